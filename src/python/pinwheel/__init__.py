@@ -1,0 +1,1 @@
+"""Dockerfile stages, source pins, wheels and image tests as cached nodes of one graph."""

@@ -1,0 +1,42 @@
+"""The errors that a person sees: a place, a cause and a fix, never a traceback."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class PinwheelError(Exception):
+    exit_status = 1
+
+    def __init__(self, cause: str, fix: str = "", file: str = "", line: int = 0) -> None:
+        # Passing every field up lets the error be pickled across the worker's boundary.
+        super().__init__(cause, fix, file, line)
+        self.cause, self.fix, self.file, self.line = cause, fix, file, line
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        text = f"{place}: {self.cause}" if place else self.cause
+        return f"{text}\nFix: {self.fix}" if self.fix else text
+
+
+class InputError(PinwheelError):
+    """A file, argument or machine that Pinwheel cannot work with."""
+
+    exit_status = 2
+
+
+class BuildError(PinwheelError):
+    """A build, fetch or check that ran and failed."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A fix for a misspelt name: the nearest known one, else the list of them."""
+    names = sorted(set(known))
+    folded = {name.lower(): name for name in names}
+    near = difflib.get_close_matches(word[:200].lower(), list(folded)[:2000], n=1, cutoff=0.75)
+    if near:
+        return f"did you mean {folded[near[0]]}?"
+    if not names:
+        return "remove it."
+    return f"use one of {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
