@@ -1,0 +1,3 @@
+from rocm_probe.cli import main
+
+raise SystemExit(main())
