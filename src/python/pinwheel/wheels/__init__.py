@@ -1,0 +1,1 @@
+"""Retag and audit wheels."""

@@ -1,0 +1,80 @@
+"""What an ELF file asks of the machine that loads it, and where it keeps GPU code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+from elftools.elf.elffile import ELFFile
+
+# (e_machine, bits, little-endian) to the name in a platform tag.
+_CPUS = {
+    ("EM_X86_64", 64, True): "x86_64",
+    ("EM_386", 32, True): "i686",
+    ("EM_AARCH64", 64, True): "aarch64",
+    ("EM_ARM", 32, True): "armv7l",
+    ("EM_PPC64", 64, True): "ppc64le",
+    ("EM_PPC64", 64, False): "ppc64",
+    ("EM_S390", 64, False): "s390x",
+    ("EM_RISCV", 64, True): "riscv64",
+    ("EM_LOONGARCH", 64, True): "loongarch64",
+}
+
+
+class ElfError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class HostBinary:
+    cpu: str
+    libraries: frozenset[str]
+    # Such as ("libc.so.6", "GLIBC_2.34").
+    symbol_versions: frozenset[tuple[str, str]]
+    # The start and end offsets of each .hip_fatbin section.
+    fat_binaries: tuple[tuple[int, int], ...]
+
+
+def read_host_binary(file: IO[bytes], size: int) -> HostBinary | None:
+    """None for an ELF file that no CPU loads, such as an object file or another vendor's kernel."""
+    # pyelftools has annotations in some of the versions that we support, and not in others.
+    parse: Any = ELFFile
+    try:
+        return _read(parse(file), size)
+    # On damaged input pyelftools raises nearly every built-in exception besides its own.
+    except Exception as error:
+        raise ElfError(str(error) or type(error).__name__) from error
+
+
+def _read(elf: Any, size: int) -> HostBinary | None:
+    cpu = _CPUS.get((elf["e_machine"], elf.elfclass, elf.little_endian))
+    if not cpu or elf["e_type"] not in ("ET_DYN", "ET_EXEC"):
+        return None
+    if not elf.num_sections() and any(s["p_type"] == "PT_DYNAMIC" for s in elf.iter_segments()):
+        raise ElfError("its section headers were stripped")
+    libraries: set[str] = set()
+    versions: set[tuple[str, str]] = set()
+    fat_binaries = []
+    for section in elf.iter_sections():
+        if section["sh_type"] == "SHT_DYNAMIC":
+            libraries.update(tag.needed for tag in section.iter_tags("DT_NEEDED"))
+        elif section["sh_type"] == "SHT_GNU_verneed":
+            versions.update(_symbol_versions(section))
+        elif section.name == ".hip_fatbin" and section["sh_type"] != "SHT_NOBITS":
+            start, end = section["sh_offset"], section["sh_offset"] + section["sh_size"]
+            if end > size:
+                raise ElfError(".hip_fatbin runs past the end of the file")
+            fat_binaries.append((start, end))
+    return HostBinary(cpu, frozenset(libraries), frozenset(versions), tuple(fat_binaries))
+
+
+def _symbol_versions(section: Any) -> Iterator[tuple[str, str]]:
+    # Stop where the chains end, as the loader does: pyelftools trusts counts of up to 2**32.
+    for library, versions in section.iter_versions():
+        for version in versions:
+            yield library.name, version.name
+            if not version["vna_next"]:
+                break
+        if not library["vn_next"]:
+            break
