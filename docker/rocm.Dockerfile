@@ -7,39 +7,46 @@
 # - `<name>-src` is replaced by the tree pinned in 3rdparty/<name>/pin.toml. It has no .git.
 
 ARG BASE_IMAGE=localhost/bootstrap/debian:trixie
+# These select stages. ROCM_SETUP is vendor, vendor-torch or pip-sdk; the others are 0 or 1.
+ARG ROCM_SETUP=vendor
+ARG DEVICE_PACKAGES=0
+ARG ENABLE_MORI=0
+ARG ENABLE_NIXL=1
 
+FROM scratch AS aiter-src
+FROM scratch AS mori-src
 FROM scratch AS mpi4py-src
+FROM scratch AS nixl-src
+FROM scratch AS sglang-src
+FROM scratch AS taskflow-src
+FROM scratch AS ucx-src
+
+FROM ${BASE_IMAGE} AS base
+COPY --chmod=755 <<'EOF' /usr/local/sbin/apt-install
+#!/bin/sh
+set -eu
+export DEBIAN_FRONTEND=noninteractive
+apt-get -o Acquire::Retries=5 update --error-on=any
+apt-get -o Acquire::Retries=5 -o Dpkg::Options::=--force-unsafe-io \
+    install -y --no-install-recommends "$@"
+apt-get clean
+rm -rf /var/lib/apt/lists/*
+EOF
 
 
 # ---- Debian's ROCm: the probe image and wheel ----
 
-FROM ${BASE_IMAGE} AS debian-runtime
+FROM base AS debian-runtime
 # Debian builds MPICH on UCX, and UCX with ROCm support.
-RUN <<EOF
-set -eu
-export DEBIAN_FRONTEND=noninteractive
-apt-get update --error-on=any
-apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-    libamdhip64-5 mpich python3 ucx-utils
-apt-get clean
-rm -rf /var/lib/apt/lists/*
-EOF
+RUN apt-install libamdhip64-5 mpich python3 ucx-utils
 
 FROM debian-runtime AS debian-toolchain
-RUN <<EOF
-set -eu
-export DEBIAN_FRONTEND=noninteractive
-apt-get update --error-on=any
-apt-get install -y --no-install-recommends -o Dpkg::Options::=--force-unsafe-io \
-    cython3 hipcc libmpich-dev python3-dev python3-pip python3-setuptools
-apt-get clean
-rm -rf /var/lib/apt/lists/*
-EOF
+RUN apt-install cython3 hipcc libmpich-dev python3-dev python3-pip python3-setuptools
 
 FROM debian-toolchain AS rocm-probe-build
 COPY src/hip/rocm_probe /src
 ARG GPU_ARCHS
-RUN --network=none <<EOF
+RUN --network=none <<'EOF'
 set -eu
 export SOURCE_DATE_EPOCH=315532800
 python3 -m pip wheel --verbose --no-index --no-deps --no-build-isolation --wheel-dir /wheel /src
@@ -57,7 +64,7 @@ FROM scratch AS rocm-probe-files
 COPY --from=rocm-probe-files-build /out/ /
 
 FROM debian-toolchain AS mpi4py-build
-RUN --network=none --mount=from=mpi4py-src,target=/src,rw <<EOF
+RUN --network=none --mount=from=mpi4py-src,target=/src,rw <<'EOF'
 set -eu
 export SOURCE_DATE_EPOCH=315532800
 # The bindings are one huge generated C file, which is slow to optimise further.
@@ -75,3 +82,442 @@ COPY --link --from=rocm-probe-files / /
 ARG GPU_ARCH
 ENV GPU_ARCH=${GPU_ARCH}
 CMD ["rocm-probe"]
+
+
+# ---- AMD's ROCm: each rocm-<setup> stage yields /opt/rocm and a python3 with torch ----
+
+FROM base AS rocm-vendor
+# Without AMD's libdrm and its list of devices, some releases give every GPU a generic name.
+ARG LIBDRM_RELEASE=""
+ARG INSTALL_AMD_SMI=1
+RUN <<'EOF'
+set -eu
+if [ -n "$LIBDRM_RELEASE" ]; then
+    . /etc/os-release
+    apt-install ca-certificates curl
+    mkdir -p /etc/apt/keyrings
+    curl -fsSL -o /etc/apt/keyrings/amdgpu-graphics.asc \
+        https://repo.radeon.com/rocm/rocm.gpg.key
+    echo "deb [arch=amd64 signed-by=/etc/apt/keyrings/amdgpu-graphics.asc]" \
+        "https://repo.radeon.com/graphics/$LIBDRM_RELEASE/ubuntu $VERSION_CODENAME main" \
+        > /etc/apt/sources.list.d/amdgpu-graphics.list
+    apt-install libdrm-amdgpu-amdgpu1 libdrm-amdgpu-common libdrm2-amdgpu
+    install -D -m 644 /opt/amdgpu/share/libdrm/amdgpu.ids /usr/share/libdrm/amdgpu.ids
+fi
+if [ "$INSTALL_AMD_SMI" = 1 ]; then
+    python3 -m pip install --no-cache-dir /opt/rocm/share/amd_smi
+fi
+EOF
+
+# A vendor image whose torch is replaced.
+FROM rocm-vendor AS rocm-vendor-torch
+ARG TORCH_INDEX_URL
+ARG TORCH_PACKAGES
+RUN python3 -m pip install --no-cache-dir --index-url "$TORCH_INDEX_URL" $TORCH_PACKAGES
+ENV HSA_ENABLE_IPC_MODE_LEGACY=1
+
+# ROCm as Python packages on plain Ubuntu 24.04, without any architecture's device code.
+FROM base AS rocm-pip-sdk
+ENV VIRTUAL_ENV=/opt/venv \
+    ROCM_HOME=/opt/venv/lib/python3.12/site-packages/_rocm_sdk_devel
+ENV ROCM_PATH=${ROCM_HOME} \
+    CPATH=${ROCM_HOME}/include \
+    LIBRARY_PATH=${ROCM_HOME}/lib \
+    LD_LIBRARY_PATH=${ROCM_HOME}/lib \
+    PATH=/opt/venv/bin:${ROCM_HOME}/bin:${ROCM_HOME}/llvm/bin:${PATH}
+ARG ROCM_INDEX_URL
+ARG ROCM_SDK_VERSION
+ARG TORCH_PACKAGES
+# One RUN: `rocm-sdk init` makes hard links, which turn into second copies across layers.
+RUN <<'EOF'
+set -eu
+apt-install build-essential ca-certificates libstdc++-12-dev python-is-python3 python3-dev \
+    python3-venv
+/usr/bin/python3 -m venv "$VIRTUAL_ENV"
+python3 -m pip install --no-cache-dir --index-url "$ROCM_INDEX_URL" $TORCH_PACKAGES \
+    "rocm-sdk-core==$ROCM_SDK_VERSION" "rocm-sdk-devel==$ROCM_SDK_VERSION" \
+    "rocm-sdk-libraries==$ROCM_SDK_VERSION"
+rocm-sdk init
+ln -sT "$ROCM_HOME" /opt/rocm
+
+# With two copies of this library loaded, torch counts no GPU.
+set -- "${ROCM_HOME%/*}"/_rocm_sdk_core/lib/libamd_smi.so.*
+test -f "$1"
+ln -sf "$1" "$ROCM_HOME/lib/libamd_smi.so"
+python3 -m pip install --no-cache-dir /opt/rocm/share/amd_smi
+
+# The SDK's CMake files for hsakmt name this path.
+mkdir -p /usr/lib64
+ln -s /lib/x86_64-linux-gnu/libc.so /usr/lib64/libc.so
+EOF
+
+# The image inherits this too, since AITER and MoRI compile kernels at run time.
+FROM rocm-${ROCM_SETUP} AS toolchain
+RUN <<'EOF'
+set -eu
+apt-install autoconf automake build-essential ca-certificates curl git libdrm-dev libibverbs-dev \
+    libnuma-dev libopenmpi-dev libpci-dev librdmacm-dev libtool pkg-config rdma-core
+
+# Components are laid over the image as files, so nothing may remain of a base's own copies.
+python3 -m pip uninstall -y aiter amd-aiter amd-mori sgl-kernel sglang sglang-kernel
+
+# Left free, pip would swap ROCm's torch for a CUDA build.
+mkdir -p /etc/sglang/constraints
+python3 -m pip list --format=freeze \
+    | grep -iE '^(torch|torchaudio|torchvision|(pytorch.)?triton(.rocm)?)==' \
+    > /etc/sglang/constraints/torch-rocm.txt
+
+# MoRI does not build with CMake 4.4.
+python3 -m pip install --no-cache-dir --constraint /etc/sglang/constraints/torch-rocm.txt \
+    cmake==4.3.4 'cython>=3' ninja numpy packaging pybind11 scikit-build-core \
+    'setuptools>=77.0.3,<80' 'setuptools-scm>=8' tomli wheel
+EOF
+ENV PIP_CONSTRAINT=/etc/sglang/constraints/torch-rocm.txt
+# Builds a Python project, or takes a wheel, and installs it alone under /out.
+COPY --chmod=755 <<'EOF' /usr/local/sbin/install-component
+#!/bin/sh
+export SOURCE_DATE_EPOCH=315532800 PYTHONHASHSEED=0
+exec python3 -m pip install --verbose --no-cache-dir --no-index --no-deps --no-build-isolation \
+    --ignore-installed --root /out "$@"
+EOF
+
+
+# ---- AITER ----
+
+FROM scratch AS aiter-requirements
+COPY --from=aiter-src /requirements.txt /
+
+FROM toolchain AS aiter-toolchain
+RUN --mount=from=aiter-requirements,target=/in \
+    python3 -m pip install --no-cache-dir --requirement /in/requirements.txt
+ENV AITER_USE_SYSTEM_TRITON=1
+
+FROM aiter-toolchain AS aiter-build
+ARG GPU_ARCH
+RUN --network=none --mount=from=aiter-src,target=/src,rw <<'EOF'
+set -eu
+export SOURCE_DATE_EPOCH=315532800
+cd /src
+# Not through pip, which runs setup.py twice: the prebuild starts as soon as that file is loaded.
+GPU_ARCHS="$GPU_ARCH" PREBUILD_KERNELS=1 python3 setup.py bdist_wheel --dist-dir /tmp/wheel
+install-component /tmp/wheel/*.whl
+EOF
+
+FROM scratch AS aiter
+COPY --from=aiter-build /out/ /
+
+
+# ---- MoRI ----
+
+FROM toolchain AS mori-build
+ARG GPU_ARCH
+RUN --network=none --mount=from=mori-src,target=/src,rw <<'EOF'
+set -eu
+# The pip SDK brings its own NUMA and libdrm.
+sysdeps=/opt/rocm/lib/rocm_sysdeps
+if [ -d "$sysdeps" ]; then
+    export CMAKE_PREFIX_PATH="$sysdeps${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}"
+    export CPATH="$sysdeps/include${CPATH:+:$CPATH}"
+    export LIBRARY_PATH="$sysdeps/lib${LIBRARY_PATH:+:$LIBRARY_PATH}"
+    export LD_LIBRARY_PATH="$sysdeps/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+fi
+# UMBP needs Ubuntu's gRPC, whose Abseil is too old for NIXL.
+BUILD_UMBP=OFF MORI_GPU_ARCHS="$GPU_ARCH" install-component /src
+EOF
+
+FROM scratch AS mori
+COPY --from=mori-build /out/ /
+
+FROM scratch AS mori-0
+FROM mori AS mori-1
+FROM mori-${ENABLE_MORI} AS mori-layer
+
+
+# ---- UCX, taskflow and NIXL ----
+
+FROM toolchain AS ucx-build
+RUN --network=none --mount=from=ucx-src,target=/src,rw <<'EOF'
+set -eu
+export SOURCE_DATE_EPOCH=315532800
+cd /src
+./autogen.sh
+mkdir -p build
+cd build
+../configure --prefix=/opt/ucx --with-rocm=/opt/rocm --with-verbs --with-dm \
+    --enable-devel-headers --enable-mt --enable-optimizations --enable-shared \
+    --disable-doxygen-doc --disable-static
+make -j"$(nproc)"
+make install DESTDIR=/out
+# configure only warns when it cannot use ROCm.
+test -e /out/opt/ucx/lib/ucx/libuct_rocm.so
+EOF
+
+FROM scratch AS ucx
+COPY --from=ucx-build /out/ /
+
+# Headers, and the pkg-config file by which NIXL finds them.
+FROM base AS taskflow-build
+RUN --network=none --mount=from=taskflow-src,target=/src <<'EOF'
+set -eu
+version=$(sed -n 's/^project(Taskflow VERSION \([0-9.]*\).*/\1/p' /src/CMakeLists.txt)
+mkdir -p /out/include /out/lib/pkgconfig
+cp -R /src/taskflow /out/include/
+cat > /out/lib/pkgconfig/taskflow.pc <<PC
+Name: taskflow
+Description: Task-parallel programming in C++
+Version: ${version:?not found in CMakeLists.txt}
+Cflags: -I\${pcfiledir}/../../include
+PC
+EOF
+
+FROM scratch AS taskflow
+COPY --from=taskflow-build /out/ /
+
+FROM scratch AS nixl-wraps
+COPY --from=nixl-src /subprojects/ /
+
+# Meson would download Abseil and NIXL's other wraps in the middle of the compile.
+FROM toolchain AS nixl-toolchain
+RUN --mount=from=nixl-wraps,target=/in <<'EOF'
+set -eu
+python3 -m pip install --no-cache-dir meson meson-python patchelf pyyaml
+mkdir /wraps
+cd /wraps
+cp -R /in subprojects
+rm -f subprojects/taskflow.wrap
+echo "project('wraps')" > meson.build
+meson subprojects download
+EOF
+
+FROM nixl-toolchain AS nixl-build
+RUN --network=none --mount=from=nixl-src,target=/src,rw \
+    --mount=from=ucx,source=/opt/ucx,target=/opt/ucx \
+    --mount=from=taskflow,target=/opt/taskflow <<'EOF'
+set -eu
+cd /src
+rm -rf subprojects
+cp -a /wraps/subprojects .
+export CXXFLAGS=-Wno-error PKG_CONFIG_PATH=/opt/taskflow/lib/pkgconfig
+export LD_LIBRARY_PATH="/opt/ucx/lib:/opt/rocm/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+# The default build folder has a random name, which would end up in the libraries.
+install-component . \
+    --config-settings=build-dir=/tmp/build \
+    --config-settings=setup-args=--wrap-mode=nodownload \
+    --config-settings=setup-args=-Denable_plugins=UCX,POSIX \
+    --config-settings=setup-args=-Ducx_path=/opt/ucx \
+    --config-settings=setup-args=-Dwheel_variant=rocm
+# SGLang imports it as `nixl`.
+cd "/out$(python3 -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"
+test -d nixl_rocm
+ln -sT nixl_rocm nixl
+EOF
+
+FROM scratch AS nixl
+COPY --from=nixl-build /out/ /
+
+FROM scratch AS ucx-0
+FROM ucx AS ucx-1
+FROM ucx-${ENABLE_NIXL} AS ucx-layer
+
+FROM scratch AS nixl-0
+FROM nixl AS nixl-1
+FROM nixl-${ENABLE_NIXL} AS nixl-layer
+
+
+# ---- SGLang's kernels ----
+
+# Most SGLang commits leave these folders alone, and then no kernel is compiled.
+FROM scratch AS sglang-kernel-tree
+COPY --from=sglang-src /python/sglang/kernels/aot/ /
+COPY --from=sglang-src /3rdparty/amd/wheel/sgl-kernel/ /
+
+# The released wheel: all architectures in one, built with CMake.
+FROM toolchain AS sglang-kernel-build
+ARG GPU_ARCHS
+RUN --network=none --mount=from=sglang-kernel-tree,target=/src,rw <<'EOF'
+set -eu
+export SOURCE_DATE_EPOCH=315532800 AMDGPU_TARGET="$GPU_ARCHS" PYTORCH_ROCM_ARCH="$GPU_ARCHS"
+cd /src
+cp CMakeLists_rocm.txt CMakeLists.txt
+# The pin is the CUDA wheel's, and would make pip replace a user's ROCm torch.
+sed -i 's/"torch==[^"]*"/"torch"/' pyproject.toml
+python3 rocm_hipify.py
+python3 -m pip wheel --verbose --no-cache-dir --no-index --no-deps --no-build-isolation \
+    --config-settings=build-dir=/tmp/build --wheel-dir /wheel .
+EOF
+
+FROM scratch AS sglang-kernel
+COPY --from=sglang-kernel-build /wheel/ /
+
+# The image's copy: setup_rocm.py picks the FP8 type and shared memory for one architecture.
+FROM toolchain AS sglang-ops-build
+ARG GPU_ARCH
+RUN --network=none --mount=from=sglang-kernel-tree,target=/src,rw <<'EOF'
+set -eu
+cd /src
+cp pyproject_rocm.toml pyproject.toml
+cp setup_rocm.py setup.py
+AMDGPU_TARGET="$GPU_ARCH" PYTORCH_ROCM_ARCH="$GPU_ARCH" install-component .
+EOF
+
+FROM scratch AS sglang-ops
+COPY --from=sglang-ops-build /out/ /
+
+
+# ---- SGLang ----
+
+FROM toolchain AS sglang-python-build
+ARG SETUPTOOLS_SCM_PRETEND_VERSION=""
+RUN --network=none --mount=from=sglang-src,target=/src,rw <<'EOF'
+set -eu
+cd /src/python
+cp pyproject_other.toml pyproject.toml
+# Without git, setuptools would leave out the data files.
+printf '\ngraft sglang\n' >> MANIFEST.in
+# Tuning files are looked up by device name, and a virtual function has its own.
+find sglang -type f -name '*MI300X*' ! -name '*MI300X_VF*' | while read -r file; do
+    copy="${file%MI300X*}MI300X_VF${file##*MI300X}"
+    [ -e "$copy" ] || cp "$file" "$copy"
+done
+SGLANG_BUILD_RUST_EXTS=none install-component .
+EOF
+
+FROM scratch AS sglang-python
+COPY --from=sglang-python-build /out/ /
+
+# A flat list, so that only a change of SGLang's dependencies installs them again.
+FROM toolchain AS sglang-requirements-build
+ARG SGLANG_EXTRAS=all_hip
+RUN --network=none --mount=from=sglang-src,target=/src python3 - > /requirements.txt <<'EOF'
+import os
+import sys
+
+import tomli
+from packaging.requirements import Requirement
+
+with open("/src/python/pyproject_other.toml", "rb") as file:
+    project = tomli.load(file)["project"]
+
+pending = [*project["dependencies"], f"sglang[{os.environ['SGLANG_EXTRAS']}]"]
+seen, wanted = set(), set()
+while pending:
+    requirement = Requirement(pending.pop())
+    if requirement.name == "sglang":
+        for extra in requirement.extras - seen:
+            seen.add(extra)
+            pending += project["optional-dependencies"][extra]
+    elif requirement.url:
+        print(f"left out, as a source build needs a pin: {requirement}", file=sys.stderr)
+    else:
+        wanted.add(str(requirement))
+print(*sorted(wanted), sep="\n")
+EOF
+
+FROM scratch AS sglang-requirements
+COPY --from=sglang-requirements-build /requirements.txt /
+
+# Installed after AITER's requirements, not with them: where the two disagree, SGLang's win.
+FROM aiter-toolchain AS sglang-runtime
+RUN --mount=from=sglang-requirements,target=/in \
+    python3 -m pip install --no-cache-dir --requirement /in/requirements.txt
+
+FROM sglang-runtime AS devices-0
+
+# The pip SDK's device code comes last, so that all architectures share the layers below.
+FROM sglang-runtime AS devices-1
+ARG ROCM_INDEX_URL
+ARG GPU_ARCH
+RUN <<'EOF'
+set -eu
+set --
+for package in rocm-sdk-core:rocm-sdk torch:amd-torch torchvision:amd-torchvision; do
+    version=$(python3 -c "from importlib.metadata import version; print(version('${package%:*}'))")
+    set -- "$@" "${package#*:}-device-$GPU_ARCH==$version"
+done
+python3 -m pip install --no-cache-dir --index-url "$ROCM_INDEX_URL" "$@"
+# Links the new files into ROCM_HOME.
+rocm-sdk init
+EOF
+
+FROM devices-${DEVICE_PACKAGES} AS nic-0
+
+# What MoRI loads at run time. It detects the NIC then, so its build does not depend on this.
+FROM nic-0 AS nic-1
+ARG NIC_BACKEND=none
+ARG AINIC_VERSION=1.117.5-a-38
+ARG BNXT_VERSION=235.2.86.0
+RUN <<'EOF'
+set -eu
+case "$NIC_BACKEND" in
+    ainic | bnxt | none) ;;
+    *)
+        echo "NIC_BACKEND is '$NIC_BACKEND'; use ainic, bnxt, or none for both." >&2
+        exit 2
+        ;;
+esac
+
+# Arguments: a name, the repository, its key. The jammy suite serves Ubuntu 24.04 too.
+add_repository() {
+    mkdir -p /etc/apt/keyrings
+    curl -fsSL -o /tmp/key "$3"
+    gpg --dearmor < /tmp/key > "/etc/apt/keyrings/$1.gpg"
+    rm /tmp/key
+    echo "deb [arch=amd64 signed-by=/etc/apt/keyrings/$1.gpg] $2 jammy main" \
+        > "/etc/apt/sources.list.d/$1.list"
+}
+
+apt-install gnupg ibverbs-utils initramfs-tools jq
+if [ "$NIC_BACKEND" != bnxt ]; then
+    add_repository amdainic "https://repo.radeon.com/amdainic/pensando/ubuntu/$AINIC_VERSION" \
+        https://repo.radeon.com/rocm/rocm.gpg.key
+    apt-install ionic-common libionic-dev
+fi
+if [ "$NIC_BACKEND" != ainic ]; then
+    broadcom=https://packages.broadcom.com/artifactory
+    add_repository broadcom "$broadcom/ethernet-nic-debian-public" \
+        "$broadcom/api/security/keypair/PackagesKey/public"
+    apt-install "bnxt-rocelib=$BNXT_VERSION"
+    cp /usr/local/lib/x86_64-linux-gnu/libbnxt_re* /usr/local/lib/
+fi
+
+site=$(python3 -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+echo "$site/torch/lib" > /etc/ld.so.conf.d/torch.conf
+if [ -d /opt/rocm/lib/rocm_sysdeps ]; then
+    echo /opt/rocm/lib/rocm_sysdeps/lib > /etc/ld.so.conf.d/rocm-sysdeps.conf
+fi
+ldconfig
+EOF
+
+FROM nic-${ENABLE_MORI} AS sglang
+COPY --link --from=aiter / /
+COPY --link --from=ucx-layer / /
+COPY --link --from=nixl-layer / /
+COPY --link --from=mori-layer / /
+COPY --link --from=sglang-ops / /
+COPY --link --from=sglang-python / /
+ARG GPU_ARCH
+ARG ENABLE_MORI
+ARG ENABLE_NIXL
+ENV GPU_ARCH=${GPU_ARCH} \
+    GPU_ARCH_LIST=${GPU_ARCH} \
+    PYTORCH_ROCM_ARCH=${GPU_ARCH} \
+    ENABLE_MORI=${ENABLE_MORI} \
+    ENABLE_NIXL=${ENABLE_NIXL} \
+    LD_LIBRARY_PATH=/opt/ucx/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+    HIP_FORCE_DEV_KERNARG=1 \
+    HSA_NO_SCRATCH_RECLAIM=1 \
+    NCCL_MIN_NCHANNELS=112 \
+    ROCM_QUICK_REDUCE_QUANTIZATION=INT8 \
+    SGLANG_ALLOW_OVERWRITE_LONGER_CONTEXT_LEN=1 \
+    SGLANG_DISABLE_CUDNN_CHECK=1 \
+    SGLANG_INT4_WEIGHT=0 \
+    SGLANG_MOE_PADDING=1 \
+    SGLANG_ROCM_DISABLE_LINEARQUANT=0 \
+    SGLANG_ROCM_FUSED_DECODE_MLA=1 \
+    SGLANG_SET_CPU_AFFINITY=1 \
+    SGLANG_USE_AITER=1 \
+    SGLANG_USE_ROCM700A=1 \
+    TORCHINDUCTOR_MAX_AUTOTUNE=1 \
+    TORCHINDUCTOR_MAX_AUTOTUNE_POINTWISE=1
+WORKDIR /sgl-workspace
+CMD ["/bin/bash"]
