@@ -1,0 +1,1 @@
+"""The only code that talks to BuildKit and the Docker Engine."""

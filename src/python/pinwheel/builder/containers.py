@@ -1,0 +1,91 @@
+"""Running things inside an image: pytest, and a shell."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pinwheel.builder.engine import Engine, stored_name
+
+_NO_SUCH_COMMAND = 127
+_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
+
+
+def gpus(devices: Sequence[str]) -> str:
+    """Names this machine's GPUs, and is empty without one. A cached test result is keyed by it."""
+    if not devices or not all(Path(device).exists() for device in devices):
+        return ""
+    text = "".join(file.read_text() for file in sorted(_TOPOLOGY.glob("*/properties")))
+    return ",".join(re.findall(r"gfx_target_version ([1-9]\d*)", text)) or "unknown"
+
+
+def device_flags(devices: Sequence[str]) -> list[str]:
+    """With the devices' groups, for an image whose user is not root."""
+    paths = [inner for device in map(Path, devices) for inner in (device, *device.glob("*"))]
+    groups = sorted({path.stat().st_gid for path in paths} - {0})
+    return [
+        *(f"--device={device}" for device in devices),
+        *(f"--group-add={gid}" for gid in groups),
+    ]
+
+
+def run_pytest(
+    engine: Engine,
+    image_id: str,
+    *,
+    pex: Path,
+    sources: Path,
+    args: Sequence[str],
+    env: Mapping[str, str],
+    devices: Sequence[str],
+    network: bool,
+    report: Path,
+    scratch: Path,
+) -> int:
+    """The output goes to ours. `devices` is empty where there is no GPU."""
+    mounted, results = scratch / "mounted", scratch / "results"
+    shutil.copytree(pex, mounted / "pytest.pex")
+    shutil.copytree(sources, mounted / "sources")
+    shutil.copy(Path(__file__).with_name("in_image.py"), mounted)
+    results.mkdir()
+    for path in (mounted, *mounted.rglob("*")):  # The image's user may be anybody.
+        path.chmod(path.stat().st_mode | (0o755 if path.is_dir() else 0o644))
+    results.chmod(0o777)
+    argv = [
+        *(engine.docker, "run", "--rm", "--interactive", "--pull=never", "--label=pinwheel=test"),
+        f"--network={engine.network if network else 'none'}",
+        *(f"--volume={mounted}:/pinwheel:ro,z", f"--volume={results}:/pinwheel-results:z"),
+        *(f"--env={name}={value}" for name, value in env.items()),
+        *(f"--env=PINWHEEL_GPU={int(bool(devices))}", *device_flags(devices)),
+        *("--ipc=host",) * bool(devices),  # GPU libraries share more memory than Docker allows.
+        *("--workdir=/pinwheel/sources", "--entrypoint=python3", stored_name(image_id)),
+        *("/pinwheel/in_image.py", "--junitxml=/pinwheel-results/junit.xml", *args),
+    ]
+    # The container ends when this pipe closes, which it does even if we are killed.
+    with subprocess.Popen(argv, env=engine.env, stdin=subprocess.PIPE) as process:
+        status = process.wait()
+    if (results / "junit.xml").is_file():
+        report.write_bytes((results / "junit.xml").read_bytes())
+    elif status == _NO_SUCH_COMMAND:
+        print("The image has no python3 on its PATH, and an image_test needs one.")
+    elif status == 0:
+        print("pytest ended without a report, so no test is known to have passed.")
+        return 1
+    return status
+
+
+def shell_command(
+    engine: Engine, image_id: str, devices: Sequence[str], has_command: bool
+) -> list[str]:
+    """Opens a shell, unless the caller appends a command."""
+    # Only the final process can tell whether it has a terminal.
+    docker = ("sh", "-c", 'd=$1; shift; [ -t 0 ] && set -- --tty "$@"; exec "$d" run "$@"', "sh")
+    shell = ("sh", "-c", "if command -v bash > /dev/null; then exec bash; else exec sh; fi")
+    return [
+        *(*docker, engine.docker, "--rm", "--interactive", "--pull=never", "--entrypoint="),
+        *(f"--network={engine.network}", *device_flags(devices), stored_name(image_id)),
+        *(() if has_command else shell),
+    ]

@@ -1,0 +1,121 @@
+"""Programs and a base image from the host's Debian mirror, without installing anything on it."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from pinwheel import disk
+from pinwheel.errors import BuildError, InputError
+from pinwheel.text import redact
+
+# An image of this repository is not pulled but made, and its tag is the Debian suite.
+BOOTSTRAP_REPOSITORY = "localhost/bootstrap/debian"
+
+_HOST_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+
+
+def host_suite() -> str | None:
+    try:
+        release = Path("/etc/os-release").read_text()
+    except OSError:
+        return None
+    suite = re.search(r"^VERSION_CODENAME=\"?(\w+)", release, re.MULTILINE)
+    return suite[1] if suite and re.search(r"^ID=\"?debian\b", release, re.MULTILINE) else None
+
+
+def mirror() -> str:
+    if given := os.environ.get("PINWHEEL_DEBIAN_MIRROR"):
+        return given
+    uris = _run(["apt-get", "update", "--print-uris"])
+    found = re.search(rf"^'(\w+://\S+)/dists/{host_suite()}/InRelease'", uris, re.MULTILINE)
+    if not found:
+        cause = "the host's apt sources name no Debian mirror."
+        raise InputError(cause, "set PINWHEEL_DEBIAN_MIRROR to the URL of one.")
+    return found[1]
+
+
+def unpack(packages: Mapping[str, Sequence[str]], root: Path) -> Path:
+    """Unpacks packages, given by suite, into `root` unless it exists. Nothing is installed."""
+    if root.exists():
+        return root
+    with disk.locked(root.with_name(f"{root.name}.lock")):
+        if root.exists():
+            return root
+        with disk.scratch_folder(root.parent / "tmp") as scratch:
+            tree = scratch / "tree"
+            # The host's own keyring may be too old for a later suite, but it can verify a new one.
+            own = host_suite() or ""
+            wanted = {own: ["debian-archive-keyring", *packages.get(own, ())]}
+            wanted.update((suite, list(packages[suite])) for suite in packages.keys() - {own})
+            for suite, names in wanted.items():
+                keyring = _HOST_KEYRING if suite == own else keyring_in(tree)
+                for package in _download(suite, names, keyring, scratch / suite):
+                    _run(["dpkg-deb", "--extract", str(package), str(tree)])
+            tree.rename(root)
+    return root
+
+
+def keyring_in(root: Path) -> Path:
+    return root / _HOST_KEYRING.relative_to("/")
+
+
+def bootstrap(suite: str, cache: Path, archive: Path, log: IO[bytes]) -> None:
+    """Writes a minimal Debian root file system to `archive`."""
+    own = host_suite()
+    if own is None or not shutil.which("perl"):
+        name = f"{BOOTSTRAP_REPOSITORY}:{suite}"
+        raise InputError(
+            f"{name} is made with mmdebstrap, which needs Debian and perl.",
+            f"`docker pull debian:{suite} && docker tag debian:{suite} {name}`.",
+        )
+    root = unpack({own: ["mmdebstrap"]}, cache / "tools" / f"mmdebstrap-{own}")
+    # The image names its own keyring; ours is only for the first download.
+    sources = f"deb [signed-by={_HOST_KEYRING}] {mirror()} {suite} main"
+    command = [
+        *("perl", str(root / "usr/bin/mmdebstrap"), "--variant=apt"),
+        '--customize-hook=printf "%s\\n" "$PINWHEEL_SOURCES" > "$1/etc/apt/sources.list"',
+        *(suite, str(archive), sources.replace(str(_HOST_KEYRING), str(keyring_in(root)))),
+    ]
+    if os.geteuid() == 0:  # Its mounts then end with it, even if it is killed.
+        command = ["unshare", "--mount", "--propagation=private", *command]
+    env = {**os.environ, "PINWHEEL_SOURCES": sources, "TMPDIR": str(archive.parent)}
+    if subprocess.run(
+        command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+    ).returncode:
+        raise BuildError(f"mmdebstrap could not make Debian {suite}.")
+
+
+def _download(suite: str, names: list[str], keyring: Path, state: Path) -> list[Path]:
+    for folder in ("lists/partial", "archives/partial", "parts"):
+        (state / folder).mkdir(parents=True)
+    (state / "status").touch()
+    (state / "sources.list").write_text(f"deb [signed-by={keyring}] {mirror()} {suite} main\n")
+    options = {
+        "Dir::State": state,
+        "Dir::State::status": state / "status",
+        "Dir::Cache": state,
+        "Dir::Etc::sourcelist": state / "sources.list",
+        "Dir::Etc::sourceparts": state / "parts",
+        "APT::Sandbox::User": "root",
+        "APT::Update::Error-Mode": "any",
+        "Acquire::Languages": "none",
+        "Acquire::Retries": 3,
+    }
+    apt = ["apt-get", "-q", *(f"-o{name}={value}" for name, value in options.items())]
+    _run([*apt, "update"])
+    _run([*apt, "download", *names], state)
+    return sorted(state.glob("*.deb"))
+
+
+def _run(argv: list[str], cwd: Path | None = None) -> str:
+    result = subprocess.run(argv, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if result.returncode:
+        output = redact("\n".join(result.stderr.strip().splitlines()[-5:]))
+        raise BuildError(f"{argv[0]} failed:\n{output}", "check the network and the Debian mirror.")
+    return result.stdout

@@ -1,0 +1,55 @@
+"""Choosing the engine: the user's own if there is one, else the private one."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Callable
+
+from pinwheel.builder import debian
+from pinwheel.builder.engine import Engine
+from pinwheel.builder.private import PrivateEngine
+from pinwheel.errors import InputError
+
+OLDEST_DOCKER = 26
+
+_INSTALL = f"install Docker Engine {OLDEST_DOCKER} or later with buildx, and start it"
+
+
+def can_be_private() -> bool:
+    return os.geteuid() == 0 and debian.host_suite() is not None
+
+
+def connect(choice: str, cache: Path, on_start: Callable[[], None] = lambda: None) -> Engine:
+    """`choice` is auto, system or private. `on_start` is called if this started an engine."""
+    or_private = ", or choose the private engine with --pinwheel-engine=private" * can_be_private()
+    if choice != "private":
+        docker = shutil.which("docker") or "docker"
+        engine = Engine(docker, (docker, "buildx"), "default")
+        version = engine.version()
+        if version is not None:
+            major = re.match(r"\d+", version)
+            if major and int(major[0]) < OLDEST_DOCKER:
+                cause = (
+                    f"Docker Engine {version} is too old: Pinwheel needs {OLDEST_DOCKER} or later."
+                )
+                raise InputError(cause, f"upgrade it{or_private}.")
+            has_bridge = not engine.attempt("network", "inspect", "bridge").returncode
+            return engine if has_bridge else replace(engine, network="host")
+        # Building somewhere else than the user asked would lose their images.
+        for name in ("DOCKER_HOST", "DOCKER_CONTEXT"):
+            if os.environ.get(name):
+                cause = f"no engine answers at {name}={os.environ[name]}."
+                raise InputError(cause, f"start it or unset {name}{or_private}.")
+        if choice == "system" or not can_be_private():
+            fix = f"{_INSTALL}; `docker version` must work for this user{or_private}."
+            raise InputError("no Docker engine answers.", fix)
+    elif not can_be_private():
+        raise InputError("the private engine needs root on Debian.", f"{_INSTALL}.")
+    private = PrivateEngine(cache)
+    if private.start():
+        on_start()
+    return private.engine

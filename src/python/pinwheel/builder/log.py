@@ -1,0 +1,46 @@
+"""The log of one job. Pants shows no output until a process ends, so this is what to follow."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+_SHOWN_LINES = 20
+_TAIL_BYTES = 4 << 20
+
+
+def log_path(folder: Path, name: str) -> Path:
+    return folder / (re.sub(r"[^\w.+-]+", "_", name)[:200] + ".log")
+
+
+class Log:
+    def __init__(self, folder: Path, name: str) -> None:
+        self.path = log_path(folder, name)
+        folder.mkdir(parents=True, exist_ok=True)
+        self.path.unlink(missing_ok=True)  # Another run may still be writing the old one.
+        self.file = self.path.open("a+b")
+
+    def __enter__(self) -> Log:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+
+    def run(self, argv: Sequence[str], env: Mapping[str, str]) -> int:
+        out = self.file
+        return subprocess.run(
+            argv, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=out
+        ).returncode
+
+    def tail(self) -> str:
+        size = self.file.seek(0, os.SEEK_END)
+        self.file.seek(max(0, size - _TAIL_BYTES))
+        return self.file.read().decode(errors="replace")
+
+    def excerpt(self, lines: Sequence[str] | None = None) -> str:
+        """The end of a failure's message."""
+        shown = (self.tail().splitlines() if lines is None else lines)[-_SHOWN_LINES:]
+        return "".join(f"\n  | {line[:500]}" for line in shown) + f"\nLog: {self.path}"

@@ -1,0 +1,122 @@
+"""A unit as the Dockerfile that BuildKit is given.
+
+It is written from the keyed steps alone, so nothing outside a key can reach a build.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pinwheel.dockerfile import words
+from pinwheel.dockerfile.stage import Ref, Step
+from pinwheel.errors import InputError
+from pinwheel.graph.nodes import Node
+from pinwheel.graph.units import Unit
+
+# BuildKit refuses a physical line of 64 KiB, which a joined one can exceed.
+_LONGEST_LINE = 12_000
+
+
+@dataclass(frozen=True)
+class Parent:
+    """An image that stands in for a stored stage or a base."""
+
+    name: str
+    args: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Rendered:
+    lines: list[str] = field(default_factory=list)
+    origins: list[tuple[str, int]] = field(default_factory=list)  # Node and line, for each line.
+    build_args: dict[str, str] = field(default_factory=dict)
+    # By name. A pin's holds the folder `tree`, or BuildKit would obey the pin's .dockerignore.
+    contexts: dict[str, Ref] = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines) + "\n"
+
+
+def render(unit: Unit, images: Mapping[Ref, Parent], frontend: str = "") -> Rendered:
+    return _Renderer(unit, images).render(frontend)
+
+
+class _Renderer:
+    def __init__(self, unit: Unit, images: Mapping[Ref, Parent]) -> None:
+        self.unit, self.images = unit, images
+        self.escape = unit.root.stage.settings.get("escape", "\\")
+        self.out = Rendered()
+        self.names = {Ref("stage", node.name): node.stage.name for node in unit.nodes}
+        self.names.update((ref, parent.name) for ref, parent in images.items())
+        self.names[Ref("scratch")] = "scratch"
+        self.global_args: dict[str, str] = {}
+
+    def render(self, frontend: str) -> Rendered:
+        for node in self.unit.nodes:
+            for name, value in node.stage.settings.items():
+                if name.startswith("build arg "):
+                    self.out.build_args[name.removeprefix("build arg ")] = value
+                elif name.startswith("global ARG "):
+                    self.global_args[name.removeprefix("global ARG ")] = value
+            self.stage(node)
+        head = [f"# syntax={frontend}"] * bool(frontend) + [f"# escape={self.escape}"]
+        for index, (name, value) in enumerate(self.global_args.items()):
+            self.out.build_args[f"PINWHEEL_{index}"] = value
+            head += [f"ARG PINWHEEL_{index}", f"ARG {name}=$PINWHEEL_{index}"]
+        self.out.lines[:0] = head
+        self.out.origins[:0] = [(self.unit.root.name, 1)] * len(head)
+        return self.out
+
+    def stage(self, node: Node) -> None:
+        stage = node.stage
+        names = [self.name(ref, node) for ref in node.inputs]
+        flags = [step.text for step in stage.steps if step.keyword == "FROM"]
+        if stage.platform != self.unit.root.stage.platform:
+            flags.append(f"--platform={stage.platform}")
+        self.add(" ".join(["FROM", *flags, names[0], "AS", stage.name]), node, stage.line)
+        inherited = self.images[node.inputs[0]].args if node.inputs[0] in self.images else {}
+        for name, value in inherited.items():
+            word = words.quote(value)
+            self.step(Step("ARG", f"ARG {name}={word}", stage.line, ((name, word),)), node, names)
+        for step in stage.steps:
+            # A child in this unit already holds its parent's triggers as steps of its own.
+            if step.keyword != "FROM" and (step.keyword != "ONBUILD" or node is self.unit.root):
+                self.step(step, node, names)
+
+    def name(self, ref: Ref, reader: Node) -> str:
+        if ref not in self.names:
+            context = self.names[ref] = f"pinwheel-{ref.kind}-{len(self.out.contexts)}"
+            self.out.contexts[context] = ref
+            if ref.kind == "pin":
+                alias = self.names[ref] = f"{context}-files"
+                text = f"FROM scratch AS {alias}\nCOPY --from={context} /tree/ /"
+                self.add(text, reader, reader.stage.line)
+        return self.names[ref]
+
+    def step(self, step: Step, node: Node, names: list[str]) -> None:
+        text = step.filled(names)
+        if step.keyword == "ARG" and "\n" in text:  # No line can hold it, so it goes around.
+            name, word = step.assigns[0]
+            value = words.expand(word, lambda _: None)
+            if self.global_args.setdefault(name, value) != value:
+                cause = f"ARG {name} has two different values of several lines in one build."
+                raise InputError(cause, "rename one of them.", self.unit.dockerfile, step.line)
+            text = f"ARG {name}"
+        self.add(text, node, step.line)
+
+    def add(self, text: str, node: Node, line: int) -> None:
+        first, *rest = text.split("\n")
+        lines = []
+        while len(first) > _LONGEST_LINE:
+            # Between two letters, a break can start no comment and complete no escape.
+            found = re.compile(r"\w\w").search(first, _LONGEST_LINE)
+            if not found:
+                break
+            lines.append(first[: found.start() + 1] + self.escape)
+            first = first[found.start() + 1 :]
+        lines += [first, *rest]
+        self.out.lines += lines
+        self.out.origins += [(node.name, line)] * len(lines)

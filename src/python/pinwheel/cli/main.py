@@ -1,0 +1,43 @@
+"""Parses the command line, and turns an error into one message and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from pinwheel.cli import engine, wheel
+from pinwheel.errors import PinwheelError
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="pinwheel",
+        description="Say what a change to a Dockerfile rebuilds, and finish wheels for release.",
+        epilog="Exit status: 0 done, 1 a build or check failed, 2 bad input.",
+    )
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+    for module in (wheel, engine):
+        module.register(commands)
+    return root
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A user's file may hold any bytes.
+            stream.reconfigure(errors="backslashreplace")
+    args = parser().parse_args(argv)
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+        return status
+    except PinwheelError as error:
+        print(error, file=sys.stderr)
+        return error.exit_status
+    except BrokenPipeError:  # As under `| head`. Python would complain again while exiting.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130

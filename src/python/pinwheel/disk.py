@@ -1,0 +1,67 @@
+"""File operations that survive a SIGKILL, which is how Pants cancels a process."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+
+def default_cache(env: Mapping[str, str] = os.environ) -> Path:
+    given = env.get("PINWHEEL_CACHE")
+    shared = env.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(given or Path(shared) / "pinwheel").absolute()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".")
+    with os.fdopen(handle, "wb") as file:
+        file.write(data)
+    os.replace(name, path)
+
+
+def remove_tree(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():  # A copy keeps the modes of its original, read-only folders included.
+        for folder, folders, _ in os.walk(path):
+            for inner in (Path(folder, name) for name in folders):
+                if not inner.is_symlink():
+                    inner.chmod(0o700)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A temporary folder. Making one sweeps away those whose owners were killed."""
+    with ExitStack() as stack:
+        with locked(parent / "lock"):
+            for other in parent.glob("run-*"):
+                with suppress(OSError), _held(other):
+                    remove_tree(other)
+            folder = Path(tempfile.mkdtemp(dir=parent, prefix="run-"))
+            stack.enter_context(_held(folder))
+        stack.callback(remove_tree, folder)
+        yield folder
+
+
+@contextmanager
+def _held(folder: Path) -> Iterator[None]:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(handle)

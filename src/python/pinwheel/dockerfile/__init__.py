@@ -1,0 +1,1 @@
+"""Text to instructions, to expanded words, to stages and their inputs."""

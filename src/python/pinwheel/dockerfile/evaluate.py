@@ -1,0 +1,279 @@
+"""A Dockerfile and one set of build args to the stages that its targets need."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pinwheel.dockerfile import flags, words
+from pinwheel.dockerfile.document import Dockerfile, arg_words, env_words, is_known_frontend
+from pinwheel.dockerfile.links import Link, Links, familiar
+from pinwheel.dockerfile.normal import end_line, normal_form
+from pinwheel.dockerfile.scope import (
+    GlobalScope,
+    StageScope,
+    host_platform,
+    is_engine_arg,
+    word_error,
+)
+from pinwheel.dockerfile.stage import FileRead, Ref, Stage, Step, slot
+from pinwheel.dockerfile.syntax import Instruction
+from pinwheel.text import encode, shorten
+
+_REMOTE = re.compile(r"(https?|git|ssh)://|[\w-]+@[\w.-]+:")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """What `docker build` would be told, apart from the file and the target."""
+
+    args: Mapping[str, str] = field(default_factory=dict)
+    contexts: Mapping[str, Ref] = field(default_factory=dict)
+    platform: str = field(default_factory=host_platform)
+    # Base images whose ONBUILD triggers read the context or build args.
+    onbuild_images: tuple[str, ...] = ()
+
+
+def is_remote(source: str) -> bool:
+    return bool(_REMOTE.match(source))
+
+
+def is_pinned_download(instruction: Instruction, source: str) -> bool:
+    by_commit = re.search(r"(#|[?&](checksum|commit)=)[0-9a-f]{40}\b", source)
+    is_git = not source.startswith("http") or re.search(r"\.git[#?]", source)
+    return bool(instruction.flag("checksum") or (by_commit and is_git))
+
+
+def evaluate(dockerfile: Dockerfile, invocation: Invocation, targets: Sequence[str]) -> list[Stage]:
+    """The targets and the stages that they need, each after all of its needs."""
+    unnamed = {stage.label for stage in dockerfile.stages if not stage.name}
+    target = targets[0] if len(targets) == 1 and targets[0] not in unnamed else ""
+    scope = GlobalScope(dockerfile, invocation.args, invocation.platform, target)
+    links = Links(dockerfile, scope, invocation.contexts)
+    settings, settings_from = _settings(dockerfile, invocation, scope)
+    order, children = links.needed(links.target(name) for name in targets)
+
+    stages: dict[str, Stage] = {}
+    scopes: dict[str, StageScope] = {}
+    for index in order:
+        base = links.base(index).ref
+        platform = invocation.platform
+        if base.kind == "stage":
+            platform = stages[base.name].platform
+            children[links.index[base.name]] -= 1
+            # The last child takes the scope over, which keeps a long chain linear.
+            is_last = not children[links.index[base.name]]
+            variables = scopes.pop(base.name) if is_last else scopes[base.name].copy()
+        else:
+            variables = StageScope(dockerfile.escape, {"PATH": None}, base.kind != "image")
+        reader = _StageReader(dockerfile, invocation, scope, links, variables, index)
+        reader.consulted |= settings_from
+        stage = reader.read(platform, settings)
+        stages[stage.name] = stage
+        if children[index]:
+            scopes[stage.name] = variables
+    return list(stages.values())
+
+
+def _settings(
+    dockerfile: Dockerfile, invocation: Invocation, scope: GlobalScope
+) -> tuple[dict[str, str], set[str]]:
+    given = {name: value for name, value in invocation.args.items() if is_engine_arg(name)}
+    declared = {name: value for name, value in scope.values.items() if is_engine_arg(name)}
+    settings = {
+        f"global ARG {name}": value for name, value in declared.items() if name not in given
+    }
+    frontend = given.pop("BUILDKIT_SYNTAX", dockerfile.frontend)
+    settings.update((f"build arg {name}", value) for name, value in given.items())
+    if frontend:
+        settings["frontend"] = frontend
+    if not is_known_frontend(frontend):
+        settings["file"] = hashlib.sha256(encode(dockerfile.text)).hexdigest()
+    if dockerfile.escape != "\\":
+        settings["escape"] = dockerfile.escape
+    return settings, scope.sources(declared)
+
+
+class _StageReader:
+    def __init__(
+        self,
+        dockerfile: Dockerfile,
+        invocation: Invocation,
+        global_scope: GlobalScope,
+        links: Links,
+        variables: StageScope,
+        index: int,
+    ) -> None:
+        self.file, self.invocation, self.globals = dockerfile, invocation, global_scope
+        self.links, self.variables, self.index = links, variables, index
+        self.slots: dict[Ref, int] = {}
+        self.steps: list[Step] = []
+        self.files: list[FileRead] = []
+        self.notes: list[str] = []
+        self.consulted: set[str] = set()
+        self.is_open = self.reads_anything = self.needs_frontend = False
+
+    def read(self, platform: str, settings: Mapping[str, str]) -> Stage:
+        text = self.file.stages[self.index]
+        base = self.links.base(self.index)
+        self.use(base)
+        platform = self.read_header(text.header, base.ref, platform)
+        if "file" in settings:
+            self.widen(1, f"{shorten(settings['frontend'])} is not a frontend that Pinwheel knows")
+            settings = {**settings, "target": text.label}
+        for instruction in self.links.body(self.index):
+            self.read_instruction(instruction)
+        if self.reads_anything:
+            given = {f"build arg {name}": value for name, value in self.invocation.args.items()}
+            settings = {**settings, **given}
+        return Stage(
+            name=text.label,
+            line=text.header.line,
+            platform=platform,
+            inputs=tuple(self.slots),
+            steps=tuple(self.steps),
+            files=tuple(dict.fromkeys(self.files)),
+            is_open=self.is_open,
+            consulted=frozenset(self.consulted),
+            settings=settings,
+            reads_anything=self.reads_anything,
+            needs_frontend=self.needs_frontend,
+            notes=tuple(dict.fromkeys(self.notes)),
+        )
+
+    def read_header(self, header: Instruction, base: Ref, platform: str) -> str:
+        if base.kind == "folder":
+            self.files.append(FileRead(".", folder=base.name))
+        if base.kind == "image":
+            declared = map(familiar, self.invocation.onbuild_images)
+            if "onbuild" in base.name or familiar(base.name) in declared:
+                self.widen(header.line, f"the ONBUILD triggers of {shorten(base.name)} are unknown")
+        if self.links.later_namesake(self.index):
+            self.note(
+                header.line, f"{base.name} means an image: the stage of that name comes later"
+            )
+        for flag in flags.unknown_flags(header):
+            self.widen(header.line, f"{shorten(flag)} is not a flag that Pinwheel knows")
+            self.steps.append(Step("FROM", flag, header.line))
+        for word in header.flag("platform"):
+            value, consulted = self.globals.expand(word, header.line)
+            self.consulted |= consulted
+            platform = platform if base.kind == "stage" else value
+        return platform
+
+    def read_instruction(self, instruction: Instruction) -> None:
+        keyword, line = instruction.keyword, instruction.line
+        if keyword == "ARG":
+            for name, default in arg_words(instruction):
+                self.add(self.arg_step(name, default, line))
+            return
+        text = normal_form(
+            instruction,
+            self.file.escape,
+            lambda name: self.use(self.links.source(name, instruction)),
+        )
+        self.add(Step(keyword, text, line, tuple(env_words(instruction))))
+        if instruction.flags:
+            self.needs_frontend |= flags.needs_recent_frontend(instruction)
+            for flag in flags.unknown_flags(instruction):
+                self.widen(line, f"{shorten(flag)} is not a flag that Pinwheel knows")
+            for link in self.links.hinted(self.index, instruction):
+                self.use(link)
+        if keyword == "RUN":
+            self.read_run(instruction)
+        elif keyword in ("ADD", "COPY"):
+            self.read_copy(instruction)
+
+    def arg_step(self, name: str, default: str | None, line: int) -> Step:
+        """Writes the value into the step, wherever it came from."""
+        self.consulted.add(name)
+        value = self.invocation.args.get(name)
+        if value is None and default is None:
+            value = self.globals.values.get(name)
+            self.consulted |= self.globals.sources([name])
+        elif value is None and default is not None and "$" not in default:
+            value = self.expand(default, line)
+        word = default if value is None else words.quote(value)
+        if word is None:
+            return Step("ARG", end_line(f"ARG {name}", self.file.escape), line)
+        return Step("ARG", end_line(f"ARG {name}={word}", self.file.escape), line, ((name, word),))
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step)
+        try:
+            self.variables.assign(step)
+        except words.WordError as error:
+            raise word_error(step.text, error, self.file.path, step.line) from None
+
+    def read_run(self, instruction: Instruction) -> None:
+        self.is_open |= instruction.flag("network") != ["none"]
+        for value in instruction.flag("mount"):
+            options = flags.mount_options(value)
+            if options.get("from") or options.get("type", "bind").lower() == "bind":
+                for folder in self.folders(options.get("from"), instruction):
+                    path = self.source_path(options.get("source", "."), instruction.line)
+                    self.files.append(FileRead(path or ".", folder=folder, line=instruction.line))
+
+    def read_copy(self, instruction: Instruction) -> None:
+        origin = instruction.flag("from")[-1:] if instruction.keyword == "COPY" else []
+        parents = flags.is_set(instruction, "parents")
+        match: Literal["parents", "wildcard"] = "parents" if parents else "wildcard"
+        exclude = tuple(instruction.flag("exclude"))
+        if parents or any("$" in pattern for pattern in exclude):
+            exclude = ()
+        for folder in self.folders("".join(origin), instruction):
+            for word in instruction.args[:-1]:
+                if instruction.heredocs and re.match(r"\d*<<", word):
+                    continue
+                path = self.source_path(word, instruction.line)
+                if instruction.keyword == "ADD" and is_remote(path or word):
+                    self.read_download(instruction, path or word)
+                elif path is None:
+                    self.is_open |= instruction.keyword == "ADD"
+                    self.files.append(FileRead(".", folder=folder))
+                else:
+                    self.files.append(FileRead(path, match, exclude, folder, instruction.line))
+
+    def read_download(self, instruction: Instruction, source: str) -> None:
+        if not is_pinned_download(instruction, source):
+            self.is_open = True
+            self.note(instruction.line, f"what {shorten(source)} serves is not part of the key")
+
+    def folders(self, name: str | None, instruction: Instruction) -> list[str | None]:
+        """The folder on disk that a source is read from, if any. None is the main context."""
+        if not name:
+            return [None]
+        ref = self.links.source(name, instruction).ref
+        return [ref.name] if ref.kind == "folder" else []
+
+    def source_path(self, word: str, line: int) -> str | None:
+        path = self.expand(word, line)
+        if path is None and not is_remote(word):
+            cause = f"{shorten(word)} may depend on the base image's ENV"
+            self.note(line, f"{cause}, so the whole context is part of the key")
+        return path
+
+    def expand(self, word: str, line: int) -> str | None:
+        try:
+            return self.variables.expand(word)
+        except words.WordError as error:
+            raise word_error(word, error, self.file.path, line) from None
+
+    def use(self, link: Link) -> str:
+        self.consulted |= link.consulted
+        return slot(self.slots.setdefault(link.ref, len(self.slots)))
+
+    def widen(self, line: int, cause: str) -> None:
+        self.reads_anything = self.is_open = True
+        self.files.append(FileRead("."))
+        for name, ref in self.invocation.contexts.items():
+            if ref.kind == "folder":
+                self.use(Link(ref, frozenset([name])))
+                self.files.append(FileRead(".", folder=ref.name))
+        self.note(line, f"{cause}, so the whole context and every build arg are part of the key")
+
+    def note(self, line: int, text: str) -> None:
+        self.notes.append(f"{self.file.path}:{line}: {text}.")

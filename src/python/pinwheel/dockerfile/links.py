@@ -1,0 +1,153 @@
+"""What each FROM, --from and mount names, and which stages a target needs."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from pinwheel.dockerfile import flags
+from pinwheel.dockerfile.document import Dockerfile
+from pinwheel.dockerfile.scope import GlobalScope
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.dockerfile.syntax import Instruction
+from pinwheel.errors import InputError, suggest
+from pinwheel.text import shorten
+
+
+@dataclass(frozen=True)
+class Link:
+    ref: Ref
+    consulted: frozenset[str] = frozenset()
+
+
+def familiar(image: str) -> str:
+    """The short spelling of an image's name, by which BuildKit finds a named context."""
+    name = re.sub(r"^(index\.)?docker\.io/(library/(?=[^/]+$))?", "", image)
+    return name.removesuffix(":latest")
+
+
+class Links:
+    def __init__(self, dockerfile: Dockerfile, scope: GlobalScope, contexts: Mapping[str, Ref]):
+        self._file, self._scope = dockerfile, scope
+        self._contexts = {
+            familiar(name): Link(ref, frozenset([name])) for name, ref in contexts.items()
+        }
+        self.index = {stage.label: index for index, stage in enumerate(dockerfile.stages)}
+        self._named: dict[str, list[int]] = {}
+        for index, stage in enumerate(dockerfile.stages):
+            self._named.setdefault(stage.name, []).append(index)
+        self._bases: dict[int, Link] = {}
+
+    def target(self, name: str) -> int:
+        if name.lower() not in self.index:
+            cause = f"there is no stage named {shorten(name)}."
+            raise InputError(cause, suggest(name, self.index), self._file.path)
+        return self.index[name.lower()]
+
+    def base(self, index: int) -> Link:
+        if index not in self._bases:
+            self._bases[index] = self._contexts.get(self._file.stages[index].name) or self._from(
+                index
+            )
+        return self._bases[index]
+
+    def later_namesake(self, index: int) -> bool:
+        """Whether a FROM names an image only because the stage of that name comes later."""
+        ref = self.base(index).ref
+        return ref.kind == "image" and self._named.get(ref.name, [0])[-1] > index
+
+    def body(self, index: int) -> list[Instruction]:
+        """What the stage runs: its parent's ONBUILD triggers, then its own instructions."""
+        stage, base = self._file.stages[index], self.base(index).ref
+        if stage.name in self._contexts:
+            return []
+        parent = self._file.stages[self.index[base.name]].body if base.kind == "stage" else ()
+        return [*(item.trigger for item in parent if item.trigger), *stage.body]
+
+    def source(self, name: str, instruction: Instruction) -> Link:
+        if "$" in name[:-1]:
+            fix = f"add FROM {shorten(name)} AS some-name, and use that name here."
+            cause = "BuildKit expands no variable in from=."
+            raise InputError(cause, fix, self._file.path, instruction.line)
+        if instruction.keyword == "COPY" and re.fullmatch(r"[+-]?[0-9]{1,18}", name):
+            if not 0 <= int(name) < len(self._file.stages):
+                fix = f"stages are numbered from 0 to {len(self._file.stages) - 1}."
+                raise InputError(
+                    f"there is no stage {name}.", fix, self._file.path, instruction.line
+                )
+            return self._stage(int(name))
+        found = self._named.get(name.lower())
+        return self._stage(found[-1]) if found else self._outside(name)
+
+    def hinted(self, index: int, instruction: Instruction) -> list[Link]:
+        """The earlier stages and the contexts that a flag unknown to us might be naming."""
+        names = re.findall(r"[\w.-]+", " ".join(flags.unknown_flags(instruction)).lower())
+        stages = [self._stage(self.index[n]) for n in names if self.index.get(n, index) < index]
+        return stages + [self._contexts[name] for name in names if name in self._contexts]
+
+    def needed(self, targets: Iterable[int]) -> tuple[list[int], Counter[int]]:
+        """The stages to build, in order, and for each how many of them start FROM it."""
+        found = set(targets)
+        pending = list(found)
+        children: Counter[int] = Counter()
+        while pending:
+            index = pending.pop()
+            if (base := self.base(index).ref).kind == "stage":
+                children[self.index[base.name]] += 1
+            for need, line in self._edges(index):
+                if need >= index:
+                    raise self._order_error(index, need, line)
+                if need not in found:
+                    found.add(need)
+                    pending.append(need)
+        return sorted(found), children
+
+    def _edges(self, index: int) -> Iterator[tuple[int, int]]:
+        links = [(self.base(index), self._file.stages[index].header.line)]
+        for item in self.body(index):
+            if item.flags:
+                links += [(self.source(n, item), item.line) for n in flags.source_names(item)]
+                links += [(link, item.line) for link in self.hinted(index, item)]
+        return ((self.index[to.ref.name], line) for to, line in links if to.ref.kind == "stage")
+
+    def _order_error(self, index: int, need: int, line: int) -> InputError:
+        came_from = {need: index}
+        pending = [need]
+        while pending and index not in came_from:
+            current = pending.pop()
+            for further, _ in self._edges(current):
+                if further not in came_from:
+                    came_from[further] = current
+                    pending.append(further)
+        labels = [stage.label for stage in self._file.stages]
+        if index not in came_from:
+            cause = f"stage {labels[index]} reads {labels[need]}, which is defined after it."
+            return InputError(cause, f"move {labels[need]} above it.", self._file.path, line)
+        cycle = [index, came_from[index]]
+        while cycle[-1] != index:
+            cycle.append(came_from[cycle[-1]])
+        path = shorten(" -> ".join(labels[i] for i in reversed(cycle)), 300)
+        fix = "move what they share into an earlier stage of its own."
+        return InputError(f"stages need each other in a cycle: {path}.", fix, self._file.path, line)
+
+    def _from(self, index: int) -> Link:
+        header = self._file.stages[index].header
+        name, consulted = self._scope.expand(header.args[0], header.line)
+        if not name:
+            fix = "declare its ARG above the first FROM, and give it a default or a build arg."
+            cause = f"FROM {shorten(header.args[0])} expands to nothing."
+            raise InputError(cause, fix, self._file.path, header.line)
+        earlier = [other for other in self._named.get(name.lower(), ()) if other < index]
+        link = self._stage(earlier[-1]) if earlier else self._outside(name)
+        return Link(link.ref, link.consulted | consulted)
+
+    def _stage(self, index: int) -> Link:
+        stage = self._file.stages[index]
+        return self._contexts.get(stage.name) or Link(Ref("stage", stage.label))
+
+    def _outside(self, name: str) -> Link:
+        if name == "scratch":
+            return Link(Ref("scratch"))
+        return self._contexts.get(familiar(name)) or Link(Ref("image", name))

@@ -1,0 +1,121 @@
+"""Path patterns: COPY's wildcards, and the richer ones of ignore files and --exclude."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pinwheel.dockerfile.syntax import physical_lines
+from pinwheel.dockerfile.words import SPACE
+from pinwheel.errors import InputError
+from pinwheel.text import decode, shorten
+
+MAX_STARS = 12
+
+_TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\\\]])+\]|.", re.DOTALL)
+
+
+class PatternError(ValueError):
+    pass
+
+
+def clean(path: str) -> str:
+    """A path below its root, which `..` cannot leave. The root itself is empty."""
+    return posixpath.normpath("/" + path.lstrip("/"))[1:]
+
+
+def has_wildcard(text: str) -> bool:
+    return any(token[0] in "*?[" for token in _TOKEN.findall(text))
+
+
+def wildcard(name: str) -> re.Pattern[str]:
+    """One component of a COPY source, where `**` is no more than `*`."""
+    return _compile(name, deep=False)
+
+
+def _compile(pattern: str, deep: bool) -> re.Pattern[str]:
+    tokens = _TOKEN.findall(pattern)
+    if sum(token[0] == "*" for token in tokens) > MAX_STARS:
+        raise PatternError(f"{shorten(pattern)} has more stars than the limit of {MAX_STARS}")
+    if "[" in tokens or "\\" in tokens:
+        raise PatternError(f"{shorten(pattern)} has an unfinished [ or \\")
+    parts = []
+    for index, token in enumerate(tokens):
+        if token.startswith("**") and deep:
+            # Docker matches `**name` as a plain suffix, and `name**` as a plain prefix.
+            suffix = index == 0 and token == "**" and not re.search(r"[*?[\]\\]", pattern[2:])
+            parts.append(".*" if suffix or index == len(tokens) - 1 else "(?:.*/)?")
+        elif token[0] in "*?":
+            parts.append("[^/]*" if token[0] == "*" else "[^/]")
+        elif token[0] == "[":
+            negated = token[1] == "^"
+            items = re.findall(r"\\.|.", token[1 + negated : -1], re.DOTALL)
+            inside = "".join(item if item == "-" else re.escape(item[-1]) for item in items)
+            parts.append(f"[{'^' * negated}{re.sub('-{2,}', '-', inside)}]")
+        else:
+            parts.append(re.escape(token[-1]))
+    try:
+        return re.compile("".join(parts), re.DOTALL)
+    except re.error:
+        raise PatternError(f"{shorten(pattern)} has a malformed [...]") from None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Whether a path matches, and which rules its children inherit."""
+
+    matched: bool = False
+    rules: frozenset[int] = frozenset()
+
+
+class Rules:
+    """Ordered patterns, of which the last to match decides. `!` takes a match back."""
+
+    def __init__(self, patterns: Iterable[str] = ()) -> None:
+        self._rules: list[tuple[bool, re.Pattern[str], str]] = []
+        for pattern in patterns:
+            self.add(pattern)
+
+    def add(self, pattern: str) -> None:
+        pattern = pattern.strip(SPACE)
+        if pattern == "!":
+            raise PatternError("! is not followed by a pattern")
+        if pattern:
+            text = posixpath.normpath(pattern.removeprefix("!"))
+            prefix = re.split(r"[*?[\\]", text)[0]
+            self._rules.append((pattern[0] == "!", _compile(text, deep=True), prefix))
+
+    def judge(self, path: str, parent: Verdict) -> Verdict:
+        matched = False
+        hits = set(parent.rules)
+        for index, (negated, regex, _) in enumerate(self._rules):
+            # Docker does not try, and so does not hand down, a rule that would change nothing.
+            if index in hits or (negated == matched and regex.fullmatch(path)):
+                hits.add(index)
+                matched = not negated
+        return Verdict(matched, frozenset(hits))
+
+    def may_spare_below(self, folder: str) -> bool:
+        """False only if nothing inside a matched folder can be taken back."""
+        inside = folder + "/"
+        return any(
+            negated and (prefix.startswith(inside) or inside.startswith(prefix))
+            for negated, _, prefix in self._rules
+        )
+
+
+def parse_ignore_file(data: bytes, file: str) -> Rules:
+    rules = Rules()
+    for number, line in enumerate(physical_lines(decode(data, file)), 1):
+        pattern = line.strip(SPACE)
+        if line.startswith("#") or not pattern:
+            continue
+        body = pattern.removeprefix("!").strip(SPACE)
+        body = body and (posixpath.normpath(body).lstrip("/") or "/")
+        try:
+            rules.add("!" * pattern.startswith("!") + body)
+        except PatternError as error:
+            raise InputError(f"{error}.", "correct or remove the line.", file, number) from None
+    return rules

@@ -1,0 +1,151 @@
+"""The variables that instructions see: global ARGs, and the ARGs and ENVs of a stage."""
+
+from __future__ import annotations
+
+import platform as host
+from collections.abc import Iterable, Mapping
+
+from pinwheel.dockerfile import words
+from pinwheel.dockerfile.document import Dockerfile, arg_words
+from pinwheel.dockerfile.stage import Step
+from pinwheel.errors import InputError
+from pinwheel.text import shorten
+
+_PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
+_PLATFORM_ARGS = ("PLATFORM", "OS", "OSVERSION", "ARCH", "VARIANT")
+
+
+def host_platform() -> str:
+    machine = host.machine().lower()
+    return "linux/" + {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+
+
+def is_proxy_arg(name: str) -> bool:
+    return name.lower() in _PROXIES
+
+
+def is_engine_arg(name: str) -> bool:
+    """BuildKit acts on these whether or not the file declares them."""
+    return name == "SOURCE_DATE_EPOCH" or name.startswith("BUILDKIT_")
+
+
+def needs_no_declaration(name: str) -> bool:
+    return is_proxy_arg(name) or is_engine_arg(name) or name in _automatic_args("", "")
+
+
+def word_error(word: str, error: words.WordError, file: str, line: int) -> InputError:
+    unset = isinstance(error, words.UnsetError)
+    fix = "pass that build arg." if unset else "correct the word, or put it in single quotes."
+    return InputError(
+        f"cannot expand {shorten(word)}: {shorten(str(error), 120)}.", fix, file, line
+    )
+
+
+def _automatic_args(platform: str, target: str) -> dict[str, str]:
+    found = {"TARGETSTAGE": target or "default"}
+    for prefix, value in (("BUILD", host_platform()), ("TARGET", platform)):
+        system, arch, variant, *_ = *value.split("/"), "", ""
+        names = (prefix + name for name in _PLATFORM_ARGS)
+        found.update(zip(names, (value, system, "", arch, variant)))
+    return found
+
+
+class GlobalScope:
+    """The ARGs above the first FROM, each with the build args that decided its value."""
+
+    def __init__(
+        self, dockerfile: Dockerfile, args: Mapping[str, str], platform: str, target: str
+    ) -> None:
+        self._dockerfile = dockerfile
+        automatic = _automatic_args(platform, target)
+        self.values = {name: args.get(name, value) for name, value in automatic.items()}
+        self._declared = set(automatic)
+        self._made_from: dict[str, set[str]] = {}
+        for instruction in dockerfile.global_args:
+            for name, default in arg_words(instruction):
+                if name in args:
+                    self.values[name] = args[name]
+                elif default is not None:
+                    self.values[name], read = self._expand(default, instruction.line)
+                    self._made_from.setdefault(name, set()).update(read)
+                self._declared.add(name)
+
+    def expand(self, word: str, line: int) -> tuple[str, set[str]]:
+        value, read = self._expand(word, line)
+        return value, self.sources(read)
+
+    def sources(self, names: Iterable[str]) -> set[str]:
+        found = set(names)
+        pending = list(found)
+        while pending:
+            new = self._made_from.get(pending.pop(), set()) - found
+            found |= new
+            pending += new
+        return found
+
+    def _expand(self, word: str, line: int) -> tuple[str, set[str]]:
+        read = set()
+
+        def lookup(name: str) -> str | None:
+            if name in self._declared:
+                read.add(name)
+            return self.values.get(name)
+
+        try:
+            return words.expand(word, lookup, self._dockerfile.escape), read
+        except words.WordError as error:
+            raise word_error(word, error, self._dockerfile.path, line) from None
+
+
+class StageScope:
+    """A stage's variables. A value is None where it depends on a base image's ENV."""
+
+    def __init__(self, escape: str, values: Mapping[str, str | None], complete: bool) -> None:
+        self.escape, self.values, self.complete = escape, dict(values), complete
+
+    def copy(self) -> StageScope:
+        return StageScope(self.escape, self.values, self.complete)
+
+    def expand(self, word: str) -> str | None:
+        unknown = []
+
+        def lookup(name: str) -> str | None:
+            value = self.values.get(name)
+            if value is None and (name in self.values or not self.complete):
+                unknown.append(name)
+            return value
+
+        try:
+            value = words.expand(word, lookup, self.escape)
+        except words.UnsetError:
+            if not unknown:
+                raise
+        return None if unknown else value
+
+    def assign(self, step: Step) -> list[str]:
+        """Applies an ARG or ENV, and returns the names that it set."""
+        # Every value of one ENV is expanded before any is set.
+        pairs = [
+            (name if step.keyword == "ARG" else self.expand(name), self.expand(word))
+            for name, word in step.assigns
+        ]
+        if any(name is None for name, _ in pairs):  # Any variable may have been the one.
+            self.values, self.complete = {}, False
+            return []
+        known = {name: value for name, value in pairs if name is not None}
+        self.values.update(known)
+        return list(known)
+
+
+def args_left_in_scope(
+    steps: Iterable[Step], escape: str, env: Mapping[str, str], inherited: Mapping[str, str]
+) -> dict[str, str]:
+    """The ARGs that a child stage inherits. An image keeps its ENV but not these."""
+    scope = StageScope(escape, {**env, **inherited}, complete=True)
+    names = dict.fromkeys(inherited)
+    for step in steps:
+        for name in scope.assign(step):
+            names.pop(name, None)
+            if step.keyword == "ARG":
+                names[name] = None
+    return {name: scope.values[name] or "" for name in names}

@@ -1,0 +1,74 @@
+"""A stage under one set of build args: its steps, and everything that they read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+_SLOT = re.compile("\0([0-9]+)\0")
+
+
+@dataclass(frozen=True)
+class Ref:
+    """What a FROM, a --from or a mount names. A folder is a named context on disk."""
+
+    kind: Literal["scratch", "stage", "image", "pin", "folder"]
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class FileRead:
+    """Paths read from the build context, or from the named context at `folder`."""
+
+    path: str
+    match: Literal["literal", "wildcard", "parents"] = "literal"
+    exclude: tuple[str, ...] = ()
+    folder: str | None = None
+    line: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class Step:
+    """An instruction in normal form. Keys hash this text and BuildKit is given this text.
+
+    It names each input by a `slot`, so renaming a stage changes no key.
+    """
+
+    keyword: str
+    text: str
+    line: int
+    # The name and unexpanded value of each variable that an ARG or ENV sets.
+    assigns: tuple[tuple[str, str], ...] = ()
+
+    def filled(self, names: Sequence[str]) -> str:
+        return _SLOT.sub(lambda match: names[int(match[1])], self.text)
+
+
+def slot(index: int) -> str:
+    return f"\0{index}\0"  # No Dockerfile holds a NUL.
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    line: int
+    platform: str
+    inputs: tuple[Ref, ...]  # By slot; the first is the FROM.
+    steps: tuple[Step, ...]
+    files: tuple[FileRead, ...]
+    is_open: bool
+    # The build args and named contexts that were looked up, whether or not they were given.
+    consulted: frozenset[str]
+    # Other inputs of the result: the frontend, and build args that BuildKit itself acts on.
+    settings: Mapping[str, str]
+    # Set where we cannot tell what the stage reads. It is then keyed by all that it could.
+    reads_anything: bool
+    # Uses a flag that the oldest supported engine has only through a `syntax` directive.
+    needs_frontend: bool
+    notes: tuple[str, ...]
+
+    @property
+    def has_triggers(self) -> bool:
+        return any(step.keyword == "ONBUILD" for step in self.steps)

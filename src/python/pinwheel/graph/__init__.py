@@ -1,0 +1,1 @@
+"""Nodes, keys, impact and why, as pure functions of their arguments."""

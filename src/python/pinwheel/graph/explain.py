@@ -1,0 +1,125 @@
+"""How the facts of two keys differ, in words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from pinwheel.dockerfile.stage import Ref, Step
+from pinwheel.graph.keys import Facts
+from pinwheel.text import count, shorten
+
+_MOST_FILES = 5
+_ARG = re.compile(r"ARG ([^=]+)=(.*)", re.DOTALL)
+
+
+def own_differences(old: Facts, new: Facts) -> list[str]:
+    """What differs in the node itself. `changed_inputs` gives what differs further up."""
+    old_args, new_args = _args(old), _args(new)
+    shared = old_args.keys() & new_args.keys()
+    return [
+        *(_change(f"ARG {name}", old_args[name], new_args[name]) for name in new_args
+          if name in shared and old_args[name] != new_args[name]),
+        *(_change(name, old.settings.get(name), new.settings.get(name))
+          for name in {**old.settings, **new.settings}
+          if old.settings.get(name) != new.settings.get(name)),
+        *_step_differences(old, new, shared),
+        *_file_differences(old.files, new.files),
+        *(f"{'FROM' if not slot else 'a source'} {_change('', _label(was), _label(now)).strip()}"
+          for slot, was, now in _replaced_inputs(old, new)),
+    ]  # fmt: skip
+
+
+def changed_inputs(old: Facts, new: Facts) -> list[tuple[Ref, str, str]]:
+    """The stages and pins that it still needs but whose keys differ, with both keys."""
+    before = {_label(ref): key for ref, key in zip(old.inputs, old.identities)}
+    return [
+        (ref, before[_label(ref)], key)
+        for ref, key in zip(new.inputs, new.identities)
+        if ref.kind in ("stage", "pin") and before.get(_label(ref), key) != key
+    ]
+
+
+def _label(ref: Ref) -> str:
+    """Without the axes, which a change may add to a name or take from it."""
+    if ref.kind in ("stage", "pin"):
+        return f"{ref.kind} {ref.name.split('/')[0]}"
+    return ref.name if ref.kind == "image" else ref.kind
+
+
+def _replaced_inputs(old: Facts, new: Facts) -> list[tuple[int, Ref, Ref]]:
+    pairs = zip(old.inputs, new.inputs, old.identities, new.identities)
+    same_length = len(old.inputs) == len(new.inputs)
+    return [
+        (slot, was, now)
+        for slot, (was, now, old_key, new_key) in enumerate(pairs)
+        if (same_length or not slot) and old_key != new_key and _label(was) != _label(now)
+    ]
+
+
+def _change(subject: str, old: str | None, new: str | None) -> str:
+    if old is None or new is None:
+        return f"{subject} {'was removed' if new is None else f'was set to {shorten(new)}'}"
+    return f"{subject} changed from {' to '.join(_contrast(old, new))}"
+
+
+def _contrast(old: str, new: str, width: int = 72) -> tuple[str, str]:
+    """Both texts, cut so that the first place where they differ stays in view."""
+    same = next((i for i, pair in enumerate(zip(old, new)) if len(set(pair)) > 1), None)
+    same = min(len(old), len(new)) if same is None else same
+    start = same - 20 if same > width - 20 else 0
+    lead = "..." if start else ""
+    shown = (shorten(lead + old[start:], width), shorten(lead + new[start:], width))
+    if shown[0] == shown[1]:  # They differ in blanks alone.
+        return ascii(lead + old[start:][:width]), ascii(lead + new[start:][:width])
+    return shown
+
+
+def _args(facts: Facts) -> dict[str, str]:
+    found: dict[str, list[str]] = {}
+    for step in facts.steps:
+        if match := _ARG.fullmatch(step):
+            found.setdefault(match[1], []).append(match[2])
+        elif step.startswith("ARG "):
+            found.setdefault(step[4:], []).append("(unset)")
+    return {name: ", ".join(values) for name, values in found.items()}
+
+
+def _step_differences(old: Facts, new: Facts, explained: set[str]) -> list[str]:
+    def comparable(step: str) -> str:
+        name = step[4:].partition("=")[0]
+        return f"ARG {name}" if step.startswith("ARG ") and name in explained else step
+
+    def shown(facts: Facts, index: int) -> str:
+        return Step("", facts.steps[index], 0).filled([ref.name for ref in facts.inputs])
+
+    before, after = list(map(comparable, old.steps)), list(map(comparable, new.steps))
+    if before == after:
+        return []
+    shorter = min(len(before), len(after))
+    start = next((i for i in range(shorter) if before[i] != after[i]), shorter)
+    end = next((i for i in range(shorter - start) if before[~i] != after[~i]), shorter - start)
+    removed, added = len(before) - start - end, len(after) - start - end
+    more = " (and more below it)" if max(removed, added) > 1 else ""
+    if not added:
+        return [f"`{shorten(shown(old, start))}` was removed{more}"]
+    if not removed:
+        return [f"line {new.lines[start]} is new: `{shorten(shown(new, start))}`{more}"]
+    was, now = _contrast(shown(old, start), shown(new, start))
+    return [f"line {new.lines[start]} changed from `{was}` to `{now}`{more}"]
+
+
+def _file_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    paths = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
+    found = []
+    for path in paths[:_MOST_FILES]:
+        if path not in old or path not in new:
+            what = "was added" if path in new else "was removed"
+        else:
+            was, now = old[path].split(" "), new[path].split(" ")
+            only_mode = was[0] == now[0] != "link" and len(was) > 1 and was[2:] == now[2:]
+            what = f"changed mode from {was[1]} to {now[1]}" if only_mode else "changed"
+        found.append(f"file {shorten(path, 200)} {what}")
+    if len(paths) > _MOST_FILES:
+        found.append(f"{count(len(paths) - _MOST_FILES, 'more file')} differ")
+    return found

@@ -1,0 +1,82 @@
+"""What a change rebuilds, and by what chain of causes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Callable, Optional
+
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.graph.explain import changed_inputs, own_differences
+from pinwheel.graph.keys import Facts
+
+# Longer chains lose their middle, or 5,000 stages would need 12 million links.
+_LONGEST_CHAIN = 12
+
+FactsByKey = Callable[[str], Optional[Facts]]
+
+
+@dataclass(frozen=True)
+class Change:
+    causes: tuple[str, ...]  # What differs at the start of the chain.
+    chain: tuple[str, ...]  # From there to this node.
+
+    @property
+    def reason(self) -> str:
+        causes = "; ".join(self.causes)
+        if len(self.chain) == 1:
+            return causes
+        return f"{self.chain[0]}: {causes} ({' -> '.join(self.chain)})"
+
+    def passed_to(self, name: str) -> Change:
+        chain = (*self.chain, name)
+        if len(chain) > _LONGEST_CHAIN:
+            half = _LONGEST_CHAIN // 2
+            chain = (*chain[: half - 1], "...", *chain[-half:])
+        return Change(self.causes, chain)
+
+
+def impact(old: Mapping[Ref, Facts], new: Mapping[Ref, Facts]) -> dict[Ref, Change]:
+    """The nodes and pins of `new` whose keys are not in `old`."""
+    old_keys = {facts.key for facts in old.values()}
+    namesakes = {(ref.kind, ref.name.split("/")[0]): facts for ref, facts in old.items()}
+    changes: dict[Ref, Change] = {}
+    for ref, facts in new.items():
+        if facts.key in old_keys:
+            continue
+        before = old.get(ref) or namesakes.get((ref.kind, ref.name.split("/")[0]))
+        if before is None:
+            changes[ref] = Change(("it is new, or newly needed",), (facts.name,))
+            continue
+        own = own_differences(before, facts)
+        above = [changes[need] for need, _, _ in changed_inputs(before, facts) if need in changes]
+        if above and not own:
+            changes[ref] = above[0].passed_to(facts.name)
+        else:
+            own += [f"it needs {change.chain[-1]}, which changed" for change in above]
+            changes[ref] = Change(tuple(own) or ("it needs other inputs",), (facts.name,))
+    return changes
+
+
+def why(old_key: str, new_key: str, lookup: FactsByKey) -> list[Change]:
+    """Each place, in a node or above it, where two of its keys come from different inputs."""
+    found = []
+    seen = {(old_key, new_key)}
+    pending: list[tuple[str, str, tuple[str, ...]]] = [(old_key, new_key, ())]
+    for old_key, new_key, below in pending:
+        old, new = lookup(old_key), lookup(new_key)
+        if old is None or new is None:
+            found.append(
+                Change(("the inputs of an earlier build are no longer stored",), below or ("",))
+            )
+            continue
+        chain = (new.name, *below)
+        if len(chain) > _LONGEST_CHAIN:
+            chain = (*chain[: _LONGEST_CHAIN - 2], "...", chain[-1])
+        if own := own_differences(old, new):
+            found.append(Change(tuple(own), chain))
+        for _, was, now in changed_inputs(old, new):
+            if (was, now) not in seen:
+                seen.add((was, now))
+                pending.append((was, now, chain))
+    return found

@@ -1,0 +1,143 @@
+"""The graph: each stage once for every set of build args that reaches it, and the pins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pinwheel.dockerfile.document import Dockerfile
+from pinwheel.dockerfile.evaluate import Invocation, evaluate
+from pinwheel.dockerfile.scope import is_engine_arg, is_proxy_arg
+from pinwheel.dockerfile.stage import Ref, Stage
+
+FLAVOR, ARCH, TARGET = "flavor", "arch", "target"
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    file: str
+    kind: Literal["git", "archive", "python"]
+    location: str  # A repository, a URL or a package's name.
+    ref: str  # A branch, a tag or a package's version.
+    checksum: str  # A commit or a SHA-256. Empty while the pin is unlocked.
+    context: str
+    submodules: bool = True
+    patches: tuple[tuple[str, bytes], ...] = ()
+    args: Mapping[str, str] = field(default_factory=dict)  # Field of the file to build arg.
+    lines: Mapping[str, int] = field(default_factory=dict, compare=False)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One cell of a matrix."""
+
+    targets: tuple[str, ...]
+    invocation: Invocation = field(default_factory=Invocation)
+    labels: Mapping[str, str] = field(default_factory=dict)  # Axis to value.
+    pins: tuple[Pin, ...] = ()
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    stage: Stage
+    inputs: tuple[Ref, ...]  # The stage's, with the names of nodes for those of stages.
+    labels: Mapping[str, str]  # The axes that reach it.
+    pins: tuple[Pin, ...]  # Those read as a context or through a build arg.
+    files_only: bool  # Nothing from an image or a RUN is in it, except by COPY.
+    proxy_args: Mapping[str, str]
+
+    @property
+    def needs(self) -> list[str]:
+        return [ref.name for ref in self.inputs if ref.kind == "stage"]
+
+
+@dataclass(frozen=True)
+class Root:
+    labels: Mapping[str, str]
+    stage: str
+    node: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    dockerfile: str
+    nodes: Mapping[str, Node]  # Each after its needs.
+    roots: tuple[Root, ...]
+
+    @property
+    def pins(self) -> dict[str, Pin]:
+        return {pin.name: pin for node in self.nodes.values() for pin in node.pins}
+
+    def closure(self, names: Iterable[str]) -> list[Node]:
+        wanted = set(names)
+        for node in reversed(list(self.nodes.values())):
+            if node.name in wanted:
+                wanted.update(node.needs)
+        return [node for node in self.nodes.values() if node.name in wanted]
+
+
+def instantiate(
+    dockerfile: Dockerfile, variants: Sequence[Variant], axes: Mapping[str, set[str]]
+) -> Plan:
+    """`axes` gives, for a build arg or a context, the axes along which it may differ.
+
+    A node is named after the axes that reach it, not after values, so a bump moves no address.
+    """
+    nodes: dict[str, Node] = {}
+    roots = []
+    per_target = "TARGETSTAGE" in dockerfile.text
+    axes = {**axes, "TARGETSTAGE": {TARGET}}
+    for variant in variants:
+        several = per_target and len(variant.targets) > 1
+        groups: list[tuple[str, ...]] = [(name,) for name in variant.targets]
+        for targets in groups if several else [variant.targets]:
+            labels = {**variant.labels, TARGET: targets[0]} if several else variant.labels
+            stages = evaluate(dockerfile, variant.invocation, targets)
+            found = _add_nodes(nodes, stages, variant, labels, axes)
+            roots += [Root(variant.labels, name.lower(), found[name.lower()]) for name in targets]
+    return Plan(dockerfile.path, nodes, tuple(roots))
+
+
+def _add_nodes(
+    nodes: dict[str, Node],
+    stages: list[Stage],
+    variant: Variant,
+    labels: Mapping[str, str],
+    axes: Mapping[str, set[str]],
+) -> dict[str, str]:
+    everywhere = {axis for name in axes if is_engine_arg(name) for axis in axes[name]}
+    proxies = {name: value for name, value in variant.invocation.args.items() if is_proxy_arg(name)}
+    names: dict[str, str] = {}
+    reach: dict[str, set[str]] = {}
+    for stage in stages:
+        consulted = axes.keys() if stage.reads_anything else stage.consulted
+        reach[stage.name] = everywhere.union(
+            *(axes.get(name, ()) for name in consulted),
+            *(reach[ref.name] for ref in stage.inputs if ref.kind == "stage"),
+        )
+        own = {axis: value for axis, value in labels.items() if axis in reach[stage.name]}
+        name = names[stage.name] = "/".join([stage.name, *map(_spelling, own.items())])
+        if name in nodes:
+            continue
+        inputs = tuple(
+            Ref("stage", names[ref.name]) if ref.kind == "stage" else ref for ref in stage.inputs
+        )
+        pins = tuple(
+            pin
+            for pin in variant.pins
+            if Ref("pin", pin.name) in inputs
+            or any(stage.reads_anything or arg in stage.consulted for arg in pin.args.values())
+        )
+        base = inputs[0]
+        files_only = nodes[base.name].files_only if base.kind == "stage" else base.kind != "image"
+        files_only &= all(step.keyword != "RUN" for step in stage.steps)
+        nodes[name] = Node(name, stage, inputs, own, pins, files_only, proxies)
+    return names
+
+
+def _spelling(label: tuple[str, str]) -> str:
+    axis, value = label
+    return value if axis in (FLAVOR, ARCH, TARGET) else f"{axis}={value}"

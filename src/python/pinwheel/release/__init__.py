@@ -1,0 +1,1 @@
+"""Flavors, and the jobs that turn a plan into images and wheels."""

@@ -1,0 +1,107 @@
+"""Flavors: one file each, giving the spellings, base, architectures and what is built."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pinwheel.errors import InputError, suggest
+from pinwheel.text import shorten
+from pinwheel.toml_file import Table
+
+FLAVOR_FORMAT = 1
+
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
+_WORD = "a name of letters, digits, dots, hyphens and underscores"
+_KEYS = ("aliases", "architectures", "args", "base", "images", "local", "pins", "tag", "wheels")
+
+
+@dataclass(frozen=True)
+class Flavor:
+    name: str
+    tag: str
+    local: str
+    aliases: tuple[str, ...]
+    base: str
+    architectures: Mapping[str, str]  # Name to its spelling in tags.
+    images: tuple[str, ...]
+    wheels: tuple[str, ...]
+    args: Mapping[str, str]
+    table: Table = field(compare=False)
+
+    @property
+    def file(self) -> str:
+        return self.table.file
+
+    @property
+    def spellings(self) -> set[str]:
+        return {self.name, self.tag, self.local, *self.aliases}
+
+    def placeholders(self, arch: str | None = None) -> dict[str, str]:
+        values = {"flavor": self.name, "flavor_tag": self.tag, "local": self.local}
+        values.update({"base": self.base} if self.base else {})
+        values["archs"] = ";".join(self.architectures)
+        if arch:
+            values.update(arch=arch, arch_tag=self.architectures[arch])
+        return values
+
+
+def load_flavor(file: str, data: bytes) -> Flavor:
+    table = Table.load(data, file, FLAVOR_FORMAT)
+    table.allow(_KEYS)
+    name = posixpath.splitext(posixpath.basename(file))[0]
+    if not re.fullmatch(_NAME, name) or name == "all":
+        raise InputError(f"{name} cannot name a flavor.", f"give the file {_WORD}.", file)
+    archs, args = table.table("architectures"), table.table("args")
+    for arch in archs.values:
+        if not re.fullmatch(_NAME, arch):
+            raise archs.error(
+                arch, f"{shorten(arch)} cannot name an architecture.", f"give {_WORD}."
+            )
+    local = "letters, digits and dots, which is all that a wheel's local version can hold"
+    return Flavor(
+        name=name,
+        tag=table.text("tag", name, _NAME, _WORD),
+        local=table.text(
+            "local", re.sub("[._-]+", ".", name), r"[A-Za-z0-9]+(\.[A-Za-z0-9]+)*", local
+        ),
+        aliases=table.texts("aliases"),
+        base=table.text("base").strip(),
+        architectures={arch: archs.text(arch, "", _NAME, _WORD) for arch in archs.values},
+        images=tuple(stage.lower() for stage in table.texts("images")),
+        wheels=tuple(stage.lower() for stage in table.texts("wheels")),
+        args={key: _arg_value(args, key) for key in args.values},
+        table=table,
+    )
+
+
+def check_distinct(flavors: Sequence[Flavor]) -> None:
+    """A spelling selects one flavor, and a name in an address means one thing."""
+    owners: dict[str, Flavor] = {}
+    archs = {arch for flavor in flavors for arch in flavor.architectures}
+    for flavor in flavors:
+        if flavor.name in archs:
+            raise InputError(
+                f"{flavor.name} also names an architecture.", "rename it.", flavor.file
+            )
+        for spelling in sorted({flavor.name, flavor.tag, *flavor.aliases}):
+            other = owners.setdefault(spelling, flavor)
+            if other is not flavor:
+                cause = f"{spelling} is also a spelling of {other.file}."
+                raise flavor.table.error("tag", cause, "give each flavor its own tag and aliases.")
+
+
+def select(flavors: Sequence[Flavor], wanted: str) -> frozenset[str]:
+    """The names of the flavors that any of their spellings, or `all`, asks for."""
+    known = {"all", *(spelling for flavor in flavors for spelling in flavor.spellings)}
+    words = {word.strip() for word in wanted.split(",")} - {""}
+    for word in sorted(words - known):
+        raise InputError(f"there is no flavor {shorten(word)}.", suggest(word, known))
+    return frozenset(flavor.name for flavor in flavors if words & {"all", *flavor.spellings})
+
+
+def _arg_value(args: Table, key: str) -> str:
+    # A float or a switch has no one spelling (7.20, True), but a whole number has.
+    return str(args.values[key]) if type(args.values[key]) is int else args.text(key)

@@ -1,0 +1,159 @@
+"""A Dockerfile with its flavors, pins and build args, and the plan that they give."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from pinwheel.dockerfile.document import Dockerfile
+from pinwheel.dockerfile.evaluate import Invocation
+from pinwheel.dockerfile.scope import host_platform, needs_no_declaration
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.errors import InputError, suggest
+from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan, Variant, instantiate
+from pinwheel.release.flavors import Flavor, check_distinct
+from pinwheel.sources import pins as pin_files
+from pinwheel.text import shorten
+
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(flavor|flavor_tag|local|base|archs|arch|arch_tag)\}")
+_AXES = {"arch": {ARCH}, "arch_tag": {ARCH, FLAVOR}}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    dockerfile: Dockerfile
+    build_args: Mapping[str, str] = field(default_factory=dict)  # May hold placeholders.
+    contexts: Mapping[str, Ref] = field(default_factory=dict)
+    flavors: tuple[Flavor, ...] = ()
+    pins: tuple[Pin, ...] = ()
+    targets: tuple[str, ...] = ()  # Without flavors, what is built. Empty means every stage.
+    platform: str = field(default_factory=host_platform)
+    onbuild_images: tuple[str, ...] = ()
+
+    def known_args(self) -> set[str]:
+        answered = (name for pin in self.pins for name in pin.args.values())
+        return {*self.dockerfile.declared_args(), *answered}
+
+
+def parse_args(pairs: Iterable[str]) -> dict[str, str]:
+    args = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not name or not equals:
+            # Docker would take it from the environment, where no key could see it.
+            raise InputError(f"{shorten(pair)!r} is not NAME=VALUE.", "give a name and a value.")
+        args[name] = value
+    return args
+
+
+def parse_context(value: str) -> Ref:
+    if value.startswith("docker-image://"):
+        return Ref("image", value.removeprefix("docker-image://"))
+    if "://" in value or value.startswith("target:"):
+        cause = f"Pinwheel cannot key the context {shorten(value)}."
+        raise InputError(cause, "give a folder or docker-image://NAME, or make it a source pin.")
+    return Ref("folder", value)
+
+
+def undeclared(names: Iterable[str], known: set[str]) -> list[str]:
+    return [name for name in names if name not in known and not needs_no_declaration(name)]
+
+
+def check_declared(names: Iterable[str], known: set[str], file: str = "", line: int = 0) -> None:
+    """BuildKit drops a misspelt build arg in silence and builds the default."""
+    for name in undeclared(names, known):
+        cause = f"no ARG and no pin declares the build arg {shorten(name)}."
+        raise InputError(cause, suggest(name, known), file, line)
+
+
+def fill(template: str, values: Mapping[str, str]) -> str | None:
+    """None if a placeholder has no value here, as `{arch}` has none for a wheel."""
+    if any(name not in values for name in _PLACEHOLDER.findall(template)):
+        return None
+    return _PLACEHOLDER.sub(lambda match: values[match[1]], template)
+
+
+def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
+    check_distinct(recipe.flavors)
+    _check_pins(recipe.pins)
+    if not recipe.flavors:
+        targets = recipe.targets or tuple(stage.label for stage in recipe.dockerfile.stages)
+        return instantiate(recipe.dockerfile, [_variant(recipe, overrides, targets)], {})
+    variants = []
+    for flavor in recipe.flavors:
+        _check_flavor(recipe, flavor)
+        archs: list[str | None] = [*flavor.architectures] or [None]
+        cells = [*((arch, flavor.images) for arch in archs), (None, flavor.wheels)]
+        variants += [_variant(recipe, overrides, on, flavor, arch) for arch, on in cells if on]
+    return instantiate(recipe.dockerfile, variants, _axes(recipe))
+
+
+def _variant(
+    recipe: Recipe,
+    overrides: Mapping[str, str],
+    targets: tuple[str, ...],
+    flavor: Flavor | None = None,
+    arch: str | None = None,
+) -> Variant:
+    values = flavor.placeholders(arch) if flavor else {}
+    filled = {name: fill(template, values) for name, template in recipe.build_args.items()}
+    args = {name: value for name, value in filled.items() if value is not None}
+    pins = []
+    for pin in recipe.pins:
+        pin = pin_files.answering(pin, args)
+        if flavor and _overrides(flavor, pin):
+            own = pin_files.overridden(pin, flavor.table.table("pins").table(pin.name))
+            pin = replace(pin_files.answering(own, flavor.args), name=f"{pin.name}/{flavor.name}")
+        pins.append(pin_files.answering(pin, overrides))
+    args.update({**(flavor.args if flavor else {}), **overrides})
+    for pin in pins:
+        args.update(pin_files.arg_values(pin))
+    contexts = {**{pin.context: Ref("pin", pin.name) for pin in pins}, **recipe.contexts}
+    labels = {FLAVOR: flavor.name, **({ARCH: arch} if arch else {})} if flavor else {}
+    invocation = Invocation(args, contexts, recipe.platform, recipe.onbuild_images)
+    return Variant(targets, invocation, labels, tuple(pins))
+
+
+def _overrides(flavor: Flavor, pin: Pin) -> bool:
+    named = pin.name in flavor.table.table("pins").values
+    return named or any(arg in flavor.args for arg in pin.args.values())
+
+
+def _axes(recipe: Recipe) -> dict[str, set[str]]:
+    axes: dict[str, set[str]] = {}
+    for name, template in recipe.build_args.items():
+        for placeholder in _PLACEHOLDER.findall(template):
+            axes.setdefault(name, set()).update(_AXES.get(placeholder, {FLAVOR}))
+    for pin in recipe.pins:
+        for name in axes.keys() & pin.args.values():
+            fix = f"set it in each flavor's [pins.{pin.name}] instead."
+            raise InputError(f"the pin's build arg {name} holds a placeholder.", fix, pin.file)
+    for flavor in recipe.flavors:
+        pins = [pin for pin in recipe.pins if _overrides(flavor, pin)]
+        for name in (*flavor.args, *(n for pin in pins for n in (pin.context, *pin.args.values()))):
+            axes.setdefault(name, set()).add(FLAVOR)
+    return axes
+
+
+def _check_pins(pins: tuple[Pin, ...]) -> None:
+    owners: dict[tuple[str, str], Pin] = {}
+    for pin in pins:
+        args = (("build arg", name) for name in pin.args.values())
+        for claim in (("name", pin.name), ("context", pin.context), *args):
+            other = owners.setdefault(claim, pin)
+            if other is not pin:
+                cause = f"{other.file} has the {claim[0]} {claim[1]} too."
+                raise InputError(cause, "give each pin its own.", pin.file)
+
+
+def _check_flavor(recipe: Recipe, flavor: Flavor) -> None:
+    known, args = recipe.known_args(), flavor.table.table("args")
+    for name in undeclared(flavor.args, known):
+        check_declared([name], known, flavor.file, args.line(name))
+    flavor.table.table("pins").allow(pin.name for pin in recipe.pins)
+    stages = [stage.label for stage in recipe.dockerfile.stages]
+    for key, names in (("images", flavor.images), ("wheels", flavor.wheels)):
+        for name in set(names).difference(stages):
+            cause = f"{recipe.dockerfile.path} has no stage named {shorten(name)}."
+            raise flavor.table.error(key, cause, suggest(name, stages))

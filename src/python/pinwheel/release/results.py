@@ -1,0 +1,35 @@
+"""What jobs are given and what they give back: small values, never layers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to build. None of it is part of a key."""
+
+    workspace: Path
+    cache: Path
+    logs: Path
+    run: str  # Unique to one run, in which a refresh happens once.
+    engine: str = "auto"
+    refresh: tuple[str, ...] = ()
+    indexes: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+    ssh: tuple[str, ...] = ()
+    gpu_devices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    identity: str  # An image's id, or the hash of a pin's tree or of a wheel.
+    plan_key: str = ""
+    build_key: str = ""
+    seconds: float | None = None  # None if it was reused.
+    # For an image: its tags, and the ARGs that a stage built FROM it inherits.
+    tags: tuple[str, ...] = ()
+    args: Mapping[str, str] = field(default_factory=dict, hash=False)
+    file: str = ""  # A wheel's name.

@@ -1,0 +1,42 @@
+"""The few lines that end a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from pinwheel.text import count, duration
+
+_MOST_BUILT, _MOST_REUSED = 30, 4
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Literal["built", "reused", "left out", "no GPU"]
+    subject: str
+    amount: float = 0  # Seconds for what was built; for "no GPU", the tests skipped.
+    flavor: str = ""
+
+
+def summary(events: Iterable[Event], seconds: float) -> str:
+    unique = sorted(set(events), key=lambda event: (-event.amount, event.subject))
+    built = [event for event in unique if event.kind == "built"]
+    reused = sorted({e.subject for e in unique if e.kind == "reused"} - {e.subject for e in built})
+    lines = []
+    if built or reused:
+        lines.append(f"Pinwheel built {len(built)} and reused {len(reused)} in {duration(seconds)}")
+        lines += [f"  built  {duration(e.amount):>11}  {e.subject}" for e in built[:_MOST_BUILT]]
+        lines += [f"  built  {'':>11}  and {len(built) - _MOST_BUILT} more"] * (
+            len(built) > _MOST_BUILT
+        )
+        lines += [f"  reused {'':>11}  {subject}" for subject in reused[:_MOST_REUSED]]
+        lines += [f"  reused {'':>11}  and {len(reused) - _MOST_REUSED} more"] * (
+            len(reused) > _MOST_REUSED
+        )
+    if skipped := int(sum(event.amount for event in unique if event.kind == "no GPU")):
+        lines.append(f"Skipped {count(skipped, 'test')} marked gpu: this machine has no GPU.")
+    if left := [event for event in unique if event.kind == "left out"]:
+        flavors = ", ".join(sorted({name for event in left for name in event.flavor.split()}))
+        lines.append(f"Left out {count(len(left), 'target')} of {flavors}; see --pinwheel-flavors.")
+    return "\n".join(lines)

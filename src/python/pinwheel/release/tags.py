@@ -1,0 +1,44 @@
+"""The names of a release image. They are put on a finished image, so they are in no key."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from pinwheel.builder.engine import stored_name
+from pinwheel.dockerfile.links import familiar
+from pinwheel.errors import InputError, suggest
+from pinwheel.release.preflight import is_image_name
+from pinwheel.release.results import Result
+from pinwheel.release.session import Session
+from pinwheel.text import shorten
+
+
+def image_names(
+    registries: Sequence[str], repository: str, tags: Sequence[str], values: Mapping[str, str]
+) -> tuple[str, ...]:
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in values:
+            fix = suggest(match[0], (f"{{{name}}}" for name in values))
+            raise InputError(f"{shorten(match[0])} has no value for this image.", fix)
+        return values[match[1]]
+
+    prefixes = [f"{registry.rstrip('/')}/" for registry in registries] or [""]
+    templates = (f"{prefix}{repository}:{tag}" for prefix in prefixes for tag in tags)
+    names = tuple(dict.fromkeys(re.sub(r"\{([^{}]*)\}", value, text) for text in templates))
+    for name in names:
+        if not is_image_name(name) or "@" in name:
+            fix = "write the repository in lower case, and tags of letters, digits and ._- only."
+            raise InputError(f"{shorten(name, 200)!r} cannot name an image.", fix)
+    return names
+
+
+def missing_names(image: Result, names: Sequence[str]) -> list[str]:
+    present = set(map(familiar, image.tags))
+    return [name for name in names if familiar(name) not in present]
+
+
+def apply_names(session: Session, image: Result, names: Sequence[str]) -> Result:
+    for name in names:
+        session.engine.run("tag", stored_name(image.identity), name)
+    return image

@@ -1,0 +1,1 @@
+"""What builds read from outside: source pins and build contexts."""

@@ -1,0 +1,191 @@
+"""Build contexts: the paths that BuildKit would take for each COPY, ADD and bind mount."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from pinwheel.dockerfile import patterns
+from pinwheel.dockerfile.patterns import PatternError, Rules, Verdict
+from pinwheel.dockerfile.stage import FileRead
+from pinwheel.errors import InputError
+from pinwheel.sources import tree
+from pinwheel.text import read_bytes
+
+_MOST_HOPS = 4096  # Ends a loop of links.
+
+
+class Folder:
+    """One context, seen through its ignore file."""
+
+    def __init__(self, root: Path, ignore_file: Path | None = None) -> None:
+        self.root = root
+        self._ignore = Rules()
+        if ignore_file and ignore_file.is_file():
+            shown = str(ignore_file)
+            self._ignore = patterns.parse_ignore_file(read_bytes(ignore_file, shown), shown)
+        self._verdicts = {"": Verdict()}
+        self._entries: dict[str, str] = {}
+
+    def entries(self, read: FileRead) -> dict[str, str]:
+        try:
+            paths = self.select(read)
+            for path in paths - self._entries.keys():
+                self._entries[path] = tree.entry(os.path.join(self.root, path))
+        except OSError as error:
+            fix = "make it readable, or list it in .dockerignore."
+            raise InputError(f"cannot be read: {error.strerror}.", fix, error.filename) from None
+        return {path: self._entries[path] for path in paths}
+
+    def select(self, read: FileRead) -> set[str]:
+        found: set[str] = set()
+        source = patterns.clean(read.path)
+        if read.match == "parents" and "**" in source:
+            self._add_deep_matches(source, found)
+        else:
+            for start in self.starts(source, read.match != "literal", found):
+                found.update(self._below(start, Rules(read.exclude)))
+        if read.match == "parents":
+            found.update(parent for path in list(found) for parent in _parents(path))
+        return found - {""}
+
+    def starts(self, source: str, wildcards: bool, links: set[str]) -> list[str]:
+        """Where the matches of a source really are. Adds the links on the way to `links`."""
+        current = [""]
+        for part in filter(None, source.split("/")):
+            if wildcards and patterns.has_wildcard(part):
+                regex = patterns.wildcard(part)
+                steps = [(at, n) for at in current for n in self._names(at) if regex.fullmatch(n)]
+            else:
+                steps = [(at, part) for at in current]
+            followed = (self._follow(at, name, links) for at, name in steps)
+            current = [path for path in followed if path is not None]
+        return current
+
+    def _add_deep_matches(self, source: str, found: set[str]) -> None:
+        """For `--parents` with `**`, which matches like a line of an ignore file."""
+        parts = source.split("/")
+        fixed = next(index for index, part in enumerate(parts) if patterns.has_wildcard(part))
+        rules = Rules(["/".join(parts[fixed:]).replace("!", "\\!")])
+        for start in self.starts("/".join(parts[:fixed]), False, found):
+            verdicts = {start: Verdict()}
+            for path in self._below(start, Rules()):
+                if path != start:
+                    inner = path[len(start) :].lstrip("/")
+                    verdicts[path] = rules.judge(inner, verdicts[posixpath.dirname(path)])
+            found.update(path for path, verdict in verdicts.items() if verdict.matched)
+
+    def _follow(self, folder: str, name: str, links: set[str]) -> str | None:
+        """Resolves links as BuildKit does: the context's root is the root."""
+        pending = [name]
+        for _ in range(_MOST_HOPS):
+            if not pending:
+                return folder
+            part = pending.pop()
+            if part in ("", ".", ".."):
+                folder = posixpath.dirname(folder) if part == ".." else folder
+                continue
+            path = posixpath.join(folder, part)
+            if not os.path.lexists(self.root / path) or not self._is_sent(path):
+                if ".." not in pending:
+                    return None
+                folder = path
+            elif os.path.islink(self.root / path):
+                links.add(path)
+                target = os.readlink(self.root / path)
+                folder = "" if target.startswith("/") else folder
+                pending += reversed(target.split("/"))
+            else:
+                folder = path
+        return None
+
+    def _below(self, start: str, exclude: Rules) -> Iterator[str]:
+        """`start` and what is in it, each folder before its content."""
+        yield start
+        pending = [(start, Verdict())]
+        while pending:
+            folder, verdict = pending.pop()
+            for name in self._names(folder):
+                path = posixpath.join(folder, name)
+                inner = path[len(start) :].lstrip("/")
+                judged = exclude.judge(inner, verdict)
+                spared = judged.matched and self._is_folder(path) and exclude.may_spare_below(inner)
+                if self._is_sent(path) and (not judged.matched or spared):
+                    yield path
+                    pending.append((path, judged))
+
+    def _is_sent(self, path: str) -> bool:
+        if not self._verdict(path).matched:
+            return True
+        # An ignored folder is still sent when something in it is taken back.
+        return self._ignore.may_spare_below(path) and any(
+            self._is_sent(f"{path}/{name}") for name in self._names(path)
+        )
+
+    def _verdict(self, path: str) -> Verdict:
+        if path not in self._verdicts:
+            self._verdicts[path] = self._ignore.judge(path, self._verdict(posixpath.dirname(path)))
+        return self._verdicts[path]
+
+    def _is_folder(self, path: str) -> bool:
+        full = os.path.join(self.root, path)
+        return os.path.isdir(full) and not (path and os.path.islink(full))
+
+    def _names(self, path: str) -> list[str]:
+        return os.listdir(os.path.join(self.root, path)) if self._is_folder(path) else []
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := posixpath.dirname(path):
+        yield path
+
+
+class Contexts:
+    """The main context and the named ones. Calling it serves `graph.keys.Files`."""
+
+    def __init__(self, main: Folder, base: Path, dockerfile: str = "") -> None:
+        self._folders: dict[str | None, Folder] = {None: main}
+        self._base, self._dockerfile = base, dockerfile
+        self._reads: dict[FileRead, dict[str, str]] = {}
+
+    @classmethod
+    def of(cls, base: Path, dockerfile: str, context: str) -> Contexts:
+        """Paths are relative to `base`. The Dockerfile's own ignore file comes first."""
+        own = base / f"{dockerfile}.dockerignore"
+        root = _existing(base / context)
+        return cls(Folder(root, own if own.is_file() else root / ".dockerignore"), base, dockerfile)
+
+    def folder(self, name: str | None) -> Folder:
+        if name not in self._folders:
+            root = _existing(self._base / (name or ""))
+            self._folders[name] = Folder(root, root / ".dockerignore")
+        return self._folders[name]
+
+    def __call__(self, read: FileRead) -> Mapping[str, str]:
+        if read not in self._reads:
+            try:
+                self._reads[read] = self.folder(read.folder).entries(read)
+            except PatternError as error:
+                fix = "correct the pattern."
+                raise InputError(f"{error}.", fix, self._dockerfile, read.line) from None
+        return self._reads[read]
+
+    def snapshot(self, reads: Iterable[FileRead], folders: Iterable[str], into: Path) -> Contexts:
+        """A private copy of what is read, which nobody can edit while it is being built."""
+        paths: dict[str | None, set[str]] = {name: set() for name in (None, *folders)}
+        for read in reads:
+            paths[read.folder].update(self.folder(read.folder).select(read))
+        copies = {name: Folder(into / f"context-{index}") for index, name in enumerate(paths)}
+        for name, copy in copies.items():
+            tree.snapshot(self.folder(name).root, paths[name], copy.root)
+        result = Contexts(copies[None], into, self._dockerfile)
+        result._folders = copies
+        return result
+
+
+def _existing(folder: Path) -> Path:
+    if not folder.is_dir():
+        raise InputError("the build context is not a folder.", "check the path.", str(folder))
+    return folder

@@ -1,0 +1,118 @@
+"""Files on disk as entries of a key, and private copies of them to build from."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pinwheel.errors import InputError
+from pinwheel.graph.keys import digest
+from pinwheel.text import shorten
+
+
+def file_sha256(path: Path | str) -> str:
+    hasher = hashlib.sha256()
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def entry(path: str) -> str:
+    """Type, mode and content. No time and no owner: BuildKit makes every owner root."""
+    mode = os.lstat(path).st_mode
+    if stat.S_ISLNK(mode):
+        return f"link {os.readlink(path)}"
+    if stat.S_ISREG(mode):
+        return f"file {stat.S_IMODE(mode):o} {file_sha256(path)}"
+    return f"{'folder' if stat.S_ISDIR(mode) else 'special'} {stat.S_IMODE(mode):o}"
+
+
+def walk(root: Path) -> Iterator[str]:
+    for folder, folders, files in os.walk(root):
+        for name in (*folders, *files):
+            yield os.path.relpath(os.path.join(folder, name), root)
+
+
+def tree_hash(root: Path) -> str:
+    return digest("tree", {path: entry(os.path.join(root, path)) for path in walk(root)})
+
+
+def snapshot(source: Path, paths: Iterable[str], destination: Path) -> None:
+    """Copies paths and their parents, all with one new mtime.
+
+    BuildKit takes a file with a known name, size and mtime for the one that it saw before, even
+    from another folder. One time for all keeps make from finding any file newer than another.
+    """
+    wanted = set()
+    for path in paths:
+        while path and path not in wanted:
+            wanted.add(path)
+            path = os.path.dirname(path)
+    destination.mkdir(parents=True)
+    made = []
+    for path in sorted(wanted):
+        origin, copy = source / path, destination / path
+        try:
+            mode = origin.lstat().st_mode
+            if stat.S_ISDIR(mode):
+                copy.mkdir()
+            elif stat.S_ISFIFO(mode):
+                os.mkfifo(copy)
+            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+                shutil.copyfile(origin, copy, follow_symlinks=False)
+            else:
+                continue
+        except FileNotFoundError:  # Deleted meanwhile. The copy, not the original, is keyed.
+            continue
+        made.append((copy, mode))
+    now = time.time_ns()
+    for copy, mode in reversed(made):
+        os.utime(copy, ns=(now, now), follow_symlinks=False)
+        if not stat.S_ISLNK(mode):
+            copy.chmod(stat.S_IMODE(mode))
+
+
+class TreeWriter:
+    """Writes fetched members below one folder. Links come last, so none is written through."""
+
+    def __init__(self, root: Path, origin: str) -> None:
+        self._root, self._origin = root, origin
+        self._links: dict[Path, str] = {}
+
+    def path(self, name: str) -> Path:
+        parts = [part for part in name.split("/") if part not in ("", ".")]
+        if name.startswith("/") or ".." in parts:
+            raise self._refusal(name, "leaves its folder")
+        path = self._root.joinpath(*parts)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            raise self._refusal(name, "lies inside a file") from None
+        return path
+
+    def link(self, name: str, target: str) -> None:
+        self._links[self.path(name)] = target
+
+    def finish(self) -> None:
+        for path, target in self._links.items():
+            if os.path.lexists(path):
+                raise self._refusal(str(path.relative_to(self._root)), "is a link and also not")
+            path.symlink_to(target)
+
+    def _refusal(self, name: str, what: str) -> InputError:
+        cause = f"the source holds {shorten(name)}, which {what}."
+        return InputError(cause, "pin a source without that path.", self._origin)
+
+
+def normalise_modes(root: Path) -> None:
+    """As git would have them, whatever the umask."""
+    for name in walk(root):
+        mode = (root / name).lstat().st_mode
+        if not stat.S_ISLNK(mode):
+            (root / name).chmod(0o755 if mode & stat.S_IXUSR else 0o644)

@@ -1,0 +1,1 @@
+"""What each key gave when it was built."""

@@ -1,0 +1,81 @@
+"""A TOML file that a person wrote, read so that every complaint has a line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from pinwheel.errors import InputError, suggest
+from pinwheel.text import decode, shorten
+
+
+class Table:
+    def __init__(self, file: str, lines: list[str], values: dict[str, Any], start: int = 0) -> None:
+        self.file, self.values = file, values
+        self._lines, self._start = lines, start
+
+    @classmethod
+    def load(cls, data: bytes, file: str, newest_format: int) -> Table:
+        import tomlkit  # Slow to import, and only planning needs it.
+        from tomlkit.exceptions import TOMLKitError
+
+        text = decode(data, file).replace("\r\n", "\n")
+        lines = text.split("\n")
+        try:
+            values = tomlkit.parse(text).unwrap()
+        except (TOMLKitError, RecursionError) as error:
+            cause = re.sub(r" at line \d+ col \d+$", "", str(error)).rstrip(".")
+            fix = 'write name = "text", with straight double quotes and each name once.'
+            line = min(getattr(error, "line", 1), len(lines))
+            raise InputError(f"not valid TOML: {shorten(cause, 120)}.", fix, file, line) from None
+        table = cls(file, lines, values)
+        found = values.pop("format", 1)
+        if type(found) is not int or not 1 <= found <= newest_format:
+            fix = f"upgrade Pinwheel, or write format = {newest_format}."
+            raise table.error("format", f"this Pinwheel does not know format {found!r}.", fix)
+        return table
+
+    def line(self, key: str) -> int:
+        pattern = re.compile(rf"""(^|[\[.{{,])\s*["']?{re.escape(key)}["']?\s*[=\].]""")
+        for number, line in enumerate(self._lines[self._start :], self._start + 1):
+            if pattern.search(line.partition("#")[0]):
+                return number
+        return self._start + 1
+
+    def error(self, key: str, cause: str, fix: str) -> InputError:
+        return InputError(cause, fix, self.file, self.line(key))
+
+    def allow(self, keys: Iterable[str]) -> None:
+        known = list(keys)
+        for key in self.values:
+            if key not in known:
+                raise self.error(key, f"{shorten(key)} is not a setting here.", suggest(key, known))
+
+    def text(self, key: str, default: str = "", pattern: str = "", what: str = "") -> str:
+        value = self.values.get(key, default)
+        if not isinstance(value, str):
+            raise self.error(key, f"{shorten(key)} is not text.", "put its value in double quotes.")
+        if pattern and not re.fullmatch(pattern, value.strip()):
+            found = f"is {shorten(value)!r}" if value else "is missing"
+            raise self.error(key, f"{shorten(key)} {found}.", f"give {what}.")
+        return value.strip() if pattern else value
+
+    def flag(self, key: str, default: bool) -> bool:
+        value = self.values.get(key, default)
+        if not isinstance(value, bool):
+            raise self.error(key, f"{key} is not a switch.", "write true or false, unquoted.")
+        return value
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        value = self.values.get(key, [])
+        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            raise self.error(key, f"{key} is not a list of texts.", f'write {key} = ["a", "b"].')
+        return tuple(value)
+
+    def table(self, key: str) -> Table:
+        value = self.values.get(key, {})
+        if not isinstance(value, dict):
+            fix = f"write [{shorten(key)}] on a line, and name = value lines below it."
+            raise self.error(key, f"{shorten(key)} is not a table.", fix)
+        return Table(self.file, self._lines, value, self.line(key) - 1)

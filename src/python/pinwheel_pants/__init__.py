@@ -1,0 +1,1 @@
+"""The Pants backend. It maps targets and goals onto the `pinwheel` library."""

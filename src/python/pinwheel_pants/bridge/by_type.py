@@ -1,0 +1,155 @@
+"""For Pants 2.17, which finds a rule by the types in a `Get`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from pants.backend.python.util_rules.pex import Pex, PexRequest
+from pants.core.util_rules.source_files import SourceFiles, SourceFilesRequest
+from pants.engine.addresses import Address, Addresses, UnparsedAddressInputs
+from pants.engine.env_vars import EnvironmentVars, EnvironmentVarsRequest
+from pants.engine.fs import (
+    AddPrefix,
+    CreateDigest,
+    Digest,
+    DigestContents,
+    FileContent,
+    MergeDigests,
+    PathGlobs,
+    Paths,
+    RemovePrefix,
+    Snapshot,
+)
+from pants.engine.internals.graph import Owners, OwnersRequest
+from pants.engine.internals.options_parsing import _Options
+from pants.engine.process import (
+    FallibleProcessResult,
+    InteractiveProcess,
+    InteractiveProcessResult,
+    Process,
+)
+from pants.engine.rules import Effect, Get, MultiGet
+from pants.engine.target import (
+    Target,
+    Targets,
+    TransitiveTargets,
+    TransitiveTargetsRequest,
+    UnexpandedTargets,
+)
+
+from pinwheel.release.results import Result
+from pinwheel.release.survey import Survey
+from pinwheel_pants.requests import (
+    BuildRequest,
+    Built,
+    Project,
+    ProjectRequest,
+    Report,
+    Reported,
+    Runner,
+    SurveyRequest,
+)
+
+
+async def paths(globs: PathGlobs) -> Paths:
+    return await Get(Paths, PathGlobs, globs)
+
+
+async def read_files(globs: PathGlobs) -> dict[str, bytes]:
+    contents = await Get(DigestContents, PathGlobs, globs)
+    return {file.path: file.content for file in contents}
+
+
+async def glob_digest(globs: PathGlobs) -> Digest:
+    return await Get(Digest, PathGlobs, globs)
+
+
+async def create_digest(files: Iterable[FileContent]) -> Digest:
+    return await Get(Digest, CreateDigest(files))
+
+
+async def merge_digests(digests: Iterable[Digest]) -> Digest:
+    return await Get(Digest, MergeDigests(digests))
+
+
+async def add_prefix(digest: Digest, prefix: str) -> Digest:
+    return await Get(Digest, AddPrefix(digest, prefix))
+
+
+async def remove_prefix(digest: Digest, prefix: str) -> Digest:
+    return await Get(Digest, RemovePrefix(digest, prefix))
+
+
+async def snapshot(digest: Digest) -> Snapshot:
+    return await Get(Snapshot, Digest, digest)
+
+
+async def digest_contents(digest: Digest) -> DigestContents:
+    return await Get(DigestContents, Digest, digest)
+
+
+async def source_files(request: SourceFilesRequest) -> SourceFiles:
+    return await Get(SourceFiles, SourceFilesRequest, request)
+
+
+async def environment(names: Sequence[str]) -> EnvironmentVars:
+    return await Get(EnvironmentVars, EnvironmentVarsRequest(names))
+
+
+async def execute(process: Process) -> FallibleProcessResult:
+    return await Get(FallibleProcessResult, Process, process)
+
+
+async def interact(process: InteractiveProcess) -> InteractiveProcessResult:
+    return await Effect(InteractiveProcessResult, InteractiveProcess, process)
+
+
+async def pex(request: PexRequest) -> Pex:
+    return await Get(Pex, PexRequest, request)
+
+
+async def typed_specs() -> list[str]:
+    """`Specs` does not reach the rules of a union, such as those that package."""
+    parsed = await Get(_Options, {})
+    return [spec for spec in parsed.options.specs if not spec.startswith("-")]
+
+
+async def addresses(inputs: UnparsedAddressInputs) -> Addresses:
+    return await Get(Addresses, UnparsedAddressInputs, inputs)
+
+
+async def targets(wanted: Iterable[Address]) -> Sequence[Target]:
+    return await Get(UnexpandedTargets, Addresses(wanted))
+
+
+async def expanded_targets(wanted: Iterable[Address]) -> Sequence[Target]:
+    return await Get(Targets, Addresses(wanted))
+
+
+async def transitive_targets(roots: Iterable[Address]) -> TransitiveTargets:
+    return await Get(TransitiveTargets, TransitiveTargetsRequest(roots))
+
+
+async def owners(files: Iterable[str]) -> list[Address]:
+    return list(await Get(Owners, OwnersRequest(tuple(files))))
+
+
+async def projects(generators: Iterable[Target]) -> Sequence[Project]:
+    return await MultiGet(Get(Project, ProjectRequest(target)) for target in generators)
+
+
+async def survey(request: SurveyRequest) -> Survey:
+    return await Get(Survey, SurveyRequest, request)
+
+
+async def build(requests: Iterable[BuildRequest]) -> list[Result]:
+    done = await MultiGet(Get(Built, BuildRequest, request) for request in requests)
+    return [built.result for built in done]
+
+
+async def runner() -> Runner:
+    return await Get(Runner, {})
+
+
+async def report(reports: Iterable[Report]) -> None:
+    await MultiGet(Get(Reported, Report, item) for item in reports)

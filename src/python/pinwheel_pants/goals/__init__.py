@@ -1,0 +1,1 @@
+"""What each Pants goal does with our targets."""

@@ -1,0 +1,171 @@
+"""The generators: stages from a Dockerfile, and images, wheels and tests from its flavors."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pants.base.build_root import BuildRoot
+from pants.core.target_types import FileTarget
+from pants.engine.addresses import Address
+from pants.engine.fs import PathGlobs
+from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import GeneratedTargets, GenerateTargetsRequest, Target
+from pants.engine.unions import UnionMembership, UnionRule
+
+from pinwheel.errors import suggest
+from pinwheel.graph.nodes import ARCH, FLAVOR, Root
+from pinwheel.release import ownership
+from pinwheel.release.flavors import Flavor
+from pinwheel_pants import bridge
+from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Project
+from pinwheel_pants.util_rules import projects
+
+
+class GenerateStages(GenerateTargetsRequest[types.DockerfileStages]):
+    generate_from = types.DockerfileStages
+
+
+class GenerateImages(GenerateTargetsRequest[types.ReleaseImages]):
+    generate_from = types.ReleaseImages
+
+
+class GenerateWheels(GenerateTargetsRequest[types.KernelWheels]):
+    generate_from = types.KernelWheels
+
+
+class GenerateTests(GenerateTargetsRequest[types.ImageTestsGenerator]):
+    generate_from = types.ImageTestsGenerator
+
+
+def _target(
+    request: GenerateTargetsRequest[Any], unions: UnionMembership, name: str, **fields: object
+) -> Target:
+    target: Target = request.generator.generated_target_cls(
+        {**request.template, **fields},
+        request.template_address.create_generated(name),
+        unions,
+        description_of_origin=request.generator.description_of_origin,
+    )
+    return target
+
+
+@rule
+async def generate_stages(
+    request: GenerateStages, unions: UnionMembership, root: BuildRoot
+) -> GeneratedTargets:
+    project = (await bridge.projects([request.generator]))[0]
+    owned = ownership.Ownership(project.recipe, project.context, Path(root.path))
+    # The library follows links on the disk itself. Asking for them makes pantsd watch them.
+    await bridge.paths(PathGlobs(owned.named_paths(project.plan.nodes.values())))
+    folder = request.generator.address.spec_path or "."
+    generated = []
+    for node in project.plan.nodes.values():
+        globs = owned.globs(node, project.flavors[node.name])
+        sources = [posixpath.relpath(glob, folder) for glob in globs]
+        generated.append(_target(request, unions, node.name, sources=sources))
+    return GeneratedTargets(request.generator, generated)
+
+
+async def _roots(generator: Target, listed_in: str) -> tuple[Project, list[tuple[Root, Flavor]]]:
+    spec = generator[types.StagesAddressField].value or ""
+    found = await projects.resolve(generator, "dockerfile", [spec], (types.DockerfileStages,))
+    project = (await bridge.projects(found))[0]
+    stage = (generator[types.StageNameField].value or "").lower()
+    stages = [text.label for text in project.recipe.dockerfile.stages]
+    if not project.recipe.flavors:
+        fix = f'write a `{generator.alias[:-1]}` with stage="{spec}#{stage}".'
+        raise projects.bad_field(generator, f"{project.address} has no flavors.", fix)
+    if stage not in stages:
+        raise projects.bad_field(generator, f"there is no stage {stage}.", suggest(stage, stages))
+    flavors = {f.name: f for f in project.recipe.flavors if stage in getattr(f, listed_in)}
+    roots = [(root, flavors.get(root.labels[FLAVOR])) for root in project.plan.roots]
+    return project, [
+        (root, flavor)
+        for root, flavor in roots
+        if flavor
+        and root.stage == stage
+        and (ARCH in root.labels) == (listed_in == "images" and bool(flavor.architectures))
+    ]
+
+
+def _absolute(address: Address) -> str:
+    return "//" + address.spec.removeprefix("//")
+
+
+@rule
+async def generate_images(request: GenerateImages, unions: UnionMembership) -> GeneratedTargets:
+    project, roots = await _roots(request.generator, "images")
+    images = (
+        _target(
+            request,
+            unions,
+            "/".join(root.labels.values()),
+            stage=_absolute(project.address_of(root.node)),
+            **root.labels,
+        )
+        for root, _ in roots
+    )
+    return GeneratedTargets(request.generator, images)
+
+
+@rule
+async def generate_wheels(request: GenerateWheels, unions: UnionMembership) -> GeneratedTargets:
+    project, roots = await _roots(request.generator, "wheels")
+    wheels = (
+        _target(
+            request,
+            unions,
+            flavor.name,
+            stage=_absolute(project.address_of(root.node)),
+            flavor=flavor.name,
+            local=flavor.local,
+            architectures=tuple(flavor.architectures),
+        )
+        for root, flavor in roots
+    )
+    return GeneratedTargets(request.generator, wheels)
+
+
+@rule
+async def generate_tests(request: GenerateTests, unions: UnionMembership) -> GeneratedTargets:
+    generator, folder = request.generator, request.generator.address.spec_path
+    specs = generator[types.ImageAddressesField].value or ()
+    named = await projects.resolve(
+        generator, "images", specs, (types.ReleaseImages, types.ReleaseImage)
+    )
+    images = await bridge.expanded_targets(target.address for target in named)
+    globs = generator[types.ImageTestSourcesField].filespec
+    found = await bridge.paths(
+        PathGlobs([*globs["includes"], *(f"!{glob}" for glob in globs.get("excludes", ()))])
+    )
+    files = [file for file in found.files if posixpath.basename(file) != "conftest.py"]
+    if not files:
+        raise projects.bad_field(generator, "`sources` matches no file.", "correct the globs.")
+
+    generated = []
+    for image in images:
+        if not isinstance(image, types.ReleaseImage):  # A generator that no flavor uses.
+            continue
+        parts = [image.address.target_name] * (len(named) > 1 or not image.address.generated_name)
+        suffix = "/".join(filter(None, [*parts, image.address.generated_name]))
+        for source in (posixpath.relpath(file, folder or ".") for file in files):
+            spec = _absolute(image.address)
+            generated.append(
+                _target(request, unions, f"{source}/{suffix}", source=source, image=spec)
+            )
+    # Without an owner, a change to a conftest.py would select no test.
+    beside = {posixpath.join(posixpath.dirname(file), "conftest.py") for file in files}
+    for file in (await bridge.paths(PathGlobs(beside))).files:
+        source = posixpath.relpath(file, folder or ".")
+        address = request.template_address.create_generated(source)
+        generated.append(FileTarget({"source": source}, address, unions))
+    return GeneratedTargets(generator, generated)
+
+
+def rules() -> Iterable[Rule | UnionRule]:
+    requests = (GenerateStages, GenerateImages, GenerateWheels, GenerateTests)
+    return [*collect_rules(), *(UnionRule(GenerateTargetsRequest, kind) for kind in requests)]

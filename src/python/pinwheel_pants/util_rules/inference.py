@@ -1,0 +1,77 @@
+"""Dependencies, all of them inferred."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pants.engine.addresses import Address
+from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import FieldSet, InferDependenciesRequest, InferredDependencies, Target
+from pants.engine.unions import UnionRule
+
+from pinwheel.errors import InputError
+from pinwheel_pants import bridge
+from pinwheel_pants import target_types as types
+from pinwheel_pants.util_rules import projects
+
+_GENERATORS = (
+    types.DockerfileStages,
+    types.ReleaseImages,
+    types.KernelWheels,
+    types.ImageTestsGenerator,
+)
+_LEAVES = (types.DockerfileStage, types.ReleaseImage, types.KernelWheel, types.ImageTest)
+
+
+@dataclass(frozen=True)
+class OurFieldSet(FieldSet):
+    required_fields = ()
+
+    @classmethod
+    def opt_out(cls, tgt: Target) -> bool:
+        return not isinstance(tgt, (*_GENERATORS, *_LEAVES))
+
+
+class InferOurDependencies(InferDependenciesRequest[OurFieldSet]):
+    infer_from = OurFieldSet
+
+
+@rule(desc="Infer dependencies from a Dockerfile")
+async def infer_dependencies(request: InferOurDependencies) -> InferredDependencies:
+    address = request.field_set.address
+    target = (await bridge.targets([address]))[0]
+    if isinstance(target, _GENERATORS):
+        # As a dependent of one changed stage, a generator would stand for all of them.
+        generated = await bridge.expanded_targets([address])
+        return InferredDependencies([], exclude=[inner.address for inner in generated])
+    if isinstance(target, types.DockerfileStage):
+        return InferredDependencies(await _of_stage(address))
+    if isinstance(target, types.ImageTest):
+        image = await projects.image_of(target)
+        folder = posixpath.dirname(target[types.ImageTestSourceField].file_path)
+        owners = await bridge.targets(await bridge.owners([posixpath.join(folder, "conftest.py")]))
+        helpers = [
+            owner.address for owner in owners if not isinstance(owner, (*_LEAVES, *_GENERATORS))
+        ]
+        return InferredDependencies([image.address, *helpers])
+    return InferredDependencies([await projects.stage_of(target)])
+
+
+async def _of_stage(address: Address) -> list[Address]:
+    project = await projects.project_of(address)
+    node = project.plan.nodes[address.generated_name or ""]
+    found = [project.address_of(name) for name in node.needs]
+    for pin in node.pins:
+        owners = await bridge.targets(await bridge.owners([pin.file]))
+        pins = [owner.address for owner in owners if isinstance(owner, types.SourcePin)]
+        if not pins:
+            fix = "write source_pin() in a BUILD file beside it, or run `pants tailor ::`."
+            raise InputError("no `source_pin` target owns this pin.", fix, pin.file)
+        found += pins
+    return found
+
+
+def rules() -> Iterable[Rule | UnionRule]:
+    return [*collect_rules(), UnionRule(InferDependenciesRequest, InferOurDependencies)]

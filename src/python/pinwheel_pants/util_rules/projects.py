@@ -1,0 +1,129 @@
+"""From a `dockerfile_stages` target to its plan, and from an address to its node."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from pants.engine.addresses import Address, UnparsedAddressInputs
+from pants.engine.fs import GlobMatchErrorBehavior, PathGlobs
+from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import AllUnexpandedTargets, Target
+
+from pinwheel.dockerfile import document
+from pinwheel.dockerfile.scope import host_platform
+from pinwheel.errors import InputError
+from pinwheel.release import flavors, recipe
+from pinwheel.sources.pins import PATCH_FOLDER, load_pin
+from pinwheel_pants import bridge
+from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Project, ProjectRequest, Selection
+from pinwheel_pants.subsystems import Pinwheel
+
+
+def bad_field(target: Target, cause: str, fix: str) -> InputError:
+    return InputError(f"{target.address}: {cause}", fix, target.description_of_origin)
+
+
+def _below(target: Target, path: str, field: str) -> str:
+    """A path of a field, from the build root."""
+    normal = posixpath.normpath(path)
+    if normal.startswith("/") or normal.split("/")[0] == "..":
+        fix = "move the target to the BUILD file of the context's folder, or one above it."
+        raise bad_field(target, f"`{field}` names {path}, which is not below the BUILD file.", fix)
+    return posixpath.normpath(posixpath.join(target.address.spec_path, normal))
+
+
+@rule(desc="Plan a Dockerfile")
+async def plan_project(request: ProjectRequest, options: Pinwheel) -> Project:
+    target = request.target
+    path = target[types.DockerfileSourceField].file_path
+    found = await bridge.read_files(PathGlobs([path]))
+    if path not in found:
+        raise bad_field(target, f"there is no file {path}.", "set `source` to the Dockerfile.")
+    globs = [_below(target, glob, "flavors") for glob in target[types.FlavorFilesField].value or ()]
+    origin = f"the `flavors` of {target.address}"
+    flavor_files = await bridge.read_files(
+        PathGlobs(globs, GlobMatchErrorBehavior.error, description_of_origin=origin)
+    )
+    pin_files = await bridge.read_files(PathGlobs(options.pins))
+    folders = (posixpath.dirname(file) for file in pin_files)
+    patches = await bridge.read_files(
+        PathGlobs(posixpath.join(folder, PATCH_FOLDER, "**") for folder in folders)
+    )
+    contexts = {}
+    for name, value in (target[types.NamedContextsField].value or {}).items():
+        ref = recipe.parse_context(value)
+        is_folder = ref.kind == "folder"
+        contexts[name] = replace(ref, name=_below(target, value, "contexts")) if is_folder else ref
+
+    planned = recipe.Recipe(
+        dockerfile=document.load(found[path], path),
+        build_args=dict(target[types.BuildArgsField].value or {}),
+        contexts=contexts,
+        flavors=tuple(flavors.load_flavor(*item) for item in sorted(flavor_files.items())),
+        pins=tuple(load_pin(file, {**pin_files, **patches}) for file in sorted(pin_files)),
+        targets=target[types.TargetStagesField].value or (),
+        platform=target[types.PlatformField].value or host_platform(),
+        onbuild_images=target[types.OnbuildImagesField].value or (),
+    )
+    recipe.check_declared(planned.build_args, planned.known_args(), target.description_of_origin)
+    context = _below(target, target[types.ContextField].value or ".", "context")
+    plan = recipe.plan(planned, recipe.parse_args(options.build_args))
+    return Project(target.address, planned, context, plan)
+
+
+async def all_projects(everything: Sequence[Target]) -> Sequence[Project]:
+    return await bridge.projects(t for t in everything if isinstance(t, types.DockerfileStages))
+
+
+@rule
+async def check_options(everything: AllUnexpandedTargets, options: Pinwheel) -> Selection:
+    recipes = [project.recipe for project in await all_projects(everything)]
+    known = {name for planned in recipes for name in planned.known_args()}
+    recipe.check_declared(recipe.parse_args(options.build_args), known, "--pinwheel-build-args")
+    every_flavor = [flavor for planned in recipes for flavor in planned.flavors]
+    return Selection(flavors.select(every_flavor, options.flavors))
+
+
+async def project_of(address: Address) -> Project:
+    """For a `dockerfile_stages` or one of its stages."""
+    generators = await bridge.targets([address.maybe_convert_to_target_generator()])
+    return (await bridge.projects(generators))[0]
+
+
+async def resolve(
+    owner: Target, field: str, specs: Iterable[str], allowed: tuple[type[Target], ...]
+) -> Sequence[Target]:
+    """The targets that a field names, each of one of the allowed types."""
+    origin = f"the `{field}` field of {owner.address}"
+    inputs = UnparsedAddressInputs(
+        specs, owning_address=owner.address, description_of_origin=origin
+    )
+    found = await bridge.targets(await bridge.addresses(inputs))
+    for target in found:
+        if not isinstance(target, allowed):
+            wanted = " or ".join(f"`{kind.alias}`" for kind in allowed)
+            cause = f"`{field}` names {target.address}, which is a `{target.alias}`."
+            raise bad_field(
+                owner, cause, f"name a {wanted}; `pants list {target.address}` may help."
+            )
+    return found
+
+
+async def image_of(test: Target) -> Target:
+    spec = test[types.ImageAddressField].value or ""
+    return (await resolve(test, "image", [spec], (types.ReleaseImage, types.DockerfileStage)))[0]
+
+
+async def stage_of(target: Target) -> Address:
+    """For a stage, an image or a wheel."""
+    if isinstance(target, types.DockerfileStage):
+        return target.address
+    spec = target[types.StageAddressField].value or ""
+    return (await resolve(target, "stage", [spec], (types.DockerfileStage,)))[0].address
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()
