@@ -4,3 +4,11 @@ dockerfile_stages(
     flavors=["docker/flavors/*.toml"],
     build_args={"BASE_IMAGE": "{base}", "GPU_ARCH": "{arch}", "GPU_ARCHS": "{archs}"},
 )
+
+# What the integration tests copy. A change to any of it must keep them from passing from cache.
+files(name="launcher", sources=["pants", "build-support/*"])
+
+files(
+    name="recipes",
+    sources=["BUILD", "3rdparty/**", "docker/**", "src/hip/**", "tests/images/*", "!3rdparty/python"],
+)

@@ -29,7 +29,17 @@ python39() {
     find "$launcher/python" -path '*/bin/python3.9' | head -n 1
 }
 
-# environment NAME [FINISH]: sets $installed to an environment with build-support/NAME.lock.
+finish_pants() { chmod +x "$1"/lib/python3.9/site-packages/pants/bin/native_client; }
+finish_pex() {
+    "$1/bin/python" -m pip download --quiet --require-hashes --no-deps \
+        --requirement "$root/build-support/pex.lock" --dest "$1/wheels"
+    "$1/bin/pex" --no-index --find-links "$1/wheels" pex --console-script pex --venv \
+        --disable-cache --output-file "$1/pex.pex"
+    echo "$(checksum "$1/pex.pex")|$(($(wc -c < "$1/pex.pex")))" > "$1/identity"
+}
+finish_checks() { :; }
+
+# environment NAME: sets $installed to an environment with build-support/NAME.lock.
 environment() {
     local lock=$root/build-support/$1.lock python
     installed=$launcher/$1-$(checksum "$lock" | cut -c1-16)
@@ -45,7 +55,7 @@ environment() {
         "$python" -m venv "$installed"
         "$installed/bin/python" -m pip install --quiet --disable-pip-version-check \
             --require-hashes --no-deps --requirement "$lock"
-        "${2:-true}" "$installed" > /dev/null
+        "finish_$1" "$installed" > /dev/null
         touch "$installed/complete"
     ) 9> "$launcher/lock" >&2
 }

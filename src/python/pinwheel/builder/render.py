@@ -47,7 +47,7 @@ def render(unit: Unit, images: Mapping[Ref, Parent], frontend: str = "") -> Rend
 class _Renderer:
     def __init__(self, unit: Unit, images: Mapping[Ref, Parent]) -> None:
         self.unit, self.images = unit, images
-        self.escape = unit.root.stage.settings.get("escape", "\\")
+        self.escape = unit.root.stage.escape
         self.out = Rendered()
         self.names = {Ref("stage", node.name): node.stage.name for node in unit.nodes}
         self.names.update((ref, parent.name) for ref, parent in images.items())

@@ -67,6 +67,7 @@ def evaluate(dockerfile: Dockerfile, invocation: Invocation, targets: Sequence[s
             # The last child takes the scope over, which keeps a long chain linear.
             is_last = not children[links.index[base.name]]
             variables = scopes.pop(base.name) if is_last else scopes[base.name].copy()
+            variables.enter_child()
         else:
             variables = StageScope(dockerfile.escape, {"PATH": None}, base.kind != "image")
         reader = _StageReader(dockerfile, invocation, scope, links, variables, index)

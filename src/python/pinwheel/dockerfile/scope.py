@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from pinwheel.dockerfile import words
 from pinwheel.dockerfile.document import Dockerfile, arg_words
-from pinwheel.dockerfile.stage import Step
+from pinwheel.dockerfile.stage import Stage, Step
 from pinwheel.errors import InputError
 from pinwheel.text import shorten
 
@@ -100,11 +100,22 @@ class GlobalScope:
 class StageScope:
     """A stage's variables. A value is None where it depends on a base image's ENV."""
 
-    def __init__(self, escape: str, values: Mapping[str, str | None], complete: bool) -> None:
-        self.escape, self.values, self.complete = escape, dict(values), complete
+    def __init__(self, escape: str, env: Mapping[str, str | None], complete: bool) -> None:
+        self.escape, self.complete = escape, complete
+        self.env, self.values = dict(env), dict(env)
+        self._new_args: set[str] = set()
 
     def copy(self) -> StageScope:
-        return StageScope(self.escape, self.values, self.complete)
+        twin = StageScope(self.escape, self.env, self.complete)
+        twin.values, twin._new_args = dict(self.values), set(self._new_args)
+        return twin
+
+    def enter_child(self) -> None:
+        """At each FROM, BuildKit lays the image's ENV over the ARGs that are inherited."""
+        for name in self._new_args:
+            if name in self.env or not self.complete:
+                self.values[name] = self.env.get(name)
+        self._new_args = set()
 
     def expand(self, word: str) -> str | None:
         unknown = []
@@ -122,30 +133,32 @@ class StageScope:
                 raise
         return None if unknown else value
 
-    def assign(self, step: Step) -> list[str]:
-        """Applies an ARG or ENV, and returns the names that it set."""
+    def assign(self, step: Step) -> None:
         # Every value of one ENV is expanded before any is set.
         pairs = [
             (name if step.keyword == "ARG" else self.expand(name), self.expand(word))
             for name, word in step.assigns
         ]
-        if any(name is None for name, _ in pairs):  # Any variable may have been the one.
-            self.values, self.complete = {}, False
-            return []
-        known = {name: value for name, value in pairs if name is not None}
-        self.values.update(known)
-        return list(known)
+        for name, value in pairs:
+            if name is None:  # Any variable may have been the one.
+                self.env, self.values, self.complete = {}, {}, False
+                return
+            self.values[name] = value
+            if step.keyword == "ARG":
+                self._new_args.add(name)
+            else:
+                self.env[name] = value
 
 
 def args_left_in_scope(
-    steps: Iterable[Step], escape: str, env: Mapping[str, str], inherited: Mapping[str, str]
+    chain: Iterable[Stage], env: Mapping[str, str], inherited: Mapping[str, str]
 ) -> dict[str, str]:
-    """The ARGs that a child stage inherits. An image keeps its ENV but not these."""
-    scope = StageScope(escape, {**env, **inherited}, complete=True)
-    names = dict.fromkeys(inherited)
-    for step in steps:
-        for name in scope.assign(step):
-            names.pop(name, None)
-            if step.keyword == "ARG":
-                names[name] = None
-    return {name: scope.values[name] or "" for name in names}
+    """The ARGs that a child of the last stage inherits. An image keeps its ENV but not these."""
+    scope = StageScope("", env, complete=True)
+    scope.values.update(inherited)
+    for stage in chain:
+        scope.escape = stage.escape
+        for step in stage.steps:
+            scope.assign(step)
+        scope.enter_child()
+    return {name: value or "" for name, value in scope.values.items() if name not in scope.env}

@@ -70,5 +70,9 @@ class Stage:
     notes: tuple[str, ...]
 
     @property
+    def escape(self) -> str:
+        return self.settings.get("escape", "\\")
+
+    @property
     def has_triggers(self) -> bool:
         return any(step.keyword == "ONBUILD" for step in self.steps)

@@ -166,6 +166,5 @@ def _args_left(unit: Unit, images: Mapping[Ref, Image], needs: Needs) -> dict[st
         chain.append(nodes[chain[-1].inputs[0]])
     base = chain[-1].inputs[0]
     env, inherited = (images[base].env, needs[base].args) if base in images else ({}, {})
-    steps = [step for node in reversed(chain) for step in node.stage.steps]
-    escape = unit.root.stage.settings.get("escape", "\\")
-    return args_left_in_scope(steps, escape, {"PATH": _DEFAULT_PATH, **env}, inherited)
+    stages = (node.stage for node in reversed(chain))
+    return args_left_in_scope(stages, {"PATH": _DEFAULT_PATH, **env}, inherited)

@@ -43,6 +43,20 @@ class WheelFieldSet(PackageFieldSet):
     required_fields = (types.StageAddressField, types.LocalVersionField)
 
 
+async def _described(address: Address, image: Result, names: tuple[str, ...]) -> BuiltPackage:
+    path = f"{address.path_safe_spec.lstrip('.')}.image.json"
+    descriptor = {
+        "format": _DESCRIPTOR_FORMAT,
+        "digest": image.identity,
+        "names": names,
+        "plan_key": image.plan_key,
+        "build_key": image.build_key,
+    }
+    content = FileContent(path, f"{json.dumps(descriptor, indent=2)}\n".encode())
+    artifact = BuiltPackageArtifact(path, tuple(f"  image {name}" for name in names))
+    return BuiltPackage(await bridge.create_digest([content]), (artifact,))
+
+
 @rule
 async def package_stage(field_set: StageFieldSet, run: Run) -> BuiltPackage:
     # Under `::` or --changed-since, exporting every intermediate stage would help nobody.
@@ -95,20 +109,6 @@ async def package_wheel(field_set: WheelFieldSet, run: Run) -> BuiltPackage:
     return BuiltPackage(
         await bridge.remove_prefix(digest, OUTPUT), (BuiltPackageArtifact(wheel.file),)
     )
-
-
-async def _described(address: Address, image: Result, names: tuple[str, ...]) -> BuiltPackage:
-    path = f"{address.path_safe_spec.lstrip('.')}.image.json"
-    descriptor = {
-        "format": _DESCRIPTOR_FORMAT,
-        "digest": image.identity,
-        "names": names,
-        "plan_key": image.plan_key,
-        "build_key": image.build_key,
-    }
-    content = FileContent(path, f"{json.dumps(descriptor, indent=2)}\n".encode())
-    artifact = BuiltPackageArtifact(path, tuple(f"  image {name}" for name in names))
-    return BuiltPackage(await bridge.create_digest([content]), (artifact,))
 
 
 def rules() -> Iterable[Rule | UnionRule]:

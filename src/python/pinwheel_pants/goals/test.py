@@ -43,6 +43,17 @@ class ImageTestRequest(TestRequest):
     field_set_type = ImageTestFieldSet
 
 
+async def _sources(test: Target) -> Digest:
+    ours = (types.DockerfileStage, types.SourcePin)
+    closure = (await bridge.transitive_targets([test.address])).closure
+    fields = [target.get(SourcesField) for target in closure if not isinstance(target, ours)]
+    files = await bridge.source_files(SourceFilesRequest(fields))
+    folder = posixpath.dirname(test[types.ImageTestSourceField].file_path)
+    conftest = await bridge.glob_digest(PathGlobs([posixpath.join(folder, "conftest.py")]))
+    merged = await bridge.merge_digests([files.snapshot.digest, conftest])
+    return await bridge.add_prefix(merged, image_tests.SOURCES)
+
+
 @rule
 async def prepare_runner() -> Runner:
     lock = Path(__file__).with_name("pytest_lock.txt")
@@ -111,17 +122,6 @@ async def run_image_test(
     return TestResult.from_fallible_process_result(
         result, test.address, goal.output, xml_results=await bridge.snapshot(result.output_digest)
     )
-
-
-async def _sources(test: Target) -> Digest:
-    ours = (types.DockerfileStage, types.SourcePin)
-    closure = (await bridge.transitive_targets([test.address])).closure
-    fields = [target.get(SourcesField) for target in closure if not isinstance(target, ours)]
-    files = await bridge.source_files(SourceFilesRequest(fields))
-    folder = posixpath.dirname(test[types.ImageTestSourceField].file_path)
-    conftest = await bridge.glob_digest(PathGlobs([posixpath.join(folder, "conftest.py")]))
-    merged = await bridge.merge_digests([files.snapshot.digest, conftest])
-    return await bridge.add_prefix(merged, image_tests.SOURCES)
 
 
 def rules() -> Iterable[Rule | UnionRule]:

@@ -38,6 +38,20 @@ class InferOurDependencies(InferDependenciesRequest[OurFieldSet]):
     infer_from = OurFieldSet
 
 
+async def _of_stage(address: Address) -> list[Address]:
+    project = await projects.project_of(address)
+    node = project.plan.nodes[address.generated_name or ""]
+    found = [project.address_of(name) for name in node.needs]
+    for pin in node.pins:
+        owners = await bridge.targets(await bridge.owners([pin.file]))
+        pins = [owner.address for owner in owners if isinstance(owner, types.SourcePin)]
+        if not pins:
+            fix = "write source_pin() in a BUILD file beside it, or run `pants tailor ::`."
+            raise InputError("no `source_pin` target owns this pin.", fix, pin.file)
+        found += pins
+    return found
+
+
 @rule(desc="Infer dependencies from a Dockerfile")
 async def infer_dependencies(request: InferOurDependencies) -> InferredDependencies:
     address = request.field_set.address
@@ -57,20 +71,6 @@ async def infer_dependencies(request: InferOurDependencies) -> InferredDependenc
         ]
         return InferredDependencies([image.address, *helpers])
     return InferredDependencies([await projects.stage_of(target)])
-
-
-async def _of_stage(address: Address) -> list[Address]:
-    project = await projects.project_of(address)
-    node = project.plan.nodes[address.generated_name or ""]
-    found = [project.address_of(name) for name in node.needs]
-    for pin in node.pins:
-        owners = await bridge.targets(await bridge.owners([pin.file]))
-        pins = [owner.address for owner in owners if isinstance(owner, types.SourcePin)]
-        if not pins:
-            fix = "write source_pin() in a BUILD file beside it, or run `pants tailor ::`."
-            raise InputError("no `source_pin` target owns this pin.", fix, pin.file)
-        found += pins
-    return found
 
 
 def rules() -> Iterable[Rule | UnionRule]:

@@ -106,9 +106,7 @@ async def resolve(
         if not isinstance(target, allowed):
             wanted = " or ".join(f"`{kind.alias}`" for kind in allowed)
             cause = f"`{field}` names {target.address}, which is a `{target.alias}`."
-            raise bad_field(
-                owner, cause, f"name a {wanted}; `pants list {target.address}` may help."
-            )
+            raise bad_field(owner, cause, f"name a {wanted}; `pants list ::` shows them.")
     return found
 
 

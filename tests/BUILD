@@ -1,0 +1,29 @@
+python_sources(
+    name="support",
+    sources=["support/*.py", "unit/**/*.py", "!**/test_*.py", "!**/conftest.py"],
+)
+
+python_test_utils(name="conftest", sources=["integration/conftest.py"])
+
+python_tests(
+    name="unit",
+    sources=["unit/**/test_*.py"],
+    # The command is also run as a process, which imports cannot show.
+    dependencies=["src/python:library", "3rdparty/python:requirements#pip"],
+    timeout=120,
+)
+
+INTEGRATION = ["src/python:backend", "src/python:library", "//:launcher"]
+
+python_tests(
+    name="integration",
+    sources=["integration/test_*.py"],
+    dependencies=INTEGRATION,
+    extra_env_vars=[
+        *("CI", "HOME", "PINWHEEL_CACHE", "PINWHEEL_DEBIAN_MIRROR", "XDG_CACHE_HOME"),
+        *("DOCKER_CONFIG", "DOCKER_CONTEXT", "DOCKER_HOST"),
+        *("SSL_CERT_DIR", "SSL_CERT_FILE", "PIP_CERT", "PIP_INDEX_URL"),
+    ],
+    timeout=900,
+    overrides={"integration/test_selection.py": {"dependencies": [*INTEGRATION, "//:recipes"]}},
+)

@@ -1,0 +1,202 @@
+"""`test`, `run` and `package` as a person uses them."""
+
+import signal
+import time
+import uuid
+import zipfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from support.engines import BUSYBOX, PYTHON
+from support.files import replace, write
+from support.nested import Pants
+
+NONCE = uuid.uuid4().hex[:12]
+FILES = {
+    "Dockerfile": f"""
+        FROM {PYTHON} AS app
+        RUN --network=none echo {NONCE} > /nonce
+        USER 1234
+        ENTRYPOINT ["false"]
+
+        FROM {BUSYBOX} AS no-python
+        LABEL nonce={NONCE}
+
+        FROM {BUSYBOX} AS slow
+        RUN --network=none echo RAN slow && exec sleep 600.{int(NONCE, 16)}
+
+        FROM {PYTHON} AS wheel-build
+        COPY make_wheel.py /
+        RUN --network=none python3 /make_wheel.py
+        FROM scratch AS wheel
+        COPY --from=wheel-build /*.whl /
+    """,
+    "make_wheel.py": """
+        import base64, hashlib, zipfile
+        files = {
+            "k/__init__.py": b"",
+            "k-1.0.dist-info/METADATA": b"Metadata-Version: 2.1\\nName: k\\nVersion: 1.0\\n",
+            "k-1.0.dist-info/WHEEL": b"Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
+        }
+        def row(name, data):
+            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+            return f"{name},sha256={digest},{len(data)}\\n"
+        record = "".join(row(*item) for item in files.items()) + "k-1.0.dist-info/RECORD,,\\n"
+        with zipfile.ZipFile("/k-1.0-py3-none-any.whl", "w") as wheel:
+            for name, data in {**files, "k-1.0.dist-info/RECORD": record}.items():
+                wheel.writestr(name, data)
+    """,
+    "BUILD": f"""
+        dockerfile_stages(name="s")
+        release_image(name="app", stage=":s#app", repository="localhost/{NONCE}")
+        kernel_wheel(name="wheel", stage=":s#wheel", local="rocm1000")
+        kernel_wheel(name="gpu-wheel", stage=":s#wheel", local="rocm720", architectures=["gfx942"])
+    """,
+    "tests/BUILD": """
+        image_tests(name="all", sources=["test_app.py"], images=["//:app"], extra_env_vars=["COLOUR=red"])
+        image_test(name="hang", source="test_hang.py", image="//:app", timeout=8)
+        image_test(name="bare", source="test_app.py", image="//:s#no-python")
+    """,
+    "tests/conftest.py": """
+        import pytest
+
+        @pytest.fixture
+        def colour():
+            return "red"
+    """,
+    "tests/test_app.py": f"""
+        import os, socket
+        import pytest
+
+        def test_runs_in_the_image_as_its_user(colour):
+            assert open("/nonce").read().strip() == "{NONCE}"
+            assert (os.getuid(), os.environ["COLOUR"]) == (1234, colour)
+
+        def test_has_only_loopback():
+            assert [name for _, name in socket.if_nameindex() if name.startswith(("lo", "e"))] == ["lo"]
+
+        @pytest.mark.gpu
+        def test_kernel():
+            assert not os.path.exists("/dev/kmsg"), "it ran, and had the device"
+    """,
+    "tests/test_hang.py": """
+        import time
+
+        def test_hangs():
+            time.sleep(600)
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def pants(docker_env, tmp_path_factory):
+    home = tmp_path_factory.mktemp("goals")
+    with Pants(write(home / "repo", FILES), home / "state", docker_env).configure() as pants:
+        yield pants
+
+
+def eventually(condition):
+    for _ in range(600):
+        if condition():
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def test_a_gpu_test_is_skipped_and_that_skip_is_no_pass_on_a_machine_with_one(pants):
+    absent = "--pinwheel-test-gpu-devices=['/dev/no-such-gpu']"
+    outcome = pants(absent, "test", "--report", "tests:all")
+    assert "Skipped 1 test marked gpu: this machine has no GPU." in outcome.stderr
+    (report,) = pants.root.glob("dist/test/reports/*.xml")
+    suite = ElementTree.parse(report).find("testsuite")
+    assert [suite.get(name) for name in ("tests", "skipped", "failures")] == ["3", "1", "0"]
+
+    outcome = pants.attempt("--pinwheel-test-gpu-devices=['/dev/kmsg']", "test", "tests:all")
+    assert outcome.status == 1
+    assert "it ran, and had the device" in outcome.stderr
+
+
+def test_arguments_reach_pytest(pants):
+    outcome = pants("test", "--output=all", "tests:all", "--", "-k", "loopback")
+    assert "1 passed, 2 deselected" in outcome.stderr
+
+
+def test_a_changed_conftest_is_a_changed_test(pants):
+    pants("test", "tests:all")
+    assert "tests:all#conftest.py" in pants("dependencies", "tests:all#test_app.py/app").stdout
+    replace(pants.root / "tests/conftest.py", "red", "blue")
+    try:
+        assert pants.attempt("test", "tests:all").status == 1
+    finally:
+        replace(pants.root / "tests/conftest.py", "blue", "red")
+
+
+def test_a_time_out_ends_the_container(pants, engine):
+    pants("package", ":app")
+    outcome = pants.attempt("test", "tests:hang")
+    assert outcome.status != 0
+    assert "Exceeded timeout of 8" in outcome.stderr
+    running = ("ps", "--all", "--quiet", f"--filter=ancestor={pants.digest('app')}")
+    assert eventually(lambda: not engine.run(*running))
+
+
+def test_an_image_without_python_is_named_as_the_cause(pants):
+    outcome = pants.attempt("test", "tests:bare")
+    assert outcome.status != 0
+    assert "The image has no python3 on its PATH" in outcome.stderr
+
+
+def test_run_opens_a_shell_or_runs_a_command(pants):
+    assert pants("run", ":app", stdin="echo $0; cat /nonce\n").stdout.split() == ["bash", NONCE]
+    assert pants.attempt("run", ":app", "--", "sh", "-c", "exit 7").status == 7
+
+
+def test_a_wheel_is_retagged_and_then_reused(pants):
+    assert "//:wheel" in pants("package", ":wheel").built
+    wheel = pants.root / "dist/k-1.0+rocm1000-py3-none-any.whl"
+    first = wheel.read_bytes()
+    assert b"Version: 1.0+rocm1000" in zipfile.ZipFile(wheel).read(
+        "k-1.0+rocm1000.dist-info/METADATA"
+    )
+    wheel.unlink()
+    assert pants("package", ":wheel").built == []
+    assert wheel.read_bytes() == first
+
+    (stored,) = pants.state.glob("pinwheel/store/*/content/*/*.whl")
+    stored.write_bytes(b"damaged")
+    assert pants("package", ":wheel").built == ["//:wheel"]
+    assert wheel.read_bytes() == first
+
+
+def test_a_wheel_without_its_architecture_is_refused(pants):
+    error = pants.attempt("package", ":gpu-wheel").error
+    assert "fails its audit" in error
+    assert "gfx942" in error
+    assert not list(pants.root.glob("dist/*rocm720*"))
+
+
+def test_a_stage_is_packaged_only_by_its_own_address(pants):
+    assert pants("package", ":s").built == []
+    assert "Wrote dist/s@no-python.image.json" in pants("package", ":s#no-python").stderr
+
+
+def test_ctrl_c_stops_the_build(pants):
+    def sleeping():
+        commands = []
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            try:
+                commands.append(path.read_bytes())
+            except OSError:
+                continue
+        return f"sleep\x00600.{int(NONCE, 16)}\x00".encode() in commands
+
+    with pants.start("package", ":s#slow") as process:
+        assert eventually(sleeping)
+        assert eventually(lambda: "RAN slow\n" in (pants.logs / "slow.log").read_text())
+        process.send_signal(signal.SIGINT)
+        _, stderr = process.communicate(timeout=60)
+    assert process.returncode != 0
+    assert "Building //:s#slow (log: .pants.d/pinwheel/slow.log)" in stderr
+    assert eventually(lambda: not sleeping())

@@ -1,0 +1,215 @@
+"""Ways in which a cache could hand back the wrong image, tried on real BuildKit."""
+
+import os
+
+import pytest
+
+from pinwheel.builder.engine import stored_name
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.errors import BuildError, InputError
+from pinwheel.sources import context
+from pinwheel.sources.pins import load_pin
+from support.building import plain_build
+from support.engines import BUSYBOX
+from support.files import commit, replace, write
+
+
+def pin(repo, head):
+    return load_pin("lib/pin.toml", {"lib/pin.toml": f'repo="{repo}"\ncommit="{head}"'.encode()})
+
+
+def tag_base(workspace, text, name):
+    write(workspace.root, {"Dockerfile": text})
+    workspace.engine.run("tag", stored_name(workspace.build().identity), name)
+
+
+def test_other_bytes_with_the_same_size_and_mtime(workspace):
+    write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nCOPY f /f"})
+    for content in ("aaaa", "bbbb"):
+        write(workspace.root, {"f": content})
+        os.utime(workspace.root / "f", (1e9, 1e9))
+        assert workspace.read(workspace.build(), "/f") == content
+
+
+def test_an_edit_between_keying_and_building_is_stored_under_its_own_key(workspace, monkeypatch):
+    write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nCOPY f /f", "f": "before"})
+    snapshot = context.Contexts.snapshot
+
+    def edit_first(*args):
+        write(workspace.root, {"f": "after"})
+        return snapshot(*args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(context.Contexts, "snapshot", edit_first)
+        assert workspace.read(workspace.build(), "/f") == "after"
+    write(workspace.root, {"f": "before"})
+    assert workspace.read(workspace.build(), "/f") == "before"
+
+
+def test_args_reach_the_children_of_a_stored_stage_as_in_a_plain_build(workspace, nonce):
+    tag_base(workspace, f"FROM {BUSYBOX}\nENV FROM_BASE=b", f"localhost/{nonce}:1")
+    text = f"""
+        ARG GLOBAL="g 'x'"
+        FROM localhost/{nonce}:1 AS parent
+        ENV SHADOWED=env
+        ARG GLOBAL GIVEN LINES
+        ARG DERIVED=${{FROM_BASE}}-$GIVEN FROM_BASE=arg SHADOWED=arg HIDDEN=arg UNSET
+        ENV HIDDEN=env
+        RUN true
+        FROM parent AS middle
+        RUN true
+        FROM middle
+        RUN --network=none env | sort > /env
+    """
+    write(workspace.root, {"Dockerfile": text})
+    args = {"GIVEN": '$HOME "q" \\', "LINES": "one\ntwo"}
+    result = workspace.build(args=args)
+    assert workspace.built == ["parent", "middle", "stage-2"]
+    plain = plain_build(
+        workspace.engine, workspace.root, *(f"--build-arg={k}={v}" for k, v in args.items())
+    )
+    assert workspace.files(result)["env"] == plain["env"]
+    assert b'DERIVED=b-$HOME "q" \\\n' in plain["env"][-1]
+
+
+def test_a_moved_base_tag_rebuilds_and_a_lost_one_does_not(workspace, nonce):
+    name = f"localhost/{nonce}:1"
+    for version in ("1", "2"):
+        tag_base(workspace, f"FROM {BUSYBOX}\nRUN echo -n {version} > /v", name)
+        write(workspace.root, {"Dockerfile": f"FROM {name}\nRUN --network=none cp /v /w"})
+        assert workspace.read(workspace.build(), "/w") == version
+    workspace.engine.run("rmi", name)
+    workspace.build()
+    assert workspace.built == []
+
+
+def test_a_moved_stored_name_is_not_a_hit(workspace, nonce):
+    write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nRUN echo -n {nonce} > /v"})
+    workspace.engine.run("tag", BUSYBOX, stored_name(workspace.build().identity))
+    assert workspace.read(workspace.build(), "/v") == nonce
+
+
+def test_an_open_stage_runs_again_only_on_request_and_then_rebuilds_its_dependents(
+    workspace, nonce
+):
+    text = f"""
+        FROM {BUSYBOX} AS packages
+        RUN echo RAN packages && cat /proc/sys/kernel/random/uuid > /installed # {nonce}
+        FROM packages AS app
+        RUN --network=none echo RAN app && cp /installed /used
+    """
+    write(workspace.root, {"Dockerfile": text})
+    first = workspace.read(workspace.build(), "/used")
+    assert workspace.read(workspace.build(), "/used") == first
+    second = workspace.read(workspace.build(refresh=("packages",)), "/used")
+    assert (workspace.ran, second != first) == (["app", "packages"], True)
+    assert workspace.read(workspace.build(), "/used") == second
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["chmod 600 /o/f", "chown 5 /o/f", "echo y > /o/etc/hosts", "ln -sf b /o/l", "mkdir /o/empty"],
+)
+def test_a_component_that_differs_in_any_way_but_time_rebuilds_its_consumer(workspace, change):
+    text = f"""
+        FROM {BUSYBOX} AS build
+        RUN --network=none mkdir -p /o/etc && echo x | tee /o/f > /o/etc/hosts && ln -s a /o/l && CHANGE
+        FROM scratch AS component
+        COPY --from=build /o/ /
+        FROM {BUSYBOX} AS app
+        COPY --from=component / /c/
+    """
+    for step, built in (
+        ("true", None),
+        ("touch /o/f", ["component"]),
+        (change, ["component", "app"]),
+    ):
+        write(workspace.root, {"Dockerfile": text.replace("CHANGE", step)})
+        workspace.build()
+        assert built in (None, workspace.built)
+
+
+def test_a_pin_arrives_whole_and_a_damaged_copy_is_fetched_anew(workspace, tmp_path):
+    lib = pin(tmp_path / "lib", commit(tmp_path / "lib", {"a": "good", ".dockerignore": "a"}))
+    write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nCOPY --from=lib-src /a /one"})
+    assert workspace.read(workspace.build(pins=(lib,)), "/one") == "good"
+    (stored,) = workspace.settings.cache.glob("store/*/content/*/a")
+    stored.write_text("evil")
+    replace(workspace.root / "Dockerfile", "/one", "/two")
+    assert workspace.read(workspace.build(pins=(lib,)), "/two") == "good"
+
+
+def test_a_damaged_record_is_a_miss(workspace, nonce):
+    write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nRUN echo -n {nonce} > /v"})
+    built = workspace.build().identity
+    (record,) = workspace.settings.cache.glob("store/*/stage/*.json")
+    replace(record, built, workspace.engine.image(BUSYBOX).id)
+    assert workspace.read(workspace.build(), "/v") == nonce
+
+
+def test_a_sealed_stage_has_no_network(workspace):
+    write(
+        workspace.root,
+        {"Dockerfile": f"FROM {BUSYBOX}\nRUN --network=none ip route | grep default"},
+    )
+    with pytest.raises(BuildError, match="Dockerfile:2: stage stage-0 failed"):
+        workspace.build()
+
+
+def test_triggers_of_a_base_are_refused_until_declared_and_then_keyed(workspace, nonce):
+    name = f"localhost/{nonce}:1"
+    tag_base(workspace, f"FROM {BUSYBOX}\nONBUILD COPY f /f", name)
+    write(workspace.root, {"Dockerfile": f"FROM {name}\nRUN cp /f /g", "f": "1"})
+    with pytest.raises(InputError, match="ONBUILD COPY f /f"):
+        workspace.build()
+    for content in "12":
+        write(workspace.root, {"f": content})
+        assert workspace.read(workspace.build(onbuild_images=(name,)), "/g") == content
+
+
+def test_triggers_of_a_stage_fire_once(workspace):
+    text = f"""
+        FROM {BUSYBOX} AS parent
+        RUN true
+        ONBUILD ARG WORD
+        ONBUILD RUN echo $WORD >> /log
+        FROM parent AS child
+        FROM child
+        RUN echo end >> /log
+    """
+    write(workspace.root, {"Dockerfile": text})
+    assert workspace.read(workspace.build(args={"WORD": "hi"}), "/log") == "hi\nend\n"
+
+
+def test_named_contexts_and_the_dockerfiles_own_ignore_file(workspace):
+    files = {
+        "Dockerfile": "FROM base\nCOPY . /main\nCOPY --from=extra x /x",
+        "Dockerfile.dockerignore": "secret\nextra\nDockerfile*",
+        ".dockerignore": "kept",
+        "kept": "k",
+        "secret": "s",
+        "extra/x": "1",
+        "extra/unread": "",
+    }
+    write(workspace.root, files)
+    contexts = {"base": Ref("image", BUSYBOX), "extra": Ref("folder", "extra")}
+    found = workspace.files(workspace.build(contexts=contexts))
+    assert sorted(n for n in found if n.startswith("main/")) == ["main/.dockerignore", "main/kept"]
+    write(workspace.root, {"extra/unread": "changed", "secret": "changed"})
+    workspace.build(contexts=contexts)
+    assert workspace.built == []
+    write(workspace.root, {"extra/x": "2"})
+    assert workspace.read(workspace.build(contexts=contexts), "/x") == "2"
+
+
+def test_a_joined_line_longer_than_buildkit_allows(workspace):
+    words = " \\\n".join(f"word{index}" for index in range(9000))
+    write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nRUN echo {words} | wc -w > /n"})
+    assert workspace.read(workspace.build(), "/n") == "9000\n"
+
+
+def test_the_callers_environment_does_not_reach_a_build(workspace, monkeypatch, nonce):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1")
+    text = f"FROM {BUSYBOX}\nARG SOURCE_DATE_EPOCH\nRUN echo -n {nonce}$SOURCE_DATE_EPOCH > /v"
+    write(workspace.root, {"Dockerfile": text})
+    assert workspace.read(workspace.build(), "/v") == nonce

@@ -1,0 +1,62 @@
+"""The engine that tests share, and the two small base images that they start from."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from pinwheel import disk
+from pinwheel.builder import discovery
+from pinwheel.builder.engine import stored_name
+from pinwheel.errors import PinwheelError
+from support.building import Workspace
+from support.files import write
+
+BUSYBOX, PYTHON = "localhost/pinwheel-test/busybox:1", "localhost/pinwheel-test/python:1"
+
+_BASES = """
+    FROM localhost/bootstrap/debian:trixie AS python
+    RUN apt-get update && apt-get install -y --no-install-recommends busybox-static python3 \\
+        && rm -rf /var/lib/apt/lists/*
+
+    FROM python AS links
+    RUN --network=none mkdir -p /out/bin /out/tmp && cp /usr/bin/busybox /out/bin/ \\
+        && for name in $(busybox --list | grep -vx busybox); do ln -s busybox /out/bin/$name; done
+
+    FROM scratch AS busybox
+    COPY --from=links /out/ /
+"""
+
+
+def unavailable(reason):
+    """A developer may have no engine. CI must not pass by skipping."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def shared_engine(scratch):
+    cache = disk.default_cache()
+    try:
+        engine = discovery.connect("auto", cache)
+        workspace = Workspace(scratch, engine, cache)
+        write(workspace.root, {"Dockerfile": _BASES})
+        for stage, name in (("python", PYTHON), ("busybox", BUSYBOX)):
+            engine.run("tag", stored_name(workspace.build(stage).identity), name)
+    except PinwheelError as error:
+        unavailable(f"needs a Docker engine: {error}")
+    return engine
+
+
+def as_users_docker(engine, scratch):
+    """The environment in which plain `docker` reaches this engine."""
+    if not engine.overrides:
+        return {}
+    plugins = {"cliPluginsExtraDirs": [str(Path(engine.buildx[0]).parent)]}
+    write(scratch, {"config.json": json.dumps(plugins)})
+    return {
+        "DOCKER_HOST": dict(engine.overrides)["DOCKER_HOST"],
+        "DOCKER_CONFIG": str(scratch),
+        "PATH": f"{Path(engine.docker).parent}{os.pathsep}{os.environ['PATH']}",
+    }

@@ -1,0 +1,91 @@
+"""A Pants of its own, with its own build root and stores, started by our launcher."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.building import steps_that_ran
+from support.files import ROOT, write
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+    steps: list
+
+    @property
+    def built(self):
+        return sorted(re.findall(r"^  built +[\d.]+ s  (.*)", self.stderr, re.MULTILINE))
+
+    @property
+    def error(self):
+        assert self.status != 0, self.stderr
+        assert self.stderr.count("[ERROR]") == 1, self.stderr
+        assert "Traceback (most recent call last)" not in self.stderr, self.stderr
+        return self.stderr.partition("[ERROR]")[2]
+
+
+class Pants:
+    def __init__(self, root, state, env, daemon=True):
+        self.root, self.state, self.daemon = Path(root), Path(state), daemon
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(("PANTS", "PEX", "PYTHON"))}
+        self.env = {**kept, **env}
+        self.logs = self.root / ".pants.d/pinwheel"
+
+    def configure(self, extra=""):
+        settings = f"""
+            [GLOBAL]
+            pants_version = "2.17.1"
+            pythonpath = [{json.dumps(str(ROOT / "src/python"))}]
+            backend_packages = ["pinwheel_pants"]
+            pantsd = {json.dumps(self.daemon)}
+            local_store_dir = {json.dumps(str(self.state / "pants"))}
+            [anonymous-telemetry]
+            enabled = false
+            [python]
+            pip_version = "latest"
+            [python-bootstrap]
+            search_path = ["%(env.PINWHEEL_PYTHON)s"]
+            [subprocess-environment]
+            env_vars.add = ["SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"]
+            [pinwheel]
+            cache_dir = {json.dumps(str(self.state / "pinwheel"))}
+            {extra}
+        """
+        write(self.root, {"pants.toml": settings, ".gitignore": ".pants.d\n.pids\ndist\n"})
+        return self
+
+    def start(self, *args, **env):
+        shutil.rmtree(self.logs, ignore_errors=True)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        argv = [ROOT / "pants", *args]
+        return subprocess.Popen(argv, cwd=self.root, env={**self.env, **env}, text=True, **pipes)
+
+    def attempt(self, *args, stdin="", **env):
+        with self.start(*args, **env) as process:
+            stdout, stderr = process.communicate(stdin)
+        return Outcome(process.returncode, stdout, stderr, steps_that_ran(self.logs))
+
+    def __call__(self, *args, **options):
+        outcome = self.attempt(*args, **options)
+        assert outcome.status == 0, outcome.stdout + outcome.stderr
+        return outcome
+
+    def digest(self, name):
+        return json.loads((self.root / "dist" / f"{name}.image.json").read_text())["digest"]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for file in self.root.glob(".pids/*/pantsd/pid"):
+            with suppress(ProcessLookupError):
+                os.kill(int(file.read_text()), signal.SIGKILL)

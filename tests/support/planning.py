@@ -1,0 +1,31 @@
+"""Plans and keys of a Dockerfile given as text."""
+
+import textwrap
+from pathlib import Path
+
+from pinwheel.dockerfile import document
+from pinwheel.graph.keys import plan_facts
+from pinwheel.release.recipe import Recipe, plan
+from pinwheel.sources.context import Contexts
+
+
+def load(text):
+    data = text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode()
+    return document.load(data, "Dockerfile")
+
+
+def plan_of(text, args=None, **recipe):
+    return plan(Recipe(load(text), **recipe), args or {})
+
+
+def facts_of(text, args=None, context=None, **recipe):
+    files = Contexts.of(Path(context), "Dockerfile", ".") if context else lambda read: {}
+    return plan_facts(plan_of(text, args, **recipe).nodes.values(), files)
+
+
+def keys_of(text, args=None, context=None, **recipe):
+    return {ref.name: facts.key for ref, facts in facts_of(text, args, context, **recipe).items()}
+
+
+def changed(before, after):
+    return {name for name, key in after.items() if before.get(name) != key}

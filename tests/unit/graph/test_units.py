@@ -1,0 +1,49 @@
+from pinwheel.graph.units import Units
+from support.planning import plan_of
+
+UNITS = Units(
+    plan_of("""
+        FROM base AS packages
+        RUN apt-get install cc
+        FROM packages AS configured
+        ENV CC=cc
+        FROM configured AS build
+        RUN --network=none make
+        FROM scratch AS component
+        COPY --from=build /out /
+        FROM component AS chosen
+        FROM packages AS tool
+        RUN --network=none make tool
+        FROM packages AS downloaded
+        RUN curl
+        FROM scratch AS gathered
+        COPY --from=downloaded /x /
+        FROM configured AS image
+        COPY --from=chosen / /
+        COPY --from=tool /tool /
+    """)
+)
+
+
+def shape(name):
+    unit = UNITS.of(name)
+    return [node.name for node in unit.nodes], {ref.name: how for ref, how in unit.needs.items()}
+
+
+def test_a_sealed_compile_folds_into_the_component_that_gathers_its_files():
+    assert shape("component") == (["configured", "build", "component"], {"packages": False})
+
+
+def test_what_is_copied_counts_by_its_files_even_through_an_alias():
+    folded, needs = shape("image")
+    assert folded == ["configured", "chosen", "image"]
+    assert needs == {"packages": False, "component": True, "tool": True}
+
+
+def test_a_collector_does_not_hash_the_whole_open_stage_that_it_reads():
+    assert shape("gathered") == (["gathered"], {"downloaded": False})
+
+
+def test_units_come_after_their_needs():
+    roots = [unit.root.name for unit in UNITS.closure(["image"])]
+    assert roots == ["packages", "component", "tool", "image"]

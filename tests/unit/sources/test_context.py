@@ -1,0 +1,92 @@
+import os
+
+import pytest
+
+from pinwheel.dockerfile.stage import FileRead
+from pinwheel.errors import InputError
+from pinwheel.sources.context import Contexts
+from support.files import write
+
+FILES = ["a.txt", "b.md", ".hidden", "d/a.txt", "d/e/b.md", "d/e/keep.md", "sp ace/é.txt"]
+
+
+def selected(root, read, ignore=None):
+    write(root, dict.fromkeys(FILES, "x"))
+    if ignore is not None:
+        write(root, {"Dockerfile.dockerignore": ignore})
+    found = Contexts.of(root, "Dockerfile", ".")(read)
+    return {path for path, entry in found.items() if not entry.startswith("folder")} - {
+        "Dockerfile.dockerignore"
+    }
+
+
+@pytest.mark.parametrize(
+    ("read", "files"),
+    [
+        (FileRead("../../d/./e/"), {"d/e/b.md", "d/e/keep.md"}),
+        (FileRead("*.txt", "wildcard"), {"a.txt"}),
+        (FileRead("*.txt"), set()),
+        (FileRead("**/*.txt", "wildcard"), {"d/a.txt", "sp ace/é.txt"}),
+        (FileRead("[a-b].??", "wildcard"), {"b.md"}),
+        (FileRead("[^ab]h*", "wildcard"), {".hidden"}),
+        (FileRead("**/*.txt", "parents"), {"a.txt", "d/a.txt", "sp ace/é.txt"}),
+        (FileRead("d/./**/b.md", "parents"), {"d/e/b.md"}),
+        (FileRead("d", "wildcard", ("**/*.md", "!e/keep.md")), {"d/a.txt", "d/e/keep.md"}),
+        (FileRead("d", "wildcard", ("*.md",)), {"d/a.txt", "d/e/b.md", "d/e/keep.md"}),
+    ],
+)
+def test_sources(tmp_path, read, files):
+    assert selected(tmp_path, read) == files
+
+
+@pytest.mark.parametrize(
+    ("ignore", "dropped"),
+    [
+        ("*.md", {"b.md"}),
+        ("**/*.md\n!**/keep.md", {"b.md", "d/e/b.md"}),
+        ("/d/\n!d/e/keep.md", {"d/a.txt", "d/e/b.md"}),
+        ("*\n!*.txt\n!sp ace", {"b.md", ".hidden", "d/a.txt", "d/e/b.md", "d/e/keep.md"}),
+        ("# a.txt\n  b.md  \n\n", {"b.md"}),
+        (b"\xef\xbb\xbfa.txt\r\nsp ace/\xc3\xa9.txt\r\n\tb.md", {"a.txt", "b.md", "sp ace/é.txt"}),
+        ("**.md", {"b.md", "d/e/b.md", "d/e/keep.md"}),
+        # Docker does not hand down the second `d`, which changed nothing for the folder itself.
+        ("d\n!d/a.txt\nd", {"d/e/b.md", "d/e/keep.md"}),
+    ],
+)
+def test_ignore_files(tmp_path, ignore, dropped):
+    assert set(FILES) - selected(tmp_path, FileRead("."), ignore) == dropped
+
+
+def test_a_link_that_is_named_is_followed_inside_the_context(tmp_path):
+    for name, target in {"l": "m", "m": "/d/e", "up": "../../../etc", "loop": "loop"}.items():
+        os.symlink(target, tmp_path / name)
+    assert selected(tmp_path, FileRead("l/b.md")) == {"l", "m", "d/e/b.md"}
+    assert selected(tmp_path, FileRead("up")) == {"up"}
+    assert selected(tmp_path, FileRead("loop")) == {"loop"}
+
+
+def test_a_link_inside_a_copied_folder_is_not_followed(tmp_path):
+    write(tmp_path, {"only/f": ""})
+    os.symlink("../d", tmp_path / "only/l")
+    assert selected(tmp_path, FileRead("only")) == {"only/f", "only/l"}
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("[a", "unfinished"), ("!", "not followed"), ("*a" * 20, "limit of 12")]
+)
+def test_a_bad_ignore_line_is_named(tmp_path, line, cause):
+    with pytest.raises(InputError, match=f"dockerignore:2: .*{cause}"):
+        selected(tmp_path, FileRead("."), f"fine\n{line}")
+
+
+def test_a_snapshot_has_the_same_entries_and_one_new_time(tmp_path):
+    root = write(tmp_path / "w", dict.fromkeys(FILES, "x"))
+    os.symlink("d", root / "l")
+    os.utime(root / "a.txt", (1, 1))
+    (root / "d/e").chmod(0o500)
+    files, reads = Contexts.of(root, "Dockerfile", "."), [FileRead("a.txt"), FileRead("l")]
+    copy = files.snapshot(reads, [], tmp_path / "copy")
+    assert [copy(read) for read in reads] == [files(read) for read in reads]
+    (time,) = {path.lstat().st_mtime for path in copy.folder(None).root.rglob("*")}
+    assert time > 1
+    assert not (copy.folder(None).root / "b.md").exists()
