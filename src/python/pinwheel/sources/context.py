@@ -12,7 +12,7 @@ from pinwheel.dockerfile.patterns import PatternError, Rules, Verdict
 from pinwheel.dockerfile.stage import FileRead
 from pinwheel.errors import InputError
 from pinwheel.sources import tree
-from pinwheel.text import read_bytes
+from pinwheel.sources.view import DISK, View
 
 _MOST_HOPS = 4096  # Ends a loop of links.
 
@@ -20,12 +20,12 @@ _MOST_HOPS = 4096  # Ends a loop of links.
 class Folder:
     """One context, seen through its ignore file."""
 
-    def __init__(self, root: Path, ignore_file: Path | None = None) -> None:
-        self.root = root
+    def __init__(self, root: Path, ignore_file: Path | None = None, view: View = DISK) -> None:
+        self.root, self._view = view.resolve(root), view
         self._ignore = Rules()
-        if ignore_file and ignore_file.is_file():
+        if ignore_file and view.is_file(ignore_file):
             shown = str(ignore_file)
-            self._ignore = patterns.parse_ignore_file(read_bytes(ignore_file, shown), shown)
+            self._ignore = patterns.parse_ignore_file(view.read(ignore_file, shown), shown)
         self._verdicts = {"": Verdict()}
         self._entries: dict[str, str] = {}
 
@@ -33,7 +33,7 @@ class Folder:
         try:
             paths = self.select(read)
             for path in paths - self._entries.keys():
-                self._entries[path] = tree.entry(os.path.join(self.root, path))
+                self._entries[path] = tree.entry(self._at(path))
         except OSError as error:
             fix = "make it readable, or list it in .dockerignore."
             raise InputError(f"cannot be read: {error.strerror}.", fix, error.filename) from None
@@ -88,13 +88,13 @@ class Folder:
                 folder = posixpath.dirname(folder) if part == ".." else folder
                 continue
             path = posixpath.join(folder, part)
-            if not os.path.lexists(self.root / path) or not self._is_sent(path):
+            if not os.path.lexists(self._at(path)) or not self._is_sent(path):
                 if ".." not in pending:
                     return None
                 folder = path
-            elif os.path.islink(self.root / path):
+            elif os.path.islink(self._at(path)):
                 links.add(path)
-                target = os.readlink(self.root / path)
+                target = os.readlink(self._at(path))
                 folder = "" if target.startswith("/") else folder
                 pending += reversed(target.split("/"))
             else:
@@ -130,11 +130,16 @@ class Folder:
         return self._verdicts[path]
 
     def _is_folder(self, path: str) -> bool:
-        full = os.path.join(self.root, path)
-        return os.path.isdir(full) and not (path and os.path.islink(full))
+        return os.path.isdir(self._at(path)) and not os.path.islink(self._at(path))
 
     def _names(self, path: str) -> list[str]:
-        return os.listdir(os.path.join(self.root, path)) if self._is_folder(path) else []
+        return self._view.names(self._full(path)) if self._is_folder(path) else []
+
+    def _at(self, path: str) -> str:
+        return self._view.locate(self._full(path))
+
+    def _full(self, path: str) -> str:
+        return os.path.join(self.root, path) if path else str(self.root)
 
 
 def _parents(path: str) -> Iterator[str]:
@@ -145,22 +150,23 @@ def _parents(path: str) -> Iterator[str]:
 class Contexts:
     """The main context and the named ones. Calling it serves `graph.keys.Files`."""
 
-    def __init__(self, main: Folder, base: Path, dockerfile: str = "") -> None:
+    def __init__(self, main: Folder, base: Path, dockerfile: str = "", view: View = DISK) -> None:
         self._folders: dict[str | None, Folder] = {None: main}
-        self._base, self._dockerfile = base, dockerfile
+        self._base, self._dockerfile, self._view = base, dockerfile, view
         self._reads: dict[FileRead, dict[str, str]] = {}
 
     @classmethod
-    def of(cls, base: Path, dockerfile: str, context: str) -> Contexts:
+    def of(cls, base: Path, dockerfile: str, context: str, view: View = DISK) -> Contexts:
         """Paths are relative to `base`. The Dockerfile's own ignore file comes first."""
         own = base / f"{dockerfile}.dockerignore"
-        root = _existing(base / context)
-        return cls(Folder(root, own if own.is_file() else root / ".dockerignore"), base, dockerfile)
+        root = _existing(base / context, view)
+        main = Folder(root, own if view.is_file(own) else root / ".dockerignore", view)
+        return cls(main, base, dockerfile, view)
 
     def folder(self, name: str | None) -> Folder:
         if name not in self._folders:
-            root = _existing(self._base / (name or ""))
-            self._folders[name] = Folder(root, root / ".dockerignore")
+            root = _existing(self._base / (name or ""), self._view)
+            self._folders[name] = Folder(root, root / ".dockerignore", self._view)
         return self._folders[name]
 
     def __call__(self, read: FileRead) -> Mapping[str, str]:
@@ -185,7 +191,7 @@ class Contexts:
         return result
 
 
-def _existing(folder: Path) -> Path:
-    if not folder.is_dir():
+def _existing(folder: Path, view: View) -> Path:
+    if not view.is_folder(folder):
         raise InputError("the build context is not a folder.", "check the path.", str(folder))
     return folder
