@@ -35,7 +35,7 @@ HOSTILE = [
     "<!--<script>",
     '"]-->x["<img/src=x/onerror=alert(1)>',
     "%%{init:{}}%%`**a**`$$b$$fa:fa-car#35;&amp;",
-    "{{data}}\\1\u00e9\U0001f600",
+    "{{data}}\\1\u00e9\U0001f600\\n\ufb02\xb0lt\xb6\xdf",
 ]
 
 
@@ -182,7 +182,11 @@ def test_text_stays_text_in_the_page(text):
 def test_text_stays_text_in_mermaid(text):
     box = mermaid(matrix(pin(name=text.replace("/", "|"))), {}).splitlines()[1]
     label = re.fullmatch(r' +n0\(\["pin ((?:[A-Za-z0-9-]|#[0-9]+;)+)"\]\)', box)[1]
-    assert re.sub("#([0-9]+);", lambda code: chr(int(code[1])), label) == text.replace("/", "|")
+    decoded = re.sub("#([0-9]+);", lambda code: chr(int(code[1])), label)
+    assert decoded.replace("\u200b", "") == text.replace("/", "|")
+    assert not [
+        mark for mark in ("$$", "\\n", "fa:fa-", "\ufb02\xb0", "\xb6\xdf") if mark in decoded
+    ]
 
 
 def test_hidden_characters_are_spelt_out():

@@ -11,8 +11,11 @@ from pinwheel.graph.nodes import Plan
 from pinwheel.graph.picture.boxes import Box, fold
 from pinwheel.text import redact, shorten
 
-# Even inside quotes Mermaid acts on Markdown, HTML, `%%`, `$$`, `fa:` and `direction TB`.
+# Even inside quotes Mermaid acts on Markdown, HTML, `%%` and `direction TB`.
 _UNSAFE = re.compile(r"[^A-Za-z0-9/-]|^-|-(?=-)")
+# Once it has decoded the escapes, it acts on `$$`, `\n`, `fa:fa-` and its own marks for escapes.
+# A space of no width breaks these up.
+_ACTIVE = re.compile(r"[$\\\ufb02\xb6]|:(?=fa-)")
 _REBUILT = "classDef rebuilt fill:#ffe3c7,stroke:#b8440a,stroke-width:3px,color:#3d1500"
 
 
@@ -42,4 +45,5 @@ def _shape(box: Box) -> str:
 
 
 def _text(text: str) -> str:
-    return _UNSAFE.sub(lambda match: f"#{ord(match[0])};", shorten(redact(text)))
+    inert = _ACTIVE.sub("\\g<0>\u200b", shorten(redact(text)))
+    return _UNSAFE.sub(lambda match: f"#{ord(match[0])};", inert)
