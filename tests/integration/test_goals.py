@@ -200,3 +200,8 @@ def test_ctrl_c_stops_the_build(pants):
     assert process.returncode != 0
     assert "Building //:s#slow (log: .pants.d/pinwheel/slow.log)" in stderr
     assert eventually(lambda: not sleeping())
+
+
+def test_the_engine_goal_reports_on_the_private_engine_of_its_cache(pants):
+    assert pants("engine").stdout == "The private engine is not installed.\n"
+    assert pants.attempt("engine", "--", "halt").status == 2

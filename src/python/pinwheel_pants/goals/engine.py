@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
+from pants.engine.fs import Workspace
 from pants.engine.goal import Goal, GoalSubsystem
 from pants.engine.process import InteractiveProcess
 from pants.engine.rules import Rule, collect_rules, goal_rule
@@ -31,7 +32,11 @@ class EngineGoal(Goal):
 
 @goal_rule
 async def manage_engine(
-    goal: EngineSubsystem, options: Pinwheel, root: BuildRoot, env: CompleteEnvironmentVars
+    goal: EngineSubsystem,
+    options: Pinwheel,
+    root: BuildRoot,
+    env: CompleteEnvironmentVars,
+    _: Workspace,  # Pants allows side effects only in a goal that asks for this.
 ) -> EngineGoal:
     process = InteractiveProcess(
         [sys.executable, "-s", "-m", "pinwheel", "engine", *(goal.args or ["status"])],
