@@ -110,3 +110,69 @@ def test_a_stage_that_ignores_the_architecture_is_one_node(pants):
     } <= found
     wheels = {address for address in found if address.startswith("docker:sglang-kernel#")}
     assert wheels == {f"docker:sglang-kernel#rocm{number}" for number in (700, 720, 1000)}
+
+
+def impact(pants, *flags):
+    found = json.loads(pants("impact", "--format=json", *flags, "::").stdout)
+    return {row["address"]: row["reason"] for row in found["rebuild"]}
+
+
+def products(addresses):
+    return {address for address in addresses if address.startswith(("docker:", "tests/"))}
+
+
+def test_impact_of_a_bump_is_what_pants_selects(pants):
+    tried = impact(pants, "--set=MORI_COMMIT=12d1bc32d0c93dcd5062e74f4e0f772e36e1aac4")
+    assert impact(pants) == {}
+    bump_mori(pants)
+    assert impact(pants, "--since=HEAD") == tried
+    assert set(tried) == selected(pants)
+    assert tried["docker:sglang#rocm720/gfx942"].startswith("pin mori: commit changed from 7c51d")
+
+    jobs = json.loads(pants("impact", "--format=github", "::").stdout)["include"]
+    assert {f"{job['flavor']}/{job['arch']}" for job in jobs} == set(CELLS)
+    assert {address for job in jobs for address in job["addresses"].split()} == IMAGES | TESTS
+    assert "pin mori" in pants("impact", "--format=mermaid", "//:rocm").stdout
+
+
+def test_impact_sees_inside_the_dockerfile(pants):
+    dockerfile = pants.root / "docker/rocm.Dockerfile"
+    replace(dockerfile, " AS mori-build\n", " AS mori-build\n# Only a comment.\n")
+    assert impact(pants) == {}
+    replace(dockerfile, " AS mori-build\n", " AS mori-build\nENV NEW=1\n")
+    assert stages(impact(pants)) == {"mori-build", "mori", "mori-1", "mori-layer", "sglang"}
+
+
+PROBES = {f"docker:probe#debian/{arch}" for arch in ("gfx90a", "gfx942")}
+PROBE_TESTS = {f"tests/images:probe#test_probe.py/debian/{arch}" for arch in ("gfx90a", "gfx942")}
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "expected"),
+    [
+        ("BUILD", "dockerfile_stages(", "# A comment.\ndockerfile_stages(tags=['x'],", set()),
+        ("BUILD", "build_args={", "build_args={'NIC_BACKEND': 'bnxt', ", IMAGES | TESTS),
+        ("docker/BUILD", 'repository="rocm-probe"', 'repository="other"', set()),
+        ("docker/flavors/debian.toml", '"rocm57"', '"rocm571"', {"docker:rocm-probe#debian"}),
+        ("tests/images/test_probe.py", "import pytest", "import pytest  # new", PROBE_TESTS),
+        ("tests/images/BUILD", 'name="probe",', 'name="probe", network=True,', PROBE_TESTS),
+        ("3rdparty/mpi4py/pin.toml", 'sha256 = "5', 'sha256 = "6', PROBES | PROBE_TESTS),
+    ],
+)
+def test_impact_of_other_files(pants, file, old, new, expected):
+    replace(pants.root / file, old, new)
+    assert products(impact(pants)) == expected
+
+
+def test_impact_of_a_new_flavor_is_its_products(pants):
+    flavor = (pants.root / "docker/flavors/debian.toml").read_text()
+    write(pants.root, {"docker/flavors/twin.toml": flavor})
+    twins = {address.replace("debian", "twin") for address in PROBES | PROBE_TESTS}
+    assert products(impact(pants)) == {*twins, "docker:rocm-probe#twin"}
+
+
+def test_impact_takes_everything_where_only_the_old_pants_could_tell(pants):
+    replace(pants.root / "pants.toml", "[pinwheel]", '[pinwheel]\nbuild_args = ["ENABLE_NIXL=0"]')
+    found = impact(pants)
+    assert products(found) >= IMAGES | PROBES
+    assert "settings in pants.toml changed" in found["docker:probe#debian/gfx942"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,12 +26,18 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=".")
     with os.fdopen(handle, "wb") as file:
         file.write(data)
+    os.chmod(name, mode)
     os.replace(name, path)
+
+
+def replace_content(path: Path, data: bytes) -> None:
+    """For a user's file: it keeps its mode, and a link to it stays a link."""
+    write_atomically(path.resolve(), data, stat.S_IMODE(path.stat().st_mode))
 
 
 def remove_tree(path: Path) -> None:

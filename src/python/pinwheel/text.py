@@ -43,8 +43,8 @@ def encode(text: str) -> bytes:
 
 
 def shorten(text: str, width: int = 60) -> str:
-    """One printable line of a user's text, for a message."""
-    line = " ".join(text[: width * 20].split())
+    """One printable line of a user's text, for a message. A cut URL could not be redacted."""
+    line = " ".join(redact(text)[: width * 20].split())
     line = "".join(char if char.isprintable() else "?" for char in line)
     return line if len(line) <= width else line[: width - 3] + "..."
 

@@ -10,7 +10,7 @@ from pants.engine.target import Target
 from pants.engine.unions import UnionRule
 
 from pinwheel_pants import target_types as types
-from pinwheel_pants.goals import engine, package, run, test
+from pinwheel_pants.goals import engine, impact, lint, package, run, tailor, test, why
 from pinwheel_pants.util_rules import builds, generation, inference, jobs, projects, summary
 
 
@@ -24,5 +24,5 @@ def target_types() -> Iterable[type[Target]]:
 
 def rules() -> Iterable[Rule | UnionRule]:
     shared = (pex, builds, generation, inference, jobs, projects, summary)
-    goals = (engine, package, run, test)
+    goals = (engine, impact, lint, package, run, tailor, test, why)
     return [rule for module in (*shared, *goals) for rule in module.rules()]

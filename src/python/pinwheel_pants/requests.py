@@ -40,6 +40,10 @@ class Project:
         return Units(self.plan)
 
     @cached_property
+    def order(self) -> Mapping[str, int]:
+        return {name: index for index, name in enumerate(self.plan.nodes)}
+
+    @cached_property
     def flavors(self) -> Mapping[str, set[str]]:
         """For each node, the flavors that need it."""
         found: dict[str, set[str]] = {name: set() for name in self.plan.nodes}
@@ -51,6 +55,14 @@ class Project:
 
     def address_of(self, node: str) -> Address:
         return self.address.create_generated(node)
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """What the BUILD files of one folder say. Nothing, if they cannot be parsed."""
+
+    targets: Mapping[str, tuple[str, dict[str, Any]]]  # By name: the type and the fields.
+    defaults: object
 
 
 @dataclass(frozen=True)

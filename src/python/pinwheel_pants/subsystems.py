@@ -6,6 +6,7 @@ from enum import Enum
 
 from pants.option.option_types import (
     ArgsListOption,
+    BoolOption,
     EnumOption,
     SkipOption,
     StrListOption,
@@ -13,6 +14,8 @@ from pants.option.option_types import (
 )
 from pants.option.subsystem import Subsystem
 from pants.util.strutil import softwrap
+
+from pinwheel.lint.findings import RULES
 
 
 class EngineChoice(Enum):
@@ -102,6 +105,9 @@ class Pinwheel(Subsystem):
         ),
     )
     ssh = StrListOption(advanced=True, help="Values for BuildKit's `--ssh`, such as `default`.")
+    tailor = BoolOption(
+        default=True, advanced=True, help="Whether `tailor` adds targets for Dockerfiles and pins."
+    )
 
 
 class ImageTests(Subsystem):
@@ -121,3 +127,20 @@ class ImageTests(Subsystem):
             """
         ),
     )
+
+
+class Linter(Subsystem):
+    options_scope = "pinwheel-lint"
+    name = "Pinwheel's Dockerfile rules"
+    help = "Finds inputs that float, and pins that rerun more than they must."
+
+    skip = SkipOption("lint")
+    warn = StrListOption(help=f"The rules whose findings do not fail, of: {', '.join(RULES)}.")
+
+
+class Fixer(Subsystem):
+    options_scope = "pinwheel-fix"
+    name = "Pinwheel's ARG mover"
+    help = "Moves each of a Dockerfile's `scoped_args` down to the first step that names it."
+
+    skip = SkipOption("fix")

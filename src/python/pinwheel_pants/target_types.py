@@ -102,6 +102,16 @@ class OnbuildImagesField(StringSequenceField):
     )
 
 
+class ScopedArgsField(StringSequenceField):
+    alias = "scoped_args"
+    help = softwrap(
+        """
+        ARGs to withhold from the steps above the first one that names them, so that a new value
+        does not rerun those steps. `fix` writes the same move into the Dockerfile.
+        """
+    )
+
+
 class StageSourcesField(MultipleSourcesField):
     default_glob_match_error_behavior = GlobMatchErrorBehavior.ignore
     help = "The Dockerfile, flavor files and context files that the stage reads. Generated."
@@ -129,7 +139,7 @@ class DockerfileStages(TargetGenerator):
     core_fields = (
         *COMMON_TARGET_FIELDS,
         *(DockerfileSourceField, ContextField, FlavorFilesField, TargetStagesField),
-        *(BuildArgsField, NamedContextsField, PlatformField, OnbuildImagesField),
+        *(BuildArgsField, NamedContextsField, PlatformField, OnbuildImagesField, ScopedArgsField),
     )
     generated_target_cls = DockerfileStage
     copied_fields = COMMON_TARGET_FIELDS
@@ -191,7 +201,7 @@ class ImageTagsField(StringSequenceField):
     )
 
 
-_NAMING_FIELDS = (RepositoryField, RegistriesField, ImageTagsField)
+NAMING_FIELDS = (RepositoryField, RegistriesField, ImageTagsField)
 
 
 class ReleaseImage(Target):
@@ -199,16 +209,16 @@ class ReleaseImage(Target):
     core_fields = (
         *COMMON_TARGET_FIELDS,
         *(StageAddressField, FlavorField, ArchField, InferredDependenciesField),
-        *_NAMING_FIELDS,
+        *NAMING_FIELDS,
     )
     help = "A stage with its tags and registries. `run` opens a shell in it."
 
 
 class ReleaseImages(TargetGenerator):
     alias = "release_images"
-    core_fields = (*COMMON_TARGET_FIELDS, StagesAddressField, StageNameField, *_NAMING_FIELDS)
+    core_fields = (*COMMON_TARGET_FIELDS, StagesAddressField, StageNameField, *NAMING_FIELDS)
     generated_target_cls = ReleaseImage
-    copied_fields = (*COMMON_TARGET_FIELDS, *_NAMING_FIELDS)
+    copied_fields = (*COMMON_TARGET_FIELDS, *NAMING_FIELDS)
     moved_fields = ()
     help = softwrap(
         """
@@ -322,3 +332,8 @@ class ImageTestsGenerator(TargetGenerator):
     copied_fields = COMMON_TARGET_FIELDS
     moved_fields = _TEST_FIELDS
     help = "Generates an `image_test`, at `path:name#file/image`, for each file in each image."
+
+
+GENERATORS = (DockerfileStages, ReleaseImages, KernelWheels, ImageTestsGenerator)
+# What rests on one stage.
+NODES = (DockerfileStage, ReleaseImage, KernelWheel, ImageTest)

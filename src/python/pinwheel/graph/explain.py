@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from itertools import zip_longest
 
-from pinwheel.dockerfile.stage import Ref, Step
+from pinwheel.dockerfile.stage import Ref, Step, slot
 from pinwheel.graph.keys import Facts
-from pinwheel.text import count, shorten
+from pinwheel.text import count, redact, shorten
 
 _MOST_FILES = 5
 _ARG = re.compile(r"ARG ([^=]+)=(.*)", re.DOTALL)
@@ -25,8 +26,8 @@ def own_differences(old: Facts, new: Facts) -> list[str]:
           if old.settings.get(name) != new.settings.get(name)),
         *_step_differences(old, new, shared),
         *_file_differences(old.files, new.files),
-        *(f"{'FROM' if not slot else 'a source'} {_change('', _label(was), _label(now)).strip()}"
-          for slot, was, now in _replaced_inputs(old, new)),
+        *(f"{'FROM' if not index else 'a source'} {_change('', _label(was), _label(now)).strip()}"
+          for index, was, now in _replaced_inputs(old, new)),
     ]  # fmt: skip
 
 
@@ -40,6 +41,23 @@ def changed_inputs(old: Facts, new: Facts) -> list[tuple[Ref, str, str]]:
     ]
 
 
+def runs_again(old: Facts, new: Facts) -> int:
+    """The most RUN steps that an engine which still holds the old build's steps has to run."""
+    before, after = dict(enumerate(old.identities)), enumerate(new.identities)
+    moved = [slot(index) for index, key in after if before.get(index) != key]
+
+    def is_touched(was: str | None, now: str) -> bool:
+        may_read_files = now.startswith(("ADD ", "COPY ")) or "--mount=" in now
+        other_files = may_read_files and old.files != new.files
+        return was != now or other_files or any(mark in now for mark in moved)
+
+    first = 0
+    if old.settings == new.settings and slot(0) not in moved:
+        pairs = enumerate(zip_longest(old.steps[: len(new.steps)], new.steps))
+        first = next((index for index, pair in pairs if is_touched(*pair)), len(new.steps))
+    return sum(step.startswith("RUN ") for step in new.steps[first:])
+
+
 def _label(ref: Ref) -> str:
     """Without the axes, which a change may add to a name or take from it."""
     if ref.kind in ("stage", "pin"):
@@ -51,9 +69,9 @@ def _replaced_inputs(old: Facts, new: Facts) -> list[tuple[int, Ref, Ref]]:
     pairs = zip(old.inputs, new.inputs, old.identities, new.identities)
     same_length = len(old.inputs) == len(new.inputs)
     return [
-        (slot, was, now)
-        for slot, (was, now, old_key, new_key) in enumerate(pairs)
-        if (same_length or not slot) and old_key != new_key and _label(was) != _label(now)
+        (index, was, now)
+        for index, (was, now, old_key, new_key) in enumerate(pairs)
+        if (same_length or not index) and old_key != new_key and _label(was) != _label(now)
     ]
 
 
@@ -65,6 +83,9 @@ def _change(subject: str, old: str | None, new: str | None) -> str:
 
 def _contrast(old: str, new: str, width: int = 72) -> tuple[str, str]:
     """Both texts, cut so that the first place where they differ stays in view."""
+    old, new = redact(old), redact(new)
+    if old == new:
+        return shorten(old, width), "other credentials"
     same = next((i for i, pair in enumerate(zip(old, new)) if len(set(pair)) > 1), None)
     same = min(len(old), len(new)) if same is None else same
     start = same - 20 if same > width - 20 else 0

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable, Optional
 
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.graph.explain import changed_inputs, own_differences
+from pinwheel.graph.explain import changed_inputs, own_differences, runs_again
 from pinwheel.graph.keys import Facts
 
 # Longer chains lose their middle, or 5,000 stages would need 12 million links.
 _LONGEST_CHAIN = 12
+
+NEW = "it is new, or newly needed"
 
 FactsByKey = Callable[[str], Optional[Facts]]
 
@@ -20,6 +22,7 @@ FactsByKey = Callable[[str], Optional[Facts]]
 class Change:
     causes: tuple[str, ...]  # What differs at the start of the chain.
     chain: tuple[str, ...]  # From there to this node.
+    runs: tuple[int, int] | None = None  # How many of a stage's RUN steps run again, of how many.
 
     @property
     def reason(self) -> str:
@@ -46,7 +49,7 @@ def impact(old: Mapping[Ref, Facts], new: Mapping[Ref, Facts]) -> dict[Ref, Chan
             continue
         before = old.get(ref) or namesakes.get((ref.kind, ref.name.split("/")[0]))
         if before is None:
-            changes[ref] = Change(("it is new, or newly needed",), (facts.name,))
+            changes[ref] = Change((NEW,), (facts.name,))
             continue
         own = own_differences(before, facts)
         above = [changes[need] for need, _, _ in changed_inputs(before, facts) if need in changes]
@@ -55,6 +58,8 @@ def impact(old: Mapping[Ref, Facts], new: Mapping[Ref, Facts]) -> dict[Ref, Chan
         else:
             own += [f"it needs {change.chain[-1]}, which changed" for change in above]
             changes[ref] = Change(tuple(own) or ("it needs other inputs",), (facts.name,))
+        if total := sum(step.startswith("RUN ") for step in facts.steps):
+            changes[ref] = replace(changes[ref], runs=(runs_again(before, facts), total))
     return changes
 
 

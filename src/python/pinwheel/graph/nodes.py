@@ -140,4 +140,5 @@ def _add_nodes(
 
 def _spelling(label: tuple[str, str]) -> str:
     axis, value = label
+    value = value.replace("%", "%25").replace("/", "%2F")  # Two cells must not share a name.
     return value if axis in (FLAVOR, ARCH, TARGET) else f"{axis}={value}"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from pinwheel.dockerfile.document import Dockerfile
 from pinwheel.dockerfile.evaluate import Invocation
 from pinwheel.dockerfile.scope import host_platform, needs_no_declaration
+from pinwheel.dockerfile.scoping import scoped
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan, Variant, instantiate
@@ -17,6 +20,7 @@ from pinwheel.sources import pins as pin_files
 from pinwheel.text import shorten
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(flavor|flavor_tag|local|base|archs|arch|arch_tag)\}")
+_MOST_CELLS = 1024
 _AXES = {"arch": {ARCH}, "arch_tag": {ARCH, FLAVOR}}
 
 
@@ -30,6 +34,9 @@ class Recipe:
     targets: tuple[str, ...] = ()  # Without flavors, what is built. Empty means every stage.
     platform: str = field(default_factory=host_platform)
     onbuild_images: tuple[str, ...] = ()
+    scoped_args: tuple[str, ...] = ()
+    # Without flavors, the values of build args that are planned in every combination.
+    matrix: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def known_args(self) -> set[str]:
         answered = (name for pin in self.pins for name in pin.args.values())
@@ -67,6 +74,12 @@ def check_declared(names: Iterable[str], known: set[str], file: str = "", line: 
         raise InputError(cause, suggest(name, known), file, line)
 
 
+def unplanned(revision: str, error: InputError) -> str:
+    """The reason to rebuild everything when the older of two trees has no plan."""
+    place = f"{error.file}: " if error.file else ""
+    return f"there is no plan at {shorten(revision)} ({place}{error.cause.rstrip('.')})"
+
+
 def fill(template: str, values: Mapping[str, str]) -> str | None:
     """None if a placeholder has no value here, as `{arch}` has none for a wheel."""
     if any(name not in values for name in _PLACEHOLDER.findall(template)):
@@ -77,16 +90,28 @@ def fill(template: str, values: Mapping[str, str]) -> str | None:
 def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
     check_distinct(recipe.flavors)
     _check_pins(recipe.pins)
+    dockerfile = scoped(recipe.dockerfile, recipe.scoped_args)
     if not recipe.flavors:
-        targets = recipe.targets or tuple(stage.label for stage in recipe.dockerfile.stages)
-        return instantiate(recipe.dockerfile, [_variant(recipe, overrides, targets)], {})
+        axes = {name: {name} for name in recipe.matrix}
+        return instantiate(dockerfile, _matrix_variants(recipe, overrides), axes)
     variants = []
     for flavor in recipe.flavors:
         _check_flavor(recipe, flavor)
         archs: list[str | None] = [*flavor.architectures] or [None]
         cells = [*((arch, flavor.images) for arch in archs), (None, flavor.wheels)]
         variants += [_variant(recipe, overrides, on, flavor, arch) for arch, on in cells if on]
-    return instantiate(recipe.dockerfile, variants, _axes(recipe))
+    return instantiate(dockerfile, variants, _axes(recipe))
+
+
+def _matrix_variants(recipe: Recipe, overrides: Mapping[str, str]) -> list[Variant]:
+    if (size := math.prod(map(len, recipe.matrix.values()))) > _MOST_CELLS:
+        cause = f"the matrix has {size} cells, more than the limit of {_MOST_CELLS}."
+        raise InputError(cause, "split it.")
+    targets = recipe.targets or tuple(stage.label for stage in recipe.dockerfile.stages)
+    cells = (dict(zip(recipe.matrix, row)) for row in itertools.product(*recipe.matrix.values()))
+    return [
+        replace(_variant(recipe, {**overrides, **cell}, targets), labels=cell) for cell in cells
+    ]
 
 
 def _variant(

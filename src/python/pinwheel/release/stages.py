@@ -20,6 +20,7 @@ from pinwheel.release import inputs
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
+from pinwheel.store.history import PastBuild
 
 Needs = Mapping[Ref, Result]
 
@@ -61,12 +62,12 @@ def build_key(
     return digest("build", facts[Ref("stage", unit.root.name)].key, built_by)
 
 
-def plan_key(session: Session, unit: Unit, needs: Needs, files: Files) -> str:
-    """Also stores what the key was made from, for `why`."""
+def plan_keys(session: Session, unit: Unit, needs: Needs, files: Files) -> dict[str, str]:
+    """By node. Also stores what the keys were made from, for `why`."""
     known = {ref: needs[ref].plan_key for ref in unit.needs if ref.kind == "stage"}
     facts = chained_facts(unit.nodes, files, known)
     session.history(unit.dockerfile).remember(facts.values())
-    return facts[Ref("stage", unit.root.name)].key
+    return {node.name: facts[Ref("stage", node.name)].key for node in unit.nodes}
 
 
 def refreshed(session: Session, unit: Unit) -> list[str]:
@@ -96,9 +97,14 @@ def build_stage(session: Session, unit: Unit, context: str, needs: Needs) -> Res
             }
             files = files.snapshot(reads, sorted(folders), scratch)
             result = _build(session, unit, needs, files, scratch)
-        result = replace(result, plan_key=plan_key(session, unit, needs, files))
-    session.history(unit.dockerfile).record(unit.root.name, result.plan_key, result.seconds)
-    return result
+        keys = plan_keys(session, unit, needs, files)
+    started_from = {f"{ref.kind} {ref.name}": need.identity for ref, need in needs.items()}
+    past = PastBuild("", time.time(), result.seconds, started_from, bool(refreshed(session, unit)))
+    for name, planned in keys.items():
+        part_of = "" if name == unit.root.name else unit.root.name
+        history = session.history(unit.dockerfile)
+        history.record(name, replace(past, plan_key=planned, part_of=part_of))
+    return replace(result, plan_key=keys[unit.root.name])
 
 
 def _build(session: Session, unit: Unit, needs: Needs, snapshot: Contexts, scratch: Path) -> Result:

@@ -58,7 +58,7 @@ def _present(session: Session, units: Sequence[Unit], context: str) -> dict[Ref,
             with suppress(InputError):  # If this unit is wanted, its own job will report it.
                 key = stages.build_key(session, unit, known, files, compute=False)
                 if key and (result := stages.recall_stage(session, unit, key)):
-                    plan_key = stages.plan_key(session, unit, known, files)
+                    plan_key = stages.plan_keys(session, unit, known, files)[unit.root.name]
                     known[Ref("stage", unit.root.name)] = replace(result, plan_key=plan_key)
 
     built = {ref: result for ref, result in known.items() if ref.kind == "stage"}

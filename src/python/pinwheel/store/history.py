@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pinwheel.graph.keys import Facts
 from pinwheel.store.local import Store
+
+_KEPT_BUILDS = 10
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,10 @@ class PastBuild:
     plan_key: str
     at: float
     seconds: float | None  # None where a stored result was reused.
+    # What no plan key holds: the results that it started from, and whether it was refreshed.
+    needs: Mapping[str, str] = field(default_factory=dict)
+    refreshed: bool = False
+    part_of: str = ""  # The node that it was folded into, whose time `seconds` is.
 
 
 class History:
@@ -31,15 +36,17 @@ class History:
         found = self._store.get("facts", key)
         return Facts.from_json(found) if found else None
 
-    def record(self, node: str, plan_key: str, seconds: float | None) -> None:
-        earlier = [past for past in self.builds(node) if past.plan_key != plan_key]
-        builds = [PastBuild(plan_key, time.time(), seconds), *earlier[:4]]
-        timed = self.seconds(node) if seconds is None else seconds
+    def record(self, node: str, build: PastBuild) -> None:
+        earlier = self.builds(node)
+        if build.seconds is None and earlier and earlier[0].plan_key == build.plan_key:
+            return
+        builds = [build, *earlier[: _KEPT_BUILDS - 1]]
+        timed = self.seconds(node) if build.seconds is None or build.part_of else build.seconds
         value = {"builds": [asdict(past) for past in builds], "seconds": timed}
         self._store.put("history", self._key(node), value)
 
     def builds(self, node: str) -> list[PastBuild]:
-        """The newest first, one for each plan key."""
+        """The newest first."""
         found = self._store.get("history", self._key(node)) or {"builds": []}
         return [PastBuild(**past) for past in found["builds"]]
 

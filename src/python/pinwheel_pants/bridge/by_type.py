@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePosixPath
 
 from pants.backend.python.util_rules.pex import Pex, PexRequest
+from pants.base.exceptions import MappingError
 from pants.core.util_rules.source_files import SourceFiles, SourceFilesRequest
 from pants.engine.addresses import Address, Addresses, UnparsedAddressInputs
 from pants.engine.env_vars import EnvironmentVars, EnvironmentVarsRequest
@@ -20,8 +22,17 @@ from pants.engine.fs import (
     RemovePrefix,
     Snapshot,
 )
+from pants.engine.internals.build_files import (
+    AddressFamilyDir,
+    BUILDFileEnvVarExtractor,
+    BuildFileOptions,
+    OptionalAddressFamily,
+)
+from pants.engine.internals.defaults import BuildFileDefaults, BuildFileDefaultsParserState
 from pants.engine.internals.graph import Owners, OwnersRequest
+from pants.engine.internals.mapper import AddressMap
 from pants.engine.internals.options_parsing import _Options
+from pants.engine.internals.parser import BuildFilePreludeSymbols, Parser
 from pants.engine.process import (
     FallibleProcessResult,
     InteractiveProcess,
@@ -30,18 +41,21 @@ from pants.engine.process import (
 )
 from pants.engine.rules import Effect, Get, MultiGet
 from pants.engine.target import (
+    RegisteredTargetTypes,
     Target,
     Targets,
     TransitiveTargets,
     TransitiveTargetsRequest,
     UnexpandedTargets,
 )
+from pants.engine.unions import UnionMembership
 
 from pinwheel.release.results import Result
 from pinwheel.release.survey import Survey
 from pinwheel_pants.requests import (
     BuildRequest,
     Built,
+    Declarations,
     Project,
     ProjectRequest,
     Report,
@@ -132,6 +146,39 @@ async def transitive_targets(roots: Iterable[Address]) -> TransitiveTargets:
 
 async def owners(files: Iterable[str]) -> list[Address]:
     return list(await Get(Owners, OwnersRequest(tuple(files))))
+
+
+async def build_files() -> BuildFileOptions:
+    return await Get(BuildFileOptions, {})
+
+
+async def parse(folder: str, files: Mapping[str, bytes]) -> Declarations:
+    """Pants reads BUILD files only from the disk, so this repeats its steps for given ones."""
+    parser, prelude = await Get(Parser, {}), await Get(BuildFilePreludeSymbols, {})
+    above = await MultiGet(
+        Get(OptionalAddressFamily, AddressFamilyDir(str(parent)))
+        for parent in PurePosixPath(folder).parents
+    )
+    inherited = [found.address_family.defaults for found in above if found.address_family]
+    defaults = BuildFileDefaultsParserState.create(
+        folder,
+        inherited[0] if inherited else BuildFileDefaults({}),
+        await Get(RegisteredTargetTypes, {}),
+        await Get(UnionMembership, {}),
+    )
+    declared = {}
+    for path, data in files.items():
+        try:
+            names = BUILDFileEnvVarExtractor.get_env_vars(FileContent(path, data))
+            env = await environment([*names, *prelude.referenced_env_vars])
+            parsed = AddressMap.parse(
+                path, data.decode(), parser, prelude, env, False, defaults, None, None
+            )
+        except (MappingError, SyntaxError, ValueError):
+            continue
+        for name, adaptor in parsed.name_to_target_adaptor.items():
+            declared[name] = (adaptor.type_alias, adaptor.kwargs)
+    return Declarations(declared, defaults.get_frozen_defaults())
 
 
 async def projects(generators: Iterable[Target]) -> Sequence[Project]:

@@ -16,14 +16,6 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.util_rules import projects
 
-_GENERATORS = (
-    types.DockerfileStages,
-    types.ReleaseImages,
-    types.KernelWheels,
-    types.ImageTestsGenerator,
-)
-_LEAVES = (types.DockerfileStage, types.ReleaseImage, types.KernelWheel, types.ImageTest)
-
 
 @dataclass(frozen=True)
 class OurFieldSet(FieldSet):
@@ -31,7 +23,7 @@ class OurFieldSet(FieldSet):
 
     @classmethod
     def opt_out(cls, tgt: Target) -> bool:
-        return not isinstance(tgt, (*_GENERATORS, *_LEAVES))
+        return not isinstance(tgt, (*types.GENERATORS, *types.NODES))
 
 
 class InferOurDependencies(InferDependenciesRequest[OurFieldSet]):
@@ -56,7 +48,7 @@ async def _of_stage(address: Address) -> list[Address]:
 async def infer_dependencies(request: InferOurDependencies) -> InferredDependencies:
     address = request.field_set.address
     target = (await bridge.targets([address]))[0]
-    if isinstance(target, _GENERATORS):
+    if isinstance(target, types.GENERATORS):
         # As a dependent of one changed stage, a generator would stand for all of them.
         generated = await bridge.expanded_targets([address])
         return InferredDependencies([], exclude=[inner.address for inner in generated])
@@ -67,7 +59,9 @@ async def infer_dependencies(request: InferOurDependencies) -> InferredDependenc
         folder = posixpath.dirname(target[types.ImageTestSourceField].file_path)
         owners = await bridge.targets(await bridge.owners([posixpath.join(folder, "conftest.py")]))
         helpers = [
-            owner.address for owner in owners if not isinstance(owner, (*_LEAVES, *_GENERATORS))
+            owner.address
+            for owner in owners
+            if not isinstance(owner, (*types.NODES, *types.GENERATORS))
         ]
         return InferredDependencies([image.address, *helpers])
     return InferredDependencies([await projects.stage_of(target)])

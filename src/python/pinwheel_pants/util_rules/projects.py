@@ -7,19 +7,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pants.engine.addresses import Address, UnparsedAddressInputs
-from pants.engine.fs import GlobMatchErrorBehavior, PathGlobs
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets, Target
+from pants.source.filespec import FilespecMatcher
 
 from pinwheel.dockerfile import document
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.errors import InputError
+from pinwheel.graph.nodes import Pin
 from pinwheel.release import flavors, recipe
 from pinwheel.sources.pins import PATCH_FOLDER, load_pin
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, ProjectRequest, Selection
 from pinwheel_pants.subsystems import Pinwheel
+from pinwheel_pants.util_rules.past import Past, read
 
 
 def bad_field(target: Target, cause: str, fix: str) -> InputError:
@@ -35,23 +37,24 @@ def _below(target: Target, path: str, field: str) -> str:
     return posixpath.normpath(posixpath.join(target.address.spec_path, normal))
 
 
-@rule(desc="Plan a Dockerfile")
-async def plan_project(request: ProjectRequest, options: Pinwheel) -> Project:
-    target = request.target
+async def load_pins(options: Pinwheel, past: Past | None) -> tuple[Pin, ...]:
+    pin_files = await read(options.pins, past)
+    folders = (posixpath.dirname(file) for file in pin_files)
+    patches = await read([posixpath.join(folder, PATCH_FOLDER, "**") for folder in folders], past)
+    return tuple(load_pin(file, {**pin_files, **patches}) for file in sorted(pin_files))
+
+
+async def load_project(target: Target, options: Pinwheel, past: Past | None) -> Project:
+    """From the files as they are, or as they were."""
     path = target[types.DockerfileSourceField].file_path
-    found = await bridge.read_files(PathGlobs([path]))
+    found = await read([path], past)
     if path not in found:
         raise bad_field(target, f"there is no file {path}.", "set `source` to the Dockerfile.")
     globs = [_below(target, glob, "flavors") for glob in target[types.FlavorFilesField].value or ()]
-    origin = f"the `flavors` of {target.address}"
-    flavor_files = await bridge.read_files(
-        PathGlobs(globs, GlobMatchErrorBehavior.error, description_of_origin=origin)
-    )
-    pin_files = await bridge.read_files(PathGlobs(options.pins))
-    folders = (posixpath.dirname(file) for file in pin_files)
-    patches = await bridge.read_files(
-        PathGlobs(posixpath.join(folder, PATCH_FOLDER, "**") for folder in folders)
-    )
+    flavor_files = await read(globs, past)
+    for glob in globs:
+        if not glob.startswith("!") and not FilespecMatcher([glob], ()).matches([*flavor_files]):
+            raise bad_field(target, f"`flavors` has no file at {glob}.", "correct the glob.")
     contexts = {}
     for name, value in (target[types.NamedContextsField].value or {}).items():
         ref = recipe.parse_context(value)
@@ -63,15 +66,22 @@ async def plan_project(request: ProjectRequest, options: Pinwheel) -> Project:
         build_args=dict(target[types.BuildArgsField].value or {}),
         contexts=contexts,
         flavors=tuple(flavors.load_flavor(*item) for item in sorted(flavor_files.items())),
-        pins=tuple(load_pin(file, {**pin_files, **patches}) for file in sorted(pin_files)),
+        pins=await load_pins(options, past),
         targets=target[types.TargetStagesField].value or (),
         platform=target[types.PlatformField].value or host_platform(),
         onbuild_images=target[types.OnbuildImagesField].value or (),
+        scoped_args=target[types.ScopedArgsField].value or (),
     )
-    recipe.check_declared(planned.build_args, planned.known_args(), target.description_of_origin)
+    named = (*planned.build_args, *planned.scoped_args)
+    recipe.check_declared(named, planned.known_args(), target.description_of_origin)
     context = _below(target, target[types.ContextField].value or ".", "context")
     plan = recipe.plan(planned, recipe.parse_args(options.build_args))
     return Project(target.address, planned, context, plan)
+
+
+@rule(desc="Plan a Dockerfile")
+async def plan_project(request: ProjectRequest, options: Pinwheel) -> Project:
+    return await load_project(request.target, options, None)
 
 
 async def all_projects(everything: Sequence[Target]) -> Sequence[Project]:
@@ -121,6 +131,12 @@ async def stage_of(target: Target) -> Address:
         return target.address
     spec = target[types.StageAddressField].value or ""
     return (await resolve(target, "stage", [spec], (types.DockerfileStage,)))[0].address
+
+
+async def stage_under(target: Target) -> Address:
+    """For an image test too."""
+    is_test = isinstance(target, types.ImageTest)
+    return await stage_of(await image_of(target) if is_test else target)
 
 
 def rules() -> Iterable[Rule]:

@@ -1,0 +1,76 @@
+"""`pinwheel lint` and `pinwheel fix`."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import json
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from pinwheel import disk
+from pinwheel.cli import planning
+from pinwheel.dockerfile import document
+from pinwheel.dockerfile.rewrite import with_scoped_args
+from pinwheel.errors import InputError
+from pinwheel.lint.findings import RULES, check_rules
+from pinwheel.release import recipe as recipes
+from pinwheel.text import count, read_bytes
+
+
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    lint = planning.add_command(commands, "lint", "find what floats, and pins that rerun too much")
+    lint.epilog = f"Rules: {', '.join(RULES)}. Without --target, every stage is checked."
+    planning.add_build_flags(lint)
+    planning.add_list(lint, "--warn", "RULE", "a rule whose findings do not fail")
+    planning.add_format(lint, "text", "json")
+    lint.set_defaults(run=_lint)
+
+    fix = planning.add_command(commands, "fix", "move pins down to the first step that names them")
+    planning.add_list(
+        fix, "--scoped-arg", "NAME", "an ARG to move (default: those that lint finds)"
+    )
+    fix.add_argument("--diff", action="store_true", help="print the change and write nothing")
+    fix.set_defaults(run=_fix)
+
+
+def _lint(args: argparse.Namespace) -> int:
+    from pinwheel.lint.check import lint, verdict
+
+    check_rules(args.warn)
+    recipe = replace(planning.read_recipe(args), targets=tuple(args.target))
+    given = recipes.parse_args(args.build_arg)
+    found = lint(recipe, recipes.plan(recipe, given), given)
+    status, text = verdict(found, args.warn)
+    if args.format == "json":
+        text = json.dumps({"findings": [asdict(finding) for finding in found]}, indent=2) + "\n"
+    sys.stdout.write(text)
+    return status
+
+
+def _fix(args: argparse.Namespace) -> int:
+    from pinwheel.lint.check import movable_pins
+
+    path = Path(args.file)
+    data = read_bytes(path, args.file)
+    dockerfile = document.load(data, args.file)
+    recipes.check_declared(args.scoped_arg, dockerfile.declared_args(), args.file)
+    fixed, moves = with_scoped_args(data, args.file, args.scoped_arg or movable_pins(dockerfile))
+    if args.diff:
+        name = bytes(path)
+        old, new = data.splitlines(keepends=True), fixed.splitlines(keepends=True)
+        sys.stdout.buffer.writelines(difflib.diff_bytes(difflib.unified_diff, old, new, name, name))
+        return 0
+    if not moves:
+        print(f"{args.file}: nothing to move.")
+        return 0
+    try:
+        disk.replace_content(path, fixed)
+    except OSError as error:
+        cause = f"cannot be written: {error.strerror}."
+        raise InputError(cause, "make it writable, or use --diff.", args.file) from None
+    for move in moves:
+        print(f"{args.file}:{move.line}: moved {move.name} below {count(move.runs, 'RUN step')}.")
+    print("Those steps no longer get it. Check that no script there reads it.", file=sys.stderr)
+    return 0

@@ -1,0 +1,82 @@
+"""Two plans side by side: what differs for each node, and for each thing built from one."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.graph.impact import NEW, Change, impact
+from pinwheel.graph.keys import Facts, Files, plan_facts
+from pinwheel.graph.nodes import Plan, Root
+
+
+@dataclass(frozen=True)
+class Keyed:
+    plan: Plan
+    facts: Mapping[Ref, Facts]
+
+    @classmethod
+    def of(cls, plan: Plan, files: Files) -> Keyed:
+        return cls(plan, plan_facts(plan.nodes.values(), files))
+
+    def key(self, node: str) -> str:
+        return self.facts[Ref("stage", node)].key
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: Keyed | str  # Or why there is nothing to compare with, which makes everything rebuild.
+    new: Keyed
+
+    @cached_property
+    def changes(self) -> dict[Ref, Change]:
+        if isinstance(self.old, str):
+            return {ref: Change((self.old,), (own.name,)) for ref, own in self.new.facts.items()}
+        return impact(self.old.facts, self.new.facts)
+
+    def of_root(self, root: Root) -> Change | None:
+        """A cell of the matrix changes even when another cell has built its new key before."""
+        return self._against(self._old_roots.get(_cell(root)), root.node)
+
+    def of_node(self, node: str) -> Change | None:
+        """For something that names the node."""
+        known = not isinstance(self.old, str) and node in self.old.plan.nodes
+        return self._against(node if known else None, node)
+
+    def of_pin_in(self, folder: str) -> Change | None:
+        """Under any flavor."""
+        pins = (pin for pin in self.new.plan.pins.values() if posixpath.dirname(pin.file) == folder)
+        return next(filter(None, (self.changes.get(Ref("pin", pin.name)) for pin in pins)), None)
+
+    def notes(self, nodes: Iterable[str]) -> list[str]:
+        """Where the answer is wider or narrower than it looks."""
+        wanted = [self.new.plan.nodes[name] for name in nodes]
+        found = [note for node in wanted for note in node.stage.notes]
+        found += [
+            f"{pin.file}: the pin is unlocked, so a move of its ref is not seen."
+            for node in wanted
+            for pin in node.pins
+            if not pin.checksum
+        ]
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def _old_roots(self) -> dict[tuple[object, ...], str]:
+        roots = () if isinstance(self.old, str) else self.old.plan.roots
+        return {_cell(root): root.node for root in roots}
+
+    def _against(self, before: str | None, node: str) -> Change | None:
+        if change := self.changes.get(Ref("stage", node)):
+            return change
+        if before is None or isinstance(self.old, str):
+            return Change((NEW,), (node,))
+        if self.old.key(before) == self.new.key(node):
+            return None
+        return Change(("it becomes the same as a stage that is already built",), (node,))
+
+
+def _cell(root: Root) -> tuple[object, ...]:
+    return (root.stage, *root.labels.items())

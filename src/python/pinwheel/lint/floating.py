@@ -1,0 +1,137 @@
+"""Rules on inputs that can change while their key stays the same."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pinwheel.builder.debian import BOOTSTRAP_REPOSITORY
+from pinwheel.dockerfile.stage import slot
+from pinwheel.graph.nodes import Node, Plan
+from pinwheel.lint.commands import Script, after, scripts
+from pinwheel.lint.findings import Finding
+from pinwheel.text import redact, shorten
+
+# What a script computes may well be a commit.
+_FIXED = re.compile(r"[0-9a-fA-F]{7,64}|.*\$.*")
+_VERIFIERS = (
+    *("b2sum", "cosign", "gpgv", "md5sum", "minisign", "shasum"),
+    *("sha1sum", "sha224sum", "sha256sum", "sha384sum", "sha512sum"),
+)
+_TAKES_A_VALUE = {"-b", "-B", "-c", "-C", "-j", "-o", "--branch", "--depth", "--filter", "--jobs"}
+
+
+@dataclass
+class _Clone:
+    line: int
+    url: str
+    folder: str
+    ref: str
+
+
+def findings(plan: Plan) -> Iterator[Finding]:
+    file = plan.dockerfile
+    for node, found in scripts(plan):
+        yield from _bases(file, node)
+        for clone in _clones(found):
+            if not _FIXED.fullmatch(clone.ref):
+                at = shorten(clone.ref) or "its default branch"
+                cause = f"{_shown(clone.url)} is cloned at {at}, which can move."
+                yield Finding(file, clone.line, "floating-clone", cause, "check out a commit.")
+        for index, script in enumerate(found):
+            for url in _unchecked_downloads(script, found[index : index + 2]):
+                cause = f"nothing checks what {_shown(url)} serves."
+                fix = "use ADD --checksum=sha256:..., or sha256sum -c."
+                yield Finding(file, script.step.line, "download-without-checksum", cause, fix)
+    for pin in plan.pins.values():
+        if not pin.checksum:
+            cause = f"{pin.name} follows {shorten(pin.ref)}, which can move."
+            yield Finding(pin.file, pin.lines.get("ref", 0), "unlocked-pin", cause, "lock it.")
+
+
+def _bases(file: str, node: Node) -> Iterator[Finding]:
+    for index, ref in enumerate(node.inputs):
+        is_made_here = ref.name.startswith(f"{BOOTSTRAP_REPOSITORY}:")
+        if ref.kind == "image" and "@" not in ref.name and not is_made_here:
+            line = next((s.line for s in node.stage.steps if index and slot(index) in s.text), 0)
+            cause = f"the tag of {shorten(ref.name, 200)} can move."
+            yield Finding(
+                file,
+                line or node.stage.line,
+                "base-without-digest",
+                cause,
+                "add @sha256:... to it.",
+            )
+
+
+def _shown(url: str) -> str:
+    return shorten(redact(url), 120)
+
+
+def _is_repository(url: str) -> bool:
+    return bool(re.match(r"(git|ssh)://|[\w-]+@[\w.-]+:|https?://.*\.git([#?]|$)", url))
+
+
+def _operands(words: list[str]) -> list[str]:
+    pairs = zip(["", *words], words)
+    return [word for last, word in pairs if word[:1] not in "->" and last not in _TAKES_A_VALUE]
+
+
+def _option(words: list[str], *names: str) -> str:
+    for word, following in zip(words, [*words[1:], ""]):
+        name, equals, value = word.partition("=")
+        if name in names:
+            return value if equals else following
+    return ""
+
+
+def _leaf(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2].removesuffix(".git")
+
+
+def _clones(found: list[Script]) -> Iterator[_Clone]:
+    clones: list[_Clone] = []
+    folder = ""
+    for script in found:
+        line = script.step.line
+        for command in script.commands:
+            if script.step.keyword == "ADD" and not _option(command, "--checksum"):
+                for url in filter(_is_repository, command):
+                    commit = re.search(r"[?&](?:checksum|commit)=(\w+)", url)
+                    place, _, ref = url.partition("#")
+                    yield _Clone(line, place, "", commit[1] if commit else ref.partition(":")[0])
+            for word in command:  # As pip and npm take them.
+                if match := re.search(r"git\+(\w+://[^/]*/[^@#]*)[@#]?([^#=]*)(#|$)", word):
+                    yield _Clone(line, match[1], "", match[2])
+            if to := after(command, "cd", "pushd"):
+                folder = _leaf(to[0])
+            words = after(command, "git") or []
+            action, *operands = _operands(words) or [""]
+            if action == "clone" and operands:
+                ref = _option(words, "--revision", "--branch", "-b")
+                clones.append(_Clone(line, operands[0], _leaf(operands[:2][-1]), ref))
+                folder = ""
+            elif action in ("checkout", "fetch", "reset", "switch") and operands and clones:
+                place = _leaf(_option(words, "-C")) or folder
+                clone = next((c for c in reversed(clones) if c.folder == place), clones[-1])
+                fixed = [word for word in operands if _FIXED.fullmatch(word)]
+                if fixed or (action != "fetch" and not _FIXED.fullmatch(clone.ref)):
+                    clone.ref = (fixed or operands)[0]
+    yield from clones
+
+
+def _unchecked_downloads(script: Script, nearby: list[Script]) -> Iterator[str]:
+    """A check counts in the same step or the next."""
+    for command in (command for other in nearby for command in other.commands):
+        signed = "--verify" in (after(command, "gpg", "gpg2") or ())
+        if signed or after(command, *_VERIFIERS) is not None:
+            return
+    for command in script.commands:
+        words = after(command, "curl", "wget") or []
+        if script.step.keyword == "ADD":
+            words = [] if _option(command, "--checksum") else command
+        for word in words:
+            is_remote = re.match(r"(https?|ftp)://(?!localhost\b|127\.)", word)
+            if is_remote and not _is_repository(word):
+                yield word

@@ -1,0 +1,87 @@
+"""`tailor`: targets for Dockerfiles and pins that have none."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import logging
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pants.base.build_root import BuildRoot
+from pants.core.goals.tailor import PutativeTarget, PutativeTargets, PutativeTargetsRequest
+from pants.engine.addresses import Address
+from pants.engine.fs import PathGlobs
+from pants.engine.internals.session import RunId
+from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import AllUnexpandedTargets, Target
+from pants.engine.unions import UnionRule
+
+from pinwheel.errors import InputError
+from pinwheel.release import adoption
+from pinwheel_pants import bridge
+from pinwheel_pants import target_types as types
+from pinwheel_pants.subsystems import Pinwheel
+from pinwheel_pants.util_rules import projects
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TailorRequest(PutativeTargetsRequest):
+    pass
+
+
+def _target(
+    kind: type[Target], folder: str, stem: str, file: str, taken: set[Address], **fields: str
+) -> PutativeTarget:
+    names = (f"{stem}{number or ''}" for number in itertools.count())
+    name = next(name for name in names if Address(folder, target_name=name) not in taken)
+    taken.add(Address(folder, target_name=name))
+    # Pants puts quotes around a value, and escapes nothing.
+    values = {key: json.dumps(text, ensure_ascii=False)[1:-1] for key, text in fields.items()}
+    # It claims no source, or Pants would add a `sources` field where another target has the file.
+    return PutativeTarget(folder, name, kind.alias, [file], (), kwargs={"name": name, **values})
+
+
+@rule(desc="Find Dockerfiles and pins without targets")
+async def find_putative_targets(
+    request: TailorRequest,
+    everything: AllUnexpandedTargets,
+    options: Pinwheel,
+    root: BuildRoot,
+    _: RunId,  # The library reads the disk unwatched, so this must run anew each time.
+) -> PutativeTargets:
+    if not options.tailor:
+        return PutativeTargets()
+    taken = {target.address for target in everything}
+    pinned = {t.address.spec_path for t in everything if isinstance(t, types.SourcePin)}
+    found = []
+    for file in (await bridge.paths(PathGlobs(options.pins))).files:
+        if (folder := posixpath.dirname(file)) in request.dirs and folder not in pinned:
+            found.append(_target(types.SourcePin, folder, posixpath.basename(folder), file, taken))
+
+    pins = await projects.load_pins(options, None)
+    generators = [target for target in everything if isinstance(target, types.DockerfileStages)]
+    adopted = {target[types.DockerfileSourceField].file_path for target in generators}
+    for file, data in (await bridge.read_files(request.path_globs(*adoption.GLOBS))).items():
+        if file in adopted or not adoption.is_dockerfile(file):
+            continue
+        try:
+            proposal = adoption.propose(Path(root.path), file, data, pins)
+        except InputError as error:  # A target for it would stop every goal.
+            logger.warning(f"Write the `dockerfile_stages` for {file} yourself: {error}")
+            continue
+        folder, prefix = proposal.context, proposal.variant and f"{proposal.variant}-"
+        source = posixpath.relpath(file, folder or ".")
+        own = {} if source == types.DockerfileSourceField.default else {"source": source}
+        stages = _target(types.DockerfileStages, folder, f"{prefix}stages", file, taken, **own)
+        own = {"stage": f":{stages.name}#{proposal.last_node}", "repository": proposal.repository}
+        found += [stages, _target(types.ReleaseImage, folder, f"{prefix}image", file, taken, **own)]
+    return PutativeTargets(found)
+
+
+def rules() -> Iterable[Rule | UnionRule]:
+    return [*collect_rules(), UnionRule(PutativeTargetsRequest, TailorRequest)]

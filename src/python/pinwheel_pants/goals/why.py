@@ -1,0 +1,86 @@
+"""`why`: the input that differs from the last build. It needs no engine."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from enum import Enum
+from pathlib import Path
+
+from pants.base.build_root import BuildRoot
+from pants.engine.addresses import Address
+from pants.engine.console import Console
+from pants.engine.env_vars import CompleteEnvironmentVars
+from pants.engine.goal import Goal, GoalSubsystem, Outputting
+from pants.engine.rules import Rule, collect_rules, goal_rule
+from pants.engine.target import FilteredTargets
+from pants.option.option_types import EnumOption
+
+from pinwheel.errors import InputError
+from pinwheel.graph.comparison import Keyed
+from pinwheel.release.why import why
+from pinwheel.sources.context import Contexts
+from pinwheel.store.history import History
+from pinwheel.store.local import Store
+from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Selection
+from pinwheel_pants.subsystems import Pinwheel
+from pinwheel_pants.util_rules import projects
+from pinwheel_pants.util_rules.jobs import cache_folder
+
+
+class Format(Enum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class WhySubsystem(Outputting, GoalSubsystem):
+    name = "why"
+    help = "Say which input differs from a target's last build, or else why that build ran."
+
+    format = EnumOption(default=Format.TEXT, help="The form of the answer.")
+
+
+class Why(Goal):
+    subsystem_cls = WhySubsystem
+    environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
+
+
+@goal_rule
+async def explain(
+    goal: WhySubsystem,
+    console: Console,
+    targets: FilteredTargets,
+    options: Pinwheel,
+    build_root: BuildRoot,
+    env: CompleteEnvironmentVars,
+    _: Selection,  # Checks the options.
+) -> Why:
+    root, store = Path(build_root.path), Store(cache_folder(options, build_root, env))
+    keyed: dict[Address, Keyed] = {}
+    answers = {}
+    for target in (target for target in targets if isinstance(target, types.NODES)):
+        stage = await projects.stage_under(target)
+        project = await projects.project_of(stage)
+        path = project.recipe.dockerfile.path
+        if project.address not in keyed:
+            files = Contexts.of(root, path, project.context)
+            keyed[project.address] = Keyed.of(project.plan, files)
+        node, history = stage.generated_name or "", History(store, root / path)
+        answers[target.address.spec] = why(node, keyed[project.address], history)
+    if not answers:
+        fix = "name a stage, an image, a wheel or an image test."
+        raise InputError("`why` was given nothing that Pinwheel builds.", fix)
+    with goal.output(console) as output:
+        if goal.format is Format.JSON:
+            rows = [{"address": address, **asdict(answer)} for address, answer in answers.items()]
+            output(json.dumps({"targets": rows}, indent=2) + "\n")
+        else:
+            for address, answer in answers.items():
+                output("\n  ".join([f"{address} {answer.summary}", *answer.reasons]) + "\n")
+    return Why(0)
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()

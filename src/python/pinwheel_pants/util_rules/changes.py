@@ -1,0 +1,132 @@
+"""How each of our targets differs under other build args, or from another revision."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pants.engine.target import (
+    InvalidFieldException,
+    InvalidTargetException,
+    SourcesField,
+    Target,
+)
+from pants.engine.unions import UnionMembership
+
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.errors import InputError
+from pinwheel.graph.comparison import Comparison, Keyed
+from pinwheel.graph.impact import Change
+from pinwheel.graph.nodes import ARCH, FLAVOR
+from pinwheel.release import recipe
+from pinwheel.sources.context import Contexts
+from pinwheel_pants import bridge
+from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Project
+from pinwheel_pants.subsystems import Pinwheel
+from pinwheel_pants.util_rules import projects
+from pinwheel_pants.util_rules.past import Past, redeclared
+
+
+@dataclass(frozen=True)
+class Question:
+    root: Path
+    options: Pinwheel
+    unions: UnionMembership
+    new_values: Mapping[str, str]
+    past: Past | None
+    sweeping: str  # Why everything counts as changed, if it does.
+
+
+@dataclass(frozen=True)
+class Compared:
+    project: Project
+    before: Project | None
+    comparison: Comparison
+
+
+async def _past_project(question: Question, past: Past, project: Project) -> Project | str:
+    (target,) = await bridge.targets([project.address])
+    how = await redeclared(project.address, past)
+    if how and (how.old_fields is None or project.address.parameters):
+        return how.cause
+    if how and how.old_fields is not None:
+        try:
+            target = types.DockerfileStages(how.old_fields, project.address, question.unions)
+        except (InvalidFieldException, InvalidTargetException):
+            return how.cause
+    return await projects.load_project(target, question.options, past)
+
+
+async def compare(question: Question, project: Project) -> Compared:
+    path, past = project.recipe.dockerfile.path, question.past
+    files = Contexts.of(question.root, path, project.context)
+    args = {**recipe.parse_args(question.options.build_args), **question.new_values}
+    new = Keyed.of(recipe.plan(project.recipe, args), files)
+    if past is None:
+        return Compared(project, project, Comparison(Keyed.of(project.plan, files), new))
+    try:
+        before = question.sweeping or await _past_project(question, past, project)
+        if isinstance(before, str):
+            return Compared(project, None, Comparison(before, new))
+        files = Contexts.of(question.root, before.recipe.dockerfile.path, before.context, past.tree)
+        return Compared(project, before, Comparison(Keyed.of(before.plan, files), new))
+    except InputError as error:
+        return Compared(project, None, Comparison(recipe.unplanned(past.revision, error), new))
+
+
+async def _of_content(question: Question, target: Target, found: Compared) -> Change | None:
+    """For a stage, an image or a wheel."""
+    node, own = (await projects.stage_of(target)).generated_name or "", target.address.target_name
+    if isinstance(target, types.DockerfileStage):
+        return found.comparison.of_node(node)
+    naming = [field.alias for field in types.NAMING_FIELDS]
+    if question.past and (how := await redeclared(target.address, question.past, *naming)):
+        return Change((how.cause,), (own,))
+    if not target.address.generated_name:
+        change = found.comparison.of_node(node)
+        return change and change.passed_to(own)
+
+    labels = {FLAVOR: target[types.FlavorField].value, ARCH: target.get(types.ArchField).value}
+    cell = (node.split("/")[0], {axis: value for axis, value in labels.items() if value})
+    root = next(r for r in found.comparison.new.plan.roots if (r.stage, r.labels) == cell)
+    if change := found.comparison.of_root(root):
+        return change.passed_to(own)
+    if isinstance(target, types.KernelWheel) and found.before:
+        now = (target[types.LocalVersionField].value, target[types.ArchitecturesField].value or ())
+        for old in found.before.recipe.flavors:
+            if old.name == labels[FLAVOR] and (old.local, tuple(old.architectures)) != now:
+                return Change((f"{old.file} gives it another version or other GPUs",), (own,))
+    return None
+
+
+async def _of_test_files(test: Target, past: Past) -> Change | None:
+    ours = (types.DockerfileStage, types.ReleaseImage, types.SourcePin)
+    closure = (await bridge.transitive_targets([test.address])).closure
+    # A deleted conftest.py has no owner any more.
+    folder = posixpath.dirname(test[types.ImageTestSourceField].file_path)
+    files = past.matching([posixpath.join(folder, "conftest.py")])
+    for target in (target for target in closure if not isinstance(target, ours)):
+        if how := await redeclared(target.address, past):
+            return Change((how.cause,), (target.address.target_name,))
+        declared = [target]
+        if target.address.is_file_target:  # Its generator's globs also match what was deleted.
+            declared = [*await bridge.targets([target.address.maybe_convert_to_target_generator()])]
+        for owner in declared:
+            if owner.has_field(SourcesField):
+                globs = owner[SourcesField].filespec
+                files += past.matching(globs["includes"], globs.get("excludes", ()))
+    causes = tuple(f"file {file} changed" for file in sorted(set(files))[:5])
+    return Change(causes, (test.address.target_name,)) if causes else None
+
+
+async def change_of(question: Question, target: Target, found: Compared) -> Change | None:
+    if isinstance(target, types.DockerfileStage):
+        return found.comparison.changes.get(Ref("stage", target.address.generated_name or ""))
+    if not isinstance(target, types.ImageTest):
+        return await _of_content(question, target, found)
+    if change := await _of_content(question, await projects.image_of(target), found):
+        return change.passed_to(target.address.target_name)
+    return await _of_test_files(target, question.past) if question.past else None

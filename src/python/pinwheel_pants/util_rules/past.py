@@ -1,0 +1,105 @@
+"""The repository at another revision: its files, and what its BUILD files declared."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pants.engine.addresses import Address
+from pants.engine.fs import PathGlobs
+from pants.source.filespec import FilespecMatcher
+
+from pinwheel.errors import InputError
+from pinwheel.sources.revision import PastTree
+from pinwheel.toml_file import Table
+from pinwheel_pants import bridge
+from pinwheel_pants.requests import Declarations
+
+
+@dataclass(frozen=True)
+class Past:
+    revision: str
+    tree: PastTree
+    root: Path
+    parsed: dict[str, tuple[Declarations | None, Declarations | None]] = field(default_factory=dict)
+
+    @cached_property
+    def changed(self) -> list[str]:
+        """From the build root."""
+        return sorted(os.path.relpath(path, self.root.resolve()) for path in self.tree.changed)
+
+    def matching(self, includes: Sequence[str], excludes: Sequence[str] = ()) -> list[str]:
+        return FilespecMatcher(includes, excludes).matches(self.changed)
+
+
+@dataclass(frozen=True)
+class Redeclared:
+    cause: str
+    old_fields: dict[str, Any] | None
+
+
+async def read(globs: Sequence[str], past: Past | None) -> dict[str, bytes]:
+    """Without a past, as they are now."""
+    if past is None:
+        return await bridge.read_files(PathGlobs(globs))
+    excludes = [glob[1:] for glob in globs if glob.startswith("!")]
+    changed = past.matching([glob for glob in globs if not glob.startswith("!")], excludes)
+    paths = sorted({*(await bridge.paths(PathGlobs(globs))).files, *changed})
+    return {p: past.tree.read(past.root / p, p) for p in paths if past.tree.is_file(past.root / p)}
+
+
+async def declarations(folder: str, past: Past) -> tuple[Declarations | None, Declarations | None]:
+    """Then and now. Both are None where the BUILD files are the same."""
+    if folder not in past.parsed:
+        globs = [posixpath.join(folder, name) for name in (await bridge.build_files()).patterns]
+        old, new = await read(globs, past), await read(globs, None)
+        past.parsed[folder] = (None, None)
+        if old != new:
+            past.parsed[folder] = (await bridge.parse(folder, old), await bridge.parse(folder, new))
+    return past.parsed[folder]
+
+
+async def redeclared(address: Address, past: Past, *harmless: str) -> Redeclared | None:
+    old, new = await declarations(address.spec_path, past)
+    if old is None or new is None:
+        return None
+    before, now = old.targets.get(address.target_name), new.targets.get(address.target_name)
+    if before is None or now is None or before[0] != now[0]:
+        return None if before == now else Redeclared("its target is new", None)
+    differing = {n for n in {*before[1], *now[1]} if before[1].get(n) != now[1].get(n)}
+    names = ", ".join(sorted(differing.difference(("description", "tags"), harmless)))
+    return Redeclared(f"its target has other {names}", before[1]) if names else None
+
+
+async def sweeping_change(past: Past, config_files: Sequence[str]) -> str:
+    """A change that could alter any target, and that only the old Pants could evaluate."""
+    options = await bridge.build_files()
+    for path in past.matching(options.prelude_globs):
+        return f"{path} changed, and it defines macros"
+    for path in past.matching([f"**/{name}" for name in options.patterns]):
+        old, new = await declarations(posixpath.dirname(path), past)
+        if old and new and old.defaults != new.defaults:
+            return f"the `__defaults__` of {path} changed"
+    for path in past.matching([os.path.relpath(past.root / f, past.root) for f in config_files]):
+        if _settings(await read([path], past)) != _settings(await read([path], None)):
+            return f"the [pinwheel] settings in {path} changed"
+    return ""
+
+
+def _settings(files: dict[str, bytes]) -> list[object]:
+    """Those that reach a key. DEFAULT holds what they can interpolate."""
+    found: list[object] = []
+    for path, data in files.items():
+        try:
+            values = Table.load(data, path, 1).values
+        except InputError:
+            return [data]
+        ours = values.get("pinwheel", {})
+        found += [ours.get("build_args"), ours.get("pins")]
+        found += [values.get("DEFAULT")] * ("%(" in str(found))
+    return found if any(found) else []

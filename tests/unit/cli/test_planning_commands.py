@@ -1,0 +1,191 @@
+"""`keys`, `impact`, `graph`, `lint` and `fix`, as a person runs them."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from pinwheel.store.history import History, PastBuild
+from pinwheel.store.local import Store
+from support.cli import attempt, pinwheel
+from support.files import commit, git, replace, write
+from support.monolith import MONOLITH
+
+FILE = "my app/Dockerfile"
+MATRIX = ("--matrix", "GPU=a,b,c")
+
+
+@pytest.fixture(autouse=True)
+def repo(tmp_path, monkeypatch):
+    root = tmp_path / "repo"
+    commit(root, {FILE: MONOLITH, "my app/src/k.c": "1", "my app/README": "1"})
+    monkeypatch.chdir(root)
+    monkeypatch.setenv("PINWHEEL_CACHE", str(tmp_path / "cache"))
+    return root
+
+
+def impact(*flags):
+    return pinwheel("impact", FILE, "--format", "json", *flags).json
+
+
+def rebuilt(*flags):
+    return [(row["stage"], *row["args"].values()) for row in impact(*flags)["rebuild"]]
+
+
+def test_keys_lists_what_the_target_needs():
+    stages = pinwheel("keys", FILE, "--format", "json").json["stages"]
+    assert [(s["name"], s["needs"]) for s in stages] == [
+        ("sdk", []),
+        ("b", ["sdk"]),
+        ("sources", []),
+        ("stage-5", ["b", "sources"]),
+    ]
+    assert pinwheel("keys", FILE, "--target", "SDK").stdout == f"{stages[0]['key']}  sdk\n"
+
+
+def test_set_over_a_matrix():
+    found = impact("--set", "MORI_COMMIT=m2", *MATRIX)
+    assert [(row["stage"], row["args"], row["reason"]) for row in found["rebuild"]] == [
+        ("stage-5", {"GPU": gpu}, "ARG MORI_COMMIT changed from m1 to m2") for gpu in "abc"
+    ]
+    assert {"stage": "sources", "args": {}} in found["reuse"]
+    assert rebuilt("--set", "MORI_COMMIT=m1") == []
+
+
+def test_scoping_shows_in_the_steps_that_run_again():
+    for flags, again in (((), 4), (("--scoped-arg", "MORI_COMMIT"), 2)):
+        (row,) = impact("--set", "MORI_COMMIT=m2", *flags)["rebuild"]
+        assert row["runs"] == {"again": again, "all": 4}
+
+
+def test_since_selects_only_what_an_edit_reaches(repo):
+    replace(FILE, "# The transport.", "# Another comment.\n")
+    write(repo, {"my app/README": "2", "elsewhere": "2"})
+    assert rebuilt(*MATRIX) == []
+
+    replace(FILE, "> /sdk", "> /sdk2")
+    commit(repo)
+    assert rebuilt(*MATRIX) == []
+    assert rebuilt("--since", "HEAD~", *MATRIX) == [
+        *(("sdk", "b"), ("b", "b"), ("stage-5", "b"), ("sdk", "c"), ("c", "c"), ("stage-5", "c"))
+    ]
+    last = impact("--since", "HEAD~")["rebuild"][-1]
+    assert last["chain"] == ["sdk", "b", "stage-5"]
+    assert last["reason"].startswith("sdk: line 6 changed from `RUN echo RAN sdk")
+    jobs = pinwheel("impact", FILE, "--since", "HEAD~", *MATRIX, "--format", "github").json
+    assert jobs == {"include": [{"target": "", "GPU": "b"}, {"target": "", "GPU": "c"}]}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda: Path("my app/src/k.c").write_text("2"), "file src/k.c changed"),
+        (lambda: Path("my app/src/k.c").chmod(0o755), "file src/k.c changed mode from 644 to 755"),
+        (lambda: Path("my app/src/new").touch(), "file src/new was added"),
+        (lambda: Path("my app/.dockerignore").write_text("**/*.c"), "file src/k.c was removed"),
+    ],
+)
+def test_since_names_the_file(change, cause):
+    change()
+    first, last = impact()["rebuild"]
+    assert (first["stage"], first["reason"]) == ("sources", cause)
+    assert last["runs"] == {"again": 3, "all": 4}
+
+
+def test_without_an_old_plan_everything_rebuilds(repo):
+    git(repo, "mv", FILE, "my app/other")
+    commit(repo)
+    git(repo, "mv", "my app/other", FILE)
+    found = impact()
+    assert found["reuse"] == []
+    assert found["rebuild"][0]["reason"].startswith("there is no plan at HEAD (my app/Dockerfile")
+
+
+def test_a_cell_that_becomes_another_is_still_a_job():
+    replace(FILE, "FROM $BASE AS a", "FROM $BASE AS a\nFROM a AS d")
+    commit(".")
+    replace(FILE, "FROM sdk AS b", "FROM $BASE AS b")
+    flags = ("--matrix", "GPU=a,b")
+    assert rebuilt(*flags) == []
+    jobs = pinwheel("impact", FILE, *flags, "--format", "github").json["include"]
+    assert [job["GPU"] for job in jobs] == ["b"]
+
+
+def test_text_gives_causes_and_the_time_of_past_builds(tmp_path):
+    History(Store(tmp_path / "cache"), Path(FILE)).record("stage-5", PastBuild("key", 0, 125))
+    write(".", {"my app/src/k.c": "2"})
+    assert pinwheel("impact", FILE).stdout == (
+        "sources: file src/k.c changed\n"
+        "  sources\n"
+        "  stage-5  2 min 5 s, 3 of 4 RUNs  after sources\n"
+        "Rebuild 2, reuse 2. Expect 2 min 5 s for the 1 with a past build.\n"
+    )
+
+
+def test_text_stays_text_in_markdown():
+    hostile = "``@all <img src=x> [a](b) | `\n# \x1b[2J https://me:secret@example.com/"
+    text = pinwheel("impact", FILE, "--set", f"MORI_COMMIT={hostile}", "--format=markdown").stdout
+    assert "@all <img" in text
+    assert not re.search("secret|\x1b", text)
+    outside = re.sub(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", text)
+    assert outside.split() == ["**Rebuild", "1,", "reuse", "3.**", "-"]
+
+
+def test_a_wider_answer_says_so():
+    replace(FILE, "COPY --from=sources /src /src", "COPY $APP_HOME /src")
+    (note,) = impact()["notes"]
+    assert note.startswith(f"{FILE}:21: $APP_HOME may depend on the base image's ENV")
+
+
+def test_graph_marks_what_is_rebuilt():
+    stages = pinwheel("graph", FILE, "--set", "BASE=other", "--format", "json").json["stages"]
+    assert [stage["name"] for stage in stages if not stage["rebuild"]] == ["sources"]
+    assert pinwheel("graph", FILE).stdout.startswith("flowchart")
+    assert "stage-5" in pinwheel("graph", FILE, "--format", "html").stdout
+
+
+def test_fix_mends_what_lint_finds_and_gives_the_scoped_keys(repo):
+    warn = ("--warn", "base-without-digest")
+    found = attempt("lint", FILE, *warn, "--format", "json")
+    assert found.status == 1
+    assert [f["line"] for f in found.json["findings"] if f["rule"] == "pin-above-steps"] == [18, 19]
+    scoped = pinwheel("keys", FILE, "--scoped-arg=MORI_COMMIT", "--scoped-arg=NIXL_COMMIT").stdout
+
+    assert "+ARG MORI_COMMIT=m1" in pinwheel("fix", FILE, "--diff").stdout
+    assert git(repo, "status", "--porcelain") == ""
+    Path("link").symlink_to(FILE)
+    Path(FILE).chmod(0o640)
+    assert "link:18: moved MORI_COMMIT below 2 RUN steps." in pinwheel("fix", "link").stdout
+    assert "# The transport.\nARG MORI_COMMIT=m1\nRUN echo RAN mori" in Path(FILE).read_text()
+    assert Path(FILE).stat().st_mode & 0o777 == 0o640
+    assert pinwheel("keys", FILE).stdout == scoped
+    assert pinwheel("lint", FILE, *warn).stdout.count("(warning)") == 2
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (("impact", FILE, "--set", "MORI_COMIT=x"), "did you mean MORI_COMMIT?"),
+        (("impact", FILE, "--set", "MORI_COMMIT"), "is not NAME=VALUE"),
+        (("impact", FILE, "--set", "GPU=a", *MATRIX), "GPU is in --matrix"),
+        (("impact", FILE, "--since", "nowhere"), "git knows no revision nowhere"),
+        (("keys", FILE, "--matrix", f"GPU={','.join(map(str, range(2000)))}"), "limit of 1024"),
+        (("keys", FILE, "--target", "source"), "did you mean sources?"),
+        (("keys", FILE, "--context", "nowhere"), "nowhere: the build context is not a folder"),
+        (("keys", "my app"), "my app: cannot be read"),
+        (("fix", FILE, "--scoped-arg", "MORI"), "no ARG and no pin declares"),
+        (("lint", FILE, "--warn", "floating"), "there is no lint rule floating"),
+    ],
+)
+def test_bad_input_gets_one_message(args, message):
+    output = attempt(*args)
+    assert (output.status, output.stdout) == (2, "")
+    assert message in output.stderr
+
+
+@pytest.mark.parametrize("old", ["m1", "https://me:old@example.com/r"])
+def test_no_part_of_a_long_password_is_shown(old):
+    new = f"MORI_COMMIT=https://me:{'S3' * 200}@example.com/r"
+    (row,) = impact("--build-arg", f"MORI_COMMIT={old}", "--set", new)["rebuild"]
+    assert "example.com/r" in row["reason"]
+    assert "S3" not in str(row)
