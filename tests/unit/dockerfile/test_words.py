@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pinwheel.dockerfile import words
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
-ENV = {"A": "gfx950-rocm720", "P": "a/b/c.tar.gz", "EMPTY": "", "STAR": "a*b"}
+ENV = {"A": "gfx950-rocm720", "P": "a/b/c.tar.gz", "EMPTY": "", "STAR": "a*b", "LINES": "a\nab"}
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,9 @@ ENV = {"A": "gfx950-rocm720", "P": "a/b/c.tar.gz", "EMPTY": "", "STAR": "a*b"}
         ("${A/r*m/x}", "gfx950-x720"),
         ("${A//?/x}", "x" * 14),
         ("${A//*/x}", "x"),
+        ("${A//950/'$q|$1|${1}|$$|$0|${0}x|$0x|$'}", "gfx|||$|950|950x||$-rocm720"),
+        ("${A/950/'$0'}", "gfx$0-rocm720"),
+        ("${LINES/a*b/x}", "a\nx"),
         ("${EMPTY-d}|${EMPTY:-d}|${NONE-d}", "|d|d"),
         ("${EMPTY+d}|${EMPTY:+d}|${NONE+d}", "d||"),
         ("${A:+:$A}", ":gfx950-rocm720"),

@@ -2,7 +2,9 @@
 
 import pytest
 
+from pinwheel.builder.render import render
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.graph.units import Units
 from support.files import write
 from support.planning import changed, keys_of, plan_of
 
@@ -258,3 +260,138 @@ def test_a_shift_is_not_a_heredoc():
 def test_a_long_chain_needs_no_recursion():
     text = "FROM a AS s0\n" + "".join(f"FROM s{n} AS s{n + 1}\nARG A{n}=1\n" for n in range(3000))
     assert len(set(keys_of(text).values())) == 3001
+
+
+def last_stage(text, args=None, **recipe):
+    return list(plan_of(text, args, **recipe).nodes.values())[-1].stage
+
+
+@pytest.mark.parametrize(
+    ("disputed", "plain"),
+    [
+        ("FROM a\nARG A=1 B=$A", "FROM a\nARG A=1\nARG B=$A"),
+        ("FROM a\nARG A=1 A=2 B=$A", "FROM a\nARG A=1\nARG A=2 B=$A"),
+        ("ARG A=1\nARG A\nFROM a\nARG A", "ARG A=1\nFROM a\nARG A"),
+        ("ARG TARGETOS\nFROM a\nARG TARGETOS", "FROM a\nARG TARGETOS"),
+        ("ARG A\nARG B=${A-d}\nFROM a\nARG B", "ARG B=${A-d}\nFROM a\nARG B"),
+        ("FROM a AS s\nARG TARGETSTAGE", "FROM a AS s\nARG TARGETSTAGE=s"),
+        ("ARG A\nFROM a${A+2}", "FROM a${A+2}"),
+        ("ARG A\nFROM --platform=linux/arm${A+64} a", "FROM --platform=linux/arm${A+64} a"),
+    ],
+)
+def test_what_only_older_buildkit_tells_apart_has_two_keys(disputed, plain):
+    stage, other = last_stage(disputed), last_stage(plain)
+    assert [step.text for step in stage.steps] == [step.text for step in other.steps]
+    assert keys_of(disputed) != keys_of(plain)
+    assert keys_of(disputed) == keys_of(f"# a comment\n{disputed}")
+    assert "older BuildKit" in stage.notes[0]
+    assert not stage.files
+
+
+@pytest.mark.parametrize(
+    ("text", "same"),
+    [
+        ("FROM a\nARG A=1 B=$C", "FROM a\nARG A=1\nARG B=$C"),
+        ("ARG A\nFROM a\nARG A", "FROM a\nARG A"),
+        ("ARG TARGETOS\nFROM a-$TARGETOS", "FROM a-linux"),  # Older BuildKit can't build it.
+    ],
+)
+def test_what_every_buildkit_reads_alike_has_one_key(text, same):
+    assert (keys_of(text), last_stage(text).notes) == (keys_of(same), ())
+
+
+@pytest.mark.parametrize(
+    ("text", "paths"),
+    [
+        ("FROM a\nARG P=old\nARG P=new R=$P\nCOPY $R /", ["new", "old"]),
+        ("FROM scratch AS p\nARG P=new R=$P\nENV E=x$R\nFROM p\nCOPY $E /", ["xnew", "x"]),
+        (
+            "ARG TARGETOS\nFROM scratch\nARG TARGETOS\nRUN --mount=src=b/$TARGETOS x",
+            ["b/linux", "b/"],
+        ),
+    ],
+)
+def test_the_paths_of_both_readings_are_keyed(text, paths):
+    assert [read.path for read in last_stage(text).files] == paths
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "FROM a\nARG $NAME=1",
+        'FROM a\nCOPY ["src", "/x"] # why',
+        "# escape=`\nFROM a\nRUN --mount=source=s\\rc,target=/x y",
+        "# check=skip=all\n# escape=`\nFROM a",
+        "ARG A\nFROM a AS s\nFROM a AS s2\nFROM s${A+2}",
+        "FROM a AS replaced\nONBUILD COPY src /x\nFROM replaced",
+    ],
+)
+def test_a_deep_difference_between_releases_keys_everything(text, context):
+    def key(text, args=None):
+        contexts = {"replaced": Ref("image", "b")}
+        return list(keys_of(text, args, context, contexts=contexts).values())[-1]
+
+    seen = {key(text), key(f"{text}\n# more"), key(text, {"UNDECLARED": "1"})}
+    write(context, {"unread": "changed"})
+    assert len({*seen, key(text)}) == 4
+
+
+@pytest.mark.parametrize(
+    ("trigger", "steps"),
+    [
+        ("ARG A=x` y", ["ARG A=x", "ARG y"]),
+        ("ARG A=x\\ y", ["ARG A='x\\ y'"]),
+        ("ARG A=$B\\ y", ["ARG A=$B\\` y"]),
+    ],
+)
+def test_a_trigger_is_cut_up_by_the_backslash_and_expanded_by_the_backtick(trigger, steps):
+    nodes = plan_of(f"# escape=`\nFROM a AS p\nONBUILD {trigger}\nFROM p AS c").nodes
+    assert [step.text for step in nodes["p"].stage.steps] == [f"ONBUILD {trigger}"]
+    assert [step.text for step in nodes["c"].stage.steps] == steps
+
+
+def test_a_blank_in_a_flag_is_spelt_so_that_every_buildkit_reads_it():
+    (step,) = last_stage('# escape=`\nFROM a\nRUN --mount="src=a b" x').steps
+    assert step.text == 'RUN --mount=src=a" "b x'
+
+
+@pytest.mark.parametrize(
+    ("step", "read"),
+    [
+        ("COPY --exclude=*.md --exclude=!a.md d /", ("d", "wildcard", ("*.md", "!a.md"))),
+        ("COPY --exclude=é d /", ("d", "wildcard", ())),
+        ("COPY --parents a/./b /", ("a/./b", "parents", ())),
+        ("COPY --parents=false a/b /", ("a/b", "wildcard", ())),
+        ("ADD me@not_a_host:x /", ("me@not_a_host:x", "wildcard", ())),
+    ],
+)
+def test_what_a_copy_reads(step, read):
+    assert [(r.path, r.match, r.exclude) for r in last_stage(f"FROM a\n{step}").files] == [read]
+
+
+@pytest.mark.parametrize(
+    ("step", "is_recent"),
+    [("RUN << E\nx\nE", True), ("RUN <<-E\n\t#!/bin/x\nE", True), ("RUN <<-E\n\tx\nE", False)],
+)
+def test_some_heredocs_need_a_recent_frontend(step, is_recent):
+    assert last_stage(f"FROM a\n{step}").needs_frontend == is_recent
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("FROM --platform=linux/amd64 a", 1),
+        ("FROM --platform=linux/amd64 a\nCOPY --from=b /x /", 2),
+        ("FROM --platform=linux/amd64 scratch", 2),
+    ],
+)
+def test_a_fixed_platform_holds_only_for_the_base_image(text, count):
+    keys = {keys_of(text, platform=f"linux/{arch}")["stage-0"] for arch in ("amd64", "arm64")}
+    assert len(keys) == count
+
+
+def test_a_value_of_several_lines_reaches_only_its_own_arg():
+    plan = plan_of("FROM scratch AS s\nARG UNSET\nARG A", {"A": "one\nt w o"})
+    rendered = render(Units(plan).of("s"), {})
+    assert rendered.build_args == {"PINWHEEL_0": "\n"}
+    assert rendered.lines[-3:] == ["FROM scratch AS s", "ARG A", "ARG A=one${A}'t w o'"]

@@ -29,6 +29,16 @@ def selected(root, read, ignore=None):
         (FileRead("**/*.txt", "wildcard"), {"d/a.txt", "sp ace/é.txt"}),
         (FileRead("[a-b].??", "wildcard"), {"b.md"}),
         (FileRead("[^ab]h*", "wildcard"), {".hidden"}),
+        (FileRead("d[^x]a*", "wildcard"), {"d/a.txt"}),
+        (FileRead("d[.-0]e[^x]b.md", "wildcard"), {"d/e/b.md"}),
+        (FileRead("?/a\\.txt", "wildcard"), {"d/a.txt"}),
+        (FileRead("*/a.txt", "parents"), {"d/a.txt"}),
+        (FileRead("d/./../a.txt", "parents"), {"d/a.txt"}),
+        (FileRead("d/**/k*", "parents"), {"d/e/keep.md"}),
+        (FileRead("d/\\w.txt", "parents"), {"d/a.txt"}),
+        (FileRead("*.md/./x", "parents"), {"b.md"}),
+        (FileRead("d", "wildcard", ("e", "./!e/b.md")), {"d/a.txt", "d/e/b.md"}),
+        (FileRead("*.md", "wildcard", ("*.md",)), {"b.md"}),
         (FileRead("**/*.txt", "parents"), {"a.txt", "d/a.txt", "sp ace/é.txt"}),
         (FileRead("d/./**/b.md", "parents"), {"d/e/b.md"}),
         (FileRead("d", "wildcard", ("**/*.md", "!e/keep.md")), {"d/a.txt", "d/e/keep.md"}),
@@ -49,6 +59,10 @@ def test_sources(tmp_path, read, files):
         ("# a.txt\n  b.md  \n\n", {"b.md"}),
         (b"\xef\xbb\xbfa.txt\r\nsp ace/\xc3\xa9.txt\r\n\tb.md", {"a.txt", "b.md", "sp ace/é.txt"}),
         ("**.md", {"b.md", "d/e/b.md", "d/e/keep.md"}),
+        ("*.md\n/!b.md", set()),
+        # Docker's regular expression shows through.
+        ("\\d/a.txt\n\\w.md", {"b.md"}),
+        ("^a*", {"a.txt"}),
         # Docker does not hand down the second `d`, which changed nothing for the folder itself.
         ("d\n!d/a.txt\nd", {"d/e/b.md", "d/e/keep.md"}),
     ],
@@ -65,6 +79,25 @@ def test_a_link_that_is_named_is_followed_inside_the_context(tmp_path):
     assert selected(tmp_path, FileRead("loop")) == {"loop"}
 
 
+def test_parents_keys_the_folders_above_a_match_and_follows_links_up_to_the_pivot(tmp_path):
+    write(tmp_path, dict.fromkeys(FILES, "x"))
+    os.symlink("d", tmp_path / "l")
+    files = Contexts.of(tmp_path, "Dockerfile", ".")
+    assert set(files(FileRead("l*/./**/b.md", "parents"))) == {"l", "d", "d/e", "d/e/b.md"}
+
+
+def test_a_wildcard_enters_no_link_but_follows_one_that_it_matches(tmp_path):
+    os.symlink("d/e", tmp_path / "l")
+    assert selected(tmp_path, FileRead("l*/b.md", "wildcard")) == set()
+    assert selected(tmp_path, FileRead("l*", "wildcard")) == {"l", "d/e/b.md", "d/e/keep.md"}
+
+
+@pytest.mark.parametrize(("name", "ignore"), [("a^b", "a^*"), ("new\nline/x.o", "**/*.o")])
+def test_what_docker_fails_to_ignore_is_keyed(tmp_path, name, ignore):
+    write(tmp_path, {name: "x"})
+    assert name in selected(tmp_path, FileRead("."), ignore)
+
+
 def test_a_link_inside_a_copied_folder_is_not_followed(tmp_path):
     write(tmp_path, {"only/f": ""})
     os.symlink("../d", tmp_path / "only/l")
@@ -72,7 +105,14 @@ def test_a_link_inside_a_copied_folder_is_not_followed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("line", "cause"), [("[a", "unfinished"), ("!", "not followed"), ("*a" * 20, "limit of 12")]
+    ("line", "cause"),
+    [
+        ("[a", "unfinished"),
+        ("!", "not followed"),
+        ("*a" * 20, "limit of 12"),
+        ("[*]", "misreads"),
+        ("bin\\obj", "refuses"),
+    ],
 )
 def test_a_bad_ignore_line_is_named(tmp_path, line, cause):
     with pytest.raises(InputError, match=f"dockerignore:2: .*{cause}"):
@@ -90,3 +130,15 @@ def test_a_snapshot_has_the_same_entries_and_one_new_time(tmp_path):
     (time,) = {path.lstat().st_mtime for path in copy.folder(None).root.rglob("*")}
     assert time > 1
     assert not (copy.folder(None).root / "b.md").exists()
+
+
+def test_a_snapshot_is_named_after_the_modes_of_its_folders(tmp_path):
+    root = write(tmp_path / "w", {"d/a": "", "named/e/b": ""})
+    reads = [FileRead("d"), FileRead("e", folder="named")]
+    names = []
+    for path, mode in (("d/a", 0o600), ("d/a", 0o700), ("d", 0o700), ("named/e", 0o700)):
+        (root / path).chmod(mode)
+        into = tmp_path / str(len(names))
+        copy = Contexts.of(root, "Dockerfile", ".").snapshot(reads, ["named"], into)
+        names.append(copy.folder(None).root.name)
+    assert [names.index(name) for name in names] == [0, 0, 2, 3]

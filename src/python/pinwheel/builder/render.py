@@ -53,6 +53,8 @@ class _Renderer:
         self.names.update((ref, parent.name) for ref, parent in images.items())
         self.names[Ref("scratch")] = "scratch"
         self.global_args: dict[str, str] = {}
+        inputs = (ref for node in unit.nodes for ref in node.inputs)
+        self.folders = sorted({ref.name for ref in inputs if ref.kind == "folder"})
 
     def render(self, frontend: str) -> Rendered:
         for node in self.unit.nodes:
@@ -88,7 +90,10 @@ class _Renderer:
 
     def name(self, ref: Ref, reader: Node) -> str:
         if ref not in self.names:
-            context = self.names[ref] = f"pinwheel-{ref.kind}-{len(self.out.contexts)}"
+            # BuildKit knows its earlier copy by this name, so it follows the snapshot's order.
+            is_folder = ref.kind == "folder"
+            number = self.folders.index(ref.name) if is_folder else len(self.out.contexts)
+            context = self.names[ref] = f"pinwheel-{ref.kind}-{number}"
             self.out.contexts[context] = ref
             if ref.kind == "pin":
                 alias = self.names[ref] = f"{context}-files"
@@ -98,14 +103,26 @@ class _Renderer:
 
     def step(self, step: Step, node: Node, names: list[str]) -> None:
         text = step.filled(names)
-        if step.keyword == "ARG" and "\n" in text:  # No line can hold it, so it goes around.
-            name, word = step.assigns[0]
-            value = words.expand(word, lambda _: None)
-            if self.global_args.setdefault(name, value) != value:
-                cause = f"ARG {name} has two different values of several lines in one build."
-                raise InputError(cause, "rename one of them.", self.unit.dockerfile, step.line)
-            text = f"ARG {name}"
-        self.add(text, node, step.line)
+        if step.keyword == "ARG" and not step.assigns:
+            return  # It sets nothing, but would take up a global that is there for its newline.
+        if step.keyword == "ARG" and "\n" in text:
+            self.arg_of_lines(step, node)
+        else:
+            self.add(text, node, step.line)
+
+    def arg_of_lines(self, step: Step, node: Node) -> None:
+        """No line can hold a newline, so a global of the same name brings one in."""
+        name, word = step.assigns[0]
+        value = words.expand(word, lambda _: None)
+        # A name that no word can refer to has to bring its whole value.
+        brought = "\n" if re.fullmatch(r"[^\W\d]\w*", name) else value
+        if self.global_args.setdefault(name, brought) not in (brought, value):
+            cause = f"ARG {name} has two different values of several lines in one build."
+            raise InputError(cause, "rename one of them.", self.unit.dockerfile, step.line)
+        self.add(f"ARG {name}", node, step.line)
+        if self.global_args[name] != value:
+            joined = f"${{{name}}}".join(map(words.quote, value.split("\n")))
+            self.add(f"ARG {name}={joined}", node, step.line)
 
     def add(self, text: str, node: Node, line: int) -> None:
         first, *rest = text.split("\n")

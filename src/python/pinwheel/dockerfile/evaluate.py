@@ -1,10 +1,15 @@
-"""A Dockerfile and one set of build args to the stages that its targets need."""
+"""A Dockerfile and one set of build args to the stages that its targets need.
+
+Steps follow the latest BuildKit. Where 0.13, the oldest supported, reads the file differently,
+the stage also takes in what that one would read, so that its key is sound for both.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -20,10 +25,10 @@ from pinwheel.dockerfile.scope import (
     word_error,
 )
 from pinwheel.dockerfile.stage import FileRead, Ref, Stage, Step, slot
-from pinwheel.dockerfile.syntax import Instruction
+from pinwheel.dockerfile.syntax import Instruction, hides_escape
 from pinwheel.text import encode, shorten
 
-_REMOTE = re.compile(r"(https?|git|ssh)://|[\w-]+@[\w.-]+:")
+_REMOTE = re.compile(r"(https?|git|ssh)://|[A-Za-z0-9_-]+@[A-Za-z0-9.-]+:")
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ def evaluate(dockerfile: Dockerfile, invocation: Invocation, targets: Sequence[s
     settings, settings_from = _settings(dockerfile, invocation, scope)
     order, children = links.needed(links.target(name) for name in targets)
 
+    escape_is_hidden = dockerfile.escape != "\\" and hides_escape(dockerfile.text)
     stages: dict[str, Stage] = {}
     scopes: dict[str, StageScope] = {}
     for index in order:
@@ -72,6 +78,8 @@ def evaluate(dockerfile: Dockerfile, invocation: Invocation, targets: Sequence[s
             variables = StageScope(dockerfile.escape, {"PATH": None}, base.kind != "image")
         reader = _StageReader(dockerfile, invocation, scope, links, variables, index)
         reader.consulted |= settings_from
+        if escape_is_hidden and base.kind != "stage":
+            reader.dispute(1, "an escape directive below a check directive")
         stage = reader.read(platform, settings)
         stages[stage.name] = stage
         if children[index]:
@@ -92,10 +100,14 @@ def _settings(
     if frontend:
         settings["frontend"] = frontend
     if not is_known_frontend(frontend):
-        settings["file"] = hashlib.sha256(encode(dockerfile.text)).hexdigest()
+        settings["file"] = _file_hash(dockerfile)
     if dockerfile.escape != "\\":
         settings["escape"] = dockerfile.escape
     return settings, scope.sources(declared)
+
+
+def _file_hash(dockerfile: Dockerfile) -> str:
+    return hashlib.sha256(encode(dockerfile.text)).hexdigest()
 
 
 class _StageReader:
@@ -111,11 +123,13 @@ class _StageReader:
         self.file, self.invocation, self.globals = dockerfile, invocation, global_scope
         self.links, self.variables, self.index = links, variables, index
         self.slots: dict[Ref, int] = {}
+        self.sources: set[Ref] = set()
         self.steps: list[Step] = []
         self.files: list[FileRead] = []
         self.notes: list[str] = []
         self.consulted: set[str] = set()
-        self.is_open = self.reads_anything = self.needs_frontend = False
+        self.older: list[str] = []  # What the steps leave unsaid about BuildKit 0.13's reading.
+        self.is_open = self.reads_anything = self.needs_frontend = self.is_disputed = False
 
     def read(self, platform: str, settings: Mapping[str, str]) -> Stage:
         text = self.file.stages[self.index]
@@ -127,6 +141,17 @@ class _StageReader:
             settings = {**settings, "target": text.label}
         for instruction in self.links.body(self.index):
             self.read_instruction(instruction)
+        if self.is_disputed:
+            images = (item for item in self.invocation.contexts.items() if item[1].kind == "image")
+            self.older += sorted(f"{name} is {ref.name}" for name, ref in images)
+            self.older.append(f"{text.label} of {_file_hash(self.file)}")
+        if self.older:
+            settings = {**settings, "older BuildKit's reading": "; ".join(self.older)}
+        # BuildKit takes an image in --from or a mount for the target's platform, not the stage's.
+        if platform != self.invocation.platform and any(
+            ref.kind == "image" for ref in self.sources
+        ):
+            settings = {**settings, "target platform": self.invocation.platform}
         if self.reads_anything:
             given = {f"build arg {name}": value for name, value in self.invocation.args.items()}
             settings = {**settings, **given}
@@ -156,28 +181,48 @@ class _StageReader:
             self.note(
                 header.line, f"{base.name} means an image: the stage of that name comes later"
             )
+        self.read_older_base(header, base)
         for flag in flags.unknown_flags(header):
             self.widen(header.line, f"{shorten(flag)} is not a flag that Pinwheel knows")
             self.steps.append(Step("FROM", flag, header.line))
         for word in header.flag("platform"):
             value, consulted = self.globals.expand(word, header.line)
             self.consulted |= consulted
-            platform = platform if base.kind == "stage" else value
+            if base.kind not in ("stage", "scratch"):  # BuildKit ignores the flag on these.
+                platform, older = value, self.globals.expand_older(word)
+                if older not in ("", value):
+                    self.differ(header.line, f"takes {shorten(older)} for the platform", older)
         return platform
+
+    def read_older_base(self, header: Instruction, base: Ref) -> None:
+        older = self.links.older_base(self.index)
+        if older and older.kind == base.kind == "image":
+            self.differ(header.line, f"starts from {shorten(older.name)}", older.name)
+        elif older:
+            self.dispute(header.line, f"FROM {shorten(header.args[0])}")
+        if self.links.has_replaced_triggers(self.index):
+            self.dispute(header.line, "the ONBUILD of a stage that a named context replaces")
+        if header.disputed:
+            self.dispute(header.line, header.disputed)
 
     def read_instruction(self, instruction: Instruction) -> None:
         keyword, line = instruction.keyword, instruction.line
+        if instruction.disputed:
+            self.dispute(line, instruction.disputed)
         if keyword == "ARG":
-            for name, default in arg_words(instruction):
-                self.add(self.arg_step(name, default, line))
+            self.read_args(instruction)
             return
-        text = normal_form(
-            instruction,
-            self.file.escape,
-            lambda name: self.use(self.links.source(name, instruction)),
-        )
-        self.add(Step(keyword, text, line, tuple(env_words(instruction))))
-        if instruction.flags:
+
+        def rename(name: str) -> str:
+            link = self.links.source(name, instruction)
+            self.sources.add(link.ref)
+            return self.use(link)
+
+        text = normal_form(instruction, self.file.escape, rename)
+        step = Step(keyword, text, line, tuple(env_words(instruction)))
+        self.add(step)
+        self.variables.assign_older(step)
+        if instruction.flags or instruction.heredocs:
             self.needs_frontend |= flags.needs_recent_frontend(instruction)
             for flag in flags.unknown_flags(instruction):
                 self.widen(line, f"{shorten(flag)} is not a flag that Pinwheel knows")
@@ -185,8 +230,46 @@ class _StageReader:
                 self.use(link)
         if keyword == "RUN":
             self.read_run(instruction)
-        elif keyword in ("ADD", "COPY"):
+        elif keyword in ("ADD", "COPY") and not instruction.disputed:
             self.read_copy(instruction)
+
+    def read_args(self, instruction: Instruction) -> None:
+        """One step for each name. BuildKit 0.13 expands all of a line before it sets any."""
+        line, first = instruction.line, len(self.steps)
+        steps, known = [], len(self.older)
+        older: list[tuple[str, str]] = []
+        assigned: set[str] = set()
+        for name, default in arg_words(instruction):
+            step = self.arg_step(name, default, line)
+            steps.append(step)
+            assigns, subject = step.assigns, f"ARG {shorten(name)}"
+            if any(char in name for char in ("$", "'", '"', self.file.escape)):
+                self.dispute(line, f"the name in {subject}")
+            elif default is None and name not in self.invocation.args:
+                value = self.globals.older.get(name)
+                if value != self.globals.values.get(name):
+                    assigns = () if value is None else ((name, words.quote(value)),)
+                    detail = f"step {first + len(steps)} gives {name} {value!r}"
+                    what = "no value" if value is None else "another value"
+                    self.differ(line, f"gives {subject} {what}", detail)
+            elif assigned and assigned & self.names_in(assigns[0][1], line):
+                detail = f"steps {first + 1} to {first + len(steps)} share a line"
+                self.differ(line, f"hides the earlier names on this line from {subject}", detail)
+            older += assigns
+            if assigns or step.assigns:
+                assigned.add(name)
+        if len(self.older) > known and not self.variables.older:
+            self.variables.older = self.variables.copy()
+        for step in steps:
+            self.add(step)
+        if self.variables.older:
+            self.variables.assign_older(Step("ARG", "", line, tuple(older)))
+
+    def names_in(self, word: str, line: int) -> set[str]:
+        try:
+            return words.names_in(word, self.file.escape)
+        except words.WordError as error:
+            raise word_error(word, error, self.file.path, line) from None
 
     def arg_step(self, name: str, default: str | None, line: int) -> Step:
         """Writes the value into the step, wherever it came from."""
@@ -210,26 +293,25 @@ class _StageReader:
             raise word_error(step.text, error, self.file.path, step.line) from None
 
     def read_run(self, instruction: Instruction) -> None:
+        line = instruction.line
         self.is_open |= instruction.flag("network") != ["none"]
         for value in instruction.flag("mount"):
             options = flags.mount_options(value)
             if options.get("from") or options.get("type", "bind").lower() == "bind":
                 for folder in self.folders(options.get("from"), instruction):
-                    path = self.source_path(options.get("source", "."), instruction.line)
-                    self.files.append(FileRead(path or ".", folder=folder, line=instruction.line))
+                    paths = self.source_paths(options.get("source", "."), line)
+                    self.files += [FileRead(p or ".", folder=folder, line=line) for p in paths]
 
     def read_copy(self, instruction: Instruction) -> None:
         origin = instruction.flag("from")[-1:] if instruction.keyword == "COPY" else []
         parents = flags.is_set(instruction, "parents")
         match: Literal["parents", "wildcard"] = "parents" if parents else "wildcard"
         exclude = tuple(instruction.flag("exclude"))
-        if parents or any("$" in pattern for pattern in exclude):
+        # BuildKit reads a flag byte by byte, so a pattern beyond ASCII misses its files.
+        if parents or any("$" in pattern or not pattern.isascii() for pattern in exclude):
             exclude = ()
         for folder in self.folders("".join(origin), instruction):
-            for word in instruction.args[:-1]:
-                if instruction.heredocs and re.match(r"\d*<<", word):
-                    continue
-                path = self.source_path(word, instruction.line)
+            for word, path in self.copied(instruction):
                 if instruction.keyword == "ADD" and is_remote(path or word):
                     self.read_download(instruction, path or word)
                 elif path is None:
@@ -237,6 +319,11 @@ class _StageReader:
                     self.files.append(FileRead(".", folder=folder))
                 else:
                     self.files.append(FileRead(path, match, exclude, folder, instruction.line))
+
+    def copied(self, instruction: Instruction) -> Iterator[tuple[str, str | None]]:
+        for word in instruction.args[:-1]:
+            if not (instruction.heredocs and re.match(r"\d*<<", word)):
+                yield from ((word, path) for path in self.source_paths(word, instruction.line))
 
     def read_download(self, instruction: Instruction, source: str) -> None:
         if not is_pinned_download(instruction, source):
@@ -250,12 +337,15 @@ class _StageReader:
         ref = self.links.source(name, instruction).ref
         return [ref.name] if ref.kind == "folder" else []
 
-    def source_path(self, word: str, line: int) -> str | None:
-        path = self.expand(word, line)
-        if path is None and not is_remote(word):
+    def source_paths(self, word: str, line: int) -> list[str | None]:
+        paths = [self.expand(word, line)]
+        if self.variables.older:
+            with suppress(words.WordError):
+                paths.append(self.variables.older.expand(word))
+        if None in paths and not is_remote(word):
             cause = f"{shorten(word)} may depend on the base image's ENV"
             self.note(line, f"{cause}, so the whole context is part of the key")
-        return path
+        return paths
 
     def expand(self, word: str, line: int) -> str | None:
         try:
@@ -267,6 +357,18 @@ class _StageReader:
         self.consulted |= link.consulted
         return slot(self.slots.setdefault(link.ref, len(self.slots)))
 
+    def differ(self, line: int, how: str, detail: str) -> None:
+        self.older.append(detail)
+        self.note(line, f"older BuildKit {how}. Pinwheel follows the latest, and keys both")
+
+    def dispute(self, line: int, subject: str) -> None:
+        """For a difference too deep to follow: the key takes in all that either could read."""
+        self.is_disputed = True
+        for name, ref in self.invocation.contexts.items():
+            if ref.kind == "pin":
+                self.use(Link(ref, frozenset([name])))
+        self.widen(line, f"older BuildKit reads {subject} differently")
+
     def widen(self, line: int, cause: str) -> None:
         self.reads_anything = self.is_open = True
         self.files.append(FileRead("."))
@@ -274,7 +376,8 @@ class _StageReader:
             if ref.kind == "folder":
                 self.use(Link(ref, frozenset([name])))
                 self.files.append(FileRead(".", folder=ref.name))
-        self.note(line, f"{cause}, so the whole context and every build arg are part of the key")
+        inputs = f"{'the whole file, ' * self.is_disputed}the whole context and every build arg"
+        self.note(line, f"{cause}, so {inputs} are part of the key")
 
     def note(self, line: int, text: str) -> None:
         self.notes.append(f"{self.file.path}:{line}: {text}.")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 
-from pinwheel.dockerfile.syntax import Instruction
+from pinwheel.dockerfile.syntax import Heredoc, Instruction
 
 _COPYING = {"chmod", "chown", "exclude", "link"}
 _KNOWN = {
@@ -73,4 +74,10 @@ def needs_recent_frontend(instruction: Instruction) -> bool:
         or any("env" in mount_options(value) for value in instruction.flag("mount"))
         or any(not value.isdigit() for value in instruction.flag("chmod"))
         or bool(unknown_flags(instruction))
+        or any(_is_recent_heredoc(instruction.rest, doc) for doc in instruction.heredocs)
     )
+
+
+def _is_recent_heredoc(line: str, heredoc: Heredoc) -> bool:
+    """A blank after <<, or a #! behind tabs that <<- strips."""
+    return bool(re.search(r"<<\s", line) or ("<<-" in line and re.match("\t+#!", heredoc.content)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -52,6 +53,25 @@ class Links:
                 index
             )
         return self._bases[index]
+
+    def older_base(self, index: int) -> Ref | None:
+        """What BuildKit 0.13 would start from instead, if it differs and can exist."""
+        stage = self._file.stages[index]
+        if "$" not in stage.header.args[0] or stage.name in self._contexts:
+            return None
+        name = self._scope.expand_older(stage.header.args[0])
+        ref = self._resolve(name, index).ref
+        is_no_image = not name or re.search(r"[:/@]$|^[^:]*[._-]$", name)
+        return None if ref == self.base(index).ref or (ref.kind == "image" and is_no_image) else ref
+
+    def has_replaced_triggers(self, index: int) -> bool:
+        """Whether it starts from a stage with ONBUILD that a named context stands in for."""
+        stage = self._file.stages[index]
+        if not self._contexts or stage.name in self._contexts:
+            return False
+        name, _ = self._scope.expand(stage.header.args[0], stage.header.line)
+        parent = self._earlier(name, index) if name.lower() in self._contexts else None
+        return parent is not None and any(item.trigger for item in self._file.stages[parent].body)
 
     def later_namesake(self, index: int) -> bool:
         """Whether a FROM names an image only because the stage of that name comes later."""
@@ -139,9 +159,17 @@ class Links:
             fix = "declare its ARG above the first FROM, and give it a default or a build arg."
             cause = f"FROM {shorten(header.args[0])} expands to nothing."
             raise InputError(cause, fix, self._file.path, header.line)
-        earlier = [other for other in self._named.get(name.lower(), ()) if other < index]
-        link = self._stage(earlier[-1]) if earlier else self._outside(name)
+        link = self._resolve(name, index)
         return Link(link.ref, link.consulted | consulted)
+
+    def _resolve(self, name: str, index: int) -> Link:
+        earlier = self._earlier(name, index) if name else None
+        return self._outside(name) if earlier is None else self._stage(earlier)
+
+    def _earlier(self, name: str, index: int) -> int | None:
+        namesakes = self._named.get(name.lower(), [])
+        count = bisect_left(namesakes, index)
+        return namesakes[count - 1] if count else None
 
     def _stage(self, index: int) -> Link:
         stage = self._file.stages[index]

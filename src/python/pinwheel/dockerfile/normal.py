@@ -13,13 +13,12 @@ from pinwheel.dockerfile.words import SPACE
 
 def normal_form(instruction: Instruction, escape: str, rename: Callable[[str], str] = str) -> str:
     """`rename` gives the replacement for each name in a --from or a mount."""
-    if instruction.trigger:
+    if instruction.trigger and escape == "\\":
         return f"ONBUILD {normal_form(instruction.trigger, escape)}"
-    special = re.compile(f"""[{SPACE}'"{re.escape(escape)}]""")
+    # Any other trigger stays as written: BuildKit parses it once by each escape character.
     parts = [instruction.keyword]
     for flag in instruction.flags:
-        renamed = _renamed(instruction.keyword, flag, rename)
-        parts.append(special.sub(lambda match: escape + match[0], renamed))
+        parts.append(_quoted(_renamed(instruction.keyword, flag, rename), escape))
     rest = _arguments(instruction)
     if rest.startswith("--"):
         parts.append("--")
@@ -30,6 +29,12 @@ def normal_form(instruction: Instruction, escape: str, rename: Callable[[str], s
 def end_line(line: str, escape: str) -> str:
     # BuildKit trims this blank, but only after it has looked for a continuation.
     return line + "\v" if line.rstrip(" \t").endswith(escape) else line
+
+
+def _quoted(flag: str, escape: str) -> str:
+    """By quotes where it can, because BuildKit 0.13 knows only the backslash in flags."""
+    flag = flag.replace(escape, escape * 2)
+    return re.sub(f"""[{SPACE}'"]""", lambda m: "'\"'" if m[0] == '"' else f'"{m[0]}"', flag)
 
 
 def _renamed(keyword: str, flag: str, rename: Callable[[str], str]) -> str:

@@ -17,6 +17,10 @@ MAX_STARS = 12
 _TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\\\]])+\]|.", re.DOTALL)
 
 
+# Docker turns a pattern into a regular expression, and leaves these as they are.
+_REGEX_TOKENS = {"^", *(f"\\{letter}" for letter in "dDsSwWbBafnrtv")}
+
+
 class PatternError(ValueError):
     pass
 
@@ -31,8 +35,14 @@ def has_wildcard(text: str) -> bool:
 
 
 def wildcard(name: str) -> re.Pattern[str]:
-    """One component of a COPY source, where `**` is no more than `*`."""
+    """A COPY source or a part of one, where `**` is no more than `*`."""
     return _compile(name, deep=False)
+
+
+def most_slashes(source: str) -> int:
+    """How deep a COPY source can reach. Unlike * and ?, a [...] can stand for a slash."""
+    tokens = _TOKEN.findall(source)
+    return sum(bool(wildcard(t).fullmatch("/")) if t[0] == "[" else t[-1] == "/" for t in tokens)
 
 
 def _compile(pattern: str, deep: bool) -> re.Pattern[str]:
@@ -41,14 +51,19 @@ def _compile(pattern: str, deep: bool) -> re.Pattern[str]:
         raise PatternError(f"{shorten(pattern)} has more stars than the limit of {MAX_STARS}")
     if "[" in tokens or "\\" in tokens:
         raise PatternError(f"{shorten(pattern)} has an unfinished [ or \\")
+    # Docker compares `name`, `**name` and `name**` as plain text.
+    plain = re.fullmatch(r"(\*\*)?[^*?[\]\\]*|[^*?[\]\\]*\*\*", pattern)
     parts = []
     for index, token in enumerate(tokens):
         if token.startswith("**") and deep:
-            # Docker matches `**name` as a plain suffix, and `name**` as a plain prefix.
-            suffix = index == 0 and token == "**" and not re.search(r"[*?[\]\\]", pattern[2:])
-            parts.append(".*" if suffix or index == len(tokens) - 1 else "(?:.*/)?")
+            anything = index == len(tokens) - 1 or (plain and token == "**")
+            parts.append(".*" if anything else "(?:.*/)?")
         elif token[0] in "*?":
-            parts.append("[^/]*" if token[0] == "*" else "[^/]")
+            parts.append("[^/]" if token == "?" else "[^/]*" + token.lstrip("*"))
+        elif deep and not plain and token in _REGEX_TOKENS:
+            parts.append(token)
+        elif deep and re.fullmatch(r"\\[^\W_]|\[.*([*?[]|\\[^\W_]).*", re.sub(r"\\\W", "_", token)):
+            raise PatternError(f"Docker refuses or misreads {shorten(token)} in {shorten(pattern)}")
         elif token[0] == "[":
             negated = token[1] == "^"
             items = re.findall(r"\\.|.", token[1 + negated : -1], re.DOTALL)
@@ -57,7 +72,7 @@ def _compile(pattern: str, deep: bool) -> re.Pattern[str]:
         else:
             parts.append(re.escape(token[-1]))
     try:
-        return re.compile("".join(parts), re.DOTALL)
+        return re.compile("".join(parts), re.ASCII | (re.DOTALL if plain else 0))
     except re.error:
         raise PatternError(f"{shorten(pattern)} has a malformed [...]") from None
 
@@ -80,11 +95,12 @@ class Rules:
 
     def add(self, pattern: str) -> None:
         pattern = pattern.strip(SPACE)
+        pattern = pattern and posixpath.normpath(pattern)  # Docker cleans it with its ! still on.
         if pattern == "!":
             raise PatternError("! is not followed by a pattern")
         if pattern:
-            text = posixpath.normpath(pattern.removeprefix("!"))
-            prefix = re.split(r"[*?[\\]", text)[0]
+            text = pattern.removeprefix("!")
+            prefix = re.split(r"[*?[\\^]", text)[0]
             self._rules.append((pattern[0] == "!", _compile(text, deep=True), prefix))
 
     def judge(self, path: str, parent: Verdict) -> Verdict:
@@ -114,6 +130,8 @@ def parse_ignore_file(data: bytes, file: str) -> Rules:
             continue
         body = pattern.removeprefix("!").strip(SPACE)
         body = body and (posixpath.normpath(body).lstrip("/") or "/")
+        if body in ("/", "."):  # The root itself is never matched.
+            continue
         try:
             rules.add("!" * pattern.startswith("!") + body)
         except PatternError as error:

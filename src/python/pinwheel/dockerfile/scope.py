@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform as host
+import re
 from collections.abc import Iterable, Mapping
 
 from pinwheel.dockerfile import words
@@ -13,6 +14,7 @@ from pinwheel.text import shorten
 
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
 _PLATFORM_ARGS = ("PLATFORM", "OS", "OSVERSION", "ARCH", "VARIANT")
+_RECENT_ARG = re.compile("(STAGE|OSVERSION)$")
 
 
 def host_platform() -> str:
@@ -51,7 +53,11 @@ def _automatic_args(platform: str, target: str) -> dict[str, str]:
 
 
 class GlobalScope:
-    """The ARGs above the first FROM, each with the build args that decided its value."""
+    """The ARGs above the first FROM, each with the build args that decided its value.
+
+    `older` holds them as BuildKit 0.13 does. There an ARG with no default forgets its earlier
+    value (None), and yet counts as set and empty in a word.
+    """
 
     def __init__(
         self, dockerfile: Dockerfile, args: Mapping[str, str], platform: str, target: str
@@ -59,13 +65,19 @@ class GlobalScope:
         self._dockerfile = dockerfile
         automatic = _automatic_args(platform, target)
         self.values = {name: args.get(name, value) for name, value in automatic.items()}
+        self.older: dict[str, str | None] = {
+            name: value for name, value in self.values.items() if not _RECENT_ARG.search(name)
+        }
         self._declared = set(automatic)
         self._made_from: dict[str, set[str]] = {}
         for instruction in dockerfile.global_args:
             for name, default in arg_words(instruction):
                 if name in args:
-                    self.values[name] = args[name]
-                elif default is not None:
+                    self.values[name] = self.older[name] = args[name]
+                elif default is None:
+                    self.older[name] = None
+                else:
+                    self.older[name] = self.expand_older(default)
                     self.values[name], read = self._expand(default, instruction.line)
                     self._made_from.setdefault(name, set()).update(read)
                 self._declared.add(name)
@@ -73,6 +85,15 @@ class GlobalScope:
     def expand(self, word: str, line: int) -> tuple[str, set[str]]:
         value, read = self._expand(word, line)
         return value, self.sources(read)
+
+    def expand_older(self, word: str) -> str:
+        def lookup(name: str) -> str | None:
+            return (self.older[name] or "") if name in self.older else None
+
+        try:
+            return words.expand(word, lookup, self._dockerfile.escape)
+        except words.WordError:
+            return ""
 
     def sources(self, names: Iterable[str]) -> set[str]:
         found = set(names)
@@ -104,10 +125,13 @@ class StageScope:
         self.escape, self.complete = escape, complete
         self.env, self.values = dict(env), dict(env)
         self._new_args: set[str] = set()
+        # The same as BuildKit 0.13 has them, from the first ARG that it reads differently.
+        self.older: StageScope | None = None
 
     def copy(self) -> StageScope:
         twin = StageScope(self.escape, self.env, self.complete)
         twin.values, twin._new_args = dict(self.values), set(self._new_args)
+        twin.older = self.older and self.older.copy()
         return twin
 
     def enter_child(self) -> None:
@@ -116,6 +140,8 @@ class StageScope:
             if name in self.env or not self.complete:
                 self.values[name] = self.env.get(name)
         self._new_args = set()
+        if self.older:
+            self.older.enter_child()
 
     def expand(self, word: str) -> str | None:
         unknown = []
@@ -132,6 +158,13 @@ class StageScope:
             if not unknown:
                 raise
         return None if unknown else value
+
+    def assign_older(self, step: Step) -> None:
+        try:
+            if self.older:
+                self.older.assign(step)
+        except words.WordError:  # That BuildKit builds nothing from here on.
+            self.older = None
 
     def assign(self, step: Step) -> None:
         # Every value of one ENV is expanded before any is set.

@@ -18,6 +18,7 @@ _HEREDOC = re.compile(r"\d*<<(-?)(\s*)([^<]+)")
 _HEREDOC_WORD = re.compile(
     r"""(?:<<[ \t\r]*|\\.?|'[^']*'|"(?:[^"\\]|\\.)*"|\$\{[^{}]*\}|[^\s'"])+|(['"])""", re.DOTALL
 )
+_BACKTICK_TOKEN = re.compile(r"""`.|'[^']*'|"(?:[^"`]|`.)*"|.""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Instruction:
     is_json: bool = False
     heredocs: tuple[Heredoc, ...] = ()
     trigger: Instruction | None = None
+    # What BuildKit 0.13 cuts up in another way than the latest does, if anything.
+    disputed: str = ""
 
     def flag(self, name: str) -> list[str]:
         """The values given for one flag. A bare flag has the value `true`."""
@@ -70,6 +73,12 @@ def declared_frontend(text: str) -> str:
     return _directives(slashed, "", strict=False).get("syntax", "")
 
 
+def hides_escape(text: str) -> bool:
+    """BuildKit 0.13 takes `check` for a comment, which ends the directives."""
+    names = list(_directives(physical_lines(text)[:3], "", strict=False))
+    return "check" in names and "escape" in names[names.index("check") :]
+
+
 def parse(text: str, file: str) -> Syntax:
     return _Parser(text, file).parse()
 
@@ -90,6 +99,11 @@ def _directives(lines: list[str], file: str, strict: bool = True) -> dict[str, s
     return found
 
 
+def _respelt(token: re.Match[str]) -> str:
+    """Escapes a bare blank and drops a last backtick, neither of which changes the value."""
+    return f"`{token[0]}" if token[0] in SPACE else token[0] * (token[0] != "`")
+
+
 class _Parser:
     def __init__(self, text: str, file: str) -> None:
         self.file = file
@@ -98,6 +112,8 @@ class _Parser:
         self.escape = _directives(self.lines, file).get("escape", "\\")
         self.done = self.start = 0
         self.last_line_with = {line.strip("\t\r\n"): n for n, line in enumerate(self.lines)}
+        # BuildKit parses a trigger anew when it fires, and then knows of no directive.
+        self.of_triggers = self if self.escape == "\\" else _Parser("", file)
 
         mark = re.escape(self.escape)
         double = f'"(?:[^"{mark}]|{mark}.?)*"?'
@@ -140,12 +156,14 @@ class _Parser:
         keyword = keyword.upper()
         flags, rest = self.flags(others[0] if others else "")
         bare = Instruction(keyword, flags, rest, (), self.start, self.done)
+        if self.escape == "`" and others and self.of_triggers.flags(others[0]) != (flags, rest):
+            bare = replace(bare, disputed="a \\ or ` in a flag")
         if not rest:
             return bare
         if keyword == "ONBUILD":
             if nested:
                 raise self.error("ONBUILD cannot trigger ONBUILD.", "remove one of them.")
-            return replace(bare, trigger=self.instruction(rest, nested=True))
+            return replace(bare, trigger=self.trigger(rest))
         if keyword in ("ENV", "LABEL"):
             return replace(bare, args=self.pairs(keyword, rest))
         if keyword == "ARG":
@@ -164,8 +182,24 @@ class _Parser:
         if array is not None:
             return replace(bare, args=(*kind, *array), is_json=True)
         if keyword in ("ADD", "COPY", "VOLUME"):
+            if re.match(r'\[\s*".*"\s*\]', rest):
+                bare = replace(bare, disputed="text after a JSON array")
             return replace(bare, args=tuple(_BLANKS.split(rest)))
         return replace(bare, args=(*kind, rest) if rest else tuple(kind))
+
+    def trigger(self, text: str) -> Instruction:
+        parser = self.of_triggers
+        if parser is self:
+            return self.instruction(text, nested=True)
+        parser.start, parser.done = self.start, self.done
+        if text.endswith("\\") and not text.endswith("\\\\"):  # A continuation, with no next line.
+            text = text[:-1].strip(SPACE)
+        found = parser.instruction(text, nested=True)
+        if found.keyword == "ARG" or (found.keyword in ("ENV", "LABEL") and any(found.args[2::3])):
+            # Its words still expand by the backtick, so they are respelt for it.
+            args = tuple(_BACKTICK_TOKEN.sub(_respelt, word) for word in found.args)
+            return replace(found, args=args)
+        return found
 
     def flags(self, text: str) -> tuple[tuple[str, ...], str]:
         flags = []

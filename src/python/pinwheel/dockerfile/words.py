@@ -18,6 +18,7 @@ Lookup = Callable[[str], Optional[str]]
 
 _NAME = re.compile(r"\d+|[@*#?\-$!]|\w*")
 _BLANKS = re.compile(f"[{SPACE}]+")
+_GROUP = re.compile(r"\$(?:(\$)|(\w+)|\{(\w+)\})")
 
 
 class WordError(ValueError):
@@ -42,6 +43,18 @@ def split(text: str, lookup: Lookup, escape: str = "\\") -> list[str]:
         words[-1] += first
         words += others
     return [word for word in words if word]
+
+
+def names_in(word: str, escape: str = "\\") -> set[str]:
+    """The variables that a word looks up, in any branch."""
+    names = set()
+
+    def lookup(name: str) -> str:
+        names.add(name)
+        return "set"
+
+    expand(word, lookup, escape)
+    return names
 
 
 def quote(value: str) -> str:
@@ -191,17 +204,28 @@ def _trim(value: str, pieces: list[list[str]], longest: bool, suffix: bool) -> s
 def _replace(value: str, pieces: list[list[str]], replacement: str, everywhere: bool) -> str:
     first = re.compile("".join(pieces[0]))
     parts: list[str] = []
-    done = position = 0
+    done = position = length = 0
     while position <= len(value) and (found := first.search(value, position)):
         end = _match_end(value, found.start(), pieces, True)
-        if end is None:
-            break
+        if end is None:  # No star crosses a newline, so only another line can still match.
+            position = value.find("\n", found.start()) + 1
+            if not position:
+                break
+            continue
         # As in Go, an empty match that touches the previous match does not count.
         if end > done or not parts:
-            parts += [value[done : found.start()], replacement]
+            new = _filled(replacement, value[found.start() : end]) if everywhere else replacement
+            parts += [value[done : found.start()], new]
             done = end
+            length += len(new)
+            _check_length(length)
         position = max(end, found.start() + 1)
         if not everywhere:
             break
-    _check_length(sum(map(len, parts)))
     return "".join(parts) + value[done:]
+
+
+def _filled(template: str, match: str) -> str:
+    """`//` gives Go's regexp a template, in which $0 is the match and any other group is empty."""
+    _check_length((template.count("$0") + template.count("${0}")) * len(match))
+    return _GROUP.sub(lambda group: group[1] or match * ("0" in group.groups()), template)

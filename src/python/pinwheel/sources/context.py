@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
+import stat
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, takewhile
 from pathlib import Path
 
 from pinwheel.dockerfile import patterns
-from pinwheel.dockerfile.patterns import PatternError, Rules, Verdict
+from pinwheel.dockerfile.patterns import PatternError, Rules, Verdict, has_wildcard
 from pinwheel.dockerfile.stage import FileRead
+from pinwheel.dockerfile.words import SPACE
 from pinwheel.errors import InputError
+from pinwheel.graph.keys import digest
 from pinwheel.sources import tree
 from pinwheel.sources.view import DISK, View
 
@@ -41,45 +46,67 @@ class Folder:
 
     def select(self, read: FileRead) -> set[str]:
         found: set[str] = set()
-        source = patterns.clean(read.path)
-        if read.match == "parents" and "**" in source:
-            self._add_deep_matches(source, found)
-        else:
-            for start in self.starts(source, read.match != "literal", found):
-                found.update(self._below(start, Rules(read.exclude)))
         if read.match == "parents":
-            found.update(parent for path in list(found) for parent in _parents(path))
+            self._add_with_parents(read.path, found)
+        else:
+            for start in self.starts(patterns.clean(read.path), read.match != "literal", found):
+                found.update(self._below(start, Rules(read.exclude)))
         return found - {""}
 
     def starts(self, source: str, wildcards: bool, links: set[str]) -> list[str]:
         """Where the matches of a source really are. Adds the links on the way to `links`."""
-        current = [""]
-        for part in filter(None, source.split("/")):
-            if wildcards and patterns.has_wildcard(part):
-                regex = patterns.wildcard(part)
-                steps = [(at, n) for at in current for n in self._names(at) if regex.fullmatch(n)]
-            else:
-                steps = [(at, part) for at in current]
-            followed = (self._follow(at, name, links) for at, name in steps)
-            current = [path for path in followed if path is not None]
-        return current
+        return self._starts_in("", source, wildcards, links)
 
-    def _add_deep_matches(self, source: str, found: set[str]) -> None:
-        """For `--parents` with `**`, which matches like a line of an ignore file."""
-        parts = source.split("/")
-        fixed = next(index for index, part in enumerate(parts) if patterns.has_wildcard(part))
-        rules = Rules(["/".join(parts[fixed:]).replace("!", "\\!")])
-        for start in self.starts("/".join(parts[:fixed]), False, found):
-            verdicts = {start: Verdict()}
-            for path in self._below(start, Rules()):
-                if path != start:
-                    inner = path[len(start) :].lstrip("/")
+    def _starts_in(self, folder: str, source: str, wildcards: bool, links: set[str]) -> list[str]:
+        parts = [part for part in source.split("/") if part]
+        fixed = len(list(takewhile(lambda part: not (wildcards and has_wildcard(part)), parts)))
+        start = self._follow(folder, "/".join(parts[:fixed]), links)
+        if start is None or fixed == len(parts):
+            return [] if start is None else [start]
+        matches = self._matches(start, "/".join(parts[fixed:]))
+        return [end for path in matches if (end := self._follow("", path, links)) is not None]
+
+    def _matches(self, start: str, pattern: str) -> list[str]:
+        """Below its first wildcard, BuildKit matches whole paths and enters no link."""
+        regex, depth = patterns.wildcard(pattern), patterns.most_slashes(pattern) + 1
+        # Where only slashes can match slashes, each part prunes its level.
+        parts = pattern.split("/")
+        by_level = len(parts) == depth and not re.search(r"\[[^]]*/|\\[]/]", pattern)
+        level = [""]
+        found: list[str] = []
+        for index in range(depth):
+            part = patterns.wildcard(parts[index] if by_level else "*")
+            level = [
+                posixpath.join(folder, name)
+                for folder in level
+                for name in self._names(posixpath.join(start, folder).rstrip("/"))
+                if part.fullmatch(name)
+            ]
+            found += filter(regex.fullmatch, level)
+        return [posixpath.join(start, path) for path in found]
+
+    def _add_with_parents(self, source: str, found: set[str]) -> None:
+        """Up to `/./` it is an ordinary source. The rest matches like a line of an ignore file."""
+        head, pattern = source.split("/./", 1) if "/./" in source else ("", source)
+        pattern = patterns.clean(patterns.clean(pattern).strip(SPACE))
+        fixed = list(takewhile(lambda part: not re.search(r"[*?[\\^]", part), pattern.split("/")))
+        for root in self.starts(patterns.clean(head), True, found):
+            if not self._is_folder(root):  # No pattern applies to the source itself.
+                found.add(root)
+            elif not re.search(r"\*\*|[\[\\^]", pattern):
+                for start in self._starts_in(root, pattern, True, found):
+                    found.update(self._below(start, Rules()))
+            elif (top := self._follow(root, "/".join(fixed), found)) is not None:
+                rules, verdicts = Rules([pattern]), {top: Verdict()}
+                for path in islice(self._below(top, Rules()), 1, None):
+                    inner = "/".join([*fixed, path[len(top) :].lstrip("/")])
                     verdicts[path] = rules.judge(inner, verdicts[posixpath.dirname(path)])
-            found.update(path for path, verdict in verdicts.items() if verdict.matched)
+                found.update(path for path, verdict in verdicts.items() if verdict.matched)
+        found.update(parent for path in list(found) for parent in _parents(path))
 
-    def _follow(self, folder: str, name: str, links: set[str]) -> str | None:
+    def _follow(self, folder: str, source: str, links: set[str]) -> str | None:
         """Resolves links as BuildKit does: the context's root is the root."""
-        pending = [name]
+        pending = source.split("/")[::-1]
         for _ in range(_MOST_HOPS):
             if not pending:
                 return folder
@@ -186,9 +213,26 @@ class Contexts:
         copies = {name: Folder(into / f"context-{index}") for index, name in enumerate(paths)}
         for name, copy in copies.items():
             tree.snapshot(self.folder(name).root, paths[name], copy.root)
+        main = into / f"context-{_folder_modes(copy.root for copy in copies.values())}"
+        copies[None] = Folder(copies[None].root.rename(main))
         result = Contexts(copies[None], into, self._dockerfile)
         result._folders = copies
         return result
+
+
+def _folder_modes(roots: Iterable[Path]) -> str:
+    """A name for the main context, which changes with the mode of any folder.
+
+    BuildKit updates its earlier copy of the contexts of that name. If only a folder's mode has
+    changed, it keeps the folder's old checksum, and serves the steps that read it from its cache.
+    """
+    modes = (
+        (index, path, (root / path).lstat().st_mode)
+        for index, root in enumerate(roots)
+        for path in tree.walk(root)
+    )
+    unusual = sorted(row for row in modes if stat.S_ISDIR(row[2]) and stat.S_IMODE(row[2]) != 0o755)
+    return digest("folder modes", unusual)[:16]
 
 
 def _existing(folder: Path, view: View) -> Path:
