@@ -1,0 +1,1 @@
+"""Put finished wheels and images where their users fetch them."""
