@@ -63,25 +63,24 @@ def impact(old: Mapping[Ref, Facts], new: Mapping[Ref, Facts]) -> dict[Ref, Chan
     return changes
 
 
-def why(old_key: str, new_key: str, lookup: FactsByKey) -> list[Change]:
+def why(name: str, old_key: str, new_key: str, lookup: FactsByKey) -> list[Change]:
     """Each place, in a node or above it, where two of its keys come from different inputs."""
     found = []
     seen = {(old_key, new_key)}
-    pending: list[tuple[str, str, tuple[str, ...]]] = [(old_key, new_key, ())]
-    for old_key, new_key, below in pending:
+    # Names come from the node that asks: two stages with one key share their stored facts.
+    pending: list[tuple[str, str, tuple[str, ...]]] = [(old_key, new_key, (name,))]
+    for old_key, new_key, chain in pending:
         old, new = lookup(old_key), lookup(new_key)
         if old is None or new is None:
-            found.append(
-                Change(("the inputs of an earlier build are no longer stored",), below or ("",))
-            )
+            found.append(Change(("the inputs of an earlier build are no longer stored",), chain))
             continue
-        chain = (new.name, *below)
         if len(chain) > _LONGEST_CHAIN:
             chain = (*chain[: _LONGEST_CHAIN - 2], "...", chain[-1])
         if own := own_differences(old, new):
             found.append(Change(tuple(own), chain))
-        for _, was, now in changed_inputs(old, new):
+        for need, was, now in changed_inputs(old, new):
             if (was, now) not in seen:
                 seen.add((was, now))
-                pending.append((was, now, chain))
+                shown = f"pin {need.name}" if need.kind == "pin" else need.name
+                pending.append((was, now, (shown, *chain)))
     return found

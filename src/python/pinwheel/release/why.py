@@ -24,7 +24,7 @@ def why(node: str, keyed: Keyed, history: History) -> Answer:
     current = {facts.key: facts for facts in keyed.facts.values()}
 
     def differences(old: str, new: str) -> list[str]:
-        found = impact.why(old, new, lambda key: current.get(key) or history.facts(key))
+        found = impact.why(node, old, new, lambda key: current.get(key) or history.facts(key))
         return [redact(change.reason) for change in found]
 
     key, builds = keyed.key(node), history.builds(node)
