@@ -18,6 +18,7 @@ class Settings:
     engine: str = "auto"
     refresh: tuple[str, ...] = ()
     indexes: tuple[str, ...] = ()
+    mirrors: tuple[tuple[str, str], ...] = ()
     secrets: tuple[str, ...] = ()
     ssh: tuple[str, ...] = ()
     gpu_devices: tuple[str, ...] = ()
