@@ -30,6 +30,10 @@ class BuildError(PinwheelError):
     """A build, fetch or check that ran and failed."""
 
 
+class RegistryError(BuildError):
+    """A registry that does not answer, or refuses."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A fix for a misspelt name: the nearest known one, else the list of them."""
     names = sorted(set(known))

@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import Node
+from pinwheel.oci.names import is_image_name
 from pinwheel.sources.fetch import require_locked
 from pinwheel.text import shorten
-
-_IMAGE = re.compile(
-    r"([A-Za-z0-9.-]+(:\d+)?/|\[[0-9a-fA-F:]+\](:\d+)?/)?[a-z0-9][a-z0-9._/-]*"
-    r"(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?"
-)
-
-
-def is_image_name(name: str) -> bool:
-    return bool(_IMAGE.fullmatch(name)) and not name.startswith("sha256:")
 
 
 def check(nodes: Sequence[Node], dockerfile: str, stage_names: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pinwheel.builder.engine import stored_name
 from pinwheel.dockerfile.links import familiar
 from pinwheel.errors import InputError, suggest
-from pinwheel.release.preflight import is_image_name
+from pinwheel.oci.names import is_image_name
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
 from pinwheel.text import shorten

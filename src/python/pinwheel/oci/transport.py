@@ -1,0 +1,118 @@
+"""Requests to one registry, with its login, time-outs and retries."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+import time
+import urllib.request
+from collections.abc import Mapping, Sequence
+from http.client import HTTPException, HTTPResponse
+from typing import IO, Any
+from urllib.error import HTTPError
+from urllib.parse import urlencode, urljoin, urlsplit
+
+from pinwheel.errors import RegistryError
+from pinwheel.oci import credentials
+from pinwheel.oci.names import DOCKER_HUB
+from pinwheel.text import shorten
+
+_TIMEOUT_SECONDS = 60
+_PAUSES = (0.1, 0.5, None)
+_LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
+
+
+class _KeepMethod(urllib.request.HTTPRedirectHandler):
+    """Before 3.13, Python follows a HEAD with a GET, which for a layer is gigabytes."""
+
+    def redirect_request(self, req: urllib.request.Request, *args: Any) -> Any:
+        new = super().redirect_request(req, *args)
+        if new and req.get_method() == "HEAD":
+            new.method = "HEAD"
+        return new
+
+
+class Transport:
+    def __init__(self, registry: str) -> None:
+        self._registry, self._authorization = registry, ""
+        is_loopback = _LOOPBACK.fullmatch(registry)
+        host = f"registry-1.{registry}" if registry == DOCKER_HUB else registry
+        self._root = f"{'http' if is_loopback else 'https'}://{host}/v2/"
+        proxies = urllib.request.ProxyHandler({} if is_loopback else None)
+        self._opener = urllib.request.build_opener(proxies, _KeepMethod())
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | IO[bytes] | None = None,
+        scopes: Sequence[str] = (),
+    ) -> HTTPResponse | None:
+        """None for 404. `path` may be a URL that the registry gave. A stream is sent only once."""
+        url = urljoin(self._root, path)
+        can_repeat = body is None or isinstance(body, bytes)
+        pauses, challenged = iter(_PAUSES), False
+        while True:
+            request = urllib.request.Request(url, body, dict(headers or {}), method=method)
+            if self._authorization and urlsplit(url)[:2] == urlsplit(self._root)[:2]:
+                request.add_unredirected_header("Authorization", self._authorization)
+            try:
+                response: HTTPResponse = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
+                return response
+            except HTTPError as error:
+                with error:
+                    if error.code == 404:
+                        return None
+                    if error.code == 401 and can_repeat and not challenged:
+                        self._authorize(error.headers.get("WWW-Authenticate", ""), scopes)
+                        challenged = True
+                        continue
+                    cause = f"{error.code} {error.reason} {_codes(error)}".strip()
+                if error.code < 500 and error.code != 429:
+                    raise self.failure(cause, error.code in (401, 403)) from None
+            except (OSError, HTTPException) as error:
+                cause = str(getattr(error, "reason", error))
+            pause = next(pauses)
+            if pause is None or not can_repeat or "timed out" in cause:
+                raise self.failure(cause)
+            time.sleep(pause)
+
+    def failure(self, cause: str, is_denied: bool = False) -> RegistryError:
+        fix = f"run `docker login {self._registry}`." if is_denied else "check it, and run again."
+        return RegistryError(f"the registry {self._registry} failed: {shorten(cause, 300)}.", fix)
+
+    def _authorize(self, challenge: str, scopes: Sequence[str]) -> None:
+        login = credentials.login(self._registry)
+        basic = login and "Basic " + base64.b64encode(":".join(login).encode()).decode()
+        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+        if not challenge.lower().startswith("bearer"):
+            self._authorization = basic or ""
+            return
+        realm = fields.get("realm", "")
+        if not realm.startswith(("https://", self._root.partition("//")[0] + "//")):
+            raise self.failure("it asks for the login without TLS")
+        wanted = [*fields.get("scope", "").split(), *scopes]
+        query = {"service": fields.get("service", ""), "scope": wanted}
+        if login and login[0] == credentials.TOKEN_USER:
+            grant = {"grant_type": "refresh_token", "refresh_token": login[1]}
+            form = {**query, **grant, "scope": " ".join(wanted), "client_id": "pinwheel"}
+            request = urllib.request.Request(realm, urlencode(form).encode())
+        else:
+            request = urllib.request.Request(f"{realm}?{urlencode(query, doseq=True)}")
+            if basic:
+                request.add_unredirected_header("Authorization", basic)
+        try:
+            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
+                granted = json.load(response)
+            self._authorization = f"Bearer {granted.get('token') or granted['access_token']}"
+        except (OSError, HTTPException, ValueError, KeyError) as error:
+            raise self.failure(f"it gave no token ({error})", is_denied=True) from None
+
+
+def _codes(error: HTTPError) -> str:
+    try:
+        return ", ".join(item["code"] for item in json.loads(error.read(1 << 16))["errors"])
+    except (OSError, HTTPException, ValueError, KeyError, TypeError):
+        return ""
