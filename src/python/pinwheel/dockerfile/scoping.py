@@ -12,6 +12,10 @@ from dataclasses import dataclass, replace
 
 from pinwheel.dockerfile.document import Dockerfile, arg_words, env_words
 from pinwheel.dockerfile.syntax import Instruction
+from pinwheel.errors import InputError
+
+# ARGs times the instructions that each passes. The work is quadratic, so it has a limit.
+MAX_PASSES = 500_000
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,16 @@ def named_in(text: str) -> set[str]:
     return set(re.findall(r"\w+", text))
 
 
+def _runs_git(item: Instruction, actions: str) -> bool:
+    pattern = rf"\bgit(\s+-[cC]\s+\S{{1,200}}){{0,9}}\s+({actions})\s"
+    return item.keyword == "RUN" and bool(re.search(pattern, item.full_text))
+
+
 class _Mover:
     def __init__(self, dockerfile: Dockerfile, names: Collection[str]) -> None:
         self.stages, self.names = dockerfile.stages, names
+        self.path, self.passes = dockerfile.path, 0
+        self.routes: dict[str, tuple[dict[int, set[int]], int]] = {}
         self.bodies = [
             [Placed(part) for item in stage.body for part in self.split(item)]
             for stage in self.stages
@@ -104,6 +115,8 @@ class _Mover:
             body = self.bodies[stage]
             stops = (i for i in range(start, len(body)) if self.stops(body[i], name, made_from))
             end = next(stops, len(body))
+            self.count_passes(end - start + 1, arg.line)
+            end = self.above_clone(body, start, end)
             runs += sum(item.instruction.keyword == "RUN" for item in body[start:end])
             heirs = self.heirs(stage, name) if end == len(body) else None
             if heirs == []:  # Nothing names it, so whatever reads it does so unseen.
@@ -130,6 +143,20 @@ class _Mover:
         del self.bodies[index][position]
         return [Move(name, arg.line, runs, tuple(sorted(lines)))]
 
+    def count_passes(self, number: int, line: int) -> None:
+        self.passes += number
+        if self.passes > MAX_PASSES:
+            cause = f"moving the pins takes them past more than the limit of {MAX_PASSES:,} steps."
+            raise InputError(cause, "declare them nearer to their use.", self.path, line)
+
+    def above_clone(self, body: list[Placed], start: int, end: int) -> int:
+        """A cached clone lacks a newer commit, so it must rerun with the checkout."""
+        if end < len(body) and _runs_git(body[end].instruction, "checkout|reset|switch"):
+            for position in reversed(range(start, end + 1)):
+                if _runs_git(body[position].instruction, "clone|fetch|pull"):
+                    return position
+        return end
+
     def stops(self, placed: Placed, name: str, made_from: set[str]) -> bool:
         item = placed.instruction
         if name in self.named(item) or not re.fullmatch(r"\w+", name):
@@ -140,13 +167,23 @@ class _Mover:
 
     def heirs(self, index: int, name: str) -> list[int] | None:
         """The children through which a later stage names it. None if a build arg decides that."""
-        found = set()
-        for user in self.naming.get(name, ()):
-            current: int | None = user
-            while current is not None and current > index:
-                if not re.fullmatch(r"[\w.:/@-]+", self.stages[current].header.args[0]):
-                    return None
-                if self.parents[current] == index:
-                    found.add(current)
-                current = self.parents[current]
-        return sorted(found)
+        if name not in self.routes:
+            self.routes[name] = self.routes_to(self.naming.get(name, [index]))
+        children, last_computed = self.routes[name]
+        return None if last_computed > index else sorted(children.get(index, ()))
+
+    def routes_to(self, users: list[int]) -> tuple[dict[int, set[int]], int]:
+        """Each stage's children that lead to a user, and the last of those with a computed FROM."""
+        children: dict[int, set[int]] = {}
+        last_computed = -1
+        for current in users:
+            while current > users[0]:
+                header, parent = self.stages[current].header, self.parents[current]
+                self.count_passes(1, header.line)
+                if not re.fullmatch(r"[\w.:/@-]+", header.args[0]):
+                    last_computed = max(last_computed, current)
+                if parent is None or current in children.setdefault(parent, set()):
+                    break
+                children[parent].add(current)
+                current = parent
+        return children, last_computed
