@@ -1,5 +1,7 @@
 """Each rule on what it must find, and on what it must let pass."""
 
+import time
+
 import pytest
 
 from pinwheel.errors import InputError
@@ -33,6 +35,13 @@ def found(body, **options):
         (f"RUN git clone {URL} a; git clone -b v2 {URL} b; cd a; git reset --hard {SHA}", "v2"),
         (f"RUN pip install 'x @ git+{URL}@dev'", "dev"),
         (f"ADD {URL}#v1:sub /src", "v1"),
+        (f"ADD {URL}?subdir=lib&tag=v4 /src", "v4"),
+        (
+            f"RUN git init; git remote add up {URL}\nRUN git fetch up dev; git reset FETCH_HEAD",
+            "dev",
+        ),
+        (f"RUN git clone -b v5 {URL}; git init b; cd b; git fetch {URL} {SHA}", "v5"),
+        (f"RUN git clone -b v6 {URL} && git checkout -- Makefile", "v6"),
     ],
 )
 def test_a_clone_of_a_branch_or_a_tag(body, ref):
@@ -50,6 +59,9 @@ def test_a_clone_of_a_branch_or_a_tag(body, ref):
         f"RUN git clone --revision={SHA} {URL}",
         f"RUN pip install git+{URL}@{SHA}#egg=x",
         f"ADD {URL}#{SHA} /src",
+        f"ADD {URL}?tag=v4&checksum={SHA} /src",
+        f"RUN git init && git remote add up {URL} && git fetch --depth 1 up {SHA}",
+        "ARG TAG_PREFIX=v\nRUN x\nRUN echo $TAG_PREFIX",
         "RUN apt-get install git curl wget && echo curl https://example.com/x",
         "ADD --checksum=sha256:00 https://example.com/x /x",
         "RUN curl -O https://example.com/x && echo '00 x' | sha256sum -c",
@@ -122,3 +134,25 @@ def test_a_comment_excuses_one_instruction_and_must_name_a_rule():
     assert found(body) == [(5, "download-without-checksum")]
     with pytest.raises(InputError, match=r"Dockerfile:2: .*\nFix: did you mean floating-clone"):
         found(f"# pinwheel: ignore=floating-clones\n{add}")
+
+
+def test_each_child_of_a_stage_sees_its_own_variables():
+    clone = f"RUN git clone -b $B {URL}\n"
+    text = f"FROM scratch AS s\nENV B=one\nFROM s\nENV B=two\n{clone}FROM s\n{clone}"
+    assert [f.cause.split()[4] for f in findings(text)] == ["two,", "one,"]
+
+
+@pytest.mark.parametrize(
+    ("body", "number"),
+    [
+        ("".join(f"COPY --from=image{n} / /\n" for n in range(10_000)), 10_000),
+        (f"RUN git clone {URL} && cd other && git checkout v1\n" * 20_000, 20_000),
+        (f"RUN pip install git+{URL}{'a' * 100_000}@=", 1),
+        (f"ENV A={'a' * 50_000}\nRUN {'$A ' * 50_000}", 0),
+    ],
+    ids=["images", "clones", "long-url", "long-values"],
+)
+def test_a_huge_file_takes_seconds(body, number):
+    start = time.process_time()
+    assert len(found(body)) == number
+    assert time.process_time() - start < 20

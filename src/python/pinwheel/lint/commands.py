@@ -6,6 +6,7 @@ This is no shell parser. Commands nest in quotes and heredocs, so it cuts at eve
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +17,9 @@ from pinwheel.graph.nodes import Node, Plan
 
 _VARIABLE = re.compile(r"\$\w+|\$\{[^{}]{1,200}\}")
 _SEPARATOR = re.compile(r"&&|&\s|[;|\n()`]")
+# Only these matter to a rule; cutting up every other command is slow.
+_RELEVANT = re.compile(r"git|curl|wget|cd|pushd|sum|gpg|sign|://|@")
+_MAX_FILLED = 8 * 1024 * 1024  # Characters in a plan. Past it, variables count as unknown.
 
 
 @dataclass(frozen=True)
@@ -27,15 +31,21 @@ class Script:
 def scripts(plan: Plan) -> Iterator[tuple[Node, list[Script]]]:
     """For each RUN and ADD."""
     scopes: dict[str, StageScope] = {}
+    heirs = Counter(node.inputs[0] for node in plan.nodes.values())
+    filler = _Filler()
     for node in plan.nodes.values():
         base = node.inputs[0]
-        scope = scopes[base.name].copy() if base.kind == "stage" else StageScope("", {}, False)
+        heirs[base] -= 1
+        if base.kind != "stage":
+            scope = StageScope("", {}, False)
+        else:  # The last child takes the original, which keeps a long chain linear.
+            scope = scopes[base.name].copy() if heirs[base] else scopes.pop(base.name)
         scope.escape, scopes[node.name] = node.stage.escape, scope
         found = []
         for step in node.stage.steps:
             scope.assign(step)
             if step.keyword in ("ADD", "RUN"):
-                found.append(Script(step, _commands(step.text, scope)))
+                found.append(Script(step, _commands(filler.fill(step.text, scope))))
         yield node, found
 
 
@@ -49,15 +59,29 @@ def after(command: list[str], *programs: str) -> list[str] | None:
     return None
 
 
-def _commands(text: str, scope: StageScope) -> list[list[str]]:
-    def value(match: re.Match[str]) -> str:
-        try:
-            known = scope.expand(match[0])
-        except WordError:  # The shell has operators that a Dockerfile lacks.
-            known = None
-        return match[0] if known is None else known
+class _Filler:
+    def __init__(self) -> None:
+        self.room = _MAX_FILLED
 
-    text = re.sub(r"(?m)^[ \t]*#.*", "", text).replace("\\\r\n", " ").replace("\\\n", " ")
-    text = _VARIABLE.sub(value, text).replace("$(", "$_ (")
-    pieces = (re.sub(r"""["'\\]""", "", piece).split() for piece in _SEPARATOR.split(text))
-    return [[word.strip("[],") for word in piece] for piece in pieces if piece]
+    def fill(self, text: str, scope: StageScope) -> str:
+        known: dict[str, str | None] = {}
+
+        def value(match: re.Match[str]) -> str:
+            word = match[0]
+            if self.room > 0 and word not in known:
+                try:
+                    known[word] = scope.expand(word)
+                except WordError:  # The shell has operators that a Dockerfile lacks.
+                    known[word] = None
+            found = known.get(word) if self.room > 0 else None
+            self.room -= len(found or "")
+            return word if found is None else found
+
+        text = re.sub(r"(?m)^[ \t]*#.*", "", text).replace("\\\r\n", " ").replace("\\\n", " ")
+        return _VARIABLE.sub(value, text)
+
+
+def _commands(text: str) -> list[list[str]]:
+    text = re.sub(r"""["'\\]""", "", text.replace("$(", "$_ ("))
+    pieces = filter(_RELEVANT.search, _SEPARATOR.split(text))
+    return [[word.strip("[],") for word in piece.split()] for piece in pieces]

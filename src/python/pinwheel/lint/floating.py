@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pinwheel.builder.debian import BOOTSTRAP_REPOSITORY
-from pinwheel.dockerfile.stage import slot
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.lint.commands import Script, after, scripts
 from pinwheel.lint.findings import Finding
 from pinwheel.text import redact, shorten
 
 # What a script computes may well be a commit.
-_FIXED = re.compile(r"[0-9a-fA-F]{7,64}|.*\$.*")
+_FIXED = re.compile(r"[0-9a-fA-F]{7,64}|[^$]*\$.*")
 _VERIFIERS = (
     *("b2sum", "cosign", "gpgv", "md5sum", "minisign", "shasum"),
     *("sha1sum", "sha224sum", "sha256sum", "sha384sum", "sha512sum"),
@@ -26,7 +25,6 @@ _TAKES_A_VALUE = {"-b", "-B", "-c", "-C", "-j", "-o", "--branch", "--depth", "--
 class _Clone:
     line: int
     url: str
-    folder: str
     ref: str
 
 
@@ -51,18 +49,16 @@ def findings(plan: Plan) -> Iterator[Finding]:
 
 
 def _bases(file: str, node: Node) -> Iterator[Finding]:
+    lines: dict[str, int] = {}
+    for step in node.stage.steps:
+        for number in step.text.split("\0")[1::2]:  # The slots in it.
+            lines.setdefault(number, step.line)
     for index, ref in enumerate(node.inputs):
         is_made_here = ref.name.startswith(f"{BOOTSTRAP_REPOSITORY}:")
         if ref.kind == "image" and "@" not in ref.name and not is_made_here:
-            line = next((s.line for s in node.stage.steps if index and slot(index) in s.text), 0)
+            line = lines.get(str(index), node.stage.line) if index else node.stage.line
             cause = f"the tag of {shorten(ref.name, 200)} can move."
-            yield Finding(
-                file,
-                line or node.stage.line,
-                "base-without-digest",
-                cause,
-                "add @sha256:... to it.",
-            )
+            yield Finding(file, line, "base-without-digest", cause, "add @sha256:... to it.")
 
 
 def _shown(url: str) -> str:
@@ -92,33 +88,51 @@ def _leaf(path: str) -> str:
 
 def _clones(found: list[Script]) -> Iterator[_Clone]:
     clones: list[_Clone] = []
-    folder = ""
+    by_folder: dict[str, _Clone] = {}
+    folder = remote = ""
     for script in found:
         line = script.step.line
         for command in script.commands:
-            if script.step.keyword == "ADD" and not _option(command, "--checksum"):
-                for url in filter(_is_repository, command):
-                    commit = re.search(r"[?&](?:checksum|commit)=(\w+)", url)
-                    place, _, ref = url.partition("#")
-                    yield _Clone(line, place, "", commit[1] if commit else ref.partition(":")[0])
-            for word in command:  # As pip and npm take them.
-                if match := re.search(r"git\+(\w+://[^/]*/[^@#]*)[@#]?([^#=]*)(#|$)", word):
-                    yield _Clone(line, match[1], "", match[2])
+            yield from _named_by_url(script, command)
             if to := after(command, "cd", "pushd"):
                 folder = _leaf(to[0])
             words = after(command, "git") or []
             action, *operands = _operands(words) or [""]
-            if action == "clone" and operands:
+            place = _leaf(_option(words, "-C")) or folder
+            if action == "init":
+                remote = "a repository"
+            elif action == "remote" and remote and operands[:1] == ["add"]:
+                remote = operands[-1]
+            elif action in ("fetch", "pull") and remote and operands:  # The first after an init.
+                refs = [word for word in operands[1:] if "*" not in word]
+                url = operands[0] if ":" in operands[0] else remote
+                clones.append(_Clone(line, url, refs[0] if refs else ""))
+                by_folder[place], remote = clones[-1], ""
+            elif action == "clone" and operands:
                 ref = _option(words, "--revision", "--branch", "-b")
-                clones.append(_Clone(line, operands[0], _leaf(operands[:2][-1]), ref))
-                folder = ""
+                clones.append(_Clone(line, operands[0], ref))
+                by_folder[_leaf(operands[:2][-1])], folder, remote = clones[-1], "", ""
             elif action in ("checkout", "fetch", "reset", "switch") and operands and clones:
-                place = _leaf(_option(words, "-C")) or folder
-                clone = next((c for c in reversed(clones) if c.folder == place), clones[-1])
+                clone = by_folder.get(place, clones[-1])
                 fixed = [word for word in operands if _FIXED.fullmatch(word)]
-                if fixed or (action != "fetch" and not _FIXED.fullmatch(clone.ref)):
+                is_new = action != "fetch" and operands[0] != "FETCH_HEAD" and "--" not in words
+                if fixed or (is_new and not _FIXED.fullmatch(clone.ref)):
                     clone.ref = (fixed or operands)[0]
     yield from clones
+
+
+def _named_by_url(script: Script, command: list[str]) -> Iterator[_Clone]:
+    line = script.step.line
+    if script.step.keyword == "ADD" and not _option(command, "--checksum"):
+        for url in filter(_is_repository, command):
+            place, _, fragment = url.partition("#")
+            place, _, query = place.partition("?")
+            given = _option(query.split("&"), "checksum", "commit")
+            ref = given or _option(query.split("&"), "ref", "tag", "branch")
+            yield _Clone(line, place, ref or fragment.partition(":")[0])
+    for word in command:  # As pip and npm take them.
+        if match := re.search(r"git\+(\w+://[^/]*/[^@#]*)[@#]?([^#]*)", word[:2000]):
+            yield _Clone(line, match[1], "" if "=" in match[2] else match[2])
 
 
 def _unchecked_downloads(script: Script, nearby: list[Script]) -> Iterator[str]:

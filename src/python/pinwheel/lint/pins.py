@@ -11,6 +11,8 @@ from pinwheel.lint.findings import Finding
 from pinwheel.text import count, shorten
 
 _REVISION = {"BRANCH", "COMMIT", "REF", "REV", "REVISION", "SHA", "TAG"}
+# As a name's last word, these make it a setting: BRANCH_TYPE, REPO_DIR.
+_SETTING = {"DATE", "DIR", "FILE", "KIND", "MODE", "PATH", "PREFIX", "SUFFIX", "TYPE"}
 _VARIABLE = re.compile(r"\$\{?(\w+)")
 
 
@@ -52,6 +54,8 @@ def held_in_env(dockerfile: Dockerfile) -> Iterator[Finding]:
 
 
 def _is_pin(name: str, value: str, telling: set[str]) -> bool:
+    if name.upper().rpartition("_")[2] in _SETTING:
+        return False
     parts = set(name.upper().split("_"))
     is_commit = re.fullmatch("[0-9a-f]{40}", value.strip("\"'"))
     return bool(parts & telling or (is_commit and not parts & {"GPG", "KEY", "SHA1"}))
