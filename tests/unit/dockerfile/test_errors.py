@@ -76,8 +76,11 @@ PIECES = [
     *("${", "}", "$", ":-", ":?", "%%", "#", "/", "*", "**", "?", "[", "]", '["a"', ",", "="),
     *("<<", "<<-", "EOF", "\nEOF\n", "\\", "\\\n", "`", "'", '"', " ", "\t", "\r\n", "\n", "\v"),
     *("a", "b", "0", "A=", "..", "é", "\u2028", "\xa0", "\x1c", "\\ud800", "https://h/x.git"),
+    *("\nARG A", " B=$A", "${A//a/", "${A+b}", "$0", "/./", "[^a]", "[/-0]", "^", "!", "\\d"),
+    *("\nCOPY a", "\nCOPY --parents a", "\nCOPY --exclude=a", " a /", "\nONBUILD ARG A="),
 ]
 HEADS = ["FROM a AS b", "FROM scratch", "# escape=`\nFROM a", "# syntax=x/y\n", "ARG A", ""]
+HEADS += ["ARG A\nFROM a${A+b} AS b", "# check=a\n# escape=`\nFROM scratch AS b"]
 texts = st.builds(
     lambda head, body: (head + "".join(body)).encode(),
     st.sampled_from(HEADS),

@@ -328,7 +328,8 @@ def test_the_paths_of_both_readings_are_keyed(text, paths):
 )
 def test_a_deep_difference_between_releases_keys_everything(text, context):
     def key(text, args=None):
-        contexts = {"replaced": Ref("image", "b")}
+        contexts = {"replaced": Ref("image", "b"), "named": Ref("folder", "src")}
+        assert last_stage(text, contexts=contexts).inputs[0].kind != "folder"
         return list(keys_of(text, args, context, contexts=contexts).values())[-1]
 
     seen = {key(text), key(f"{text}\n# more"), key(text, {"UNDECLARED": "1"})}

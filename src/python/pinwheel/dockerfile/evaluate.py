@@ -78,9 +78,7 @@ def evaluate(dockerfile: Dockerfile, invocation: Invocation, targets: Sequence[s
             variables = StageScope(dockerfile.escape, {"PATH": None}, base.kind != "image")
         reader = _StageReader(dockerfile, invocation, scope, links, variables, index)
         reader.consulted |= settings_from
-        if escape_is_hidden and base.kind != "stage":
-            reader.dispute(1, "an escape directive below a check directive")
-        stage = reader.read(platform, settings)
+        stage = reader.read(platform, settings, escape_is_hidden)
         stages[stage.name] = stage
         if children[index]:
             scopes[stage.name] = variables
@@ -131,11 +129,13 @@ class _StageReader:
         self.older: list[str] = []  # What the steps leave unsaid about BuildKit 0.13's reading.
         self.is_open = self.reads_anything = self.needs_frontend = self.is_disputed = False
 
-    def read(self, platform: str, settings: Mapping[str, str]) -> Stage:
+    def read(self, platform: str, settings: Mapping[str, str], escape_is_hidden: bool) -> Stage:
         text = self.file.stages[self.index]
         base = self.links.base(self.index)
         self.use(base)
         platform = self.read_header(text.header, base.ref, platform)
+        if escape_is_hidden and base.ref.kind != "stage":
+            self.dispute(1, "an escape directive below a check directive")
         if "file" in settings:
             self.widen(1, f"{shorten(settings['frontend'])} is not a frontend that Pinwheel knows")
             settings = {**settings, "target": text.label}

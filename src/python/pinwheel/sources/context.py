@@ -7,7 +7,7 @@ import posixpath
 import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice, takewhile
+from itertools import islice, starmap, takewhile
 from pathlib import Path
 
 from pinwheel.dockerfile import patterns
@@ -72,18 +72,14 @@ class Folder:
         # Where only slashes can match slashes, each part prunes its level.
         parts = pattern.split("/")
         by_level = len(parts) == depth and not re.search(r"\[[^]]*/|\\[]/]", pattern)
-        level = [""]
+        level, skip = [start], len(start) + bool(start)
         found: list[str] = []
         for index in range(depth):
             part = patterns.wildcard(parts[index] if by_level else "*")
-            level = [
-                posixpath.join(folder, name)
-                for folder in level
-                for name in self._names(posixpath.join(start, folder).rstrip("/"))
-                if part.fullmatch(name)
-            ]
-            found += filter(regex.fullmatch, level)
-        return [posixpath.join(start, path) for path in found]
+            steps = ((at, name) for at in level for name in self._names(at) if part.fullmatch(name))
+            level = list(filter(self._is_sent, starmap(posixpath.join, steps)))
+            found += [path for path in level if regex.fullmatch(path[skip:])]
+        return found
 
     def _add_with_parents(self, source: str, found: set[str]) -> None:
         """Up to `/./` it is an ordinary source. The rest matches like a line of an ignore file."""
