@@ -15,6 +15,7 @@ import pytest
 from pinwheel.errors import BuildError, InputError
 from pinwheel.sources import tree
 from pinwheel.sources.fetch import fetch
+from pinwheel.sources.git import Remotes
 from pinwheel.sources.pins import load_pin
 from support.files import commit, git, write
 from support.servers import serve_folder
@@ -25,7 +26,7 @@ def fetched(tmp_path):
     def run(text, indexes=(), **patches):
         files = {f"p/patches/{name}": data for name, data in patches.items()}
         pin = load_pin("p/pin.toml", {"p/pin.toml": text.encode(), **files})
-        return fetch(pin, tmp_path, tmp_path / "git", indexes, Path(tempfile.mkdtemp(dir=tmp_path)))
+        return fetch(pin, Remotes(tmp_path, tmp_path / "git"), indexes, Path(tempfile.mkdtemp(dir=tmp_path)))
 
     return run
 

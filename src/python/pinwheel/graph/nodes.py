@@ -27,6 +27,11 @@ class Pin:
     patches: tuple[tuple[str, bytes], ...] = ()
     args: Mapping[str, str] = field(default_factory=dict)  # Field of the file to build arg.
     lines: Mapping[str, int] = field(default_factory=dict, compare=False)
+    version: str = ""  # Of a git pin. It reaches a key only as a build arg.
+    # What a fetch checks. None of it changes a file, so none is in a key.
+    trees: Mapping[str, str] = field(default_factory=dict)  # Checksum to hash, before patches.
+    contains: tuple[str, ...] = ()  # Commits, and pull requests like #509.
+    lfs_pointers: bool = False
 
 
 @dataclass(frozen=True)

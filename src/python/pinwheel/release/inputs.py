@@ -16,6 +16,7 @@ from pinwheel.graph.units import Unit
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
 from pinwheel.sources import fetch, tree
+from pinwheel.sources.git import Remotes
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,9 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
         if known and not damaged and store.folder(known.identity).is_dir():
             return known
         started = time.monotonic()
+        remotes = Remotes(settings.workspace, store.git_cache, dict(settings.mirrors))
         with store.scratch() as scratch:
-            root = fetch.fetch(pin, settings.workspace, store.git_cache, settings.indexes, scratch)
+            root = fetch.fetch(pin, remotes, settings.indexes, scratch)
             content = tree.tree_hash(root)
             store.keep(root, content)
         store.put("pin", key, {"tree": content})

@@ -10,9 +10,11 @@ import stat
 import tarfile
 import urllib.request
 import zipfile
+import zlib
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import IO
+from urllib.error import HTTPError
 from urllib.parse import unquote, urljoin, urlsplit
 
 from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename
@@ -20,16 +22,18 @@ from packaging.version import Version
 
 from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.nodes import Pin
+from pinwheel.sources.git import Remotes
 from pinwheel.sources.tree import TreeWriter, file_sha256
 from pinwheel.text import redact, shorten
 
-_TIMEOUT_SECONDS = 120
 
-
-def export(pin: Pin, indexes: tuple[str, ...], scratch: Path, writer: TreeWriter) -> None:
+def export(
+    pin: Pin, remotes: Remotes, indexes: tuple[str, ...], scratch: Path, writer: TreeWriter
+) -> None:
     download = scratch / "download"
-    url = pin.location if pin.kind == "archive" else _sdist_url(pin, indexes, download)
-    _download(url, download, pin)
+    url = pin.location if pin.kind == "archive" else _sdist_url(pin, remotes, indexes, download)
+    url = remotes.mirrored(url)
+    _download(Path(url).as_uri() if url.startswith("/") else url, download, pin, remotes)
     found = file_sha256(download)
     if found != pin.checksum:
         raise InputError(
@@ -43,26 +47,48 @@ def export(pin: Pin, indexes: tuple[str, ...], scratch: Path, writer: TreeWriter
             _untar(download, writer)
         else:
             _unzip(download, writer)
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, KeyError) as error:
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        EOFError,
+        KeyError,
+        RuntimeError,
+        zlib.error,
+    ) as error:
         cause = f"{redact(url)} is not a whole tar or zip archive: {shorten(str(error))}."
         raise InputError(
             cause, "pin a .tar, .tar.gz, .tar.bz2, .tar.xz or .zip.", pin.file
         ) from None
 
 
-def _download(url: str, into: Path, pin: Pin) -> None:
+def _download(url: str, into: Path, pin: Pin, remotes: Remotes) -> None:
+    for _ in remotes.tries():
+        try:
+            return _download_once(url, into, remotes.timeout)
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            cause = f"cannot download {shorten(url, 300)}: {shorten(str(error), 200)}."
+            if not url.startswith("http") or not _is_transient(error):
+                break
+    raise BuildError(cause, "check the URL and the network.", pin.file, pin.lines.get("url", 0))
+
+
+def _is_transient(error: Exception) -> bool:
+    if isinstance(error, HTTPError):
+        return error.code >= 500 or error.code in (408, 429)
+    return not isinstance(error, (ValueError, http.client.InvalidURL))
+
+
+def _download_once(url: str, into: Path, timeout: float) -> None:
     parts = urlsplit(url)
     login, _, host = parts.netloc.rpartition("@")
     request = urllib.request.Request(parts._replace(netloc=host).geturl())
     if login:
         token = base64.b64encode(unquote(login).encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {token}")
-    try:
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-            _write(response, into, 0o644)
-    except (OSError, http.client.HTTPException) as error:
-        cause = f"cannot download {redact(url)}: {shorten(str(error), 200)}."
-        raise BuildError(cause, "check the URL and the network.", pin.file) from None
+    with urllib.request.urlopen(request, timeout=timeout) as response:
+        _write(response, into, 0o644)
+        if getattr(response, "length", 0):  # Read in pieces, a cut response just ends.
+            raise ConnectionError("the connection closed before the end")
 
 
 class _Links(HTMLParser):
@@ -74,12 +100,12 @@ class _Links(HTMLParser):
         self.found += [value for name, value in attrs if (tag, name) == ("a", "href") and value]
 
 
-def _sdist_url(pin: Pin, indexes: tuple[str, ...], scratch: Path) -> str:
+def _sdist_url(pin: Pin, remotes: Remotes, indexes: tuple[str, ...], scratch: Path) -> str:
     failure: BuildError | None = None
     for index in indexes:
         page = f"{index.rstrip('/')}/{canonicalize_name(pin.location)}/"
         try:
-            _download(page, scratch, pin)
+            _download(page, scratch, pin, remotes)
         except BuildError as error:
             failure = error
             continue

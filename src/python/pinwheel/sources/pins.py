@@ -23,6 +23,8 @@ _FIELDS = {
     "archive": ("url", "", "sha256"),
     "python": ("package", "version", "sha256"),
 }
+_SETTINGS = ("args", "context", "lfs_pointers", "patches", "trees")
+_GIT_SETTINGS = ("contains", "submodules", "version")
 _RULES = {
     "repo": (_LOCATION, "the URL or path of a git repository"),
     "ref": (r"|[^\s-]\S*", "a branch or a tag"),
@@ -39,12 +41,13 @@ def load_pin(file: str, files: Mapping[str, bytes]) -> Pin:
     table = Table.load(files[file], file, PIN_FORMAT)
     kinds = [kind for kind, names in _FIELDS.items() if names[0] in table.values]
     if len(kinds) != 1:
-        table.allow([*_RULES, "args", "context", "patches", "submodules"])
+        table.allow([*_RULES, *_SETTINGS, *_GIT_SETTINGS])
         raise table.error("repo", "a pin needs one source.", "set one of repo, url and package.")
     names = [name for name in _FIELDS[kinds[0]] if name]
-    table.allow([*names, "args", "context", "patches", *["submodules"] * (kinds == ["git"])])
-    args = table.table("args")
-    args.allow(names)
+    is_git = kinds == ["git"]
+    table.allow([*names, *_SETTINGS, *_GIT_SETTINGS * is_git])
+    args, trees = table.table("args"), table.table("trees")
+    args.allow([*names, *["version"] * is_git])
 
     name = posixpath.basename(posixpath.dirname(file)) or "pin"
     context = table.text("context", "", r"|[a-z][a-z0-9_.-]*", "a stage's name, in lower case")
@@ -59,8 +62,11 @@ def load_pin(file: str, files: Mapping[str, bytes]) -> Pin:
         submodules=table.flag("submodules", True),
         patches=tuple(_patch(table, path, files) for path in table.texts("patches")),
         args={key: args.text(key, "", r"[^\s=]+", "a build arg's name") for key in args.values},
-        lines={key: table.line(key) for key in (*names, "patches")},
+        lines={key: table.line(key) for key in (*names, "patches", *_GIT_SETTINGS, *trees.values)},
+        trees={key: _tree(trees, key) for key in trees.values},
+        lfs_pointers=table.flag("lfs_pointers", False),
     )
+    pin = _with_history(pin, table)
     pin = _with_fields(pin, {key: table.text(key, "", *_RULES[key]) for key in names})
     if not pin.checksum and not pin.ref:
         raise table.error("repo", "the pin has no commit and no ref.", "set commit.")
@@ -69,8 +75,10 @@ def load_pin(file: str, files: Mapping[str, bytes]) -> Pin:
 
 def overridden(pin: Pin, table: Table) -> Pin:
     """The pin with the fields of a flavor's `[pins.NAME]`."""
-    table.allow(filter(None, _FIELDS[pin.kind]))
-    return _with_fields(pin, {key: table.text(key, "", *_RULES[key]) for key in table.values})
+    names = [name for name in _FIELDS[pin.kind] if name]
+    table.allow([*names, *["contains", "version"] * (pin.kind == "git")])
+    given = {key: table.text(key, "", *_RULES[key]) for key in names if key in table.values}
+    return _with_fields(_with_history(pin, table), given)
 
 
 def answering(pin: Pin, args: Mapping[str, str]) -> Pin:
@@ -86,7 +94,8 @@ def answering(pin: Pin, args: Mapping[str, str]) -> Pin:
 
 def arg_values(pin: Pin) -> dict[str, str]:
     """What the pin gives to a Dockerfile that declares its build args."""
-    values = dict(zip(_FIELDS[pin.kind], (pin.location, pin.ref, pin.checksum)))
+    values = {"version": pin.version}
+    values.update(zip(_FIELDS[pin.kind], (pin.location, pin.ref, pin.checksum)))
     return {name: values[key] for key, name in pin.args.items() if values[key]}
 
 
@@ -98,7 +107,28 @@ def _with_fields(pin: Pin, given: Mapping[str, str]) -> Pin:
         location=given.get(location, pin.location),
         ref=given.get(ref, pin.ref),
         checksum=given.get(checksum, "" if moved else pin.checksum).lower(),
+        version=given.get("version", pin.version) if pin.kind == "git" else "",
     )
+
+
+def _with_history(pin: Pin, table: Table) -> Pin:
+    if pin.kind != "git":
+        return pin
+    contains = table.texts("contains") if "contains" in table.values else pin.contains
+    for fix in contains:
+        if not re.fullmatch(r"#[1-9][0-9]*|[0-9a-fA-F]{7,40}", fix):
+            cause = f"{shorten(fix)!r} is not a commit or a pull request."
+            raise table.error("contains", cause, 'give 7 to 40 digits of a commit, or "#509".')
+    version = table.text("version", pin.version, r"|\d[\w.!+-]*", "a version, like 1.2.0")
+    return replace(pin, contains=tuple(fix.lower() for fix in contains), version=version)
+
+
+def _tree(trees: Table, key: str) -> str:
+    again = "delete this line and lock again"
+    if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", key):
+        cause = f"{shorten(key)} is not a commit or a checksum, in lower case."
+        raise trees.error(key, cause, f"move a setting above the first table; else {again}.")
+    return trees.text(key, "", "sha256:[0-9a-f]{64}", f"sha256: and 64 digits, or {again}")
 
 
 def _patch(table: Table, name: str, files: Mapping[str, bytes]) -> tuple[str, bytes]:

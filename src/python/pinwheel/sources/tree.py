@@ -43,6 +43,14 @@ def tree_hash(root: Path) -> str:
     return digest("tree", {path: entry(os.path.join(root, path)) for path in walk(root)})
 
 
+def source_hash(root: Path) -> str:
+    """Pin files record this, so unlike a key it can never change its form."""
+    hasher = hashlib.sha256()
+    for path in sorted(walk(root), key=os.fsencode):
+        hasher.update(os.fsencode(f"{path}\0{entry(os.path.join(root, path))}\0"))
+    return f"sha256:{hasher.hexdigest()}"
+
+
 def snapshot(source: Path, paths: Iterable[str], destination: Path) -> None:
     """Copies paths and their parents, all with one new mtime.
 
@@ -89,6 +97,8 @@ class TreeWriter:
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if name.startswith("/") or ".." in parts:
             raise self._refusal(name, "leaves its folder")
+        if "\0" in name:
+            raise self._refusal(name, "cannot name a file")
         path = self._root.joinpath(*parts)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -97,6 +107,8 @@ class TreeWriter:
         return path
 
     def link(self, name: str, target: str) -> None:
+        if not target or "\0" in target:
+            raise self._refusal(name, "is a link to no path")
         self._links[self.path(name)] = target
 
     def finish(self) -> None:
