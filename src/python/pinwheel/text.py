@@ -44,7 +44,9 @@ def encode(text: str) -> bytes:
 
 def shorten(text: str, width: int = 60) -> str:
     """One printable line of a user's text, for a message. A cut URL could not be redacted."""
-    line = " ".join(redact(text)[: width * 20].split())
+    line = re.sub(r"\s+", " ", redact(text)[: width * 20], flags=re.ASCII).strip(" ")
+    # Any other space looks like a plain one, and is often the very fault.
+    line = re.sub(r"[^\S ]", lambda match: f"<U+{ord(match[0]):04X}>", line)
     line = "".join(char if char.isprintable() else "?" for char in line)
     return line if len(line) <= width else line[: width - 3] + "..."
 

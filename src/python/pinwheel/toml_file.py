@@ -9,6 +9,8 @@ from typing import Any
 from pinwheel.errors import InputError, suggest
 from pinwheel.text import decode, shorten
 
+MAX_BYTES = 256 * 1024  # The TOML parser takes seconds for each MiB.
+
 
 class Table:
     def __init__(self, file: str, lines: list[str], values: dict[str, Any], start: int = 0) -> None:
@@ -20,6 +22,9 @@ class Table:
         import tomlkit  # Slow to import, and only planning needs it.
         from tomlkit.exceptions import TOMLKitError
 
+        if len(data) > MAX_BYTES:
+            cause = f"the file is larger than the limit of {MAX_BYTES >> 10} KiB."
+            raise InputError(cause, "check that this is the right file.", file)
         text = decode(data, file).replace("\r\n", "\n")
         lines = text.split("\n")
         try:
@@ -31,7 +36,10 @@ class Table:
             raise InputError(f"not valid TOML: {shorten(cause, 120)}.", fix, file, line) from None
         table = cls(file, lines, values)
         found = values.pop("format", 1)
-        if type(found) is not int or not 1 <= found <= newest_format:
+        if type(found) is not int:
+            fix = f"write format = {newest_format}, unquoted."
+            raise table.error("format", "format is not a whole number.", fix)
+        if not 1 <= found <= newest_format:
             fix = f"upgrade Pinwheel, or write format = {newest_format}."
             raise table.error("format", f"this Pinwheel does not know format {found!r}.", fix)
         return table
