@@ -13,7 +13,7 @@ from functools import cached_property
 from http.client import HTTPException, HTTPResponse
 from io import BytesIO
 from typing import IO, Any
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urljoin
 
 from pinwheel.oci.names import Name
 from pinwheel.oci.transport import Transport
@@ -58,6 +58,11 @@ class Manifest:
         """The configuration and the layers. An index has none."""
         return [*filter(None, [self.json.get("config")]), *(self.json.get("layers") or ())]
 
+    @property
+    def manifests(self) -> list[dict[str, Any]]:
+        """The entries of an index."""
+        return list(self.json.get("manifests") or ())
+
 
 class Repository:
     def __init__(self, name: Name) -> None:
@@ -81,7 +86,7 @@ class Repository:
     def image(self, reference: str, platform: str) -> Manifest | None:
         """Of an index, the manifest for one platform."""
         found = self.manifest(reference)
-        for entry in found.json.get("manifests", ()) if found else ():
+        for entry in found.manifests if found else ():
             own = entry.get("platform", {})
             if f"{platform}/".startswith(f"{own.get('os')}/{own.get('architecture')}/"):
                 return self.manifest(entry["digest"])
@@ -135,15 +140,30 @@ class Repository:
                     self._upload(place, blob, content)
 
     def tags(self) -> list[str]:
-        found: list[str] = []
-        path = "tags/list?n=1000"
+        return self._list("tags/list?n=1000", "tags", "application/json") or []
+
+    def referrers(self, digest: str) -> list[dict[str, Any]] | None:
+        """The manifests whose subject it is. None if the registry lacks this API."""
+        return self._list(f"referrers/{digest}", "manifests", INDEX)
+
+    def _list(self, path: str, field: str, accept: str) -> list[Any] | None:
+        found: list[Any] = []
+        seen: set[str] = set()
         while path:
-            with self._request("GET", path) as response:
+            with self._request("GET", path, {"Accept": accept}) as response:
                 if response is None:
-                    break
-                found += json.load(response).get("tags") or []
+                    if seen:
+                        raise self._transport.failure(f"it lost a page of its {field}")
+                    return None
+                try:
+                    found += json.load(response).get(field) or []
+                except (ValueError, AttributeError, TypeError):
+                    raise self._transport.failure(f"its list of {field} is not JSON") from None
                 following = re.search(r'<([^>]+)>; *rel="?next', response.headers.get("Link", ""))
-            path = following[1] if following else ""
+            seen.add(response.url)
+            path = urljoin(response.url, following[1]) if following else ""
+            if path in seen:
+                raise self._transport.failure(f"its pages of {field} run in a circle")
         return found
 
     def _upload(self, place: str, blob: Mapping[str, Any], content: bytes | IO[bytes]) -> None:

@@ -1,0 +1,32 @@
+"""`pinwheel pins`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+
+
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    summary = "say which pins are in a published image, without pulling it"
+    parser = commands.add_parser("pins", help=summary, description=summary)
+    parser.add_argument("image", metavar="IMAGE", help="a name with a tag or a digest")
+    parser.add_argument("--pin", default="", metavar="NAME", help="only this pin, such as mori")
+    parser.add_argument("--format", choices=("env", "json"), default="env", help="default: env")
+    parser.set_defaults(run=_pins)
+
+
+def _pins(args: argparse.Namespace) -> int:
+    from pinwheel.provenance.listing import env_lines
+    from pinwheel.provenance.lookup import candidates
+
+    digest, found = candidates(args.image, args.pin)
+    if args.format == "json":
+        result = {"digest": digest, "candidates": [{"pins": pins} for pins in found]}
+        print(json.dumps(result, indent=2))
+        return 0
+    blocks = list(dict.fromkeys(map(env_lines, found)))
+    if len(blocks) > 1:
+        print(f"{len(blocks)} sets of pins gave this same image.", file=sys.stderr)
+    print("\n".join(blocks), end="")
+    return 0

@@ -1,0 +1,1 @@
+"""What went into an image or a wheel, in forms that other tools read."""

@@ -1,0 +1,30 @@
+"""The documents that go with an image or a wheel. The same subject gives the same bytes."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+from pinwheel.provenance import cyclonedx, slsa
+from pinwheel.provenance.materials import Subject, materials
+
+__all__ = ["Document", "Subject", "documents"]
+
+
+@dataclass(frozen=True)
+class Document:
+    suffix: str
+    media_type: str
+    data: bytes
+
+
+def documents(subject: Subject) -> list[Document]:
+    listed = materials(subject)
+    return [
+        Document(".cdx.json", cyclonedx.MEDIA_TYPE, _encode(cyclonedx.bill(subject, listed))),
+        Document(".intoto.json", slsa.MEDIA_TYPE, _encode(slsa.statement(subject, listed))),
+    ]
+
+
+def _encode(document: object) -> bytes:
+    return json.dumps(document, indent=2, sort_keys=True).encode() + b"\n"

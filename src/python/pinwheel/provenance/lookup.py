@@ -1,0 +1,45 @@
+"""Which pins a published image was built from."""
+
+from __future__ import annotations
+
+import json
+
+from pinwheel.errors import BuildError, InputError, suggest
+from pinwheel.oci import names
+from pinwheel.oci.repository import Repository
+from pinwheel.provenance import slsa
+from pinwheel.provenance.attachments import attached
+from pinwheel.provenance.listing import Record
+from pinwheel.text import shorten
+
+
+def candidates(image: str, only: str = "") -> tuple[str, list[list[Record]]]:
+    """The image's digest, and each distinct set of pins that gave it."""
+    name = names.parse(image)
+    if name.is_local:
+        raise InputError(f"{image} is in no registry.", "give the name that it was published as.")
+    repository = Repository(name)
+    manifest = repository.manifest(name.reference)
+    if manifest is None:
+        raise InputError(f"the registry has no image {image}.", "check the name and the tag.")
+    found = [
+        pins
+        for digest in (manifest.digest, *(entry["digest"] for entry in manifest.manifests))
+        for data in attached(repository, digest, slsa.MEDIA_TYPE)
+        if (pins := slsa.pins_in(data, digest)) is not None
+    ]
+    if not found:
+        fix = "publish it with Pinwheel, or copy it together with its referrers."
+        raise BuildError(f"{image} has no provenance from Pinwheel.", fix)
+    if only:
+        known = {_name(pin) for pins in found for pin in pins}
+        if only not in known:
+            raise InputError(f"{image} has no pin named {shorten(only)}.", suggest(only, known))
+        found = [own for pins in found if (own := [pin for pin in pins if _name(pin) == only])]
+    distinct = {json.dumps(pins, sort_keys=True): pins for pins in found}
+    return manifest.digest, [distinct[key] for key in sorted(distinct)]
+
+
+def _name(pin: Record) -> str:
+    """Without the flavor that overrides it."""
+    return str(pin["name"]).partition("/")[0]
