@@ -26,7 +26,9 @@ def fetched(tmp_path):
     def run(text, indexes=(), **patches):
         files = {f"p/patches/{name}": data for name, data in patches.items()}
         pin = load_pin("p/pin.toml", {"p/pin.toml": text.encode(), **files})
-        return fetch(pin, Remotes(tmp_path, tmp_path / "git"), indexes, Path(tempfile.mkdtemp(dir=tmp_path)))
+        return fetch(
+            pin, Remotes(tmp_path, tmp_path / "git"), indexes, Path(tempfile.mkdtemp(dir=tmp_path))
+        )
 
     return run
 

@@ -2,7 +2,8 @@ import pytest
 
 from pinwheel.errors import InputError
 from pinwheel.graph.keys import pin_facts
-from pinwheel.sources.pins import answering, arg_values, load_pin
+from pinwheel.sources.pins import answering, arg_values, load_pin, overridden
+from pinwheel.toml_file import Table
 
 COMMIT, OTHER = "7c51d18fda59457cc9238ed262bd93c8cad906c9", "b" * 40
 TEXT = f'repo = "https://h/mori.git"\nref = "main"\ncommit = "{COMMIT}"\n[args]\ncommit = "C"\nref = "B"\nrepo = "R"\n'
@@ -51,6 +52,10 @@ def test_a_pin_as_people_save_it(text):
             'patches = ["../x"]\n[args]',
             ":4: ../x is not a file in 3rdparty/mori/patches/",
         ),
+        ("[args]", 'contains = ["509"]\n[args]', ":4: '509' is not a commit or a pull request"),
+        ("[args]", 'version = "v1"\n[args]', ":4: version is 'v1'"),
+        ("[args]", "[trees]\nsubmodules = false\n[args]", ":5: submodules is not a commit"),
+        ("[args]", f'[trees]\n{COMMIT} = "abc"\n[args]', f":5: {COMMIT} is 'abc'"),
         ('ref = "B"', 'branch = "B"', ":6: branch is not a setting here"),
         ('ref = "main"', 'ref = "main"\nref = "dev"', "not valid TOML"),
     ],
@@ -90,3 +95,13 @@ def test_the_key_holds_the_commit_submodules_and_ordered_patches_but_no_mirror()
         key(ab, a=b"1", b=b"3"),
     ]
     assert len(set(keys)) == 5
+
+
+def test_a_version_reaches_the_dockerfile_and_can_be_overridden():
+    own = pin(f'version = "1.2"\ncontains = ["#509"]\n{TEXT}version = "V"\n')
+    assert (arg_values(own)["V"], pin_facts(own).key) == ("1.2", pin_facts(pin()).key)
+    assert arg_values(answering(own, {"V": "2.0"}))["V"] == "2.0"
+    assert answering(own, {"C": OTHER}).contains == ("#509",)
+    table = Table.load(f'commit = "{OTHER}"\nversion = "0.9"\ncontains = []'.encode(), "f", 1)
+    old = overridden(own, table)
+    assert (old.checksum, old.version, old.contains) == (OTHER, "0.9", ())

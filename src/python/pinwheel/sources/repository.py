@@ -128,9 +128,9 @@ class Repository:
             return Resolved(found.pop(), True)
         if re.fullmatch("[0-9a-fA-F]{4,39}", name):
             self.need_refs()
-            result = self.run("rev-parse", "--verify", f"{name}^{{commit}}")
-            if not result.returncode:
-                return Resolved(result.stdout.decode().strip(), False)
+            commit = self.run("rev-parse", "--verify", f"{name}^{{commit}}").stdout.decode().strip()
+            if commit.startswith(name.lower()):
+                return Resolved(commit, False)
             cause = f"no single commit on a branch or tag of {self.origin} starts with {name}."
             raise self._or_damage(InputError(cause, "give all 40 digits.", file, line))
         names = [ref.split("/", 2)[2] for ref in refs if re.match(r"refs/(heads|tags)/[^^]+$", ref)]

@@ -83,7 +83,8 @@ def _additions(text: str, path: tuple[str, ...], value: str, others: list[str]) 
             start, end = _line(text, pair)
             lead = text[start : pair.start()]  # An indent, or the tables of a dotted key.
             yield text[:end] + newline + lead + new + text[end:]
-            yield f"{text[: pair.end()]}, {new}{text[pair.end() :]}"
+            dotted = re.split(r"[\s{,]", lead)[-1]
+            yield f"{text[: pair.end()]}, {dotted}{new}{text[pair.end() :]}"
     for found in re.finditer(rf"\[\s*{re.escape(header)}\s*\][^\r\n]*", text):
         yield text[: found.end()] + newline + new + text[found.end() :]
     yield text + newline * (not text.endswith("\n")) + newline.join(("", f"[{header}]", new, ""))
