@@ -1,0 +1,1 @@
+"""A static package index, with one folder for each local version."""

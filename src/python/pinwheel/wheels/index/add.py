@@ -1,0 +1,49 @@
+"""List wheels, which someone else uploads, in an index on disk."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from pinwheel.errors import InputError
+from pinwheel.wheels.index import pages, urls
+from pinwheel.wheels.index.files import Wheel, read_wheels
+from pinwheel.wheels.index.folder import FolderIndex, holds, put
+
+
+def add(
+    root: Path, wheels: Sequence[Path], base_url: str, served: Path | None = None
+) -> pages.Change:
+    """`served` is the folder that `base_url` serves; a relative or file URL names it by itself.
+
+    Only a wheel that is found in that folder gets a metadata file. A refusal writes nothing.
+    """
+    urls.check_base(base_url)
+    index, entries, beside, warnings = FolderIndex(root), [], [], []
+    for wheel in read_wheels(wheels):
+        base = urls.fill(base_url, wheel)
+        folder = served or _on_disk(base, root, wheel)
+        is_there = folder is not None and holds(folder, wheel.file)
+        if folder and is_there:
+            holds(folder, wheel.metadata)
+            beside.append((folder, wheel.metadata))
+        elif served:
+            raise InputError(f"{wheel.file.name} is not here.", "copy it here first.", str(served))
+        elif folder:
+            warnings.append(f"{folder}: {wheel.file.name} is not here yet, so its link is dead")
+        entries.append(pages.Entry(wheel, urls.join(base, wheel.file.name), is_there))
+    pages.add(index, entries)
+    for folder, metadata in beside:
+        put(folder, metadata)
+    change = index.update(lambda tree: pages.add(tree, entries))
+    change.warnings += warnings
+    return change
+
+
+def _on_disk(base: str, root: Path, wheel: Wheel) -> Path | None:
+    parts = urlsplit(base)
+    if parts.scheme == "file" or not (parts.scheme or base.startswith("/")):
+        return Path(os.path.normpath(root / wheel.folder / unquote(parts.path)))
+    return None
