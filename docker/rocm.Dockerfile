@@ -7,18 +7,31 @@
 # - `<name>-src` is replaced by the tree pinned in 3rdparty/<name>/pin.toml. It has no .git.
 
 ARG BASE_IMAGE=localhost/bootstrap/debian:trixie
+# Only their compilers are taken. Ubuntu's own are too old for SGLang and Mooncake.
+ARG GO_IMAGE=golang:1.25
+ARG RUST_IMAGE=rust:1
 # These select stages. ROCM_SETUP is vendor, vendor-torch or pip-sdk; the others are 0 or 1.
 ARG ROCM_SETUP=vendor
 ARG DEVICE_PACKAGES=0
+ARG ENABLE_MOONCAKE=1
 ARG ENABLE_MORI=0
 ARG ENABLE_NIXL=1
+ARG ENABLE_RUST=1
+ARG REPLACE_TRITON=0
+# Each of these is read by two stages.
+ARG RADEON_URL=https://repo.radeon.com
+ARG Z3_VERSION=4.15.4.0
 
 FROM scratch AS aiter-src
+FROM scratch AS fht-src
+FROM scratch AS mooncake-src
 FROM scratch AS mori-src
 FROM scratch AS mpi4py-src
 FROM scratch AS nixl-src
 FROM scratch AS sglang-src
 FROM scratch AS taskflow-src
+FROM scratch AS tilelang-src
+FROM scratch AS tvm-ffi-src
 FROM scratch AS ucx-src
 
 FROM ${BASE_IMAGE} AS base
@@ -86,21 +99,40 @@ CMD ["rocm-probe"]
 
 # ---- AMD's ROCm: each rocm-<setup> stage yields /opt/rocm and a python3 with torch ----
 
-FROM base AS rocm-vendor
+FROM base AS vendor-base
+# Arguments: a name, the URL of the signing key, the repository's URL and its suite.
+COPY --chmod=755 <<'EOF' /usr/local/sbin/apt-repository
+#!/bin/sh
+set -eu
+mkdir -p /etc/apt/keyrings
+curl -fsSL --retry 5 -o "/etc/apt/keyrings/$1.asc" "$2"
+echo "deb [arch=amd64 signed-by=/etc/apt/keyrings/$1.asc] $3 $4 main" \
+    > "/etc/apt/sources.list.d/$1.list"
+EOF
+ARG UBUNTU_MIRROR=""
+RUN <<'EOF'
+set -eu
+[ -n "$UBUNTU_MIRROR" ] || exit 0
+# Plain Ubuntu cannot verify an https mirror.
+[ -e /etc/ssl/certs/ca-certificates.crt ] || apt-install ca-certificates
+find /etc/apt -type f \( -name '*.list' -o -name '*.sources' \) -exec sed -i -E \
+    "s#http://([a-z0-9.-]+\.)?(archive|security)\.ubuntu\.com#$UBUNTU_MIRROR#g" {} +
+EOF
+
+FROM vendor-base AS rocm-vendor
 # Without AMD's libdrm and its list of devices, some releases give every GPU a generic name.
 ARG LIBDRM_RELEASE=""
 ARG INSTALL_AMD_SMI=1
+ARG RADEON_URL
+# A signing key can be renewed at its URL, so it has no lasting checksum.
+# pinwheel: ignore=download-without-checksum
 RUN <<'EOF'
 set -eu
 if [ -n "$LIBDRM_RELEASE" ]; then
     . /etc/os-release
     apt-install ca-certificates curl
-    mkdir -p /etc/apt/keyrings
-    curl -fsSL -o /etc/apt/keyrings/amdgpu-graphics.asc \
-        https://repo.radeon.com/rocm/rocm.gpg.key
-    echo "deb [arch=amd64 signed-by=/etc/apt/keyrings/amdgpu-graphics.asc]" \
-        "https://repo.radeon.com/graphics/$LIBDRM_RELEASE/ubuntu $VERSION_CODENAME main" \
-        > /etc/apt/sources.list.d/amdgpu-graphics.list
+    apt-repository amdgpu-graphics "$RADEON_URL/rocm/rocm.gpg.key" \
+        "$RADEON_URL/graphics/$LIBDRM_RELEASE/ubuntu" "$VERSION_CODENAME"
     apt-install libdrm-amdgpu-amdgpu1 libdrm-amdgpu-common libdrm2-amdgpu
     install -D -m 644 /opt/amdgpu/share/libdrm/amdgpu.ids /usr/share/libdrm/amdgpu.ids
 fi
@@ -117,9 +149,10 @@ RUN python3 -m pip install --no-cache-dir --index-url "$TORCH_INDEX_URL" $TORCH_
 ENV HSA_ENABLE_IPC_MODE_LEGACY=1
 
 # ROCm as Python packages on plain Ubuntu 24.04, without any architecture's device code.
-FROM base AS rocm-pip-sdk
+FROM vendor-base AS rocm-pip-sdk
+ARG PYTHON_VERSION=3.12
 ENV VIRTUAL_ENV=/opt/venv \
-    ROCM_HOME=/opt/venv/lib/python3.12/site-packages/_rocm_sdk_devel
+    ROCM_HOME=/opt/venv/lib/python${PYTHON_VERSION}/site-packages/_rocm_sdk_devel
 ENV ROCM_PATH=${ROCM_HOME} \
     CPATH=${ROCM_HOME}/include \
     LIBRARY_PATH=${ROCM_HOME}/lib \
@@ -133,7 +166,7 @@ RUN <<'EOF'
 set -eu
 apt-install build-essential ca-certificates libstdc++-12-dev python-is-python3 python3-dev \
     python3-venv
-/usr/bin/python3 -m venv "$VIRTUAL_ENV"
+"/usr/bin/python$PYTHON_VERSION" -m venv "$VIRTUAL_ENV"
 python3 -m pip install --no-cache-dir --index-url "$ROCM_INDEX_URL" $TORCH_PACKAGES \
     "rocm-sdk-core==$ROCM_SDK_VERSION" "rocm-sdk-devel==$ROCM_SDK_VERSION" \
     "rocm-sdk-libraries==$ROCM_SDK_VERSION"
@@ -153,6 +186,14 @@ EOF
 
 # The image inherits this too, since AITER and MoRI compile kernels at run time.
 FROM rocm-${ROCM_SETUP} AS toolchain
+# Left free, pip would swap ROCm's torch for a CUDA build.
+COPY --chmod=755 <<'EOF' /usr/local/sbin/freeze-torch
+#!/bin/sh
+mkdir -p /etc/sglang/constraints
+python3 -m pip list --format=freeze \
+    | grep -iE '^(torch|torchaudio|torchvision|(pytorch.)?triton(.rocm)?)==' \
+    > /etc/sglang/constraints/torch-rocm.txt
+EOF
 RUN <<'EOF'
 set -eu
 apt-install autoconf automake build-essential ca-certificates curl git libdrm-dev libibverbs-dev \
@@ -160,12 +201,7 @@ apt-install autoconf automake build-essential ca-certificates curl git libdrm-de
 
 # Components are laid over the image as files, so nothing may remain of a base's own copies.
 python3 -m pip uninstall -y aiter amd-aiter amd-mori sgl-kernel sglang sglang-kernel
-
-# Left free, pip would swap ROCm's torch for a CUDA build.
-mkdir -p /etc/sglang/constraints
-python3 -m pip list --format=freeze \
-    | grep -iE '^(torch|torchaudio|torchvision|(pytorch.)?triton(.rocm)?)==' \
-    > /etc/sglang/constraints/torch-rocm.txt
+freeze-torch
 
 # MoRI does not build with CMake 4.4.
 python3 -m pip install --no-cache-dir --constraint /etc/sglang/constraints/torch-rocm.txt \
@@ -187,9 +223,10 @@ EOF
 FROM scratch AS aiter-requirements
 COPY --from=aiter-src /requirements.txt /
 
+# setup.py asks for vcs-versioning, and would download it in the middle of the compile.
 FROM toolchain AS aiter-toolchain
 RUN --mount=from=aiter-requirements,target=/in \
-    python3 -m pip install --no-cache-dir --requirement /in/requirements.txt
+    python3 -m pip install --no-cache-dir --requirement /in/requirements.txt vcs-versioning
 ENV AITER_USE_SYSTEM_TRITON=1
 
 FROM aiter-toolchain AS aiter-build
@@ -205,6 +242,106 @@ EOF
 
 FROM scratch AS aiter
 COPY --from=aiter-build /out/ /
+
+
+# ---- fast-hadamard-transform ----
+
+FROM toolchain AS fht-build
+ARG GPU_ARCH
+# Unless forced, its setup.py looks for a CUDA wheel to download.
+RUN --network=none --mount=from=fht-src,target=/src,rw \
+    FAST_HADAMARD_TRANSFORM_FORCE_BUILD=TRUE PYTORCH_ROCM_ARCH="$GPU_ARCH" install-component /src
+
+FROM scratch AS fht
+COPY --from=fht-build /out/ /
+
+
+# ---- TileLang, and the tvm-ffi that goes with it ----
+
+FROM toolchain AS tvm-ffi-build
+# Its version comes from git tags, with no fallback.
+ARG TVM_FFI_VERSION=0.1.8.post3.dev42
+RUN --network=none --mount=from=tvm-ffi-src,target=/src,rw \
+    SETUPTOOLS_SCM_PRETEND_VERSION="$TVM_FFI_VERSION" install-component /src
+
+FROM scratch AS tvm-ffi
+COPY --from=tvm-ffi-build /out/ /
+
+# TileLang links to the libz3 in this package, so the image must get the same version.
+FROM toolchain AS tilelang-toolchain
+ARG Z3_VERSION
+RUN python3 -m pip install --no-cache-dir patchelf "z3-solver==$Z3_VERSION"
+
+FROM tilelang-toolchain AS tilelang-build
+COPY --from=tvm-ffi / /
+RUN --network=none --mount=from=tilelang-src,target=/src,rw <<'EOF'
+set -eu
+export CMAKE_ARGS="-DUSE_CUDA=OFF -DUSE_ROCM=ON -DROCM_PATH=/opt/rocm -DSKBUILD_SABI_VERSION="
+# The label would say "cuda", and needs git.
+NO_VERSION_LABEL=ON ROCM_PATH=/opt/rocm install-component /src
+EOF
+
+FROM scratch AS tilelang
+COPY --from=tilelang-build /out/ /
+
+
+# ---- Mooncake ----
+
+FROM ${GO_IMAGE} AS go
+
+# Kept out of the toolchain: the Abseil that comes with gRPC would stop NIXL's build.
+FROM toolchain AS mooncake-headers
+RUN apt-install libasio-dev libboost-dev libcurl4-openssl-dev libgoogle-glog-dev libgrpc++-dev \
+    libgtest-dev libhiredis-dev libjemalloc-dev libjsoncpp-dev libmsgpack-dev libprotobuf-dev \
+    libssl-dev libunwind-dev liburing-dev libxxhash-dev libyaml-cpp-dev libzmq3-dev libzstd-dev \
+    patchelf protobuf-compiler-grpc
+
+FROM scratch AS mooncake-etcd
+COPY --from=mooncake-src /mooncake-common/etcd/ /
+
+# The build runs `go mod tidy`, which needs more modules than `go mod download` gets.
+FROM mooncake-headers AS mooncake-toolchain
+COPY --from=go /usr/local/go/ /usr/local/go/
+ENV PATH=/usr/local/go/bin:${PATH} \
+    GOTOOLCHAIN=local
+RUN --mount=from=mooncake-etcd,target=/in cp -R /in /etcd && cd /etcd && go mod tidy
+
+FROM mooncake-toolchain AS mooncake-build
+RUN --network=none --mount=from=mooncake-src,target=/src,rw <<'EOF'
+set -eu
+export SOURCE_DATE_EPOCH=315532800 GOPROXY=off GOSUMDB=off
+# CMake 4 refuses a submodule that was written for a CMake older than 3.5.
+export CMAKE_POLICY_VERSION_MINIMUM=3.5
+cp /etcd/go.* /src/mooncake-common/etcd/
+
+cmake -S /src/extern/yalantinglibs -B /tmp/yalantinglibs \
+    -DBUILD_BENCHMARK=OFF -DBUILD_EXAMPLES=OFF -DBUILD_UNIT_TESTS=OFF
+cmake --build /tmp/yalantinglibs --parallel "$(nproc)" --target install
+
+python=$(command -v python3)
+cmake -S /src -B /src/build -DCMAKE_INSTALL_PREFIX=/opt/mooncake -DCMAKE_PREFIX_PATH=/opt/rocm \
+    -DPYTHON_EXECUTABLE="$python" -DPython3_EXECUTABLE="$python" -DBUILD_UNIT_TESTS=OFF \
+    -DENABLE_MULTI_PROTOCOL=ON -DUSE_ETCD=ON -DUSE_HIP=ON -DWITH_STORE=ON -DWITH_STORE_RUST=OFF
+cmake --build /src/build --parallel "$(nproc)"
+DESTDIR=/out cmake --install /src/build
+
+# The packages that it links to, whose names differ between Ubuntu releases.
+find /out -type f -exec readelf --dynamic {} + 2> /dev/null \
+    | sed -n 's|.*(NEEDED).*\[\(.*\)\]|*-linux-gnu/\1|p' \
+    | xargs dpkg-query --search 2> /dev/null | cut -d: -f1 | sort -u > /tmp/packages.txt
+grep -qx libc6 /tmp/packages.txt
+cp /tmp/packages.txt /out/opt/mooncake/
+EOF
+
+FROM scratch AS mooncake
+COPY --from=mooncake-build /out/ /
+
+FROM scratch AS mooncake-packages
+COPY --from=mooncake /opt/mooncake/packages.txt /
+
+FROM scratch AS mooncake-0
+FROM mooncake AS mooncake-1
+FROM mooncake-${ENABLE_MOONCAKE} AS mooncake-layer
 
 
 # ---- MoRI ----
@@ -364,9 +501,81 @@ FROM scratch AS sglang-ops
 COPY --from=sglang-ops-build /out/ /
 
 
+# ---- Rust, and SGLang's model gateway ----
+
+FROM ${RUST_IMAGE} AS rust
+
+FROM toolchain AS rust-toolchain
+# Without rustup, which would try to download what a rust-toolchain.toml names.
+COPY --from=rust /usr/local/rustup/toolchains/*/ /opt/rust/
+ENV PATH=/opt/rust/bin:${PATH} \
+    CARGO_HOME=/opt/cargo \
+    CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback
+# The gateway compiles .proto files, and OpenSSL with Perl.
+RUN <<'EOF'
+set -eu
+apt-install libprotobuf-dev perl protobuf-compiler
+python3 -m pip install --no-cache-dir 'maturin<1.14' patchelf setuptools-rust
+EOF
+
+# All that cargo reads to choose crates, so that an edit of Rust code fetches none anew.
+FROM base AS cargo-manifests-build
+RUN --network=none --mount=from=sglang-src,target=/src <<'EOF'
+set -eu
+cd /src
+find rust sgl-model-gateway \( -name Cargo.toml -o -name Cargo.lock \) \
+    -exec install -D -m 644 {} /out/{} \;
+find rust sgl-model-gateway -name '*.rs' \
+    \( -name lib.rs -o -name main.rs -o -path '*/src/bin/*' -o ! -path '*/src/*' \) \
+    -exec install -D -m 644 /dev/null /out/{} \;
+# The gateway has no lock file, and SGLang's own image holds these crates at 1.0.0.
+sed -i -E '/^smg-/s/"~1\.0\.0"/"=1.0.0"/' /out/sgl-model-gateway/Cargo.toml
+EOF
+
+FROM scratch AS gateway-manifests
+COPY --from=cargo-manifests-build /out/sgl-model-gateway/ /
+
+FROM scratch AS gateway-tree
+COPY --from=sglang-src /sgl-model-gateway/ /
+
+FROM rust-toolchain AS gateway-toolchain
+RUN --mount=from=gateway-manifests,target=/in \
+    cp -R /in /manifests && cd /manifests/bindings/python && cargo fetch
+
+FROM gateway-toolchain AS gateway-build
+RUN --network=none --mount=from=gateway-tree,target=/src,rw <<'EOF'
+set -eu
+export SOURCE_DATE_EPOCH=315532800 CARGO_NET_OFFLINE=true
+cd /manifests
+find . -name 'Cargo.*' -exec cp --parents --target-directory=/src {} +
+cd /src/bindings/python
+# SGLang's own builds raise the limit on open files for this.
+ulimit -n 65536 2> /dev/null || ulimit -n "$(ulimit -Hn)"
+maturin build --release --features vendored-openssl --out /tmp/wheel
+install-component /tmp/wheel/*.whl
+EOF
+
+FROM scratch AS gateway
+COPY --from=gateway-build /out/ /
+
+FROM scratch AS gateway-0
+FROM gateway AS gateway-1
+FROM gateway-${ENABLE_RUST} AS gateway-layer
+
+
 # ---- SGLang ----
 
-FROM toolchain AS sglang-python-build
+FROM scratch AS sglang-manifests
+COPY --from=cargo-manifests-build /out/rust/ /
+
+FROM toolchain AS sglang-toolchain-0
+ENV SGLANG_BUILD_RUST_EXTS=none
+
+FROM rust-toolchain AS sglang-toolchain-1
+RUN --mount=from=sglang-manifests,target=/in cp -R /in /manifests && cd /manifests && cargo fetch
+ENV CARGO_NET_OFFLINE=true
+
+FROM sglang-toolchain-${ENABLE_RUST} AS sglang-python-build
 ARG SETUPTOOLS_SCM_PRETEND_VERSION=""
 RUN --network=none --mount=from=sglang-src,target=/src,rw <<'EOF'
 set -eu
@@ -379,36 +588,95 @@ find sglang -type f -name '*MI300X*' ! -name '*MI300X_VF*' | while read -r file;
     copy="${file%MI300X*}MI300X_VF${file##*MI300X}"
     [ -e "$copy" ] || cp "$file" "$copy"
 done
-SGLANG_BUILD_RUST_EXTS=none install-component .
+# Its version comes from git tags, and some releases have no fallback.
+SETUPTOOLS_SCM_PRETEND_VERSION="${SETUPTOOLS_SCM_PRETEND_VERSION:-0.0.0.dev0}" install-component .
 EOF
 
 FROM scratch AS sglang-python
 COPY --from=sglang-python-build /out/ /
 
-# A flat list, so that only a change of SGLang's dependencies installs them again.
+
+# ---- The image ----
+
+FROM aiter-toolchain AS nic-0
+
+# What MoRI loads at run time. It detects the NIC then, so its build does not depend on this.
+FROM aiter-toolchain AS nic-1
+ARG NIC_BACKEND=none
+ARG AINIC_VERSION=1.117.5-a-38
+ARG BNXT_VERSION=235.2.86.0
+ARG BROADCOM_URL=https://packages.broadcom.com/artifactory
+ARG RADEON_URL
+# A signing key can be renewed at its URL, so it has no lasting checksum.
+# pinwheel: ignore=download-without-checksum
+RUN <<'EOF'
+set -eu
+case "$NIC_BACKEND" in
+    ainic | bnxt | none) ;;
+    *)
+        echo "NIC_BACKEND is '$NIC_BACKEND'; use ainic, bnxt, or none for both." >&2
+        exit 2
+        ;;
+esac
+
+# The jammy suites serve Ubuntu 24.04 too.
+set -- ibverbs-utils initramfs-tools jq
+if [ "$NIC_BACKEND" != bnxt ]; then
+    apt-repository amdainic "$RADEON_URL/rocm/rocm.gpg.key" \
+        "$RADEON_URL/amdainic/pensando/ubuntu/$AINIC_VERSION" jammy
+    set -- "$@" ionic-common libionic-dev
+fi
+if [ "$NIC_BACKEND" != ainic ]; then
+    apt-repository broadcom "$BROADCOM_URL/api/security/keypair/PackagesKey/public" \
+        "$BROADCOM_URL/ethernet-nic-debian-public" jammy
+    set -- "$@" "bnxt-rocelib=$BNXT_VERSION"
+fi
+apt-install "$@"
+[ "$NIC_BACKEND" = ainic ] || cp /usr/local/lib/x86_64-linux-gnu/libbnxt_re* /usr/local/lib/
+
+site=$(python3 -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+echo "$site/torch/lib" > /etc/ld.so.conf.d/torch.conf
+if [ -d /opt/rocm/lib/rocm_sysdeps ]; then
+    echo /opt/rocm/lib/rocm_sysdeps/lib > /etc/ld.so.conf.d/rocm-sysdeps.conf
+fi
+ldconfig
+EOF
+
+# A flat list, so that only a change of the components' dependencies installs them again.
 FROM toolchain AS sglang-requirements-build
 ARG SGLANG_EXTRAS=all_hip
-RUN --network=none --mount=from=sglang-src,target=/src python3 - > /requirements.txt <<'EOF'
+RUN --network=none --mount=from=sglang-src,target=/sglang \
+    --mount=from=tilelang-src,target=/tilelang python3 - > /requirements.txt <<'EOF'
 import os
 import sys
 
 import tomli
 from packaging.requirements import Requirement
 
-with open("/src/python/pyproject_other.toml", "rb") as file:
-    project = tomli.load(file)["project"]
 
-pending = [*project["dependencies"], f"sglang[{os.environ['SGLANG_EXTRAS']}]"]
+def project(path):
+    with open(path, "rb") as file:
+        return tomli.load(file)["project"]
+
+
+sglang = project("/sglang/python/pyproject_other.toml")
+pending = [
+    *sglang["dependencies"],
+    f"sglang[{os.environ['SGLANG_EXTRAS']}]",
+    *project("/sglang/sgl-model-gateway/bindings/python/pyproject.toml")["dependencies"],
+    *project("/tilelang/pyproject.toml")["dependencies"],
+]
 seen, wanted = set(), set()
 while pending:
     requirement = Requirement(pending.pop())
     if requirement.name == "sglang":
         for extra in requirement.extras - seen:
             seen.add(extra)
-            pending += project["optional-dependencies"][extra]
+            pending += sglang["optional-dependencies"][extra]
     elif requirement.url:
         print(f"left out, as a source build needs a pin: {requirement}", file=sys.stderr)
-    else:
+    # The first is a component, and the second is built for CUDA.
+    elif requirement.name not in ("apache-tvm-ffi", "torch-c-dlpack-ext"):
         wanted.add(str(requirement))
 print(*sorted(wanted), sep="\n")
 EOF
@@ -417,14 +685,59 @@ FROM scratch AS sglang-requirements
 COPY --from=sglang-requirements-build /requirements.txt /
 
 # Installed after AITER's requirements, not with them: where the two disagree, SGLang's win.
-FROM aiter-toolchain AS sglang-runtime
-RUN --mount=from=sglang-requirements,target=/in \
-    python3 -m pip install --no-cache-dir --requirement /in/requirements.txt
+FROM nic-${ENABLE_MORI} AS sglang-runtime
+ARG IMAGE_TOOLS="pre-commit py-spy tabulate"
+ARG SGLANG_CONSTRAINTS=""
+ARG Z3_VERSION
+RUN --mount=from=sglang-requirements,target=/in <<'EOF'
+set -eu
+printf '%s\n' $SGLANG_CONSTRAINTS "z3-solver==$Z3_VERSION" > /tmp/constraints.txt
+python3 -m pip install --no-cache-dir --requirement /in/requirements.txt $IMAGE_TOOLS \
+    --constraint "$PIP_CONSTRAINT" --constraint /tmp/constraints.txt
+rm /tmp/constraints.txt
 
-FROM sglang-runtime AS devices-0
+# A dependency can bring in a published copy of a component.
+python3 -m pip uninstall -y apache-tvm-ffi fast-hadamard-transform mooncake-transfer-engine nixl \
+    sglang-router tilelang
+
+# This release wrongly follows the model cache's links when it hashes a model's own code.
+site=$(python3 -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+if [ -d "$site/transformers-5.12.1.dist-info" ]; then
+    sed -i -E 's/(Path\((resolved_module|source)_file\))\.resolve\(\)/\1/g' \
+        "$site/transformers/dynamic_module_utils.py"
+fi
+EOF
+
+FROM sglang-runtime AS triton-0
+
+# After every pip call that resolves dependencies: torch asks for the Triton that it came with.
+FROM sglang-runtime AS triton-1
+ARG TRITON_INDEX_URL
+ARG TRITON_PACKAGES
+RUN <<'EOF'
+set -eu
+python3 -m pip uninstall -y pytorch-triton-rocm triton triton-rocm
+freeze-torch
+python3 -m pip install --no-cache-dir --no-deps --index-url "$TRITON_INDEX_URL" $TRITON_PACKAGES
+freeze-torch
+
+# Or the user's next pip call would bring the old one back.
+site=$(python3 -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+triton=$(grep '^triton==' "$PIP_CONSTRAINT")
+sed -i -E "s/^(Requires-Dist: )(pytorch.)?triton(.rocm)? ?[(<=>~][^;]*/\1$triton/" \
+    "$site"/torch-*.dist-info/METADATA
+EOF
+
+FROM triton-${REPLACE_TRITON} AS mooncake-runtime-0
+
+FROM mooncake-runtime-0 AS mooncake-runtime-1
+RUN --mount=from=mooncake-packages,target=/in apt-install --no-upgrade $(cat /in/packages.txt) \
+    ethtool ibverbs-utils infiniband-diags perftest rdmacm-utils
+
+FROM mooncake-runtime-${ENABLE_MOONCAKE} AS devices-0
 
 # The pip SDK's device code comes last, so that all architectures share the layers below.
-FROM sglang-runtime AS devices-1
+FROM devices-0 AS devices-1
 ARG ROCM_INDEX_URL
 ARG GPU_ARCH
 RUN <<'EOF'
@@ -439,71 +752,33 @@ python3 -m pip install --no-cache-dir --index-url "$ROCM_INDEX_URL" "$@"
 rocm-sdk init
 EOF
 
-FROM devices-${DEVICE_PACKAGES} AS nic-0
-
-# What MoRI loads at run time. It detects the NIC then, so its build does not depend on this.
-FROM nic-0 AS nic-1
-ARG NIC_BACKEND=none
-ARG AINIC_VERSION=1.117.5-a-38
-ARG BNXT_VERSION=235.2.86.0
-RUN <<'EOF'
-set -eu
-case "$NIC_BACKEND" in
-    ainic | bnxt | none) ;;
-    *)
-        echo "NIC_BACKEND is '$NIC_BACKEND'; use ainic, bnxt, or none for both." >&2
-        exit 2
-        ;;
-esac
-
-# Arguments: a name, the repository, its key. The jammy suite serves Ubuntu 24.04 too.
-add_repository() {
-    mkdir -p /etc/apt/keyrings
-    curl -fsSL -o /tmp/key "$3"
-    gpg --dearmor < /tmp/key > "/etc/apt/keyrings/$1.gpg"
-    rm /tmp/key
-    echo "deb [arch=amd64 signed-by=/etc/apt/keyrings/$1.gpg] $2 jammy main" \
-        > "/etc/apt/sources.list.d/$1.list"
-}
-
-apt-install gnupg ibverbs-utils initramfs-tools jq
-if [ "$NIC_BACKEND" != bnxt ]; then
-    add_repository amdainic "https://repo.radeon.com/amdainic/pensando/ubuntu/$AINIC_VERSION" \
-        https://repo.radeon.com/rocm/rocm.gpg.key
-    apt-install ionic-common libionic-dev
-fi
-if [ "$NIC_BACKEND" != ainic ]; then
-    broadcom=https://packages.broadcom.com/artifactory
-    add_repository broadcom "$broadcom/ethernet-nic-debian-public" \
-        "$broadcom/api/security/keypair/PackagesKey/public"
-    apt-install "bnxt-rocelib=$BNXT_VERSION"
-    cp /usr/local/lib/x86_64-linux-gnu/libbnxt_re* /usr/local/lib/
-fi
-
-site=$(python3 -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
-echo "$site/torch/lib" > /etc/ld.so.conf.d/torch.conf
-if [ -d /opt/rocm/lib/rocm_sysdeps ]; then
-    echo /opt/rocm/lib/rocm_sysdeps/lib > /etc/ld.so.conf.d/rocm-sysdeps.conf
-fi
-ldconfig
-EOF
-
-FROM nic-${ENABLE_MORI} AS sglang
+FROM devices-${DEVICE_PACKAGES} AS sglang
 COPY --link --from=aiter / /
+COPY --link --from=fht / /
+COPY --link --from=tvm-ffi / /
+COPY --link --from=tilelang / /
+COPY --link --from=mooncake-layer / /
 COPY --link --from=ucx-layer / /
 COPY --link --from=nixl-layer / /
 COPY --link --from=mori-layer / /
+COPY --link --from=gateway-layer / /
 COPY --link --from=sglang-ops / /
 COPY --link --from=sglang-python / /
 ARG GPU_ARCH
+ARG ENABLE_MOONCAKE
 ARG ENABLE_MORI
 ARG ENABLE_NIXL
+ARG ENABLE_RUST
+# No ldconfig runs after the components are added, so their libraries are on LD_LIBRARY_PATH.
 ENV GPU_ARCH=${GPU_ARCH} \
     GPU_ARCH_LIST=${GPU_ARCH} \
     PYTORCH_ROCM_ARCH=${GPU_ARCH} \
+    ENABLE_MOONCAKE=${ENABLE_MOONCAKE} \
     ENABLE_MORI=${ENABLE_MORI} \
     ENABLE_NIXL=${ENABLE_NIXL} \
-    LD_LIBRARY_PATH=/opt/ucx/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+    ENABLE_RUST=${ENABLE_RUST} \
+    PATH=${PATH}:/opt/mooncake/bin:/opt/ucx/bin \
+    LD_LIBRARY_PATH=/opt/ucx/lib:/opt/mooncake/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
     HIP_FORCE_DEV_KERNARG=1 \
     HSA_NO_SCRATCH_RECLAIM=1 \
     NCCL_MIN_NCHANNELS=112 \

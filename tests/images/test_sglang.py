@@ -7,6 +7,7 @@ runner's, and a crash fails one test only.
 import importlib.util
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,8 +16,10 @@ import pytest
 
 ARCH = os.environ["PINWHEEL_ARCH"]
 
-needs_mori = pytest.mark.skipif(os.environ.get("ENABLE_MORI") == "0", reason="ENABLE_MORI=0")
-needs_nixl = pytest.mark.skipif(os.environ.get("ENABLE_NIXL") == "0", reason="ENABLE_NIXL=0")
+needs_mooncake, needs_mori, needs_nixl, needs_rust = (
+    pytest.mark.skipif(os.environ.get(switch) == "0", reason=f"{switch}=0")
+    for switch in ("ENABLE_MOONCAKE", "ENABLE_MORI", "ENABLE_NIXL", "ENABLE_RUST")
+)
 
 
 def output(*command: str) -> str:
@@ -58,6 +61,31 @@ def test_torch_is_still_the_rocm_build() -> None:
     assert [name for name in packages if re.fullmatch(r"nvidia-.*-cu\d+", name)] == []
 
 
+def test_there_is_one_triton_and_it_is_frozen() -> None:
+    packages = installed()
+    (name,) = packages.keys() & {"pytorch-triton-rocm", "triton", "triton-rocm"}
+    frozen = Path(os.environ["PIP_CONSTRAINT"]).read_text().lower().replace("_", "-").split()
+    assert f"{name}=={packages[name]}" in frozen
+    assert packages[name].startswith(python("import triton", "print(triton.__version__)"))
+
+
+def test_components_have_their_dependencies() -> None:
+    command = [sys.executable, "-I", "-m", "pip", "check"]
+    report = subprocess.run(command, capture_output=True, text=True).stdout.replace("_", "-")
+    assert report
+    ours = "amd-aiter|amd-mori|fast-hadamard-transform|sglang|sglang-router|tilelang|torch"
+    faults = re.findall(rf"^(?:{ours}) .*", report, re.MULTILINE)
+    # TileLang works without this one, which is published for CUDA.
+    assert [fault for fault in faults if "torch-c-dlpack-ext" not in fault] == []
+
+
+def test_no_package_is_installed_twice() -> None:
+    found = folder("sglang").parent.glob("*.dist-info")
+    names = [path.name.split("-")[0].lower() for path in found]
+    assert "sglang" in names
+    assert {name for name in names if names.count(name) > 1} == set()
+
+
 def test_device_packages_are_for_this_architecture_only() -> None:
     packages = installed()
     found = {name for name in packages if re.search(r"-device-gfx", name)}
@@ -67,6 +95,34 @@ def test_device_packages_are_for_this_architecture_only() -> None:
 
 def test_sglang_imports() -> None:
     assert python("import sglang", "print(sglang.__version__)") == installed()["sglang"]
+
+
+def test_virtual_functions_have_tuning_files() -> None:
+    names = {str(path) for path in folder("sglang").rglob("*MI300X*")}
+    physical = {name for name in names if "MI300X_VF" not in name}
+    assert physical
+    assert {name.replace("MI300X", "MI300X_VF") for name in physical} <= names
+
+
+@needs_rust
+def test_sglang_has_its_rust_extension() -> None:
+    module = "sglang.srt.rust_extensions._multimodal"
+    assert python(f"import {module} as module", "print(module.__file__)").endswith(".so")
+
+
+@needs_rust
+def test_gateway_imports() -> None:
+    program = "import sglang_router.sglang_router_rs as module", "print(module.__file__)"
+    assert python(*program).endswith(".so")
+
+
+def test_tilelang_imports() -> None:
+    assert python("import tilelang", "print(tilelang.__file__)").startswith(str(folder("tilelang")))
+
+
+def test_hadamard_kernels_are_for_this_architecture() -> None:
+    program = "import torch, fast_hadamard_transform_cuda as module", "print(module.__file__)"
+    assert gpu_targets(Path(python(*program))) == {ARCH}
 
 
 def test_sglang_kernels_are_for_this_architecture() -> None:
@@ -86,9 +142,23 @@ def test_hipcc_compiles_at_run_time(tmp_path: Path) -> None:
     assert gpu_targets(result) == {ARCH}
 
 
-@pytest.mark.parametrize(("switch", "package"), [("ENABLE_MORI", "mori"), ("ENABLE_NIXL", "nixl")])
+@pytest.mark.parametrize(
+    ("switch", "package"),
+    [
+        ("ENABLE_MOONCAKE", "mooncake"),
+        ("ENABLE_MORI", "mori"),
+        ("ENABLE_NIXL", "nixl"),
+        ("ENABLE_RUST", "sglang_router"),
+    ],
+)
 def test_switch_decides_what_is_installed(switch: str, package: str) -> None:
     assert (importlib.util.find_spec(package) is not None) == (os.environ[switch] == "1")
+
+
+@needs_mooncake
+def test_mooncake_finds_its_libraries_and_its_master() -> None:
+    assert python("import mooncake.engine as module", "print(module.__file__)").endswith(".so")
+    assert shutil.which("mooncake_master")
 
 
 @needs_mori
