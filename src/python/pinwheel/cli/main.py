@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pinwheel.cli import engine, graph, index, lint, wheel
+from pinwheel.cli import engine, graph, index, lint, pins, wheel
 from pinwheel.errors import PinwheelError
 
 
@@ -19,7 +19,7 @@ def parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 done, 1 a build or check failed, 2 bad input.",
     )
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (graph, lint, wheel, index, engine):
+    for module in (graph, lint, wheel, index, pins, engine):
         module.register(commands)
     return root
 
