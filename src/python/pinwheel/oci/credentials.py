@@ -37,7 +37,11 @@ def login(registry: str) -> tuple[str, str] | None:
 
 def _from_helper(helper: str, server: str) -> tuple[str, str] | None:
     command = [f"docker-credential-{helper}", "get"]
-    result = subprocess.run(command, input=server, capture_output=True, text=True)
+    try:
+        result = subprocess.run(command, input=server, capture_output=True, text=True)
+    except FileNotFoundError:
+        fix = "install it, or remove it from Docker's config.json."
+        raise InputError(f"the credential helper {command[0]} is not on the PATH.", fix) from None
     if result.returncode:  # It has no login for this server.
         return None
     found = json.loads(result.stdout)

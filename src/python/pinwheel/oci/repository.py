@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from http.client import HTTPException, HTTPResponse
 from io import BytesIO
+from ssl import SSLError
 from typing import IO, Any
 from urllib.parse import urlencode, urljoin
 
@@ -76,6 +77,8 @@ class Repository:
             if response is None:
                 return None
             data = response.read(_LARGEST_MANIFEST + 1)
+            if response.length and len(data) <= _LARGEST_MANIFEST:
+                raise self._transport.failure(f"the manifest {reference} was cut off")
             found = Manifest(response.headers.get_content_type(), data)
         try:
             is_sound = isinstance(found.json, dict) and reference in (found.digest, _tag(reference))
@@ -135,7 +138,8 @@ class Repository:
             status, place = self._write("POST", f"blobs/uploads/{query}", {}, b"", scope)
             if status != 201:
                 with source._request("GET", f"blobs/{blob['digest']}") as content:
-                    if content is None:
+                    # Short of its size, the upload would wait for the rest.
+                    if content is None or content.length not in (None, blob["size"]):
                         raise source._transport.failure(f"it has lost {blob['digest']}")
                     self._upload(place, blob, content)
 
@@ -197,7 +201,7 @@ class Repository:
         response = self._transport.send(method, url, headers, body, scopes)
         try:
             yield response
-        except (ConnectionError, TimeoutError, HTTPException, socket.timeout) as error:
+        except (ConnectionError, TimeoutError, HTTPException, socket.timeout, SSLError) as error:
             raise self._transport.failure(str(error)) from None
         finally:
             if response:

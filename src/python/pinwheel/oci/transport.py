@@ -23,13 +23,15 @@ _PAUSES = (0.1, 0.5, None)
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 
 
-class _KeepMethod(urllib.request.HTTPRedirectHandler):
-    """Before 3.13, Python follows a HEAD with a GET, which for a layer is gigabytes."""
-
+class _Redirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, req: urllib.request.Request, *args: Any) -> Any:
         new = super().redirect_request(req, *args)
+        # Before 3.13, Python follows a HEAD with a GET, which for a layer is gigabytes.
         if new and req.get_method() == "HEAD":
             new.method = "HEAD"
+        login = req.get_header("Authorization")
+        if new and login and _same_origin(new.full_url, req.full_url):
+            new.add_unredirected_header("Authorization", login)
         return new
 
 
@@ -40,7 +42,7 @@ class Transport:
         host = f"registry-1.{registry}" if registry == DOCKER_HUB else registry
         self._root = f"{'http' if is_loopback else 'https'}://{host}/v2/"
         proxies = urllib.request.ProxyHandler({} if is_loopback else None)
-        self._opener = urllib.request.build_opener(proxies, _KeepMethod())
+        self._opener = urllib.request.build_opener(proxies, _Redirects())
 
     def send(
         self,
@@ -56,7 +58,7 @@ class Transport:
         pauses, challenged = iter(_PAUSES), False
         while True:
             request = urllib.request.Request(url, body, dict(headers or {}), method=method)
-            if self._authorization and urlsplit(url)[:2] == urlsplit(self._root)[:2]:
+            if self._authorization and _same_origin(url, self._root):
                 request.add_unredirected_header("Authorization", self._authorization)
             try:
                 response: HTTPResponse = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
@@ -65,7 +67,9 @@ class Transport:
                 with error:
                     if error.code == 404:
                         return None
-                    if error.code == 401 and can_repeat and not challenged:
+                    # A host that we were redirected to would name a realm of its own.
+                    is_own = _same_origin(error.url, self._root)
+                    if error.code == 401 and is_own and can_repeat and not challenged:
                         self._authorize(error.headers.get("WWW-Authenticate", ""), scopes)
                         challenged = True
                         continue
@@ -100,15 +104,20 @@ class Transport:
             form = {**query, **grant, "scope": " ".join(wanted), "client_id": "pinwheel"}
             request = urllib.request.Request(realm, urlencode(form).encode())
         else:
-            request = urllib.request.Request(f"{realm}?{urlencode(query, doseq=True)}")
+            url = f"{realm}{'&' if '?' in realm else '?'}{urlencode(query, doseq=True)}"
+            request = urllib.request.Request(url)
             if basic:
                 request.add_unredirected_header("Authorization", basic)
         try:
             with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
                 granted = json.load(response)
             self._authorization = f"Bearer {granted.get('token') or granted['access_token']}"
-        except (OSError, HTTPException, ValueError, KeyError) as error:
+        except (OSError, HTTPException, ValueError, KeyError, AttributeError) as error:
             raise self.failure(f"it gave no token ({error})", is_denied=True) from None
+
+
+def _same_origin(one: str, other: str) -> bool:
+    return urlsplit(one)[:2] == urlsplit(other)[:2]
 
 
 def _codes(error: HTTPError) -> str:
