@@ -111,7 +111,10 @@ class Trial:
             self.violation(f"only Pinwheel fails to build it: {error}", case)
             return
         self.counts.update(own_hits=not self.workspace.built)
-        files = condensed(self.workspace.files(result))
+        # By COPY, because a FROM would fire the image's ONBUILD triggers.
+        text = f"FROM scratch\nCOPY --from={stored_name(result.identity)} / /\n"
+        folder = write(self.workspace.root.with_name("export"), {"Dockerfile": text})
+        files = condensed(plain_build(self.workspace.engine, folder))
         if files != expected:
             self.violation(f"Pinwheel builds other files: {differing(expected, files)}", case)
 
