@@ -328,7 +328,8 @@ DESTDIR=/out cmake --install /src/build
 # The packages that it links to, whose names differ between Ubuntu releases.
 find /out -type f -exec readelf --dynamic {} + 2> /dev/null \
     | sed -n 's|.*(NEEDED).*\[\(.*\)\]|*-linux-gnu/\1|p' \
-    | xargs dpkg-query --search 2> /dev/null | cut -d: -f1 | sort -u > /tmp/packages.txt
+    | xargs dpkg-query --search 2> /dev/null | grep -v 'diversion ' | cut -d: -f1 \
+    | sort -u > /tmp/packages.txt
 grep -qx libc6 /tmp/packages.txt
 cp /tmp/packages.txt /out/opt/mooncake/
 EOF
