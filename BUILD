@@ -2,7 +2,13 @@ dockerfile_stages(
     name="rocm",
     source="docker/rocm.Dockerfile",
     flavors=["docker/flavors/*.toml"],
-    build_args={"BASE_IMAGE": "{base}", "GPU_ARCH": "{arch}", "GPU_ARCHS": "{archs}"},
+    build_args={
+        "BASE_IMAGE": "{base}",
+        "GPU_ARCH": "{arch}",
+        "GPU_ARCHS": "{archs}",
+        # Gives sealed stages fixed times, and so the same digest on every machine.
+        "SOURCE_DATE_EPOCH": "315532800",
+    },
 )
 
 # What the integration tests copy. A change to any of it must keep them from passing from cache.

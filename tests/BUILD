@@ -25,5 +25,9 @@ python_tests(
         *("SSL_CERT_DIR", "SSL_CERT_FILE", "PIP_CERT", "PIP_INDEX_URL"),
     ],
     timeout=900,
-    overrides={"integration/test_selection.py": {"dependencies": [*INTEGRATION, "//:recipes"]}},
+    overrides={
+        ("integration/test_release.py", "integration/test_selection.py"): {
+            "dependencies": [*INTEGRATION, "//:recipes"],
+        },
+    },
 )

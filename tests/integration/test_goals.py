@@ -12,6 +12,7 @@ import pytest
 from support.engines import BUSYBOX, PYTHON
 from support.files import replace, write
 from support.nested import Pants
+from support.wheel_script import MAKE_WHEEL
 
 NONCE = uuid.uuid4().hex[:12]
 FILES = {
@@ -33,21 +34,7 @@ FILES = {
         FROM scratch AS wheel
         COPY --from=wheel-build /*.whl /
     """,
-    "make_wheel.py": """
-        import base64, hashlib, zipfile
-        files = {
-            "k/__init__.py": b"",
-            "k-1.0.dist-info/METADATA": b"Metadata-Version: 2.1\\nName: k\\nVersion: 1.0\\n",
-            "k-1.0.dist-info/WHEEL": b"Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n",
-        }
-        def row(name, data):
-            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-            return f"{name},sha256={digest},{len(data)}\\n"
-        record = "".join(row(*item) for item in files.items()) + "k-1.0.dist-info/RECORD,,\\n"
-        with zipfile.ZipFile("/k-1.0-py3-none-any.whl", "w") as wheel:
-            for name, data in {**files, "k-1.0.dist-info/RECORD": record}.items():
-                wheel.writestr(name, data)
-    """,
+    "make_wheel.py": MAKE_WHEEL,
     "BUILD": f"""
         dockerfile_stages(name="s")
         release_image(name="app", stage=":s#app", repository="localhost/{NONCE}")

@@ -1,31 +1,21 @@
 """The private engine, on a second instance so that the shared one keeps running."""
 
 import os
-import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from pinwheel import disk
-from pinwheel.builder import discovery
-from pinwheel.builder.private import PrivateEngine
 from support.building import Workspace
-from support.engines import unavailable
+from support.engines import private_engine
 from support.files import write
 
 
 @pytest.fixture
 def private(engine, tmp_path):
-    if not discovery.can_be_private():
-        unavailable("the private engine needs root on Debian")
-    private = PrivateEngine(tmp_path / "cache")
-    programs = disk.default_cache() / "engine/programs"
-    if programs.exists():  # Only saves the download.
-        shutil.copytree(programs, private.home / "programs", symlinks=True)
-    yield private
-    private.remove()
+    with private_engine(tmp_path / "cache") as private:
+        yield private
 
 
 def test_it_starts_once_survives_a_kill_and_leaves_nothing(private, tmp_path):

@@ -2,28 +2,26 @@
 
 import json
 import re
-import shutil
 
 import pytest
 
-from support.files import ROOT, commit, git, replace, write
-from support.nested import Pants
+from support.files import commit, git, replace, write
+from support.nested import Pants, copy_recipes
 
 VENDORS = ("rocm700", "rocm720", "rocm724", "rocm1000")
 CELLS = [f"{flavor}/{arch}" for flavor in VENDORS for arch in ("gfx942", "gfx950")]
 IMAGES = {f"docker:sglang#{cell}" for cell in CELLS}
 TESTS = {f"tests/images:sglang#test_sglang.py/{cell}" for cell in CELLS}
+VERSION = "--pinwheel-version=0.5.21"
+FLOATING = ("base-without-digest", "unlocked-packages", "unlocked-pin")
+WARN = [f"--pinwheel-lint-warn={rule}" for rule in FLOATING]
 CHANGED = ("--changed-since=HEAD", "--changed-dependents=transitive")
 
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     home = tmp_path_factory.mktemp("selection")
-    root = home / "repo"
-    for folder in ("3rdparty", "docker", "src/hip", "tests/images"):
-        shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns("python"))
-    (stages,) = re.findall(r"^dockerfile_stages\(.*?^\)", (ROOT / "BUILD").read_text(), re.M | re.S)
-    write(root, {"BUILD": stages})
+    root = copy_recipes(home / "repo")
     nowhere = {"DOCKER_HOST": "unix:///no-engine-is-needed"}
     with Pants(root, home / "state", nowhere).configure('flavors = "debian"') as pants:
         commit(root)
@@ -176,3 +174,57 @@ def test_impact_takes_everything_where_only_the_old_pants_could_tell(pants):
     found = impact(pants)
     assert products(found) >= IMAGES | PROBES
     assert "settings in pants.toml changed" in found["docker:probe#debian/gfx942"]
+
+
+def dry_run(pants, *flags):
+    outcome = pants(*flags, "--pinwheel-publish-dry-run", "publish", "::")
+    return dict(re.findall(r"^- (.*) skipped \((dry run.*)\)\.$", outcome.stderr, re.MULTILINE))
+
+
+def tags(repository, flavors, end=""):
+    cells = ((flavor, gpu) for flavor in flavors for gpu in ("mi30x", "mi35x"))
+    return {f"docker.io/{repository}:v0.5.21-{flavor}-{gpu}{end}" for flavor, gpu in cells}
+
+
+def test_a_dry_run_lists_eight_tags_and_three_wheels(pants):
+    listed = dry_run(pants, "--pinwheel-flavors=700,rocm720,rocm724,rocm10", VERSION)
+    wheels = {f"sglang-kernel+rocm{number} wheel" for number in (700, 720, 1000)}
+    flavors = ("rocm700", "rocm720", "rocm724", "rocm10")
+    assert listed.keys() == tags("lmsysorg/sglang", flavors) | wheels
+    assert all("unlocked: pin sglang" in marks for marks in listed.values())
+
+
+@pytest.mark.parametrize("spelling", ["rocm10", "rocm1000", "1000"])
+def test_a_nightly_has_a_date_and_its_own_repositories(pants, spelling):
+    flags = (f"--pinwheel-flavors={spelling}", "--pinwheel-nightly=20260919", VERSION)
+    nightly = ("rocm/sgl-dev", "lmsysorg/sglang-rocm")
+    expected = {tag for name in nightly for tag in tags(name, ["rocm10"], "-20260919")}
+    assert dry_run(pants, *flags).keys() == {*expected, "sglang-kernel+rocm1000 wheel"}
+
+
+def test_a_flavor_is_added_and_retired_by_its_file(pants):
+    flavors = pants.root / "docker/flavors"
+    text = (flavors / "rocm720.toml").read_text()
+    write(flavors, {"rocm730.toml": re.sub(r"(?m)^aliases.*", "", text)})
+    (flavors / "rocm700.toml").unlink()
+    listed = dry_run(pants, "--pinwheel-flavors=all", VERSION)
+    assert listed.keys() >= {*tags("lmsysorg/sglang", ["rocm730"]), "sglang-kernel+rocm730 wheel"}
+    assert "rocm700" not in pants("list", "::").stdout + " ".join(listed)
+    assert all("rocm730" in address for address in products(impact(pants)))
+    pants(*WARN, "lint", "::")
+
+
+def test_lint_fails_for_a_tested_flavor_that_is_not_released(pants):
+    pants(*WARN, "lint", "::")
+    replace(pants.root / "docker/flavors/rocm1000.toml", 'wheels = ["sglang-kernel"]', "")
+    replace(pants.root / "docker/BUILD", 'registries=["localhost:5000"],', "")
+    found = re.findall(
+        r"(\w+)\.toml:\d+: (flavor-[\w-]+)", pants.attempt(*WARN, "lint", "::").error
+    )
+    assert found == [("debian", "flavor-without-image"), ("rocm1000", "flavor-without-wheel")]
+
+
+def test_pins_are_printed_for_a_shell(pants):
+    lines = pants("pins", "docker:sglang#rocm720/gfx942").stdout.splitlines()
+    assert "MORI_COMMIT=7c51d18fda59457cc9238ed262bd93c8cad906c9" in lines
+    assert not [line for line in lines if "MPI4PY" in line]

@@ -13,7 +13,7 @@ from pinwheel.builder.engine import stored_name
 from pinwheel.dockerfile import document
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.units import Units
-from pinwheel.release import inputs, preflight, stages
+from pinwheel.release import bases, inputs, preflight, stages
 from pinwheel.release.recipe import Recipe, plan
 from pinwheel.release.results import Settings
 from pinwheel.release.session import Session
@@ -37,9 +37,9 @@ class Workspace:
         preflight.check(list(planned.nodes.values()), "Dockerfile", labels)
         done = {}
         for unit in Units(planned).closure([target]):
-            for ref, base in inputs.bases_of(unit).items():
+            for ref, base in bases.bases_of(unit).items():
                 assert ref.name.startswith("localhost/"), "tests pull nothing"
-                done[ref] = done.get(ref) or inputs.acquire_base(session, base)
+                done[ref] = done.get(ref) or bases.acquire_base(session, base)
             for ref, pin in inputs.pins_of(unit).items():
                 done[ref] = inputs.fetch_pin(session, pin)
             needs = {ref: done[ref] for ref in stages.needs_of(unit)}

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from pinwheel import disk
 from pinwheel.builder import discovery
 from pinwheel.builder.engine import stored_name
+from pinwheel.builder.private import PrivateEngine
 from pinwheel.errors import PinwheelError
 from support.building import Workspace
 from support.files import write
@@ -60,3 +62,19 @@ def as_users_docker(engine, scratch):
         "DOCKER_CONFIG": str(scratch),
         "PATH": f"{Path(engine.docker).parent}{os.pathsep}{os.environ['PATH']}",
     }
+
+
+@contextmanager
+def private_engine(cache):
+    """A second engine, empty, which is removed afterwards."""
+    if not discovery.can_be_private():
+        unavailable("the private engine needs root on Debian")
+    private = PrivateEngine(cache)
+    programs = disk.default_cache() / "engine/programs"
+    if programs.exists():  # Only saves the download.
+        private.home.mkdir(parents=True)
+        (private.home / "programs").symlink_to(programs)
+    try:
+        yield private
+    finally:
+        private.remove()

@@ -33,6 +33,14 @@ class Outcome:
         return self.stderr.partition("[ERROR]")[2]
 
 
+def copy_recipes(root):
+    """This repository's own targets, without its Python code."""
+    for folder in ("3rdparty", "docker", "src/hip", "tests/images"):
+        shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns("python"))
+    (stages,) = re.findall(r"^dockerfile_stages\(.*?^\)", (ROOT / "BUILD").read_text(), re.M | re.S)
+    return write(root, {"BUILD": stages})
+
+
 class Pants:
     def __init__(self, root, state, env, daemon=True):
         self.root, self.state, self.daemon = Path(root), Path(state), daemon
@@ -40,7 +48,8 @@ class Pants:
         self.env = {**kept, **env}
         self.logs = self.root / ".pants.d/pinwheel"
 
-    def configure(self, extra=""):
+    def configure(self, extra="", cache=None, **options):
+        """`extra` continues the [pinwheel] table, and `options` are global ones."""
         settings = f"""
             [GLOBAL]
             pants_version = "2.17.1"
@@ -48,6 +57,7 @@ class Pants:
             backend_packages = ["pinwheel_pants"]
             pantsd = {json.dumps(self.daemon)}
             local_store_dir = {json.dumps(str(self.state / "pants"))}
+            {"".join(f"{name} = {json.dumps(value)}{chr(10)}" for name, value in options.items())}
             [anonymous-telemetry]
             enabled = false
             [python]
@@ -57,10 +67,16 @@ class Pants:
             [subprocess-environment]
             env_vars.add = ["SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"]
             [pinwheel]
-            cache_dir = {json.dumps(str(self.state / "pinwheel"))}
+            cache_dir = {json.dumps(str(cache or self.state / "pinwheel"))}
             {extra}
         """
-        write(self.root, {"pants.toml": settings, ".gitignore": ".pants.d\n.pids\ndist\n"})
+        write(
+            self.root,
+            {
+                "pants.toml": re.sub(r"(?m)^ +", "", settings),
+                ".gitignore": ".pants.d\n.pids\ndist\n",
+            },
+        )
         return self
 
     def start(self, *args, **env):

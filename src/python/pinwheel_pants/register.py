@@ -10,19 +10,36 @@ from pants.engine.target import Target
 from pants.engine.unions import UnionRule
 
 from pinwheel_pants import target_types as types
-from pinwheel_pants.goals import engine, impact, lint, package, run, tailor, test, why
-from pinwheel_pants.util_rules import builds, generation, inference, jobs, projects, summary
+from pinwheel_pants.goals import (
+    bisect,
+    bump,
+    engine,
+    export,
+    impact,
+    lint,
+    lockfiles,
+    package,
+    publish,
+    reproduce,
+    run,
+    store,
+    tailor,
+    test,
+    why,
+)
+from pinwheel_pants.util_rules import builds, generation, inference, jobs, projects, summary, wheels
 
 
 def target_types() -> Iterable[type[Target]]:
     return [
         *(types.SourcePin, types.DockerfileStage, types.DockerfileStages),
         *(types.ReleaseImage, types.ReleaseImages, types.KernelWheel, types.KernelWheels),
-        *(types.ImageTest, types.ImageTestsGenerator),
+        *(types.ImageTest, types.ImageTestsGenerator, types.WheelIndex),
     ]
 
 
 def rules() -> Iterable[Rule | UnionRule]:
-    shared = (pex, builds, generation, inference, jobs, projects, summary)
-    goals = (engine, impact, lint, package, run, tailor, test, why)
-    return [rule for module in (*shared, *goals) for rule in module.rules()]
+    shared = (pex, builds, generation, inference, jobs, projects, summary, wheels)
+    stock = (lint, lockfiles, package, publish, run, tailor, test)
+    ours = (bisect, bump, engine, export, impact, reproduce, store, why)
+    return [rule for module in (*shared, *stock, *ours) for rule in module.rules()]

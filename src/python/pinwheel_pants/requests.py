@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pants.engine.addresses import Address
 from pants.engine.engine_aware import EngineAwareReturnType
 from pants.engine.fs import Digest
+from pants.engine.internals.session import RunId
+from pants.engine.process import FallibleProcessResult
 from pants.engine.target import Target
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.nodes import FLAVOR, Pin, Plan
 from pinwheel.graph.units import Units
-from pinwheel.release.inputs import Base
-from pinwheel.release.recipe import Recipe
+from pinwheel.release.bases import Base
+from pinwheel.release.recipe import Recipe, plan
 from pinwheel.release.results import Result, Settings
 from pinwheel.release.summary import Event
 
@@ -33,6 +36,7 @@ class Project:
     address: Address
     recipe: Recipe
     context: str
+    overrides: Mapping[str, str]
     plan: Plan
 
     @cached_property
@@ -52,6 +56,19 @@ class Project:
             for node in self.plan.closure(roots):
                 found[node.name].add(flavor.name)
         return found
+
+    def varied(self, args: Mapping[str, str], pin: Pin | None = None) -> Project:
+        """With other build args, or another commit of a pin. Its nodes keep their names."""
+        return self.replanned(self.recipe.with_pin(pin) if pin else self.recipe, args)
+
+    def replanned(self, recipe: Recipe, args: Mapping[str, str]) -> Project:
+        overrides = {**self.overrides, **args}
+        return replace(self, recipe=recipe, overrides=overrides, plan=plan(recipe, overrides))
+
+    def selected(self, flavors: frozenset[str]) -> list[str]:
+        """The roots of these flavors."""
+        roots = (root.node for root in self.plan.roots)
+        return [name for name in roots if not self.flavors[name] or self.flavors[name] & flavors]
 
     def address_of(self, node: str) -> Address:
         return self.address.create_generated(node)
@@ -83,6 +100,8 @@ class Run:
     settings: Settings
     flavors: frozenset[str]
     env: Mapping[str, str] = field(compare=False, repr=False)
+    id: RunId
+    links: Path  # The named cache in which a cached process finds this machine's settings.
 
 
 @dataclass(frozen=True)
@@ -98,6 +117,7 @@ class BuildRequest:
     ref: Ref
     base: Base | None = None
     pin: Pin | None = field(default=None, compare=False)
+    local: bool = False  # The image must be in this machine's engine.
 
 
 @dataclass(frozen=True)
@@ -106,11 +126,40 @@ class Built:
 
 
 @dataclass(frozen=True)
-class Runner:
-    """What an image test needs besides its image and its files."""
+class Library:
+    """Our own code, as an input of the processes that Pants caches."""
 
-    pex: Digest
-    library: Digest
+    digest: Digest
+
+
+@dataclass(frozen=True)
+class Pytest:
+    digest: Digest
+
+
+@dataclass(frozen=True)
+class TestJob:
+    run: Run
+    test: Target
+    project: Project | None = None  # In place of the one that its BUILD file gives.
+
+
+@dataclass(frozen=True)
+class Tested:
+    image: str
+    result: FallibleProcessResult
+
+
+@dataclass(frozen=True)
+class WheelJob:
+    run: Run
+    target: Target
+
+
+@dataclass(frozen=True)
+class Wheel:
+    result: Result
+    digest: Digest
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from enum import Enum
 from pants.option.option_types import (
     ArgsListOption,
     BoolOption,
+    DictOption,
     EnumOption,
     SkipOption,
     StrListOption,
@@ -58,6 +59,57 @@ class Pinwheel(Subsystem):
             makes Pinwheel look for newer packages or a newer base.
             """
         ),
+    )
+    version = StrOption(
+        default="", help="The `{version}` of image tags. The default is from their `version_from`."
+    )
+    nightly = StrOption(
+        default="",
+        help=softwrap(
+            """
+            A date as `YYYYMMDD`, or `today`. Image tags then end in it, and images go to their
+            `nightly_repositories`.
+            """
+        ),
+    )
+    registries = StrListOption(help="If given, these replace the `registries` of every image.")
+    provenance = BoolOption(
+        default=False,
+        help="Whether `package` also writes each bill of materials and provenance statement.",
+    )
+    shared_store = StrOption(
+        default="",
+        help=softwrap(
+            """
+            A repository in an OCI registry, such as `registry.example.com/team/cache`, through
+            which machines share stages, images and wheels. It needs the containerd image store.
+            """
+        ),
+    )
+    shared_store_write = BoolOption(
+        default=False,
+        help="Whether results go to the shared store. Leave it off for pull requests.",
+    )
+    load = BoolOption(
+        default=False,
+        help="Whether `package` pulls an image that only the shared store has into the engine.",
+    )
+    builders = DictOption[int](
+        help=softwrap(
+            """
+            Where stages are built, each place with its limit on parallel builds: the URL of a
+            Docker host, the name of a buildx builder, or `local`. All but `local` need a shared
+            store that can be written.
+            """
+        ),
+    )
+    mirrors = DictOption[str](
+        advanced=True, help="URL prefixes of pins, each with its replacement. They are in no key."
+    )
+    lock_packages = BoolOption(
+        default=True,
+        advanced=True,
+        help="Whether `generate-lockfiles` builds the open stages to record their packages.",
     )
     engine = EnumOption(
         default=EngineChoice.AUTO,
@@ -117,6 +169,16 @@ class ImageTests(Subsystem):
 
     skip = SkipOption("test")
     args = ArgsListOption(example="-k test_import -x", passthrough=True)
+    host = StrOption(default="", help="A Docker host that runs the tests, such as `ssh://gpu-1`.")
+    host_gpus = StrOption(
+        default="",
+        help=softwrap(
+            """
+            The GPUs of `host`, such as `gfx942`. If set, its containers get `gpu_devices`, and a
+            pass is cached under this name.
+            """
+        ),
+    )
     gpu_devices = StrListOption(
         default=["/dev/kfd", "/dev/dri"],
         advanced=True,
@@ -144,3 +206,20 @@ class Fixer(Subsystem):
     help = "Moves each of a Dockerfile's `scoped_args` down to the first step that names it."
 
     skip = SkipOption("fix")
+
+
+class Publishing(Subsystem):
+    options_scope = "pinwheel-publish"
+    help = "How `publish` treats Pinwheel's images and wheels."
+
+    dry_run = BoolOption(
+        default=False,
+        help="Only list what would be published. It builds nothing and needs no network.",
+    )
+    move_tags = BoolOption(
+        default=False, help="Move a tag that already names another image. `latest` always moves."
+    )
+    despite_tests = BoolOption(default=False, help="Publish an image although its tests fail.")
+    despite_unlocked = BoolOption(
+        default=False, help="Publish although a base image is not locked to a digest."
+    )

@@ -187,7 +187,12 @@ class RepositoryField(StringField):
 
 class RegistriesField(StringSequenceField):
     alias = "registries"
-    help = "Prefixes for the repository, such as `registry.example.com/team`."
+    help = softwrap(
+        """
+        Prefixes for the repository, such as `registry.example.com/team`. `publish` pushes to each,
+        and skips an image that has none.
+        """
+    )
 
 
 class ImageTagsField(StringSequenceField):
@@ -195,13 +200,26 @@ class ImageTagsField(StringSequenceField):
     default = ("latest",)
     help = softwrap(
         """
-        The image's tags. They may hold `{flavor}`, `{flavor_tag}`, `{arch}` and `{arch_tag}`. A tag
-        never causes a build.
+        The image's tags. They may hold `{flavor}`, `{flavor_tag}`, `{arch}` and `{arch_tag}`, and
+        `{version}`. A tag never causes a build.
         """
     )
 
 
-NAMING_FIELDS = (RepositoryField, RegistriesField, ImageTagsField)
+class NightlyRepositoriesField(StringSequenceField):
+    alias = "nightly_repositories"
+    help = "Under `[pinwheel].nightly`, the repositories that take the place of `repository`."
+
+
+class VersionFromField(StringField):
+    alias = "version_from"
+    help = "The name of the pin whose version is `{version}`, unless `[pinwheel].version` is set."
+
+
+NAMING_FIELDS = (
+    *(RepositoryField, RegistriesField, ImageTagsField),
+    *(NightlyRepositoriesField, VersionFromField),
+)
 
 
 class ReleaseImage(Target):
@@ -271,6 +289,63 @@ class KernelWheels(TargetGenerator):
         among its `wheels`, with that flavor's local version and architectures.
         """
     )
+
+
+class WheelAddressesField(StringSequenceField):
+    alias = "wheels"
+    required = True
+    help = "The addresses of `kernel_wheels` or `kernel_wheel` targets."
+
+
+class UploadToField(StringField):
+    alias = "upload_to"
+    required = True
+    help = (
+        "Where the wheels go: `github:OWNER/REPO` for a release, or a folder from the build root."
+    )
+
+
+class IndexField(StringField):
+    alias = "index"
+    required = True
+    help = "Where the pages go: `git+URL`, or a folder from the build root."
+
+
+class ReleaseTagField(StringField):
+    alias = "release_tag"
+    default = "v{version}"
+    help = "The release or sub-folder. It may hold the wheel's `{name}` and public `{version}`."
+
+
+class BaseUrlField(StringField):
+    alias = "base_url"
+    help = "Where the folder `upload_to` is served. Between two folders, links can be relative."
+
+
+class BranchField(StringField):
+    alias = "branch"
+    help = "The branch of the index's git repository. The default is that repository's own."
+
+
+class IndexPathField(StringField):
+    alias = "path"
+    help = "The index's root inside its repository or folder."
+
+
+DESTINATION_FIELDS = (
+    *(UploadToField, IndexField, ReleaseTagField),
+    *(BaseUrlField, BranchField, IndexPathField),
+)
+
+
+class WheelIndex(Target):
+    alias = "wheel_index"
+    core_fields = (
+        *COMMON_TARGET_FIELDS,
+        *(WheelAddressesField, InferredDependenciesField),
+        *DESTINATION_FIELDS,
+    )
+    help = "A static package index. `publish` uploads its wheels, verifies them, then lists them."
 
 
 class ImageTestSourceField(SingleSourceField):

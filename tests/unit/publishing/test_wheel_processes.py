@@ -11,9 +11,9 @@ from urllib.parse import urljoin
 from urllib.request import urlopen
 
 import pytest
-import uv
 
 from pinwheel.publishing.wheels import Destination, publish_wheels
+from support import installers
 from support.cli import pinwheel
 from support.files import GIT_ENV, git
 from support.github import bare_repository, serve_branch, serve_github
@@ -139,17 +139,8 @@ def test_a_kill_at_any_step_and_a_rerun_end_as_an_undisturbed_run(tmp_path, fiel
 
 
 def install(installer, index, requirement, target):
-    if installer == "pip":
-        command = [sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check"]
-        command += ["install", "--no-cache-dir", "--no-compile"]
-    else:
-        command = [uv.find_uv_bin(), "--no-config", "--no-cache", "pip", "install"]
-        command += ["--python", sys.executable]
-    command += ["--index-url", index, "--target", str(target), requirement]
-    env = {**ENV, "PIP_CONFIG_FILE": os.devnull, "HOME": str(target.parent)}
-    result = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return (target / "demo/__init__.py").read_text(), result.stderr
+    said = installers.install(installer, index, requirement, target)
+    return (target / "demo/__init__.py").read_text(), said
 
 
 def releases(folder):

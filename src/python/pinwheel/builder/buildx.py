@@ -1,24 +1,20 @@
-"""Calls of BuildKit: building a rendered unit, and reading the files of an image."""
+"""Calls of BuildKit: building a rendered unit, into the engine or into a registry."""
 
 from __future__ import annotations
 
-import hashlib
-import json
 import re
-import subprocess
-import tarfile
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pinwheel.builder.engine import STORE_REPOSITORY, Engine, Image, stored_name
+from pinwheel.builder.engine import STORE_REPOSITORY, Engine, Image
 from pinwheel.builder.log import Log
 from pinwheel.builder.render import Rendered
 from pinwheel.errors import BuildError
-from pinwheel.graph.keys import digest
 from pinwheel.text import encode, shorten
+
+_COMPRESSION = ",compression=zstd,oci-mediatypes=true"
 
 
 @dataclass(frozen=True)
@@ -30,18 +26,46 @@ class Request:
     context: Path
     named_contexts: Mapping[str, Path] = field(default_factory=dict)
     flags: Sequence[str] = ()
+    clamps_times: bool = False  # To the build arg SOURCE_DATE_EPOCH.
+
+
+class StepError(BuildError):
+    """A RUN that failed, as it would on any builder."""
 
 
 def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
     # The image is named before its digest is known, so it is never without a name to prune.
     name = f"{STORE_REPOSITORY}:building-{uuid.uuid4().hex}"
-    output = f"type=image,name={name}"
-    if engine.has_containerd_store:
-        output += ",compression=zstd,oci-mediatypes=true"
+    output = f"type=image,name={name}{_COMPRESSION * engine.has_containerd_store}"
+    if request.clamps_times and engine.has_containerd_store:
+        output += ",rewrite-timestamp=true,unpack=false"
+    # Docker 26 insists on unpacking, and gives up on that once the image is whole and named.
+    _run(engine, request, output, r'"rewrite-timestamp" conflicts with "unpack"', scratch, log)
+    image = engine.keep(name)
+    engine.attempt("rmi", name)
+    return image
+
+
+def build_and_push(engine: Engine, request: Request, name: str, scratch: Path, log: Log) -> str:
+    """Returns the digest. The engine keeps nothing, so it pulls no layer that no step reads."""
+    output = f"type=image,name={name},push=true,store=false,unpack=false{_COMPRESSION}"
+    output += ",rewrite-timestamp=true" * request.clamps_times
+    # After BuildKit's push, buildx 0.13 tries one of its own from the engine, and fails.
+    harmless = r"pushing \S+ with docker|\"rewrite-timestamp\" conflicts with \"unpack\""
+    _run(engine, request, output, harmless, scratch, log)
+    pushed = re.findall(r"^#\d+ exporting manifest (sha256:\w{64})", log.tail(), re.MULTILINE)
+    if not pushed:
+        raise _failure(request, log)
+    return str(pushed[-1])
+
+
+def _run(
+    engine: Engine, request: Request, output: str, harmless: str, scratch: Path, log: Log
+) -> None:
     named = request.named_contexts.items()
     argv = [
-        *_command(engine, request.rendered.text, scratch),
-        *("--progress=plain", "--provenance=false", f"--output={output}"),
+        *command(engine, request.rendered.text, scratch),
+        *("--progress=plain", f"--output={output}"),
         *(f"--platform={request.platform}", f"--network={engine.network}"),
         *(f"--build-arg={key}={value}" for key, value in request.rendered.build_args.items()),
         *(f"--build-context={key}={path}" for key, path in named),
@@ -50,63 +74,23 @@ def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
     ]
     for last_try in (False, True):
         if not log.run(argv, engine.env):
-            break
+            return
+        failure = _failure(request, log)
+        ending = log.tail()[-1000:]
+        if not isinstance(failure, StepError) and re.search(harmless, ending):
+            return
         # Two exports of one shared stage can collide in containerd.
-        if last_try or not re.search(r"parent snapshot \S+ does not exist", log.tail()):
-            raise _failure(request, log)
-    image = engine.keep(name)
-    engine.attempt("rmi", name)
-    return image
+        if last_try or not re.search(r"parent snapshot \S+ does not exist", ending):
+            raise failure
 
 
-@contextmanager
-def files_of(engine: Engine, image_id: str, scratch: Path) -> Iterator[tarfile.TarFile]:
-    """A stream of the image's files. `docker export` would hide its /etc/hosts and /dev."""
-    (scratch / "empty").mkdir(exist_ok=True)
-    text = f"FROM {stored_name(image_id)}\n"
-    argv = [*_command(engine, text, scratch), "--quiet", "--provenance=false"]
-    argv += ["--output=type=tar,dest=-", str(scratch / "empty")]
-    errors = scratch / "errors"
-    with errors.open("wb") as stderr:
-        process = subprocess.Popen(
-            argv, env=engine.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr
-        )
-    with process:
-        assert process.stdout
-        try:
-            with tarfile.open(fileobj=process.stdout, mode="r|", bufsize=1 << 16) as tar:
-                yield tar
-            process.stdout.read()
-        except tarfile.TarError:
-            process.kill()
-    # A stream that was cut short can look whole, so only the exit status can be trusted.
-    if process.returncode:
-        cause = shorten(errors.read_text(errors="replace").strip().rpartition("\n")[2], 400)
-        raise BuildError(f"cannot read the files of {stored_name(image_id)}: {cause}")
-
-
-def files_hash(engine: Engine, image_id: str, scratch: Path) -> str:
-    """Covers all that a COPY or a mount can see, except times."""
-    hasher = hashlib.sha256()
-    with files_of(engine, image_id, scratch) as tar:
-        for member in tar:
-            content = hashlib.sha256()
-            if member.isreg() and (file := tar.extractfile(member)):
-                while chunk := file.read(1 << 20):
-                    content.update(chunk)
-            attributes = sorted(item for item in member.pax_headers.items() if "xattr" in item[0])
-            row = [member.name, member.type.decode(), member.mode, member.uid, member.gid]
-            row += [member.linkname, member.devmajor, member.devminor, attributes]
-            hasher.update(json.dumps([*row, content.hexdigest()]).encode())
-    return digest("files", hasher.hexdigest())
-
-
-def _command(engine: Engine, text: str, scratch: Path) -> list[str]:
+def command(engine: Engine, text: str, scratch: Path) -> list[str]:
     file = scratch / "Dockerfile"
     file.write_bytes(encode(text))
     # The context is filtered already, so a .dockerignore inside it is only a file.
     (scratch / "Dockerfile.dockerignore").write_text("# Nothing.\n")
-    return [*engine.buildx, "build", f"--builder={engine.builder}", f"--file={file}"]
+    flags = (f"--builder={engine.builder}", f"--file={file}", "--provenance=false")
+    return [*engine.buildx, "build", *flags]
 
 
 def _failure(request: Request, log: Log) -> BuildError:
@@ -119,7 +103,7 @@ def _failure(request: Request, log: Log) -> BuildError:
     cause = errors[-1] if errors else "BuildKit stopped"
     if status := re.search(r"did not complete successfully: exit code: (\d+)$", cause):
         cause = f"the command exited with status {status[1]}"
-    step = re.search(r"^#(\d+) ERROR", text, re.MULTILINE)
+    step = re.search(r"^#(\d+) ERROR: process", text, re.MULTILINE)
     output = re.findall(rf"^#{step[1]} \d+\.\d+ (.*)", text, re.MULTILINE) if step else []
     message = f"stage {node} failed: {shorten(cause, 400)}.{log.excerpt(output)}"
-    return BuildError(message, "", request.dockerfile, line)
+    return (StepError if status else BuildError)(message, "", request.dockerfile, line)

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pinwheel.builder.engine import Engine, stored_name
+from pinwheel.errors import BuildError
+from pinwheel.text import shorten
 
 _NO_SUCH_COMMAND = 127
 _TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
@@ -54,19 +56,22 @@ def run_pytest(
     for path in (mounted, *mounted.rglob("*")):  # The image's user may be anybody.
         path.chmod(path.stat().st_mode | (0o755 if path.is_dir() else 0o644))
     results.chmod(0o777)
-    argv = [
-        *(engine.docker, "run", "--rm", "--interactive", "--pull=never", "--label=pinwheel=test"),
+    is_here = engine.is_on_this_machine
+    options = [
+        *("--interactive", "--pull=never", "--label=pinwheel=test"),
         f"--network={engine.network if network else 'none'}",
-        *(f"--volume={mounted}:/pinwheel:ro,z", f"--volume={results}:/pinwheel-results:z"),
         *(f"--env={name}={value}" for name, value in env.items()),
-        *(f"--env=PINWHEEL_GPU={int(bool(devices))}", *device_flags(devices)),
+        f"--env=PINWHEEL_GPU={int(bool(devices))}",
+        *(device_flags(devices) if is_here else (f"--device={device}" for device in devices)),
         *("--ipc=host",) * bool(devices),  # GPU libraries share more memory than Docker allows.
         *("--workdir=/pinwheel/sources", "--entrypoint=python3", stored_name(image_id)),
         *("/pinwheel/in_image.py", "--junitxml=/pinwheel-results/junit.xml", *args),
     ]
-    # The container ends when this pipe closes, which it does even if we are killed.
-    with subprocess.Popen(argv, env=engine.env, stdin=subprocess.PIPE) as process:
-        status = process.wait()
+    if is_here:
+        volumes = (f"--volume={mounted}:/pinwheel:ro,z", f"--volume={results}:/pinwheel-results:z")
+        status = _attached(engine, "run", "--rm", *volumes, *options)
+    else:
+        status = _with_copies(engine, options, mounted, results)
     if (results / "junit.xml").is_file():
         report.write_bytes((results / "junit.xml").read_bytes())
     elif status == _NO_SUCH_COMMAND:
@@ -75,6 +80,41 @@ def run_pytest(
         print("pytest ended without a report, so no test is known to have passed.")
         return 1
     return status
+
+
+def _attached(engine: Engine, *args: str) -> int:
+    # The container ends when this pipe closes, which it does even if we are killed.
+    with subprocess.Popen([engine.docker, *args], env=engine.env, stdin=subprocess.PIPE) as process:
+        return process.wait()
+
+
+def _with_copies(engine: Engine, options: Sequence[str], mounted: Path, results: Path) -> int:
+    """Another machine cannot mount our files."""
+    engine.attempt(
+        "container", "prune", "--force", "--filter=label=pinwheel=test", "--filter=until=24h"
+    )
+    container = engine.run(
+        "create", "--attach=stdin", "--attach=stdout", "--attach=stderr", *options
+    ).strip()
+    try:
+        engine.run("cp", f"{mounted}/.", f"{container}:/pinwheel")
+        engine.run("cp", str(results), f"{container}:/pinwheel-results")
+        status = _attached(engine, "start", "--attach", "--interactive", container)
+        engine.attempt("cp", f"{container}:/pinwheel-results/junit.xml", str(results))
+        return status
+    finally:
+        engine.attempt("rm", "--force", container)
+
+
+def send(source: Engine, destination: Engine, image_id: str) -> None:
+    """From one engine to another, where no registry lies between them."""
+    save = [source.docker, "save", stored_name(image_id)]
+    with subprocess.Popen(save, env=source.env, stdout=subprocess.PIPE) as saving:
+        load = [destination.docker, "load", "--quiet"]
+        result = subprocess.run(load, env=destination.env, stdin=saving.stdout, capture_output=True)
+    if saving.returncode or result.returncode:
+        cause = shorten(result.stderr.decode(errors="replace"), 300)
+        raise BuildError(f"cannot send the image to the test host: {cause}")
 
 
 def shell_command(

@@ -37,8 +37,7 @@ def connect(choice: str, cache: Path, on_start: Callable[[], None] = lambda: Non
                     f"Docker Engine {version} is too old: Pinwheel needs {OLDEST_DOCKER} or later."
                 )
                 raise InputError(cause, f"upgrade it{or_private}.")
-            has_bridge = not engine.attempt("network", "inspect", "bridge").returncode
-            return engine if has_bridge else replace(engine, network="host")
+            return _with_its_network(engine)
         # Building somewhere else than the user asked would lose their images.
         for name in ("DOCKER_HOST", "DOCKER_CONTEXT"):
             if os.environ.get(name):
@@ -53,3 +52,17 @@ def connect(choice: str, cache: Path, on_start: Callable[[], None] = lambda: Non
     if private.start():
         on_start()
     return private.engine
+
+
+def other(engine: Engine, name: str) -> Engine:
+    """A Docker host by its URL, or a buildx builder by its name, reached with our programs."""
+    if "://" not in name:
+        kept = tuple(pair for pair in engine.overrides if pair[0] == "DOCKER_HOST")
+        return replace(engine, network="default", overrides=kept, builder_name=name)
+    overrides = {**dict(engine.overrides), "DOCKER_HOST": name}
+    return _with_its_network(replace(engine, overrides=tuple(overrides.items()), is_other=True))
+
+
+def _with_its_network(engine: Engine) -> Engine:
+    has_bridge = not engine.attempt("network", "inspect", "bridge").returncode
+    return replace(engine, network="default" if has_bridge else "host")

@@ -6,7 +6,7 @@ import json
 import os
 import subprocess
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,12 @@ class Image:
     env: Mapping[str, str]
     triggers: tuple[str, ...]
     platform: str
+    size: int = 0
+    place: str = ""  # Its name in a registry, if that is where it was found.
+
+    @property
+    def name(self) -> str:
+        return self.place or stored_name(self.id)
 
     @property
     def is_stored(self) -> bool:
@@ -45,6 +51,8 @@ class Engine:
     # For open stages. An engine without a bridge, such as the private one, has only `host`.
     network: str
     overrides: tuple[tuple[str, str], ...] = ()
+    is_other: bool = False  # A builder or a test host, not the engine that holds our images.
+    builder_name: str = ""  # A buildx builder other than the engine's own.
 
     @property
     def env(self) -> dict[str, str]:
@@ -101,17 +109,31 @@ class Engine:
             self.run("tag", image.id, stored_name(image.id))
         return image
 
+    @property
+    def is_on_this_machine(self) -> bool:
+        """Whether it can mount our files. Another socket may be the end of a tunnel."""
+        host = self.env.get("DOCKER_HOST") or self.run(
+            "context", "inspect", "--format={{.Endpoints.docker.Host}}"
+        )
+        return host.startswith("unix://") and not self.is_other
+
+    def can_build(self) -> bool:
+        if not self.builder_name:
+            return self.version() is not None
+        result = _capture([*self.buildx, "inspect", "--bootstrap", self.builder_name], self.env)
+        return not result.returncode and "Error:" not in result.stdout
+
     @cached_property
     def has_containerd_store(self) -> bool:
         return "containerd.snapshotter" in self.run("info", "--format", "{{json .DriverStatus}}")
 
     @cached_property
     def builder(self) -> str:
-        """The engine's own builder: no other kind can read the engine's images."""
+        """By default the engine's own: no other kind can read the engine's images."""
         if _capture([*self.buildx, "version"], self.env).returncode:
             fix = "install Docker's buildx plugin (docker-buildx, or docker-buildx-plugin)."
             raise InputError("this Docker has no buildx.", fix)
-        return self.run("context", "show").strip()
+        return self.builder_name or self.run("context", "show").strip()
 
 
 def _selects_engine(name: str) -> bool:
@@ -124,6 +146,12 @@ def _capture(argv: list[str], env: Mapping[str, str]) -> subprocess.CompletedPro
     )
 
 
+def image_at(place: str, image_id: str, config: Mapping[str, Any]) -> Image:
+    """From the configuration that a registry holds."""
+    data = {name.capitalize(): config.get(name) for name in ("config", "os", "architecture")}
+    return replace(_image({**data, "Id": image_id}), place=place)
+
+
 def _image(data: dict[str, Any]) -> Image:
     config = data.get("Config") or {}
     return Image(
@@ -132,4 +160,5 @@ def _image(data: dict[str, Any]) -> Image:
         env=dict(item.partition("=")[::2] for item in config.get("Env") or ()),
         triggers=tuple(config.get("OnBuild") or ()),
         platform=f"{data.get('Os')}/{data.get('Architecture')}",
+        size=data.get("Size") or 0,
     )

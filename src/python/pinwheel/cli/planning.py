@@ -14,6 +14,7 @@ from pinwheel.dockerfile.scope import host_platform
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.release import recipe as recipes
+from pinwheel.release.lock_file import load_lock, lock_path
 from pinwheel.release.recipe import Recipe
 from pinwheel.sources.context import Contexts
 from pinwheel.sources.view import DISK, View
@@ -57,6 +58,7 @@ def add_change_flags(parser: argparse.ArgumentParser) -> None:
 def read_recipe(args: argparse.Namespace, view: View = DISK) -> Recipe:
     dockerfile = document.load(view.read(Path(args.file), args.file), args.file)
     contexts = recipes.parse_args(args.build_context)
+    lock = lock_path(args.file)
     return Recipe(
         dockerfile,
         contexts={name: recipes.parse_context(value) for name, value in contexts.items()},
@@ -64,6 +66,7 @@ def read_recipe(args: argparse.Namespace, view: View = DISK) -> Recipe:
         platform=args.platform,
         onbuild_images=tuple(args.onbuild_image),
         scoped_args=tuple(args.scoped_arg),
+        lock=load_lock(view.read(Path(lock), lock) if view.is_file(Path(lock)) else None, lock),
         matrix=_matrix(args.matrix),
     )
 

@@ -24,6 +24,10 @@ class Unit:
     def root(self) -> Node:
         return self.nodes[-1]
 
+    @property
+    def is_open(self) -> bool:
+        return any(node.stage.is_open for node in self.nodes)
+
 
 class _Use(NamedTuple):
     as_files: bool  # By COPY or a mount, not by FROM.

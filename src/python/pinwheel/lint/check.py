@@ -10,7 +10,7 @@ from pinwheel.dockerfile.rewrite import comment_start
 from pinwheel.dockerfile.syntax import physical_lines
 from pinwheel.errors import suggest
 from pinwheel.graph.nodes import Plan
-from pinwheel.lint import floating, pins
+from pinwheel.lint import floating, pins, release
 from pinwheel.lint.findings import Finding, check_rules
 from pinwheel.release.recipe import Recipe, undeclared
 from pinwheel.text import shorten
@@ -18,7 +18,9 @@ from pinwheel.text import shorten
 _IGNORE = re.compile(r"\s*#\s*pinwheel:\s*ignore\s*=\s*([\w-]+(?:\s*,\s*[\w-]+)*)")
 
 
-def lint(recipe: Recipe, plan: Plan, given: Iterable[str] = ()) -> list[Finding]:
+def lint(
+    recipe: Recipe, plan: Plan, given: Iterable[str] = (), coverage: release.Coverage | None = None
+) -> list[Finding]:
     """`given` names the build args that come from outside the recipe."""
     dockerfile, known = recipe.dockerfile, recipe.known_args()
     answered = {name for pin in recipe.pins for name in pin.args.values()}
@@ -27,6 +29,8 @@ def lint(recipe: Recipe, plan: Plan, given: Iterable[str] = ()) -> list[Finding]
         *pins.above_steps(dockerfile, names),
         *pins.held_in_env(dockerfile),
         *floating.findings(plan),
+        *release.unreleased(recipe, coverage or release.Coverage()),
+        *release.unlocked_packages(recipe, plan),
     }
     for name in undeclared([*recipe.build_args, *recipe.matrix, *given], known):
         cause = f"no ARG declares {shorten(name)}, so a build drops it."

@@ -11,10 +11,13 @@ from pinwheel.text import shorten
 RULES = (
     "base-without-digest",
     "download-without-checksum",
+    "flavor-without-image",
+    "flavor-without-wheel",
     "floating-clone",
     "pin-above-steps",
     "pin-in-env",
     "undeclared-build-arg",
+    "unlocked-packages",
     "unlocked-pin",
 )
 

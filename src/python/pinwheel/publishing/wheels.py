@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -116,6 +116,22 @@ def publish_wheels(
         *(f"already indexed: {name}" for name in change.unchanged),
     ):
         say(line)
+
+
+def publish_beside(
+    destination: Destination,
+    wheel: Path,
+    documents: Sequence[Path],
+    workspace: Path,
+    say: Callable[[str], None],
+) -> None:
+    """Each document is named after its content too, since several commits may give one wheel."""
+    api = Api(say) if destination.upload_to.startswith("github:") else None
+    store = _store(destination, read_wheels([wheel])[0], workspace, api)
+    for path in documents:
+        file = File.of(path.name, path)
+        name = f"{wheel.name}.{file.sha256[:12]}{path.name.removeprefix(wheel.name)}"
+        say(f"{'uploaded' if store.put(replace(file, name=name)) else 'already uploaded:'} {name}")
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Proposal:
 
 def is_dockerfile(path: str) -> bool:
     """For a path that one of `GLOBS` matches."""
-    return not path.endswith((".dockerignore", ".md", ".bak", ".orig", "~"))
+    return not path.endswith((".dockerignore", ".lock", ".md", ".bak", ".orig", "~"))
 
 
 def propose(workspace: Path, path: str, data: bytes, pins: tuple[Pin, ...]) -> Proposal:

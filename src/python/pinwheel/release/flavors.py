@@ -15,7 +15,10 @@ FLAVOR_FORMAT = 1
 
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 _WORD = "a name of letters, digits, dots, hyphens and underscores"
-_KEYS = ("aliases", "architectures", "args", "base", "images", "local", "pins", "tag", "wheels")
+_KEYS = (
+    *("aliases", "architectures", "args", "base", "images"),
+    *("local", "no_wheel", "pins", "tag", "wheels"),
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Flavor:
     images: tuple[str, ...]
     wheels: tuple[str, ...]
     args: Mapping[str, str]
+    no_wheel: str  # Why it has none.
     table: Table = field(compare=False)
 
     @property
@@ -73,6 +77,7 @@ def load_flavor(file: str, data: bytes) -> Flavor:
         images=tuple(stage.lower() for stage in table.texts("images")),
         wheels=tuple(stage.lower() for stage in table.texts("wheels")),
         args={key: _arg_value(args, key) for key in args.values},
+        no_wheel=table.text("no_wheel").strip(),
         table=table,
     )
 

@@ -14,15 +14,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builder import containers
-from pinwheel.builder.engine import Engine
+from pinwheel.builder import containers, discovery
+from pinwheel.builder.engine import Engine, stored_name
+from pinwheel.errors import BuildError
+from pinwheel.release import sharing, site
+from pinwheel.release.session import Session
 
 PEX, SOURCES = "pytest.pex", "sources"
 
 
 @dataclass(frozen=True)
 class ImageTest:
-    engine: Engine
     image: str
     args: Sequence[str]
     env: Mapping[str, str]
@@ -39,10 +41,27 @@ def skipped_for_gpu(report: bytes) -> int:
     return len(re.findall(rb'<skipped [^>]*message="this machine has no GPU"', report))
 
 
+def _engine_with(session: Session, image_id: str) -> Engine | None:
+    """The engine that runs tests, once it has the image."""
+    host = session.settings.test_host
+    engine = discovery.other(session.engine, host) if host else session.engine
+    if host and engine.version() is None:
+        raise BuildError(f"no engine answers at {host}.", "check [pinwheel-test].host.")
+    if sharing.load(session, image_id, engine):
+        return engine
+    if host and session.engine.image(stored_name(image_id)):
+        containers.send(session.engine, engine, image_id)
+        return engine
+    return None
+
+
 def main(test: ImageTest) -> int:
-    with disk.scratch_folder(Path.cwd() / "scratch") as scratch:
+    with site.session() as session, disk.scratch_folder(Path.cwd() / "scratch") as scratch:
+        engine = _engine_with(session, test.image)
+        if engine is None:
+            return site.UNAVAILABLE
         return containers.run_pytest(
-            test.engine,
+            engine,
             test.image,
             pex=Path(PEX),
             sources=Path(SOURCES),
@@ -56,5 +75,4 @@ def main(test: ImageTest) -> int:
 
 
 if __name__ == "__main__":
-    given = json.loads(sys.argv[1])
-    sys.exit(main(ImageTest(**{**given, "engine": Engine(**given["engine"])})))
+    sys.exit(main(ImageTest(**json.loads(sys.argv[1]))))

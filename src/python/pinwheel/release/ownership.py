@@ -14,6 +14,7 @@ from pathlib import Path
 from pinwheel.dockerfile import patterns
 from pinwheel.dockerfile.stage import FileRead
 from pinwheel.graph.nodes import Node
+from pinwheel.release.lock_file import lock_path
 from pinwheel.release.recipe import Recipe
 from pinwheel.sources.context import Folder
 
@@ -35,6 +36,8 @@ class Ownership:
         # A flavor could begin or cease to set any arg or pin that the stage looks up.
         if node.stage.consulted or node.stage.reads_anything or node.labels:
             found += [flavor.file for flavor in self._recipe.flavors if flavor.name in flavors]
+        if any(ref.kind == "image" for ref in node.inputs):
+            found.append(_glob(lock_path(dockerfile)))
         for read in node.stage.files:
             found += [self._in(read, ".dockerignore"), _glob(f"{dockerfile}.dockerignore")]
             for glob in (_glob(read.path, read.match), *map(_glob, self._links(read))):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from pinwheel.builder.debian import BOOTSTRAP_REPOSITORY
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import Node
@@ -43,3 +44,16 @@ def _check_image(name: str, stage_names: Sequence[str], dockerfile: str, line: i
     if not is_image_name(name):
         fix = "write [registry/]name[:tag][@sha256:...], with the name in lower case."
         raise InputError(f"{shorten(name, 200)!r} is no stage and no image.", fix, dockerfile, line)
+
+
+def floating_bases(nodes: Iterable[Node]) -> list[str]:
+    """Those named by a tag alone. One that is made here has no digest to lock."""
+    images = {ref.name for node in nodes for ref in node.inputs if ref.kind == "image"}
+    return sorted(
+        n for n in images if "@" not in n and not n.startswith(f"{BOOTSTRAP_REPOSITORY}:")
+    )
+
+
+def unlocked(nodes: Sequence[Node]) -> list[str]:
+    pins = {f"pin {pin.name}" for node in nodes for pin in node.pins if not pin.checksum}
+    return [*sorted(pins), *(f"base {name}" for name in floating_bases(nodes))]

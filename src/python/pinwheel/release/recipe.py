@@ -16,6 +16,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan, Variant, instantiate
 from pinwheel.release.flavors import Flavor, check_distinct
+from pinwheel.release.lock_file import Lock
 from pinwheel.sources import pins as pin_files
 from pinwheel.text import shorten
 
@@ -35,8 +36,16 @@ class Recipe:
     platform: str = field(default_factory=host_platform)
     onbuild_images: tuple[str, ...] = ()
     scoped_args: tuple[str, ...] = ()
+    lock: Lock = field(default_factory=Lock)
     # Without flavors, the values of build args that are planned in every combination.
     matrix: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def bases(self) -> Mapping[str, str]:
+        return self.lock.bases
+
+    def with_pin(self, pin: Pin) -> Recipe:
+        return replace(self, pins=tuple(pin if own.file == pin.file else own for own in self.pins))
 
     def known_args(self) -> set[str]:
         answered = (name for pin in self.pins for name in pin.args.values())
@@ -90,17 +99,19 @@ def fill(template: str, values: Mapping[str, str]) -> str | None:
 def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
     check_distinct(recipe.flavors)
     _check_pins(recipe.pins)
-    dockerfile = scoped(recipe.dockerfile, recipe.scoped_args)
-    if not recipe.flavors:
-        axes = {name: {name} for name in recipe.matrix}
-        return instantiate(dockerfile, _matrix_variants(recipe, overrides), axes)
-    variants = []
+    dockerfile, cells = scoped(recipe.dockerfile, recipe.scoped_args), variants(recipe, overrides)
+    axes = _axes(recipe) if recipe.flavors else {name: {name} for name in recipe.matrix}
+    return recipe.lock.applied(instantiate(dockerfile, cells, axes))
+
+
+def variants(recipe: Recipe, overrides: Mapping[str, str]) -> list[Variant]:
+    found = [] if recipe.flavors else _matrix_variants(recipe, overrides)
     for flavor in recipe.flavors:
         _check_flavor(recipe, flavor)
         archs: list[str | None] = [*flavor.architectures] or [None]
         cells = [*((arch, flavor.images) for arch in archs), (None, flavor.wheels)]
-        variants += [_variant(recipe, overrides, on, flavor, arch) for arch, on in cells if on]
-    return instantiate(dockerfile, variants, _axes(recipe))
+        found += [_variant(recipe, overrides, on, flavor, arch) for arch, on in cells if on]
+    return found
 
 
 def _matrix_variants(recipe: Recipe, overrides: Mapping[str, str]) -> list[Variant]:

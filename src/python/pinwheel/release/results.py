@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pinwheel.dockerfile.stage import Ref
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -22,6 +24,10 @@ class Settings:
     secrets: tuple[str, ...] = ()
     ssh: tuple[str, ...] = ()
     gpu_devices: tuple[str, ...] = ()
+    shared: str = ""  # The shared store's repository.
+    shared_is_writable: bool = False
+    builders: tuple[tuple[str, int], ...] = ()  # Each with its limit on parallel builds.
+    test_host: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,3 +40,11 @@ class Result:
     tags: tuple[str, ...] = ()
     args: Mapping[str, str] = field(default_factory=dict, hash=False)
     file: str = ""  # A wheel's name.
+    place: str = ""  # Where an image is, if the engine does not have it.
+
+
+@dataclass(frozen=True)
+class Missing:
+    """A job's answer when it could not read these needs. They must be brought to this engine."""
+
+    needs: tuple[Ref, ...]

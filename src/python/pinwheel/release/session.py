@@ -1,17 +1,25 @@
-"""What every job of a run needs: the store, the engine, and the answer to "refresh this?"."""
+"""What every job of a run needs: the stores, the engine, and the answer to "refresh this?"."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pinwheel.builder import discovery
 from pinwheel.builder.engine import Engine
 from pinwheel.builder.log import Log
+from pinwheel.errors import RegistryError
 from pinwheel.release.results import Settings
+from pinwheel.sources.git import Remotes
 from pinwheel.store.history import History
-from pinwheel.store.local import Kind, Store
+from pinwheel.store.local import Store
+from pinwheel.store.records import Kind
+
+if TYPE_CHECKING:
+    from pinwheel.store.shared import SharedStore
 
 
 class Session:
@@ -19,6 +27,7 @@ class Session:
         self.settings = settings
         self.store = Store(settings.cache)
         self.started_engine = False
+        self.warnings: list[str] = []
         self._engine = engine
 
     @cached_property
@@ -30,6 +39,10 @@ class Session:
             self.settings.engine, self.settings.cache, on_start
         )
 
+    @property
+    def remotes(self) -> Remotes:
+        return Remotes(self.settings.workspace, self.store.git_cache, dict(self.settings.mirrors))
+
     def history(self, dockerfile: str) -> History:
         return History(self.store, self.settings.workspace / dockerfile)
 
@@ -39,9 +52,45 @@ class Session:
     def refreshes(self, *names: str) -> bool:
         return bool({"all", *names} & set(self.settings.refresh))
 
-    def recall(self, kind: Kind, key: str, refresh: bool) -> Mapping[str, Any] | None:
+    @contextmanager
+    def sharing(self, write: bool = False) -> Iterator[SharedStore | None]:
+        """A shared store that fails costs a warning, and is left alone from then on."""
+        settings = self.settings
+        try:
+            is_open = settings.shared and (settings.shared_is_writable or not write)
+            yield self._shared if is_open else None
+        except RegistryError as error:
+            self.warnings.append(
+                f"The shared store is not {'written' if write else 'used'}: {error}"
+            )
+            shared = settings.shared if write else ""
+            self.settings = replace(settings, shared=shared, shared_is_writable=False)
+
+    @cached_property
+    def _shared(self) -> SharedStore:
+        from pinwheel.store.shared import SharedStore  # Slow to import, and a hit needs none.
+
+        return SharedStore(self.settings.shared)
+
+    def recall(self, kind: Kind, key: str, refresh: bool = False) -> Mapping[str, Any] | None:
         record = self.store.get(kind, key)
-        return None if record and refresh and record["run"] != self.settings.run else record
+        if refresh:
+            return record if record and record["run"] == self.settings.run else None
+        if record:
+            self.store.touch(kind, key)
+        return record or self.recall_shared(kind, key)
+
+    def recall_shared(self, kind: Kind, key: str) -> Mapping[str, Any] | None:
+        with self.sharing() as shared:
+            if shared and (value := shared.get(kind, key)):
+                value.update(run="", shared=self.settings.shared)
+                self.store.put(kind, key, value)
+                return value
+        return None
 
     def record(self, kind: Kind, key: str, **values: object) -> None:
         self.store.put(kind, key, {**values, "run": self.settings.run})
+
+    def owes(self, record: Mapping[str, Any]) -> bool:
+        """Whether the shared store has yet to get a record of ours."""
+        return self.settings.shared_is_writable and record.get("shared") != self.settings.shared

@@ -6,58 +6,59 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
-from pinwheel.builder import bases, buildx
-from pinwheel.builder.engine import Image, stored_name
-from pinwheel.builder.render import Parent, render
-from pinwheel.dockerfile.scope import args_left_in_scope
+from pinwheel.builder import contents
+from pinwheel.builder.engine import Image
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import Files, chained_facts, digest
 from pinwheel.graph.units import Unit
-from pinwheel.release import inputs
-from pinwheel.release.results import Result
+from pinwheel.release import bases, building, sharing
+from pinwheel.release.building import Needs, Order, refreshed
+from pinwheel.release.results import Missing, Result
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
 from pinwheel.store.history import PastBuild
 
-Needs = Mapping[Ref, Result]
-
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 
 def needs_of(unit: Unit) -> list[Ref]:
-    return list({**unit.needs, **inputs.bases_of(unit)})
+    return list({**unit.needs, **bases.bases_of(unit)})
 
 
 def files_hash(session: Session, image_id: str, compute: bool) -> str | None:
-    record = session.store.get("files", image_id)
-    if record or not compute:
-        return record["hash"] if record else None
-    with session.store.lock(f"files {image_id}"), session.store.scratch() as scratch:
-        found = files_hash(session, image_id, False)
-        found = found or buildx.files_hash(session.engine, image_id, scratch)
-        session.store.put("files", image_id, {"hash": found})
-    return found
+    """None if it is not known, and it may not `compute` it or cannot read the image."""
+    record = session.recall("files", image_id)
+    if compute and (not record or session.owes(record)):
+        with session.store.lock(f"files {image_id}"), session.store.scratch() as scratch:
+            record = session.store.get("files", image_id)
+            if not record and (image := sharing.find(session, [image_id]).get(image_id)):
+                try:
+                    record = {"hash": contents.files_hash(session.engine, image.name, scratch)}
+                except BuildError:
+                    if not image.place:
+                        raise
+                    return None
+                session.record("files", image_id, **record)
+            sharing.share(session, "files", image_id)
+    return record["hash"] if record else None
 
 
 def build_key(
     session: Session, unit: Unit, needs: Needs, files: Files, compute: bool
-) -> str | None:
-    """None if it would have to `compute` the hash of a need's files, and may not."""
+) -> str | Missing:
     known = {}
     for ref, by_files in unit.needs.items():
         result = needs[ref]
         if ref.kind == "stage" and by_files:
             content = files_hash(session, result.identity, compute)
             if content is None:
-                return None
+                return building.not_local(needs, ref)
             known[ref] = f"files {content}"
         else:
             known[ref] = f"{result.identity} {json.dumps(result.args, sort_keys=True)}"
     facts = chained_facts(unit.nodes, files, known)
-    frontend = inputs.frontend_of(unit)
+    frontend = bases.frontend_of(unit)
     built_by = frontend and needs[Ref("image", frontend)].identity
     return digest("build", facts[Ref("stage", unit.root.name)].key, built_by)
 
@@ -70,107 +71,74 @@ def plan_keys(session: Session, unit: Unit, needs: Needs, files: Files) -> dict[
     return {node.name: facts[Ref("stage", node.name)].key for node in unit.nodes}
 
 
-def refreshed(session: Session, unit: Unit) -> list[str]:
-    """The open stages in a unit that this run was asked to run anew."""
-    opened = (node for node in unit.nodes if node.stage.is_open)
-    return [node.stage.name for node in opened if session.refreshes(node.name, node.stage.name)]
+def result_of(record: Mapping[str, Any], key: str, image: Image | None) -> Result:
+    tags, place = (image.tags, image.place) if image else ((), "")
+    return Result(record["image"], build_key=key, args=record["args"], tags=tags, place=place)
 
 
-def recall_stage(session: Session, unit: Unit, key: str) -> Result | None:
-    record = session.recall("stage", key, bool(refreshed(session, unit)))
-    return Result(record["image"], build_key=key, args=record["args"]) if record else None
-
-
-def build_stage(session: Session, unit: Unit, context: str, needs: Needs) -> Result:
+def build_stage(
+    session: Session, unit: Unit, context: str, needs: Needs, order: Order | None = None
+) -> Result | Missing:
+    order = order or Order()
     files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
     key = build_key(session, unit, needs, files, compute=True)
-    assert key
+    if isinstance(key, Missing):
+        return key
     with session.store.lock(key), session.store.scratch() as scratch:
-        result = recall_stage(session, unit, key)
-        image = session.engine.image(stored_name(result.identity)) if result else None
-        if result and image and image.id == result.identity:
-            result = replace(result, tags=image.tags)
-        else:
-            reads = [read for node in unit.nodes for read in node.stage.files]
-            folders = {
-                ref.name for node in unit.nodes for ref in node.inputs if ref.kind == "folder"
-            }
-            files = files.snapshot(reads, sorted(folders), scratch)
-            result = _build(session, unit, needs, files, scratch)
+        result = _recall(session, unit, key, order.local)
+        if result is None:
+            files = building.snapshot(unit, files, scratch)
+            # The workspace may have been edited since it was keyed. The snapshot is what counts.
+            key = build_key(session, unit, needs, files, compute=True)
+            if isinstance(key, Missing):
+                return key
+            started = time.monotonic()
+            built = building.build(session, unit, needs, files, order, scratch)
+            if isinstance(built, Missing):
+                return built
+            image, args = built
+            session.record("stage", key, image=image.id, args=args)
+            result = result_of({"image": image.id, "args": args}, key, image)
+            result = replace(result, seconds=time.monotonic() - started)
+        sharing.share(session, "stage", key, is_new=result.seconds is not None)
         keys = plan_keys(session, unit, needs, files)
-    started_from = {f"{ref.kind} {ref.name}": need.identity for ref, need in needs.items()}
-    past = PastBuild("", time.time(), result.seconds, started_from, bool(refreshed(session, unit)))
-    for name, planned in keys.items():
-        part_of = "" if name == unit.root.name else unit.root.name
-        history = session.history(unit.dockerfile)
-        history.record(name, replace(past, plan_key=planned, part_of=part_of))
+    _note(session, unit, needs, keys, result.seconds)
     return replace(result, plan_key=keys[unit.root.name])
 
 
-def _build(session: Session, unit: Unit, needs: Needs, snapshot: Contexts, scratch: Path) -> Result:
-    started = time.monotonic()
-    # The workspace may have been edited since it was keyed. The snapshot is what gets built.
-    key = build_key(session, unit, needs, snapshot, compute=True)
-    assert key
-    images = _present(session, needs)
-    for node in unit.nodes:
-        base = node.inputs[0]
-        if base.kind == "image" and not node.stage.reads_anything:
-            bases.check_triggers(images[base], base.name, unit.dockerfile, node.stage.line)
-    parents = {ref: Parent(stored_name(image.id), needs[ref].args) for ref, image in images.items()}
-    frontend = inputs.frontend_of(unit)
-    rendered = render(unit, parents, frontend and parents[Ref("image", frontend)].name)
+def _recall(session: Session, unit: Unit, key: str, local: bool) -> Result | None:
+    def usable(record: Mapping[str, Any] | None) -> Result | None:
+        if record is None:
+            return None
+        wanted = record["image"]
+        image = (
+            sharing.load(session, wanted) if local else sharing.find(session, [wanted]).get(wanted)
+        )
+        return result_of(record, key, image) if image else None
 
-    named = {}
-    for name, ref in rendered.contexts.items():
-        if ref.kind == "pin":
-            named[name] = scratch / name
-            inputs.copy_pin(session, inputs.pins_of(unit)[ref], needs[ref], scratch / name / "tree")
-        else:
-            named[name] = snapshot.folder(ref.name).root
-    root = unit.root
-    request = buildx.Request(
-        dockerfile=unit.dockerfile,
-        node=root.name,
-        rendered=rendered,
-        platform=root.stage.platform,
-        context=snapshot.folder(None).root,
-        named_contexts=named,
-        flags=_flags(session, unit),
-    )
-    with session.log(root.name) as log:
-        image = buildx.build(session.engine, request, scratch, log)
-    args = _args_left(unit, images, needs)
-    session.record("stage", key, image=image.id, args=args)
-    return Result(image.id, "", key, time.monotonic() - started, (stored_name(image.id),), args)
+    refresh = bool(refreshed(session, unit))
+    record = session.recall("stage", key, refresh)
+    if (result := usable(record)) or refresh or record is None:
+        return result
+    # Ours is gone, but the team may have another result for the same key.
+    theirs = session.recall_shared("stage", key)
+    return usable(theirs) if theirs and theirs["image"] != record["image"] else None
 
 
-def _present(session: Session, needs: Needs) -> dict[Ref, Image]:
-    wanted = {ref: result.identity for ref, result in needs.items() if ref.kind != "pin"}
-    found = session.engine.images(map(stored_name, wanted.values()))
-    # A stored name is a tag like any other, so check that nobody has moved it.
-    images = {image.id: image for image in found if image.is_stored}
-    for ref, image_id in wanted.items():
-        if image_id not in images:
-            raise BuildError(f"the image of {ref.name} was removed during the run.", "run again.")
-    return {ref: images[image_id] for ref, image_id in wanted.items()}
+def _note(
+    session: Session, unit: Unit, needs: Needs, keys: Mapping[str, str], seconds: float | None
+) -> None:
+    """For `why`, for expected times and for the order of later builds."""
+    started_from = {f"{ref.kind} {ref.name}": need.identity for ref, need in needs.items()}
+    past = PastBuild("", time.time(), seconds, started_from, bool(refreshed(session, unit)))
+    history = session.history(unit.dockerfile)
+    for name, planned in keys.items():
+        part_of = "" if name == unit.root.name else unit.root.name
+        history.record(name, replace(past, plan_key=planned, part_of=part_of))
+    if seconds is not None and session.settings.builders:
+        session.record("time", time_key(unit), seconds=seconds)
+        sharing.share(session, "time", time_key(unit))
 
 
-def _flags(session: Session, unit: Unit) -> list[str]:
-    flags = [f"--no-cache-filter={name}" for name in refreshed(session, unit)]
-    flags += [f"--secret={secret}" for secret in session.settings.secrets]
-    flags += [f"--ssh={agent}" for agent in session.settings.ssh]
-    if any(node.stage.is_open for node in unit.nodes):
-        flags += [f"--build-arg={name}={value}" for name, value in unit.root.proxy_args.items()]
-    return flags
-
-
-def _args_left(unit: Unit, images: Mapping[Ref, Image], needs: Needs) -> dict[str, str]:
-    nodes = {Ref("stage", node.name): node for node in unit.nodes}
-    chain = [unit.root]
-    while chain[-1].inputs[0] in nodes:
-        chain.append(nodes[chain[-1].inputs[0]])
-    base = chain[-1].inputs[0]
-    env, inherited = (images[base].env, needs[base].args) if base in images else ({}, {})
-    stages = (node.stage for node in reversed(chain))
-    return args_left_in_scope(stages, {"PATH": _DEFAULT_PATH, **env}, inherited)
+def time_key(unit: Unit) -> str:
+    return f"{unit.dockerfile} {unit.root.name}"

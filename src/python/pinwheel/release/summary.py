@@ -13,7 +13,7 @@ _MOST_BUILT, _MOST_REUSED = 30, 4
 
 @dataclass(frozen=True)
 class Event:
-    kind: Literal["built", "reused", "left out", "no GPU"]
+    kind: Literal["built", "reused", "left out", "no GPU", "warning"]
     subject: str
     amount: float = 0  # Seconds for what was built; for "no GPU", the tests skipped.
     flavor: str = ""
@@ -39,4 +39,5 @@ def summary(events: Iterable[Event], seconds: float) -> str:
     if left := [event for event in unique if event.kind == "left out"]:
         flavors = ", ".join(sorted({name for event in left for name in event.flavor.split()}))
         lines.append(f"Left out {count(len(left), 'target')} of {flavors}; see --pinwheel-flavors.")
+    lines += [f"Warning: {event.subject}" for event in unique if event.kind == "warning"]
     return "\n".join(lines)

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pinwheel.builder import containers
-from pinwheel.builder.engine import Engine, stored_name
+from pinwheel.builder.engine import Engine
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.errors import InputError
+from pinwheel.errors import InputError, RegistryError
 from pinwheel.graph.units import Unit
-from pinwheel.release import inputs, stages
-from pinwheel.release.results import Result
+from pinwheel.release import bases, building, inputs, sharing, stages
+from pinwheel.release.results import Result, Settings
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
 
@@ -21,57 +21,96 @@ from pinwheel.sources.context import Contexts
 @dataclass(frozen=True, eq=False)
 class Survey:
     engine: Engine
+    settings: Settings  # Without a shared store that cannot be used.
     gpus: str
     present: Mapping[Ref, Result]
+    priorities: Mapping[str, float]
 
 
 def survey(session: Session, units: Sequence[Unit], context: str) -> Survey:
+    """`units` are in order, each after its needs."""
+    known, unsettled = remembered(session, units, context)
+    images = sharing.find(session, (r.identity for ref, r in known.items() if ref.kind != "pin"))
+    present = {}
+    for ref, result in known.items():
+        if ref.kind == "pin" and session.store.folder(result.identity).is_dir():
+            present[ref] = result
+        elif image := images.get(result.identity):
+            present[ref] = replace(result, tags=image.tags, place=image.place)
+    is_idle = not unsettled and all(Ref("stage", unit.root.name) in present for unit in units)
+    if not is_idle:
+        _check_sharing(session)
+    present = {ref: result for ref, result in present.items() if ref not in unsettled}
+    priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
     gpus = containers.gpus(session.settings.gpu_devices)
-    return Survey(session.engine, gpus, _present(session, units, context))
+    return Survey(session.engine, session.settings, gpus, present, priorities)
 
 
-def _present(session: Session, units: Sequence[Unit], context: str) -> dict[Ref, Result]:
-    """The results that exist now. `units` are in order, each after its needs.
+def remembered(
+    session: Session, units: Sequence[Unit], context: str
+) -> tuple[dict[Ref, Result], set[Ref]]:
+    """The results on record, and those of them that a job has yet to record or share.
 
     A result that is remembered but gone still keys its dependents, so a pruned toolchain is only
     rebuilt once something must be built from it.
     """
-    if not units:
-        return {}
-    files = Contexts.of(session.settings.workspace, units[0].dockerfile, context)
     known: dict[Ref, Result] = {}
-    present: dict[Ref, Result] = {}
-    bases = _one_platform_each(units)
-    for ref, base in bases.items():
-        if found := inputs.recall_base(session, base):
-            known[ref] = Result(found[0])
-            if found[1] and found[1].is_stored and session.store.has("base", base.key):
-                present[ref] = known[ref]
+    unsettled: set[Ref] = set()
+    for ref, base in _one_platform_each(units).items():
+        if image_id := bases.recall_base(session, base):
+            known[ref], record = Result(image_id), session.store.get("base", base.key)
+            if not record or record["image"] != image_id or session.owes(record):
+                unsettled.add(ref)
     for ref, pin in {r: p for unit in units for r, p in inputs.pins_of(unit).items()}.items():
         if result := inputs.recall_pin(session, pin):
             known[ref] = result
-            if session.store.folder(result.identity).is_dir():
-                present[ref] = result
-
+            if inputs.owes_pin(session, pin):
+                unsettled.add(ref)
+    if not units:
+        return known, unsettled
+    files = Contexts.of(session.settings.workspace, units[0].dockerfile, context)
     for unit in units:
         if all(ref in known for ref in stages.needs_of(unit)):
             with suppress(InputError):  # If this unit is wanted, its own job will report it.
                 key = stages.build_key(session, unit, known, files, compute=False)
-                if key and (result := stages.recall_stage(session, unit, key)):
-                    plan_key = stages.plan_keys(session, unit, known, files)[unit.root.name]
-                    known[Ref("stage", unit.root.name)] = replace(result, plan_key=plan_key)
-
-    built = {ref: result for ref, result in known.items() if ref.kind == "stage"}
-    names = (stored_name(result.identity) for result in built.values())
-    images = {image.id: image for image in session.engine.images(names) if image.is_stored}
-    for ref, result in built.items():
-        if result.identity in images:
-            present[ref] = replace(result, tags=images[result.identity].tags)
-    return present
+                refresh, ref = bool(building.refreshed(session, unit)), Ref("stage", unit.root.name)
+                if isinstance(key, str) and (found := session.recall("stage", key, refresh)):
+                    plan_key = stages.plan_keys(session, unit, known, files)[ref.name]
+                    known[ref] = replace(stages.result_of(found, key, None), plan_key=plan_key)
+                    if session.owes(found):
+                        unsettled.add(ref)
+    return known, unsettled
 
 
-def _one_platform_each(units: Sequence[Unit]) -> dict[Ref, inputs.Base]:
+def _check_sharing(session: Session) -> None:
+    """Once for the run, so that not every job has to find it out."""
+    with session.sharing() as shared:
+        if shared and not session.engine.has_containerd_store:
+            cause = "Docker's older image store does not keep an image's digest."
+            raise RegistryError(cause, "turn on its containerd image store.")
+        if shared:
+            shared.repository.ping()
+
+
+def _priorities(session: Session, units: Sequence[Unit]) -> dict[str, float]:
+    """For each unit, the longest path from its start to the end, by past times."""
+    behind: dict[str, float] = {}
+    for unit in reversed(units):
+        record = session.recall("time", stages.time_key(unit))
+        seconds = (
+            record["seconds"]
+            if record
+            else session.history(unit.dockerfile).seconds(unit.root.name)
+        )
+        path = behind[unit.root.name] = behind.get(unit.root.name, 0) + (seconds or 1)
+        for ref in unit.needs:
+            if ref.kind == "stage":
+                behind[ref.name] = max(behind.get(ref.name, 0), path)
+    return behind
+
+
+def _one_platform_each(units: Sequence[Unit]) -> dict[Ref, bases.Base]:
     """Leaves out a name used for two platforms: it stands for two images, so jobs sort it out."""
-    pairs = {pair for unit in units for pair in inputs.bases_of(unit).items()}
+    pairs = {pair for unit in units for pair in bases.bases_of(unit).items()}
     uses = Counter(ref for ref, _ in pairs)
     return {ref: base for ref, base in pairs if uses[ref] == 1}

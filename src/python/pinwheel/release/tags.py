@@ -2,29 +2,55 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+import time
 from collections.abc import Mapping, Sequence
 
 from pinwheel.builder.engine import stored_name
 from pinwheel.dockerfile.links import familiar
 from pinwheel.errors import InputError, suggest
+from pinwheel.graph.nodes import Pin
 from pinwheel.oci.names import is_image_name
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
 from pinwheel.text import shorten
 
 
+def nightly_suffix(date: str) -> str:
+    """`date` is YYYYMMDD, `today` or empty."""
+    if date == "today":
+        return time.strftime("-%Y%m%d", time.gmtime())
+    try:
+        if date and time.strftime("%Y%m%d", time.strptime(date, "%Y%m%d")) != date:
+            raise ValueError(date)
+    except ValueError:
+        raise InputError(f"{shorten(date)} is no date.", "write YYYYMMDD, or today.") from None
+    return date and f"-{date}"
+
+
+def version_of(pin: Pin) -> str:
+    """For a tag, without a leading v. Empty if the pin gives none."""
+    named = re.fullmatch(r"v?(\d+\.\d[\w.]*)", pin.version or pin.ref)
+    return named[1] if named else ""
+
+
 def image_names(
-    registries: Sequence[str], repository: str, tags: Sequence[str], values: Mapping[str, str]
+    registries: Sequence[str],
+    repositories: Sequence[str],
+    tags: Sequence[str],
+    values: Mapping[str, str],
 ) -> tuple[str, ...]:
     def value(match: re.Match[str]) -> str:
         if match[1] not in values:
             fix = suggest(match[0], (f"{{{name}}}" for name in values))
+            if match[1] == "version":
+                fix = "give --pinwheel-version, or set `version_from` to a pin that has a version."
             raise InputError(f"{shorten(match[0])} has no value for this image.", fix)
         return values[match[1]]
 
     prefixes = [f"{registry.rstrip('/')}/" for registry in registries] or [""]
-    templates = (f"{prefix}{repository}:{tag}" for prefix in prefixes for tag in tags)
+    templates = (f"{a}{b}:{c}" for a, b, c in itertools.product(prefixes, repositories, tags))
     names = tuple(dict.fromkeys(re.sub(r"\{([^{}]*)\}", value, text) for text in templates))
     for name in names:
         if not is_image_name(name) or "@" in name:
@@ -34,6 +60,8 @@ def image_names(
 
 
 def missing_names(image: Result, names: Sequence[str]) -> list[str]:
+    if image.place:  # It is not in the engine.
+        return []
     present = set(map(familiar, image.tags))
     return [name for name in names if familiar(name) not in present]
 

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
 import shutil
+import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import pinwheel.wheels
-from pinwheel.builder import buildx
+from pinwheel.builder import contents
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import digest
-from pinwheel.release import stages
+from pinwheel.release import sharing, site, stages
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
 from pinwheel.sources.tree import file_sha256
@@ -26,35 +30,51 @@ class WheelSpec:
     platform: str | None
 
 
-def build_wheel(session: Session, spec: WheelSpec, image_id: str, out: Path) -> Result:
-    """Leaves the wheel in `out`."""
+def build_wheel(session: Session, spec: WheelSpec, image_id: str, out: Path) -> Result | None:
+    """Leaves the wheel in `out`. None if the image cannot be read."""
     # Our own code writes part of the wheel and decides the audit, so it is an input too.
-    code = [
-        file_sha256(path) for path in sorted(Path(pinwheel.wheels.__file__).parent.glob("*.py"))
-    ]
+    folder = Path(pinwheel.wheels.__file__).parent
+    code = [file_sha256(path) for path in sorted(folder.glob("*.py"))]
     files = stages.files_hash(session, image_id, compute=True)
+    if files is None:
+        return None
     key = digest("wheel", files, spec.local, spec.architectures, spec.platform, code)
     out.mkdir(parents=True, exist_ok=True)
-    with session.store.lock(key):
-        if record := session.store.get("wheel", key):
-            stored, copy = (
-                session.store.folder(record["sha256"]) / record["name"],
-                out / record["name"],
+    with session.store.lock(key), session.store.scratch() as scratch:
+        record, started, seconds = session.recall("wheel", key), time.monotonic(), None
+        if not record or not _copy(session, record, out / record["name"]):
+            image = sharing.load(session, image_id)
+            if image is None:
+                return None
+            wheel = _finish(
+                _extract(session, spec, image.name, scratch), spec, scratch / "finished"
             )
-            if stored.is_file() and file_sha256(shutil.copyfile(stored, copy)) == record["sha256"]:
-                return Result(record["sha256"], build_key=key, file=record["name"])
-        started = time.monotonic()
-        with session.store.scratch() as scratch:
-            wheel = _finish(_extract(session, spec, image_id, scratch), spec, scratch / "finished")
             sha256 = file_sha256(shutil.copyfile(wheel, out / wheel.name))
             session.store.keep(wheel.parent, sha256)
-        session.store.put("wheel", key, {"name": wheel.name, "sha256": sha256})
-    return Result(sha256, build_key=key, seconds=time.monotonic() - started, file=wheel.name)
+            record = {"name": wheel.name, "sha256": sha256, "files": files}
+            seconds = time.monotonic() - started
+            session.record("wheel", key, **record)
+        sharing.share(session, "wheel", key, file=out / record["name"])
+    return Result(record["sha256"], build_key=key, seconds=seconds, file=record["name"])
 
 
-def _extract(session: Session, spec: WheelSpec, image_id: str, scratch: Path) -> Path:
+def _copy(session: Session, record: Mapping[str, Any], copy: Path) -> bool:
+    """From either store, checked."""
+    if copy.name != record["name"]:
+        return False
+    stored = session.store.folder(record["sha256"]) / copy.name
+    if stored.is_file() and file_sha256(shutil.copyfile(stored, copy)) == record["sha256"]:
+        return True
+    with session.sharing() as shared, copy.open("wb") as file:
+        if shared and shared.repository.download(f"sha256:{record['sha256']}", file):
+            return True
+    copy.unlink()
+    return False
+
+
+def _extract(session: Session, spec: WheelSpec, image: str, scratch: Path) -> Path:
     found = []
-    with buildx.files_of(session.engine, image_id, scratch) as tar:
+    with contents.output_of(session.engine, f"FROM {image}\n", scratch) as tar:
         for member in tar:
             name = posixpath.normpath(member.name)
             if member.isreg() and name.endswith(".whl") and "/" not in name:
@@ -79,3 +99,14 @@ def _finish(wheel: Path, spec: WheelSpec, folder: Path) -> Path:
         listed = "".join(f"\n  {problem}" for problem in problems[:20])
         raise BuildError(f"{retagged.name} from stage {spec.stage} fails its audit:{listed}")
     return retagged
+
+
+def main(image_id: str, spec: str, out: str) -> int:
+    with site.session() as session:
+        result = build_wheel(session, WheelSpec(**json.loads(spec)), image_id, Path(out))
+    print(json.dumps(result and asdict(result)))
+    return 0 if result else site.UNAVAILABLE
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""Runs one job in a process of its own: `python -m pinwheel.release.worker CALL`.
+"""Runs one job in a process of its own: `python -m pinwheel.release.worker CALL [--aloud]`.
 
 Both ends are the same library on the same Python, and nothing is kept, so pickle serves.
 """
@@ -30,18 +30,19 @@ class Reply:
     value: Any = None
     error: PinwheelError | None = None
     started_engine: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 def answer(call: Call) -> Reply:
     session = Session(call.settings, call.engine)
+    value, failure = None, None
     try:
         value = call.job(session, *call.args)
     except PinwheelError as error:
-        return Reply(None, error, session.started_engine)
+        failure = error
     except OSError as error:
         failure = BuildError(f"{error.strerror or error}.", "", str(error.filename or ""))
-        return Reply(None, failure, session.started_engine)
-    return Reply(value, None, session.started_engine)
+    return Reply(value, failure, session.started_engine, tuple(session.warnings))
 
 
 if __name__ == "__main__":
@@ -49,4 +50,7 @@ if __name__ == "__main__":
     from pinwheel.release import worker
 
     reply = worker.answer(pickle.loads(Path(sys.argv[1]).read_bytes()))
+    if sys.argv[2:] == ["--aloud"]:  # To a person, not to a rule.
+        sys.stderr.writelines(f"{line}\n" for line in (*reply.warnings, reply.error) if line)
+        sys.exit(reply.error.exit_status if reply.error else 0)
     sys.stdout.buffer.write(pickle.dumps(reply))

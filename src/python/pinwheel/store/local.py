@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-from contextlib import AbstractContextManager
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pinwheel import disk
-
-STORE_FORMAT = 1
-
-Kind = Literal["base", "facts", "files", "history", "pin", "stage", "wheel"]
+from pinwheel.store.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
 
 
 class Store:
@@ -22,23 +20,36 @@ class Store:
         self.git_cache = cache / "git"
 
     def get(self, kind: Kind, key: str) -> dict[str, Any] | None:
-        """A record that is damaged, or was written for another key, is a miss."""
         try:
-            record = json.loads(self._path(kind, key).read_bytes())
-            value: dict[str, Any] = record["value"]
-            return value if record == _record(kind, key, value) else None
-        except (OSError, ValueError, KeyError, TypeError):
+            return unwrapped(json.loads(self._path(kind, key).read_bytes()), kind, key)
+        except (OSError, ValueError):
             return None
 
     def put(self, kind: Kind, key: str, value: dict[str, Any]) -> None:
-        disk.write_atomically(self._path(kind, key), json.dumps(_record(kind, key, value)).encode())
+        disk.write_atomically(self._path(kind, key), json.dumps(wrapped(kind, key, value)).encode())
 
     def has(self, kind: Kind, key: str) -> bool:
         return self._path(kind, key).exists()
 
+    def touch(self, kind: Kind, key: str) -> None:
+        """Notes a use, for pruning by age."""
+        with suppress(OSError):
+            os.utime(self._path(kind, key))
+
+    def records(self, kind: Kind) -> Iterator[tuple[str, dict[str, Any], float]]:
+        """Each key, its value and its last use."""
+        for path in (self._root / kind).glob("*.json"):
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                record = json.loads(path.read_bytes())
+                if value := unwrapped(record, kind, record["key"]):
+                    yield record["key"], value, path.stat().st_mtime
+
+    def delete(self, kind: Kind, key: str) -> None:
+        self._path(kind, key).unlink(missing_ok=True)
+
     def lock(self, key: str) -> AbstractContextManager[None]:
         """Held while a key is built, so that two runs do the work once."""
-        return disk.locked(self._root / "locks" / _name(key))
+        return disk.locked(self._root / "locks" / hashed(key))
 
     def folder(self, content_hash: str) -> Path:
         """Where the files with this hash are kept. Whoever reads them checks the hash."""
@@ -53,17 +64,12 @@ class Store:
                 destination.rename(old / "replaced")
             folder.rename(destination)
 
+    def drop(self, content_hash: str) -> None:
+        with self.lock(content_hash), self.scratch() as old, suppress(FileNotFoundError):
+            self.folder(content_hash).rename(old / "dropped")
+
     def scratch(self) -> AbstractContextManager[Path]:
         return disk.scratch_folder(self._scratch)
 
     def _path(self, kind: Kind, key: str) -> Path:
-        return self._root / kind / f"{_name(key)}.json"
-
-
-def _name(key: str) -> str:
-    return hashlib.sha256(ascii(key).encode()).hexdigest()
-
-
-def _record(kind: Kind, key: str, value: dict[str, Any]) -> dict[str, Any]:
-    checksum = hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-    return {"format": STORE_FORMAT, "kind": kind, "key": key, "value": value, "sha256": checksum}
+        return self._root / kind / f"{hashed(key)}.json"

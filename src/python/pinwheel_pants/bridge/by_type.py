@@ -15,6 +15,7 @@ from pants.engine.fs import (
     CreateDigest,
     Digest,
     DigestContents,
+    DigestSubset,
     FileContent,
     MergeDigests,
     PathGlobs,
@@ -56,12 +57,17 @@ from pinwheel_pants.requests import (
     BuildRequest,
     Built,
     Declarations,
+    Library,
     Project,
     ProjectRequest,
+    Pytest,
     Report,
     Reported,
-    Runner,
     SurveyRequest,
+    Tested,
+    TestJob,
+    Wheel,
+    WheelJob,
 )
 
 
@@ -88,6 +94,10 @@ async def merge_digests(digests: Iterable[Digest]) -> Digest:
 
 async def add_prefix(digest: Digest, prefix: str) -> Digest:
     return await Get(Digest, AddPrefix(digest, prefix))
+
+
+async def subset(digest: Digest, globs: PathGlobs) -> Digest:
+    return await Get(Digest, DigestSubset(digest, globs))
 
 
 async def remove_prefix(digest: Digest, prefix: str) -> Digest:
@@ -194,8 +204,20 @@ async def build(requests: Iterable[BuildRequest]) -> list[Result]:
     return [built.result for built in done]
 
 
-async def runner() -> Runner:
-    return await Get(Runner, {})
+async def library() -> Library:
+    return await Get(Library, {})
+
+
+async def pytest() -> Pytest:
+    return await Get(Pytest, {})
+
+
+async def test(jobs: Iterable[TestJob]) -> Sequence[Tested]:
+    return await MultiGet(Get(Tested, TestJob, job) for job in jobs)
+
+
+async def wheels(jobs: Iterable[WheelJob]) -> Sequence[Wheel]:
+    return await MultiGet(Get(Wheel, WheelJob, job) for job in jobs)
 
 
 async def report(reports: Iterable[Report]) -> None:

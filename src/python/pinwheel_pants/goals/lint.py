@@ -10,16 +10,18 @@ from pants.core.goals.lint import AbstractLintRequest, LintResult, LintTargetsRe
 from pants.core.util_rules.partitions import Partition, Partitions
 from pants.engine.fs import FileContent
 from pants.engine.rules import Rule, collect_rules, rule
-from pants.engine.target import AllUnexpandedTargets, FieldSet
+from pants.engine.target import AllTargets, AllUnexpandedTargets, FieldSet
 from pants.engine.unions import UnionRule
 
 from pinwheel.dockerfile.rewrite import with_scoped_args
 from pinwheel.lint.check import lint, verdict
 from pinwheel.lint.findings import check_rules
+from pinwheel.lint.release import Coverage
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.subsystems import Fixer, Linter
-from pinwheel_pants.util_rules import projects
+from pinwheel_pants.requests import Project
+from pinwheel_pants.subsystems import Fixer, Linter, Pinwheel
+from pinwheel_pants.util_rules import naming, projects
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,36 @@ async def partition_lint(
     return Partitions(Partition((stage,), Subject(spec)) for spec, stage in stages.items())
 
 
+async def _coverage(project: Project, everything: AllTargets, options: Pinwheel) -> Coverage:
+    tested, published, with_wheel = set[str](), set[str](), set[str]()
+    products = (types.ImageTest, types.ReleaseImage, types.KernelWheel)
+    for target in (target for target in everything if isinstance(target, products)):
+        stage = await projects.stage_under(target)
+        if stage.maybe_convert_to_target_generator() != project.address:
+            continue
+        is_test = isinstance(target, types.ImageTest)
+        own = (await projects.image_of(target) if is_test else target).get(types.FlavorField).value
+        flavors = {own} if own else project.flavors[stage.generated_name or ""]
+        if is_test:
+            tested |= flavors
+        elif isinstance(target, types.KernelWheel):
+            with_wheel |= flavors
+        elif naming.registries_of(target, options):
+            published |= flavors
+    return Coverage(tested, published, with_wheel)
+
+
 @rule(desc="Lint a Dockerfile")
-async def run_lint(batch: LintRequest.Batch[StageFieldSet, Subject], options: Linter) -> LintResult:
+async def run_lint(
+    batch: LintRequest.Batch[StageFieldSet, Subject],
+    options: Linter,
+    ours: Pinwheel,
+    everything: AllTargets,
+) -> LintResult:
     check_rules(options.warn, "[pinwheel-lint].warn")
     project = await projects.project_of(batch.elements[0].address)
-    status, text = verdict(lint(project.recipe, project.plan), options.warn)
+    found = lint(project.recipe, project.plan, (), await _coverage(project, everything, ours))
+    status, text = verdict(found, options.warn)
     return LintResult(status, text, "", batch.tool_name, batch.partition_metadata.description)
 
 

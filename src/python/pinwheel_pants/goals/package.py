@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from pants.core.goals.package import BuiltPackage, BuiltPackageArtifact, PackageFieldSet
 from pants.engine.addresses import Address, UnparsedAddressInputs
@@ -15,14 +14,15 @@ from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
 from pinwheel.builder.engine import stored_name
+from pinwheel.provenance.documents import Document
 from pinwheel.release import tags
 from pinwheel.release.results import Result
-from pinwheel.release.wheels import WheelSpec, build_wheel
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds, naming, projects
-from pinwheel_pants.util_rules.jobs import OUTPUT, run_job
+from pinwheel_pants.requests import Run, WheelJob
+from pinwheel_pants.subsystems import Pinwheel, Publishing
+from pinwheel_pants.util_rules import builds, evidence, naming
+from pinwheel_pants.util_rules.jobs import run_job
 
 _NOTHING = BuiltPackage(EMPTY_DIGEST, ())
 _DESCRIPTOR_FORMAT = 1
@@ -43,17 +43,24 @@ class WheelFieldSet(PackageFieldSet):
     required_fields = (types.StageAddressField, types.LocalVersionField)
 
 
+@dataclass(frozen=True)
+class IndexFieldSet(PackageFieldSet):
+    required_fields = (types.WheelAddressesField,)
+
+
 async def _described(address: Address, image: Result, names: tuple[str, ...]) -> BuiltPackage:
     path = f"{address.path_safe_spec.lstrip('.')}.image.json"
     descriptor = {
         "format": _DESCRIPTOR_FORMAT,
         "digest": image.identity,
         "names": names,
+        "place": image.place or "engine",
         "plan_key": image.plan_key,
         "build_key": image.build_key,
     }
     content = FileContent(path, f"{json.dumps(descriptor, indent=2)}\n".encode())
-    artifact = BuiltPackageArtifact(path, tuple(f"  image {name}" for name in names))
+    lines = [f"  only in the shared store: {image.place}"] if image.place else []
+    artifact = BuiltPackageArtifact(path, tuple(lines or (f"  image {name}" for name in names)))
     return BuiltPackage(await bridge.create_digest([content]), (artifact,))
 
 
@@ -72,45 +79,64 @@ async def package_stage(field_set: StageFieldSet, run: Run) -> BuiltPackage:
     target = (await bridge.targets([address]))[0]
     if await builds.left_out(run, address, target):
         return _NOTHING
-    image, _ = await builds.build_image(run, target)
+    image, _ = await builds.local_image(run, target)
     return await _described(address, image, (stored_name(image.identity),))
 
 
+async def _with_documents(package: BuiltPackage, found: Sequence[Document]) -> BuiltPackage:
+    stem = (package.artifacts[0].relpath or "").removesuffix(".image.json")
+    files = [FileContent(stem + document.suffix, document.data) for document in found]
+    digest = await bridge.merge_digests([package.digest, await bridge.create_digest(files)])
+    return BuiltPackage(
+        digest, (*package.artifacts, *(BuiltPackageArtifact(f.path) for f in files))
+    )
+
+
 @rule
-async def package_image(field_set: ImageFieldSet, run: Run) -> BuiltPackage:
+async def package_image(
+    field_set: ImageFieldSet, run: Run, options: Pinwheel, publishing: Publishing
+) -> BuiltPackage:
     target = (await bridge.targets([field_set.address]))[0]
-    if await builds.left_out(run, target.address, target):
+    if await builds.left_out(run, target.address, target) or publishing.dry_run:
         return _NOTHING
-    names = await naming.image_names(target)
+    await builds.check(target)
+    names = await naming.image_names(target, options)
     image, found = await builds.build_image(run, target)
+    if image.place and options.load:
+        image, found = await builds.build_image(run, target, local=True)
     if missing := tags.missing_names(image, names):
         what = f"Tagging {target.address}"
-        await run_job(run, found.engine, what, LogLevel.DEBUG, tags.apply_names, image, missing)
-    return await _described(target.address, image, names)
+        await run_job(run, found, what, LogLevel.DEBUG, tags.apply_names, image, missing)
+    package = await _described(target.address, image, names)
+    if not options.provenance:
+        return package
+    name = naming.repository_of(target)
+    documents = await evidence.documents(run, target, "image", name, image.identity)
+    return await _with_documents(package, documents)
 
 
 @rule
-async def package_wheel(field_set: WheelFieldSet, run: Run) -> BuiltPackage:
+async def package_wheel(
+    field_set: WheelFieldSet, run: Run, options: Pinwheel, publishing: Publishing
+) -> BuiltPackage:
     target = (await bridge.targets([field_set.address]))[0]
-    if await builds.left_out(run, target.address, target):
+    if await builds.left_out(run, target.address, target) or publishing.dry_run:
         return _NOTHING
-    image, found = await builds.build_image(run, target)
-    spec = WheelSpec(
-        stage=(await projects.stage_of(target)).spec,
-        local=target[types.LocalVersionField].value or "",
-        architectures=target[types.ArchitecturesField].value or (),
-        platform=target[types.PlatformTagField].value,
-    )
-    what = f"Retagging and auditing {target.address}"
-    wheel, digest = await run_job(
-        run, found.engine, what, LogLevel.DEBUG, build_wheel, spec, image.identity, Path(OUTPUT)
-    )
-    await builds.report_result(run, target.address.spec, wheel)
-    return BuiltPackage(
-        await bridge.remove_prefix(digest, OUTPUT), (BuiltPackageArtifact(wheel.file),)
-    )
+    (wheel,) = await bridge.wheels([WheelJob(run, target)])
+    name, digest = wheel.result.file, f"sha256:{wheel.result.identity}"
+    package = BuiltPackage(wheel.digest, (BuiltPackageArtifact(name),))
+    if not options.provenance:
+        return package
+    documents = await evidence.documents(run, target, "wheel", name, digest)
+    return await _with_documents(package, documents)
+
+
+@rule
+async def package_index(_: IndexFieldSet) -> BuiltPackage:
+    # Pants publishes only what can be packaged. The pages are made from the published ones.
+    return _NOTHING
 
 
 def rules() -> Iterable[Rule | UnionRule]:
-    kinds = (StageFieldSet, ImageFieldSet, WheelFieldSet)
+    kinds = (StageFieldSet, ImageFieldSet, WheelFieldSet, IndexFieldSet)
     return [*collect_rules(), *(UnionRule(PackageFieldSet, kind) for kind in kinds)]

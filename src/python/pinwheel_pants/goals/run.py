@@ -25,7 +25,7 @@ class ImageRunFieldSet(RunFieldSet):
 
 @rule
 async def run_image(field_set: ImageRunFieldSet, run: Run, options: RunSubsystem) -> RunRequest:
-    image, found = await builds.build_image(run, (await bridge.targets([field_set.address]))[0])
+    image, found = await builds.local_image(run, (await bridge.targets([field_set.address]))[0])
     devices = run.settings.gpu_devices if found.gpus else ()
     args = containers.shell_command(found.engine, image.identity, devices, bool(options.args))
     return RunRequest(digest=EMPTY_DIGEST, args=args, extra_env=dict(found.engine.overrides))

@@ -15,20 +15,20 @@ from pants.backend.python.util_rules.pex_environment import PythonExecutable
 from pants.core.goals.test import TestExtraEnv, TestFieldSet, TestRequest, TestResult, TestSubsystem
 from pants.core.util_rules.source_files import SourceFilesRequest
 from pants.engine.fs import Digest, FileContent, PathGlobs
-from pants.engine.process import Process, ProcessCacheScope
+from pants.engine.process import ProcessCacheScope
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import SourcesField, Target
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
-import pinwheel
-from pinwheel.release import image_tests
+from pinwheel.release import image_tests, site
 from pinwheel.release.summary import Event
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Report, Run, Runner
+from pinwheel_pants.requests import Pytest, Report, Run, Tested, TestJob
 from pinwheel_pants.subsystems import ImageTests
 from pinwheel_pants.util_rules import builds, projects
+from pinwheel_pants.util_rules.jobs import cached_process
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ async def _sources(test: Target) -> Digest:
 
 
 @rule
-async def prepare_runner() -> Runner:
+async def build_pytest() -> Pytest:
     lock = Path(__file__).with_name("pytest_lock.txt")
     request = PexRequest(
         output_filename=image_tests.PEX,
@@ -66,59 +66,65 @@ async def prepare_runner() -> Runner:
         additional_args=("--requirement", lock.name, "--no-transitive", "--no-build"),
         description="Building the pytest PEX for image tests",
     )
-    # As an input, the runner's code is part of a test's key, and its place on disk is not.
-    root = Path(pinwheel.__file__).parents[1]
-    files = sorted(root.glob("pinwheel/**/*.py"))
-    library = (FileContent(str(file.relative_to(root)), file.read_bytes()) for file in files)
     pex = await bridge.remove_prefix((await bridge.pex(request)).digest, image_tests.PEX)
-    return Runner(pex, await bridge.create_digest(library))
+    # The rest would differ between machines, and so would the keys of tests.
+    wheels = PathGlobs([".deps/**", "!.deps/*/.*", "!.deps/*/.*/**", "!**/RECORD"])
+    return Pytest(await bridge.subset(pex, wheels))
 
 
 @rule(desc="Run pytest in an image", level=LogLevel.DEBUG)
-async def run_image_test(
-    batch: ImageTestRequest.Batch[ImageTestFieldSet, Any],
-    run: Run,
-    options: ImageTests,
-    goal: TestSubsystem,
-    goal_env: TestExtraEnv,
-) -> TestResult:
-    test = (await bridge.targets([batch.single_element.address]))[0]
+async def run_test_job(
+    job: TestJob, options: ImageTests, goal: TestSubsystem, goal_env: TestExtraEnv
+) -> Tested:
+    run, test = job.run, job.test
     subject = await projects.image_of(test)
-    if await builds.left_out(run, test.address, subject):
-        return TestResult.no_tests_found(test.address, goal.output)
-    image, found = await builds.build_image(run, subject)
     labels = {"PINWHEEL_FLAVOR": types.FlavorField, "PINWHEEL_ARCH": types.ArchField}
-    spec = image_tests.ImageTest(
-        engine=found.engine,
-        image=image.identity,
-        args=[*options.args, test[types.ImageTestSourceField].file_path],
-        env={
-            **{name: subject.get(field).value or "" for name, field in labels.items()},
-            **goal_env.env,
-            **await bridge.environment(test[types.ImageTestEnvField].sorted()),
-        },
-        gpus=found.gpus,
-        devices=options.gpu_devices,
-        network=test[types.NetworkField].value,
-        report=f"{test.address.path_safe_spec}.xml",
-    )
-    runner = await bridge.runner()
-    reaching_docker = {k: v for k, v in run.env.items() if k == "HOME" or k.startswith("DOCKER_")}
-    process = Process(
-        [sys.executable, "-B", "-s", *spec.argv()],
-        description=f"Run {test.address}",
-        level=LogLevel.DEBUG,
-        input_digest=await _sources(test),
-        immutable_input_digests={"library": runner.library, image_tests.PEX: runner.pex},
-        env={**reaching_docker, "PYTHONPATH": "library"},
-        output_files=[spec.report],
-        timeout_seconds=test[types.ImageTestTimeoutField].calculate_from_global_options(goal),
-        cache_scope=ProcessCacheScope.PER_SESSION if goal.force else ProcessCacheScope.SUCCESSFUL,
-    )
-    result = await bridge.execute(process)
+    for local in (False, True):
+        image, found = await builds.build_image(run, subject, local, job.project)
+        spec = image_tests.ImageTest(
+            image=image.identity,
+            args=[*options.args, test[types.ImageTestSourceField].file_path],
+            env={
+                **{name: subject.get(field).value or "" for name, field in labels.items()},
+                **goal_env.env,
+                **await bridge.environment(test[types.ImageTestEnvField].sorted()),
+            },
+            gpus=options.host_gpus if options.host else found.gpus,
+            devices=options.gpu_devices,
+            network=test[types.NetworkField].value,
+            report=f"{test.address.path_safe_spec}.xml",
+        )
+        process = await cached_process(
+            found,
+            run,
+            spec.argv(),
+            description=f"Run {test.address}",
+            input_digest=await _sources(test),
+            inputs={image_tests.PEX: (await bridge.pytest()).digest},
+            env={site.RETRY: "1"} if local else {},
+            output_files=[spec.report],
+            timeout_seconds=test[types.ImageTestTimeoutField].calculate_from_global_options(goal),
+            cache_scope=ProcessCacheScope.PER_SESSION
+            if goal.force
+            else ProcessCacheScope.SUCCESSFUL,
+        )
+        result = await bridge.execute(process)
+        if result.exit_code != site.UNAVAILABLE:
+            break
     for report in await bridge.digest_contents(result.output_digest):
         event = Event("no GPU", test.address.spec, image_tests.skipped_for_gpu(report.content))
         await bridge.report([Report(run, event)])
+    return Tested(image.identity, result)
+
+
+@rule
+async def run_image_test(
+    batch: ImageTestRequest.Batch[ImageTestFieldSet, Any], run: Run, goal: TestSubsystem
+) -> TestResult:
+    test = (await bridge.targets([batch.single_element.address]))[0]
+    if await builds.left_out(run, test.address, await projects.image_of(test)):
+        return TestResult.no_tests_found(test.address, goal.output)
+    result = (await bridge.test([TestJob(run, test)]))[0].result
     return TestResult.from_fallible_process_result(
         result, test.address, goal.output, xml_results=await bridge.snapshot(result.output_digest)
     )

@@ -19,7 +19,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.graph.impact import Change
-from pinwheel.graph.nodes import ARCH, FLAVOR
+from pinwheel.graph.nodes import ARCH, FLAVOR, Pin
 from pinwheel.release import recipe
 from pinwheel.sources.context import Contexts
 from pinwheel_pants import bridge
@@ -36,8 +36,9 @@ class Question:
     options: Pinwheel
     unions: UnionMembership
     new_values: Mapping[str, str]
-    past: Past | None
-    sweeping: str  # Why everything counts as changed, if it does.
+    new_pin: Pin | None = None
+    past: Past | None = None
+    sweeping: str = ""  # Why everything counts as changed, if it does.
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,7 @@ async def _past_project(question: Question, past: Past, project: Project) -> Pro
 async def compare(question: Question, project: Project) -> Compared:
     path, past = project.recipe.dockerfile.path, question.past
     files = Contexts.of(question.root, path, project.context)
-    args = {**recipe.parse_args(question.options.build_args), **question.new_values}
-    new = Keyed.of(recipe.plan(project.recipe, args), files)
+    new = Keyed.of(project.varied(question.new_values, question.new_pin).plan, files)
     if past is None:
         return Compared(project, project, Comparison(Keyed.of(project.plan, files), new))
     try:

@@ -23,7 +23,7 @@ class OurFieldSet(FieldSet):
 
     @classmethod
     def opt_out(cls, tgt: Target) -> bool:
-        return not isinstance(tgt, (*types.GENERATORS, *types.NODES))
+        return not isinstance(tgt, (*types.GENERATORS, *types.NODES, types.WheelIndex))
 
 
 class InferOurDependencies(InferDependenciesRequest[OurFieldSet]):
@@ -54,6 +54,8 @@ async def infer_dependencies(request: InferOurDependencies) -> InferredDependenc
         return InferredDependencies([], exclude=[inner.address for inner in generated])
     if isinstance(target, types.DockerfileStage):
         return InferredDependencies(await _of_stage(address))
+    if isinstance(target, types.WheelIndex):
+        return InferredDependencies(wheel.address for wheel in await projects.wheels_of(target))
     if isinstance(target, types.ImageTest):
         image = await projects.image_of(target)
         folder = posixpath.dirname(target[types.ImageTestSourceField].file_path)

@@ -8,7 +8,7 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Callable
 
@@ -17,24 +17,30 @@ from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.fs import Digest, FileContent
 from pants.engine.internals.session import RunId
-from pants.engine.process import Process, ProcessCacheScope
+from pants.engine.process import InteractiveProcess, Process, ProcessCacheScope
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.option.global_options import GlobalOptions
 from pants.util.docutil import bin_name
 from pants.util.logging import LogLevel
 
+import pinwheel
 from pinwheel import disk
-from pinwheel.builder.engine import Engine
-from pinwheel.errors import BuildError
+from pinwheel.errors import BuildError, InputError
+from pinwheel.release import site
+from pinwheel.release.building import OWN_ENGINE
 from pinwheel.release.results import Settings
+from pinwheel.release.summary import Event
+from pinwheel.release.survey import Survey
 from pinwheel.release.worker import Call, Reply
+from pinwheel.store.shared import check_name
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import Run, Selection
+from pinwheel_pants.requests import Library, Report, Run, Selection
 from pinwheel_pants.subsystems import ImageTests, Pinwheel
 
 logger = logging.getLogger(__name__)
 
-OUTPUT = "output"
+_WORKER = (sys.executable, "-s", "-m", "pinwheel.release.worker", "call")
+_NAMED_CACHE = "pinwheel"
 
 
 def cache_folder(options: Pinwheel, root: BuildRoot, env: Mapping[str, str]) -> Path:
@@ -54,7 +60,7 @@ def library_env(env: Mapping[str, str]) -> dict[str, str]:
 
 @rule
 async def start_run(
-    _: RunId,  # Makes this rule run anew each time.
+    run_id: RunId,  # Makes this rule run anew each time.
     selection: Selection,
     options: Pinwheel,
     tests: ImageTests,
@@ -63,6 +69,15 @@ async def start_run(
     root: BuildRoot,
     env: CompleteEnvironmentVars,
 ) -> Run:
+    if options.shared_store:
+        check_name(options.shared_store)
+    for name, limit in options.builders.items():
+        if type(limit) is not int or limit < 1:
+            cause = f"the builder {name} has no limit on parallel builds."
+            raise InputError(cause, "give a whole number of 1 or more.", "[pinwheel].builders")
+        if name != OWN_ENGINE and not options.shared_store:
+            cause = f"what {name} builds has no way to come here."
+            raise InputError(cause, "set [pinwheel].shared_store.", "[pinwheel].builders")
     settings = Settings(
         workspace=Path(root.path),
         cache=cache_folder(options, root, env),
@@ -74,28 +89,73 @@ async def start_run(
         secrets=options.secrets,
         ssh=options.ssh,
         gpu_devices=tests.gpu_devices,
+        mirrors=tuple(options.mirrors.items()),
+        shared=options.shared_store,
+        shared_is_writable=bool(options.shared_store and options.shared_store_write),
+        builders=tuple(options.builders.items()),
+        test_host=tests.host,
     )
     passed = await bridge.environment(options.env_vars)
-    return Run(settings, selection.flavors, library_env(passed))
+    links = Path(root.path, global_options.named_caches_dir, _NAMED_CACHE)
+    return Run(settings, selection.flavors, library_env(passed), run_id, links)
+
+
+@rule
+async def library_files() -> Library:
+    root = Path(pinwheel.__file__).parents[1]
+    files = sorted(root.glob("pinwheel/**/*.py"))
+    contents = (FileContent(str(file.relative_to(root)), file.read_bytes()) for file in files)
+    return Library(await bridge.create_digest(contents))
+
+
+async def cached_process(found: Survey, run: Run, argv: Sequence[str], **fields: Any) -> Process:
+    """Its key holds nothing of this machine, so Pants' remote cache can share its result."""
+    site.install(run.links, found.settings, found.engine, run.env)
+    inputs = {site.LIBRARY: (await bridge.library()).digest, **fields.pop("inputs", {})}
+    return Process(
+        [*site.LAUNCH, f".{_NAMED_CACHE}", *argv],
+        level=LogLevel.DEBUG,
+        immutable_input_digests=inputs,
+        append_only_caches={_NAMED_CACHE: f".{_NAMED_CACHE}"},
+        **fields,
+    )
+
+
+async def _call(
+    run: Run, found: Survey | None, job: Callable[..., object], *args: object
+) -> Digest:
+    settings, engine = (found.settings, found.engine) if found else (run.settings, None)
+    call = pickle.dumps(Call(settings, engine, job, args))
+    return await bridge.create_digest([FileContent("call", call)])
+
+
+async def job_aloud(
+    run: Run,
+    found: Survey | None,
+    files: Digest,
+    env: Mapping[str, str],
+    job: Callable[..., object],
+    *args: object,
+) -> InteractiveProcess:
+    """A job whose output a person sees as it comes."""
+    inputs = await bridge.merge_digests([files, await _call(run, found, job, *args)])
+    return InteractiveProcess([*_WORKER, "--aloud"], env={**run.env, **env}, input_digest=inputs)
 
 
 async def run_job(
     run: Run,
-    engine: Engine | None,
+    found: Survey | None,
     description: str,
     level: LogLevel,
     job: Callable[..., object],
     *args: object,
-) -> tuple[Any, Digest]:
-    """Returns the job's value, and the files that it left in `OUTPUT`."""
-    call = pickle.dumps(Call(run.settings, engine, job, args))
+) -> Any:
     process = Process(
-        [sys.executable, "-s", "-m", "pinwheel.release.worker", "call"],
+        _WORKER,
         description=description,
         level=level,
-        input_digest=await bridge.create_digest([FileContent("call", call)]),
+        input_digest=await _call(run, found, job, *args),
         env=run.env,
-        output_directories=[OUTPUT],
         # The call names its run, so this is once a run. Our store is the cache, not Pants'.
         cache_scope=ProcessCacheScope.PER_RESTART_ALWAYS,
     )
@@ -111,9 +171,10 @@ async def run_job(
             f"  stop it:                   {bin_name()} engine -- stop\n"
             f"  remove it and its images:  {bin_name()} engine -- remove"
         )
+    await bridge.report(Report(run, Event("warning", text)) for text in reply.warnings)
     if reply.error:
         raise reply.error
-    return reply.value, result.output_digest
+    return reply.value
 
 
 def rules() -> Iterable[Rule]:

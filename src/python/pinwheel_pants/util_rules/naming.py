@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pants.engine.target import Target
 
 from pinwheel.errors import InputError, suggest
 from pinwheel.release import tags
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
+from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import projects
 
-
-async def image_names(image: Target) -> tuple[str, ...]:
-    names = await _names(image)
-    if image.address.generated_name:
-        family = await bridge.expanded_targets([image.address.maybe_convert_to_target_generator()])
-        for other in family:
-            if other != image and (shared := set(names) & set(await _names(other))):
-                cause = f"{other.address} is also named {min(shared)}."
-                raise projects.bad_field(
-                    image, cause, "put {flavor_tag} and {arch_tag} in each tag."
-                )
-    return names
+# Stands in for a version that is not known yet, in a dry run.
+UNKNOWN_VERSION = "VERSION"
 
 
-async def _names(image: Target) -> tuple[str, ...]:
-    values = {}
+def repository_of(image: Target) -> str:
+    return image[types.RepositoryField].value or image.address.target_name
+
+
+def registries_of(image: Target, options: Pinwheel) -> Sequence[str]:
+    return options.registries or image[types.RegistriesField].value or ()
+
+
+async def _names(image: Target, options: Pinwheel, fallback: str) -> tuple[str, ...]:
+    stage = await projects.stage_of(image)
+    project, values = await projects.project_of(stage), {}
     if name := image[types.FlavorField].value:
-        project = await projects.project_of(await projects.stage_of(image))
         flavors = {flavor.name: flavor for flavor in project.recipe.flavors}
         if name not in flavors:
             raise projects.bad_field(image, f"there is no flavor {name}.", suggest(name, flavors))
@@ -35,12 +36,33 @@ async def _names(image: Target) -> tuple[str, ...]:
         if arch and arch not in known:
             raise projects.bad_field(image, f"{name} has no {arch}.", suggest(arch, known))
         values = flavors[name].placeholders(arch)
+    version = options.version.removeprefix("v")
+    if wanted := image[types.VersionFromField].value:
+        nodes = project.plan.closure([stage.generated_name or ""])
+        pins = {pin.name.split("/")[0]: pin for node in nodes for pin in node.pins}
+        if wanted not in pins:
+            raise projects.bad_field(image, f"it has no pin {wanted}.", suggest(wanted, pins))
+        version = version or tags.version_of(pins[wanted])
+    if version or fallback:
+        values["version"] = version or fallback
+    suffix = tags.nightly_suffix(options.nightly)
+    nightly = image[types.NightlyRepositoriesField].value if suffix else None
+    dated = [tag + suffix for tag in image[types.ImageTagsField].value or ()]
     try:
-        return tags.image_names(
-            image[types.RegistriesField].value or (),
-            image[types.RepositoryField].value or image.address.target_name,
-            image[types.ImageTagsField].value or (),
-            values,
-        )
+        repositories = nightly or [repository_of(image)]
+        return tags.image_names(registries_of(image, options), repositories, dated, values)
     except InputError as error:
         raise projects.bad_field(image, error.cause, error.fix) from None
+
+
+async def image_names(image: Target, options: Pinwheel, fallback: str = "") -> tuple[str, ...]:
+    """`fallback` is the version if there is none."""
+    names = await _names(image, options, fallback)
+    if image.address.generated_name:
+        family = await bridge.expanded_targets([image.address.maybe_convert_to_target_generator()])
+        for other in (other for other in family if other != image):
+            if shared := set(names) & set(await _names(other, options, UNKNOWN_VERSION)):
+                cause = f"{other.address} is also named {min(shared)}."
+                fix = "put {flavor_tag} and {arch_tag} in each tag."
+                raise projects.bad_field(image, cause, fix)
+    return names

@@ -16,6 +16,7 @@ from pinwheel.dockerfile.scope import host_platform
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
 from pinwheel.release import flavors, recipe
+from pinwheel.release.lock_file import load_lock, lock_path
 from pinwheel.sources.pins import PATCH_FOLDER, load_pin
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -47,7 +48,8 @@ async def load_pins(options: Pinwheel, past: Past | None) -> tuple[Pin, ...]:
 async def load_project(target: Target, options: Pinwheel, past: Past | None) -> Project:
     """From the files as they are, or as they were."""
     path = target[types.DockerfileSourceField].file_path
-    found = await read([path], past)
+    lock = lock_path(path)
+    found = await read([path, lock], past)
     if path not in found:
         raise bad_field(target, f"there is no file {path}.", "set `source` to the Dockerfile.")
     globs = [_below(target, glob, "flavors") for glob in target[types.FlavorFilesField].value or ()]
@@ -70,13 +72,14 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
         targets=target[types.TargetStagesField].value or (),
         platform=target[types.PlatformField].value or host_platform(),
         onbuild_images=target[types.OnbuildImagesField].value or (),
+        lock=load_lock(found.get(lock), lock),
         scoped_args=target[types.ScopedArgsField].value or (),
     )
     named = (*planned.build_args, *planned.scoped_args)
     recipe.check_declared(named, planned.known_args(), target.description_of_origin)
     context = _below(target, target[types.ContextField].value or ".", "context")
-    plan = recipe.plan(planned, recipe.parse_args(options.build_args))
-    return Project(target.address, planned, context, plan)
+    overrides = recipe.parse_args(options.build_args)
+    return Project(target.address, planned, context, overrides, recipe.plan(planned, overrides))
 
 
 @rule(desc="Plan a Dockerfile")
@@ -123,6 +126,13 @@ async def resolve(
 async def image_of(test: Target) -> Target:
     spec = test[types.ImageAddressField].value or ""
     return (await resolve(test, "image", [spec], (types.ReleaseImage, types.DockerfileStage)))[0]
+
+
+async def wheels_of(index: Target) -> list[Target]:
+    specs = index[types.WheelAddressesField].value or ()
+    named = await resolve(index, "wheels", specs, (types.KernelWheels, types.KernelWheel))
+    found = await bridge.expanded_targets(target.address for target in named)
+    return [target for target in found if isinstance(target, types.KernelWheel)]
 
 
 async def stage_of(target: Target) -> Address:

@@ -1,0 +1,85 @@
+"""Reading an image's files through BuildKit, wherever the image is."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import subprocess
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from pinwheel.builder.buildx import command
+from pinwheel.builder.engine import Engine
+from pinwheel.errors import BuildError
+from pinwheel.graph.keys import digest
+from pinwheel.text import shorten
+
+
+class File(NamedTuple):
+    """All that a COPY or a mount can see, with the time last."""
+
+    name: str
+    kind: str
+    mode: int
+    uid: int
+    gid: int
+    link: str
+    major: int
+    minor: int
+    attributes: list[tuple[str, str]]
+    content: str
+    time: float
+
+
+@contextmanager
+def output_of(engine: Engine, dockerfile: str, scratch: Path) -> Iterator[tarfile.TarFile]:
+    """A stream of the last stage's files. `docker export` would hide its /etc/hosts and /dev."""
+    (scratch / "empty").mkdir(exist_ok=True)
+    argv = [*command(engine, dockerfile, scratch), "--quiet"]
+    argv += ["--output=type=tar,dest=-", str(scratch / "empty")]
+    errors = scratch / "errors"
+    with errors.open("wb") as stderr:
+        process = subprocess.Popen(
+            argv, env=engine.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr
+        )
+    with process:
+        assert process.stdout
+        # A build that fails sends nothing, and neither does one with no files.
+        stream = process.stdout if process.stdout.peek(1) else io.BytesIO(bytes(1024))  # type: ignore[attr-defined]
+        try:
+            with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as tar:
+                yield tar
+            process.stdout.read()
+        except tarfile.TarError:
+            process.kill()
+    # A stream that was cut short can look whole, so only the exit status can be trusted.
+    if process.returncode:
+        cause = shorten(errors.read_text(errors="replace").strip().rpartition("\n")[2], 400)
+        raise BuildError(f"cannot read the files of an image: {cause}")
+
+
+def files_of(engine: Engine, image: str, scratch: Path) -> Iterator[File]:
+    with output_of(engine, f"FROM {image}\n", scratch) as tar:
+        for member in tar:
+            content = hashlib.sha256()
+            if member.isreg() and (file := tar.extractfile(member)):
+                while chunk := file.read(1 << 20):
+                    content.update(chunk)
+            yield File(
+                *(member.name, member.type.decode(), member.mode, member.uid, member.gid),
+                *(member.linkname, member.devmajor, member.devminor),
+                sorted(item for item in member.pax_headers.items() if "xattr" in item[0]),
+                content.hexdigest(),
+                member.mtime,
+            )
+
+
+def files_hash(engine: Engine, image: str, scratch: Path) -> str:
+    hasher = hashlib.sha256()
+    for file in files_of(engine, image, scratch):
+        hasher.update(json.dumps(file[:-1]).encode())
+    return digest("files", hasher.hexdigest())

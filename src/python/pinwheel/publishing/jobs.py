@@ -1,0 +1,34 @@
+"""The jobs that write outside the stores: wheels to their index, and a bake file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pinwheel import disk
+from pinwheel.graph.nodes import Pin
+from pinwheel.publishing.wheels import Destination, publish_beside, publish_wheels
+from pinwheel.release import inputs
+from pinwheel.release.session import Session
+
+
+def publish_index(
+    session: Session, destination: Destination, wheels: Mapping[str, Sequence[str]]
+) -> None:
+    """`wheels` gives the documents of each. All are files in the current folder."""
+    with session.store.scratch() as scratch:
+        paths = [Path(name).absolute() for name in wheels]
+        publish_wheels(destination, paths, session.settings.workspace, scratch, print)
+    for path, documents in zip(paths, wheels.values()):
+        publish_beside(
+            destination, path, [*map(Path, documents)], session.settings.workspace, print
+        )
+
+
+def write_bake(session: Session, file: str, text: str, trees: Sequence[tuple[Pin, str]]) -> None:
+    """Paths are from the workspace."""
+    root = session.settings.workspace
+    for pin, folder in trees:
+        disk.remove_tree(root / folder)
+        inputs.copy_pin(session, pin, inputs.fetch_pin(session, pin), root / folder)
+    disk.write_atomically(root / file, text.encode(), 0o644)

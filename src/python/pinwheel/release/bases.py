@@ -1,0 +1,82 @@
+"""Which image a base's name stands for, and the job that gets it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from pinwheel.builder import bases
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.graph.units import Unit
+from pinwheel.release import sharing
+from pinwheel.release.results import Result
+from pinwheel.release.session import Session
+
+
+@dataclass(frozen=True)
+class Base:
+    name: str
+    platform: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.name} {self.platform}"
+
+
+def frontend_of(unit: Unit) -> str:
+    """The `syntax` image, where the engine's own frontend will not do. Else nothing is pulled."""
+    needed = any(node.stage.needs_frontend for node in unit.nodes)
+    return unit.root.stage.settings.get("frontend", "") if needed else ""
+
+
+def bases_of(unit: Unit) -> dict[Ref, Base]:
+    found = {
+        ref: Base(ref.name, node.stage.platform)
+        for node in unit.nodes
+        for ref in node.inputs
+        if ref.kind == "image"
+    }
+    if frontend := frontend_of(unit):
+        found[Ref("image", frontend)] = Base(frontend, unit.root.stage.platform)
+    return found
+
+
+def recall_base(session: Session, base: Base) -> str | None:
+    """The engine's image of that name comes first, so that retagging one is never missed."""
+    refresh = session.refreshes(base.name, base.name.partition("@")[0])
+    if refresh and not session.recall("base", base.key, refresh):
+        return None
+    # A locked base may have lost its tag, or never have had one in a registry.
+    locked = base.name.partition("@")[2]
+    image = next(iter(session.engine.images(filter(None, (base.name, locked)))), None)
+    if image and (base.platform + "/").startswith(image.platform + "/"):
+        return image.id
+    # Losing a tag must not rebuild everything on a newer base by accident.
+    record = session.recall("base", base.key)
+    return record["image"] if record else None
+
+
+def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
+    """With `local`, the image ends up in the engine."""
+    with session.store.lock(base.name):
+        started, seconds = time.monotonic(), None
+        image = None
+        if known := recall_base(session, base):
+            if session.engine.image(known):
+                image = session.engine.keep(known)
+            else:
+                image = (sharing.load if local else sharing.find_shared)(session, known)
+        if image is None:
+            with session.store.scratch() as scratch, session.log(base.name) as log:
+                cache = session.settings.cache
+                image = bases.acquire(session.engine, base.name, base.platform, cache, scratch, log)
+            seconds = time.monotonic() - started
+        record = session.store.get("base", base.key)
+        if seconds or not record or record["image"] != image.id:
+            session.record("base", base.key, image=image.id)
+        # A base that its own registry still serves needs no copy in ours.
+        if session.settings.shared and sharing.at_origin(base.name, image.id, base.platform):
+            session.record("origin", image.id, name=base.name, platform=base.platform)
+            sharing.share(session, "origin", image.id)
+        sharing.share(session, "base", base.key, is_new=session.refreshes(base.name))
+        return Result(image.id, seconds=seconds, place=image.place)

@@ -1,0 +1,200 @@
+"""One miss: choosing its builder, and handing that builder exactly what was keyed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pinwheel.builder import buildx, discovery, pool
+from pinwheel.builder.bases import check_triggers
+from pinwheel.builder.engine import Engine, Image, stored_name
+from pinwheel.builder.render import Parent, render
+from pinwheel.dockerfile.scope import args_left_in_scope
+from pinwheel.dockerfile.stage import Ref, Stage
+from pinwheel.errors import BuildError
+from pinwheel.graph.units import Unit
+from pinwheel.release import bases, inputs, sharing
+from pinwheel.release.results import Missing, Result
+from pinwheel.release.session import Session
+from pinwheel.sources.context import Contexts
+
+Needs = Mapping[Ref, Result]
+
+OWN_ENGINE = "local"
+
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Order:
+    local: bool = False  # The image must end up in this engine.
+    priority: float = 0  # The longest time that anything waits behind it.
+    is_trial: bool = False  # Every step runs anew, and nothing is shared.
+
+
+def refreshed(session: Session, unit: Unit) -> list[str]:
+    """The open stages in a unit that this run was asked to run anew."""
+    opened = (node for node in unit.nodes if node.stage.is_open)
+    return [node.stage.name for node in opened if session.refreshes(node.name, node.stage.name)]
+
+
+def not_local(needs: Needs, *gone: Ref) -> Missing:
+    return Missing(tuple(ref for ref, need in needs.items() if need.place or ref in gone))
+
+
+def snapshot(unit: Unit, files: Contexts, scratch: Path) -> Contexts:
+    reads = [read for node in unit.nodes for read in node.stage.files]
+    folders = {ref.name for node in unit.nodes for ref in node.inputs if ref.kind == "folder"}
+    return files.snapshot(reads, sorted(folders), scratch)
+
+
+def build(
+    session: Session, unit: Unit, needs: Needs, files: Contexts, order: Order, scratch: Path
+) -> tuple[Image, dict[str, str]] | Missing:
+    """The image, and the ARGs that a stage built FROM it inherits."""
+    wanted = {ref: need.identity for ref, need in needs.items() if ref.kind != "pin"}
+    found = sharing.find(session, wanted.values())
+    if gone := [ref for ref, image_id in wanted.items() if image_id not in found]:
+        return not_local(needs, *gone)
+    images = {ref: found[image_id] for ref, image_id in wanted.items()}
+    for node in unit.nodes:
+        base = node.inputs[0]
+        if base.kind == "image" and not node.stage.reads_anything:
+            check_triggers(images[base], base.name, unit.dockerfile, node.stage.line)
+    job = _Job(session, unit, needs, files, order, scratch)
+    try:
+        image = job.on_any_builder(images)
+    except BuildError as error:
+        remote = [ref for ref, need in images.items() if need.place]
+        if isinstance(error, buildx.StepError) or not remote:
+            raise
+        session.warnings.append(f"{unit.root.name} could not be built from the shared store.")
+        return not_local(needs, *remote)
+    return image, _args_left(unit, images, needs)
+
+
+@dataclass
+class _Job:
+    session: Session
+    unit: Unit
+    needs: Needs
+    files: Contexts
+    order: Order
+    scratch: Path
+
+    def on_any_builder(self, images: Mapping[Ref, Image]) -> Image:
+        session = self.session
+        limits = {} if self.order.local else dict(session.settings.builders)
+        # Results pass through the registry, so without it only this engine can build.
+        while limits and (OWN_ENGINE in limits or session.settings.shared_is_writable):
+            usable = (
+                limits if session.settings.shared_is_writable else {OWN_ENGINE: limits[OWN_ENGINE]}
+            )
+            with pool.turn(session.settings.cache / "turns", usable, self.order.priority) as name:
+                if name == OWN_ENGINE:
+                    return self.on_own_engine(images)
+                engine = discovery.other(session.engine, name)
+                try:
+                    if engine.can_build() and (image := self.through_registry(engine, images)):
+                        return image
+                except BuildError as error:
+                    # A builder that dies in mid-step reports the step as failed.
+                    if isinstance(error, buildx.StepError) and engine.can_build():
+                        raise
+            session.warnings.append(f"The builder {name} failed, so its work went to another.")
+            del limits[name]
+        return self.on_own_engine(images)
+
+    def on_own_engine(self, images: Mapping[Ref, Image]) -> Image:
+        # Stacking layers on an image in the registry takes none of its bytes.
+        base = images.get(base_of(self.unit)[0])
+        may_stay = base and base.place and not self.order.local and not _runs(self.unit)
+        if may_stay and self.session.settings.shared_is_writable:
+            with suppress(BuildError):
+                if image := self.through_registry(self.session.engine, images, ours=True):
+                    return image
+        with self.session.log(self.unit.root.name) as log:
+            image = buildx.build(self.session.engine, self.request(images), self.scratch, log)
+        return replace(image, tags=(stored_name(image.id),))
+
+    def through_registry(
+        self, engine: Engine, images: Mapping[Ref, Image], ours: bool = False
+    ) -> Image | None:
+        session, reachable = self.session, {}
+        for ref, image in images.items():
+            found = image if ours or image.place else sharing.share_image(session, image.id)
+            if found is None:
+                return None
+            reachable[ref] = found
+        with session.sharing(write=True) as shared, session.log(self.unit.root.name) as log:
+            if shared:
+                request, name = self.request(reachable), shared.named("last-built")
+                digest = buildx.build_and_push(engine, request, name, self.scratch, log)
+                if manifest := shared.repository.manifest(digest):
+                    shared.repository.put_manifest(manifest, shared.image_tag(digest))
+                    return sharing.find_shared(session, digest)
+        return None
+
+    def request(self, images: Mapping[Ref, Image]) -> buildx.Request:
+        unit, needs = self.unit, self.needs
+        parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
+        frontend = bases.frontend_of(unit)
+        rendered = render(unit, parents, frontend and parents[Ref("image", frontend)].name)
+        named = {}
+        for name, ref in rendered.contexts.items():
+            named[name] = (
+                self.scratch / name if ref.kind == "pin" else self.files.folder(ref.name).root
+            )
+            if ref.kind == "pin" and not named[name].exists():
+                pin = inputs.pins_of(unit)[ref]
+                inputs.copy_pin(self.session, pin, needs[ref], named[name] / "tree")
+        return buildx.Request(
+            dockerfile=unit.dockerfile,
+            node=unit.root.name,
+            rendered=rendered,
+            platform=unit.root.stage.platform,
+            context=self.files.folder(None).root,
+            named_contexts=named,
+            flags=self.flags(),
+            # An open stage cannot repeat anyway, and new times would void its bytecode caches.
+            clamps_times=not unit.is_open and "SOURCE_DATE_EPOCH" in rendered.build_args,
+        )
+
+    def flags(self) -> list[str]:
+        session, unit = self.session, self.unit
+        flags = [f"--no-cache-filter={name}" for name in refreshed(session, unit)]
+        flags += [f"--secret={secret}" for secret in session.settings.secrets]
+        flags += [f"--ssh={agent}" for agent in session.settings.ssh]
+        if unit.is_open:
+            flags += [f"--build-arg={name}={value}" for name, value in unit.root.proxy_args.items()]
+        if self.order.is_trial:
+            return ["--no-cache", *(flag for flag in flags if "no-cache" not in flag)]
+        with session.sharing() as shared:
+            if shared and _runs(unit) > 1:  # With one RUN, the result is all there is to share.
+                place = f"type=registry,ref={shared.steps_name(unit.dockerfile, unit.root.name)}"
+                how = "mode=max,compression=zstd,image-manifest=true,oci-mediatypes=true"
+                flags.append(f"--cache-from={place}")
+                if session.settings.shared_is_writable:
+                    flags.append(f"--cache-to={place},{how},ignore-error=true")
+        return flags
+
+
+def _runs(unit: Unit) -> int:
+    return sum(step.keyword == "RUN" for node in unit.nodes for step in node.stage.steps)
+
+
+def base_of(unit: Unit) -> tuple[Ref, list[Stage]]:
+    """What the unit's image starts from, and the stages from there to its root."""
+    nodes = {Ref("stage", node.name): node for node in unit.nodes}
+    chain = [unit.root]
+    while chain[-1].inputs[0] in nodes:
+        chain.append(nodes[chain[-1].inputs[0]])
+    return chain[-1].inputs[0], [node.stage for node in reversed(chain)]
+
+
+def _args_left(unit: Unit, images: Mapping[Ref, Image], needs: Needs) -> dict[str, str]:
+    base, stages = base_of(unit)
+    env, inherited = (images[base].env, needs[base].args) if base in images else ({}, {})
+    return args_left_in_scope(stages, {"PATH": _DEFAULT_PATH, **env}, inherited)

@@ -1,0 +1,130 @@
+"""Where an image is, and moving images and records between the engine and the shared store."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pinwheel.builder.engine import Engine, Image, image_at, stored_name
+from pinwheel.errors import RegistryError
+from pinwheel.oci import names
+from pinwheel.release.session import Session
+from pinwheel.store.records import Kind
+from pinwheel.text import shorten
+
+if TYPE_CHECKING:
+    from pinwheel.oci.repository import Repository
+
+
+def find(session: Session, ids: Iterable[str]) -> dict[str, Image]:
+    """Those that exist now, in the engine or else in a registry."""
+    wanted = set(ids)
+    # A stored name is a tag like any other, so check that nobody has moved it.
+    local = session.engine.images(map(stored_name, wanted))
+    found = {image.id: image for image in local if image.is_stored and image.id in wanted}
+    if session.settings.shared and (others := wanted - found.keys()):
+        with ThreadPoolExecutor(8) as pool:
+            remote = pool.map(lambda image_id: find_shared(session, image_id), others)
+        found.update((image.id, image) for image in remote if image)
+    return found
+
+
+def find_shared(session: Session, image_id: str) -> Image | None:
+    with session.sharing() as shared:
+        if shared and (image := _whole(shared.repository, image_id, "")):
+            return image
+    if session.settings.shared and (origin := session.recall("origin", image_id)):
+        return at_origin(origin["name"], image_id, origin["platform"])
+    return None
+
+
+def at_origin(name: str, image_id: str, platform: str) -> Image | None:
+    """A base in the registry that it came from."""
+    from pinwheel.oci.repository import Repository
+
+    parsed = names.parse(name)
+    with suppress(RegistryError):
+        return None if parsed.is_local else _whole(Repository(parsed), image_id, platform)
+    return None
+
+
+def _whole(repository: Repository, image_id: str, platform: str) -> Image | None:
+    manifest = repository.image(image_id, platform)
+    if manifest is None or not repository.is_whole(manifest):
+        return None
+    config = repository.read_blob(manifest.blobs[0]["digest"])
+    place = f"{repository.name.repository}@{image_id}"
+    return image_at(place, image_id, json.loads(config)) if config else None
+
+
+def load(session: Session, image_id: str, engine: Engine | None = None) -> Image | None:
+    """Brings an image to an engine, by default ours. None if no registry can give it."""
+    engine = engine or session.engine
+    image = engine.image(stored_name(image_id))
+    if image and image.id == image_id:
+        return image
+    remote = find_shared(session, image_id)
+    if remote is None:
+        return None
+    pulled = engine.attempt("pull", "--quiet", f"--platform={remote.platform}", remote.place)
+    if pulled.returncode:
+        session.warnings.append(f"Cannot pull {remote.place}: {shorten(pulled.stderr, 300)}")
+        return None
+    image = engine.keep(remote.place)
+    engine.attempt("rmi", remote.place)
+    return image if image.id == image_id else None
+
+
+def push(engine: Engine, image_id: str, name: str) -> None:
+    engine.run("tag", stored_name(image_id), name)
+    result = engine.attempt("push", "--quiet", name)
+    if result.returncode:
+        fix = "check the registry and `docker login`."
+        raise RegistryError(f"cannot push {name}: {shorten(result.stderr, 300)}.", fix)
+
+
+def share_image(session: Session, image_id: str) -> Image | None:
+    """The image in a registry, once it is there."""
+    with session.store.lock(f"push {image_id}"), session.sharing(write=True) as shared:
+        if shared is None:
+            return None
+        if image := find_shared(session, image_id):
+            return image
+        if session.settings.shared and session.engine.image(stored_name(image_id)):
+            name = shared.named(shared.image_tag(image_id))
+            try:
+                push(session.engine, image_id, name)
+            finally:
+                session.engine.attempt("rmi", name)
+            return find_shared(session, image_id)
+    return None
+
+
+def share(
+    session: Session, kind: Kind, key: str, is_new: bool = True, file: Path | None = None
+) -> None:
+    """Copies a record of ours to the shared store, after the image or file that it names.
+
+    An old one does not replace the team's, on which other results may already rest.
+    """
+    record = session.store.get(kind, key)
+    if not record or not session.owes(record):
+        return
+    value = {name: item for name, item in record.items() if name not in ("run", "shared")}
+    with session.sharing(write=True) as shared:
+        assert shared
+        if is_new or not _is_usable(session, shared.get(kind, key)):
+            if "image" in value and not share_image(session, value["image"]):
+                return
+            shared.put(kind, key, value, file)
+        session.store.put(kind, key, {**record, "shared": session.settings.shared})
+
+
+def _is_usable(session: Session, value: Mapping[str, Any] | None) -> bool:
+    return value is not None and (
+        "image" not in value or bool(find_shared(session, value["image"]))
+    )

@@ -1,0 +1,90 @@
+"""A team's store, in one repository of any OCI registry.
+
+A record is a small manifest, tagged by its kind and key. An image is tagged by its digest, which
+keeps the registry from collecting it.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from pinwheel.errors import InputError
+from pinwheel.oci import names
+from pinwheel.oci.repository import MANIFEST, Manifest, Repository, descriptor
+from pinwheel.store.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
+
+CREATED = "org.opencontainers.image.created"
+
+_RECORD = "pinwheel.record"
+_EMPTY = b"{}"
+
+
+def check_name(repository: str) -> names.Name:
+    name = names.parse(repository)
+    if name.tag or name.digest or name.is_local:
+        cause = f"{repository} cannot hold the shared store."
+        raise InputError(cause, "name a repository with no tag, as in registry.example.com/cache.")
+    return name
+
+
+def record_in(manifest: Manifest) -> dict[str, Any]:
+    try:
+        found = json.loads(manifest.json["annotations"][_RECORD])
+    except (KeyError, TypeError, ValueError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+class SharedStore:
+    def __init__(self, repository: str) -> None:
+        self.repository = Repository(check_name(repository))
+
+    def get(self, kind: Kind, key: str) -> dict[str, Any] | None:
+        manifest = self.repository.manifest(_tag(kind, key))
+        return unwrapped(record_in(manifest), kind, key) if manifest else None
+
+    def put(self, kind: Kind, key: str, value: dict[str, Any], file: Path | None = None) -> None:
+        """A file goes along as a blob, which the value's `sha256` names."""
+        layer = empty = descriptor("application/vnd.oci.empty.v1+json", _EMPTY)
+        self.repository.put_blob(empty, _EMPTY)
+        if file:
+            layer = {
+                "mediaType": "application/octet-stream",
+                "digest": f"sha256:{value['sha256']}",
+                "size": file.stat().st_size,
+            }
+            with file.open("rb") as content:
+                self.repository.put_blob(layer, content)
+        notes = {
+            _RECORD: json.dumps(wrapped(kind, key, value)),
+            CREATED: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        }
+        kind_of = f"application/vnd.pinwheel.record.v{STORE_FORMAT}"
+        manifest = Manifest.of(
+            MANIFEST, artifactType=kind_of, config=empty, layers=[layer], annotations=notes
+        )
+        self.repository.put_manifest(manifest, _tag(kind, key))
+
+    def is_ours(self, tag: str) -> bool:
+        return bool(re.fullmatch(r"(image|steps|v\d+-\w+)-[0-9a-f]{64}", tag))
+
+    def named(self, tag: str) -> str:
+        return f"{self.repository.name.repository}:{tag}"
+
+    def image_name(self, image_id: str) -> str:
+        return f"{self.repository.name.repository}@{image_id}"
+
+    def image_tag(self, image_id: str) -> str:
+        return f"image-{image_id.partition(':')[2]}"
+
+    def steps_name(self, dockerfile: str, node: str) -> str:
+        """Where BuildKit keeps the results of a node's single steps."""
+        return self.named(f"steps-{hashed(f'{dockerfile} {node}')}")
+
+
+def _tag(kind: Kind, key: str) -> str:
+    return f"v{STORE_FORMAT}-{kind}-{hashed(key)}"

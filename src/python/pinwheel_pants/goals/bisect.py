@@ -1,0 +1,105 @@
+"""`bisect`: the first commit of a pin at which tests fail. It writes no file."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Sequence
+
+from pants.engine.addresses import UnparsedAddressInputs
+from pants.engine.console import Console
+from pants.engine.goal import Goal, GoalSubsystem, Outputting
+from pants.engine.rules import Rule, collect_rules, goal_rule
+from pants.engine.target import FilteredTargets, Target
+from pants.option.option_types import BoolOption, StrOption
+from pants.util.logging import LogLevel
+
+from pinwheel.builder.buildx import StepError
+from pinwheel.errors import InputError
+from pinwheel.graph.nodes import Pin
+from pinwheel.release import locking
+from pinwheel.sources.bisection import Verdict
+from pinwheel_pants import bridge
+from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Run, TestJob
+from pinwheel_pants.subsystems import Pinwheel
+from pinwheel_pants.util_rules import builds, pins, projects
+from pinwheel_pants.util_rules.jobs import run_job
+
+logger = logging.getLogger(__name__)
+
+
+class BisectSubsystem(Outputting, GoalSubsystem):
+    name = "bisect"
+    help = "Find the first commit of a pin at which the given image tests fail."
+
+    pin = StrOption(default="", help="The address of a `source_pin`, or of a `dockerfile_stages`.")
+    arg = StrOption(default="", help="For a pin that is an ARG of a Dockerfile, the ARG's name.")
+    good = StrOption(default="", help="A commit or tag at which the tests pass.")
+    bad = StrOption(default="", help="One at which they fail. The default is the pin's own.")
+    broken_is_bad = BoolOption(
+        default=False, help="Count a commit that does not build as bad, instead of skipping it."
+    )
+
+
+class Bisect(Goal):
+    subsystem_cls = BisectSubsystem
+    environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
+
+
+async def _jobs(run: Run, tests: Sequence[Target], pin: Pin) -> list[TestJob]:
+    """The tests that the pin's commit reaches."""
+    varied, jobs = {}, []
+    args = {} if pin.context else {locking.arg_of(pin): pin.checksum}
+    for test in tests:
+        stage = await projects.stage_under(test)
+        project = await projects.project_of(stage)
+        if project.address not in varied:
+            varied[project.address] = project.varied(args, pin if pin.context else None)
+        nodes = varied[project.address].plan.closure([stage.generated_name or ""])
+        by_file = any(own.checksum == pin.checksum for node in nodes for own in node.pins)
+        if by_file or any(args.keys() & node.stage.consulted for node in nodes):
+            jobs.append(TestJob(run, test, varied[project.address]))
+    if not jobs:
+        fix = "name an image test of a selected flavor, with no override of the pin."
+        raise InputError(f"the commit of {pin.name} reaches none of the tests.", fix)
+    return jobs
+
+
+@goal_rule
+async def bisect(
+    goal: BisectSubsystem, console: Console, targets: FilteredTargets, run: Run, options: Pinwheel
+) -> Bisect:
+    if not (goal.pin and goal.good):
+        fix = "write `bisect --pin=3rdparty/mori --good=REF [--bad=REF] TESTS`."
+        raise InputError("`bisect` needs a pin and a good commit.", fix)
+    spec = UnparsedAddressInputs([goal.pin], owning_address=None, description_of_origin="--pin")
+    owners = await bridge.targets(await bridge.addresses(spec))
+    pin = pins.only(await pins.named_by(owners, options, goal.arg))
+    tests = [
+        test
+        for test in targets
+        if isinstance(test, types.ImageTest)
+        and not await builds.left_out(run, test.address, await projects.image_of(test))
+    ]
+    good, bad = goal.good, goal.bad or pin.checksum or pin.ref
+    verdicts: list[Verdict] = []
+    while True:
+        call = (locking.next_to_try, pin, good, bad, tuple(verdicts))
+        good, bad, trial = await run_job(run, None, "Choosing a commit", LogLevel.DEBUG, *call)
+        if isinstance(trial, str):
+            break
+        jobs = await _jobs(run, tests, trial)
+        try:
+            statuses = {tested.result.exit_code for tested in await bridge.test(jobs)}
+            verdict: Verdict = "good" if statuses == {0} else "bad"
+        except StepError:
+            verdict = "bad" if goal.broken_is_bad else "skip"
+        logger.info(f"{pin.name} at {trial.checksum[:12]}: {verdict}")
+        verdicts.append(verdict)
+    with goal.output(console) as output:
+        output(trial)
+    return Bisect(0)
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()

@@ -1,0 +1,112 @@
+"""`pins` and `bake`: the graph's facts for scripts and for plain buildx."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterable
+from enum import Enum
+
+from pants.core.util_rules.distdir import DistDir
+from pants.engine.console import Console
+from pants.engine.goal import Goal, GoalSubsystem, Outputting
+from pants.engine.rules import Rule, collect_rules, goal_rule
+from pants.engine.target import FilteredTargets
+from pants.option.option_types import EnumOption
+from pants.util.logging import LogLevel
+from pinwheel.provenance.bake import BakeTarget, bake_file
+
+from pinwheel.errors import InputError
+from pinwheel.graph.nodes import ARCH, FLAVOR
+from pinwheel.provenance import listing
+from pinwheel.publishing.jobs import write_bake
+from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Project, Run, Selection
+from pinwheel_pants.subsystems import Pinwheel
+from pinwheel_pants.util_rules import builds, naming, pins, projects
+from pinwheel_pants.util_rules.jobs import run_job
+
+
+class Format(Enum):
+    ENV = "env"
+    JSON = "json"
+
+
+class PinsSubsystem(Outputting, GoalSubsystem):
+    name = "pins"
+    help = "Print the pins that the targets are built from."
+
+    format = EnumOption(default=Format.ENV, help="`env` gives `MORI_COMMIT=...` lines for a shell.")
+
+
+class Pins(Goal):
+    subsystem_cls = PinsSubsystem
+    environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
+
+
+class BakeSubsystem(GoalSubsystem):
+    name = "bake"
+    help = "Write a bake file, and the pins' files, with which plain buildx builds these images."
+
+
+class Bake(Goal):
+    subsystem_cls = BakeSubsystem
+    environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
+
+
+@goal_rule
+async def print_pins(
+    goal: PinsSubsystem, console: Console, targets: FilteredTargets, options: Pinwheel, _: Selection
+) -> Pins:
+    wanted: dict[Project, list[str]] = {}
+    for target in (target for target in targets if isinstance(target, types.NODES)):
+        stage = await projects.stage_under(target)
+        wanted.setdefault(await projects.project_of(stage), []).append(stage.generated_name or "")
+    found = [pin for p, names in wanted.items() for n in p.plan.closure(names) for pin in n.pins]
+    # Those in the plan come with the overrides that apply.
+    files = {pin.file for pin in found}
+    found += [pin for pin in await pins.named_by(targets, options) if pin.file not in files]
+    with goal.output(console) as output:
+        output((listing.as_env if goal.format is Format.ENV else listing.as_json)(found))
+    return Pins(0)
+
+
+@goal_rule
+async def bake(
+    console: Console, targets: FilteredTargets, run: Run, options: Pinwheel, dist: DistDir
+) -> Bake:
+    wanted: dict[Project, dict[str, BakeTarget]] = {}
+    for image in (target for target in targets if isinstance(target, types.ReleaseImage)):
+        if not await builds.left_out(run, image.address, image):
+            await builds.check(image)
+            stage = await projects.stage_of(image)
+            project, node = await projects.project_of(stage), stage.generated_name or ""
+            cell = {FLAVOR: image[types.FlavorField].value, ARCH: image[types.ArchField].value}
+            roots = (root for root in project.plan.roots if root.node == node)
+            root = max(
+                roots, key=lambda root: len(cell.items() & root.labels.items()), default=None
+            )
+            if root is None:
+                raise projects.bad_field(image, "no flavor lists its stage.", "add it to `images`.")
+            names = await naming.image_names(image, options)
+            name = "-".join(filter(None, (image.address.target_name, *cell.values())))
+            wanted.setdefault(project, {})[name] = BakeTarget(name, root.stage, root.labels, names)
+    if len(wanted) != 1:
+        cause = f"a bake file is for one Dockerfile, and the images are of {len(wanted)}."
+        raise InputError(cause, "name `release_image` targets of one.")
+    ((project, chosen),) = wanted.items()
+    folder = posixpath.join(dist.relpath, "bake")
+    cells = [(target.stage, target.labels) for target in chosen.values()]
+    nodes = project.plan.closure(r.node for r in project.plan.roots if (r.stage, r.labels) in cells)
+    used = {pin.name: pin for node in nodes for pin in node.pins}
+    folders = {name: f"{folder}/pins/{name.replace('/', '@')}" for name in used}
+    text = bake_file(
+        project.recipe, project.overrides, project.context, [*chosen.values()], folders
+    )
+    file, trees = f"{folder}/docker-bake.json", [(used[n], path) for n, path in folders.items()]
+    await run_job(run, None, "Fetching pins", LogLevel.DEBUG, write_bake, file, text, trees)
+    console.print_stdout(f"docker buildx bake --file {file}")
+    return Bake(0)
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()

@@ -1,0 +1,147 @@
+"""`publish`: every check runs first, in rules; then one process for each image and each index."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pants.core.goals.publish import (
+    PublishFieldSet,
+    PublishPackages,
+    PublishProcesses,
+    PublishRequest,
+)
+from pants.engine.fs import EMPTY_DIGEST, FileContent
+from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import AllTargets, Target
+from pants.engine.unions import UnionRule
+
+from pinwheel.errors import BuildError, InputError
+from pinwheel.publishing import wheels
+from pinwheel.publishing.images import ImageRelease, publish_image
+from pinwheel.publishing.jobs import publish_index
+from pinwheel.release import preflight
+from pinwheel.release.summary import Event
+from pinwheel_pants import bridge
+from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Report, Run, TestJob, WheelJob
+from pinwheel_pants.subsystems import Pinwheel, Publishing
+from pinwheel_pants.util_rules import builds, evidence, naming, projects
+from pinwheel_pants.util_rules.jobs import job_aloud
+
+_GITHUB = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_API_URL")
+_GIT = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
+
+
+class PublishImage(PublishRequest["ImageFieldSet"]):
+    pass
+
+
+class PublishIndex(PublishRequest["IndexFieldSet"]):
+    pass
+
+
+@dataclass(frozen=True)
+class ImageFieldSet(PublishFieldSet[PublishImage]):
+    publish_request_type = PublishImage
+    required_fields = (types.StageAddressField, types.ImageTagsField)
+
+
+@dataclass(frozen=True)
+class IndexFieldSet(PublishFieldSet[PublishIndex]):
+    publish_request_type = PublishIndex
+    required_fields = (types.WheelAddressesField,)
+
+
+async def _unlocked(target: Target, options: Publishing) -> str:
+    """Refuses unlocked inputs, or in a dry run gives the words that mark them."""
+    stage = await projects.stage_of(target)
+    plan = (await projects.project_of(stage)).plan
+    names = ", ".join(preflight.unlocked(plan.closure([stage.generated_name or ""])))
+    if names and not (options.dry_run or options.despite_unlocked):
+        fix = "run `pants generate-lockfiles`, or give --pinwheel-publish-despite-unlocked."
+        raise InputError(f"{target.address} has unlocked inputs: {names}.", fix)
+    return f"; unlocked: {names}" if names else ""
+
+
+async def _require_tests(
+    run: Run, image: Target, identity: str, everything: Sequence[Target], options: Publishing
+) -> None:
+    stage = await projects.stage_of(image)
+    tests = [target for target in everything if isinstance(target, types.ImageTest)]
+    own = [test for test in tests if await projects.stage_under(test) == stage]
+    done = await bridge.test(TestJob(run, test) for test in own)
+    if any(tested.image != identity for tested in done):
+        raise BuildError(f"{image.address} was rebuilt while it was tested.", "run again.")
+    failed = ", ".join(t.address.spec for t, tested in zip(own, done) if tested.result.exit_code)
+    if failed and not options.despite_tests:
+        fix = "see why with `pants test`, or give --pinwheel-publish-despite-tests."
+        raise BuildError(f"nothing was published, since tests failed: {failed}.", fix)
+    if failed or not own:
+        why = f"although tests failed: {failed}" if failed else "with no test"
+        await bridge.report([Report(run, Event("warning", f"{image.address} goes out {why}."))])
+
+
+@rule
+async def publish_release_image(
+    request: PublishImage, run: Run, ours: Pinwheel, options: Publishing, everything: AllTargets
+) -> PublishProcesses:
+    target = (await bridge.targets([request.field_set.address]))[0]
+    if await builds.left_out(run, target.address, target):
+        return PublishProcesses()
+    names = await naming.image_names(target, ours, naming.UNKNOWN_VERSION * options.dry_run)
+    if not naming.registries_of(target, ours):
+        return PublishProcesses([PublishPackages(names, description="(it has no `registries`)")])
+    unlocked = await _unlocked(target, options)
+    if options.dry_run:
+        return PublishProcesses([PublishPackages(names, description=f"(dry run{unlocked})")])
+
+    image, found = await builds.build_image(run, target)
+    await _require_tests(run, target, image.identity, everything, options)
+    name = naming.repository_of(target)
+    documents = await evidence.documents(run, target, "image", name, image.identity)
+    movable = [name for name in names if options.move_tags or name.endswith(":latest")]
+    release = ImageRelease(image.identity, names, movable, documents)
+    process = await job_aloud(run, found, EMPTY_DIGEST, {}, publish_image, release)
+    return PublishProcesses([PublishPackages(names, process)])
+
+
+@rule
+async def publish_wheel_index(
+    request: PublishIndex, run: Run, options: Publishing
+) -> PublishProcesses:
+    index = (await bridge.targets([request.field_set.address]))[0]
+    values = {field.alias: index[field].value or "" for field in types.DESTINATION_FIELDS}
+    destination = wheels.Destination(**values)
+    try:
+        place = wheels.describe(destination)
+    except InputError as error:
+        raise projects.bad_field(index, error.cause, error.fix) from None
+    listed = await projects.wheels_of(index)
+    targets = [one for one in listed if not await builds.left_out(run, one.address, one)]
+    unlocked = [await _unlocked(target, options) for target in targets]
+    if options.dry_run or not targets:
+        return PublishProcesses(
+            PublishPackages(
+                (f"{target.address.target_name}+{target[types.LocalVersionField].value} wheel",),
+                description=f"(dry run; to {place}{marks})",
+            )
+            for target, marks in zip(targets, unlocked)
+        )
+
+    built = await bridge.wheels(WheelJob(run, target) for target in targets)
+    files, beside = [], {}
+    for target, wheel in zip(targets, built):
+        name, digest = wheel.result.file, f"sha256:{wheel.result.identity}"
+        documents = await evidence.documents(run, target, "wheel", name, digest)
+        files += [FileContent(name + document.suffix, document.data) for document in documents]
+        beside[name] = [name + document.suffix for document in documents]
+    inputs = [await bridge.create_digest(files), *(wheel.digest for wheel in built)]
+    env = await bridge.environment((*_GITHUB, *_GIT))
+    merged = await bridge.merge_digests(inputs)
+    process = await job_aloud(run, None, merged, env, publish_index, destination, beside)
+    return PublishProcesses([PublishPackages(tuple(beside), process, place)])
+
+
+def rules() -> Iterable[Rule | UnionRule]:
+    return [*collect_rules(), *ImageFieldSet.rules(), *IndexFieldSet.rules()]

@@ -1,0 +1,61 @@
+"""`reproduce`: build a node again with no cache, and compare."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pants.engine.console import Console
+from pants.engine.goal import Goal, GoalSubsystem, Outputting
+from pants.engine.rules import Rule, collect_rules, goal_rule
+from pants.engine.target import FilteredTargets
+from pants.util.logging import LogLevel
+
+from pinwheel.release import reproduction
+from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Run
+from pinwheel_pants.util_rules import builds, projects
+from pinwheel_pants.util_rules.jobs import run_job
+
+_MOST_FILES = 100
+
+
+class ReproduceSubsystem(Outputting, GoalSubsystem):
+    name = "reproduce"
+    help = (
+        "Build stages, images or wheels again from the same inputs, and name the files that differ."
+    )
+
+
+class Reproduce(Goal):
+    subsystem_cls = ReproduceSubsystem
+    environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
+
+
+@goal_rule
+async def reproduce(
+    goal: ReproduceSubsystem, console: Console, targets: FilteredTargets, run: Run
+) -> Reproduce:
+    answers: dict[str, list[str]] = {}
+    for target in targets:
+        is_built = isinstance(target, types.NODES) and not isinstance(target, types.ImageTest)
+        if not is_built or await builds.left_out(run, target.address, target):
+            continue
+        stage = await projects.stage_of(target)
+        if stage.spec not in answers:
+            project = await projects.project_of(stage)
+            unit = project.units.of(stage.generated_name or "")
+            first, found = await builds.local_image(run, target)
+            needs = await builds.build_needs(run, project, unit)
+            call = (reproduction.differences, unit, project.context, needs, first)
+            what = f"Building {stage} again"
+            answers[stage.spec] = await run_job(run, found, what, LogLevel.INFO, *call)
+    with goal.output(console) as output:
+        for spec, lines in answers.items():
+            more = [f"and {len(lines) - _MOST_FILES} more"] * (len(lines) > _MOST_FILES)
+            head = f"{spec} differs:" if lines else f"{spec} gives the same digest."
+            output("\n  ".join([head, *lines[:_MOST_FILES], *more]) + "\n")
+    return Reproduce(int(any(answers.values())))
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()

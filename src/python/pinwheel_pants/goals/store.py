@@ -1,0 +1,58 @@
+"""`store`: what the stores hold, and pruning them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pants.engine.console import Console
+from pants.engine.goal import Goal, GoalSubsystem
+from pants.engine.rules import Rule, collect_rules, goal_rule
+from pants.engine.target import AllUnexpandedTargets
+from pants.option.option_types import BoolOption, StrOption
+from pants.util.logging import LogLevel
+
+from pinwheel.errors import InputError
+from pinwheel.release.housekeeping import Limits, tidy
+from pinwheel.store.pruning import parse_age, parse_size
+from pinwheel_pants.requests import Run
+from pinwheel_pants.util_rules import projects
+from pinwheel_pants.util_rules.jobs import run_job
+
+
+class StoreSubsystem(GoalSubsystem):
+    name = "store"
+    help = "Show what the stores hold, and prune what neither this checkout nor a release needs."
+
+    older_than = StrOption(default="", help="Prune what was not used for this long, such as `30d`.")
+    max_size = StrOption(
+        default="", help="Prune the least recently used until the rest fits, such as `200GB`."
+    )
+    shared = BoolOption(default=False, help="Prune the shared store instead of this machine's.")
+
+
+class StoreGoal(Goal):
+    subsystem_cls = StoreSubsystem
+    environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
+
+
+@goal_rule
+async def store(
+    goal: StoreSubsystem, console: Console, everything: AllUnexpandedTargets, run: Run
+) -> StoreGoal:
+    age = parse_age(goal.older_than) if goal.older_than else None
+    limits = Limits(age, parse_size(goal.max_size) if goal.max_size else None, goal.shared)
+    if goal.shared and not run.settings.shared_is_writable:
+        fix = "set [pinwheel].shared_store and shared_store_write."
+        raise InputError("there is no shared store that may be written.", fix)
+    wanted = [
+        (project.units.closure([root.node for root in project.plan.roots]), project.context)
+        for project in await projects.all_projects(everything)
+    ]
+    console.write_stdout(
+        await run_job(run, None, "Reading the stores", LogLevel.DEBUG, tidy, wanted, limits)
+    )
+    return StoreGoal(0)
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()

@@ -1,0 +1,57 @@
+"""A kernel wheel, from a process that Pants caches by the digest of its stage."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+
+from pants.engine.process import ProcessResultMetadata
+from pants.engine.rules import Rule, collect_rules, rule
+
+from pinwheel.errors import BuildError
+from pinwheel.release import site
+from pinwheel.release.results import Result
+from pinwheel.release.wheels import WheelSpec
+from pinwheel_pants import bridge
+from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Wheel, WheelJob
+from pinwheel_pants.util_rules import builds, projects
+from pinwheel_pants.util_rules.jobs import cached_process
+
+_OUTPUT = "output"
+
+
+@rule
+async def build_wheel(job: WheelJob) -> Wheel:
+    run, target = job.run, job.target
+    spec = WheelSpec(
+        stage=(await projects.stage_of(target)).spec,
+        local=target[types.LocalVersionField].value or "",
+        architectures=target[types.ArchitecturesField].value or (),
+        platform=target[types.PlatformTagField].value,
+    )
+    for local in (False, True):
+        image, found = await builds.build_image(run, target, local)
+        process = await cached_process(
+            found,
+            run,
+            ["-m", "pinwheel.release.wheels", image.identity, json.dumps(asdict(spec)), _OUTPUT],
+            description=f"Retagging and auditing {target.address}",
+            env={site.RETRY: "1"} if local else {},
+            output_directories=[_OUTPUT],
+        )
+        done = await bridge.execute(process)
+        if done.exit_code != site.UNAVAILABLE:
+            break
+    if done.exit_code:
+        raise BuildError(done.stderr.decode(errors="replace").strip() or "its image is gone.")
+    result = Result(**json.loads(done.stdout))
+    if done.metadata.source(run.id) is not ProcessResultMetadata.Source.RAN:
+        result = replace(result, seconds=None)
+    await builds.report_result(run, target.address.spec, result)
+    return Wheel(replace(result, tags=()), await bridge.remove_prefix(done.output_digest, _OUTPUT))
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()
