@@ -210,6 +210,10 @@ def test_the_registry_says_which_commits_gave_an_image(pants):
 
 
 def test_bake_builds_the_same_files(pants, engine):
+    # This bake cannot ask for the host's network, and the private engine has no other.
+    replace(
+        pants.root / "Dockerfile", "RUN echo RAN toolchain", "RUN --network=none echo RAN toolchain"
+    )
     assert (
         pants("bake", "//:image").stdout == "docker buildx bake --file dist/bake/docker-bake.json\n"
     )

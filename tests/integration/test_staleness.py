@@ -213,3 +213,10 @@ def test_the_callers_environment_does_not_reach_a_build(workspace, monkeypatch, 
     text = f"FROM {BUSYBOX}\nARG SOURCE_DATE_EPOCH\nRUN echo -n {nonce}$SOURCE_DATE_EPOCH > /v"
     write(workspace.root, {"Dockerfile": text})
     assert workspace.read(workspace.build(), "/v") == nonce
+
+
+def test_two_sources_behind_one_linked_folder_both_arrive(workspace, nonce):
+    text = "FROM scratch\nCOPY link/a /\nCOPY link/b* /"
+    write(workspace.root, {"Dockerfile": text, "real/a": nonce, "real/b": nonce})
+    (workspace.root / "link").symlink_to("real")
+    assert set(workspace.files(workspace.build())) == {"a", "b"}

@@ -189,3 +189,14 @@ def test_no_part_of_a_long_password_is_shown(old):
     (row,) = impact("--build-arg", f"MORI_COMMIT={old}", "--set", new)["rebuild"]
     assert "example.com/r" in row["reason"]
     assert "S3" not in str(row)
+
+
+def test_a_wrong_context_shows_in_a_note():
+    assert (
+        f"Note: {FILE}:13: the context has no src." in pinwheel("keys", FILE, "--context=.").stderr
+    )
+
+
+def test_a_locale_that_would_hide_file_names_is_refused(monkeypatch):
+    monkeypatch.setattr("sys.getfilesystemencoding", lambda: "ascii")
+    assert "set PYTHONUTF8=1" in attempt("keys", FILE).stderr

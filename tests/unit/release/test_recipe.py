@@ -133,11 +133,11 @@ def test_a_wrong_value_in_a_from_is_refused_before_anything_is_pulled(args, mess
 
 def test_image_names():
     values = flavor("rocm1000", 'tag = "rocm10"\n').placeholders("a")
-    names = image_names(["h:5000/team/", "other"], "sglang", ["{flavor_tag}-{arch_tag}"], values)
+    names = image_names(["h:5000/team/", "other"], ["sglang"], ["{flavor_tag}-{arch_tag}"], values)
     assert names == ("h:5000/team/sglang:rocm10-x", "other/sglang:rocm10-x")
     for tag, message in (("{flavour}", "did you mean {flavor}"), ("a+b", "cannot name an image")):
         with pytest.raises(InputError, match=message):
-            image_names([], "sglang", [tag], values)
+            image_names([], ["sglang"], [tag], values)
 
 
 def test_a_stage_owns_what_its_links_lead_to_and_its_ignore_files(tmp_path):

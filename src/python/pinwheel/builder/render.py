@@ -6,7 +6,7 @@ It is written from the keyed steps alone, so nothing outside a key can reach a b
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from pinwheel.dockerfile import words
@@ -40,13 +40,18 @@ class Rendered:
         return "\n".join(self.lines) + "\n"
 
 
-def render(unit: Unit, images: Mapping[Ref, Parent], frontend: str = "") -> Rendered:
-    return _Renderer(unit, images).render(frontend)
+def render(
+    unit: Unit, images: Mapping[Ref, Parent], frontend: str = "", whole: Collection[str | None] = ()
+) -> Rendered:
+    """`whole` names the contexts that BuildKit must take in full. None is the main one."""
+    return _Renderer(unit, images, whole).render(frontend)
 
 
 class _Renderer:
-    def __init__(self, unit: Unit, images: Mapping[Ref, Parent]) -> None:
-        self.unit, self.images = unit, images
+    def __init__(
+        self, unit: Unit, images: Mapping[Ref, Parent], whole: Collection[str | None]
+    ) -> None:
+        self.unit, self.images, self.whole = unit, images, whole
         self.escape = unit.root.stage.escape
         self.out = Rendered()
         self.names = {Ref("stage", node.name): node.stage.name for node in unit.nodes}
@@ -75,10 +80,13 @@ class _Renderer:
     def stage(self, node: Node) -> None:
         stage = node.stage
         names = [self.name(ref, node) for ref in node.inputs]
+        wholes = self.whole_contexts(node) if node is self.unit.root else []
         flags = [step.text for step in stage.steps if step.keyword == "FROM"]
         if stage.platform != self.unit.root.stage.platform:
             flags.append(f"--platform={stage.platform}")
         self.add(" ".join(["FROM", *flags, names[0], "AS", stage.name]), node, stage.line)
+        for name in wholes:
+            self.add(f"COPY --from={name} /.pinwheel-nothing* /", node, stage.line)
         inherited = self.images[node.inputs[0]].args if node.inputs[0] in self.images else {}
         for name, value in inherited.items():
             word = words.quote(value)
@@ -87,6 +95,15 @@ class _Renderer:
             # A child in this unit already holds its parent's triggers as steps of its own.
             if step.keyword != "FROM" and (step.keyword != "ONBUILD" or node is self.unit.root):
                 self.step(step, node, names)
+
+    def whole_contexts(self, node: Node) -> list[str]:
+        """BuildKit takes only the paths that steps name, so a stage that names all is added."""
+        names: list[str] = []
+        for folder in self.whole:
+            origin = "" if folder is None else f"--from={self.name(Ref('folder', folder), node)} "
+            names.append(f"pinwheel-whole-{len(names)}")
+            self.add(f"FROM scratch AS {names[-1]}\nCOPY {origin}. /", node, node.stage.line)
+        return names
 
     def name(self, ref: Ref, reader: Node) -> str:
         if ref not in self.names:

@@ -7,20 +7,23 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from pinwheel.dockerfile.patterns import clean, has_wildcard
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.impact import NEW, Change, impact
 from pinwheel.graph.keys import Facts, Files, plan_facts
 from pinwheel.graph.nodes import Plan, Root
+from pinwheel.text import shorten
 
 
 @dataclass(frozen=True)
 class Keyed:
     plan: Plan
     facts: Mapping[Ref, Facts]
+    files: Files
 
     @classmethod
     def of(cls, plan: Plan, files: Files) -> Keyed:
-        return cls(plan, plan_facts(plan.nodes.values(), files))
+        return cls(plan, plan_facts(plan.nodes.values(), files), files)
 
     def key(self, node: str) -> str:
         return self.facts[Ref("stage", node)].key
@@ -55,6 +58,12 @@ class Comparison:
         """Where the answer is wider or narrower than it looks."""
         wanted = [self.new.plan.nodes[name] for name in nodes]
         found = [note for node in wanted for note in node.stage.notes]
+        found += [
+            f"{self.new.plan.dockerfile}:{read.line}: the context has no {shorten(read.path)}."
+            for node in wanted
+            for read in node.stage.files
+            if clean(read.path) and not has_wildcard(read.path) and not self.new.files(read)
+        ]
         found += [
             f"{pin.file}: the pin is unlocked, so a move of its ref is not seen."
             for node in wanted

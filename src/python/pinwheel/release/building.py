@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from pinwheel.builder import buildx, discovery, pool
 from pinwheel.builder.bases import check_triggers
 from pinwheel.builder.engine import Engine, Image, stored_name
 from pinwheel.builder.render import Parent, render
+from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.scope import args_left_in_scope
 from pinwheel.dockerfile.stage import Ref, Stage
 from pinwheel.errors import BuildError
@@ -141,7 +143,8 @@ class _Job:
         unit, needs = self.unit, self.needs
         parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
         frontend = bases.frontend_of(unit)
-        rendered = render(unit, parents, frontend and parents[Ref("image", frontend)].name)
+        frontend = frontend and parents[Ref("image", frontend)].name
+        rendered = render(unit, parents, frontend, _through_links(unit, self.files))
         named = {}
         for name, ref in rendered.contexts.items():
             named[name] = (
@@ -179,6 +182,16 @@ class _Job:
                 if session.settings.shared_is_writable:
                     flags.append(f"--cache-to={place},{how},ignore-error=true")
         return flags
+
+
+def _through_links(unit: Unit, files: Contexts) -> list[str | None]:
+    """Of two sources behind one linked folder, BuildKit would fetch only the first."""
+    crossing: Counter[str | None] = Counter()
+    for read in dict.fromkeys(read for node in unit.nodes for read in node.stage.files):
+        links: set[str] = set()
+        files.folder(read.folder).starts(clean(read.path), read.match != "literal", links)
+        crossing[read.folder] += bool(links)
+    return [folder for folder, reads in crossing.items() if reads > 1]
 
 
 def _runs(unit: Unit) -> int:

@@ -64,6 +64,9 @@ def load_flavor(file: str, data: bytes) -> Flavor:
             raise archs.error(
                 arch, f"{shorten(arch)} cannot name an architecture.", f"give {_WORD}."
             )
+    if not table.texts("images") and not table.texts("wheels"):
+        fix = 'name a stage, as in images = ["final"]; or delete the file to retire the flavor.'
+        raise table.error("images", "the flavor builds nothing.", fix)
     local = "letters, digits and dots, which is all that a wheel's local version can hold"
     return Flavor(
         name=name,

@@ -40,8 +40,6 @@ def tidy(session: Session, wanted: Sequence[tuple[Sequence[Unit], str]], limits:
     text = _prune(f"{session.settings.cache}", [*_local(session, needed)], limits, False)
     if not limits.shared:
         _prune_steps(session, limits)
-    usage = session.engine.run("system", "df", "--format={{.Type}}: {{.Size}}").splitlines()
-    text += f"  The whole engine: {'; '.join(usage).lower()}\n"
     with session.sharing() as shared:
         if shared:
             steps = (shared.steps_name(u.dockerfile, u.root.name) for us, _ in wanted for u in us)

@@ -6,6 +6,7 @@ import os
 import posixpath
 import re
 import stat
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, starmap, takewhile
 from pathlib import Path
@@ -26,6 +27,8 @@ class Folder:
     """One context, seen through its ignore file."""
 
     def __init__(self, root: Path, ignore_file: Path | None = None, view: View = DISK) -> None:
+        if sys.getfilesystemencoding() != "utf-8":  # No pattern would match a non-ASCII name.
+            raise InputError("this locale does not read file names as UTF-8.", "set PYTHONUTF8=1.")
         self.root, self._view = view.resolve(root), view
         self._ignore = Rules()
         if ignore_file and view.is_file(ignore_file):
