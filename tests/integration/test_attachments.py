@@ -1,4 +1,3 @@
-import itertools
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -83,28 +82,6 @@ def test_documents_refer_to_the_image_and_are_written_once(published, monkeypatc
     spy(monkeypatch, lambda method, _: methods.add(method))
     published.attach()
     assert methods == {"GET", "HEAD"}
-
-
-def test_a_rerun_after_a_kill_ends_in_the_same_state(server, published, monkeypatch):
-    published.attach()
-    # A kill before a read leaves what a kill before the next write would.
-    for survived in itertools.count():
-        victim, writes = Published(server), itertools.count(-survived)
-
-        def kill(method, _, writes=writes):
-            if method not in ("GET", "HEAD") and next(writes) == 0:
-                raise KeyboardInterrupt
-
-        with monkeypatch.context() as patch:
-            spy(patch, kill)
-            try:
-                victim.attach()
-                break
-            except KeyboardInterrupt:
-                pass
-        victim.attach()
-        assert victim.state() == published.state()
-    assert survived == 9  # Two for each of three blobs, two manifests and the list.
 
 
 def test_a_list_that_a_rival_overwrote_is_mended(published, monkeypatch):

@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
 
@@ -63,11 +63,13 @@ def mock(answer):
         yield Mock(url, requests)
 
 
-class WithReferrers:
-    """One repository that has the referrers API, with one entry a page."""
+@dataclass
+class InMemory:
+    """One repository. Its referrers API gives one entry a page."""
 
-    def __init__(self):
-        self.blobs, self.manifests = {}, {}
+    has_api: bool = True
+    blobs: dict = field(default_factory=dict)
+    manifests: dict = field(default_factory=dict)
 
     def __call__(self, request):
         kind, name = re.fullmatch(r"/v2/app/(\w+)/(.*)", request.path).groups()
@@ -79,12 +81,12 @@ class WithReferrers:
             if kind == "manifests":
                 kept[name] = request.body
             return 201, {}, b""
-        if kind == "referrers":
+        if kind == "referrers" and self.has_api:
             return self.referrers(name, int(request.query.get("page", [0])[0]))
-        data = (self.blobs if kind == "blobs" else self.manifests).get(name)
+        data = {"blobs": self.blobs, "manifests": self.manifests}.get(kind, {}).get(name)
         if data is None:
             return 404, {}, b""
-        return 200, {"Content-Type": MANIFEST}, data
+        return 200, {"Content-Type": MANIFEST if ":" in name else INDEX}, data
 
     def referrers(self, digest, page):
         entries = [

@@ -1,16 +1,19 @@
+import itertools
 import json
 
 import pytest
 
-from pinwheel.provenance import slsa
+from pinwheel.oci.repository import MANIFEST, Manifest
+from pinwheel.oci.transport import Transport
+from pinwheel.provenance import attachments, slsa
 from pinwheel.provenance.attachments import attach, attached
 from pinwheel.provenance.documents import documents
-from unit.oci.mock_registry import WithReferrers, mock, push_image
+from unit.oci.mock_registry import InMemory, mock, push_image
 from unit.provenance.subjects import subject
 
 
 def test_a_registry_with_the_api_gets_no_tag_and_nothing_twice():
-    state = WithReferrers()
+    state = InMemory()
     with mock(state) as registry:
         repository = registry.repository()
         image = push_image(repository)
@@ -23,6 +26,32 @@ def test_a_registry_with_the_api_gets_no_tag_and_nothing_twice():
         found = set(attached(repository, image.digest, slsa.MEDIA_TYPE))
     assert found == {statement.data for _, statement in both}
     assert [name for name in state.manifests if ":" not in name] == ["v1"]
+
+
+@pytest.mark.parametrize("has_api", [True, False])
+def test_a_rerun_after_a_kill_ends_in_the_same_state(has_api, monkeypatch):
+    image, own, send = Manifest.of(MANIFEST), documents(subject()), Transport.send
+    states, writes = [], itertools.count(1)
+
+    def send_or_die(self, method, *rest):
+        # A kill before a read leaves what a kill before the next write would.
+        if method not in ("GET", "HEAD") and next(writes) == 0:
+            raise KeyboardInterrupt
+        return send(self, method, *rest)
+
+    monkeypatch.setattr(Transport, "send", send_or_die)
+    monkeypatch.setattr(attachments, "_SETTLE_SECONDS", (0, 0))
+    with mock(lambda request: states[-1](request)) as registry:
+        for survived in itertools.count():
+            states.append(InMemory(has_api))
+            writes = itertools.count(-survived)
+            try:
+                attach(registry.repository(), image, own)
+                break
+            except KeyboardInterrupt:
+                attach(registry.repository(), image, own)
+    assert survived == 8 + (not has_api)  # Two for each of three blobs, two manifests, the list.
+    assert states == [states[-1]] * len(states)
 
 
 @pytest.mark.parametrize(

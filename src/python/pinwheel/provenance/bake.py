@@ -1,0 +1,129 @@
+"""A bake file with which plain buildx, run from the repository's root, builds the same files."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pinwheel.dockerfile.links import familiar
+from pinwheel.dockerfile.scope import is_proxy_arg, needs_no_declaration
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.errors import InputError
+from pinwheel.graph.nodes import Variant, instantiate
+from pinwheel.release.recipe import Recipe, variants
+from pinwheel.text import shorten
+
+
+@dataclass(frozen=True)
+class BakeTarget:
+    name: str
+    stage: str
+    labels: Mapping[str, str] = field(default_factory=dict)  # Those of the plan's root.
+    tags: Sequence[str] = ()
+
+
+def bake_file(
+    recipe: Recipe,
+    overrides: Mapping[str, str],
+    context: str,
+    targets: Sequence[BakeTarget],
+    pin_folders: Mapping[str, str],
+) -> str:
+    cells = variants(recipe, overrides)
+    entries: dict[str, dict[str, Any]] = {}
+    for target in targets:
+        cell = _cell(cells, target)
+        nodes = instantiate(recipe.dockerfile, [cell], {}).nodes.values()
+        read = [ref for node in nodes for ref in node.inputs]
+        for pin in dict.fromkeys(ref.name for ref in read if ref.kind == "pin"):
+            _add(entries, _pin_target(pin), _tree(pin, pin_folders))
+        declared = recipe.dockerfile.declared_args()
+        reads_anything = any(node.stage.reads_anything for node in nodes)
+        entry = {
+            "context": context or ".",
+            "dockerfile": posixpath.relpath(recipe.dockerfile.path, context or "."),
+            **_stage(recipe, target.stage.lower()),
+            "args": {
+                name: value
+                for name, value in cell.invocation.args.items()
+                if reads_anything or name in declared or needs_no_declaration(name)
+                if not is_proxy_arg(name)
+            },
+            "contexts": _contexts(recipe, cell, read),
+            "platforms": [recipe.platform],
+            "tags": list(target.tags),
+            "attest": ["type=provenance,disabled=true"],  # It would wrap the image in an index.
+        }
+        _add(entries, _spelling(target.name), entry)
+    default = list(dict.fromkeys(_spelling(target.name) for target in targets))
+    whole = {"group": {"default": {"targets": default}}, "target": entries}
+    # Bake reads every string as a template. JSON's own punctuation never looks like one.
+    return re.sub(r"([$%])\{", r"\1\1{", json.dumps(whole, indent=2, sort_keys=True)) + "\n"
+
+
+def _cell(cells: Sequence[Variant], target: BakeTarget) -> Variant:
+    for cell in cells:
+        if cell.labels == target.labels and target.stage.lower() in map(str.lower, cell.targets):
+            return replace(cell, targets=(target.stage.lower(),))
+    labels = "".join(f", {axis} {value}" for axis, value in target.labels.items())
+    cause = f"nothing is planned for stage {shorten(target.stage)}{labels}."
+    raise InputError(cause, "name an image or a wheel.")
+
+
+def _stage(recipe: Recipe, label: str) -> dict[str, str]:
+    stages = recipe.dockerfile.stages
+    for stage in stages:
+        if stage.label == label and not stage.name:
+            if stage is stages[-1]:
+                return {}
+            cause = "buildx cannot build a stage that has no name, except the last."
+            raise InputError(cause, "add AS NAME.", recipe.dockerfile.path, stage.header.line)
+    return {"target": label}
+
+
+def _contexts(recipe: Recipe, cell: Variant, read: Sequence[Ref]) -> dict[str, str]:
+    given = {familiar(name): ref for name, ref in cell.invocation.contexts.items() if ref in read}
+    stages = {stage.name: stage for stage in recipe.dockerfile.stages}
+    found = dict(given)
+    for ref in read:
+        name = familiar(ref.name)
+        if ref.kind == "image" and ref.name in recipe.bases and name not in given:
+            if name in stages:  # The context would replace the stage too.
+                cause = f"a bake file cannot lock the image {name}: a stage has the same name."
+                line = stages[name].header.line
+                raise InputError(cause, "rename the stage.", recipe.dockerfile.path, line)
+            found[name] = ref
+    return {name: _source(ref, recipe.bases) for name, ref in found.items()}
+
+
+def _source(ref: Ref, bases: Mapping[str, str]) -> str:
+    if ref.kind == "image":
+        is_locked = ref.name in bases and "@" not in ref.name
+        return f"docker-image://{ref.name}" + (f"@{bases[ref.name]}" if is_locked else "")
+    return f"target:{_pin_target(ref.name)}" if ref.kind == "pin" else ref.name
+
+
+def _tree(pin: str, folders: Mapping[str, str]) -> dict[str, Any]:
+    """Copied from the folder above, or BuildKit would obey the pin's own .dockerignore."""
+    if pin not in folders:
+        raise InputError(f"the pin {pin} has no folder to build from.", "fetch it first.")
+    parent, name = posixpath.split(posixpath.normpath(folders[pin]))
+    text = f"FROM scratch\nCOPY {json.dumps([f'{name}/', '/'])}\n"
+    return {"context": parent or ".", "dockerfile-inline": text}
+
+
+def _add(entries: dict[str, dict[str, Any]], name: str, entry: dict[str, Any]) -> None:
+    if name == "default" or entries.setdefault(name, entry) != entry:
+        raise InputError(f"the bake file would use the name {name} twice.", "rename one target.")
+
+
+def _pin_target(pin: str) -> str:
+    return _spelling(f"pin-{pin}")
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)
