@@ -1,0 +1,54 @@
+# Dated images of SGLang's main branch. A day that leaves a component alone does not rebuild it.
+name: Nightly
+
+on:
+  schedule:
+    - cron: "0 9 * * *"
+  workflow_dispatch:
+
+concurrency: nightly
+
+permissions:
+  contents: read
+
+jobs:
+  source:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/prepare
+      # Once, so that every flavor and every rerun has the same commit and date.
+      - run: |
+          ./pants bump --to=main 3rdparty/sglang >> "$GITHUB_STEP_SUMMARY"
+          date -u +%Y%m%d > 3rdparty/sglang/date
+      - uses: actions/upload-artifact@v4
+        with:
+          name: sglang
+          path: 3rdparty/sglang
+
+  images:
+    needs: source
+    runs-on: ${{ vars.PINWHEEL_RUNNER || 'ubuntu-24.04' }}
+    environment: release
+    timeout-minutes: 1440
+    env:
+      PANTS_PINWHEEL_FLAVORS: all
+      PANTS_PINWHEEL_SHARED_STORE: ${{ vars.PINWHEEL_SHARED_STORE }}
+      PANTS_PINWHEEL_SHARED_STORE_WRITE: "true"
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@v4
+        with:
+          name: sglang
+          path: 3rdparty/sglang
+      - uses: ./.github/actions/prepare
+        with:
+          store-user: ${{ vars.STORE_WRITER }}
+          store-token: ${{ secrets.STORE_WRITE_TOKEN }}
+          hub-user: ${{ vars.HUB_USER }}
+          hub-token: ${{ secrets.HUB_TOKEN }}
+      - run: ./pants --pinwheel-nightly="$(cat 3rdparty/sglang/date)" publish docker:sglang

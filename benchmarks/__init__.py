@@ -1,0 +1,1 @@
+"""Benchmarks. `benchmarks/run NAME` runs one."""

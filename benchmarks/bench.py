@@ -1,0 +1,163 @@
+"""What every tool in a benchmark runs on: a registry, a pin's repository, and empty runners."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinwheel import disk
+from pinwheel.builder import debian
+from pinwheel.builder.private import PrivateEngine
+
+ROOT = Path(__file__).parents[1]
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    runs: int
+    tests: int
+    pulled: int  # Bytes of blobs of more than 100 kB, which leaves out configurations.
+
+
+def write(root: Path, files: Mapping[str, str]) -> None:
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def newer_buildx() -> Path:
+    """Debian's is too old for the tuned bake file."""
+    prefix = disk.default_cache() / "tools" / "buildx"
+    if not prefix.exists():
+        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(prefix)]
+        subprocess.run(
+            [*create, "--override-channels", "-c", "conda-forge", "docker-buildx"], check=True
+        )
+    return next(path for path in prefix.rglob("docker-buildx") if path.is_file())
+
+
+class Runner:
+    """A machine with an engine of its own, and nothing in it."""
+
+    def __init__(self, home: Path, private: PrivateEngine) -> None:
+        self.home, self.root, self.engine = home, home / "checkout", private.engine
+        self.output = ""
+        plugins = {"cliPluginsExtraDirs": [str(newer_buildx().parent)]}
+        write(home, {"docker/config.json": json.dumps(plugins), "checkout/.keep": ""})
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(("PANTS", "PYTHON"))}
+        self.env = {
+            **kept,
+            "DOCKER_HOST": private.host,
+            "DOCKER_CONFIG": str(home / "docker"),
+            "PATH": f"{Path(private.engine.docker).parent}:{os.environ['PATH']}",
+        }
+
+    def run(self, *argv: str | Path) -> str:
+        result = subprocess.run(argv, cwd=self.root, env=self.env, capture_output=True, text=True)
+        if result.returncode:
+            sys.exit(f"{argv} failed:\n{(result.stdout + result.stderr)[-3000:]}")
+        self.output += result.stdout + result.stderr
+        return result.stdout
+
+    def configure_pants(self, backend: str, extra: str) -> None:
+        settings = f"""\
+[GLOBAL]
+pants_version = "2.17.1"
+pythonpath = ["{ROOT}/src/python"]
+backend_packages = ["{backend}"]
+local_store_dir = "{self.home}/pants"
+# A sleep takes no core, and bake has no limit either.
+process_execution_local_parallelism = 16
+rule_threads_max = 32
+{extra}
+[anonymous-telemetry]
+enabled = false
+[python]
+pip_version = "latest"
+[python-bootstrap]
+search_path = ["%(env.PINWHEEL_PYTHON)s"]
+[subprocess-environment]
+env_vars.add = ["SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"]
+"""
+        write(self.root, {"pants.toml": settings})
+
+    def pantsd(self) -> list[int]:
+        return [int(file.read_text()) for file in self.root.glob(".pids/*/pantsd/pid")]
+
+
+class Bench:
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self.folder, self._seen = folder, set[str]()
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.registry = f"127.0.0.1:{probe.getsockname()[1]}"
+        storage = {"filesystem": {"rootdirectory": str(folder / "registry")}}
+        config = {"version": "0.1", "log": {"level": "error"}, "storage": storage}
+        write(folder, {"registry.yml": json.dumps({**config, "http": {"addr": self.registry}})})
+        suite = debian.host_suite() or ""
+        tools = disk.default_cache() / "tools" / f"docker-registry-{suite}"
+        program = debian.unpack({suite: ["docker-registry"]}, tools) / "usr/bin/docker-registry"
+        self._log = folder / "registry.log"
+        log = stack.enter_context(self._log.open("ab"))
+        server = subprocess.Popen(
+            [program, "serve", folder / "registry.yml"], stdout=log, stderr=log
+        )
+        stack.callback(server.kill)
+        self.pin = folder / "mori"
+        subprocess.run(["git", "init", "--quiet", self.pin], check=True)
+
+    def new_commit(self) -> str:
+        write(self.pin, {"n": uuid.uuid4().hex})
+        git = ["git", "-C", str(self.pin), "-c", "user.name=B", "-c", "user.email=b@example.com"]
+        subprocess.run([*git, "add", "n"], check=True)
+        subprocess.run([*git, "commit", "--quiet", "--message=bump"], check=True)
+        return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+
+    @contextmanager
+    def runner(self) -> Iterator[Runner]:
+        home = self.folder / uuid.uuid4().hex[:8]
+        private = PrivateEngine(home / "engine")
+        if (programs := disk.default_cache() / "engine/programs").exists():
+            private.home.mkdir(parents=True)
+            (private.home / "programs").symlink_to(programs)
+        private.start()
+        runner = Runner(home, private)
+        try:
+            yield runner
+        finally:
+            for pid in runner.pantsd():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            private.remove()
+            disk.remove_tree(home)
+
+    @contextmanager
+    def measuring(self, runner: Runner, samples: list[Sample]) -> Iterator[None]:
+        logs = runner.root / ".pants.d/pinwheel"
+        shutil.rmtree(logs, ignore_errors=True)
+        self._log.write_text("")
+        runner.output, started = "", time.perf_counter()
+        yield
+        seconds = time.perf_counter() - started
+        text = runner.output + "".join(path.read_text() for path in logs.glob("*.log"))
+        # A test that came from a cache repeats its old output.
+        tests = set(re.findall(r"TESTED ([\w-]{36})", text)) - self._seen
+        self._seen |= tests
+        sizes = map(
+            int, re.findall(r'"GET \S+/blobs/\S+ HTTP/1.1" 20. (\d+)', self._log.read_text())
+        )
+        runs = len(re.findall(r"^#\d+ [\d.]+ RAN ", text, re.MULTILINE))
+        samples.append(Sample(seconds, runs, len(tests), sum(n for n in sizes if n > 100_000)))
