@@ -46,7 +46,7 @@ def newer_buildx() -> Path:
         subprocess.run(
             [*create, "--override-channels", "-c", "conda-forge", "docker-buildx"], check=True
         )
-    return next(path for path in prefix.rglob("docker-buildx") if path.is_file())
+    return next(path for path in prefix.rglob("docker-buildx") if os.access(path, os.X_OK))
 
 
 class Runner:
