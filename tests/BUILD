@@ -21,6 +21,7 @@ python_tests(
     dependencies=INTEGRATION,
     extra_env_vars=[
         *("CI", "HOME", "PINWHEEL_CACHE", "PINWHEEL_DEBIAN_MIRROR", "XDG_CACHE_HOME"),
+        "PINWHEEL_TEST_PANTS",
         *("DOCKER_CONFIG", "DOCKER_CONTEXT", "DOCKER_HOST"),
         *("SSL_CERT_DIR", "SSL_CERT_FILE", "PIP_CERT", "PIP_INDEX_URL"),
     ],

@@ -175,6 +175,15 @@ def test_bisect_finds_one_in_100_with_seven_builds_of_one_component(pants):
     assert git(pants.root, "status", "--porcelain") == ""
 
 
+def test_bisect_skips_a_commit_that_does_not_build(pants):
+    broken = f"test $(cat /src/n) != {PLANTED - 2} && cp /src/n"
+    replace(pants.root / "Dockerfile", "cp /src/n", broken)
+    good, skipped, bad = (pants.commits[PLANTED + n] for n in (-4, -2, 0))
+    outcome = pants("bisect", "--pin=3rdparty/mori", f"--good={good}", f"--bad={bad}", "//:test")
+    assert f"mori at {skipped[:12]}: skip" in outcome.stderr
+    assert f"The first bad commit is `{bad}`" in outcome.stdout
+
+
 def test_ctrl_c_in_a_bisection_leaves_the_tree_alone(pants):
     with pants.start(*BISECT, f"--good={pants.commits[70]}", "//:test") as process:
         next(line for line in process.stderr if "Building //:s#mori" in line)

@@ -1,4 +1,4 @@
-"""A Pants of its own, with its own build root and stores, started by our launcher."""
+"""A Pants of its own, with its own build root and stores."""
 
 import json
 import os
@@ -12,6 +12,9 @@ from pathlib import Path
 
 from support.building import steps_that_ran
 from support.files import ROOT, write
+
+# Another Pants to test, as a command that needs no `pants_version` and finds our requirements.
+EXECUTABLE = os.environ.get("PINWHEEL_TEST_PANTS") or ROOT / "pants"
 
 
 @dataclass
@@ -52,7 +55,6 @@ class Pants:
         """`extra` continues the [pinwheel] table, and `options` are global ones."""
         settings = f"""
             [GLOBAL]
-            pants_version = "2.17.1"
             pythonpath = [{json.dumps(str(ROOT / "src/python"))}]
             backend_packages = ["pinwheel_pants"]
             pantsd = {json.dumps(self.daemon)}
@@ -82,7 +84,7 @@ class Pants:
     def start(self, *args, **env):
         shutil.rmtree(self.logs, ignore_errors=True)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        argv = [ROOT / "pants", *args]
+        argv = [EXECUTABLE, *args]
         return subprocess.Popen(argv, cwd=self.root, env={**self.env, **env}, text=True, **pipes)
 
     def attempt(self, *args, stdin="", **env):

@@ -9,6 +9,7 @@ from pants.engine.rules import Rule
 from pants.engine.target import Target
 from pants.engine.unions import UnionRule
 
+from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.goals import (
     bisect,
@@ -27,7 +28,16 @@ from pinwheel_pants.goals import (
     test,
     why,
 )
-from pinwheel_pants.util_rules import builds, generation, inference, jobs, projects, summary, wheels
+from pinwheel_pants.util_rules import (
+    builds,
+    declarations,
+    generation,
+    inference,
+    jobs,
+    projects,
+    summary,
+    wheels,
+)
 
 
 def target_types() -> Iterable[type[Target]]:
@@ -39,7 +49,18 @@ def target_types() -> Iterable[type[Target]]:
 
 
 def rules() -> Iterable[Rule | UnionRule]:
-    shared = (pex, builds, generation, inference, jobs, projects, summary, wheels)
+    shared = (
+        bridge,
+        pex,
+        builds,
+        declarations,
+        generation,
+        inference,
+        jobs,
+        projects,
+        summary,
+        wheels,
+    )
     stock = (lint, lockfiles, package, publish, run, tailor, test)
     ours = (bisect, bump, engine, export, impact, reproduce, store, why)
     return [rule for module in (*shared, *stock, *ours) for rule in module.rules()]

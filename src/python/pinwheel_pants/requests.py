@@ -10,7 +10,7 @@ from typing import Any
 
 from pants.engine.addresses import Address
 from pants.engine.engine_aware import EngineAwareReturnType
-from pants.engine.fs import Digest
+from pants.engine.fs import Digest, FileContent
 from pants.engine.internals.session import RunId
 from pants.engine.process import FallibleProcessResult
 from pants.engine.target import Target
@@ -75,6 +75,12 @@ class Project:
 
 
 @dataclass(frozen=True)
+class ParseRequest:
+    folder: str
+    files: tuple[FileContent, ...]
+
+
+@dataclass(frozen=True)
 class Declarations:
     """What the BUILD files of one folder say. Nothing, if they cannot be parsed."""
 
@@ -126,10 +132,20 @@ class Built:
 
 
 @dataclass(frozen=True)
+class LibraryRequest:
+    pass
+
+
+@dataclass(frozen=True)
 class Library:
     """Our own code, as an input of the processes that Pants caches."""
 
     digest: Digest
+
+
+@dataclass(frozen=True)
+class PytestRequest:
+    pass
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Iterable, Sequence
 
 from pants.backend.python.util_rules.pex import Pex, PexRequest
-from pants.base.exceptions import MappingError
+from pants.core.goals.test import ShowOutput, TestResult
 from pants.core.util_rules.source_files import SourceFiles, SourceFilesRequest
 from pants.engine.addresses import Address, Addresses, UnparsedAddressInputs
 from pants.engine.env_vars import EnvironmentVars, EnvironmentVarsRequest
@@ -25,31 +24,26 @@ from pants.engine.fs import (
 )
 from pants.engine.internals.build_files import (
     AddressFamilyDir,
-    BUILDFileEnvVarExtractor,
     BuildFileOptions,
     OptionalAddressFamily,
 )
-from pants.engine.internals.defaults import BuildFileDefaults, BuildFileDefaultsParserState
 from pants.engine.internals.graph import Owners, OwnersRequest
-from pants.engine.internals.mapper import AddressMap
 from pants.engine.internals.options_parsing import _Options
-from pants.engine.internals.parser import BuildFilePreludeSymbols, Parser
 from pants.engine.process import (
     FallibleProcessResult,
     InteractiveProcess,
     InteractiveProcessResult,
     Process,
 )
-from pants.engine.rules import Effect, Get, MultiGet
+from pants.engine.rules import Effect, Get, MultiGet, Rule
 from pants.engine.target import (
-    RegisteredTargetTypes,
     Target,
     Targets,
     TransitiveTargets,
     TransitiveTargetsRequest,
     UnexpandedTargets,
 )
-from pants.engine.unions import UnionMembership
+from pants.engine.unions import UnionRule
 
 from pinwheel.release.results import Result
 from pinwheel.release.survey import Survey
@@ -58,9 +52,12 @@ from pinwheel_pants.requests import (
     Built,
     Declarations,
     Library,
+    LibraryRequest,
+    ParseRequest,
     Project,
     ProjectRequest,
     Pytest,
+    PytestRequest,
     Report,
     Reported,
     SurveyRequest,
@@ -162,33 +159,18 @@ async def build_files() -> BuildFileOptions:
     return await Get(BuildFileOptions, {})
 
 
-async def parse(folder: str, files: Mapping[str, bytes]) -> Declarations:
-    """Pants reads BUILD files only from the disk, so this repeats its steps for given ones."""
-    parser, prelude = await Get(Parser, {}), await Get(BuildFilePreludeSymbols, {})
-    above = await MultiGet(
-        Get(OptionalAddressFamily, AddressFamilyDir(str(parent)))
-        for parent in PurePosixPath(folder).parents
-    )
-    inherited = [found.address_family.defaults for found in above if found.address_family]
-    defaults = BuildFileDefaultsParserState.create(
-        folder,
-        inherited[0] if inherited else BuildFileDefaults({}),
-        await Get(RegisteredTargetTypes, {}),
-        await Get(UnionMembership, {}),
-    )
-    declared = {}
-    for path, data in files.items():
-        try:
-            names = BUILDFileEnvVarExtractor.get_env_vars(FileContent(path, data))
-            env = await environment([*names, *prelude.referenced_env_vars])
-            parsed = AddressMap.parse(
-                path, data.decode(), parser, prelude, env, False, defaults, None, None
-            )
-        except (MappingError, SyntaxError, ValueError):
-            continue
-        for name, adaptor in parsed.name_to_target_adaptor.items():
-            declared[name] = (adaptor.type_alias, adaptor.kwargs)
-    return Declarations(declared, defaults.get_frozen_defaults())
+async def address_families(folders: Iterable[str]) -> Sequence[OptionalAddressFamily]:
+    return await MultiGet(Get(OptionalAddressFamily, AddressFamilyDir(name)) for name in folders)
+
+
+def test_result(
+    result: FallibleProcessResult, address: Address, output: ShowOutput, reports: Snapshot
+) -> TestResult:
+    return TestResult.from_fallible_process_result(result, address, output, xml_results=reports)
+
+
+async def parse(request: ParseRequest) -> Declarations:
+    return await Get(Declarations, ParseRequest, request)
 
 
 async def projects(generators: Iterable[Target]) -> Sequence[Project]:
@@ -205,11 +187,11 @@ async def build(requests: Iterable[BuildRequest]) -> list[Result]:
 
 
 async def library() -> Library:
-    return await Get(Library, {})
+    return await Get(Library, LibraryRequest())
 
 
 async def pytest() -> Pytest:
-    return await Get(Pytest, {})
+    return await Get(Pytest, PytestRequest())
 
 
 async def test(jobs: Iterable[TestJob]) -> Sequence[Tested]:
@@ -222,3 +204,7 @@ async def wheels(jobs: Iterable[WheelJob]) -> Sequence[Wheel]:
 
 async def report(reports: Iterable[Report]) -> None:
     await MultiGet(Get(Reported, Report, item) for item in reports)
+
+
+def rules() -> Iterable[Rule | UnionRule]:
+    return ()

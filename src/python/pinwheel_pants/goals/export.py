@@ -13,11 +13,11 @@ from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets
 from pants.option.option_types import EnumOption
 from pants.util.logging import LogLevel
-from pinwheel.provenance.bake import BakeTarget, bake_file
 
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import ARCH, FLAVOR
 from pinwheel.provenance import listing
+from pinwheel.provenance.bake import BakeTarget, bake_file
 from pinwheel.publishing.jobs import write_bake
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, Run, Selection

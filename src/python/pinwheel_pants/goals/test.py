@@ -25,7 +25,7 @@ from pinwheel.release import image_tests, site
 from pinwheel.release.summary import Event
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Pytest, Report, Run, Tested, TestJob
+from pinwheel_pants.requests import Pytest, PytestRequest, Report, Run, Tested, TestJob
 from pinwheel_pants.subsystems import ImageTests
 from pinwheel_pants.util_rules import builds, projects
 from pinwheel_pants.util_rules.jobs import cached_process
@@ -55,7 +55,7 @@ async def _sources(test: Target) -> Digest:
 
 
 @rule
-async def build_pytest() -> Pytest:
+async def build_pytest(_: PytestRequest) -> Pytest:
     lock = Path(__file__).with_name("pytest_lock.txt")
     request = PexRequest(
         output_filename=image_tests.PEX,
@@ -125,9 +125,8 @@ async def run_image_test(
     if await builds.left_out(run, test.address, await projects.image_of(test)):
         return TestResult.no_tests_found(test.address, goal.output)
     result = (await bridge.test([TestJob(run, test)]))[0].result
-    return TestResult.from_fallible_process_result(
-        result, test.address, goal.output, xml_results=await bridge.snapshot(result.output_digest)
-    )
+    reports = await bridge.snapshot(result.output_digest)
+    return bridge.test_result(result, test.address, goal.output, reports)
 
 
 def rules() -> Iterable[Rule | UnionRule]:

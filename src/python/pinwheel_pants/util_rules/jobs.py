@@ -34,7 +34,7 @@ from pinwheel.release.survey import Survey
 from pinwheel.release.worker import Call, Reply
 from pinwheel.store.shared import check_name
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import Library, Report, Run, Selection
+from pinwheel_pants.requests import Library, LibraryRequest, Report, Run, Selection
 from pinwheel_pants.subsystems import ImageTests, Pinwheel
 
 logger = logging.getLogger(__name__)
@@ -101,7 +101,7 @@ async def start_run(
 
 
 @rule
-async def library_files() -> Library:
+async def library_files(_: LibraryRequest) -> Library:
     root = Path(pinwheel.__file__).parents[1]
     files = sorted(root.glob("pinwheel/**/*.py"))
     contents = (FileContent(str(file.relative_to(root)), file.read_bytes()) for file in files)

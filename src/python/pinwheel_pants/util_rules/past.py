@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from pants.engine.addresses import Address
-from pants.engine.fs import PathGlobs
+from pants.engine.fs import FileContent, PathGlobs
 from pants.source.filespec import FilespecMatcher
 
 from pinwheel.errors import InputError
 from pinwheel.sources.revision import PastTree
 from pinwheel.toml_file import Table
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import Declarations
+from pinwheel_pants.requests import Declarations, ParseRequest
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ async def read(globs: Sequence[str], past: Past | None) -> dict[str, bytes]:
     return {p: past.tree.read(past.root / p, p) for p in paths if past.tree.is_file(past.root / p)}
 
 
+async def _parse(folder: str, files: dict[str, bytes]) -> Declarations:
+    return await bridge.parse(ParseRequest(folder, tuple(FileContent(*f) for f in files.items())))
+
+
 async def declarations(folder: str, past: Past) -> tuple[Declarations | None, Declarations | None]:
     """Then and now. Both are None where the BUILD files are the same."""
     if folder not in past.parsed:
@@ -60,7 +64,7 @@ async def declarations(folder: str, past: Past) -> tuple[Declarations | None, De
         old, new = await read(globs, past), await read(globs, None)
         past.parsed[folder] = (None, None)
         if old != new:
-            past.parsed[folder] = (await bridge.parse(folder, old), await bridge.parse(folder, new))
+            past.parsed[folder] = (await _parse(folder, old), await _parse(folder, new))
     return past.parsed[folder]
 
 

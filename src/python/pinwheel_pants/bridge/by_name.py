@@ -1,0 +1,280 @@
+"""For Pants 2.32 and later, where a rule is called by its name.
+
+Our rules call each other in circles, which imports cannot follow. So each has a polymorphic
+stand-in here, and Pants finds the real rule by the types of its request and its result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from pants.backend.python.util_rules.pex import Pex, PexRequest, create_pex
+from pants.core.goals.test import ShowOutput, TestResult
+from pants.core.util_rules.env_vars import environment_vars_subset
+from pants.core.util_rules.source_files import (
+    SourceFiles,
+    SourceFilesRequest,
+    determine_source_files,
+)
+from pants.engine import intrinsics
+from pants.engine.addresses import Address, Addresses, UnparsedAddressInputs
+from pants.engine.env_vars import EnvironmentVars, EnvironmentVarsRequest
+from pants.engine.environment import EnvironmentName
+from pants.engine.fs import (
+    AddPrefix,
+    CreateDigest,
+    Digest,
+    DigestContents,
+    DigestSubset,
+    FileContent,
+    MergeDigests,
+    PathGlobs,
+    Paths,
+    RemovePrefix,
+    Snapshot,
+)
+from pants.engine.internals import graph
+from pants.engine.internals.build_files import (
+    AddressFamilyDir,
+    BuildFileOptions,
+    OptionalAddressFamily,
+    extract_build_file_options,
+    parse_address_family,
+)
+from pants.engine.internals.graph import OwnersRequest
+from pants.engine.internals.options_parsing import parse_options
+from pants.engine.process import (
+    FallibleProcessResult,
+    InteractiveProcess,
+    InteractiveProcessResult,
+    Process,
+)
+from pants.engine.rules import Rule, collect_rules, concurrently, implicitly, rule
+from pants.engine.target import (
+    Target,
+    TransitiveTargets,
+    TransitiveTargetsRequest,
+)
+from pants.engine.unions import UnionRule, union
+
+from pinwheel.release.results import Result
+from pinwheel.release.survey import Survey
+from pinwheel_pants.requests import (
+    BuildRequest,
+    Built,
+    Declarations,
+    Library,
+    LibraryRequest,
+    ParseRequest,
+    Project,
+    ProjectRequest,
+    Pytest,
+    PytestRequest,
+    Report,
+    Reported,
+    SurveyRequest,
+    Tested,
+    TestJob,
+    Wheel,
+    WheelJob,
+)
+
+
+@union(in_scope_types=[EnvironmentName])
+class _Request:
+    pass
+
+
+@rule(polymorphic=True)
+async def _declarations(request: _Request, environment: EnvironmentName) -> Declarations:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _project(request: _Request, environment: EnvironmentName) -> Project:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _survey(request: _Request, environment: EnvironmentName) -> Survey:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _built(request: _Request, environment: EnvironmentName) -> Built:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _library(request: _Request, environment: EnvironmentName) -> Library:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _pytest(request: _Request, environment: EnvironmentName) -> Pytest:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _tested(request: _Request, environment: EnvironmentName) -> Tested:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _wheel(request: _Request, environment: EnvironmentName) -> Wheel:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _reported(request: _Request, environment: EnvironmentName) -> Reported:
+    raise NotImplementedError
+
+
+async def paths(globs: PathGlobs) -> Paths:
+    return await intrinsics.path_globs_to_paths(globs)
+
+
+async def read_files(globs: PathGlobs) -> dict[str, bytes]:
+    contents = await intrinsics.get_digest_contents(await intrinsics.path_globs_to_digest(globs))
+    return {file.path: file.content for file in contents}
+
+
+async def glob_digest(globs: PathGlobs) -> Digest:
+    return await intrinsics.path_globs_to_digest(globs)
+
+
+async def create_digest(files: Iterable[FileContent]) -> Digest:
+    return await intrinsics.create_digest(CreateDigest(files))
+
+
+async def merge_digests(digests: Iterable[Digest]) -> Digest:
+    return await intrinsics.merge_digests(MergeDigests(digests))
+
+
+async def add_prefix(digest: Digest, prefix: str) -> Digest:
+    return await intrinsics.add_prefix(AddPrefix(digest, prefix))
+
+
+async def subset(digest: Digest, globs: PathGlobs) -> Digest:
+    return await intrinsics.digest_subset_to_digest(DigestSubset(digest, globs))
+
+
+async def remove_prefix(digest: Digest, prefix: str) -> Digest:
+    return await intrinsics.remove_prefix(RemovePrefix(digest, prefix))
+
+
+async def snapshot(digest: Digest) -> Snapshot:
+    return await intrinsics.digest_to_snapshot(digest)
+
+
+async def digest_contents(digest: Digest) -> DigestContents:
+    return await intrinsics.get_digest_contents(digest)
+
+
+async def source_files(request: SourceFilesRequest) -> SourceFiles:
+    return await determine_source_files(request)
+
+
+async def environment(names: Sequence[str]) -> EnvironmentVars:
+    return await environment_vars_subset(EnvironmentVarsRequest(names), **implicitly())
+
+
+async def execute(process: Process) -> FallibleProcessResult:
+    return await intrinsics.execute_process(process, **implicitly())
+
+
+async def interact(process: InteractiveProcess) -> InteractiveProcessResult:
+    return await intrinsics.run_interactive_process(process)
+
+
+async def pex(request: PexRequest) -> Pex:
+    return await create_pex(request)
+
+
+async def typed_specs() -> list[str]:
+    """`Specs` does not reach the rules of a union, such as those that package."""
+    parsed = await parse_options(**implicitly())
+    return [spec for spec in parsed.options.specs if not spec.startswith("-")]
+
+
+async def addresses(inputs: UnparsedAddressInputs) -> Addresses:
+    return await graph.resolve_unparsed_address_inputs(inputs, **implicitly())
+
+
+async def targets(wanted: Iterable[Address]) -> Sequence[Target]:
+    return await graph.resolve_unexpanded_targets(Addresses(wanted))
+
+
+async def expanded_targets(wanted: Iterable[Address]) -> Sequence[Target]:
+    return await graph.resolve_targets(**implicitly(Addresses(wanted)))
+
+
+async def transitive_targets(roots: Iterable[Address]) -> TransitiveTargets:
+    return await graph.transitive_targets(TransitiveTargetsRequest(roots), **implicitly())
+
+
+async def owners(files: Iterable[str]) -> list[Address]:
+    return list(await graph.find_owners(OwnersRequest(tuple(files)), **implicitly()))
+
+
+async def build_files() -> BuildFileOptions:
+    return await extract_build_file_options(**implicitly())
+
+
+async def address_families(folders: Iterable[str]) -> Sequence[OptionalAddressFamily]:
+    return await concurrently(
+        parse_address_family(AddressFamilyDir(name), **implicitly()) for name in folders
+    )
+
+
+def test_result(
+    result: FallibleProcessResult, address: Address, output: ShowOutput, reports: Snapshot
+) -> TestResult:
+    return TestResult.from_fallible_process_result((result,), address, output, xml_results=reports)
+
+
+async def parse(request: ParseRequest) -> Declarations:
+    return await _declarations(**implicitly({request: _Request}))
+
+
+async def projects(generators: Iterable[Target]) -> Sequence[Project]:
+    return await concurrently(
+        _project(**implicitly({ProjectRequest(target): _Request})) for target in generators
+    )
+
+
+async def survey(request: SurveyRequest) -> Survey:
+    return await _survey(**implicitly({request: _Request}))
+
+
+async def build(requests: Iterable[BuildRequest]) -> list[Result]:
+    done = await concurrently(_built(**implicitly({request: _Request})) for request in requests)
+    return [built.result for built in done]
+
+
+async def library() -> Library:
+    return await _library(**implicitly({LibraryRequest(): _Request}))
+
+
+async def pytest() -> Pytest:
+    return await _pytest(**implicitly({PytestRequest(): _Request}))
+
+
+async def test(jobs: Iterable[TestJob]) -> Sequence[Tested]:
+    return await concurrently(_tested(**implicitly({job: _Request})) for job in jobs)
+
+
+async def wheels(jobs: Iterable[WheelJob]) -> Sequence[Wheel]:
+    return await concurrently(_wheel(**implicitly({job: _Request})) for job in jobs)
+
+
+async def report(reports: Iterable[Report]) -> None:
+    await concurrently(_reported(**implicitly({item: _Request})) for item in reports)
+
+
+def rules() -> Iterable[Rule | UnionRule]:
+    requests = (
+        *(ParseRequest, ProjectRequest, SurveyRequest, BuildRequest, LibraryRequest),
+        *(PytestRequest, TestJob, WheelJob, Report),
+    )
+    return [*collect_rules(), *(UnionRule(_Request, kind) for kind in requests)]

@@ -1,0 +1,50 @@
+"""Parses given BUILD files. Pants reads them only from the disk, so this repeats its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+from pants.base.exceptions import MappingError
+from pants.engine.internals.build_files import BUILDFileEnvVarExtractor
+from pants.engine.internals.defaults import BuildFileDefaults, BuildFileDefaultsParserState
+from pants.engine.internals.mapper import AddressMap
+from pants.engine.internals.parser import BuildFilePreludeSymbols, Parser
+from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import RegisteredTargetTypes
+from pants.engine.unions import UnionMembership
+
+from pinwheel_pants import bridge
+from pinwheel_pants.requests import Declarations, ParseRequest
+
+
+@rule
+async def parse_build_files(
+    request: ParseRequest,
+    parser: Parser,
+    prelude: BuildFilePreludeSymbols,
+    registered: RegisteredTargetTypes,
+    unions: UnionMembership,
+) -> Declarations:
+    above = await bridge.address_families(map(str, PurePosixPath(request.folder).parents))
+    inherited = [found.address_family.defaults for found in above if found.address_family]
+    defaults = BuildFileDefaultsParserState.create(
+        request.folder, inherited[0] if inherited else BuildFileDefaults({}), registered, unions
+    )
+    declared = {}
+    for file in request.files:
+        try:
+            names = BUILDFileEnvVarExtractor.get_env_vars(file)
+            env = await bridge.environment([*names, *prelude.referenced_env_vars])
+            parsed = AddressMap.parse(
+                file.path, file.content.decode(), parser, prelude, env, False, defaults, None, None
+            )
+        except (MappingError, SyntaxError, ValueError):
+            continue
+        for name, adaptor in parsed.name_to_target_adaptor.items():
+            declared[name] = (adaptor.type_alias, dict(adaptor.kwargs))
+    return Declarations(declared, defaults.get_frozen_defaults())
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()
