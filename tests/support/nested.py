@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +59,7 @@ class Pants:
             pythonpath = [{json.dumps(str(ROOT / "src/python"))}]
             backend_packages = ["pinwheel_pants"]
             pantsd = {json.dumps(self.daemon)}
+            pants_workdir = "%(buildroot)s/.pants.d"
             local_store_dir = {json.dumps(str(self.state / "pants"))}
             {"".join(f"{name} = {json.dumps(value)}{chr(10)}" for name, value in options.items())}
             [anonymous-telemetry]
@@ -65,7 +67,7 @@ class Pants:
             [python]
             pip_version = "latest"
             [python-bootstrap]
-            search_path = ["%(env.PINWHEEL_PYTHON)s"]
+            search_path = [{json.dumps(os.path.realpath(sys.executable))}]
             [subprocess-environment]
             env_vars.add = ["SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"]
             [pinwheel]
@@ -104,6 +106,7 @@ class Pants:
         return self
 
     def __exit__(self, *_):
-        for file in self.root.glob(".pids/*/pantsd/pid"):
+        places = (".pids", ".pants.d/pids")
+        for file in (f for place in places for f in self.root.glob(f"{place}/*/pantsd/pid")):
             with suppress(ProcessLookupError):
                 os.kill(int(file.read_text()), signal.SIGKILL)
