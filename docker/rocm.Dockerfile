@@ -4,7 +4,8 @@
 # - Only package installation uses the network. Every compile runs with --network=none.
 # - A component is `<x>-build` plus a scratch stage `<x>` with just its files. The same files stop a
 #   rebuild, hence SOURCE_DATE_EPOCH (1980, the earliest a wheel can hold) and no commit in versions.
-# - `<name>-src` is replaced by the tree pinned in 3rdparty/<name>/pin.toml. It has no .git.
+# - `<name>-src` is replaced by the tree pinned in 3rdparty/<name>/pin.toml. It has no .git,
+#   so a project that takes its version from git tags gets the pin's in <NAME>_VERSION.
 
 ARG BASE_IMAGE=localhost/bootstrap/debian:trixie
 # Only their compilers are taken. Ubuntu's own are too old for SGLang and Mooncake.
@@ -203,9 +204,13 @@ apt-install autoconf automake build-essential ca-certificates curl git libdrm-de
 python3 -m pip uninstall -y aiter amd-aiter amd-mori sgl-kernel sglang sglang-kernel
 freeze-torch
 
-# MoRI does not build with CMake 4.4.
+# Builds use a base's sccache unasked, and its remote cache is out of a sealed stage's reach.
+python3 -m pip uninstall -y sccache
+while sccache=$(command -v sccache); do rm "$sccache"; hash -r; done
+
+# MoRI does not build with CMake 4.4. An older pip drops a repeated --config-settings.
 python3 -m pip install --no-cache-dir --constraint /etc/sglang/constraints/torch-rocm.txt \
-    cmake==4.3.4 'cython>=3' ninja numpy packaging pybind11 scikit-build-core \
+    cmake==4.3.4 'cython>=3' ninja numpy packaging 'pip>=23.1' pybind11 scikit-build-core \
     'setuptools>=77.0.3,<80' 'setuptools-scm>=8' tomli wheel
 EOF
 ENV PIP_CONSTRAINT=/etc/sglang/constraints/torch-rocm.txt
@@ -230,10 +235,11 @@ RUN --mount=from=aiter-requirements,target=/in \
 ENV AITER_USE_SYSTEM_TRITON=1
 
 FROM aiter-toolchain AS aiter-build
+ARG AITER_VERSION=""
 ARG GPU_ARCH
 RUN --network=none --mount=from=aiter-src,target=/src,rw <<'EOF'
 set -eu
-export SOURCE_DATE_EPOCH=315532800
+export SOURCE_DATE_EPOCH=315532800 SETUPTOOLS_SCM_PRETEND_VERSION="$AITER_VERSION"
 cd /src
 # Not through pip, which runs setup.py twice: the prebuild starts as soon as that file is loaded.
 GPU_ARCHS="$GPU_ARCH" PREBUILD_KERNELS=1 python3 setup.py bdist_wheel --dist-dir /tmp/wheel
@@ -259,8 +265,7 @@ COPY --from=fht-build /out/ /
 # ---- TileLang, and the tvm-ffi that goes with it ----
 
 FROM toolchain AS tvm-ffi-build
-# Its version comes from git tags, with no fallback.
-ARG TVM_FFI_VERSION=0.1.8.post3.dev42
+ARG TVM_FFI_VERSION
 RUN --network=none --mount=from=tvm-ffi-src,target=/src,rw \
     SETUPTOOLS_SCM_PRETEND_VERSION="$TVM_FFI_VERSION" install-component /src
 
@@ -276,6 +281,7 @@ FROM tilelang-toolchain AS tilelang-build
 COPY --from=tvm-ffi / /
 RUN --network=none --mount=from=tilelang-src,target=/src,rw <<'EOF'
 set -eu
+# Its wheel asks for Python's stable ABI, which an image with one Python does not need.
 export CMAKE_ARGS="-DUSE_CUDA=OFF -DUSE_ROCM=ON -DROCM_PATH=/opt/rocm -DSKBUILD_SABI_VERSION="
 # The label would say "cuda", and needs git.
 NO_VERSION_LABEL=ON ROCM_PATH=/opt/rocm install-component /src
@@ -349,8 +355,10 @@ FROM mooncake-${ENABLE_MOONCAKE} AS mooncake-layer
 
 FROM toolchain AS mori-build
 ARG GPU_ARCH
+ARG MORI_VERSION=""
 RUN --network=none --mount=from=mori-src,target=/src,rw <<'EOF'
 set -eu
+export SETUPTOOLS_SCM_PRETEND_VERSION="$MORI_VERSION"
 # The pip SDK brings its own NUMA and libdrm.
 sysdeps=/opt/rocm/lib/rocm_sysdeps
 if [ -d "$sysdeps" ]; then

@@ -185,13 +185,16 @@ def test_rocm720_keeps_torch_and_replaces_triton(engine, rehearsal):
 @full
 def test_rocm700_holds_transformers_back_and_patches_it(engine, rehearsal):
     args = {**QUICK, "ENABLE_NIXL": "0", "NIC_BACKEND": "ainic", "SGLANG_EXTRAS": "all_hip,models"}
-    args["SETUPTOOLS_SCM_PRETEND_VERSION"] = "0.5.21"
+    args.update(
+        AITER_VERSION="0.1.9", MORI_VERSION="1.2.1", SETUPTOOLS_SCM_PRETEND_VERSION="0.5.21"
+    )
     (image,) = rehearsal.build("rocm700", "sglang/rocm700/gfx942", **args)
     assert image_tests(engine, image) == {"ENABLE_MOONCAKE=0", "ENABLE_NIXL=0", "ENABLE_RUST=0"}
     assert nic_libraries(engine, image) == {"ionic"}
     versions = set(inside(engine, image, "pip list --format=freeze").split())
     assert {
-        "amd_mori==0.1.0",
+        "amd-aiter==0.1.9",
+        "amd_mori==1.2.1",
         "sglang==0.5.21",
         "transformers==5.12.1",
         "triton==3.5.1",

@@ -20,7 +20,7 @@ COPY --chmod=755 lay-out-rocm /usr/local/bin/
 ENV CARGO_HTTP_CAINFO=/etc/host-ca.crt HIPCXX=/usr/bin/clang++-17
 RUN --network=none echo '# deb http://archive.ubuntu.com/ubuntu noble main' > /etc/apt/sources.list.d/ubuntu.list
 
-# For rocm/pytorch, with an old AITER in it.
+# For rocm/pytorch, with an old AITER and an sccache in it.
 FROM plain AS vendor
 ENV PATH=/opt/venv/bin:/opt/rocm/bin:$PATH
 RUN --mount=source=wheels/vendor,target=/in <<'EOF'
@@ -29,6 +29,7 @@ apt-install python3-venv
 lay-out-rocm /opt/rocm
 python3 -m venv /opt/venv
 pip install --no-index /in/*/*.whl
+ln -s /usr/bin/false /usr/local/bin/sccache
 EOF
 
 FROM {TOOLCHAIN} AS repositories-build

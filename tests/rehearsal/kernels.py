@@ -106,6 +106,10 @@ TILELANG = {
     "CMakeLists.txt": r"""
         cmake_minimum_required(VERSION 3.26)
         project(tilelang C)
+        find_program(SCCACHE sccache)
+        if(SCCACHE)
+          set(CMAKE_C_COMPILER_LAUNCHER ${SCCACHE})
+        endif()
         include(3rdparty/tvm/cmake/config.cmake)
         if(USE_CUDA OR NOT USE_ROCM OR NOT EXISTS "${ROCM_PATH}/include/hip")
           message(FATAL_ERROR "not configured for ROCm")

@@ -1,5 +1,6 @@
 """Builds this repository's own Dockerfile, flavors and pins, with stand-ins given as build args."""
 
+import ast
 import re
 import threading
 import uuid
@@ -7,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builder import buildx
+from pinwheel.builder import contents
 from pinwheel.builder.engine import stored_name
 from pinwheel.dockerfile import document
 from pinwheel.graph.units import Units
-from pinwheel.release import inputs, preflight, stages
+from pinwheel.release import bases, inputs, preflight, stages
 from pinwheel.release.flavors import load_flavor
 from pinwheel.release.recipe import Recipe, plan
 from pinwheel.release.results import Settings
@@ -39,10 +40,16 @@ def recipe(**additions):
         pins.append(load_pin(_name(path), files))
     return Recipe(
         document.load((ROOT / DOCKERFILE).read_bytes(), DOCKERFILE),
-        {"BASE_IMAGE": "{base}", "GPU_ARCH": "{arch}", "GPU_ARCHS": "{archs}"},
+        _build_args(),
         flavors=tuple(flavors),
         pins=tuple(pins),
     )
+
+
+def _build_args():
+    nodes = ast.walk(ast.parse((ROOT / "BUILD").read_text()))
+    (given,) = (n.value for n in nodes if isinstance(n, ast.keyword) and n.arg == "build_args")
+    return ast.literal_eval(given)
 
 
 def _name(path):
@@ -62,7 +69,7 @@ class Rehearsal:
         self._stand_ins = Workspace(home / "stand-ins", engine, home / "cache")
         images.write_context(self._stand_ins.root)
         repositories = self._stand_ins.build("repositories").identity
-        with buildx.files_of(engine, repositories, home) as tar:
+        with contents.output_of(engine, f"FROM {stored_name(repositories)}\n", home) as tar:
             for member in filter(lambda member: member.isreg(), tar):
                 write(served, {member.name: tar.extractfile(member).read()})
         for flavor in self.recipe.flavors:
@@ -111,9 +118,9 @@ class Rehearsal:
 
         def build(unit):
             needs = {ref: jobs[ref.name].result() for ref in unit.needs if ref.kind == "stage"}
-            for ref, base in inputs.bases_of(unit).items():
+            for ref, base in bases.bases_of(unit).items():
                 assert ref.name.startswith("localhost/"), "tests pull nothing"
-                needs[ref] = inputs.acquire_base(session, base)
+                needs[ref] = bases.acquire_base(session, base)
             for ref, pin in inputs.pins_of(unit).items():
                 assert Path(pin.location).is_dir(), f"{pin.name} has no stand-in"
                 needs[ref] = inputs.fetch_pin(session, pin)

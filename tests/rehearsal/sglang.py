@@ -44,7 +44,7 @@ _KERNELS = {
     """,
     f"{KERNELS}/pyproject_rocm.toml": '[project]\nname = "sglang-kernel"\nversion = "0.4.7"\n',
     f"{KERNELS}/setup_rocm.py": """
-        import os, shutil
+        import os
         from setuptools import setup
         from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 
@@ -139,12 +139,17 @@ _GATEWAY = {
         [dependencies]
         itoa = "1"
 
+        # Not a dependency, so that the real crate is not fetched.
+        [package.metadata.held]
+        smg-auth = "~1.0.0"
+
         [[bench]]
         name = "routing"
     """,
     "sgl-model-gateway/benches/routing.rs": "",
     "sgl-model-gateway/build.rs": """
         fn main() {
+            assert!(include_str!("Cargo.toml").contains(r#"smg-auth = "=1.0.0""#));
             let out = format!("-o{}/scheduler.pb", std::env::var("OUT_DIR").unwrap());
             let mut protoc = std::process::Command::new("protoc");
             assert!(protoc.args([&out, "src/scheduler.proto"]).status().unwrap().success());

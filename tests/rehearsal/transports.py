@@ -93,7 +93,7 @@ UCX = {
         endif
     """,
     # The base has a libucp.so.0 too, without this function.
-    "ucp.h": 'const char* ucp_modules(void) __asm__("ucp_modules");\n',
+    "ucp.h": 'const char* ucp_modules(void) __asm__("ucp_modules");  // Unmangled in C++.\n',
     "libucp.c": "const char* ucp_modules(void) { return uct_MODULES; }\n",
     "libuct_rocm.c": "#include <hsa.h>\nint uct_rocm_init(void) { return hsa_init(); }\n",
     "ucx_info.c": """
