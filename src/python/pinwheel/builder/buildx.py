@@ -46,7 +46,7 @@ def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
     return image
 
 
-def build_and_push(engine: Engine, request: Request, name: str, scratch: Path, log: Log) -> str:
+def build_and_push(engine: Engine, name: str, request: Request, scratch: Path, log: Log) -> str:
     """Returns the digest. The engine keeps nothing, so it pulls no layer that no step reads."""
     output = f"type=image,name={name},push=true,store=false,unpack=false{_COMPRESSION}"
     output += ",rewrite-timestamp=true" * request.clamps_times

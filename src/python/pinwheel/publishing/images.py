@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pinwheel.builder.engine import stored_name
-from pinwheel.errors import BuildError
+from pinwheel.errors import BuildError, RegistryError
 from pinwheel.oci import names
 from pinwheel.oci.repository import Manifest, Repository
 from pinwheel.provenance.attachments import attach
@@ -59,13 +59,19 @@ def _push(session: Session, image_id: str, text: str, place: Repository) -> None
         place.put_manifest(manifest, place.name.reference)
         return
     is_local = session.engine.image(stored_name(image_id)) is not None
+    source = manifest = None
     with session.sharing() as shared:
-        source = shared and shared.repository
-        is_near = source and source.name.registry == place.name.registry
-        if source and (is_near or not is_local) and (manifest := source.manifest(image_id)):
+        if shared and (shared.repository.name.registry == place.name.registry or not is_local):
+            source, manifest = shared.repository, shared.repository.manifest(image_id)
+    if source and manifest:
+        try:
             place.copy_blobs(source, manifest)
             place.put_manifest(manifest, place.name.reference)
             return
+        except RegistryError as error:
+            if not is_local:
+                fix = f"{error.fix} If the shared store is at fault, give --pinwheel-load."
+                raise RegistryError(error.cause, fix) from None
     if not is_local:
         raise BuildError(f"the image for {text} is gone.", "run again.")
     sharing.push(session.engine, image_id, text)

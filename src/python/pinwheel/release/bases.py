@@ -41,14 +41,19 @@ def bases_of(unit: Unit) -> dict[Ref, Base]:
     return found
 
 
+def _is_refreshed(session: Session, base: Base) -> bool:
+    return session.refreshes(base.name, base.name.partition("@")[0])
+
+
 def recall_base(session: Session, base: Base) -> str | None:
     """The engine's image of that name comes first, so that retagging one is never missed."""
-    refresh = session.refreshes(base.name, base.name.partition("@")[0])
+    refresh = _is_refreshed(session, base)
     if refresh and not session.recall("base", base.key, refresh):
         return None
     # A locked base may have lost its tag, or never have had one in a registry.
     locked = base.name.partition("@")[2]
-    image = next(iter(session.engine.images(filter(None, (base.name, locked)))), None)
+    names = filter(None, (base.name, locked) if session.trusts_tags else ())
+    image = next(iter(session.engine.images(names)), None)
     if image and (base.platform + "/").startswith(image.platform + "/"):
         return image.id
     # Losing a tag must not rebuild everything on a newer base by accident.
@@ -78,5 +83,5 @@ def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
         if session.settings.shared and sharing.at_origin(base.name, image.id, base.platform):
             session.record("origin", image.id, name=base.name, platform=base.platform)
             sharing.share(session, "origin", image.id)
-        sharing.share(session, "base", base.key, is_new=session.refreshes(base.name))
+        sharing.share(session, "base", base.key, is_new=_is_refreshed(session, base))
         return Result(image.id, seconds=seconds, place=image.place)

@@ -6,11 +6,14 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Callable, TypeVar
 
 from pinwheel.builder import buildx, discovery, pool
 from pinwheel.builder.bases import check_triggers
 from pinwheel.builder.engine import Engine, Image, stored_name
+from pinwheel.builder.log import Log
 from pinwheel.builder.render import Parent, render
 from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.scope import args_left_in_scope
@@ -23,6 +26,7 @@ from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
 
 Needs = Mapping[Ref, Result]
+_T = TypeVar("_T")
 
 OWN_ENGINE = "local"
 
@@ -68,13 +72,13 @@ def build(
     job = _Job(session, unit, needs, files, order, scratch)
     try:
         image = job.on_any_builder(images)
-    except BuildError as error:
-        remote = [ref for ref, need in images.items() if need.place]
-        if isinstance(error, buildx.StepError) or not remote:
-            raise
-        session.warnings.append(f"{unit.root.name} could not be built from the shared store.")
-        return not_local(needs, *remote)
+    except _Unreadable as error:
+        return not_local(needs, *error.args)
     return image, _args_left(unit, images, needs)
+
+
+class _Unreadable(Exception):
+    """Holds a need that the engine could not get from its registry."""
 
 
 @dataclass
@@ -117,27 +121,52 @@ class _Job:
             with suppress(BuildError):
                 if image := self.through_registry(self.session.engine, images, ours=True):
                     return image
-        with self.session.log(self.unit.root.name) as log:
-            image = buildx.build(self.session.engine, self.request(images), self.scratch, log)
+        # BuildKit would leave the layers that no step reads in the registry, and the image broken.
+        here = {}
+        for ref, need in images.items():
+            loaded = sharing.load(self.session, need.id) if need.place else need
+            if loaded is None:
+                raise _Unreadable(ref)
+            here[ref] = loaded
+        image = self.call(partial(buildx.build, self.session.engine), here)
         return replace(image, tags=(stored_name(image.id),))
 
     def through_registry(
         self, engine: Engine, images: Mapping[Ref, Image], ours: bool = False
     ) -> Image | None:
+        from pinwheel.store.shared import LAST_BUILT
+
         session, reachable = self.session, {}
         for ref, image in images.items():
             found = image if ours or image.place else sharing.share_image(session, image.id)
             if found is None:
                 return None
             reachable[ref] = found
-        with session.sharing(write=True) as shared, session.log(self.unit.root.name) as log:
+        with session.sharing(write=True) as shared:
             if shared:
-                request, name = self.request(reachable), shared.named("last-built")
-                digest = buildx.build_and_push(engine, request, name, self.scratch, log)
+                push = partial(buildx.build_and_push, engine, shared.named(LAST_BUILT))
+                digest = self.call(push, reachable)
                 if manifest := shared.repository.manifest(digest):
                     shared.repository.put_manifest(manifest, shared.image_tag(digest))
                     return sharing.find_shared(session, digest)
         return None
+
+    def call(
+        self, builder: Callable[[buildx.Request, Path, Log], _T], images: Mapping[Ref, Image]
+    ) -> _T:
+        request, name = self.request(images), self.unit.root.name
+        plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
+        try:
+            with self.session.log(name) as log:
+                return builder(request, self.scratch, log)
+        except BuildError as error:
+            if isinstance(error, buildx.StepError) or plain == request.flags:
+                raise
+        # BuildKit fails on a cached step whose layer it cannot get, rather than run it.
+        with self.session.log(name) as log:
+            built = builder(replace(request, flags=plain), self.scratch, log)
+        self.session.warnings.append(f"The shared steps of {name} could not be used.")
+        return built
 
     def request(self, images: Mapping[Ref, Image]) -> buildx.Request:
         unit, needs = self.unit, self.needs

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-import calendar
 import os
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from pinwheel import disk
 from pinwheel.builder.engine import STORE_REPOSITORY, stored_name
+from pinwheel.errors import RegistryError
 from pinwheel.graph.units import Unit
+from pinwheel.oci.repository import Manifest
 from pinwheel.release import stages, survey
 from pinwheel.release.session import Session
 from pinwheel.store import pruning
 from pinwheel.store.pruning import Item
 from pinwheel.store.records import Kind
-from pinwheel.store.shared import CREATED, SharedStore, record_in
+from pinwheel.store.shared import SharedStore, mentions
+
+# The units and the context of each Dockerfile in the checkout.
+Wanted = Sequence[tuple[Sequence[Unit], str]]
+
+_KINDS = {"image": "images", "last": "images", "steps": "step caches"}
 
 
 @dataclass(frozen=True)
@@ -28,24 +34,42 @@ class Limits:
     shared: bool = False  # Whether they are for the shared store, not this machine's.
 
 
-def tidy(session: Session, wanted: Sequence[tuple[Sequence[Unit], str]], limits: Limits) -> str:
-    """`wanted` holds the units and the context of each Dockerfile in the checkout."""
-    needed = {value["image"] for _, value, _ in session.store.records("published")}
+def tidy(session: Session, wanted: Wanted, limits: Limits) -> str:
+    published = {value["image"] for _, value, _ in session.store.records("published")}
+    needed = published | _needed(session, wanted)
+    text = _prune(f"{session.settings.cache}", [*_local(session, needed)], limits, False)
+    if not limits.shared:
+        _prune_steps(session, limits)
+    is_read = False
+    with session.sharing() as shared:
+        if shared:
+            steps = (shared.steps_name(u.dockerfile, u.root.name) for us, _ in wanted for u in us)
+            items = [*_shared(shared, {*needed, *steps, *_needed_by_team(session, wanted)})]
+            text += _prune(session.settings.shared, items, limits, True)
+            is_read = True
+    if limits.shared and not is_read:
+        raise RegistryError("the shared store could not be pruned.", "check it, and run again.")
+    return text
+
+
+def _needed(session: Session, wanted: Wanted) -> set[str]:
+    needed: set[str] = set()
     for units, context in wanted:
         needed.update(r.identity for r in survey.remembered(session, units, context)[0].values())
         needed.update(stages.time_key(unit) for unit in units)
     images = [name for name in needed if name.startswith("sha256:")]
-    needed.update(filter(None, (stages.files_hash(session, image, False) for image in images)))
+    return {*needed, *filter(None, (stages.files_hash(session, one, False) for one in images))}
 
-    text = _prune(f"{session.settings.cache}", [*_local(session, needed)], limits, False)
-    if not limits.shared:
-        _prune_steps(session, limits)
-    with session.sharing() as shared:
-        if shared:
-            steps = (shared.steps_name(u.dockerfile, u.root.name) for us, _ in wanted for u in us)
-            items = [*_shared(shared, {*needed, *steps})]
-            text += _prune(session.settings.shared, items, limits, True)
-    return text
+
+def _needed_by_team(session: Session, wanted: Wanted) -> set[str]:
+    """As an empty runner sees the checkout. This machine may have other results for its keys."""
+    with session.store.scratch() as scratch:
+        runner = Session(replace(session.settings, cache=scratch), session.engine)
+        runner.trusts_tags = False
+        needed = _needed(runner, wanted)
+    if runner.warnings:
+        raise RegistryError("it failed while it was read.")
+    return needed
 
 
 def _prune(title: str, items: list[Item], limits: Limits, is_shared: bool) -> str:
@@ -59,17 +83,23 @@ def _prune(title: str, items: list[Item], limits: Limits, is_shared: bool) -> st
 def _local(session: Session, needed: set[str]) -> Iterator[Item]:
     """Records stay: they are small, and let a pruned result still key what was built from it."""
     store, used = session.store, dict[str, float]()
-    kinds: tuple[tuple[Kind, str], ...] = (("stage", "image"), ("base", "image"))
+    kinds: tuple[tuple[Kind, str], ...] = (
+        ("stage", "image"),
+        ("base", "image"),
+        ("image", "image"),
+    )
     for kind, field in (*kinds, ("pin", "tree"), ("wheel", "sha256")):
         for _, value, at in store.records(kind):
             name = value[field]
             used[name] = max(at, used.get(name, 0))
             if value.get("files") in needed:
                 needed.add(name)
+    # A job that was killed in a push or a pull leaves the image's name in the shared store.
+    ours = (f"{STORE_REPOSITORY}:", *(session.settings.shared + end for end in (":image-", "@")))
     for image in session.engine.images(stored_name(name) for name in used if ":" in name):
         # Any other tag is a release's or the user's own.
-        is_named = any(not tag.startswith(f"{STORE_REPOSITORY}:") for tag in image.tags)
-        remove = partial(session.engine.attempt, "rmi", stored_name(image.id))
+        is_named = any(not tag.startswith(ours) for tag in image.tags)
+        remove = partial(session.engine.attempt, "rmi", *image.tags)
         yield Item(
             "images", image.size, used.get(image.id, 0), is_named or image.id in needed, remove
         )
@@ -105,22 +135,26 @@ def _size(folder: Path) -> int:
 
 def _shared(shared: SharedStore, needed: set[str]) -> Iterator[Item]:
     """A registry tells no last use, so an image is as old as the newest record of it."""
-    repository, written, counted = shared.repository, dict[str, float](), set[str]()
-    rows = []
-    for tag in filter(shared.is_ours, repository.tags()):
-        if manifest := repository.manifest(tag):
-            record = record_in(manifest)
-            names = {manifest.digest, shared.named(tag), record.get("key")}
-            names.update(item for item in record.get("value", {}).values() if isinstance(item, str))
-            if created := manifest.json.get("annotations", {}).get(CREATED) if record else None:
-                at = calendar.timegm(time.strptime(created, "%Y-%m-%dT%H:%M:%SZ"))
-                written.update((name, max(at, written.get(name, 0))) for name in names if name)
-            rows.append((bool(names & needed), tag, manifest))
-    # Needed ones first, so that a layer that they share is not counted as freed.
-    for is_needed, tag, manifest in sorted(rows, key=lambda row: not row[0]):
-        blobs = {blob["digest"]: blob["size"] for blob in manifest.blobs}
-        size = sum(size for digest, size in blobs.items() if digest not in counted)
+    repository, written = shared.repository, dict[str, float]()
+    manifests, kinds, kept = dict[str, Manifest](), dict[str, str](), set(needed)
+    for tag in repository.tags():
+        # Unlike a lookup, this must not take a failure for a miss where a tag is not ours.
+        manifest = shared.manifest(tag) if shared.is_ours(tag) else repository.manifest(tag)
+        if manifest is None:
+            continue
+        names, at = mentions(manifest)
+        written.update((name, max(at, written.get(name, 0))) for name in (*names, manifest.digest))
+        # Deleting a manifest deletes all of its tags.
+        if not shared.is_ours(tag) or not needed.isdisjoint({*names, shared.named(tag)}):
+            kept.update((manifest.digest, *(entry["digest"] for entry in manifest.manifests)))
+        if shared.is_ours(tag):
+            manifests[manifest.digest] = manifest
+            kinds[manifest.digest] = _KINDS.get(tag.partition("-")[0], "records")
+    counted: set[str] = set()
+    # A layer counts for the last of its images to go, since only then is it freed.
+    for digest in sorted(manifests, key=lambda name: (name not in kept, -written[name])):
+        blobs = {blob["digest"]: blob["size"] for blob in manifests[digest].blobs}
+        size = sum(size for name, size in blobs.items() if name not in counted)
         counted.update(blobs)
-        kind = {"image": "images", "steps": "step caches"}.get(tag.partition("-")[0], "records")
-        remove = partial(repository.delete_manifest, manifest.digest)
-        yield Item(kind, size, written.get(manifest.digest, 0), is_needed, remove)
+        remove = partial(repository.delete_manifest, digest)
+        yield Item(kinds[digest], size, written[digest], digest in kept, remove)

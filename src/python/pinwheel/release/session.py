@@ -27,6 +27,7 @@ class Session:
         self.settings = settings
         self.store = Store(settings.cache)
         self.started_engine = False
+        self.trusts_tags = True  # Whether a base is the engine's image of that name.
         self.warnings: list[str] = []
         self._engine = engine
 
@@ -63,8 +64,8 @@ class Session:
             self.warnings.append(
                 f"The shared store is not {'written' if write else 'used'}: {error}"
             )
-            shared = settings.shared if write else ""
-            self.settings = replace(settings, shared=shared, shared_is_writable=False)
+            shared = self.settings.shared if write else ""
+            self.settings = replace(self.settings, shared=shared, shared_is_writable=False)
 
     @cached_property
     def _shared(self) -> SharedStore:
@@ -84,12 +85,18 @@ class Session:
         with self.sharing() as shared:
             if shared and (value := shared.get(kind, key)):
                 value.update(run="", shared=self.settings.shared)
-                self.store.put(kind, key, value)
+                self._put(kind, key, value)
                 return value
         return None
 
     def record(self, kind: Kind, key: str, **values: object) -> None:
-        self.store.put(kind, key, {**values, "run": self.settings.run})
+        self._put(kind, key, {**values, "run": self.settings.run})
+
+    def _put(self, kind: Kind, key: str, value: dict[str, Any]) -> None:
+        # A key can come to name another image, and pruning must still know the first as ours.
+        if (old := self.store.get(kind, key)) and old.get("image") != value.get("image"):
+            self.store.put("image", old["image"], {"image": old["image"]})
+        self.store.put(kind, key, value)
 
     def owes(self, record: Mapping[str, Any]) -> bool:
         """Whether the shared store has yet to get a record of ours."""

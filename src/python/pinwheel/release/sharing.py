@@ -17,7 +17,7 @@ from pinwheel.store.records import Kind
 from pinwheel.text import shorten
 
 if TYPE_CHECKING:
-    from pinwheel.oci.repository import Repository
+    from pinwheel.oci.repository import Manifest, Repository
 
 
 def find(session: Session, ids: Iterable[str]) -> dict[str, Image]:
@@ -53,7 +53,7 @@ def at_origin(name: str, image_id: str, platform: str) -> Image | None:
 
 
 def _whole(repository: Repository, image_id: str, platform: str) -> Image | None:
-    manifest = repository.image(image_id, platform)
+    manifest = repository.image(image_id, platform) if platform else _first(repository, image_id)
     if manifest is None or not repository.is_whole(manifest):
         return None
     config = repository.read_blob(manifest.blobs[0]["digest"])
@@ -61,21 +61,33 @@ def _whole(repository: Repository, image_id: str, platform: str) -> Image | None
     return image_at(place, image_id, json.loads(config)) if config else None
 
 
+def _first(repository: Repository, image_id: str) -> Manifest | None:
+    """A base from `docker build` is an index: the image, then its attestations."""
+    found = repository.manifest(image_id)
+    if found and found.manifests:
+        found = repository.manifest(found.manifests[0]["digest"])
+    return found if found and found.blobs else None
+
+
 def load(session: Session, image_id: str, engine: Engine | None = None) -> Image | None:
     """Brings an image to an engine, by default ours. None if no registry can give it."""
     engine = engine or session.engine
-    image = engine.image(stored_name(image_id))
-    if image and image.id == image_id:
-        return image
-    remote = find_shared(session, image_id)
-    if remote is None:
-        return None
-    pulled = engine.attempt("pull", "--quiet", f"--platform={remote.platform}", remote.place)
-    if pulled.returncode:
-        session.warnings.append(f"Cannot pull {remote.place}: {shorten(pulled.stderr, 300)}")
-        return None
-    image = engine.keep(remote.place)
-    engine.attempt("rmi", remote.place)
+    # Of two pulls at once, one would remove the name that the other is about to read.
+    with session.store.lock(f"load {image_id}"):
+        image = engine.image(stored_name(image_id))
+        if image and image.id == image_id:
+            return image
+        remote = find_shared(session, image_id)
+        if remote is None:
+            return None
+        is_named = engine.image(remote.place) is not None
+        pulled = engine.attempt("pull", "--quiet", f"--platform={remote.platform}", remote.place)
+        if pulled.returncode:
+            session.warnings.append(f"Cannot pull {remote.place}: {shorten(pulled.stderr, 300)}")
+            return None
+        image = engine.keep(remote.place)
+        if not is_named:  # Else the user's own tags in that repository would go too.
+            engine.attempt("rmi", remote.place)
     return image if image.id == image_id else None
 
 
@@ -117,11 +129,12 @@ def share(
     value = {name: item for name, item in record.items() if name not in ("run", "shared")}
     with session.sharing(write=True) as shared:
         assert shared
+        place = session.settings.shared
         if is_new or not _is_usable(session, shared.get(kind, key)):
             if "image" in value and not share_image(session, value["image"]):
                 return
             shared.put(kind, key, value, file)
-        session.store.put(kind, key, {**record, "shared": session.settings.shared})
+        session.store.put(kind, key, {**record, "shared": place})
 
 
 def _is_usable(session: Session, value: Mapping[str, Any] | None) -> bool:

@@ -77,7 +77,8 @@ def remembered(
                 if isinstance(key, str) and (found := session.recall("stage", key, refresh)):
                     plan_key = stages.plan_keys(session, unit, known, files)[ref.name]
                     known[ref] = replace(stages.result_of(found, key, None), plan_key=plan_key)
-                    if session.owes(found):
+                    # No job would run for a need of something that is present.
+                    if session.owes(found) or unsettled.intersection(stages.needs_of(unit)):
                         unsettled.add(ref)
     return known, unsettled
 

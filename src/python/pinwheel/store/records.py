@@ -13,6 +13,7 @@ Kind = Literal[
     "facts",
     "files",
     "history",
+    "image",
     "origin",
     "packages",
     "pin",

@@ -6,20 +6,23 @@ keeps the registry from collecting it.
 
 from __future__ import annotations
 
+import calendar
 import json
 import re
 import time
 from pathlib import Path
 from typing import Any
 
-from pinwheel.errors import InputError
+from pinwheel.errors import InputError, RegistryError
 from pinwheel.oci import names
 from pinwheel.oci.repository import MANIFEST, Manifest, Repository, descriptor
 from pinwheel.store.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
 
-CREATED = "org.opencontainers.image.created"
+# BuildKit pushes only to a tag, and the digest is not known before.
+LAST_BUILT = "last-built"
 
 _RECORD = "pinwheel.record"
+_CREATED, _TIME = "org.opencontainers.image.created", "%Y-%m-%dT%H:%M:%SZ"
 _EMPTY = b"{}"
 
 
@@ -31,7 +34,17 @@ def check_name(repository: str) -> names.Name:
     return name
 
 
-def record_in(manifest: Manifest) -> dict[str, Any]:
+def mentions(manifest: Manifest) -> tuple[set[str], float]:
+    """A record's key and values, and when it was written. Nothing, if it is no sound record."""
+    record = _record_in(manifest)
+    try:
+        texts = {item for item in (record["key"], *record["value"].values()) if type(item) is str}
+        return texts, calendar.timegm(time.strptime(manifest.json["annotations"][_CREATED], _TIME))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return set(), 0
+
+
+def _record_in(manifest: Manifest) -> dict[str, Any]:
     try:
         found = json.loads(manifest.json["annotations"][_RECORD])
     except (KeyError, TypeError, ValueError):
@@ -43,9 +56,19 @@ class SharedStore:
     def __init__(self, repository: str) -> None:
         self.repository = Repository(check_name(repository))
 
+    def manifest(self, tag: str) -> Manifest | None:
+        try:
+            return self.repository.manifest(tag)
+        except RegistryError as error:
+            # A registry answers 500 for one damaged manifest. That is a miss, not an outage.
+            if "failed: 500 " not in error.cause:
+                raise
+            self.repository.ping()
+            return None
+
     def get(self, kind: Kind, key: str) -> dict[str, Any] | None:
-        manifest = self.repository.manifest(_tag(kind, key))
-        return unwrapped(record_in(manifest), kind, key) if manifest else None
+        manifest = self.manifest(_tag(kind, key))
+        return unwrapped(_record_in(manifest), kind, key) if manifest else None
 
     def put(self, kind: Kind, key: str, value: dict[str, Any], file: Path | None = None) -> None:
         """A file goes along as a blob, which the value's `sha256` names."""
@@ -61,7 +84,7 @@ class SharedStore:
                 self.repository.put_blob(layer, content)
         notes = {
             _RECORD: json.dumps(wrapped(kind, key, value)),
-            CREATED: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            _CREATED: time.strftime(_TIME, time.gmtime()),
         }
         kind_of = f"application/vnd.pinwheel.record.v{STORE_FORMAT}"
         manifest = Manifest.of(
@@ -70,7 +93,7 @@ class SharedStore:
         self.repository.put_manifest(manifest, _tag(kind, key))
 
     def is_ours(self, tag: str) -> bool:
-        return bool(re.fullmatch(r"(image|steps|v\d+-\w+)-[0-9a-f]{64}", tag))
+        return tag == LAST_BUILT or bool(re.fullmatch(r"(image|steps|v\d+-\w+)-[0-9a-f]{64}", tag))
 
     def named(self, tag: str) -> str:
         return f"{self.repository.name.repository}:{tag}"
