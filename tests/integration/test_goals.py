@@ -33,12 +33,14 @@ FILES = {
         RUN --network=none python3 /make_wheel.py
         FROM scratch AS wheel
         COPY --from=wheel-build /*.whl /
+        FROM wheel AS twin
     """,
     "make_wheel.py": MAKE_WHEEL,
     "BUILD": f"""
         dockerfile_stages(name="s")
         release_image(name="app", stage=":s#app", repository="localhost/{NONCE}")
         kernel_wheel(name="wheel", stage=":s#wheel", local="rocm1000")
+        kernel_wheel(name="twin", stage=":s#twin", local="rocm1000")
         kernel_wheel(name="gpu-wheel", stage=":s#wheel", local="rocm720", architectures=["gfx942"])
     """,
     "tests/BUILD": """
@@ -153,7 +155,8 @@ def test_a_wheel_is_retagged_and_then_reused(pants):
 
     (stored,) = pants.state.glob("pinwheel/store/*/content/*/*.whl")
     stored.write_bytes(b"damaged")
-    assert pants("package", ":wheel").built == ["//:wheel"]
+    # Under another name it misses Pants' cache, and comes to our store.
+    assert "//:twin" in pants("package", ":twin").built
     assert wheel.read_bytes() == first
 
 

@@ -42,7 +42,7 @@ def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
     # Docker 26 insists on unpacking, and gives up on that once the image is whole and named.
     _run(engine, request, output, r'"rewrite-timestamp" conflicts with "unpack"', scratch, log)
     image = engine.keep(name)
-    engine.attempt("rmi", name)
+    engine.untag(name)
     return image
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from pinwheel import disk
 from pinwheel.builder.engine import Engine, stored_name
 from pinwheel.errors import BuildError
 from pinwheel.text import shorten
@@ -34,6 +36,21 @@ def device_flags(devices: Sequence[str]) -> list[str]:
     ]
 
 
+def lasting_copy(pex: Path, folder: Path) -> Path:
+    """A copy of pytest in which containers leave its bytecode. Compiling it takes them seconds."""
+    wheels = " ".join(sorted(path.name for path in (pex / ".deps").iterdir()))
+    copy = folder / hashlib.sha256(wheels.encode()).hexdigest()[:16]
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with disk.locked(folder / "lock"):
+        if not copy.exists():
+            with disk.scratch_folder(folder / "tmp") as scratch:
+                shutil.copytree(pex, scratch / "copy", copy_function=shutil.copyfile)
+                for path in (scratch / "copy", *(scratch / "copy").rglob("*")):
+                    path.chmod(0o777 if path.is_dir() else 0o644)  # The user may be anybody.
+                (scratch / "copy").rename(copy)
+    return copy
+
+
 def run_pytest(
     engine: Engine,
     image_id: str,
@@ -49,8 +66,8 @@ def run_pytest(
 ) -> int:
     """The output goes to ours. `devices` is empty where there is no GPU."""
     mounted, results = scratch / "mounted", scratch / "results"
-    shutil.copytree(pex, mounted / "pytest.pex")
     shutil.copytree(sources, mounted / "sources")
+    (mounted / "pytest.pex").mkdir()
     shutil.copy(Path(__file__).with_name("in_image.py"), mounted)
     results.mkdir()
     for path in (mounted, *mounted.rglob("*")):  # The image's user may be anybody.
@@ -68,9 +85,11 @@ def run_pytest(
         *("/pinwheel/in_image.py", "--junitxml=/pinwheel-results/junit.xml", *args),
     ]
     if is_here:
-        volumes = (f"--volume={mounted}:/pinwheel:ro,z", f"--volume={results}:/pinwheel-results:z")
+        volumes = [f"--volume={mounted}:/pinwheel:ro,z", f"--volume={results}:/pinwheel-results:z"]
+        volumes.append(f"--volume={pex}:/pinwheel/pytest.pex:z")
         status = _attached(engine, "run", "--rm", *volumes, *options)
     else:
+        shutil.copytree(pex, mounted / "pytest.pex", dirs_exist_ok=True)
         status = _with_copies(engine, options, mounted, results)
     if (results / "junit.xml").is_file():
         report.write_bytes((results / "junit.xml").read_bytes())

@@ -64,5 +64,4 @@ def other(engine: Engine, name: str) -> Engine:
 
 
 def _with_its_network(engine: Engine) -> Engine:
-    has_bridge = not engine.attempt("network", "inspect", "bridge").returncode
-    return replace(engine, network="default" if has_bridge else "host")
+    return replace(engine, network="default" if engine.has_bridge() else "host")

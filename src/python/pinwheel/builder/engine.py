@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
+from pinwheel.builder import api
 from pinwheel.errors import BuildError, InputError
 from pinwheel.text import shorten
 
@@ -79,6 +83,11 @@ class Engine:
 
     def version(self) -> str | None:
         """None where no engine answers."""
+        if self._socket:
+            with suppress(BuildError):
+                found = self._call("GET", "/version") if shutil.which(self.docker) else None
+                return found and str(found["Version"])
+            return None
         try:
             result = self.attempt("version", "--format", "{{.Server.Version}}")
         except FileNotFoundError:
@@ -91,6 +100,9 @@ class Engine:
     def images(self, names: Iterable[str]) -> list[Image]:
         """Those that exist."""
         pending = sorted(set(names))
+        if self._socket:
+            answers = (self._call("GET", f"/images/{quote(name)}/json") for name in pending)
+            return [_image(answer) for answer in answers if answer]
         found: list[Image] = []
         for start in range(0, len(pending), _INSPECTED_AT_ONCE):
             batch = pending[start : start + _INSPECTED_AT_ONCE]
@@ -106,12 +118,51 @@ class Engine:
         if image is None:
             raise BuildError(f"the image {name} vanished from the engine.", "run again.")
         if not image.is_stored:
-            self.run("tag", image.id, stored_name(image.id))
+            self.tag(image.id, stored_name(image.id))
         return image
+
+    def tag(self, image: str, name: str) -> None:
+        """`name` ends in a tag."""
+        repository, _, tag = map(quote, name.rpartition(":"))
+        if not self._socket:
+            self.run("tag", image, name)
+        elif self._call("POST", f"/images/{quote(image)}/tag?repo={repository}&tag={tag}") is None:
+            raise BuildError(f"the image {image} vanished from the engine.", "run again.")
+
+    def untag(self, name: str) -> None:
+        if not self._socket:
+            self.attempt("rmi", name)
+            return
+        with suppress(BuildError):
+            self._call("DELETE", f"/images/{quote(name)}")
+
+    def has_bridge(self) -> bool:
+        if not self._socket:
+            return not self.attempt("network", "inspect", "bridge").returncode
+        try:
+            return self._call("GET", "/networks/bridge") is not None
+        except BuildError:
+            return False
+
+    @cached_property
+    def _socket(self) -> str:
+        return api.socket_of(self.env)
+
+    def _call(self, method: str, route: str) -> Any:
+        """None if there is no such thing."""
+        try:
+            status, answer = api.call(self._socket, method, route)
+        except OSError as error:
+            raise BuildError(f"the engine went away: {error.strerror or error}.") from None
+        if status >= 400 and status not in (400, 404):
+            raise BuildError(f"the engine failed: {shorten(str(answer), 400)}")
+        return None if status >= 400 else answer or {}
 
     @property
     def is_on_this_machine(self) -> bool:
         """Whether it can mount our files. Another socket may be the end of a tunnel."""
+        if self._socket:
+            return not self.is_other
         host = self.env.get("DOCKER_HOST") or self.run(
             "context", "inspect", "--format={{.Endpoints.docker.Host}}"
         )
@@ -125,6 +176,8 @@ class Engine:
 
     @cached_property
     def has_containerd_store(self) -> bool:
+        if self._socket:
+            return "containerd.snapshotter" in str(self._call("GET", "/info").get("DriverStatus"))
         return "containerd.snapshotter" in self.run("info", "--format", "{{json .DriverStatus}}")
 
     @cached_property
@@ -133,6 +186,8 @@ class Engine:
         if _capture([*self.buildx, "version"], self.env).returncode:
             fix = "install Docker's buildx plugin (docker-buildx, or docker-buildx-plugin)."
             raise InputError("this Docker has no buildx.", fix)
+        if self._socket and not self.builder_name:
+            return "default"
         return self.builder_name or self.run("context", "show").strip()
 
 

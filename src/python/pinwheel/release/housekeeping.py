@@ -99,7 +99,7 @@ def _local(session: Session, needed: set[str]) -> Iterator[Item]:
     for image in session.engine.images(stored_name(name) for name in used if ":" in name):
         # Any other tag is a release's or the user's own.
         is_named = any(not tag.startswith(ours) for tag in image.tags)
-        remove = partial(session.engine.attempt, "rmi", *image.tags)
+        remove = partial(session.engine.untag, *image.tags)
         yield Item(
             "images", image.size, used.get(image.id, 0), is_named or image.id in needed, remove
         )

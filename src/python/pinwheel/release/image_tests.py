@@ -63,7 +63,7 @@ def main(test: ImageTest) -> int:
         return containers.run_pytest(
             engine,
             test.image,
-            pex=Path(PEX),
+            pex=containers.lasting_copy(Path(PEX), session.settings.cache / "pytest"),
             sources=Path(SOURCES),
             args=test.args,
             env=test.env,

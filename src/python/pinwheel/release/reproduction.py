@@ -34,7 +34,7 @@ def differences(
             {file.name: file for file in contents.files_of(session.engine, name, scratch)}
             for name in (stored_name(first.identity), second.name)
         )
-    session.engine.attempt("rmi", second.name)
+    session.engine.untag(second.name)
     found = list(_compared(old, new))
     hint = "set the build arg SOURCE_DATE_EPOCH, and seal the stage"
     return found or [f"the files are the same, but times or history differ: {hint}"]

@@ -87,12 +87,12 @@ def load(session: Session, image_id: str, engine: Engine | None = None) -> Image
             return None
         image = engine.keep(remote.place)
         if not is_named:  # Else the user's own tags in that repository would go too.
-            engine.attempt("rmi", remote.place)
+            engine.untag(remote.place)
     return image if image.id == image_id else None
 
 
 def push(engine: Engine, image_id: str, name: str) -> None:
-    engine.run("tag", stored_name(image_id), name)
+    engine.tag(stored_name(image_id), name)
     result = engine.attempt("push", "--quiet", name)
     if result.returncode:
         fix = "check the registry and `docker login`."
@@ -111,7 +111,7 @@ def share_image(session: Session, image_id: str) -> Image | None:
             try:
                 push(session.engine, image_id, name)
             finally:
-                session.engine.attempt("rmi", name)
+                session.engine.untag(name)
             return find_shared(session, image_id)
     return None
 

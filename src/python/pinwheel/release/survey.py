@@ -40,6 +40,9 @@ def survey(session: Session, units: Sequence[Unit], context: str) -> Survey:
     is_idle = not unsettled and all(Ref("stage", unit.root.name) in present for unit in units)
     if not is_idle:
         _check_sharing(session)
+        # These are remembered in the engine's description, which every job is given.
+        with suppress(InputError):
+            _ = session.engine.has_containerd_store, session.engine.builder
     present = {ref: result for ref, result in present.items() if ref not in unsettled}
     priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
     gpus = containers.gpus(session.settings.gpu_devices)

@@ -68,5 +68,5 @@ def missing_names(image: Result, names: Sequence[str]) -> list[str]:
 
 def apply_names(session: Session, image: Result, names: Sequence[str]) -> Result:
     for name in names:
-        session.engine.run("tag", stored_name(image.identity), name)
+        session.engine.tag(stored_name(image.identity), name)
     return image

@@ -8,7 +8,7 @@ from pathlib import Path
 from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.keys import digest, pin_facts
 from pinwheel.graph.nodes import Pin
-from pinwheel.sources import archive, history, patches, tree
+from pinwheel.sources import history, patches, tree
 from pinwheel.sources.export import export
 from pinwheel.sources.git import Remotes
 from pinwheel.sources.origin import Origin
@@ -73,6 +73,8 @@ def unpatched(
         if pin.kind == "git":
             export(Origin.of(pin, remotes), pin.checksum, writer)
         else:
+            from pinwheel.sources import archive  # Slow to import, and a hit needs none.
+
             archive.export(pin, remotes, indexes, scratch, writer)
         writer.finish()
     except OSError as error:
