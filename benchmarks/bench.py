@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -18,8 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builder import debian
 from pinwheel.builder.private import PrivateEngine
+from support.registry import Registry  # type: ignore[import-not-found]
 
 ROOT = Path(__file__).parents[1]
 
@@ -101,21 +100,8 @@ env_vars.add = ["SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"]
 class Bench:
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         self.folder, self._seen = folder, set[str]()
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.registry = f"127.0.0.1:{probe.getsockname()[1]}"
-        storage = {"filesystem": {"rootdirectory": str(folder / "registry")}}
-        config = {"version": "0.1", "log": {"level": "error"}, "storage": storage}
-        write(folder, {"registry.yml": json.dumps({**config, "http": {"addr": self.registry}})})
-        suite = debian.host_suite() or ""
-        tools = disk.default_cache() / "tools" / f"docker-registry-{suite}"
-        program = debian.unpack({suite: ["docker-registry"]}, tools) / "usr/bin/docker-registry"
-        self._log = folder / "registry.log"
-        log = stack.enter_context(self._log.open("ab"))
-        server = subprocess.Popen(
-            [program, "serve", folder / "registry.yml"], stdout=log, stderr=log
-        )
-        stack.callback(server.kill)
+        self._server = stack.enter_context(Registry(folder / "registry"))
+        self.registry: str = self._server.host
         self.pin = folder / "mori"
         subprocess.run(["git", "init", "--quiet", self.pin], check=True)
 
@@ -148,7 +134,7 @@ class Bench:
     def measuring(self, runner: Runner, samples: list[Sample]) -> Iterator[None]:
         logs = runner.root / ".pants.d/pinwheel"
         shutil.rmtree(logs, ignore_errors=True)
-        self._log.write_text("")
+        self._server.requests()
         runner.output, started = "", time.perf_counter()
         yield
         seconds = time.perf_counter() - started
@@ -156,8 +142,6 @@ class Bench:
         # A test that came from a cache repeats its old output.
         tests = set(re.findall(r"TESTED ([\w-]{36})", text)) - self._seen
         self._seen |= tests
-        sizes = map(
-            int, re.findall(r'"GET \S+/blobs/\S+ HTTP/1.1" 20. (\d+)', self._log.read_text())
-        )
+        sizes = (size for _, path, _, size in self._server.requests() if "/blobs/" in path)
         runs = len(re.findall(r"^#\d+ [\d.]+ RAN ", text, re.MULTILINE))
         samples.append(Sample(seconds, runs, len(tests), sum(n for n in sizes if n > 100_000)))

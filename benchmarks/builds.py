@@ -11,6 +11,8 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
+from support.buildgrid import buildgrid  # type: ignore[import-not-found]
+
 from benchmarks import model, tools
 from benchmarks.bench import ROOT, Bench, Sample, write
 from pinwheel import disk
@@ -103,7 +105,7 @@ def main() -> None:
     results: Results = defaultdict(list)
     with ExitStack() as stack:
         bench = Bench(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
-        base, cache = make_base(bench), ""
+        base, cache = make_base(bench), stack.enter_context(buildgrid(bench.folder / "buildgrid"))
         for kind in TOOLS:
             if not args.only or kind.__name__ in args.only:
                 print(f"Measuring {kind.name}.", file=sys.stderr)

@@ -12,7 +12,6 @@ from pinwheel import disk
 from pinwheel.builder import debian
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
-from support.engines import unavailable
 
 USER, PASSWORD = "tester", "correct horse"
 # bcrypt of the password, at the lowest cost.
@@ -56,6 +55,8 @@ class Registry:
 
     def start(self):
         if (suite := debian.host_suite()) is None:
+            from support.engines import unavailable  # The benchmarks have no pytest.
+
             unavailable("the test registry is Debian's")
         tools = disk.default_cache() / "tools" / f"docker-registry-{suite}"
         program = debian.unpack({suite: ["docker-registry"]}, tools) / "usr/bin/docker-registry"
