@@ -66,6 +66,9 @@ class Runner:
 
     def run(self, *argv: str | Path) -> str:
         result = subprocess.run(argv, cwd=self.root, env=self.env, capture_output=True, text=True)
+        if re.search(r"parent snapshot \S+ does not exist", result.stderr):
+            self.output += result.stderr  # Two exports collided in containerd, so a user retries.
+            return self.run(*argv)
         if result.returncode:
             sys.exit(f"{argv} failed:\n{(result.stdout + result.stderr)[-3000:]}")
         self.output += result.stdout + result.stderr
@@ -85,6 +88,7 @@ rule_threads_max = 32
 [anonymous-telemetry]
 enabled = false
 [python]
+interpreter_constraints = ["==3.9.*"]
 pip_version = "latest"
 [python-bootstrap]
 search_path = ["%(env.PINWHEEL_PYTHON)s"]

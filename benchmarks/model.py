@@ -112,11 +112,12 @@ image_tests(name="tests", images=[":image"])
 def stock_pants_files(dockerfile: str, registry: str) -> dict[str, str]:
     targets = (
         f"docker_image(name={cell.name!r}, dependencies=[':mori'], repository='stock', "
-        f"registries=[{registry!r}], image_tags=[{cell.name!r}], build_network='host', "
+        f"registries=[{registry!r}], image_tags=[{cell.name!r}], "
         f"extra_build_args={[f'{name}={value}' for name, value in cell.args.items()]})\n"
         for cell in CELLS
     )
     return {
-        "Dockerfile": dockerfile,
+        # It cannot ask for the host's network, and these engines have no other.
+        "Dockerfile": dockerfile.replace("RUN echo", "RUN --network=none echo"),
         "BUILD": "files(name='mori', sources=['mori/*'])\n" + "".join(targets),
     }
