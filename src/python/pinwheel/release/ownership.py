@@ -16,7 +16,7 @@ from pinwheel.dockerfile.stage import FileRead
 from pinwheel.graph.nodes import Node
 from pinwheel.release.lock_file import lock_path
 from pinwheel.release.recipe import Recipe
-from pinwheel.sources.context import Folder
+from pinwheel.sources.context import Folder, is_awaited
 
 
 class Ownership:
@@ -27,7 +27,7 @@ class Ownership:
 
     def named_paths(self, nodes: Iterable[Node]) -> list[str]:
         """What the stages name, without what lies inside folders."""
-        reads = {read for node in nodes for read in node.stage.files}
+        reads = {read for node in nodes for read in _reads(node)}
         return sorted({self._in(read, _glob(read.path, read.match)) for read in reads} - {"."})
 
     def globs(self, node: Node, flavors: Collection[str]) -> list[str]:
@@ -38,7 +38,7 @@ class Ownership:
             found += [flavor.file for flavor in self._recipe.flavors if flavor.name in flavors]
         if any(ref.kind == "image" for ref in node.inputs):
             found.append(_glob(lock_path(dockerfile)))
-        for read in node.stage.files:
+        for read in _reads(node):
             found += [self._in(read, ".dockerignore"), _glob(f"{dockerfile}.dockerignore")]
             for glob in (_glob(read.path, read.match), *map(_glob, self._links(read))):
                 found += [self._in(read, glob), self._in(read, f"{glob}/**".lstrip("/"))]
@@ -58,6 +58,10 @@ class Ownership:
             if links:
                 return sorted({*links, *ends})
         return []
+
+
+def _reads(node: Node) -> list[FileRead]:
+    return [read for read in node.stage.files if not is_awaited(read.folder)]
 
 
 def _glob(path: str, match: str = "literal") -> str:

@@ -21,6 +21,16 @@ from pinwheel.sources import tree
 from pinwheel.sources.view import DISK, View
 
 _MOST_HOPS = 4096  # Ends a loop of links.
+_AWAITED = f"{os.devnull}/"  # No folder can lie below it, so none is read by mistake.
+
+
+def awaited(name: str) -> str:
+    """Stands for the folder of a named context that another tool has yet to make."""
+    return _AWAITED + name
+
+
+def is_awaited(folder: str | None) -> bool:
+    return folder is not None and folder.startswith(_AWAITED)
 
 
 class Folder:
