@@ -54,10 +54,10 @@ class Pants:
 
     def configure(self, extra="", cache=None, **options):
         """`extra` continues the [pinwheel] table, and `options` are global ones."""
+        options = {"backend_packages": ["pinwheel_pants"], **options}
         settings = f"""
             [GLOBAL]
             pythonpath = [{json.dumps(str(ROOT / "src/python"))}]
-            backend_packages = ["pinwheel_pants"]
             pantsd = {json.dumps(self.daemon)}
             pants_workdir = "%(buildroot)s/.pants.d"
             local_store_dir = {json.dumps(str(self.state / "pants"))}
@@ -66,6 +66,7 @@ class Pants:
             enabled = false
             [python]
             pip_version = "latest"
+            interpreter_constraints = [">=3.9"]
             [python-bootstrap]
             search_path = [{json.dumps(os.path.realpath(sys.executable))}]
             [subprocess-environment]

@@ -36,6 +36,7 @@ from pinwheel_pants.util_rules import (
     jobs,
     projects,
     summary,
+    supplies,
     wheels,
 )
 
@@ -49,18 +50,8 @@ def target_types() -> Iterable[type[Target]]:
 
 
 def rules() -> Iterable[Rule | UnionRule]:
-    shared = (
-        bridge,
-        pex,
-        builds,
-        declarations,
-        generation,
-        inference,
-        jobs,
-        projects,
-        summary,
-        wheels,
-    )
+    graph = (bridge, declarations, generation, inference, projects)
+    work = (pex, builds, jobs, summary, supplies, wheels)
     stock = (lint, lockfiles, package, publish, run, tailor, test)
     ours = (bisect, bump, engine, export, impact, reproduce, store, why)
-    return [rule for module in (*shared, *stock, *ours) for rule in module.rules()]
+    return [rule for module in (*graph, *work, *stock, *ours) for rule in module.rules()]

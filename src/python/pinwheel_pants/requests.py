@@ -38,6 +38,8 @@ class Project:
     context: str
     overrides: Mapping[str, str]
     plan: Plan
+    # By name, the addresses of each context that has yet to be made.
+    inputs: Mapping[str, tuple[str, ...]]
 
     @cached_property
     def units(self) -> Units:
@@ -108,6 +110,17 @@ class Run:
     env: Mapping[str, str] = field(compare=False, repr=False)
     id: RunId
     links: Path  # The named cache in which a cached process finds this machine's settings.
+
+
+@dataclass(frozen=True)
+class SupplyRequest:
+    run: Run
+    project: Project
+
+
+@dataclass(frozen=True)
+class Supplied:
+    project: Project
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pants.engine.target import (
     BoolField,
     Dependencies,
     DictStringToStringField,
+    DictStringToStringSequenceField,
     InvalidTargetException,
     MultipleSourcesField,
     SingleSourceField,
@@ -21,7 +22,7 @@ from pants.util.strutil import softwrap
 
 
 class InferredDependenciesField(Dependencies):
-    pass
+    help = "Addresses of targets that this one depends on, beside those that are inferred."
 
 
 class PinSourcesField(MultipleSourcesField):
@@ -87,6 +88,17 @@ class NamedContextsField(DictStringToStringField):
     help = "Named contexts: a folder below this one, or `docker-image://NAME`."
 
 
+class InputsField(DictStringToStringSequenceField):
+    alias = "inputs"
+    help = softwrap(
+        """
+        Named contexts that other backends make, such as `{"app": ["src/app:bin"]}`. Each holds the
+        outputs of its targets: a package at its path below `dist/`, and plain or generated files
+        at their paths from the build root. A stage is keyed by the content of what it reads there.
+        """
+    )
+
+
 class PlatformField(StringField):
     alias = "platform"
     help = "The platform to build for, such as `linux/amd64`. The default is this machine's."
@@ -139,7 +151,8 @@ class DockerfileStages(TargetGenerator):
     core_fields = (
         *COMMON_TARGET_FIELDS,
         *(DockerfileSourceField, ContextField, FlavorFilesField, TargetStagesField),
-        *(BuildArgsField, NamedContextsField, PlatformField, OnbuildImagesField, ScopedArgsField),
+        *(BuildArgsField, NamedContextsField, InputsField, PlatformField),
+        *(OnbuildImagesField, ScopedArgsField),
     )
     generated_target_cls = DockerfileStage
     copied_fields = COMMON_TARGET_FIELDS
@@ -360,11 +373,11 @@ class ImageAddressField(StringField):
 
 
 class ImageTestTimeoutField(TestTimeoutField):
-    pass
+    help = "Seconds after which the container is ended. The default is `[test].timeout_default`."
 
 
 class ImageTestEnvField(TestExtraEnvVarsField):
-    pass
+    help = "`NAME=VALUE` or `NAME`: variables for the tests, beside `[test].extra_env_vars`."
 
 
 class NetworkField(BoolField):

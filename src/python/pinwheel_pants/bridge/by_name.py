@@ -9,6 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from pants.backend.python.util_rules.pex import Pex, PexRequest, create_pex
+from pants.core.goals.package import (
+    BuiltPackage,
+    EnvironmentAwarePackageRequest,
+    PackageFieldSet,
+    environment_aware_package,
+)
 from pants.core.goals.test import ShowOutput, TestResult
 from pants.core.util_rules.env_vars import environment_vars_subset
 from pants.core.util_rules.source_files import (
@@ -25,6 +31,7 @@ from pants.engine.fs import (
     CreateDigest,
     Digest,
     DigestContents,
+    DigestEntries,
     DigestSubset,
     FileContent,
     MergeDigests,
@@ -51,6 +58,10 @@ from pants.engine.process import (
 )
 from pants.engine.rules import Rule, collect_rules, concurrently, implicitly, rule
 from pants.engine.target import (
+    AlwaysTraverseDeps,
+    Dependencies,
+    DependenciesRequest,
+    SourcesField,
     Target,
     TransitiveTargets,
     TransitiveTargetsRequest,
@@ -72,6 +83,8 @@ from pinwheel_pants.requests import (
     PytestRequest,
     Report,
     Reported,
+    Supplied,
+    SupplyRequest,
     SurveyRequest,
     Tested,
     TestJob,
@@ -92,6 +105,11 @@ async def _declarations(request: _Request, environment: EnvironmentName) -> Decl
 
 @rule(polymorphic=True)
 async def _project(request: _Request, environment: EnvironmentName) -> Project:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _supplied(request: _Request, environment: EnvironmentName) -> Supplied:
     raise NotImplementedError
 
 
@@ -171,6 +189,10 @@ async def digest_contents(digest: Digest) -> DigestContents:
     return await intrinsics.get_digest_contents(digest)
 
 
+async def digest_entries(digest: Digest) -> DigestEntries:
+    return await intrinsics.get_digest_entries(digest)
+
+
 async def source_files(request: SourceFilesRequest) -> SourceFiles:
     return await determine_source_files(request)
 
@@ -191,6 +213,12 @@ async def pex(request: PexRequest) -> Pex:
     return await create_pex(request)
 
 
+async def packages(field_sets: Iterable[PackageFieldSet]) -> Sequence[BuiltPackage]:
+    return await concurrently(
+        environment_aware_package(EnvironmentAwarePackageRequest(one)) for one in field_sets
+    )
+
+
 async def typed_specs() -> list[str]:
     """`Specs` does not reach the rules of a union, such as those that package."""
     parsed = await parse_options(**implicitly())
@@ -209,8 +237,21 @@ async def expanded_targets(wanted: Iterable[Address]) -> Sequence[Target]:
     return await graph.resolve_targets(**implicitly(Addresses(wanted)))
 
 
+async def dependencies(of: Iterable[Target]) -> list[Address]:
+    found = await concurrently(
+        graph.resolve_dependencies(DependenciesRequest(target[Dependencies]), **implicitly())
+        for target in of
+    )
+    return [address for some in found for address in some]
+
+
 async def transitive_targets(roots: Iterable[Address]) -> TransitiveTargets:
     return await graph.transitive_targets(TransitiveTargetsRequest(roots), **implicitly())
+
+
+async def all_behind(roots: Iterable[Address]) -> TransitiveTargets:
+    request = TransitiveTargetsRequest(roots, should_traverse_deps_predicate=AlwaysTraverseDeps())
+    return await graph.transitive_targets(request, **implicitly())
 
 
 async def owners(files: Iterable[str]) -> list[Address]:
@@ -227,6 +268,10 @@ async def address_families(folders: Iterable[str]) -> Sequence[OptionalAddressFa
     )
 
 
+def source_globs(field: SourcesField) -> tuple[Sequence[str], Sequence[str]]:
+    return field.filespec.includes, field.filespec.excludes
+
+
 def test_result(
     result: FallibleProcessResult, address: Address, output: ShowOutput, reports: Snapshot
 ) -> TestResult:
@@ -241,6 +286,10 @@ async def projects(generators: Iterable[Target]) -> Sequence[Project]:
     return await concurrently(
         _project(**implicitly({ProjectRequest(target): _Request})) for target in generators
     )
+
+
+async def supply(request: SupplyRequest) -> Supplied:
+    return await _supplied(**implicitly({request: _Request}))
 
 
 async def survey(request: SurveyRequest) -> Survey:
@@ -275,6 +324,6 @@ async def report(reports: Iterable[Report]) -> None:
 def rules() -> Iterable[Rule | UnionRule]:
     requests = (
         *(ParseRequest, ProjectRequest, SurveyRequest, BuildRequest, LibraryRequest),
-        *(PytestRequest, TestJob, WheelJob, Report),
+        *(PytestRequest, SupplyRequest, TestJob, WheelJob, Report),
     )
     return [*collect_rules(), *(UnionRule(_Request, kind) for kind in requests)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from pants.backend.python.util_rules.pex import Pex, PexRequest
+from pants.core.goals.package import BuiltPackage, EnvironmentAwarePackageRequest, PackageFieldSet
 from pants.core.goals.test import ShowOutput, TestResult
 from pants.core.util_rules.source_files import SourceFiles, SourceFilesRequest
 from pants.engine.addresses import Address, Addresses, UnparsedAddressInputs
@@ -14,6 +15,7 @@ from pants.engine.fs import (
     CreateDigest,
     Digest,
     DigestContents,
+    DigestEntries,
     DigestSubset,
     FileContent,
     MergeDigests,
@@ -37,6 +39,9 @@ from pants.engine.process import (
 )
 from pants.engine.rules import Effect, Get, MultiGet, Rule
 from pants.engine.target import (
+    Dependencies,
+    DependenciesRequest,
+    SourcesField,
     Target,
     Targets,
     TransitiveTargets,
@@ -60,6 +65,8 @@ from pinwheel_pants.requests import (
     PytestRequest,
     Report,
     Reported,
+    Supplied,
+    SupplyRequest,
     SurveyRequest,
     Tested,
     TestJob,
@@ -109,6 +116,10 @@ async def digest_contents(digest: Digest) -> DigestContents:
     return await Get(DigestContents, Digest, digest)
 
 
+async def digest_entries(digest: Digest) -> DigestEntries:
+    return await Get(DigestEntries, Digest, digest)
+
+
 async def source_files(request: SourceFilesRequest) -> SourceFiles:
     return await Get(SourceFiles, SourceFilesRequest, request)
 
@@ -129,6 +140,12 @@ async def pex(request: PexRequest) -> Pex:
     return await Get(Pex, PexRequest, request)
 
 
+async def packages(field_sets: Iterable[PackageFieldSet]) -> Sequence[BuiltPackage]:
+    return await MultiGet(
+        Get(BuiltPackage, EnvironmentAwarePackageRequest(one)) for one in field_sets
+    )
+
+
 async def typed_specs() -> list[str]:
     """`Specs` does not reach the rules of a union, such as those that package."""
     parsed = await Get(_Options, {})
@@ -147,8 +164,21 @@ async def expanded_targets(wanted: Iterable[Address]) -> Sequence[Target]:
     return await Get(Targets, Addresses(wanted))
 
 
+async def dependencies(of: Iterable[Target]) -> list[Address]:
+    found = await MultiGet(
+        Get(Addresses, DependenciesRequest(target[Dependencies])) for target in of
+    )
+    return [address for some in found for address in some]
+
+
 async def transitive_targets(roots: Iterable[Address]) -> TransitiveTargets:
     return await Get(TransitiveTargets, TransitiveTargetsRequest(roots))
+
+
+async def all_behind(roots: Iterable[Address]) -> TransitiveTargets:
+    """Also follows fields such as `execution_dependencies`."""
+    request = TransitiveTargetsRequest(roots, include_special_cased_deps=True)
+    return await Get(TransitiveTargets, TransitiveTargetsRequest, request)
 
 
 async def owners(files: Iterable[str]) -> list[Address]:
@@ -163,6 +193,11 @@ async def address_families(folders: Iterable[str]) -> Sequence[OptionalAddressFa
     return await MultiGet(Get(OptionalAddressFamily, AddressFamilyDir(name)) for name in folders)
 
 
+def source_globs(field: SourcesField) -> tuple[Sequence[str], Sequence[str]]:
+    """What it includes and excludes, from the build root."""
+    return field.filespec["includes"], field.filespec.get("excludes", ())
+
+
 def test_result(
     result: FallibleProcessResult, address: Address, output: ShowOutput, reports: Snapshot
 ) -> TestResult:
@@ -175,6 +210,10 @@ async def parse(request: ParseRequest) -> Declarations:
 
 async def projects(generators: Iterable[Target]) -> Sequence[Project]:
     return await MultiGet(Get(Project, ProjectRequest(target)) for target in generators)
+
+
+async def supply(request: SupplyRequest) -> Supplied:
+    return await Get(Supplied, SupplyRequest, request)
 
 
 async def survey(request: SurveyRequest) -> Survey:

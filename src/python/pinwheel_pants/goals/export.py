@@ -22,7 +22,7 @@ from pinwheel.publishing.jobs import write_bake
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, Run, Selection
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import builds, naming, pins, projects
+from pinwheel_pants.util_rules import builds, naming, pins, projects, supplies
 from pinwheel_pants.util_rules.jobs import run_job
 
 
@@ -94,6 +94,7 @@ async def bake(
         cause = f"a bake file is for one Dockerfile, and the images are of {len(wanted)}."
         raise InputError(cause, "name `release_image` targets of one.")
     ((project, chosen),) = wanted.items()
+    project = await supplies.supplied(run, project)
     folder = posixpath.join(dist.relpath, "bake")
     cells = [(target.stage, target.labels) for target in chosen.values()]
     nodes = project.plan.closure(r.node for r in project.plan.roots if (r.stage, r.labels) in cells)

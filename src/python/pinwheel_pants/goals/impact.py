@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from enum import Enum
@@ -97,8 +98,9 @@ async def impact(
     with ExitStack() as stack:
         past, sweeping = None, ""
         if since is not None:
-            past = Past(since, stack.enter_context(tree_at(since, root)), root)
-            sweeping = await sweeping_change(past, global_options.pants_config_files)
+            config = [os.path.relpath(root / f, root) for f in global_options.pants_config_files]
+            past = Past(since, stack.enter_context(tree_at(since, root)), root, config)
+            sweeping = await sweeping_change(past)
         question = Question(root, options, unions, new_values, None, past, sweeping)
         wanted = (await bridge.transitive_targets(t.address for t in targets)).closure
         store = Store(cache_folder(options, build_root, env))

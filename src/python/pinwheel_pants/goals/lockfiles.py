@@ -28,7 +28,7 @@ from pinwheel.release.results import Missing
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import BuildRequest, Project, Run
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import builds, projects
+from pinwheel_pants.util_rules import builds, projects, supplies
 from pinwheel_pants.util_rules.jobs import run_job
 
 _RESOLVE = "pinwheel"
@@ -76,6 +76,8 @@ def _with_files(project: Project, files: Mapping[str, bytes], lock: Lock) -> Pro
 
 
 async def _packages(run: Run, project: Project) -> dict[str, Mapping[str, str]]:
+    if any(unit.is_open for unit in project.units.closure(project.selected(run.flavors))):
+        project = await supplies.supplied(run, project)
     units = [u for u in project.units.closure(project.selected(run.flavors)) if u.is_open]
     for unit in units:
         builds.check_stage(project, unit.root.name)

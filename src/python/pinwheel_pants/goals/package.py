@@ -6,10 +6,12 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from pants.backend.docker.package_types import BuiltDockerImage
 from pants.core.goals.package import BuiltPackage, BuiltPackageArtifact, PackageFieldSet
 from pants.engine.addresses import Address, UnparsedAddressInputs
 from pants.engine.fs import EMPTY_DIGEST, FileContent
 from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import AllTargets
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
@@ -21,7 +23,7 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, WheelJob
 from pinwheel_pants.subsystems import Pinwheel, Publishing
-from pinwheel_pants.util_rules import builds, evidence, naming
+from pinwheel_pants.util_rules import builds, evidence, naming, stock_docker
 from pinwheel_pants.util_rules.jobs import run_job
 
 _NOTHING = BuiltPackage(EMPTY_DIGEST, ())
@@ -60,24 +62,30 @@ async def _described(address: Address, image: Result, names: tuple[str, ...]) ->
     }
     content = FileContent(path, f"{json.dumps(descriptor, indent=2)}\n".encode())
     lines = [f"  only in the shared store: {image.place}"] if image.place else []
-    artifact = BuiltPackageArtifact(path, tuple(lines or (f"  image {name}" for name in names)))
+    shown = tuple(lines or (f"  image {name}" for name in names))
+    # A `docker_image` starts from the first tag, so that one names the content.
+    artifact = BuiltDockerImage(path, shown, image.identity, (stored_name(image.identity), *names))
     return BuiltPackage(await bridge.create_digest([content]), (artifact,))
 
 
-@rule
-async def package_stage(field_set: StageFieldSet, run: Run) -> BuiltPackage:
-    # Under `::` or --changed-since, exporting every intermediate stage would help nobody.
-    address = field_set.address
+async def _is_typed(address: Address) -> bool:
     spelt = [
         spec for spec in await bridge.typed_specs() if spec.endswith(f"#{address.generated_name}")
     ]
     inputs = UnparsedAddressInputs(
         spelt, owning_address=None, description_of_origin="CLI arguments"
     )
-    if address not in await bridge.addresses(inputs):
-        return _NOTHING
+    return address in await bridge.addresses(inputs)
+
+
+@rule
+async def package_stage(field_set: StageFieldSet, run: Run, everything: AllTargets) -> BuiltPackage:
+    address = field_set.address
     target = (await bridge.targets([address]))[0]
-    if await builds.left_out(run, address, target):
+    # Under `::` or --changed-since, exporting every intermediate stage would help nobody.
+    if not await stock_docker.builds_on(address, everything) and (
+        not await _is_typed(address) or await builds.left_out(run, address, target)
+    ):
         return _NOTHING
     image, _ = await builds.local_image(run, target)
     return await _described(address, image, (stored_name(image.identity),))
@@ -94,15 +102,20 @@ async def _with_documents(package: BuiltPackage, found: Sequence[Document]) -> B
 
 @rule
 async def package_image(
-    field_set: ImageFieldSet, run: Run, options: Pinwheel, publishing: Publishing
+    field_set: ImageFieldSet,
+    run: Run,
+    options: Pinwheel,
+    publishing: Publishing,
+    everything: AllTargets,
 ) -> BuiltPackage:
     target = (await bridge.targets([field_set.address]))[0]
-    if await builds.left_out(run, target.address, target) or publishing.dry_run:
+    is_base = await stock_docker.builds_on(target.address, everything)
+    if not is_base and (await builds.left_out(run, target.address, target) or publishing.dry_run):
         return _NOTHING
     await builds.check(target)
     names = await naming.image_names(target, options)
     image, found = await builds.build_image(run, target)
-    if image.place and options.load:
+    if image.place and (options.load or is_base):
         image, found = await builds.build_image(run, target, local=True)
     if missing := tags.missing_names(image, names):
         what = f"Tagging {target.address}"

@@ -13,7 +13,7 @@ from pants.util.logging import LogLevel
 from pinwheel.release import reproduction
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds, projects
+from pinwheel_pants.util_rules import builds, projects, supplies
 from pinwheel_pants.util_rules.jobs import run_job
 
 _MOST_FILES = 100
@@ -42,7 +42,7 @@ async def reproduce(
             continue
         stage = await projects.stage_of(target)
         if stage.spec not in answers:
-            project = await projects.project_of(stage)
+            project = await supplies.supplied(run, await projects.project_of(stage))
             unit = project.units.of(stage.generated_name or "")
             first, found = await builds.local_image(run, target)
             needs = await builds.build_needs(run, project, unit)

@@ -15,7 +15,7 @@ from pinwheel.errors import InputError
 from pinwheel.release.housekeeping import Limits, tidy
 from pinwheel.store.pruning import parse_age, parse_size
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import projects
+from pinwheel_pants.util_rules import projects, supplies
 from pinwheel_pants.util_rules.jobs import run_job
 
 
@@ -44,9 +44,10 @@ async def store(
     if goal.shared and not run.settings.shared_is_writable:
         fix = "set [pinwheel].shared_store and shared_store_write."
         raise InputError("there is no shared store that may be written.", fix)
+    found = [await supplies.supplied(run, p) for p in await projects.all_projects(everything)]
     wanted = [
         (project.units.closure([root.node for root in project.plan.roots]), project.context)
-        for project in await projects.all_projects(everything)
+        for project in found
     ]
     console.write_stdout(
         await run_job(run, None, "Reading the stores", LogLevel.DEBUG, tidy, wanted, limits)

@@ -24,7 +24,7 @@ from pinwheel.release import adoption
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import projects
+from pinwheel_pants.util_rules import projects, stock_docker
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +66,7 @@ async def find_putative_targets(
     pins = await projects.load_pins(options, None)
     generators = [target for target in everything if isinstance(target, types.DockerfileStages)]
     adopted = {target[types.DockerfileSourceField].file_path for target in generators}
+    adopted |= stock_docker.dockerfiles(everything)
     for file, data in (await bridge.read_files(request.path_globs(*adoption.GLOBS))).items():
         if file in adopted or not adoption.is_dockerfile(file):
             continue

@@ -44,9 +44,7 @@ class ImageTestRequest(TestRequest):
 
 
 async def _sources(test: Target) -> Digest:
-    ours = (types.DockerfileStage, types.SourcePin)
-    closure = (await bridge.transitive_targets([test.address])).closure
-    fields = [target.get(SourcesField) for target in closure if not isinstance(target, ours)]
+    fields = [target.get(SourcesField) for target in await projects.beside_image(test)]
     files = await bridge.source_files(SourceFilesRequest(fields))
     folder = posixpath.dirname(test[types.ImageTestSourceField].file_path)
     conftest = await bridge.glob_digest(PathGlobs([posixpath.join(folder, "conftest.py")]))

@@ -6,12 +6,9 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from enum import Enum
-from pathlib import Path
 
-from pants.base.build_root import BuildRoot
 from pants.engine.addresses import Address
 from pants.engine.console import Console
-from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.goal import Goal, GoalSubsystem, Outputting
 from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets
@@ -24,10 +21,8 @@ from pinwheel.sources.context import Contexts
 from pinwheel.store.history import History
 from pinwheel.store.local import Store
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Selection
-from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import projects
-from pinwheel_pants.util_rules.jobs import cache_folder
+from pinwheel_pants.requests import Run
+from pinwheel_pants.util_rules import projects, supplies
 
 
 class Format(Enum):
@@ -52,17 +47,14 @@ async def explain(
     goal: WhySubsystem,
     console: Console,
     targets: FilteredTargets,
-    options: Pinwheel,
-    build_root: BuildRoot,
-    env: CompleteEnvironmentVars,
-    _: Selection,  # Checks the options.
+    run: Run,
 ) -> Why:
-    root, store = Path(build_root.path), Store(cache_folder(options, build_root, env))
+    root, store = run.settings.workspace, Store(run.settings.cache)
     keyed: dict[Address, Keyed] = {}
     answers = {}
     for target in (target for target in targets if isinstance(target, types.NODES)):
         stage = await projects.stage_under(target)
-        project = await projects.project_of(stage)
+        project = await supplies.supplied(run, await projects.project_of(stage))
         path = project.recipe.dockerfile.path
         if project.address not in keyed:
             files = Contexts.of(root, path, project.context)

@@ -22,7 +22,7 @@ from pinwheel.release.survey import Survey, survey
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import BuildRequest, Built, Project, Report, Run, SurveyRequest
-from pinwheel_pants.util_rules import projects
+from pinwheel_pants.util_rules import projects, supplies
 from pinwheel_pants.util_rules.jobs import run_job
 
 
@@ -55,6 +55,7 @@ async def build_stage(
     run: Run, project: Project, name: str, local: bool = False
 ) -> tuple[Result, Survey]:
     check_stage(project, name)
+    project = await supplies.supplied(run, project)
     results = await bridge.build([BuildRequest(run, project, Ref("stage", name), local=local)])
     return results[0], await bridge.survey(SurveyRequest(run, project))
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pants.engine.target import (
     InvalidFieldException,
     InvalidTargetException,
-    SourcesField,
     Target,
 )
 from pants.engine.unions import UnionMembership
@@ -19,15 +18,16 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.graph.impact import Change
-from pinwheel.graph.nodes import ARCH, FLAVOR, Pin
+from pinwheel.graph.keys import Files
+from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan
 from pinwheel.release import recipe
-from pinwheel.sources.context import Contexts
+from pinwheel.sources.context import Contexts, awaited
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import projects
-from pinwheel_pants.util_rules.past import Past, redeclared
+from pinwheel_pants.util_rules import inputs, projects
+from pinwheel_pants.util_rules.past import Past, changed_sources, redeclared
 
 
 @dataclass(frozen=True)
@@ -61,18 +61,42 @@ async def _past_project(question: Question, past: Past, project: Project) -> Pro
     return await projects.load_project(target, question.options, past)
 
 
+def _keyed(plan: Plan, files: Files, inputs: Mapping[str, Mapping[str, str]]) -> Keyed:
+    """`inputs` holds entries that stand in for the files of each input, which are not made."""
+    stand_ins = {awaited(name): entries for name, entries in inputs.items()}
+    return Keyed.of(plan, lambda read: stand_ins.get(read.folder or "") or files(read))
+
+
+def _stand_ins(
+    project: Project, changed: Mapping[str, Sequence[str]], state: str
+) -> dict[str, dict[str, str]]:
+    return {
+        name: {
+            **{f"(output of {spec})": "made" for spec in specs},
+            **{f"(made from {file})": state for file in changed.get(name, ())},
+        }
+        for name, specs in project.inputs.items()
+    }
+
+
 async def compare(question: Question, project: Project) -> Compared:
     path, past = project.recipe.dockerfile.path, question.past
     files = Contexts.of(question.root, path, project.context)
-    new = Keyed.of(project.varied(question.new_values, question.new_pin).plan, files)
+    changed = {}
+    for name in project.inputs:
+        targets = await inputs.closure(project, name)
+        changed[name] = await inputs.changed(targets, past) if past else []
+    now = _stand_ins(project, changed, "new")
+    new = _keyed(project.varied(question.new_values, question.new_pin).plan, files, now)
     if past is None:
-        return Compared(project, project, Comparison(Keyed.of(project.plan, files), new))
+        return Compared(project, project, Comparison(_keyed(project.plan, files, now), new))
     try:
         before = question.sweeping or await _past_project(question, past, project)
         if isinstance(before, str):
             return Compared(project, None, Comparison(before, new))
         files = Contexts.of(question.root, before.recipe.dockerfile.path, before.context, past.tree)
-        return Compared(project, before, Comparison(Keyed.of(before.plan, files), new))
+        old = _keyed(before.plan, files, _stand_ins(before, changed, "old"))
+        return Compared(project, before, Comparison(old, new))
     except InputError as error:
         return Compared(project, None, Comparison(recipe.unplanned(past.revision, error), new))
 
@@ -103,21 +127,14 @@ async def _of_content(question: Question, target: Target, found: Compared) -> Ch
 
 
 async def _of_test_files(test: Target, past: Past) -> Change | None:
-    ours = (types.DockerfileStage, types.ReleaseImage, types.SourcePin)
-    closure = (await bridge.transitive_targets([test.address])).closure
+    targets = await projects.beside_image(test)
+    for target in targets:
+        if how := await redeclared(target.address, past):
+            return Change((how.cause,), (target.address.target_name,))
     # A deleted conftest.py has no owner any more.
     folder = posixpath.dirname(test[types.ImageTestSourceField].file_path)
     files = past.matching([posixpath.join(folder, "conftest.py")])
-    for target in (target for target in closure if not isinstance(target, ours)):
-        if how := await redeclared(target.address, past):
-            return Change((how.cause,), (target.address.target_name,))
-        declared = [target]
-        if target.address.is_file_target:  # Its generator's globs also match what was deleted.
-            declared = [*await bridge.targets([target.address.maybe_convert_to_target_generator()])]
-        for owner in declared:
-            if owner.has_field(SourcesField):
-                globs = owner[SourcesField].filespec
-                files += past.matching(globs["includes"], globs.get("excludes", ()))
+    files += await changed_sources(targets, past)
     causes = tuple(f"file {file} changed" for file in sorted(set(files))[:5])
     return Change(causes, (test.address.target_name,)) if causes else None
 

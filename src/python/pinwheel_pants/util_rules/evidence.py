@@ -12,7 +12,7 @@ from pinwheel.provenance.documents import Document, Subject
 from pinwheel.publishing.evidence import describe
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import BuildRequest, Run, SurveyRequest
-from pinwheel_pants.util_rules import projects
+from pinwheel_pants.util_rules import projects, supplies
 from pinwheel_pants.util_rules.jobs import run_job
 
 
@@ -21,6 +21,7 @@ async def documents(
 ) -> list[Document]:
     stage = await projects.stage_of(target)
     project, node = await projects.project_of(stage), stage.generated_name or ""
+    project = await supplies.supplied(run, project)
     nodes = project.plan.closure([node])
     subject = Subject(kind, name, digest, project.plan.dockerfile, nodes, "", {}, {}, {}, {})
     found = await bridge.survey(SurveyRequest(run, project))

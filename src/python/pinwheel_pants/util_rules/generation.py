@@ -138,10 +138,8 @@ async def generate_tests(request: GenerateTests, unions: UnionMembership) -> Gen
         generator, "images", specs, (types.ReleaseImages, types.ReleaseImage)
     )
     images = await bridge.expanded_targets(target.address for target in named)
-    globs = generator[types.ImageTestSourcesField].filespec
-    found = await bridge.paths(
-        PathGlobs([*globs["includes"], *(f"!{glob}" for glob in globs.get("excludes", ()))])
-    )
+    includes, excludes = bridge.source_globs(generator[types.ImageTestSourcesField])
+    found = await bridge.paths(PathGlobs([*includes, *(f"!{glob}" for glob in excludes)]))
     files = [file for file in found.files if posixpath.basename(file) != "conftest.py"]
     if not files:
         raise projects.bad_field(generator, "`sources` matches no file.", "correct the globs.")

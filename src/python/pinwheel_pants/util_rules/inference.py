@@ -14,7 +14,7 @@ from pants.engine.unions import UnionRule
 from pinwheel.errors import InputError
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.util_rules import projects
+from pinwheel_pants.util_rules import inputs, projects
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ async def _of_stage(address: Address) -> list[Address]:
     project = await projects.project_of(address)
     node = project.plan.nodes[address.generated_name or ""]
     found = [project.address_of(name) for name in node.needs]
+    found += await inputs.read_by(project, node)
     for pin in node.pins:
         owners = await bridge.targets(await bridge.owners([pin.file]))
         pins = [owner.address for owner in owners if isinstance(owner, types.SourcePin)]

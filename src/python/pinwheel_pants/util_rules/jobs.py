@@ -15,7 +15,7 @@ from typing import Any, Callable
 from pants.backend.python.subsystems.repos import PythonRepos
 from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
-from pants.engine.fs import Digest, FileContent
+from pants.engine.fs import EMPTY_DIGEST, Digest, FileContent
 from pants.engine.internals.session import RunId
 from pants.engine.process import InteractiveProcess, Process, ProcessCacheScope
 from pants.engine.rules import Rule, collect_rules, rule
@@ -149,12 +149,13 @@ async def run_job(
     level: LogLevel,
     job: Callable[..., object],
     *args: object,
+    files: Digest = EMPTY_DIGEST,
 ) -> Any:
     process = Process(
         _WORKER,
         description=description,
         level=level,
-        input_digest=await _call(run, found, job, *args),
+        input_digest=await bridge.merge_digests([files, await _call(run, found, job, *args)]),
         env=run.env,
         # The call names its run, so this is once a run. Our store is the cache, not Pants'.
         cache_scope=ProcessCacheScope.PER_RESTART_ALWAYS,

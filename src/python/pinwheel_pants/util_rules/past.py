@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 from pants.engine.addresses import Address
 from pants.engine.fs import FileContent, PathGlobs
+from pants.engine.target import SourcesField, Target
 from pants.source.filespec import FilespecMatcher
 
 from pinwheel.errors import InputError
@@ -26,6 +27,7 @@ class Past:
     revision: str
     tree: PastTree
     root: Path
+    config_files: Sequence[str]  # From the build root.
     parsed: dict[str, tuple[Declarations | None, Declarations | None]] = field(default_factory=dict)
 
     @cached_property
@@ -51,6 +53,19 @@ async def read(globs: Sequence[str], past: Past | None) -> dict[str, bytes]:
     changed = past.matching([glob for glob in globs if not glob.startswith("!")], excludes)
     paths = sorted({*(await bridge.paths(PathGlobs(globs))).files, *changed})
     return {p: past.tree.read(past.root / p, p) for p in paths if past.tree.is_file(past.root / p)}
+
+
+async def changed_sources(targets: Iterable[Target], past: Past) -> list[str]:
+    # A generator's globs also match what was deleted.
+    owners = {
+        t.address.maybe_convert_to_target_generator() if t.address.is_file_target else t.address
+        for t in targets
+    }
+    found = []
+    for owner in await bridge.targets(sorted(owners)):
+        if owner.has_field(SourcesField):
+            found += past.matching(*bridge.source_globs(owner[SourcesField]))
+    return found
 
 
 async def _parse(folder: str, files: dict[str, bytes]) -> Declarations:
@@ -80,7 +95,7 @@ async def redeclared(address: Address, past: Past, *harmless: str) -> Redeclared
     return Redeclared(f"its target has other {names}", before[1]) if names else None
 
 
-async def sweeping_change(past: Past, config_files: Sequence[str]) -> str:
+async def sweeping_change(past: Past) -> str:
     """A change that could alter any target, and that only the old Pants could evaluate."""
     options = await bridge.build_files()
     for path in past.matching(options.prelude_globs):
@@ -89,7 +104,7 @@ async def sweeping_change(past: Past, config_files: Sequence[str]) -> str:
         old, new = await declarations(posixpath.dirname(path), past)
         if old and new and old.defaults != new.defaults:
             return f"the `__defaults__` of {path} changed"
-    for path in past.matching([os.path.relpath(past.root / f, past.root) for f in config_files]):
+    for path in past.matching(past.config_files):
         if _settings(await read([path], past)) != _settings(await read([path], None)):
             return f"the [pinwheel] settings in {path} changed"
     return ""

@@ -13,10 +13,12 @@ from pants.source.filespec import FilespecMatcher
 
 from pinwheel.dockerfile import document
 from pinwheel.dockerfile.scope import host_platform
+from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
 from pinwheel.release import flavors, recipe
 from pinwheel.release.lock_file import load_lock, lock_path
+from pinwheel.sources.context import awaited
 from pinwheel.sources.pins import PATCH_FOLDER, load_pin
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -62,6 +64,12 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
         ref = recipe.parse_context(value)
         is_folder = ref.kind == "folder"
         contexts[name] = replace(ref, name=_below(target, value, "contexts")) if is_folder else ref
+    inputs = dict(target[types.InputsField].value or {})
+    for name, specs in inputs.items():
+        if name in contexts or not specs:
+            cause = "is in `contexts` too" if specs else "has no address"
+            raise bad_field(target, f"the input {name} {cause}.", "give each name one source.")
+        contexts[name] = Ref("folder", awaited(name))
 
     planned = recipe.Recipe(
         dockerfile=document.load(found[path], path),
@@ -79,7 +87,17 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
     recipe.check_declared(named, planned.known_args(), target.description_of_origin)
     context = _below(target, target[types.ContextField].value or ".", "context")
     overrides = recipe.parse_args(options.build_args)
-    return Project(target.address, planned, context, overrides, recipe.plan(planned, overrides))
+    plan = recipe.plan(planned, overrides)
+    for name in inputs:
+        if any(s.label == name.lower() and s.body for s in planned.dockerfile.stages):
+            cause = f"the input {name} would replace the stage of that name."
+            raise bad_field(target, cause, "rename one of them.")
+        # Under its other spelling, the Dockerfile would pull a stranger's image.
+        is_read = any(contexts[name] in node.inputs for node in plan.nodes.values())
+        if not is_read and name.encode() not in found[path]:
+            fix = f"read it with `COPY --from={name}`, or correct its name."
+            raise bad_field(target, f"{path} never names the input {name}.", fix)
+    return Project(target.address, planned, context, overrides, plan, inputs)
 
 
 @rule(desc="Plan a Dockerfile")
@@ -126,6 +144,15 @@ async def resolve(
 async def image_of(test: Target) -> Target:
     spec = test[types.ImageAddressField].value or ""
     return (await resolve(test, "image", [spec], (types.ReleaseImage, types.DockerfileStage)))[0]
+
+
+async def beside_image(test: Target) -> list[Target]:
+    """A test and what it depends on, but for what reaches it only through an image."""
+    ours = (types.DockerfileStage, types.ReleaseImage, types.SourcePin)
+    direct = await bridge.targets(await bridge.dependencies([test]))
+    roots = (target.address for target in direct if not isinstance(target, ours))
+    closure = (await bridge.transitive_targets(roots)).closure
+    return [test, *(target for target in closure if not isinstance(target, ours))]
 
 
 async def wheels_of(index: Target) -> list[Target]:
