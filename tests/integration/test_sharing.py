@@ -1,0 +1,455 @@
+"""What machines gain from each other, counted in a real registry's log."""
+
+import json
+import re
+import subprocess
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler
+
+import pytest
+
+from pinwheel import disk
+from pinwheel.builder import pool
+from pinwheel.builder.engine import stored_name
+from pinwheel.errors import RegistryError
+from pinwheel.oci.repository import MANIFEST, Manifest
+from pinwheel.release import sharing
+from pinwheel.release.wheels import WheelSpec, build_wheel
+from pinwheel.store.shared import SharedStore
+from support.buildgrid import buildgrid
+from support.engines import BUSYBOX, PYTHON, as_users_docker
+from support.files import commit, write
+from support.nested import Pants
+from support.runs import Runner
+from support.servers import serve
+from support.team import empty, new_team
+from support.wheel_script import MAKE_WHEEL
+
+COMPONENTS = """
+    FROM {base} AS toolchain
+    RUN echo RAN toolchain && echo {nonce} > /toolchain
+
+    FROM {base} AS big-build
+    RUN --network=none echo RAN big && mkdir /out && seq 50000 > /out/big && echo {nonce} >> /out/big
+    FROM scratch AS big
+    COPY --from=big-build /out/ /
+
+    FROM {compiler} AS small-build
+    COPY small.c /
+    RUN --network=none echo RAN small && mkdir /out && echo {nonce} | cat /small.c - > /out/small
+    FROM scratch AS small
+    COPY --from=small-build /out/ /
+
+    FROM toolchain AS app
+    COPY --link --from=big / /opt/
+    COPY --link --from=small / /opt/
+"""
+RELEASE = {
+    "Dockerfile": """
+        FROM scratch AS lib-src
+
+        FROM {base} AS wheel-build
+        COPY make_wheel.py /
+        RUN --network=none --mount=from=lib-src,target=/src echo RAN wheel && python3 /make_wheel.py
+        FROM scratch AS wheel
+        COPY --from=wheel-build /*.whl /
+
+        FROM {base} AS app
+        COPY --link --from=wheel / /opt/
+        COPY --link note /
+    """,
+    "BUILD": """
+        dockerfile_stages(name="s")
+        release_image(name="app", stage=":s#app", repository="app", registries=["{registry}"])
+        kernel_wheel(name="wheel", stage=":s#wheel", local="rocm1000")
+        image_test(name="t", source="test_app.py", image=":app")
+    """,
+    "test_app.py": """
+        import glob, uuid
+
+        def test_has_the_wheel():
+            print("TESTED", uuid.uuid4())
+            assert glob.glob("/opt/*.whl")
+    """,
+    "3rdparty/lib/BUILD": "source_pin()",
+    "3rdparty/lib/pin.toml": 'repo = "{repo}"\ncommit = "{commit}"',
+    "note": "one",
+}
+TEST = ("test", "--test-output=all", "--pinwheel-test-args=-s")
+
+
+@pytest.fixture(scope="module")
+def whole_team(engine, tmp_path_factory):
+    with new_team(tmp_path_factory.mktemp("team")) as team:
+        team.busybox, team.python = (team.add_base(engine, name) for name in (BUSYBOX, PYTHON))
+        yield team
+
+
+@pytest.fixture
+def team(whole_team):
+    empty(whole_team.one)
+    empty(whole_team.two)
+    return whole_team
+
+
+@pytest.fixture
+def store(team):
+    return team.new_store()
+
+
+@pytest.fixture
+def components(team, nonce):
+    text = COMPONENTS.format(base=team.busybox, compiler=team.busybox, nonce=nonce)
+    return {"Dockerfile": text, "small.c": "one\n"}
+
+
+class Traffic:
+    """What a registry was asked inside a `with`."""
+
+    def __init__(self, registry):
+        self.registry = registry
+
+    def __enter__(self):
+        self.registry.requests()
+        return self
+
+    def __exit__(self, *_):
+        rows = self.registry.requests()
+        self.writes = [(verb, path) for verb, path, status, _ in rows if verb not in ("GET", "HEAD") and status != 401]  # fmt: skip
+        self.pulled = self._layers(rows, "GET", r"/blobs/(sha256:\w+)")
+        self.pushed = self._layers(rows, "PUT", r"[?&]digest=(sha256(?::|%3A)\w+)")
+
+    def _layers(self, rows, wanted, pattern):
+        paths = (path for verb, path, status, _ in rows if verb == wanted and status < 300)
+        digests = {d.replace("%3A", ":") for path in paths for d in re.findall(pattern, path)}
+        # Configurations and documents are JSON.
+        return {d for d in digests if self.registry.blob_file(d).read_bytes()[:1] != b"{"}
+
+
+def layers(repository, reference):
+    return [layer["digest"] for layer in repository.manifest(reference).json["layers"]]
+
+
+def read(engine, image_id, path):
+    return engine.run("run", "--rm", "--network=none", stored_name(image_id), "cat", path)
+
+
+@pytest.fixture
+def address(tmp_path):
+    with buildgrid(tmp_path / "buildgrid") as address:
+        yield address
+
+
+def test_runners_with_pants(team, store, address, tmp_path):
+    values = {"base": team.python, "registry": team.registry.host, "repo": tmp_path / "lib"}
+    values["commit"] = commit(tmp_path / "lib", {"lib.c": "one"})
+    files = {name: text.format(**values) for name, text in RELEASE.items()}
+
+    def runner(name, engine, may_write):
+        folder = tmp_path / name
+        root = write(folder / f"checkout of {name}", {**files, "make_wheel.py": MAKE_WHEEL})
+        env = as_users_docker(engine, folder / "home/.docker")
+        team.registry.log_in(env["DOCKER_CONFIG"])
+        # Only the launcher's installed Pants is in common.
+        env.update(HOME=str(folder / "home"), PINWHEEL_CACHE=str(disk.default_cache()))
+        return Pants(root, folder / "state", env).configure(
+            f'shared_store = "{store["shared"]}"\nshared_store_write = {json.dumps(may_write)}',
+            named_caches_dir=str(folder / "named"),
+            remote_store_address=address,
+            remote_cache_read=True,
+            remote_cache_write=may_write,
+        )
+
+    def tested(outcome):
+        (mark,) = set(re.findall(r"TESTED ([\w-]+)", outcome.stderr))
+        return mark
+
+    def containers_on(engine, since):
+        until = f"--until={time.time()}"
+        return engine.run("events", f"--since={since}", until, "--filter=event=start").count("\n")
+
+    with runner("first", team.one, True) as first:
+        cold = first("package", *TEST, "::")
+        assert (cold.steps, "Warning" in cold.stderr) == (["wheel"], False), cold.stderr
+        first("publish", "--pinwheel-publish-despite-unlocked", "//:app")
+        digest = first.digest("app")
+        assert team.registry.repository("app").manifest("latest").digest == digest
+
+        with runner("second", team.two, False) as second:
+            (tmp_path / "lib").rename(tmp_path / "out of reach")
+            with Traffic(team.registry) as traffic:
+                warm = second("package", *TEST, "::")
+            assert (warm.built, list(second.logs.glob("*"))) == ([], [])
+            assert tested(warm) == tested(cold)
+            assert (traffic.pulled, traffic.writes) == (set(), [])
+            assert team.two.run("images", "--all", "--quiet") == ""
+            assert second.digest("app") == digest
+            ours, theirs = (next(p.root.glob("dist/*.whl")) for p in (first, second))
+            assert ours.read_bytes() == theirs.read_bytes()
+
+        # The test host gets the image from the store, and without one from our engine.
+        host = f"--pinwheel-test-host={team.privates[1].host}"
+        for flags in ([], ["--pinwheel-shared-store="]):
+            empty(team.two)
+            started = time.time()
+            with Traffic(team.registry) as traffic:
+                outcome = first(host, *flags, *TEST, "--force", "//:t")
+            assert tested(outcome) != tested(cold)
+            assert [containers_on(one, started) for one in (team.one, team.two)] == [0, 1]
+            assert bool(traffic.pulled) == (not flags)
+            assert team.two.run("ps", "--all", "--quiet") == ""
+
+        write(first.root, {"note": "two"})
+        builders = f"--pinwheel-builders={ {team.privates[1].host: 1} }"
+        outcome = first(builders, "package", "//:app")
+        assert (outcome.built, "Warning" in outcome.stderr) == (["//:s#app"], False)
+        assert team.one.image(first.digest("app")) is None
+
+        write(first.root, {"note": "three"})
+        assert "Removed 2 items" in first("store", "--shared", "--max-size=0").stdout
+
+
+def test_a_wheel_comes_from_the_store_without_pants_cache(team, store, tmp_path):
+    files = {"Dockerfile": "FROM scratch\nCOPY *.whl /"}
+    first = Runner(tmp_path / "a", team.one, files, **store)
+    script = MAKE_WHEEL.replace('"/k-1.0', f'"{first.root}/k-1.0')
+    exec((write(tmp_path, {"script": script}) / "script").read_text(), {})
+    spec, image = WheelSpec("wheel", "rocm1000", (), None), first.run().digest
+    made = first.job(build_wheel, spec, image, tmp_path / "made")
+
+    second = Runner(tmp_path / "b", team.two, files, shared=store["shared"])
+    got = second.job(build_wheel, spec, image, tmp_path / "got")
+    assert (got.identity, got.seconds, team.two.image(image)) == (made.identity, None, None)
+
+    team.registry.blob_file(f"sha256:{made.identity}").write_bytes(b"damaged")
+    again = second.job(build_wheel, spec, image, tmp_path / "again")
+    assert again.seconds is not None
+    for folder in ("got", "again"):
+        copy = tmp_path / folder / made.file
+        assert copy.read_bytes() == (tmp_path / "made" / made.file).read_bytes()
+
+
+def test_read_only_access_builds_on_the_store_and_writes_nothing(team, store, components, tmp_path):
+    assert Runner(tmp_path / "a", team.one, components, **store).run().warnings == []
+    changed = {**components, "small.c": "two\n"}
+    builders = ((team.privates[0].host, 1),)
+    reader = Runner(tmp_path / "b", team.two, changed, shared=store["shared"], builders=builders)
+    with Traffic(team.registry) as traffic:
+        outcome = reader.run()
+    assert (outcome.steps, outcome.warnings, traffic.writes) == (["small"], [], [])
+
+    team.registry.stop()
+    try:  # The image is whole, and does not lean on the registry.
+        assert read(team.two, outcome.digest, "/opt/small").startswith("two")
+    finally:
+        team.registry.start()
+
+
+def test_a_new_component_moves_one_layer_and_a_new_tag_none(team, store, tmp_path, nonce):
+    text = COMPONENTS.format(base=team.python, compiler=team.busybox, nonce=nonce)
+    release, name = team.registry.repository(nonce), f"{team.registry.host}/{nonce}"
+    first = Runner(tmp_path / "a", team.one, {"Dockerfile": text, "small.c": "one"}, **store)
+    assert first.run(publish=[f"{name}:1"]).digest
+
+    second = Runner(tmp_path / "b", team.two, {"Dockerfile": text, "small.c": "two"}, **store)
+    with Traffic(team.registry) as traffic:
+        outcome = second.run(publish=[f"{name}:2"])
+    assert (outcome.error, outcome.steps, outcome.warnings) == ("", ["small"], [])
+    old, new = layers(release, "1"), layers(release, "2")
+    assert old[:-1] == new[:-1] and old != new
+    (component,) = layers(team.repository(store), second.run("small").digest)
+    assert traffic.pushed == {new[-1], component}
+    assert not traffic.pulled & set(layers(team.repository(store), first.run("toolchain").digest))
+
+    with Traffic(team.registry) as traffic:
+        assert second.run(publish=[f"{name}:3"]).digest == outcome.digest
+    assert (traffic.writes, traffic.pulled) == ([("PUT", f"/v2/{nonce}/manifests/3")], set())
+
+
+def test_one_stage_reuses_its_steps_on_an_empty_runner(team, store, tmp_path, nonce):
+    def files(version):
+        text = f"""
+            FROM {team.busybox}
+            RUN echo RAN slow && echo {nonce} > /slow
+            COPY version /
+            RUN echo RAN quick && cat /slow /version > /both
+        """
+        return {"Dockerfile": text, "version": version}
+
+    assert Runner(tmp_path / "a", team.one, files("1"), **store).run().steps == ["quick", "slow"]
+    with Traffic(team.registry) as traffic:
+        outcome = Runner(tmp_path / "b", team.two, files("2"), shared=store["shared"]).run()
+    assert (outcome.steps, outcome.warnings, traffic.writes) == (["quick"], [], [])
+    assert read(team.two, outcome.digest, "/both") == f"{nonce}\n2"
+
+    # A cache whose layers are lost costs time, and never the build.
+    for digest in traffic.pulled - set(layers(team.registry.repository("bases/busybox"), "1")):
+        team.registry.blob_file(digest).write_bytes(b"damaged")
+    empty(team.two)
+    outcome = Runner(tmp_path / "c", team.two, files("3"), shared=store["shared"]).run()
+    assert read(team.two, outcome.digest, "/both") == f"{nonce}\n3"
+    assert (outcome.steps, len(outcome.warnings)) == (["quick", "slow"], 1)
+
+
+class Gate:
+    """Steps call it, and the first `together` of them are held until all of those have."""
+
+    def __init__(self, together):
+        self.order, self.inside, self.most = [], 0, 0
+        changed = threading.Condition()
+        gate = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                with changed:
+                    gate.order.append(self.path[1:])
+                    gate.inside += 1
+                    gate.most = max(gate.most, gate.inside)
+                    changed.notify_all()
+                    changed.wait_for(lambda: len(gate.order) >= together, 120)
+                    if len(gate.order) == together:  # One too many would come now.
+                        changed.wait_for(lambda: gate.inside > together, 1)
+                    gate.inside -= 1
+                self.send_response(200)
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        self.handler = Handler
+
+
+def calling(url, parents):
+    steps = (
+        f"FROM {base} AS {name}\nRUN wget -qO- {url}/{name}\n" for name, base in parents.items()
+    )
+    return {"Dockerfile": "".join(steps)}
+
+
+def test_builders_keep_to_their_limits(team, store, tmp_path):
+    gate, names = Gate(together=3), ("a", "b", "c", "d")
+    builders = (("local", 1), (team.privates[1].host, 2))
+    with serve(gate.handler) as url:
+        files = calling(url, dict.fromkeys(names, team.busybox))
+        runner = Runner(tmp_path, team.one, files, builders=builders, **store)
+        outcome = runner.run(*names)
+    assert (outcome.error, outcome.warnings, outcome.built) == ("", [], list(names))
+    assert (gate.most, sorted(gate.order)) == (3, list(names))
+    here = {name for name, image in zip(names, outcome.images) if not image.place}
+    assert len(here & set(gate.order[:3])) == 1
+    shared = SharedStore(store["shared"])
+    assert all(shared.get("time", f"Dockerfile {name}")["seconds"] > 0 for name in names)
+
+
+def test_the_longest_path_goes_first(team, store, tmp_path):
+    for name, seconds in {"short": 10, "long": 50, "head": 1, "tail": 100}.items():
+        SharedStore(store["shared"]).put("time", f"Dockerfile {name}", {"seconds": seconds})
+    gate, limits = Gate(together=0), {team.privates[1].host: 1}
+    parents = {**dict.fromkeys(("short", "long", "head"), team.busybox), "tail": "head"}
+    with serve(gate.handler) as url, ThreadPoolExecutor() as threads:
+        runner = Runner(tmp_path, team.one, calling(url, parents), **store)
+        turns = runner.settings.cache / "turns"
+        with pool.turn(turns, limits, 0):
+            run = threads.submit(runner.run, "short", "long", "tail", builders=(*limits.items(),))
+            while len(list(turns.glob("waiting/*_*"))) < 3 and not run.done():
+                time.sleep(0.05)
+        assert (run.result().error, run.result().warnings) == ("", [])
+    assert [name for name in gate.order if name != "tail"] == ["head", "long", "short"]
+
+
+def test_a_failing_step_on_a_builder_is_not_tried_elsewhere(team, store, tmp_path):
+    files = {"Dockerfile": f"FROM {team.busybox}\nRUN echo RAN once && exit 3"}
+    outcome = Runner(tmp_path, team.one, files, **store).run(builders=((team.privates[1].host, 1),))
+    assert outcome.error.startswith("Dockerfile:2: stage stage-0 failed: the command exited with")
+    assert outcome.warnings == []
+
+
+def test_what_was_built_while_the_store_was_down_reaches_it_later(team, components, tmp_path):
+    store = {"shared": f"{team.far.host}/{uuid.uuid4().hex}", "shared_is_writable": True}
+    runner = Runner(tmp_path / "a", team.one, components, **store)
+    team.far.stop()
+    try:
+        outcome = runner.run("small")
+    finally:
+        team.far.start()
+    assert outcome.built == ["small"]
+    assert [text.partition(":")[0] for text in outcome.warnings] == ["The shared store is not used"]
+
+    # As if only the last job of a run had reached the store.
+    last = runner.run(shared="", shared_is_writable=False).images[0]
+    runner.job(sharing.share, "stage", last.build_key)
+    assert runner.run().built == []
+    other = Runner(tmp_path / "b", team.two, components, **store).run()
+    assert (other.built, other.digest) == ([], last.identity)
+
+
+def test_a_base_that_only_an_engine_has_is_shared(team, store, tmp_path):
+    """`docker build` makes it an index, with an attestation beside the image."""
+    context = write(tmp_path / "base", {"Dockerfile": f"FROM {team.busybox}\nRUN echo own > /own"})
+    argv = ["--provenance=true", "--tag=localhost/own:1", "--output=type=image"]
+    team.one.run("pull", team.busybox)
+    subprocess.run(
+        [*team.one.buildx, "build", "-q", "--network=host", *argv, context],
+        env=team.one.env,
+        check=True,
+    )
+    files = {
+        "Dockerfile": "FROM localhost/own:1\nCOPY note /\nRUN cat /own /note > /both",
+        "note": "1",
+    }
+    assert Runner(tmp_path / "a", team.one, files, **store).run().warnings == []
+    outcome = Runner(tmp_path / "b", team.two, {**files, "note": "2"}, **store).run()
+    assert (read(team.two, outcome.digest, "/both"), outcome.warnings) == ("own\n2", [])
+
+
+def test_pruning_keeps_what_the_checkout_and_releases_need(team, store, components, tmp_path):
+    repository, writer = team.repository(store), Runner(tmp_path / "a", team.one, {}, **store)
+    digests = {}
+    for version in ("released", "stale", "current"):
+        write(writer.root, {**components, "small.c": version})
+        names = [f"{store['shared']}:release"] * (version == "released")
+        digests[version] = writer.run(publish=names).digest
+    damaged = {
+        "pinwheel.record": '{"value": 1, "key": []}',
+        "org.opencontainers.image.created": "?",
+    }
+    blob = repository.manifest(digests["stale"]).blobs[0]
+    manifest = Manifest.of(MANIFEST, config=blob, layers=[blob], annotations=damaged)
+    repository.put_manifest(manifest, f"v1-stage-{'0' * 64}")
+
+    # This machine has results of its own for the same checkout, on another toolchain.
+    current = {**components, "small.c": "current"}
+    pruner = Runner(tmp_path / "b", team.two, current, **store)
+    assert pruner.run(shared="", shared_is_writable=False).digest != digests["current"]
+    pruner.tidy(age=3600, shared=True)
+    assert repository.manifest(digests["stale"])
+    assert "Removed" in pruner.tidy(size=0, shared=True)
+    assert [bool(repository.manifest(digest)) for digest in digests.values()] == [True, False, True]
+    assert repository.manifest("release")
+
+    empty(team.two)
+    fresh = Runner(tmp_path / "c", team.two, current, **store)
+    outcome = fresh.run()
+    assert (outcome.built, outcome.digest) == ([], digests["current"])
+    write(fresh.root, {"small.c": "next"})
+    assert fresh.run().steps == ["small"]
+
+    # A killed job leaves its working names behind.
+    for name in (
+        "localhost/pinwheel:building-0",
+        f"{store['shared']}:image-{digests['stale'][7:]}",
+    ):
+        team.one.run("tag", digests["stale"], name)
+    writer.tidy(size=0)
+    assert [bool(team.one.image(digest)) for digest in digests.values()] == [True, False, True]
+    assert writer.run().built == []
+
+    team.registry.stop()
+    try:
+        with pytest.raises(RegistryError):
+            pruner.tidy(size=0, shared=True)
+    finally:
+        team.registry.start()
