@@ -129,12 +129,13 @@ class Engine:
         elif self._call("POST", f"/images/{quote(image)}/tag?repo={repository}&tag={tag}") is None:
             raise BuildError(f"the image {image} vanished from the engine.", "run again.")
 
-    def untag(self, name: str) -> None:
+    def untag(self, *names: str) -> None:
         if not self._socket:
-            self.attempt("rmi", name)
+            self.attempt("rmi", *names)
             return
-        with suppress(BuildError):
-            self._call("DELETE", f"/images/{quote(name)}")
+        for name in names:
+            with suppress(BuildError):
+                self._call("DELETE", f"/images/{quote(name)}")
 
     def has_bridge(self) -> bool:
         if not self._socket:
