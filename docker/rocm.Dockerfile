@@ -72,7 +72,7 @@ COPY --from=rocm-probe-build /wheel/ /
 # The image gets the very wheel that is released.
 FROM debian-toolchain AS rocm-probe-files-build
 RUN --network=none --mount=from=rocm-probe,target=/wheel \
-    python3 -m pip install --no-index --no-deps --no-compile --root /out /wheel/*.whl
+    SOURCE_DATE_EPOCH=315532800 python3 -m pip install --no-index --no-deps --root /out /wheel/*.whl
 
 FROM scratch AS rocm-probe-files
 COPY --from=rocm-probe-files-build /out/ /
@@ -83,8 +83,7 @@ set -eu
 export SOURCE_DATE_EPOCH=315532800
 # The bindings are one huge generated C file, which is slow to optimise further.
 export CFLAGS="-O1 -g0"
-python3 -m pip install --verbose --no-index --no-deps --no-build-isolation --no-compile \
-    --root /out /src
+python3 -m pip install --verbose --no-index --no-deps --no-build-isolation --root /out /src
 EOF
 
 FROM scratch AS mpi4py

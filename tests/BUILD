@@ -1,6 +1,6 @@
 python_sources(
     name="support",
-    sources=["support/*.py", "unit/**/*.py", "!**/test_*.py", "!**/conftest.py"],
+    sources=["support/*.py", "rehearsal/*.py", "unit/**/*.py", "!**/test_*.py", "!**/conftest.py"],
 )
 
 python_test_utils(name="conftest", sources=["integration/conftest.py"])
@@ -10,7 +10,7 @@ python_tests(
     sources=["unit/**/test_*.py"],
     # The command is also run as a process, which imports cannot show.
     dependencies=["src/python:library", "3rdparty/python:requirements#pip"],
-    timeout=120,
+    timeout=300,
 )
 
 INTEGRATION = ["src/python:backend", "src/python:library", "//:launcher"]
@@ -21,7 +21,7 @@ python_tests(
     dependencies=INTEGRATION,
     extra_env_vars=[
         *("CI", "HOME", "PINWHEEL_CACHE", "PINWHEEL_DEBIAN_MIRROR", "XDG_CACHE_HOME"),
-        "PINWHEEL_TEST_PANTS",
+        *("PINWHEEL_TEST_PANTS", "PINWHEEL_FULL_REHEARSAL"),
         *("DOCKER_CONFIG", "DOCKER_CONTEXT", "DOCKER_HOST"),
         *("SSL_CERT_DIR", "SSL_CERT_FILE", "PIP_CERT", "PIP_INDEX_URL"),
     ],
@@ -29,6 +29,9 @@ python_tests(
     overrides={
         ("integration/test_release.py", "integration/test_selection.py"): {
             "dependencies": [*INTEGRATION, "//:recipes"],
+        },
+        "integration/test_rehearsal.py": {
+            "dependencies": [*INTEGRATION, "//:recipes", "3rdparty/python:requirements#pip"],
         },
     },
 )

@@ -123,3 +123,9 @@ def test_gpu_memory_is_faster_than_the_host_link(gpus: list[rocm_probe.Device]) 
         bandwidth = rocm_probe.measure_bandwidth(gpu)
         assert 0 < bandwidth.host_to_device < bandwidth.on_device
         assert 0 < bandwidth.device_to_host < bandwidth.on_device
+
+
+@pytest.mark.parametrize("module", ["rocm_probe", "mpi4py", "json"])
+def test_the_bytecode_cache_is_valid(module: str) -> None:
+    said = run(sys.executable, "-B", "-v", "-c", f"import {module}").stderr
+    assert re.search(rf"\.pyc matches \S+/{module}/__init__\.py", said)

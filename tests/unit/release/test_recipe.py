@@ -5,10 +5,11 @@ import fnmatch
 import pytest
 
 from pinwheel.errors import InputError
+from pinwheel.graph.nodes import Pin
 from pinwheel.release import flavors, preflight
 from pinwheel.release.ownership import Ownership
 from pinwheel.release.recipe import Recipe
-from pinwheel.release.tags import image_names
+from pinwheel.release.tags import image_names, version_of
 from pinwheel.sources.pins import load_pin
 from support.files import write
 from support.planning import changed, keys_of, load, plan_of
@@ -153,3 +154,16 @@ def test_a_stage_owns_what_its_links_lead_to_and_its_ignore_files(tmp_path):
         "app/a.txt",
     ):
         assert any(fnmatch.fnmatch(path, glob) for glob in globs), path
+
+
+@pytest.mark.parametrize(
+    ("ref", "expected"),
+    [
+        ("v0.5.22", "0.5.22"),
+        ("v0.5.8.post1", "0.5.8.post1"),
+        ("main", "0.5.21"),
+        ("v1.19.x", "0.5.21"),
+    ],
+)
+def test_a_tags_version_is_the_refs_or_else_the_pins(ref, expected):
+    assert version_of(Pin("p", "pin.toml", "git", "r", ref, "", "", version="0.5.21")) == expected

@@ -31,8 +31,9 @@ def nightly_suffix(date: str) -> str:
 
 def version_of(pin: Pin) -> str:
     """For a tag, without a leading v. Empty if the pin gives none."""
-    named = re.fullmatch(r"v?(\d+\.\d[\w.]*)", pin.version or pin.ref)
-    return named[1] if named else ""
+    # The ref first: a build arg can move it, and the recorded version is then the old one's.
+    found = (re.fullmatch(r"v?(\d+\.\d+(\.?(\d+|[a-z]+\d+))*)", t) for t in (pin.ref, pin.version))
+    return next((named[1] for named in found if named), "")
 
 
 def image_names(
