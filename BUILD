@@ -11,8 +11,28 @@ dockerfile_stages(
     },
 )
 
+resources(name="project", sources=["pyproject.toml", "README.md"])
+
+python_distribution(
+    name="wheel",
+    dependencies=[":project", "src/python:backend", "src/python:library"],
+    provides=python_artifact(name="pants-pinwheel"),
+    generate_setup=False,
+    sdist=False,
+)
+
+pex_binary(
+    name="pinwheel",
+    entry_point="pinwheel.cli.main:main",
+    # pytest is imported only inside images.
+    dependencies=["src/python:library", "!!3rdparty/python:requirements#pytest"],
+    output_path="pinwheel.pex",
+)
+
 # What the integration tests copy. A change to any of it must keep them from passing from cache.
 files(name="launcher", sources=["pants", "build-support/*"])
+
+files(name="manual", sources=["docs/adopt.md", "docs/reference.md"])
 
 files(
     name="recipes",

@@ -11,6 +11,9 @@ python_tests(
     # The command is also run as a process, which imports cannot show.
     dependencies=["src/python:library", "3rdparty/python:requirements#pip"],
     timeout=300,
+    overrides={
+        "unit/backend/test_bridge.py": {"dependencies": ["src/python:backend", "src/python:library"]},
+    },
 )
 
 INTEGRATION = ["src/python:backend", "src/python:library", "//:launcher"]
@@ -21,12 +24,13 @@ python_tests(
     dependencies=INTEGRATION,
     extra_env_vars=[
         *("CI", "HOME", "PINWHEEL_CACHE", "PINWHEEL_DEBIAN_MIRROR", "XDG_CACHE_HOME"),
-        *("PINWHEEL_TEST_PANTS", "PINWHEEL_FULL_REHEARSAL"),
+        *("PINWHEEL_TEST_PANTS", "PINWHEEL_FULL_REHEARSAL", "PYENV_ROOT"),
         *("DOCKER_CONFIG", "DOCKER_CONTEXT", "DOCKER_HOST"),
         *("SSL_CERT_DIR", "SSL_CERT_FILE", "PIP_CERT", "PIP_INDEX_URL"),
     ],
     timeout=900,
     overrides={
+        "integration/test_install.py": {"dependencies": [*INTEGRATION, "//:manual", "//:project"]},
         ("integration/test_release.py", "integration/test_selection.py"): {
             "dependencies": [*INTEGRATION, "//:recipes"],
         },
