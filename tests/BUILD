@@ -10,6 +10,8 @@ python_tests(
     sources=["unit/**/test_*.py"],
     # The command is also run as a process, which imports cannot show.
     dependencies=["src/python:library", "3rdparty/python:requirements#pip"],
+    # Starting pytest for each file would take longer than most of the tests.
+    batch_compatibility_tag="unit",
     timeout=300,
     overrides={
         "unit/backend/test_bridge.py": {"dependencies": ["src/python:backend", "src/python:library"]},
