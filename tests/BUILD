@@ -34,7 +34,7 @@ python_tests(
     overrides={
         "integration/test_install.py": {"dependencies": [*INTEGRATION, "//:manual", "//:project"]},
         ("integration/test_release.py", "integration/test_selection.py"): {
-            "dependencies": [*INTEGRATION, "//:recipes"],
+            "dependencies": [*INTEGRATION, "//:recipes", "//:project"],
         },
         "integration/test_rehearsal.py": {
             "dependencies": [*INTEGRATION, "//:recipes", "3rdparty/python:requirements#pip"],

@@ -228,3 +228,9 @@ def test_pins_are_printed_for_a_shell(pants):
     lines = pants("pins", "docker:sglang#rocm720/gfx942").stdout.splitlines()
     assert "MORI_COMMIT=7c51d18fda59457cc9238ed262bd93c8cad906c9" in lines
     assert not [line for line in lines if "MPI4PY" in line]
+
+
+def test_the_readme_shows_real_output(pants):
+    readme = (ROOT / "README.md").read_text()
+    command, shown = re.search(r"(?s)```console\n\$ \./pants (.*?)\n(.*?)```", readme).groups()
+    assert pants(*command.split()).stdout.startswith(shown)

@@ -44,9 +44,6 @@ class Store:
                 if value := unwrapped(record, kind, record["key"]):
                     yield record["key"], value, path.stat().st_mtime
 
-    def delete(self, kind: Kind, key: str) -> None:
-        self._path(kind, key).unlink(missing_ok=True)
-
     def lock(self, key: str) -> AbstractContextManager[None]:
         """Held while a key is built, so that two runs do the work once."""
         return disk.locked(self._root / "locks" / hashed(key))

@@ -98,9 +98,6 @@ class SharedStore:
     def named(self, tag: str) -> str:
         return f"{self.repository.name.repository}:{tag}"
 
-    def image_name(self, image_id: str) -> str:
-        return f"{self.repository.name.repository}@{image_id}"
-
     def image_tag(self, image_id: str) -> str:
         return f"image-{image_id.partition(':')[2]}"
 
