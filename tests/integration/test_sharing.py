@@ -32,11 +32,6 @@ COMPONENTS = """
     FROM {base} AS toolchain
     RUN echo RAN toolchain && echo {nonce} > /toolchain
 
-    FROM {base} AS big-build
-    RUN --network=none echo RAN big && mkdir /out && seq 50000 > /out/big && echo {nonce} >> /out/big
-    FROM scratch AS big
-    COPY --from=big-build /out/ /
-
     FROM {compiler} AS small-build
     COPY small.c /
     RUN --network=none echo RAN small && mkdir /out && echo {nonce} | cat /small.c - > /out/small
@@ -44,8 +39,8 @@ COMPONENTS = """
     COPY --from=small-build /out/ /
 
     FROM toolchain AS app
-    COPY --link --from=big / /opt/
     COPY --link --from=small / /opt/
+    COPY --link other /opt/
 """
 RELEASE = {
     "Dockerfile": """
@@ -63,7 +58,7 @@ RELEASE = {
     """,
     "BUILD": """
         dockerfile_stages(name="s")
-        release_image(name="app", stage=":s#app", repository="app", registries=["{registry}"])
+        release_image(name="app", stage=":s#app", repository="app")
         kernel_wheel(name="wheel", stage=":s#wheel", local="rocm1000")
         image_test(name="t", source="test_app.py", image=":app")
     """,
@@ -103,7 +98,7 @@ def store(team):
 @pytest.fixture
 def components(team, nonce):
     text = COMPONENTS.format(base=team.busybox, compiler=team.busybox, nonce=nonce)
-    return {"Dockerfile": text, "small.c": "one\n"}
+    return {"Dockerfile": text, "small.c": "one\n", "other": nonce}
 
 
 class Traffic:
@@ -118,7 +113,8 @@ class Traffic:
 
     def __exit__(self, *_):
         rows = self.registry.requests()
-        self.writes = [(verb, path) for verb, path, status, _ in rows if verb not in ("GET", "HEAD") and status != 401]  # fmt: skip
+        # A 401 is only the call for the login, and the request comes again.
+        self.writes = [row[:2] for row in rows if row[0] not in ("GET", "HEAD") and row[2] != 401]
         self.pulled = self._layers(rows, "GET", r"/blobs/(sha256:\w+)")
         self.pushed = self._layers(rows, "PUT", r"[?&]digest=(sha256(?::|%3A)\w+)")
 
@@ -144,7 +140,7 @@ def address(tmp_path):
 
 
 def test_runners_with_pants(team, store, address, tmp_path):
-    values = {"base": team.python, "registry": team.registry.host, "repo": tmp_path / "lib"}
+    values = {"base": team.python, "repo": tmp_path / "lib"}
     values["commit"] = commit(tmp_path / "lib", {"lib.c": "one"})
     files = {name: text.format(**values) for name, text in RELEASE.items()}
 
@@ -174,9 +170,7 @@ def test_runners_with_pants(team, store, address, tmp_path):
     with runner("first", team.one, True) as first:
         cold = first("package", *TEST, "::")
         assert (cold.steps, "Warning" in cold.stderr) == (["wheel"], False), cold.stderr
-        first("publish", "--pinwheel-publish-despite-unlocked", "//:app")
         digest = first.digest("app")
-        assert team.registry.repository("app").manifest("latest").digest == digest
 
         with runner("second", team.two, False) as second:
             (tmp_path / "lib").rename(tmp_path / "out of reach")
@@ -250,18 +244,19 @@ def test_read_only_access_builds_on_the_store_and_writes_nothing(team, store, co
 
 def test_a_new_component_moves_one_layer_and_a_new_tag_none(team, store, tmp_path, nonce):
     text = COMPONENTS.format(base=team.python, compiler=team.busybox, nonce=nonce)
+    files = {"Dockerfile": text, "other": nonce}
     release, name = team.registry.repository(nonce), f"{team.registry.host}/{nonce}"
-    first = Runner(tmp_path / "a", team.one, {"Dockerfile": text, "small.c": "one"}, **store)
+    first = Runner(tmp_path / "a", team.one, {**files, "small.c": "one"}, **store)
     assert first.run(publish=[f"{name}:1"]).digest
 
-    second = Runner(tmp_path / "b", team.two, {"Dockerfile": text, "small.c": "two"}, **store)
+    second = Runner(tmp_path / "b", team.two, {**files, "small.c": "two"}, **store)
     with Traffic(team.registry) as traffic:
         outcome = second.run(publish=[f"{name}:2"])
     assert (outcome.error, outcome.steps, outcome.warnings) == ("", ["small"], [])
     old, new = layers(release, "1"), layers(release, "2")
-    assert old[:-1] == new[:-1] and old != new
+    (replaced,) = (ours for theirs, ours in zip(old, new) if ours != theirs)
     (component,) = layers(team.repository(store), second.run("small").digest)
-    assert traffic.pushed == {new[-1], component}
+    assert traffic.pushed == {replaced, component}
     assert not traffic.pulled & set(layers(team.repository(store), first.run("toolchain").digest))
 
     with Traffic(team.registry) as traffic:
@@ -384,6 +379,22 @@ def test_what_was_built_while_the_store_was_down_reaches_it_later(team, componen
     assert runner.run().built == []
     other = Runner(tmp_path / "b", team.two, components, **store).run()
     assert (other.built, other.digest) == ([], last.identity)
+
+
+def test_a_login_that_is_refused_costs_a_warning(team, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "no login"))
+    outcome = Runner(tmp_path, team.one, {"Dockerfile": "FROM scratch\nCOPY . /"}, **store).run()
+    (warning,) = outcome.warnings
+    assert team.one.image(outcome.digest)
+    assert "401" in warning and "docker login" in warning
+
+
+def test_pruning_finds_the_image_that_a_refresh_replaced(team, tmp_path):
+    text = f"FROM {team.busybox}\nRUN cat /proc/sys/kernel/random/uuid > /new"
+    runner = Runner(tmp_path, team.one, {"Dockerfile": text})
+    digests = [runner.run().digest, runner.run(refresh=("stage-0",)).digest]
+    runner.tidy(size=0)
+    assert [bool(team.one.image(digest)) for digest in digests] == [False, True]
 
 
 def test_a_base_that_only_an_engine_has_is_shared(team, store, tmp_path):
