@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support.files import commit, git, replace, write
+from support.files import ROOT, commit, git, replace, write
 from support.nested import Pants, copy_recipes
 
 VENDORS = ("rocm700", "rocm720", "rocm724", "rocm1000")
