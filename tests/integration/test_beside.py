@@ -64,6 +64,7 @@ FILES = {
         FROM $IMAGE
         COPY --from=data /data/ /data/
     """,
+    "stock/vendor/Dockerfile": "FROM scratch\n",
     "README": "words",
 }
 
@@ -79,7 +80,9 @@ def repository(tmp_path_factory, docker_env, engine):
     """
     with Pants(write(home / "repo", FILES), home / "state", docker_env) as pants:
         for more in ("indexes = []", ""):  # An edit under a running pantsd would restart it.
-            pants.configure(f"{extra}[python-repos]\n{more}", backend_packages=BACKENDS)
+            pants.configure(
+                f"{extra}[python-repos]\n{more}", backend_packages=BACKENDS, build_ignore=["vendor"]
+            )
             commit(pants.root)
         yield pants
     engine.attempt("rmi", f"localhost/pinwheel-test/{NONCE}")
@@ -176,7 +179,7 @@ def test_a_bad_input_is_refused(pants, old, new, message):
     assert message in pants.attempt("why", "//:s#data").error
 
 
-def test_tailor_leaves_a_docker_image_its_file(pants):
-    assert "dockerfile_stages" not in pants.attempt("tailor", "--check", "stock").stdout
+def test_tailor_leaves_out_a_docker_image_and_an_ignored_folder(pants):
+    assert "dockerfile_stages" not in pants.attempt("tailor", "--check", "stock::").stdout
     write(pants.root, {"stock/Dockerfile.new": "FROM scratch\n"})
-    assert "dockerfile_stages" in pants.attempt("tailor", "--check", "stock").stdout
+    assert "dockerfile_stages" in pants.attempt("tailor", "--check", "stock::").stdout

@@ -67,7 +67,10 @@ async def find_putative_targets(
     generators = [target for target in everything if isinstance(target, types.DockerfileStages)]
     adopted = {target[types.DockerfileSourceField].file_path for target in generators}
     adopted |= stock_docker.dockerfiles(everything)
-    for file, data in (await bridge.read_files(request.path_globs(*adoption.GLOBS))).items():
+    # Pants would never read a BUILD file written there.
+    ignored = (f"!{glob}" for glob in (await bridge.build_files()).ignores)
+    globs = PathGlobs([*request.path_globs(*adoption.GLOBS).globs, *ignored])
+    for file, data in (await bridge.read_files(globs)).items():
         if file in adopted or not adoption.is_dockerfile(file):
             continue
         try:
