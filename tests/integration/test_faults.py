@@ -28,7 +28,12 @@ from support.runs import EPOCH, Child, Outcome, Runner
 from support.team import empty, new_team, own_disk
 
 SEED = os.environ.get("PINWHEEL_FAULT_SEED", "0")
-INJECTIONS = int(os.environ.get("PINWHEEL_FAULT_INJECTIONS", len(FAULTS)))
+INJECTIONS = int(os.environ.get("PINWHEEL_FAULT_INJECTIONS", 0))
+# Without a number, one of each family.
+QUICK = (
+    *("kill_job", "kill_pantsd", "kill_engine", "lose_builder", "stop_store"),
+    *("fill_local_store", "delete_blob", "corrupt_shared_entry", "edit_source"),
+)
 
 DOCKERFILE = """
     FROM scratch AS lib-src
@@ -192,7 +197,10 @@ class Scene:
             assert (later.digest, later.built) == (digest, [])
 
 
-@pytest.mark.parametrize(("name", "number"), list(itertools.islice(injections(), INJECTIONS)))
+@pytest.mark.parametrize(
+    ("name", "number"),
+    [*itertools.islice(injections(), INJECTIONS)] or [(name, 0) for name in QUICK],
+)
 def test_the_next_run_is_as_a_clean_one(world, name, number, tmp_path):
     choices = random.Random(f"{SEED} {name} {number}")
     # Each fault comes in both phases by turns.
@@ -209,7 +217,10 @@ def test_the_next_run_is_as_a_clean_one(world, name, number, tmp_path):
 
 
 @pytest.mark.parametrize("way", ["engine", "links", "copy"])
-def test_a_publish_that_is_killed_at_each_request_can_be_run_again(world, way, tmp_path):
+def test_a_publish_that_is_killed_at_each_request_can_be_run_again(
+    world, way, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("pinwheel.provenance.attachments._SETTLE_SECONDS", (0, 0))  # No rivals.
     team, digest, victim = world.team, world.clean["old"], {}
     documents = [Document(".json", "application/json", b"[1]")] * (way == "links")
 
