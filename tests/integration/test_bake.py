@@ -4,8 +4,6 @@ import subprocess
 import tarfile
 from dataclasses import replace
 
-from pinwheel.release.lock_file import Lock
-
 from pinwheel.dockerfile import document
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
@@ -13,6 +11,7 @@ from pinwheel.graph.nodes import Pin
 from pinwheel.oci.repository import digest_of
 from pinwheel.provenance.bake import BakeTarget, bake_file
 from pinwheel.release import inputs
+from pinwheel.release.lock_file import Lock
 from pinwheel.release.recipe import Recipe
 from pinwheel.release.session import Session
 from support.engines import BUSYBOX

@@ -2,11 +2,11 @@ import json
 from dataclasses import replace
 
 import pytest
-from pinwheel.release.lock_file import Lock
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.provenance.bake import BakeTarget, bake_file
+from pinwheel.release.lock_file import Lock
 from pinwheel.release.recipe import Recipe
 from support.planning import load
 from unit.provenance.subjects import DOCKERFILE, MORI, SHA
