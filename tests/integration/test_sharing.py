@@ -202,8 +202,8 @@ def test_runners_with_pants(team, store, address, tmp_path):
         assert (outcome.built, "Warning" in outcome.stderr) == (["//:s#app"], False)
         assert team.one.image(first.digest("app")) is None
 
-        write(first.root, {"note": "three"})
-        assert "Removed 2 items" in first("store", "--shared", "--max-size=0").stdout
+        write(first.root, {"note": "three"})  # Leaves two images unneeded, with a record each.
+        assert "Removed 4 items" in first("store", "--shared", "--max-size=0").stdout
 
 
 def test_a_wheel_comes_from_the_store_without_pants_cache(team, store, tmp_path):
