@@ -11,12 +11,11 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from support.buildgrid import buildgrid  # type: ignore[import-not-found]
-
 from benchmarks import model, tools
 from benchmarks.bench import ROOT, Bench, Sample, write
 from pinwheel import disk
 from pinwheel.builder import debian
+from support.buildgrid import buildgrid  # type: ignore[import-not-found]
 
 Results = dict[tuple[str, str], list[Sample]]
 
