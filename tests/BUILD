@@ -30,6 +30,7 @@ python_tests(
         *("PINWHEEL_FAULT_INJECTIONS", "PINWHEEL_FAULT_SEED"),
         *("DOCKER_CONFIG", "DOCKER_CONTEXT", "DOCKER_HOST"),
         *("SSL_CERT_DIR", "SSL_CERT_FILE", "PIP_CERT", "PIP_INDEX_URL"),
+        *("CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
     ],
     timeout=900,
     overrides={

@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import uuid
-from pathlib import Path
 
 import pytest
 import uv
@@ -107,12 +106,8 @@ def test_the_page_installs_the_command(urls, tmp_path):
 
 @pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(10, 15)])
 def test_the_command_runs_on_later_pythons(urls, tmp_path, version):
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    found = [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")]
-    works = (
-        p for p in found if p and not subprocess.run([p, "-V"], capture_output=True).returncode
-    )
-    python = next(works, None) or pytest.skip(f"this machine has no Python {version}")
+    find = 'source "$0/build-support/environments.sh"; find_python "$1" "this test"'
+    python = subprocess.check_output(["bash", "-c", find, ROOT, version], text=True).strip()
     venv = tmp_path / "venv"
     subprocess.run([*UV, "venv", f"--python={python}", venv], check=True)
     subprocess.run([*UV, "pip", "install", f"--python={venv}", urls["wheel"]], check=True)

@@ -26,9 +26,11 @@ IMAGE, WHEEL = "sglang/rocm1000/gfx942", "sglang-kernel/rocm1000"
 # Their compilers and headers take minutes to install.
 QUICK = {"ENABLE_MOONCAKE": "0", "ENABLE_RUST": "0"}
 
-full = pytest.mark.skipif(
-    os.environ.get("PINWHEEL_FULL_REHEARSAL") != "1", reason="set PINWHEEL_FULL_REHEARSAL=1"
-)
+
+def full(test):
+    """Too slow for CI, so it exists only on request."""
+    test.__test__ = os.environ.get("PINWHEEL_FULL_REHEARSAL") == "1"
+    return test
 
 
 @pytest.fixture(scope="module")
