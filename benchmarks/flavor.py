@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import shutil
 import statistics
@@ -19,7 +20,7 @@ from pinwheel.builder import debian
 BAKE = ("docker", "buildx", "bake", "--file=dist/bake/docker-bake.json", "--allow=network.host")
 COMMANDS: dict[str, tuple[str | Path, ...]] = {
     "Pinwheel": (ROOT / "pants", "package", "docker:probe"),
-    "bake": (*BAKE, "--set=*.network=host", "--set=probe*.output=type=image,compression=zstd"),
+    "bake": (*BAKE, "--set=probe*.output=type=image,compression=zstd"),
 }
 
 
@@ -34,6 +35,12 @@ def set_up(runner: Runner, base: Path) -> None:
     runner.configure_pants("pinwheel_pants", options)
     runner.run("docker", "import", base, f"{debian.BOOTSTRAP_REPOSITORY}:trixie")
     runner.run(ROOT / "pants", "bake", "docker:probe")  # Also fetches the pin and starts pantsd.
+    # These engines have only the host's network, and bake's --set cannot ask for it.
+    file = runner.root / "dist/bake/docker-bake.json"
+    whole = json.loads(file.read_text())
+    for target in whole["target"].values():
+        target["network"] = "host"
+    file.write_text(json.dumps(whole))
 
 
 def main() -> None:
