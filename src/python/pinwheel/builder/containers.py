@@ -14,6 +14,8 @@ from pinwheel.builder.engine import Engine, stored_name
 from pinwheel.errors import BuildError
 from pinwheel.text import shorten
 
+# Read now, so that it is of one version with the code that was imported.
+_IN_IMAGE = Path(__file__).with_name("in_image.py").read_bytes()
 _NO_SUCH_COMMAND = 127
 _TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 
@@ -68,7 +70,7 @@ def run_pytest(
     mounted, results = scratch / "mounted", scratch / "results"
     shutil.copytree(sources, mounted / "sources")
     (mounted / "pytest.pex").mkdir()
-    shutil.copy(Path(__file__).with_name("in_image.py"), mounted)
+    (mounted / "in_image.py").write_bytes(_IN_IMAGE)
     results.mkdir()
     for path in (mounted, *mounted.rglob("*")):  # The image's user may be anybody.
         path.chmod(path.stat().st_mode | (0o755 if path.is_dir() else 0o644))

@@ -74,5 +74,9 @@ def main(test: ImageTest) -> int:
         )
 
 
+def run(args: list[str]) -> int:
+    return main(ImageTest(**json.loads(args[0])))
+
+
 if __name__ == "__main__":
-    sys.exit(main(ImageTest(**json.loads(sys.argv[1]))))
+    sys.exit(run(sys.argv[1:]))

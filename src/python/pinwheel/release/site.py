@@ -11,13 +11,14 @@ import pickle
 import shlex
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from pinwheel import disk
 from pinwheel.builder.engine import Engine
 from pinwheel.errors import PinwheelError
+from pinwheel.release import fork_server
 from pinwheel.release.results import Settings
 from pinwheel.release.session import Session
 
@@ -25,20 +26,26 @@ from pinwheel.release.session import Session
 UNAVAILABLE = 75
 # Set for a second try, which Pants would otherwise answer with the failure of the first.
 RETRY = "PINWHEEL_RETRY"
-# Where the process has the library, whose code is thereby part of its key.
-LIBRARY = "library"
+LIBRARY = fork_server.LIBRARY
 # Runs the script of the Pants process that started it, from the folder that is given next.
 LAUNCH = ("/bin/sh", "-c", 'exec /bin/sh "$0/$PPID" "$@"')
 
 
-def install(links: Path, settings: Settings, engine: Engine, env: Mapping[str, str]) -> None:
+def install(
+    links: Path,
+    settings: Settings,
+    engine: Engine,
+    env: Mapping[str, str],
+    python: Sequence[str] = (sys.executable, "-s"),
+) -> None:
     """For this process's children. CI uploads the folder `links`, so it gets only a link."""
     data = settings.logs.with_name("pinwheel-site") / str(os.getpid())
     script = data.with_suffix(".sh")
     disk.write_atomically(data, pickle.dumps((settings, engine)))
     own = {"PINWHEEL_SITE": str(data), "PYTHONPATH": f"{LIBRARY}:{env['PYTHONPATH']}"}
+    own["PYTHONDONTWRITEBYTECODE"] = "1"  # The library's folder is Pants' and must not change.
     exports = "".join(f"export {shlex.quote('='.join(pair))}\n" for pair in {**env, **own}.items())
-    text = f'{exports}exec {shlex.quote(sys.executable)} -B -s "$@"\n'
+    text = f'{exports}exec {shlex.join(python)} "$@"\n'
     disk.write_atomically(script, os.fsencode(text))
     links.mkdir(parents=True, exist_ok=True)
     link = links / f".{uuid.uuid4().hex}"

@@ -45,12 +45,17 @@ def answer(call: Call) -> Reply:
     return Reply(value, failure, session.started_engine, tuple(session.warnings))
 
 
+def run(args: list[str]) -> int:
+    reply = answer(pickle.loads(Path(args[0]).read_bytes()))
+    if args[1:] == ["--aloud"]:  # To a person, not to a rule.
+        sys.stderr.writelines(f"{line}\n" for line in (*reply.warnings, reply.error) if line)
+        return reply.error.exit_status if reply.error else 0
+    sys.stdout.buffer.write(pickle.dumps(reply))
+    return 0
+
+
 if __name__ == "__main__":
     # Imported under its own name, so that the reply's class can be found by the reader.
     from pinwheel.release import worker
 
-    reply = worker.answer(pickle.loads(Path(sys.argv[1]).read_bytes()))
-    if sys.argv[2:] == ["--aloud"]:  # To a person, not to a rule.
-        sys.stderr.writelines(f"{line}\n" for line in (*reply.warnings, reply.error) if line)
-        sys.exit(reply.error.exit_status if reply.error else 0)
-    sys.stdout.buffer.write(pickle.dumps(reply))
+    sys.exit(worker.run(sys.argv[1:]))
