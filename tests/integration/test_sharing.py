@@ -206,6 +206,32 @@ def test_runners_with_pants(team, store, address, tmp_path):
         assert "Removed 4 items" in first("store", "--shared", "--max-size=0").stdout
 
 
+def test_a_failure_cancels_no_push(team, store, components, tmp_path):
+    """Dependents and tests start before the push of what they need has ended."""
+    files = {
+        **components,
+        "Dockerfile": f"{components['Dockerfile']}\nFROM app AS bad\nRUN --network=none false",
+        "BUILD": """
+            dockerfile_stages(name="s", targets=["bad", "tested"])
+            release_image(name="bad", stage=":s#bad")
+            release_image(name="tested", stage=":s#tested")
+            image_test(name="t", source="test_app.py", image=":tested")
+        """,
+        "test_app.py": "def test_fails(): assert False",
+    }
+    files["Dockerfile"] += f"\nFROM {team.python} AS tested\nCOPY other /"
+    env = as_users_docker(team.one, tmp_path / "docker")
+    team.registry.log_in(env["DOCKER_CONFIG"])
+    settings = f'shared_store = "{store["shared"]}"\nshared_store_write = true'
+    with Pants(write(tmp_path / "a", files), tmp_path / "state", env).configure(settings) as pants:
+        assert "stage bad failed" in pants.attempt("package", "//:bad").error
+        assert "1 failed" in pants.attempt("test", "//:t").stderr
+
+    other = Runner(tmp_path / "b", team.two, files, shared=store["shared"])
+    outcome = other.run("toolchain", "small", "tested")
+    assert (outcome.error, outcome.built) == ("", [])
+
+
 def test_a_wheel_comes_from_the_store_without_pants_cache(team, store, tmp_path):
     files = {"Dockerfile": "FROM scratch\nCOPY *.whl /"}
     first = Runner(tmp_path / "a", team.one, files, **store)

@@ -4,13 +4,15 @@ import os
 
 import pytest
 
+from pinwheel.builder import contents
 from pinwheel.builder.engine import stored_name
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError, InputError
 from pinwheel.sources import context
 from pinwheel.sources.pins import load_pin
+from pinwheel.store.local import Store
 from support.building import plain_build
-from support.engines import BUSYBOX
+from support.engines import BUSYBOX, PYTHON
 from support.files import commit, replace, write
 
 
@@ -220,3 +222,43 @@ def test_two_sources_behind_one_linked_folder_both_arrive(workspace, nonce):
     write(workspace.root, {"Dockerfile": text, "real/a": nonce, "real/b": nonce})
     (workspace.root / "link").symlink_to("real")
     assert set(workspace.files(workspace.build())) == {"a", "b"}
+
+
+def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, nonce):
+    script = (
+        f"mkdir -p /o/a/b /o/a-b /o/empty && cd /o && echo {nonce} > a/f && ln a/f a-b/hard && ln -s a/f l"
+        f" && mkfifo pipe && mknod null c 1 3 && chown 5:6 a && chmod 4711 a/f && echo > {'n' * 120}"
+    )
+    text = f"FROM {BUSYBOX} AS b\nRUN --network=none {script}\nFROM scratch\nCOPY --from=b /o/ /"
+    write(workspace.root, {"Dockerfile": text})
+    archives, archive_hash = [], contents.archive_hash
+
+    def keeping(archive):
+        archives.append(archive.read_bytes())
+        return archive_hash(archive)
+
+    monkeypatch.setattr(contents, "archive_hash", keeping)
+    image = workspace.build().identity
+    wanted = contents.files_hash(workspace.engine, stored_name(image), tmp_path)
+    assert Store(workspace.settings.cache).get("files", image)["hash"] == wanted
+
+    (whole,) = archives
+    for size in (*range(0, len(whole), 256), len(whole)):
+        (tmp_path / "cut").write_bytes(whole[:size])
+        assert archive_hash(tmp_path / "cut") == (wanted if size == len(whole) else None), size
+
+
+def test_an_attribute_that_a_consumer_can_see_rebuilds_it(workspace):
+    text = f"""
+        FROM {PYTHON} AS build
+        ARG VALUE
+        RUN --network=none touch /f && python3 -c "import os; os.setxattr('/f', 'user.x', b'$VALUE')"
+        FROM scratch AS component
+        COPY --from=build /f /
+        FROM {PYTHON}
+        RUN --network=none --mount=from=component,target=/c \\
+            python3 -c "import os; print([os.getxattr('/c/f', n) for n in os.listxattr('/c/f')])" > /seen
+    """
+    write(workspace.root, {"Dockerfile": text})
+    seen = [workspace.read(workspace.build(args={"VALUE": value}), "/seen") for value in "12"]
+    assert seen == ["[b'1']\n", "[b'2']\n"]

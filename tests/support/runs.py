@@ -94,7 +94,7 @@ class _Run:
         return reply.value
 
     def build(self, units, targets, local):
-        self.found = self.job(survey.survey, units, ".")
+        self.found = self.job(survey.survey, units, ".", targets)
         self.settings = self.found.settings
         self.units = {Ref("stage", unit.root.name): unit for unit in units}
         self.bases = {ref: base for unit in units for ref, base in bases.bases_of(unit).items()}
@@ -102,9 +102,18 @@ class _Run:
         refs = [Ref("stage", name) for name in targets]
         return self.nodes(refs, refs if local else ())
 
-    def nodes(self, refs, local):
-        with ThreadPoolExecutor(len(refs) or 1) as pool:
-            return list(pool.map(lambda ref: self.once(ref, ref in local), refs))
+    def nodes(self, refs, local, unshared=False):
+        """As the backend's `build_needs`."""
+        return self.all(
+            [
+                (ref, ref in local, unshared and ref.kind == "stage" and ref not in local)
+                for ref in refs
+            ]
+        )
+
+    def all(self, requests):
+        with ThreadPoolExecutor(len(requests) or 1) as pool:
+            return list(pool.map(lambda request: self.once(*request), requests))
 
     def once(self, *request):
         own = Future()
@@ -117,7 +126,7 @@ class _Run:
                 own.set_exception(error)
         return future.result()
 
-    def node(self, ref, local):
+    def node(self, ref, local, unshared):
         if not local and ref in self.found.present:
             return self.found.present[ref]
         if ref in self.pins:
@@ -126,9 +135,15 @@ class _Run:
             assert ref.name.startswith(("127.0.0.1:", "localhost/")), "tests stay on loopback"
             return self.job(bases.acquire_base, self.bases[ref], local)
         unit, missing = self.units[ref], ()
-        order, refs = Order(local, self.found.priorities.get(ref.name, 0)), stages.needs_of(unit)
+        priority, refs = self.found.priorities.get(ref.name, 0), stages.needs_of(unit)
+        if not (local or unshared):
+            pushes = [(need, False, False) for need in refs if need.kind == "stage"]
+            result = self.all([(ref, False, True), *pushes])[0]
+            self.job(stages.share_result, result)
+            return result
+        order = Order(local, priority, defers_sharing=unshared)
         for _ in range(2):
-            needs = dict(zip(refs, self.nodes(refs, missing)))
+            needs = dict(zip(refs, self.nodes(refs, missing, unshared)))
             result = self.job(stages.build_stage, unit, ".", needs, order)
             if isinstance(result, Result):
                 self.outcome.built += [ref.name] * (result.seconds is not None)

@@ -137,6 +137,7 @@ class BuildRequest:
     base: Base | None = None
     pin: Pin | None = field(default=None, compare=False)
     local: bool = False  # The image must be in this machine's engine.
+    unshared: bool = False  # The answer does not wait for the push to the shared store.
 
 
 @dataclass(frozen=True)

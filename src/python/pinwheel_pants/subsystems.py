@@ -18,6 +18,15 @@ from pants.util.strutil import softwrap
 
 from pinwheel.lint.findings import RULES
 
+DEFAULT_ENV_VARS = [
+    *("HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK"),
+    *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH"),
+    *("DOCKER_TLS_VERIFY", "DBUS_SESSION_BUS_ADDRESS", "PINWHEEL_DEBIAN_MIRROR"),
+    *("GIT_ASKPASS", "GIT_CONFIG_GLOBAL", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO"),
+    *("SSL_CERT_DIR", "SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
+    *("http_proxy", "https_proxy", "no_proxy"),
+]
+
 
 class EngineChoice(Enum):
     AUTO = "auto"
@@ -131,14 +140,7 @@ class Pinwheel(Subsystem):
         ),
     )
     env_vars = StrListOption(
-        default=[
-            *("HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK"),
-            *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH"),
-            *("DOCKER_TLS_VERIFY", "DBUS_SESSION_BUS_ADDRESS", "PINWHEEL_DEBIAN_MIRROR"),
-            *("GIT_ASKPASS", "GIT_CONFIG_GLOBAL", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO"),
-            *("SSL_CERT_DIR", "SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
-            *("http_proxy", "https_proxy", "no_proxy"),
-        ],
+        default=DEFAULT_ENV_VARS,
         advanced=True,
         help=softwrap(
             """

@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 _TIMEOUT_SECONDS = 600  # An engine that is exporting layers can be slow to answer.
+_CUT = "the answer was cut short"
 
 
 def socket_of(env: Mapping[str, str]) -> str:
@@ -24,16 +26,27 @@ def socket_of(env: Mapping[str, str]) -> str:
     return host.removeprefix("unix://") or "/var/run/docker.sock"
 
 
-def call(path: str, method: str, route: str) -> tuple[int, Any]:
-    """The status and the JSON. Raises OSError if no engine answers."""
+@contextmanager
+def opened(path: str, method: str, route: str) -> Iterator[tuple[int, IO[bytes]]]:
+    """The status and the body. Raises OSError if no engine answers."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(_TIMEOUT_SECONDS)
         connection.connect(path)
         # HTTP/1.0 has no chunks, and the answer ends with the connection.
         connection.sendall(f"{method} {route} HTTP/1.0\r\nHost: docker\r\n\r\n".encode())
         with connection.makefile("rb") as answer:
-            head, _, body = answer.read().partition(b"\r\n\r\n")
-    try:
-        return int(head.split()[1]), json.loads(body or "null")
-    except (IndexError, ValueError):
-        raise ConnectionError("the answer was cut short") from None
+            status = answer.readline()[9:12]
+            while (line := answer.readline()).strip():
+                pass
+            if not (line and status.isdigit()):
+                raise ConnectionError(_CUT)
+            yield int(status), answer
+
+
+def call(path: str, method: str, route: str) -> tuple[int, Any]:
+    """The status and the JSON. Raises OSError if no engine answers."""
+    with opened(path, method, route) as (status, body):
+        try:
+            return status, json.loads(body.read() or "null")
+        except ValueError:
+            raise ConnectionError(_CUT) from None

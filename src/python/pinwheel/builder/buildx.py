@@ -41,7 +41,7 @@ def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
         output += ",rewrite-timestamp=true,unpack=false"
     # Docker 26 insists on unpacking, and gives up on that once the image is whole and named.
     _run(engine, request, output, r'"rewrite-timestamp" conflicts with "unpack"', scratch, log)
-    image = engine.keep(name)
+    image = engine.keep(name, is_private=True)
     engine.untag(name)
     return image
 

@@ -7,16 +7,20 @@ import io
 import json
 import subprocess
 import tarfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pinwheel.builder.buildx import command
-from pinwheel.builder.engine import Engine
+from pinwheel.builder.buildx import Request, build, command
+from pinwheel.builder.engine import Engine, Image
+from pinwheel.builder.log import Log
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import digest
 from pinwheel.text import shorten
+
+_END = bytes(1024)  # Of a tar archive.
 
 
 class File(NamedTuple):
@@ -49,7 +53,7 @@ def output_of(engine: Engine, dockerfile: str, scratch: Path) -> Iterator[tarfil
     with process:
         assert process.stdout
         # A build that fails sends nothing, and neither does one with no files.
-        stream = process.stdout if process.stdout.peek(1) else io.BytesIO(bytes(1024))  # type: ignore[attr-defined]
+        stream = process.stdout if process.stdout.peek(1) else io.BytesIO(_END)  # type: ignore[attr-defined]
         try:
             with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as tar:
                 yield tar
@@ -64,22 +68,58 @@ def output_of(engine: Engine, dockerfile: str, scratch: Path) -> Iterator[tarfil
 
 def files_of(engine: Engine, image: str, scratch: Path) -> Iterator[File]:
     with output_of(engine, f"FROM {image}\n", scratch) as tar:
-        for member in tar:
-            content = hashlib.sha256()
-            if member.isreg() and (file := tar.extractfile(member)):
-                while chunk := file.read(1 << 20):
-                    content.update(chunk)
-            yield File(
-                *(member.name, member.type.decode(), member.mode, member.uid, member.gid),
-                *(member.linkname, member.devmajor, member.devminor),
-                sorted(item for item in member.pax_headers.items() if "xattr" in item[0]),
-                content.hexdigest(),
-                member.mtime,
-            )
+        yield from _files_in(tar)
 
 
 def files_hash(engine: Engine, image: str, scratch: Path) -> str:
+    """Not from the image's layers: they lack `user.*` attributes, which a consumer can see."""
+    return _hash_of(files_of(engine, image, scratch))
+
+
+def build_and_hash(
+    engine: Engine, request: Request, scratch: Path, log: Log
+) -> tuple[Image, str | None]:
+    """`build`, and the image's `files_hash` where the same call of BuildKit can give it."""
+    # Clamping ends in an error on Docker 26, which also cancels a second output.
+    if engine.has_containerd_store and not request.clamps_times:
+        archive = scratch / "files.tar"
+        output = '--output=type=tar,"dest={}"'.format(str(archive).replace('"', '""'))
+        try:
+            image = build(engine, replace(request, flags=[*request.flags, output]), scratch, log)
+            return image, archive_hash(archive)
+        except BuildError as error:
+            if "multiple outputs currently unsupported" not in str(error):  # Before buildx 0.13.
+                raise
+    return build(engine, request, scratch, log), None
+
+
+def archive_hash(archive: Path) -> str | None:
+    """None unless it is whole. One that was cut between two files would read without an error."""
+    with suppress(OSError, tarfile.TarError), tarfile.open(archive, mode="r:") as tar:
+        found = _hash_of(_files_in(tar))
+        with archive.open("rb") as file:
+            file.seek(tar.offset)
+            return found if file.read(len(_END) + 1) == _END else None
+    return None
+
+
+def _files_in(tar: tarfile.TarFile) -> Iterator[File]:
+    for member in tar:
+        content = hashlib.sha256()
+        if member.isreg() and (file := tar.extractfile(member)):
+            while chunk := file.read(1 << 20):
+                content.update(chunk)
+        yield File(
+            *(member.name, member.type.decode(), member.mode, member.uid, member.gid),
+            *(member.linkname, member.devmajor, member.devminor),
+            sorted(item for item in member.pax_headers.items() if "xattr" in item[0]),
+            content.hexdigest(),
+            member.mtime,
+        )
+
+
+def _hash_of(files: Iterable[File]) -> str:
     hasher = hashlib.sha256()
-    for file in files_of(engine, image, scratch):
+    for file in files:
         hasher.update(json.dumps(file[:-1]).encode())
     return digest("files", hasher.hexdigest())

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Callable
 
-from pinwheel.builder import debian
+from pinwheel.builder import api, debian
 from pinwheel.builder.engine import Engine
 from pinwheel.builder.private import PrivateEngine
 from pinwheel.errors import InputError
@@ -17,6 +19,11 @@ from pinwheel.errors import InputError
 OLDEST_DOCKER = 26
 
 _INSTALL = f"install Docker Engine {OLDEST_DOCKER} or later with buildx, and start it"
+_PLUGIN_FOLDERS = [
+    f"{prefix}/{folder}/docker/cli-plugins"
+    for prefix in ("/usr/local", "/usr")
+    for folder in ("lib", "libexec")
+]
 
 
 def can_be_private() -> bool:
@@ -28,7 +35,7 @@ def connect(choice: str, cache: Path, on_start: Callable[[], None] = lambda: Non
     or_private = ", or choose the private engine with --pinwheel-engine=private" * can_be_private()
     if choice != "private":
         docker = shutil.which("docker") or "docker"
-        engine = Engine(docker, (docker, "buildx"), "default")
+        engine = Engine(docker, _buildx(docker), "default")
         version = engine.version()
         if version is not None:
             major = re.match(r"\d+", version)
@@ -61,6 +68,20 @@ def other(engine: Engine, name: str) -> Engine:
         return replace(engine, network="default", overrides=kept, builder_name=name)
     overrides = {**dict(engine.overrides), "DOCKER_HOST": name}
     return _with_its_network(replace(engine, overrides=tuple(overrides.items()), is_other=True))
+
+
+def _buildx(docker: str) -> tuple[str, ...]:
+    """The plugin itself, found as `docker` finds it. That would start it twice for each call."""
+    config = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+    with suppress(OSError, ValueError, AttributeError, TypeError):
+        file = config / "config.json"
+        extra = json.loads(file.read_bytes()).get("cliPluginsExtraDirs") if file.exists() else None
+        for folder in (*(extra or ()), config / "cli-plugins", *_PLUGIN_FOLDERS):
+            if (plugin := Path(folder, "docker-buildx").absolute()).exists():
+                # Where we cannot reach the socket ourselves, `docker` may be a script that can.
+                is_direct = api.socket_of(os.environ) and os.access(plugin, os.X_OK)
+                return (str(plugin),) if is_direct else (docker, "buildx")
+    return docker, "buildx"
 
 
 def _with_its_network(engine: Engine) -> Engine:

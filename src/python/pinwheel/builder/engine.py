@@ -7,9 +7,10 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -101,8 +102,12 @@ class Engine:
         """Those that exist."""
         pending = sorted(set(names))
         if self._socket:
-            answers = (self._call("GET", f"/images/{quote(name)}/json") for name in pending)
-            return [_image(answer) for answer in answers if answer]
+            routes = [f"/images/{quote(name)}/json" for name in pending]
+            with ThreadPoolExecutor(4) as pool:
+                each = pool.map if len(routes) > 1 else map
+                return [
+                    _image(found) for found in each(partial(self._call, "GET"), routes) if found
+                ]
         found: list[Image] = []
         for start in range(0, len(pending), _INSPECTED_AT_ONCE):
             batch = pending[start : start + _INSPECTED_AT_ONCE]
@@ -112,13 +117,14 @@ class Engine:
             found += map(_image, json.loads(result.stdout or "[]"))
         return found
 
-    def keep(self, name: str) -> Image:
+    def keep(self, name: str, is_private: bool = False) -> Image:
         """Gives an image its stored name, so that moving or pruning other tags leaves it."""
         image = self.image(name)
         if image is None:
             raise BuildError(f"the image {name} vanished from the engine.", "run again.")
         if not image.is_stored:
-            self.tag(image.id, stored_name(image.id))
+            # The engine finds a name sooner than an id, but others can move a name that they know.
+            self.tag(name if is_private else image.id, stored_name(image.id))
         return image
 
     def tag(self, image: str, name: str) -> None:
@@ -144,6 +150,17 @@ class Engine:
             return self._call("GET", "/networks/bridge") is not None
         except BuildError:
             return False
+
+    @property
+    def answers_directly(self) -> bool:
+        """Whether a small call starts no process, and needs no login."""
+        return bool(self._socket)
+
+    def is_listening(self) -> bool:
+        """On its socket. That is far quicker to ask than its version."""
+        with suppress(OSError), api.opened(self._socket, "GET", "/_ping") as (status, _):
+            return status == 200
+        return False
 
     @cached_property
     def _socket(self) -> str:
@@ -184,7 +201,8 @@ class Engine:
     @cached_property
     def builder(self) -> str:
         """By default the engine's own: no other kind can read the engine's images."""
-        if _capture([*self.buildx, "version"], self.env).returncode:
+        is_found = len(self.buildx) == 1 and os.access(self.buildx[0], os.X_OK)
+        if not is_found and _capture([*self.buildx, "version"], self.env).returncode:
             fix = "install Docker's buildx plugin (docker-buildx, or docker-buildx-plugin)."
             raise InputError("this Docker has no buildx.", fix)
         if self._socket and not self.builder_name:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, TypeVar
 
-from pinwheel.builder import buildx, discovery, pool
+from pinwheel.builder import buildx, contents, discovery, pool
 from pinwheel.builder.bases import check_triggers
 from pinwheel.builder.engine import Engine, Image, stored_name
 from pinwheel.builder.log import Log
@@ -38,6 +38,7 @@ class Order:
     local: bool = False  # The image must end up in this engine.
     priority: float = 0  # The longest time that anything waits behind it.
     is_trial: bool = False  # Every step runs anew, and nothing is shared.
+    defers_sharing: bool = False  # To `stages.share_result`, so that no dependent waits for a push.
 
 
 def refreshed(session: Session, unit: Unit) -> list[str]:
@@ -128,7 +129,12 @@ class _Job:
             if loaded is None:
                 raise _Unreadable(ref)
             here[ref] = loaded
-        image = self.call(partial(buildx.build, self.session.engine), here)
+        if self.unit.root.files_only and not self.order.is_trial:  # Its consumers will want this.
+            image, found = self.call(partial(contents.build_and_hash, self.session.engine), here)
+            if found:
+                self.session.record("files", image.id, hash=found)
+        else:
+            image = self.call(partial(buildx.build, self.session.engine), here)
         return replace(image, tags=(stored_name(image.id),))
 
     def through_registry(

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,13 +107,16 @@ def share_image(session: Session, image_id: str) -> Image | None:
             return None
         if image := find_shared(session, image_id):
             return image
-        if session.settings.shared and session.engine.image(stored_name(image_id)):
+        if session.settings.shared and (image := session.engine.image(stored_name(image_id))):
             name = shared.named(shared.image_tag(image_id))
             try:
                 push(session.engine, image_id, name)
             finally:
                 session.engine.untag(name)
-            return find_shared(session, image_id)
+            # A registry takes a manifest only once it has the blobs.
+            if shared.manifest(image_id):
+                place = f"{shared.repository.name.repository}@{image_id}"
+                return replace(image, tags=(), place=place)
     return None
 
 

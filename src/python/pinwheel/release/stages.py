@@ -100,10 +100,20 @@ def build_stage(
             session.record("stage", key, image=image.id, args=args)
             result = result_of({"image": image.id, "args": args}, key, image)
             result = replace(result, seconds=time.monotonic() - started)
-        sharing.share(session, "stage", key, is_new=result.seconds is not None)
+        if not order.defers_sharing:
+            _share(session, result)
         keys = plan_keys(session, unit, needs, files)
     _note(session, unit, needs, keys, result.seconds)
     return replace(result, plan_key=keys[unit.root.name])
+
+
+def share_result(session: Session, result: Result) -> None:
+    with session.store.lock(result.build_key):
+        _share(session, result)
+
+
+def _share(session: Session, result: Result) -> None:
+    sharing.share(session, "stage", result.build_key, is_new=result.seconds is not None)
 
 
 def _recall(session: Session, unit: Unit, key: str, local: bool) -> Result | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -25,28 +26,45 @@ class Survey:
     gpus: str
     present: Mapping[Ref, Result]
     priorities: Mapping[str, float]
+    seconds: float = 0  # What it took.
 
 
-def survey(session: Session, units: Sequence[Unit], context: str) -> Survey:
-    """`units` are in order, each after its needs."""
+def survey(
+    session: Session, units: Sequence[Unit], context: str, roots: Collection[str] | None = None
+) -> Survey:
+    """`units` are in order, each after its needs. Without `roots`, each of them is one."""
+    started = time.monotonic()
     known, unsettled = remembered(session, units, context)
-    images = sharing.find(session, (r.identity for ref, r in known.items() if ref.kind != "pin"))
-    present = {}
-    for ref, result in known.items():
-        if ref.kind == "pin" and session.store.folder(result.identity).is_dir():
-            present[ref] = result
-        elif image := images.get(result.identity):
-            present[ref] = replace(result, tags=image.tags, place=image.place)
-    is_idle = not unsettled and all(Ref("stage", unit.root.name) in present for unit in units)
+    needs = {Ref("stage", unit.root.name): stages.needs_of(unit) for unit in units}
+    wanted = {*needs} if roots is None else {Ref("stage", name) for name in roots}
+    present: dict[Ref, Result] = {}
+    # What a present result was built from is not asked for, so nobody looks for it.
+    seen, wave = set(wanted), wanted
+    while wave:
+        present.update(_existing(session, {r: known[r] for r in wave & known.keys() - unsettled}))
+        wave = {need for ref in wave - present.keys() for need in needs.get(ref, ())} - seen
+        seen |= wave
+    is_idle = wanted <= present.keys()
     if not is_idle:
         _check_sharing(session)
         # These are remembered in the engine's description, which every job is given.
         with suppress(InputError):
             _ = session.engine.has_containerd_store, session.engine.builder
-    present = {ref: result for ref, result in present.items() if ref not in unsettled}
     priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
     gpus = containers.gpus(session.settings.gpu_devices)
-    return Survey(session.engine, session.settings, gpus, present, priorities)
+    seconds = time.monotonic() - started
+    return Survey(session.engine, session.settings, gpus, present, priorities, seconds)
+
+
+def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result]:
+    images = sharing.find(session, (r.identity for ref, r in known.items() if ref.kind != "pin"))
+    found = {}
+    for ref, result in known.items():
+        if ref.kind == "pin" and session.store.folder(result.identity).is_dir():
+            found[ref] = result
+        elif image := images.get(result.identity):
+            found[ref] = replace(result, tags=image.tags, place=image.place)
+    return found
 
 
 def remembered(

@@ -205,6 +205,14 @@ async def execute(process: Process) -> FallibleProcessResult:
     return await intrinsics.execute_process(process, **implicitly())
 
 
+async def execute_beside(process: Process, request: BuildRequest) -> FallibleProcessResult:
+    done, _ = await concurrently(
+        intrinsics.execute_process(process, **implicitly()),
+        _built(**implicitly({request: _Request})),
+    )
+    return done
+
+
 async def interact(process: InteractiveProcess) -> InteractiveProcessResult:
     return await intrinsics.run_interactive_process(process)
 

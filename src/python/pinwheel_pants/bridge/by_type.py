@@ -132,6 +132,13 @@ async def execute(process: Process) -> FallibleProcessResult:
     return await Get(FallibleProcessResult, Process, process)
 
 
+async def execute_beside(process: Process, request: BuildRequest) -> FallibleProcessResult:
+    done, _ = await MultiGet(
+        Get(FallibleProcessResult, Process, process), Get(Built, BuildRequest, request)
+    )
+    return done
+
+
 async def interact(process: InteractiveProcess) -> InteractiveProcessResult:
     return await Effect(InteractiveProcessResult, InteractiveProcess, process)
 

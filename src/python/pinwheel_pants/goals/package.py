@@ -19,6 +19,7 @@ from pinwheel.builder.engine import stored_name
 from pinwheel.provenance.documents import Document
 from pinwheel.release import tags
 from pinwheel.release.results import Result
+from pinwheel.release.session import Session
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, WheelJob
@@ -117,7 +118,10 @@ async def package_image(
     image, found = await builds.build_image(run, target)
     if image.place and (options.load or is_base):
         image, found = await builds.build_image(run, target, local=True)
-    if missing := tags.missing_names(image, names):
+    missing = tags.missing_names(image, names)
+    if missing and found.engine.answers_directly:  # Quicker than starting a job.
+        tags.apply_names(Session(found.settings, found.engine), image, missing)
+    elif missing:
         what = f"Tagging {target.address}"
         await run_job(run, found, what, LogLevel.DEBUG, tags.apply_names, image, missing)
     package = await _described(target.address, image, names)

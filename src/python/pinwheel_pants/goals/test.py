@@ -70,15 +70,17 @@ async def build_pytest(_: PytestRequest) -> Pytest:
     return Pytest(await bridge.subset(pex, wheels))
 
 
-@rule(desc="Run pytest in an image", level=LogLevel.DEBUG)
+@rule
 async def run_test_job(
     job: TestJob, options: ImageTests, goal: TestSubsystem, goal_env: TestExtraEnv
 ) -> Tested:
     run, test = job.run, job.test
     subject = await projects.image_of(test)
     labels = {"PINWHEEL_FLAVOR": types.FlavorField, "PINWHEEL_ARCH": types.ArchField}
+    image, found, push = await builds.unshared_image(run, subject, job.project)
     for local in (False, True):
-        image, found = await builds.build_image(run, subject, local, job.project)
+        if local or options.host:  # Another host pulls the image, so the push comes first.
+            image, found = await builds.build_image(run, subject, local, job.project)
         spec = image_tests.ImageTest(
             image=image.identity,
             args=[*options.args, test[types.ImageTestSourceField].file_path],
@@ -106,7 +108,7 @@ async def run_test_job(
             if goal.force
             else ProcessCacheScope.SUCCESSFUL,
         )
-        result = await bridge.execute(process)
+        result = await bridge.execute_beside(process, push)
         if result.exit_code != site.UNAVAILABLE:
             break
     for report in await bridge.digest_contents(result.output_digest):
@@ -115,7 +117,7 @@ async def run_test_job(
     return Tested(image.identity, result)
 
 
-@rule
+@rule(desc="Run pytest in an image", level=LogLevel.DEBUG)
 async def run_image_test(
     batch: ImageTestRequest.Batch[ImageTestFieldSet, Any], run: Run, goal: TestSubsystem
 ) -> TestResult:

@@ -23,23 +23,24 @@ from pants.option.global_options import GlobalOptions
 from pants.util.docutil import bin_name
 from pants.util.logging import LogLevel
 
-import pinwheel
 from pinwheel import disk
 from pinwheel.errors import BuildError, InputError
 from pinwheel.release import site
 from pinwheel.release.building import OWN_ENGINE
+from pinwheel.release.fork_server import ForkServer, library_code
 from pinwheel.release.results import Settings
 from pinwheel.release.summary import Event
 from pinwheel.release.survey import Survey
-from pinwheel.release.worker import Call, Reply
+from pinwheel.release.worker import Call, Reply, answer
 from pinwheel.store.shared import check_name
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Library, LibraryRequest, Report, Run, Selection
-from pinwheel_pants.subsystems import ImageTests, Pinwheel
+from pinwheel_pants.subsystems import DEFAULT_ENV_VARS, ImageTests, Pinwheel
 
 logger = logging.getLogger(__name__)
 
-_WORKER = (sys.executable, "-s", "-m", "pinwheel.release.worker", "call")
+_WORKER = ("-m", "pinwheel.release.worker", "call")
+_SERVER = ForkServer()  # It lives as long as Pants' own process.
 _NAMED_CACHE = "pinwheel"
 
 
@@ -102,15 +103,13 @@ async def start_run(
 
 @rule
 async def library_files(_: LibraryRequest) -> Library:
-    root = Path(pinwheel.__file__).parents[1]
-    files = sorted(root.glob("pinwheel/**/*.py"))
-    contents = (FileContent(str(file.relative_to(root)), file.read_bytes()) for file in files)
+    contents = (FileContent(*file) for file in sorted(library_code().items()))
     return Library(await bridge.create_digest(contents))
 
 
 async def cached_process(found: Survey, run: Run, argv: Sequence[str], **fields: Any) -> Process:
     """Its key holds nothing of this machine, so Pants' remote cache can share its result."""
-    site.install(run.links, found.settings, found.engine, run.env)
+    site.install(run.links, found.settings, found.engine, run.env, _SERVER.python(run.env))
     inputs = {site.LIBRARY: (await bridge.library()).digest, **fields.pop("inputs", {})}
     return Process(
         [*site.LAUNCH, f".{_NAMED_CACHE}", *argv],
@@ -139,7 +138,22 @@ async def job_aloud(
 ) -> InteractiveProcess:
     """A job whose output a person sees as it comes."""
     inputs = await bridge.merge_digests([files, await _call(run, found, job, *args)])
-    return InteractiveProcess([*_WORKER, "--aloud"], env={**run.env, **env}, input_digest=inputs)
+    argv = [sys.executable, "-s", *_WORKER, "--aloud"]
+    return InteractiveProcess(argv, env={**run.env, **env}, input_digest=inputs)
+
+
+async def _value_of(run: Run, reply: Reply) -> Any:
+    if reply.started_engine:
+        logger.info(
+            f"Started Pinwheel's private Docker engine, which keeps running.\n"
+            f'  use it with docker:        eval "$({bin_name()} engine -- env)"\n'
+            f"  stop it:                   {bin_name()} engine -- stop\n"
+            f"  remove it and its images:  {bin_name()} engine -- remove"
+        )
+    await bridge.report(Report(run, Event("warning", text)) for text in reply.warnings)
+    if reply.error:
+        raise reply.error
+    return reply.value
 
 
 async def run_job(
@@ -152,7 +166,7 @@ async def run_job(
     files: Digest = EMPTY_DIGEST,
 ) -> Any:
     process = Process(
-        _WORKER,
+        [*_SERVER.python(run.env), *_WORKER],
         description=description,
         level=level,
         input_digest=await bridge.merge_digests([files, await _call(run, found, job, *args)]),
@@ -164,18 +178,18 @@ async def run_job(
     if result.exit_code:
         output = result.stderr.decode(errors="replace")
         raise BuildError(f"{description} ended with status {result.exit_code}.\n{output}")
-    reply: Reply = pickle.loads(result.stdout)
-    if reply.started_engine:
-        logger.info(
-            f"Started Pinwheel's private Docker engine, which keeps running.\n"
-            f'  use it with docker:        eval "$({bin_name()} engine -- env)"\n'
-            f"  stop it:                   {bin_name()} engine -- stop\n"
-            f"  remove it and its images:  {bin_name()} engine -- remove"
-        )
-    await bridge.report(Report(run, Event("warning", text)) for text in reply.warnings)
-    if reply.error:
-        raise reply.error
-    return reply.value
+    return await _value_of(run, pickle.loads(result.stdout))
+
+
+async def run_here(run: Run, job: Callable[..., object], *args: object) -> Any:
+    """In Pants' own process, where nothing can cancel it. So only for a quick job."""
+    return await _value_of(run, answer(Call(run.settings, None, job, args)))
+
+
+def has_job_environment(run: Run) -> bool:
+    """Whether Pants' own process has what `[pinwheel].env_vars` gives a job."""
+    names = {*DEFAULT_ENV_VARS, *run.env} - {"PYTHONPATH"}
+    return all(os.environ.get(name) == run.env.get(name) for name in names)
 
 
 def rules() -> Iterable[Rule]:
