@@ -48,6 +48,21 @@ def newer_buildx() -> Path:
     return next(path for path in prefix.rglob("docker-buildx") if os.access(path, os.X_OK))
 
 
+def wait_until_idle(seconds: float = 20) -> None:
+    """An engine collects its garbage after a build, and the next sample must not pay for that."""
+
+    def busy_ticks() -> int:
+        user, nice, system, *_ = map(int, Path("/proc/stat").read_text().split()[1:5])
+        return user + nice + system
+
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        before = busy_ticks()
+        time.sleep(1)  # Also lets pantsd see an edit, as it would a person's.
+        if busy_ticks() - before < os.sysconf("SC_CLK_TCK") / 10:
+            return
+
+
 class Runner:
     """A machine with an engine of its own, and nothing in it."""
 
@@ -57,11 +72,13 @@ class Runner:
         plugins = {"cliPluginsExtraDirs": [str(newer_buildx().parent)]}
         write(home, {"docker/config.json": json.dumps(plugins), "checkout/.keep": ""})
         kept = {k: v for k, v in os.environ.items() if not k.startswith(("PANTS", "PYTHON"))}
+        # One path for all, as on the runners of one CI. It is in the key of the pytest PEX.
+        programs = Path(private.engine.docker).parent.resolve()
         self.env = {
             **kept,
             "DOCKER_HOST": private.host,
             "DOCKER_CONFIG": str(home / "docker"),
-            "PATH": f"{Path(private.engine.docker).parent}:{os.environ['PATH']}",
+            "PATH": f"{programs}:{os.environ['PATH']}",
         }
 
     def run(self, *argv: str | Path) -> str:
@@ -81,6 +98,7 @@ pants_version = "2.17.1"
 pythonpath = ["{ROOT}/src/python"]
 backend_packages = ["{backend}"]
 local_store_dir = "{self.home}/pants"
+named_caches_dir = "{self.home}/named"
 # A sleep takes no core, and bake has no limit either.
 process_execution_local_parallelism = 16
 rule_threads_max = 32
@@ -116,6 +134,9 @@ class Bench:
         subprocess.run([*git, "commit", "--quiet", "--message=bump"], check=True)
         return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
 
+    def content(self, commit: str) -> str:
+        return subprocess.check_output(["git", "-C", self.pin, "show", f"{commit}:n"], text=True)
+
     @contextmanager
     def runner(self) -> Iterator[Runner]:
         home = self.folder / uuid.uuid4().hex[:8]
@@ -138,6 +159,7 @@ class Bench:
     def measuring(self, runner: Runner, samples: list[Sample]) -> Iterator[None]:
         logs = runner.root / ".pants.d/pinwheel"
         shutil.rmtree(logs, ignore_errors=True)
+        wait_until_idle()
         self._server.requests()
         runner.output, started = "", time.perf_counter()
         yield

@@ -7,7 +7,6 @@ import re
 import shutil
 import statistics
 import tempfile
-import time
 import uuid
 from collections import defaultdict
 from contextlib import ExitStack
@@ -56,7 +55,6 @@ def main() -> None:
                     if "edit" in case:
                         text = f"EDIT = {uuid.uuid4().hex!r}\n"
                         write(runner.root, {"src/hip/rocm_probe/rocm_probe/edit.py": text})
-                        time.sleep(0.5)
                     with bench.measuring(runner, results[case, tool]):
                         runner.run(*command)
     print(f"| Case | {' | '.join(COMMANDS)} |\n|---|---|---|")

@@ -48,6 +48,17 @@ def peak_of(pid: int | str) -> int:
     return 0
 
 
+def family(children: Path) -> Iterator[str]:
+    for pid in children.read_text().split():
+        yield pid
+        yield from family(Path(f"/proc/{pid}/task/{pid}/children"))
+
+
+def is_job(pid: str) -> bool:
+    """Until it starts its own program, a child of pantsd is a copy of it."""
+    return b"pinwheel.release." in Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
 @contextmanager
 def job_peaks(runner: Runner) -> Iterator[list[int]]:
     peaks, done = [0], threading.Event()
@@ -58,7 +69,7 @@ def job_peaks(runner: Runner) -> Iterator[list[int]]:
                 f for pid in runner.pantsd() for f in Path(f"/proc/{pid}").glob("task/*/children")
             ):
                 with suppress(OSError):
-                    peaks.extend(map(peak_of, file.read_text().split()))
+                    peaks.extend(map(peak_of, filter(is_job, family(file))))
 
     thread = threading.Thread(target=watch)
     thread.start()

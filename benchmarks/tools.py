@@ -12,7 +12,11 @@ from benchmarks.bench import ROOT, Bench, Runner, write
 class Tool(ABC):
     name: str
 
-    def __init__(self, bench: Bench, runner: Runner, base: str, remote_cache: str = "") -> None:
+    def __init__(
+        self, bench: Bench, runner: Runner, base: str, remote_cache: str = "", team: str = "team"
+    ) -> None:
+        """Tools of one `team` share their part of the registry."""
+        self.registry = f"{bench.registry}/{team}"
         self.bench, self.runner, self.base, self.remote_cache = bench, runner, base, remote_cache
         self.set_up()
 
@@ -24,14 +28,14 @@ class Tool(ABC):
 
     def use(self, commit: str) -> None:
         self.commit = commit
-        write(self.runner.root, {"mori/n": (self.bench.pin / "n").read_text()})
+        write(self.runner.root, {"mori/n": self.bench.content(commit)})
 
     def with_tests(self) -> None:
         """Two at a time, one for each core, on the pytest that the base has."""
 
         def test(cell: model.Cell) -> None:
             mount = f"--volume={self.runner.root}/test_image.py:/test_image.py:ro"
-            image = f"{self.bench.registry}/{self.name.split()[0]}:{cell.name}"
+            image = f"{self.registry}/{self.name.split()[0]}:{cell.name}"
             run = ("docker", "run", "--rm", "--pull=always", "--network=none", mount, image)
             self.runner.run(*run, "python3", "-m", "pytest", "-s", "/test_image.py")
 
@@ -45,7 +49,7 @@ class Bake(Tool):
     name = "bake"
 
     def set_up(self) -> None:
-        files = {"docker-bake.json": model.bake(self.bench.registry)}
+        files = {"docker-bake.json": model.bake(self.registry)}
         write(self.runner.root, {"Dockerfile": model.factored(self.base), **files})
 
     def build_and_push(self) -> None:
@@ -60,7 +64,7 @@ class Loop(Tool):
 
     def build_and_push(self) -> None:
         for cell in model.CELLS:
-            image = f"{self.bench.registry}/loop:{cell.name}"
+            image = f"{self.registry}/loop:{cell.name}"
             args = {**cell.args, "MORI_COMMIT": self.commit}
             flags = [f"--build-arg={name}={value}" for name, value in args.items()]
             flags += ["--network=host", "--provenance=false", "--progress=plain"]
@@ -72,7 +76,7 @@ class StockPants(Tool):
     name = "stock docker_image"
 
     def set_up(self) -> None:
-        files = model.stock_pants_files(model.factored(self.base), self.bench.registry)
+        files = model.stock_pants_files(model.factored(self.base), self.registry)
         write(self.runner.root, files)
         variables = ["DOCKER_HOST", "DOCKER_CONFIG", "BUILDKIT_PROGRESS=plain"]
         variables += ["BUILDX_NO_DEFAULT_ATTESTATIONS=1"]
@@ -94,10 +98,11 @@ class Pinwheel(Tool):
             extra = f'remote_store_address = "{self.remote_cache}"\n'
             extra += "remote_cache_read = true\nremote_cache_write = true\n"
         extra += f'[pinwheel]\ncache_dir = "{self.runner.home}/cache"\nshared_store_write = true\n'
-        extra += f'shared_store = "{self.bench.registry}/store"'
+        extra += f'shared_store = "{self.registry}/store"\n[pinwheel-test]\nargs = ["-s"]'
         self.runner.configure_pants("pinwheel_pants", extra)
 
     def use(self, commit: str) -> None:
+        self.commit = commit
         pin = f'repo = "{self.bench.pin}"\ncommit = "{commit}"\n[args]\ncommit = "MORI_COMMIT"\n'
         files = {"3rdparty/mori/pin.toml": pin, "3rdparty/mori/BUILD": "source_pin()"}
         write(self.runner.root, files)
@@ -106,8 +111,18 @@ class Pinwheel(Tool):
         self.runner.run(ROOT / "pants", "package", "::")
 
     def with_tests(self) -> None:
-        flags = ("--test-output=all", "--pinwheel-test-args=-s")
-        self.runner.run(ROOT / "pants", *flags, "package", "test", "::")
+        self.runner.run(
+            ROOT / "pants", "--test-output=all", "test", "::"
+        )  # It builds and pushes too.
+
+    def release(self) -> None:
+        flags = (f"--pinwheel-registries={self.registry}", "--pinwheel-publish-move-tags")
+        self.runner.run(
+            ROOT / "pants", *flags, "--pinwheel-publish-despite-unlocked", "publish", "::"
+        )
+
+    def list_targets(self) -> None:
+        self.runner.run(ROOT / "pants", "list", "::")
 
 
 class ScopedPinwheel(Pinwheel):
