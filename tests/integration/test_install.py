@@ -15,7 +15,7 @@ import uv
 from support import reference
 from support.engines import PYTHON
 from support.files import ROOT, commit, write
-from support.nested import EXECUTABLE, Pants
+from support.nested import EXECUTABLE, WHEEL, Pants
 
 PAGE = (ROOT / "docs/adopt.md").read_text()
 COMMAND, ADOPT, BUILD, TEST = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
@@ -42,7 +42,10 @@ def urls(tmp_path_factory):
     files = {name: (ROOT / name).read_bytes() for name in ("pyproject.toml", "README.md")}
     commit(home / "git", files)
     build = ["build", "--wheel", f"--python={sys.executable}", f"--out-dir={home}", home / "git"]
-    subprocess.run([*UV, *build], check=True)
+    if WHEEL:
+        shutil.copy(WHEEL, home)
+    else:
+        subprocess.run([*UV, *build], check=True)
     (wheel,) = home.glob("*.whl")
     assert wheel.name in PAGE
     return {"wheel": wheel.as_uri(), "git": f"git+file://localhost{home}/git"}

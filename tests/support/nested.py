@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ from support.files import ROOT, write
 
 # Another Pants to test, as a command that needs no `pants_version` and finds our requirements.
 EXECUTABLE = os.environ.get("PINWHEEL_TEST_PANTS") or ROOT / "pants"
+# A wheel of ours to test in place of the source.
+WHEEL = os.environ.get("PINWHEEL_TEST_WHEEL")
 
 
 @dataclass
@@ -55,9 +58,13 @@ class Pants:
     def configure(self, extra="", cache=None, **options):
         """`extra` continues the [pinwheel] table, and `options` are global ones."""
         options = {"backend_packages": ["pinwheel_pants"], **options}
+        code = self.state / "wheel" if WHEEL else ROOT / "src/python"
+        if not code.exists():
+            with zipfile.ZipFile(WHEEL) as wheel:
+                wheel.extractall(code)
         settings = f"""
             [GLOBAL]
-            pythonpath = [{json.dumps(str(ROOT / "src/python"))}]
+            pythonpath = [{json.dumps(str(code))}]
             pantsd = {json.dumps(self.daemon)}
             pants_workdir = "%(buildroot)s/.pants.d"
             local_store_dir = {json.dumps(str(self.state / "pants"))}
