@@ -18,6 +18,11 @@ def default_cache(env: Mapping[str, str] = os.environ) -> Path:
     return Path(given or Path(shared) / "pinwheel").absolute()
 
 
+def docker_folder(env: Mapping[str, str] = os.environ) -> Path:
+    """Where `docker` keeps its settings and logins."""
+    return Path(env.get("DOCKER_CONFIG") or Path.home() / ".docker")
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)

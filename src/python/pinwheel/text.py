@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from pinwheel.errors import InputError
@@ -53,6 +54,10 @@ def shorten(text: str, width: int = 60) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def capped(items: Sequence[str], most: int) -> list[str]:
+    return [*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)]
 
 
 def duration(seconds: float) -> str:

@@ -7,8 +7,9 @@ import os
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, Any
+
+from pinwheel import disk
 
 _TIMEOUT_SECONDS = 600  # An engine that is exporting layers can be slow to answer.
 _CUT = "the answer was cut short"
@@ -20,7 +21,7 @@ def socket_of(env: Mapping[str, str]) -> str:
     if env.get("DOCKER_CONTEXT") or (host and not host.startswith("unix://")):
         return ""
     if not host:
-        config = Path(env.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json")
+        config = disk.docker_folder(env) / "config.json"
         if os.access(config, os.R_OK) and b"currentContext" in config.read_bytes():
             return ""
     return host.removeprefix("unix://") or "/var/run/docker.sock"

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Callable
 
+from pinwheel import disk
 from pinwheel.builder import api, debian
 from pinwheel.builder.engine import Engine
 from pinwheel.builder.private import PrivateEngine
@@ -72,7 +73,7 @@ def other(engine: Engine, name: str) -> Engine:
 
 def _buildx(docker: str) -> tuple[str, ...]:
     """The plugin itself, found as `docker` finds it. That would start it twice for each call."""
-    config = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+    config = disk.docker_folder()
     with suppress(OSError, ValueError, AttributeError, TypeError):
         file = config / "config.json"
         extra = json.loads(file.read_bytes()).get("cliPluginsExtraDirs") if file.exists() else None

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pinwheel.cli.planning import add_format
+
 if TYPE_CHECKING:
     from pinwheel.wheels.index.pages import Change
 
@@ -21,9 +23,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         parser = actions.add_parser(name, help=summary, description=summary)
         parser.add_argument("root", type=Path, metavar="DIR", help="the index's root")
         parser.add_argument("wheels", type=Path, nargs="+", metavar="WHEEL", help=wheel)
-        parser.add_argument(
-            "--format", choices=("text", "json"), default="text", help="default: text"
-        )
+        add_format(parser, "text", "json")
         return parser
 
     add = action("add", "link to wheels from DIR/LOCAL/PROJECT/index.html", "a .whl file")

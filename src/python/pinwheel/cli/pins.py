@@ -6,13 +6,15 @@ import argparse
 import json
 import sys
 
+from pinwheel.cli.planning import add_format
+
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     summary = "say which pins are in a published image, without pulling it"
     parser = commands.add_parser("pins", help=summary, description=summary)
     parser.add_argument("image", metavar="IMAGE", help="a name with a tag or a digest")
     parser.add_argument("--pin", default="", metavar="NAME", help="only this pin, such as mori")
-    parser.add_argument("--format", choices=("env", "json"), default="env", help="default: env")
+    add_format(parser, "env", "json")
     parser.set_defaults(run=_pins)
 
 

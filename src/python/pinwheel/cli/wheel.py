@@ -6,6 +6,8 @@ import argparse
 import json
 from pathlib import Path
 
+from pinwheel.cli.planning import add_format
+
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     summary = "retag or audit a wheel"
@@ -36,9 +38,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
     for parser in (retag, audit):
         parser.add_argument("wheel", type=Path, metavar="WHEEL", help="a .whl file")
-        parser.add_argument(
-            "--format", choices=("text", "json"), default="text", help="default: text"
-        )
+        add_format(parser, "text", "json")
 
 
 def _retag(args: argparse.Namespace) -> int:

@@ -12,6 +12,12 @@ from pinwheel.dockerfile.scope import is_engine_arg, is_proxy_arg
 from pinwheel.dockerfile.stage import Ref, Stage
 
 FLAVOR, ARCH, TARGET = "flavor", "arch", "target"
+# For each kind of pin, what its file calls the location, the ref and the checksum.
+PIN_FIELDS = {
+    "git": ("repo", "ref", "commit"),
+    "archive": ("url", "", "sha256"),
+    "python": ("package", "version", "sha256"),
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,12 @@ class Pin:
     trees: Mapping[str, str] = field(default_factory=dict)  # Checksum to hash, before patches.
     contains: tuple[str, ...] = ()  # Commits, and pull requests like #509.
     lfs_pointers: bool = False
+
+    @property
+    def fields(self) -> dict[str, str]:
+        """The location, ref and checksum, in the words of the pin's file."""
+        pairs = zip(PIN_FIELDS[self.kind], (self.location, self.ref, self.checksum))
+        return {name: value for name, value in pairs if name}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pinwheel.builder.debian import BOOTSTRAP_REPOSITORY
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.lint.commands import Script, after, scripts
 from pinwheel.lint.findings import Finding
-from pinwheel.text import redact, shorten
+from pinwheel.text import shorten
 
 # What a script computes may well be a commit.
 _FIXED = re.compile(r"[0-9a-fA-F]{7,64}|[^$]*\$.*")
@@ -62,7 +62,7 @@ def _bases(file: str, node: Node) -> Iterator[Finding]:
 
 
 def _shown(url: str) -> str:
-    return shorten(redact(url), 120)
+    return shorten(url, 120)
 
 
 def _is_repository(url: str) -> bool:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import base64
 import json
-import os
 import subprocess
-from pathlib import Path
 
+from pinwheel import disk
 from pinwheel.errors import InputError
 from pinwheel.oci.names import DOCKER_HUB
 
@@ -16,7 +15,7 @@ TOKEN_USER = "<token>"
 
 
 def login(registry: str) -> tuple[str, str] | None:
-    file = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "config.json")
+    file = disk.docker_folder() / "config.json"
     server = f"https://index.{DOCKER_HUB}/v1/" if registry == DOCKER_HUB else registry
     try:
         config = json.loads(file.read_bytes().strip() or "{}") if file.is_file() else {}

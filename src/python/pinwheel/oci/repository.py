@@ -35,6 +35,11 @@ def descriptor(media_type: str, data: bytes) -> dict[str, Any]:
     return {"mediaType": media_type, "digest": digest_of(data), "size": len(data)}
 
 
+# What an artifact has in place of a configuration.
+EMPTY_BLOB = b"{}"
+EMPTY = descriptor("application/vnd.oci.empty.v1+json", EMPTY_BLOB)
+
+
 @dataclass(frozen=True)
 class Manifest:
     media_type: str

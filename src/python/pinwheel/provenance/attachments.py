@@ -8,10 +8,17 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pinwheel.errors import RegistryError
-from pinwheel.oci.repository import INDEX, MANIFEST, Manifest, Repository, descriptor
+from pinwheel.oci.repository import (
+    EMPTY,
+    EMPTY_BLOB,
+    INDEX,
+    MANIFEST,
+    Manifest,
+    Repository,
+    descriptor,
+)
 from pinwheel.provenance.documents import Document
 
-_EMPTY = descriptor("application/vnd.oci.empty.v1+json", b"{}")
 _LARGEST_DOCUMENT = 64 << 20
 _ATTEMPTS = 10
 # Between writing the list and checking it, so that a rival's write lands first.
@@ -47,13 +54,13 @@ def _put(repository: Repository, image: Manifest, document: Document) -> dict[st
     manifest = Manifest.of(
         MANIFEST,
         artifactType=document.media_type,
-        config=_EMPTY,
+        config=EMPTY,
         layers=[
             {**layer, "annotations": {"org.opencontainers.image.title": f"image{document.suffix}"}}
         ],
         subject=descriptor(image.media_type, image.data),
     )
-    repository.put_blob(_EMPTY, b"{}")
+    repository.put_blob(EMPTY, EMPTY_BLOB)
     repository.put_blob(layer, document.data)
     if repository.manifest(manifest.digest) is None:
         repository.put_manifest(manifest)

@@ -19,11 +19,6 @@ Record = Mapping[str, Any]
 
 FIELDS = ("repo", "url", "package", "ref", "version", "commit", "sha256")
 
-_SPELLINGS = {
-    "git": ("repo", "ref", "commit"),
-    "archive": ("url", "ref", "sha256"),
-    "python": ("package", "version", "sha256"),
-}
 # A record from a registry is unsigned, so it must not get to set PATH or PROMPT_COMMAND.
 _OF_A_SOURCE = re.compile(
     r"(?!\d)(\w+_)?(REPO|REPOSITORY|URL|PACKAGE|REF|BRANCH|TAG|VERSION|VER|COMMIT|REV|REVISION"
@@ -34,8 +29,7 @@ _OF_A_SOURCE = re.compile(
 
 def record(pin: Pin) -> dict[str, Any]:
     """In the words of `pin.toml`. An unlocked pin has no commit."""
-    fields = {"version": pin.version}
-    fields.update(zip(_SPELLINGS[pin.kind], (pin.location, pin.ref, pin.checksum)))
+    fields = {"version": pin.version, **pin.fields}
     folder = posixpath.dirname(pin.file)
     return {
         "name": pin.name,

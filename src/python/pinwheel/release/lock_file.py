@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Plan
-from pinwheel.text import count, decode, shorten
+from pinwheel.text import capped, count, decode, shorten
 
 LOCK_FORMAT = 1
 
@@ -69,8 +69,7 @@ def drift(node: str, locked: Mapping[str, str], found: Mapping[str, str]) -> str
     """Empty if the stage installed what the lock says."""
     names = sorted(name for name in {*locked, *found} if locked.get(name) != found.get(name))
     lines = [f"{n}: {locked.get(n, 'none')} -> {found.get(n, 'none')}" for n in names]
-    if len(lines) > _MOST_DRIFTED:
-        lines[_MOST_DRIFTED:] = [f"and {len(lines) - _MOST_DRIFTED} more"]
+    lines = capped(lines, _MOST_DRIFTED)
     head = f"{node} drifted from its lock in {count(len(names), 'package')}:"
     return "\n  ".join([head, *(shorten(line, 200) for line in lines)]) if names else ""
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from pinwheel.text import count, duration
+from pinwheel.text import capped, count, duration
 
 _MOST_BUILT, _MOST_REUSED = 30, 4
 
@@ -26,14 +26,10 @@ def summary(events: Iterable[Event], seconds: float) -> str:
     lines = []
     if built or reused:
         lines.append(f"Pinwheel built {len(built)} and reused {len(reused)} in {duration(seconds)}")
-        lines += [f"  built  {duration(e.amount):>11}  {e.subject}" for e in built[:_MOST_BUILT]]
-        lines += [f"  built  {'':>11}  and {len(built) - _MOST_BUILT} more"] * (
-            len(built) > _MOST_BUILT
-        )
-        lines += [f"  reused {'':>11}  {subject}" for subject in reused[:_MOST_REUSED]]
-        lines += [f"  reused {'':>11}  and {len(reused) - _MOST_REUSED} more"] * (
-            len(reused) > _MOST_REUSED
-        )
+        times = [duration(event.amount) for event in built[:_MOST_BUILT]]
+        rows = zip([*times, ""], capped([event.subject for event in built], _MOST_BUILT))
+        lines += [f"  built  {time:>11}  {subject}" for time, subject in rows]
+        lines += [f"  reused {'':>11}  {subject}" for subject in capped(reused, _MOST_REUSED)]
     if skipped := int(sum(event.amount for event in unique if event.kind == "no GPU")):
         lines.append(f"Skipped {count(skipped, 'test')} marked gpu: this machine has no GPU.")
     if left := [event for event in unique if event.kind == "left out"]:

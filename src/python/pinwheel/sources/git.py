@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from pinwheel.errors import InputError
-from pinwheel.text import redact, shorten
+from pinwheel.text import shorten
 
 # For all but the network, where the user's credentials and proxies are needed.
 UNCONFIGURED = {
@@ -79,7 +79,7 @@ def run_git(
 def complaint(result: subprocess.CompletedProcess[bytes]) -> str:
     lines = result.stderr.decode(errors="replace").strip().splitlines()
     fatal = [line for line in lines if line.startswith(("fatal:", "error:"))] or lines or [""]
-    return shorten(redact(re.sub("^(fatal|error): ", "", fatal[0])), 300).rstrip(".")
+    return shorten(re.sub("^(fatal|error): ", "", fatal[0]), 300).rstrip(".")
 
 
 def environment(**extra: str) -> dict[str, str]:

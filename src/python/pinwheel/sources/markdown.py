@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pinwheel.sources.history import Commit
+from pinwheel.text import capped as capped
 from pinwheel.text import shorten
 
 
@@ -15,10 +16,6 @@ def code(text: str, width: int = 100) -> str:
 
 def commit_line(commit: Commit) -> str:
     return f"{code(commit.sha[:12])} {code(commit.subject)}"
-
-
-def capped(items: Sequence[str], most: int) -> list[str]:
-    return [*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)]
 
 
 def section(title: str, items: Sequence[str], most: int = 40) -> list[str]:

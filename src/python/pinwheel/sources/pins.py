@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from pinwheel.errors import suggest
-from pinwheel.graph.nodes import Pin
+from pinwheel.graph.nodes import PIN_FIELDS, Pin
 from pinwheel.text import shorten
 from pinwheel.toml_file import Table
 
@@ -17,12 +17,6 @@ PATCH_FOLDER = "patches"
 
 _COMMIT = "[0-9a-fA-F]{40}"
 _LOCATION = r"[^\s-][^\0\r\n]*"
-# For each kind, the file's names for a pin's location, ref and checksum.
-_FIELDS = {
-    "git": ("repo", "ref", "commit"),
-    "archive": ("url", "", "sha256"),
-    "python": ("package", "version", "sha256"),
-}
 _SETTINGS = ("args", "context", "lfs_pointers", "patches", "trees")
 _GIT_SETTINGS = ("contains", "submodules", "version")
 _RULES = {
@@ -39,11 +33,11 @@ _RULES = {
 def load_pin(file: str, files: Mapping[str, bytes]) -> Pin:
     """`files` holds the pin's file and those in its `patches` folder, by path."""
     table = Table.load(files[file], file, PIN_FORMAT)
-    kinds = [kind for kind, names in _FIELDS.items() if names[0] in table.values]
+    kinds = [kind for kind, names in PIN_FIELDS.items() if names[0] in table.values]
     if len(kinds) != 1:
         table.allow([*_RULES, *_SETTINGS, *_GIT_SETTINGS])
         raise table.error("repo", "a pin needs one source.", "set one of repo, url and package.")
-    names = [name for name in _FIELDS[kinds[0]] if name]
+    names = [name for name in PIN_FIELDS[kinds[0]] if name]
     is_git = kinds == ["git"]
     table.allow([*names, *_SETTINGS, *_GIT_SETTINGS * is_git])
     args, trees = table.table("args"), table.table("trees")
@@ -75,7 +69,7 @@ def load_pin(file: str, files: Mapping[str, bytes]) -> Pin:
 
 def overridden(pin: Pin, table: Table) -> Pin:
     """The pin with the fields of a flavor's `[pins.NAME]`."""
-    names = [name for name in _FIELDS[pin.kind] if name]
+    names = list(pin.fields)
     table.allow([*names, *["contains", "version"] * (pin.kind == "git")])
     given = {key: table.text(key, "", *_RULES[key]) for key in names if key in table.values}
     return _with_fields(_with_history(pin, table), given)
@@ -94,13 +88,12 @@ def answering(pin: Pin, args: Mapping[str, str]) -> Pin:
 
 def arg_values(pin: Pin) -> dict[str, str]:
     """What the pin gives to a Dockerfile that declares its build args."""
-    values = {"version": pin.version}
-    values.update(zip(_FIELDS[pin.kind], (pin.location, pin.ref, pin.checksum)))
+    values = {"version": pin.version, **pin.fields}
     return {name: values[key] for key, name in pin.args.items() if values[key]}
 
 
 def _with_fields(pin: Pin, given: Mapping[str, str]) -> Pin:
-    location, ref, checksum = _FIELDS[pin.kind]
+    location, ref, checksum = PIN_FIELDS[pin.kind]
     moved = given.get(ref, pin.ref) != pin.ref  # The old checksum is not of the new ref.
     return replace(
         pin,

@@ -1,6 +1,7 @@
 """Changing one text in a TOML file and no other byte.
 
 Each likely edit is tried, and the one is taken that reads back as just the wanted change.
+tomlkit would add a line with LF to a file of CRLF, and only at the end of its table.
 """
 
 from __future__ import annotations

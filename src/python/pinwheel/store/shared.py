@@ -15,7 +15,7 @@ from typing import Any
 
 from pinwheel.errors import InputError, RegistryError
 from pinwheel.oci import names
-from pinwheel.oci.repository import MANIFEST, Manifest, Repository, descriptor
+from pinwheel.oci.repository import EMPTY, EMPTY_BLOB, MANIFEST, Manifest, Repository
 from pinwheel.store.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
 
 # BuildKit pushes only to a tag, and the digest is not known before.
@@ -23,7 +23,6 @@ LAST_BUILT = "last-built"
 
 _RECORD = "pinwheel.record"
 _CREATED, _TIME = "org.opencontainers.image.created", "%Y-%m-%dT%H:%M:%SZ"
-_EMPTY = b"{}"
 
 
 def check_name(repository: str) -> names.Name:
@@ -72,8 +71,8 @@ class SharedStore:
 
     def put(self, kind: Kind, key: str, value: dict[str, Any], file: Path | None = None) -> None:
         """A file goes along as a blob, which the value's `sha256` names."""
-        layer = empty = descriptor("application/vnd.oci.empty.v1+json", _EMPTY)
-        self.repository.put_blob(empty, _EMPTY)
+        layer = EMPTY
+        self.repository.put_blob(EMPTY, EMPTY_BLOB)
         if file:
             layer = {
                 "mediaType": "application/octet-stream",
@@ -88,7 +87,7 @@ class SharedStore:
         }
         kind_of = f"application/vnd.pinwheel.record.v{STORE_FORMAT}"
         manifest = Manifest.of(
-            MANIFEST, artifactType=kind_of, config=empty, layers=[layer], annotations=notes
+            MANIFEST, artifactType=kind_of, config=EMPTY, layers=[layer], annotations=notes
         )
         self.repository.put_manifest(manifest, _tag(kind, key))
 

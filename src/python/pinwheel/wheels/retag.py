@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinwheel.errors import BuildError, InputError
+from pinwheel.text import capped
 from pinwheel.wheels._archive import Archive, open_wheel
 from pinwheel.wheels._contents import Contents, read_contents
 from pinwheel.wheels._metadata import data_folders, disagreements, set_header
@@ -82,9 +83,8 @@ def _refuse(archive: Archive, problems: Sequence[str]) -> None:
         raise archive.refusal(_summary(problems), "retag the wheel as its build wrote it.")
 
 
-def _summary(problems: Sequence[str], limit: int = 10) -> str:
-    more = [f"and {len(problems) - limit} more"] if len(problems) > limit else []
-    return "\n  ".join([*problems[:limit], *more])
+def _summary(problems: Sequence[str]) -> str:
+    return "\n  ".join(capped(problems, 10))
 
 
 def _members(archive: Archive, name: WheelName, sha256: Mapping[str, str]) -> list[Member]:

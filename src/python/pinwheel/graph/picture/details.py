@@ -59,9 +59,7 @@ def of_stage(node: Node, texts: Texts) -> dict[str, Any]:
 def of_pin(pin: Pin) -> dict[str, Any]:
     fields = {
         "file": pin.file,
-        {"git": "repo", "archive": "url", "python": "package"}[pin.kind]: pin.location,
-        "version" if pin.kind == "python" else "ref": pin.ref,
-        "commit" if pin.kind == "git" else "sha256": pin.checksum,
+        **pin.fields,
         "context": pin.context,
         "build args": ", ".join(pin.args.values()),
     }

@@ -9,7 +9,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.impact import Change
 from pinwheel.graph.nodes import Plan
 from pinwheel.graph.picture.boxes import Box, fold
-from pinwheel.text import redact, shorten
+from pinwheel.text import shorten
 
 # Even inside quotes Mermaid acts on Markdown, HTML, `%%` and `direction TB`.
 _UNSAFE = re.compile(r"[^A-Za-z0-9/-]|^-|-(?=-)")
@@ -45,5 +45,5 @@ def _shape(box: Box) -> str:
 
 
 def _text(text: str) -> str:
-    inert = _ACTIVE.sub("\\g<0>\u200b", shorten(redact(text)))
+    inert = _ACTIVE.sub("\\g<0>\u200b", shorten(text))
     return _UNSAFE.sub(lambda match: f"#{ord(match[0])};", inert)

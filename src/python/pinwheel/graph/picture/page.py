@@ -15,7 +15,7 @@ from pinwheel.graph.nodes import Plan
 from pinwheel.graph.picture import details
 from pinwheel.graph.picture.boxes import Box, fold, needs_of
 from pinwheel.graph.picture.layout import arrange
-from pinwheel.text import redact, shorten
+from pinwheel.text import shorten
 
 # In pixels, for the fixed-width font of `.box` in page.html.
 _TITLE_LETTER, _LETTER, _PADDING = 8.5, 7.3, 20
@@ -76,7 +76,7 @@ def _face(box: Box) -> dict[str, Any]:
         "name": details.visible(box.ref.name),
         "kind": box.ref.kind,
         "title": shorten(box.ref.name, 36),
-        "base": shorten(redact(box.base), 30),
+        "base": shorten(box.base, 30),
         "tags": " ".join(tag for tag, applies in tags.items() if applies),
         "runs": box.runs,
         "target": box.is_target,
