@@ -16,10 +16,10 @@ from pants.engine.process import FallibleProcessResult
 from pants.engine.target import Target
 
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.graph.nodes import FLAVOR, Pin, Plan
+from pinwheel.graph.nodes import Pin, Plan
 from pinwheel.graph.units import Units
 from pinwheel.release.bases import Base
-from pinwheel.release.recipe import Recipe, plan
+from pinwheel.release.recipe import Recipe, flavors_by_node, plan
 from pinwheel.release.results import Result, Settings
 from pinwheel.release.summary import Event
 
@@ -51,13 +51,7 @@ class Project:
 
     @cached_property
     def flavors(self) -> Mapping[str, set[str]]:
-        """For each node, the flavors that need it."""
-        found: dict[str, set[str]] = {name: set() for name in self.plan.nodes}
-        for flavor in self.recipe.flavors:
-            roots = (root.node for root in self.plan.roots if root.labels[FLAVOR] == flavor.name)
-            for node in self.plan.closure(roots):
-                found[node.name].add(flavor.name)
-        return found
+        return flavors_by_node(self.recipe, self.plan)
 
     def varied(self, args: Mapping[str, str], pin: Pin | None = None) -> Project:
         """With other build args, or another commit of a pin. Its nodes keep their names."""

@@ -75,10 +75,8 @@ def _graph(args: argparse.Namespace) -> int:
         rebuilt = {ref.name for ref in found.changes}
         stages = [{**stage, "rebuild": stage["name"] in rebuilt} for stage in _stages(found)]
         print(json.dumps({"stages": stages}, indent=2))
-    elif args.format == "html":
-        sys.stdout.write(picture.html(found.new.plan, found.new.facts, found.changes))
     else:
-        sys.stdout.write(picture.mermaid(found.new.plan, found.changes))
+        sys.stdout.write(picture.drawn(found, args.format))
     return 0
 
 

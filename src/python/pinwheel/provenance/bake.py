@@ -13,7 +13,7 @@ from pinwheel.dockerfile.links import familiar
 from pinwheel.dockerfile.scope import is_proxy_arg, needs_no_declaration
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
-from pinwheel.graph.nodes import Variant, instantiate
+from pinwheel.graph.nodes import Pin, Plan, Root, Variant, instantiate
 from pinwheel.release.recipe import Recipe, variants
 from pinwheel.text import shorten
 
@@ -24,6 +24,20 @@ class BakeTarget:
     stage: str
     labels: Mapping[str, str] = field(default_factory=dict)  # Those of the plan's root.
     tags: Sequence[str] = ()
+
+
+def root_of(plan: Plan, node: str, cell: Mapping[str, str | None]) -> Root | None:
+    """Several cells can share a node. This is the one that is most like `cell`."""
+    roots = (root for root in plan.roots if root.node == node)
+    return max(roots, key=lambda root: len(cell.items() & root.labels.items()), default=None)
+
+
+def pins_of(plan: Plan, targets: Sequence[BakeTarget], folder: str) -> list[tuple[Pin, str]]:
+    """Each with the place below `folder` where its files go."""
+    cells = [(target.stage, target.labels) for target in targets]
+    nodes = plan.closure(root.node for root in plan.roots if (root.stage, root.labels) in cells)
+    used = {pin.name: pin for node in nodes for pin in node.pins}
+    return [(pin, f"{folder}/pins/{name.replace('/', '@')}") for name, pin in used.items()]
 
 
 def bake_file(

@@ -18,7 +18,7 @@ from pinwheel.builder.render import Parent, render
 from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.scope import args_left_in_scope
 from pinwheel.dockerfile.stage import Ref, Stage
-from pinwheel.errors import BuildError
+from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.units import Unit
 from pinwheel.release import bases, inputs, sharing
 from pinwheel.release.results import Missing, Result
@@ -45,6 +45,16 @@ def refreshed(session: Session, unit: Unit) -> list[str]:
     """The open stages in a unit that this run was asked to run anew."""
     opened = (node for node in unit.nodes if node.stage.is_open)
     return [node.stage.name for node in opened if session.refreshes(node.name, node.stage.name)]
+
+
+def check_builders(limits: Mapping[str, object], shared_store: str) -> None:
+    for name, limit in limits.items():
+        if type(limit) is not int or limit < 1:
+            cause = f"the builder {name} has no limit on parallel builds."
+            raise InputError(cause, "give a whole number of 1 or more.", "[pinwheel].builders")
+        if name != OWN_ENGINE and not shared_store:
+            cause = f"what {name} builds has no way to come here."
+            raise InputError(cause, "set [pinwheel].shared_store.", "[pinwheel].builders")
 
 
 def not_local(needs: Needs, *gone: Ref) -> Missing:

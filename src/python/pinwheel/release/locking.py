@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pinwheel.errors import InputError
-from pinwheel.graph.nodes import Pin
+from pinwheel.graph.nodes import Node, Pin, Plan
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
-from pinwheel.release.flavors import Flavor
+from pinwheel.release import preflight
+from pinwheel.release.flavors import Flavor, load_flavor
+from pinwheel.release.lock_file import Lock
+from pinwheel.release.recipe import Recipe
 from pinwheel.release.session import Session
 from pinwheel.sources import bump, locking
 from pinwheel.sources.bisection import Bisection, Verdict
@@ -56,6 +59,28 @@ def lock_pins(
     return files
 
 
+def with_files(recipe: Recipe, files: Mapping[str, bytes], lock: Lock) -> Recipe:
+    """As it will be once these files of pins and flavors, and this lock, are written."""
+    pins = tuple(reloaded(p, files[p.file]) if p.file in files else p for p in recipe.pins)
+    flavors = (load_flavor(f.file, files[f.file]) if f.file in files else f for f in recipe.flavors)
+    return replace(recipe, pins=pins, flavors=tuple(flavors), lock=lock)
+
+
+def still_used(lock: Lock, plans: Sequence[Plan]) -> Lock:
+    """What the lock says of the bases and nodes of these plans, which were made without it."""
+    named = {name for plan in plans for name in preflight.floating_bases(plan.nodes.values())}
+    known = {name for plan in plans for name in plan.nodes}
+    return Lock(
+        {name: digest for name, digest in lock.bases.items() if name in named},
+        {name: listed for name, listed in lock.packages.items() if name in known},
+    )
+
+
+def bases_to_lock(lock: Lock, nodes: Iterable[Node], refresh: Collection[str]) -> list[str]:
+    floating = preflight.floating_bases(nodes)
+    return [name for name in floating if name not in lock.bases or {"all", name} & {*refresh}]
+
+
 def lock_bases(session: Session, wanted: Sequence[str], dockerfile: str) -> dict[str, str]:
     """What each tag points at now."""
     found = {}
@@ -89,6 +114,17 @@ def prepare_bump(
 
 def arg_of(pin: Pin) -> str:
     return pin.args.get("commit") or pin.args["ref"]
+
+
+def trial_args(pin: Pin) -> dict[str, str]:
+    """The build args that try a commit. Only a pin that is an ARG needs one."""
+    return {} if pin.context else {arg_of(pin): pin.checksum}
+
+
+def reaches(pin: Pin, nodes: Sequence[Node]) -> bool:
+    """Whether the commit that is being tried is an input of any of these."""
+    by_file = any(own.checksum == pin.checksum for node in nodes for own in node.pins)
+    return by_file or any(trial_args(pin).keys() & node.stage.consulted for node in nodes)
 
 
 def standings(session: Session, pins: Sequence[Pin]) -> list[bump.Standing]:

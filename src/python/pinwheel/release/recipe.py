@@ -193,3 +193,13 @@ def _check_flavor(recipe: Recipe, flavor: Flavor) -> None:
         for name in set(names).difference(stages):
             cause = f"{recipe.dockerfile.path} has no stage named {shorten(name)}."
             raise flavor.table.error(key, cause, suggest(name, stages))
+
+
+def flavors_by_node(recipe: Recipe, planned: Plan) -> dict[str, set[str]]:
+    """For each node, the flavors that need it."""
+    found: dict[str, set[str]] = {name: set() for name in planned.nodes}
+    for flavor in recipe.flavors:
+        roots = (root.node for root in planned.roots if root.labels[FLAVOR] == flavor.name)
+        for node in planned.closure(roots):
+            found[node.name].add(flavor.name)
+    return found

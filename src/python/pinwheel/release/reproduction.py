@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pinwheel.builder import contents
 from pinwheel.builder.contents import File
@@ -14,7 +14,9 @@ from pinwheel.release.building import Needs, Order
 from pinwheel.release.results import Missing, Result
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
-from pinwheel.text import shorten
+from pinwheel.text import capped, shorten
+
+_MOST_FILES = 100
 
 
 def differences(
@@ -24,7 +26,9 @@ def differences(
     files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
     with session.store.scratch() as scratch:
         files = building.snapshot(unit, files, scratch)
-        built = building.build(session, unit, needs, files, Order(True, 0, True), scratch)
+        built = building.build(
+            session, unit, needs, files, Order(local=True, is_trial=True), scratch
+        )
         if isinstance(built, Missing):
             raise BuildError(f"{built.needs[0].name} was removed during the run.", "run again.")
         second = built[0]
@@ -38,6 +42,11 @@ def differences(
     found = list(_compared(old, new))
     hint = "set the build arg SOURCE_DATE_EPOCH, and seal the stage"
     return found or [f"the files are the same, but times or history differ: {hint}"]
+
+
+def verdict(subject: str, found: Sequence[str]) -> str:
+    head = f"{subject} differs:" if found else f"{subject} gives the same digest."
+    return "\n  ".join([head, *capped(found, _MOST_FILES)]) + "\n"
 
 
 def _compared(old: dict[str, File], new: dict[str, File]) -> Iterator[str]:

@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from pinwheel.builder.engine import stored_name
 from pinwheel.dockerfile.links import familiar
 from pinwheel.errors import InputError, suggest
-from pinwheel.graph.nodes import Pin
+from pinwheel.graph.nodes import Node, Pin
 from pinwheel.oci.names import is_image_name
+from pinwheel.release.flavors import Flavor
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
 from pinwheel.text import shorten
@@ -34,6 +35,23 @@ def version_of(pin: Pin) -> str:
     # The ref first: a build arg can move it, and the recorded version is then the old one's.
     found = (re.fullmatch(r"v?(\d+\.\d+(\.?(\d+|[a-z]+\d+))*)", t) for t in (pin.ref, pin.version))
     return next((named[1] for named in found if named), "")
+
+
+def flavor_values(flavors: Sequence[Flavor], name: str, arch: str | None) -> dict[str, str]:
+    by_name = {flavor.name: flavor for flavor in flavors}
+    if name not in by_name:
+        raise InputError(f"there is no flavor {name}.", suggest(name, by_name))
+    if arch and arch not in by_name[name].architectures:
+        raise InputError(f"{name} has no {arch}.", suggest(arch, by_name[name].architectures))
+    return by_name[name].placeholders(arch)
+
+
+def version_from(name: str, nodes: Sequence[Node]) -> str:
+    """Of the pin of that name that these nodes use, with any override of their flavor."""
+    pins = {pin.name.split("/")[0]: pin for node in nodes for pin in node.pins}
+    if name not in pins:
+        raise InputError(f"it has no pin {name}.", suggest(name, pins))
+    return version_of(pins[name])
 
 
 def image_names(

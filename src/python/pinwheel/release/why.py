@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from pinwheel.graph import impact
@@ -18,6 +19,16 @@ class Answer:
     state: Literal["unbuilt", "changed", "unchanged"]
     summary: str
     reasons: Sequence[str] = ()
+
+
+def as_text(answers: Mapping[str, Answer]) -> str:
+    rows = ([f"{address} {one.summary}", *one.reasons] for address, one in answers.items())
+    return "".join("\n  ".join(row) + "\n" for row in rows)
+
+
+def as_json(answers: Mapping[str, Answer]) -> str:
+    rows = [{"address": address, **asdict(answer)} for address, answer in answers.items()]
+    return json.dumps({"targets": rows}, indent=2) + "\n"
 
 
 def why(node: str, keyed: Keyed, history: History) -> Answer:

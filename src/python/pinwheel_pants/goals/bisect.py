@@ -49,15 +49,14 @@ class Bisect(Goal):
 async def _jobs(run: Run, tests: Sequence[Target], pin: Pin) -> list[TestJob]:
     """The tests that the pin's commit reaches."""
     varied, jobs = {}, []
-    args = {} if pin.context else {locking.arg_of(pin): pin.checksum}
+    args = locking.trial_args(pin)
     for test in tests:
         stage = await projects.stage_under(test)
         project = await projects.project_of(stage)
         if project.address not in varied:
             varied[project.address] = project.varied(args, pin if pin.context else None)
         nodes = varied[project.address].plan.closure([stage.generated_name or ""])
-        by_file = any(own.checksum == pin.checksum for node in nodes for own in node.pins)
-        if by_file or any(args.keys() & node.stage.consulted for node in nodes):
+        if locking.reaches(pin, nodes):
             jobs.append(TestJob(run, test, varied[project.address]))
     if not jobs:
         fix = "name an image test of a selected flavor, with no override of the pin."

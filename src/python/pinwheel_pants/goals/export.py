@@ -17,7 +17,7 @@ from pants.util.logging import LogLevel
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import ARCH, FLAVOR
 from pinwheel.provenance import listing
-from pinwheel.provenance.bake import BakeTarget, bake_file
+from pinwheel.provenance.bake import BakeTarget, bake_file, pins_of, root_of
 from pinwheel.publishing.jobs import write_bake
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, Run, Selection
@@ -81,10 +81,7 @@ async def bake(
             stage = await projects.stage_of(image)
             project, node = await projects.project_of(stage), stage.generated_name or ""
             cell = {FLAVOR: image[types.FlavorField].value, ARCH: image[types.ArchField].value}
-            roots = (root for root in project.plan.roots if root.node == node)
-            root = max(
-                roots, key=lambda root: len(cell.items() & root.labels.items()), default=None
-            )
+            root = root_of(project.plan, node, cell)
             if root is None:
                 raise projects.bad_field(image, "no flavor lists its stage.", "add it to `images`.")
             names = await naming.image_names(image, options)
@@ -96,14 +93,10 @@ async def bake(
     ((project, chosen),) = wanted.items()
     project = await supplies.supplied(run, project)
     folder = posixpath.join(dist.relpath, "bake")
-    cells = [(target.stage, target.labels) for target in chosen.values()]
-    nodes = project.plan.closure(r.node for r in project.plan.roots if (r.stage, r.labels) in cells)
-    used = {pin.name: pin for node in nodes for pin in node.pins}
-    folders = {name: f"{folder}/pins/{name.replace('/', '@')}" for name in used}
-    text = bake_file(
-        project.recipe, project.overrides, project.context, [*chosen.values()], folders
-    )
-    file, trees = f"{folder}/docker-bake.json", [(used[n], path) for n, path in folders.items()]
+    file, entries = f"{folder}/docker-bake.json", list(chosen.values())
+    trees = pins_of(project.plan, entries, folder)
+    folders = {pin.name: path for pin, path in trees}
+    text = bake_file(project.recipe, project.overrides, project.context, entries, folders)
     await run_job(run, None, "Fetching pins", LogLevel.DEBUG, write_bake, file, text, trees)
     console.print_stdout(f"docker buildx bake --file {file}")
     return Bake(0)

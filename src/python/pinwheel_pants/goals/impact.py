@@ -72,10 +72,7 @@ def _drawn(compared: list[Compared], kind: Format) -> str:
     if len(compared) != 1:
         cause = f"a picture shows one Dockerfile, and these targets have {len(compared)}."
         raise InputError(cause, "name one `dockerfile_stages` target.")
-    new, changed = compared[0].comparison.new, compared[0].comparison.changes
-    if kind is Format.HTML:
-        return picture.html(new.plan, new.facts, changed)
-    return picture.mermaid(new.plan, changed)
+    return picture.drawn(compared[0].comparison, kind.value)
 
 
 @goal_rule

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pants.core.goals.generate_lockfiles import (
     GenerateLockfile,
@@ -21,8 +21,7 @@ from pants.util.logging import LogLevel
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
-from pinwheel.release import installed, locking, preflight
-from pinwheel.release.flavors import load_flavor
+from pinwheel.release import installed, locking
 from pinwheel.release.lock_file import Lock, lock_path
 from pinwheel.release.results import Missing
 from pinwheel_pants import bridge
@@ -69,10 +68,7 @@ async def _lock_pins(run: Run, found: Sequence[Project]) -> dict[str, bytes]:
 
 
 def _with_files(project: Project, files: Mapping[str, bytes], lock: Lock) -> Project:
-    recipe = project.recipe
-    pins = tuple(locking.reloaded(p, files[p.file]) if p.file in files else p for p in recipe.pins)
-    flavors = (load_flavor(f.file, files[f.file]) if f.file in files else f for f in recipe.flavors)
-    return project.replanned(replace(recipe, pins=pins, flavors=tuple(flavors), lock=lock), {})
+    return project.replanned(locking.with_files(project.recipe, files, lock), {})
 
 
 async def _packages(run: Run, project: Project) -> dict[str, Mapping[str, str]]:
@@ -103,16 +99,11 @@ async def generate_locks(
         sharing = [project for project in found if project.plan.dockerfile == path]
         old = sharing[0].recipe.lock
         loose = [_with_files(project, files, Lock()) for project in sharing]
-        named = {name for p in loose for name in preflight.floating_bases(p.plan.nodes.values())}
-        bases = {name: digest for name, digest in old.bases.items() if name in named}
+        kept = locking.still_used(old, [project.plan for project in loose])
         nodes = [n for p in loose for n in p.plan.closure(p.selected(run.flavors))]
-        stale = named if "all" in options.refresh else set(options.refresh)
-        wanted = [n for n in preflight.floating_bases(nodes) if n not in bases or n in stale]
-        call = (locking.lock_bases, wanted, path)
-        bases.update(await run_job(run, None, f"Locking the bases of {path}", LogLevel.INFO, *call))
-
-        known = {name for project in loose for name in project.plan.nodes}
-        packages = {name: listed for name, listed in old.packages.items() if name in known}
+        call = (locking.lock_bases, locking.bases_to_lock(kept, nodes, options.refresh), path)
+        new = await run_job(run, None, f"Locking the bases of {path}", LogLevel.INFO, *call)
+        bases, packages = {**kept.bases, **new}, dict(kept.packages)
         for project in sharing if options.lock_packages else ():
             lock = Lock(bases, old.packages)
             packages.update(await _packages(run, _with_files(project, files, lock)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +16,7 @@ from pants.util.logging import LogLevel
 
 from pinwheel.builder.engine import stored_name
 from pinwheel.provenance.documents import Document
-from pinwheel.release import tags
+from pinwheel.release import image_file, tags
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
 from pinwheel_pants import bridge
@@ -28,7 +27,6 @@ from pinwheel_pants.util_rules import builds, evidence, naming, stock_docker
 from pinwheel_pants.util_rules.jobs import run_job
 
 _NOTHING = BuiltPackage(EMPTY_DIGEST, ())
-_DESCRIPTOR_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -52,16 +50,8 @@ class IndexFieldSet(PackageFieldSet):
 
 
 async def _described(address: Address, image: Result, names: tuple[str, ...]) -> BuiltPackage:
-    path = f"{address.path_safe_spec.lstrip('.')}.image.json"
-    descriptor = {
-        "format": _DESCRIPTOR_FORMAT,
-        "digest": image.identity,
-        "names": names,
-        "place": image.place or "engine",
-        "plan_key": image.plan_key,
-        "build_key": image.build_key,
-    }
-    content = FileContent(path, f"{json.dumps(descriptor, indent=2)}\n".encode())
+    path = address.path_safe_spec.lstrip(".") + image_file.SUFFIX
+    content = FileContent(path, image_file.dump(image, names))
     lines = [f"  only in the shared store: {image.place}"] if image.place else []
     shown = tuple(lines or (f"  image {name}" for name in names))
     # A `docker_image` starts from the first tag, so that one names the content.
@@ -93,7 +83,7 @@ async def package_stage(field_set: StageFieldSet, run: Run, everything: AllTarge
 
 
 async def _with_documents(package: BuiltPackage, found: Sequence[Document]) -> BuiltPackage:
-    stem = (package.artifacts[0].relpath or "").removesuffix(".image.json")
+    stem = (package.artifacts[0].relpath or "").removesuffix(image_file.SUFFIX)
     files = [FileContent(stem + document.suffix, document.data) for document in found]
     digest = await bridge.merge_digests([package.digest, await bridge.create_digest(files)])
     return BuiltPackage(

@@ -16,8 +16,6 @@ from pinwheel_pants.requests import Run
 from pinwheel_pants.util_rules import builds, projects, supplies
 from pinwheel_pants.util_rules.jobs import run_job
 
-_MOST_FILES = 100
-
 
 class ReproduceSubsystem(Outputting, GoalSubsystem):
     name = "reproduce"
@@ -51,9 +49,7 @@ async def reproduce(
             answers[stage.spec] = await run_job(run, found, what, LogLevel.INFO, *call)
     with goal.output(console) as output:
         for spec, lines in answers.items():
-            more = [f"and {len(lines) - _MOST_FILES} more"] * (len(lines) > _MOST_FILES)
-            head = f"{spec} differs:" if lines else f"{spec} gives the same digest."
-            output("\n  ".join([head, *lines[:_MOST_FILES], *more]) + "\n")
+            output(reproduction.verdict(spec, lines))
     return Reproduce(int(any(answers.values())))
 
 

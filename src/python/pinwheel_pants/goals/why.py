@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
-from dataclasses import asdict
 from enum import Enum
 
 from pants.engine.addresses import Address
@@ -16,7 +14,7 @@ from pants.option.option_types import EnumOption
 
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Keyed
-from pinwheel.release.why import why
+from pinwheel.release.why import as_json, as_text, why
 from pinwheel.sources.context import Contexts
 from pinwheel.store.history import History
 from pinwheel.store.local import Store
@@ -65,12 +63,7 @@ async def explain(
         fix = "name a stage, an image, a wheel or an image test."
         raise InputError("`why` was given nothing that Pinwheel builds.", fix)
     with goal.output(console) as output:
-        if goal.format is Format.JSON:
-            rows = [{"address": address, **asdict(answer)} for address, answer in answers.items()]
-            output(json.dumps({"targets": rows}, indent=2) + "\n")
-        else:
-            for address, answer in answers.items():
-                output("\n  ".join([f"{address} {answer.summary}", *answer.reasons]) + "\n")
+        output((as_json if goal.format is Format.JSON else as_text)(answers))
     return Why(0)
 
 

@@ -24,9 +24,9 @@ from pants.util.docutil import bin_name
 from pants.util.logging import LogLevel
 
 from pinwheel import disk
-from pinwheel.errors import BuildError, InputError
+from pinwheel.errors import BuildError
 from pinwheel.release import site
-from pinwheel.release.building import OWN_ENGINE
+from pinwheel.release.building import check_builders
 from pinwheel.release.fork_server import ForkServer, library_code
 from pinwheel.release.results import Settings
 from pinwheel.release.summary import Event
@@ -72,13 +72,7 @@ async def start_run(
 ) -> Run:
     if options.shared_store:
         check_name(options.shared_store)
-    for name, limit in options.builders.items():
-        if type(limit) is not int or limit < 1:
-            cause = f"the builder {name} has no limit on parallel builds."
-            raise InputError(cause, "give a whole number of 1 or more.", "[pinwheel].builders")
-        if name != OWN_ENGINE and not options.shared_store:
-            cause = f"what {name} builds has no way to come here."
-            raise InputError(cause, "set [pinwheel].shared_store.", "[pinwheel].builders")
+    check_builders(options.builders, options.shared_store)
     settings = Settings(
         workspace=Path(root.path),
         cache=cache_folder(options, root, env),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pants.engine.target import Target
 
-from pinwheel.errors import InputError, suggest
+from pinwheel.errors import InputError
 from pinwheel.release import tags
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -28,28 +28,18 @@ def registries_of(image: Target, options: Pinwheel) -> Sequence[str]:
 async def _names(image: Target, options: Pinwheel, fallback: str) -> tuple[str, ...]:
     stage = await projects.stage_of(image)
     project, values = await projects.project_of(stage), {}
-    if name := image[types.FlavorField].value:
-        flavors = {flavor.name: flavor for flavor in project.recipe.flavors}
-        if name not in flavors:
-            raise projects.bad_field(image, f"there is no flavor {name}.", suggest(name, flavors))
-        arch, known = image[types.ArchField].value, flavors[name].architectures
-        if arch and arch not in known:
-            raise projects.bad_field(image, f"{name} has no {arch}.", suggest(arch, known))
-        values = flavors[name].placeholders(arch)
-    version = options.version.removeprefix("v")
-    if wanted := image[types.VersionFromField].value:
-        nodes = project.plan.closure([stage.generated_name or ""])
-        pins = {pin.name.split("/")[0]: pin for node in nodes for pin in node.pins}
-        if wanted not in pins:
-            raise projects.bad_field(image, f"it has no pin {wanted}.", suggest(wanted, pins))
-        version = version or tags.version_of(pins[wanted])
-    if version or fallback:
-        values["version"] = version or fallback
-    suffix = tags.nightly_suffix(options.nightly)
+    version, suffix = options.version.removeprefix("v"), tags.nightly_suffix(options.nightly)
     nightly = image[types.NightlyRepositoriesField].value if suffix else None
+    repositories = nightly or [repository_of(image)]
     dated = [tag + suffix for tag in image[types.ImageTagsField].value or ()]
     try:
-        repositories = nightly or [repository_of(image)]
+        if name := image[types.FlavorField].value:
+            values = tags.flavor_values(project.recipe.flavors, name, image[types.ArchField].value)
+        if wanted := image[types.VersionFromField].value:
+            pinned = tags.version_from(wanted, project.plan.closure([stage.generated_name or ""]))
+            version = version or pinned
+        if version or fallback:
+            values["version"] = version or fallback
         return tags.image_names(registries_of(image, options), repositories, dated, values)
     except InputError as error:
         raise projects.bad_field(image, error.cause, error.fix) from None

@@ -1,6 +1,13 @@
 """The graph as a picture: Mermaid text, or one self-contained HTML page."""
 
+from pinwheel.graph.comparison import Comparison
 from pinwheel.graph.picture.flowchart import mermaid
 from pinwheel.graph.picture.page import html
 
-__all__ = ["html", "mermaid"]
+__all__ = ["drawn", "html", "mermaid"]
+
+
+def drawn(comparison: Comparison, kind: str) -> str:
+    """`kind` is `html` or `mermaid`."""
+    new, changes = comparison.new, comparison.changes
+    return html(new.plan, new.facts, changes) if kind == "html" else mermaid(new.plan, changes)
