@@ -8,7 +8,7 @@ import pytest
 
 from pinwheel.dockerfile.stage import FileRead
 from pinwheel.errors import InputError
-from pinwheel.sources.context import Folder
+from pinwheel.sources.folder import Folder
 from pinwheel.sources.revision import tree_at
 from support.files import commit, git, write
 

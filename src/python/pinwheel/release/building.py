@@ -1,8 +1,7 @@
-"""One miss: choosing its builder, and handing that builder exactly what was keyed."""
+"""One miss: choosing its builder, and getting the needs to it."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -14,13 +13,12 @@ from pinwheel.builder import buildx, contents, discovery, pool
 from pinwheel.builder.bases import check_triggers
 from pinwheel.builder.engine import Engine, Image, stored_name
 from pinwheel.builder.log import Log
-from pinwheel.builder.render import Parent, render
-from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.scope import args_left_in_scope
 from pinwheel.dockerfile.stage import Ref, Stage
 from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.units import Unit
-from pinwheel.release import bases, inputs, sharing
+from pinwheel.release import handover, sharing
+from pinwheel.release.handover import refreshed as refreshed
 from pinwheel.release.results import Missing, Result
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
@@ -39,12 +37,6 @@ class Order:
     priority: float = 0  # The longest time that anything waits behind it.
     is_trial: bool = False  # Every step runs anew, and nothing is shared.
     defers_sharing: bool = False  # To `stages.share_result`, so that no dependent waits for a push.
-
-
-def refreshed(session: Session, unit: Unit) -> list[str]:
-    """The open stages in a unit that this run was asked to run anew."""
-    opened = (node for node in unit.nodes if node.stage.is_open)
-    return [node.stage.name for node in opened if session.refreshes(node.name, node.stage.name)]
 
 
 def check_builders(limits: Mapping[str, object], shared_store: str) -> None:
@@ -127,7 +119,9 @@ class _Job:
     def on_own_engine(self, images: Mapping[Ref, Image]) -> Image:
         # Stacking layers on an image in the registry takes none of its bytes.
         base = images.get(base_of(self.unit)[0])
-        may_stay = base and base.place and not self.order.local and not _runs(self.unit)
+        may_stay = (
+            base and base.place and not self.order.local and not handover.count_runs(self.unit)
+        )
         if may_stay and self.session.settings.shared_is_writable:
             with suppress(BuildError):
                 if image := self.through_registry(self.session.engine, images, ours=True):
@@ -170,7 +164,8 @@ class _Job:
     def call(
         self, builder: Callable[[buildx.Request, Path, Log], _T], images: Mapping[Ref, Image]
     ) -> _T:
-        request, name = self.request(images), self.unit.root.name
+        given = (self.unit, self.needs, images, self.files, self.scratch, self.order.is_trial)
+        request, name = handover.request(self.session, *given), self.unit.root.name
         plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
         try:
             with self.session.log(name) as log:
@@ -183,64 +178,6 @@ class _Job:
             built = builder(replace(request, flags=plain), self.scratch, log)
         self.session.warnings.append(f"The shared steps of {name} could not be used.")
         return built
-
-    def request(self, images: Mapping[Ref, Image]) -> buildx.Request:
-        unit, needs = self.unit, self.needs
-        parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
-        frontend = bases.frontend_of(unit)
-        frontend = frontend and parents[Ref("image", frontend)].name
-        rendered = render(unit, parents, frontend, _through_links(unit, self.files))
-        named = {}
-        for name, ref in rendered.contexts.items():
-            named[name] = (
-                self.scratch / name if ref.kind == "pin" else self.files.folder(ref.name).root
-            )
-            if ref.kind == "pin" and not named[name].exists():
-                pin = inputs.pins_of(unit)[ref]
-                inputs.copy_pin(self.session, pin, needs[ref], named[name] / "tree")
-        return buildx.Request(
-            dockerfile=unit.dockerfile,
-            node=unit.root.name,
-            rendered=rendered,
-            platform=unit.root.stage.platform,
-            context=self.files.folder(None).root,
-            named_contexts=named,
-            flags=self.flags(),
-            # An open stage cannot repeat anyway, and new times would void its bytecode caches.
-            clamps_times=not unit.is_open and "SOURCE_DATE_EPOCH" in rendered.build_args,
-        )
-
-    def flags(self) -> list[str]:
-        session, unit = self.session, self.unit
-        flags = [f"--no-cache-filter={name}" for name in refreshed(session, unit)]
-        flags += [f"--secret={secret}" for secret in session.settings.secrets]
-        flags += [f"--ssh={agent}" for agent in session.settings.ssh]
-        if unit.is_open:
-            flags += [f"--build-arg={name}={value}" for name, value in unit.root.proxy_args.items()]
-        if self.order.is_trial:
-            return ["--no-cache", *(flag for flag in flags if "no-cache" not in flag)]
-        with session.sharing() as shared:
-            if shared and _runs(unit) > 1:  # With one RUN, the result is all there is to share.
-                place = f"type=registry,ref={shared.steps_name(unit.dockerfile, unit.root.name)}"
-                how = "mode=max,compression=zstd,image-manifest=true,oci-mediatypes=true"
-                flags.append(f"--cache-from={place}")
-                if session.settings.shared_is_writable:
-                    flags.append(f"--cache-to={place},{how},ignore-error=true")
-        return flags
-
-
-def _through_links(unit: Unit, files: Contexts) -> list[str | None]:
-    """Of two sources behind one linked folder, BuildKit would fetch only the first."""
-    crossing: Counter[str | None] = Counter()
-    for read in dict.fromkeys(read for node in unit.nodes for read in node.stage.files):
-        links: set[str] = set()
-        files.folder(read.folder).starts(clean(read.path), read.match != "literal", links)
-        crossing[read.folder] += bool(links)
-    return [folder for folder, reads in crossing.items() if reads > 1]
-
-
-def _runs(unit: Unit) -> int:
-    return sum(step.keyword == "RUN" for node in unit.nodes for step in node.stage.steps)
 
 
 def base_of(unit: Unit) -> tuple[Ref, list[Stage]]:

@@ -16,7 +16,8 @@ from pinwheel.dockerfile.stage import FileRead
 from pinwheel.graph.nodes import Node
 from pinwheel.release.lock_file import lock_path
 from pinwheel.release.recipe import Recipe
-from pinwheel.sources.context import Folder, is_awaited
+from pinwheel.sources.context import is_awaited
+from pinwheel.sources.folder import Folder
 
 
 class Ownership:

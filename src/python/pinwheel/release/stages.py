@@ -15,7 +15,8 @@ from pinwheel.errors import BuildError
 from pinwheel.graph.keys import Files, chained_facts, digest
 from pinwheel.graph.units import Unit
 from pinwheel.release import bases, building, sharing
-from pinwheel.release.building import Needs, Order, refreshed
+from pinwheel.release.building import Needs, Order
+from pinwheel.release.handover import refreshed
 from pinwheel.release.results import Missing, Result
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts

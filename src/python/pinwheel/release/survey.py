@@ -13,7 +13,7 @@ from pinwheel.builder.engine import Engine
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, RegistryError
 from pinwheel.graph.units import Unit
-from pinwheel.release import bases, building, inputs, sharing, stages
+from pinwheel.release import bases, handover, inputs, sharing, stages
 from pinwheel.release.results import Result, Settings
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
@@ -94,7 +94,7 @@ def remembered(
         if all(ref in known for ref in stages.needs_of(unit)):
             with suppress(InputError):  # If this unit is wanted, its own job will report it.
                 key = stages.build_key(session, unit, known, files, compute=False)
-                refresh, ref = bool(building.refreshed(session, unit)), Ref("stage", unit.root.name)
+                refresh, ref = bool(handover.refreshed(session, unit)), Ref("stage", unit.root.name)
                 if isinstance(key, str) and (found := session.recall("stage", key, refresh)):
                     plan_key = stages.plan_keys(session, unit, known, files)[ref.name]
                     known[ref] = replace(stages.result_of(found, key, None), plan_key=plan_key)

@@ -1,0 +1,88 @@
+"""What BuildKit is handed for one unit: exactly what was keyed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from pinwheel.builder import buildx
+from pinwheel.builder.engine import Image
+from pinwheel.builder.render import Parent, render
+from pinwheel.dockerfile.patterns import clean
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.graph.units import Unit
+from pinwheel.release import bases, inputs
+from pinwheel.release.results import Result
+from pinwheel.release.session import Session
+from pinwheel.sources.context import Contexts
+
+
+def refreshed(session: Session, unit: Unit) -> list[str]:
+    """The open stages in a unit that this run was asked to run anew."""
+    opened = (node for node in unit.nodes if node.stage.is_open)
+    return [node.stage.name for node in opened if session.refreshes(node.name, node.stage.name)]
+
+
+def request(
+    session: Session,
+    unit: Unit,
+    needs: Mapping[Ref, Result],
+    images: Mapping[Ref, Image],
+    files: Contexts,
+    scratch: Path,
+    is_trial: bool,
+) -> buildx.Request:
+    parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
+    frontend = bases.frontend_of(unit)
+    frontend = frontend and parents[Ref("image", frontend)].name
+    rendered = render(unit, parents, frontend, _through_links(unit, files))
+    named = {}
+    for name, ref in rendered.contexts.items():
+        named[name] = scratch / name if ref.kind == "pin" else files.folder(ref.name).root
+        if ref.kind == "pin" and not named[name].exists():
+            pin = inputs.pins_of(unit)[ref]
+            inputs.copy_pin(session, pin, needs[ref], named[name] / "tree")
+    return buildx.Request(
+        dockerfile=unit.dockerfile,
+        node=unit.root.name,
+        rendered=rendered,
+        platform=unit.root.stage.platform,
+        context=files.folder(None).root,
+        named_contexts=named,
+        flags=_flags(session, unit, is_trial),
+        # An open stage cannot repeat anyway, and new times would void its bytecode caches.
+        clamps_times=not unit.is_open and "SOURCE_DATE_EPOCH" in rendered.build_args,
+    )
+
+
+def _flags(session: Session, unit: Unit, is_trial: bool) -> list[str]:
+    flags = [f"--no-cache-filter={name}" for name in refreshed(session, unit)]
+    flags += [f"--secret={secret}" for secret in session.settings.secrets]
+    flags += [f"--ssh={agent}" for agent in session.settings.ssh]
+    if unit.is_open:
+        flags += [f"--build-arg={name}={value}" for name, value in unit.root.proxy_args.items()]
+    if is_trial:
+        return ["--no-cache", *(flag for flag in flags if "no-cache" not in flag)]
+    with session.sharing() as shared:
+        if shared and count_runs(unit) > 1:  # With one RUN, the result is all there is to share.
+            place = f"type=registry,ref={shared.steps_name(unit.dockerfile, unit.root.name)}"
+            how = "mode=max,compression=zstd,image-manifest=true,oci-mediatypes=true"
+            flags.append(f"--cache-from={place}")
+            if session.settings.shared_is_writable:
+                flags.append(f"--cache-to={place},{how},ignore-error=true")
+    return flags
+
+
+def _through_links(unit: Unit, files: Contexts) -> list[str | None]:
+    """Of two sources behind one linked folder, BuildKit would fetch only the first."""
+    crossing: Counter[str | None] = Counter()
+    for read in dict.fromkeys(read for node in unit.nodes for read in node.stage.files):
+        links: set[str] = set()
+        files.folder(read.folder).starts(clean(read.path), read.match != "literal", links)
+        crossing[read.folder] += bool(links)
+    return [folder for folder, reads in crossing.items() if reads > 1]
+
+
+def count_runs(unit: Unit) -> int:
+    return sum(step.keyword == "RUN" for node in unit.nodes for step in node.stage.steps)
