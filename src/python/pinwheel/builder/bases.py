@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from pinwheel.builder import debian
 from pinwheel.builder.engine import Engine, Image
 from pinwheel.builder.log import Log
 from pinwheel.errors import BuildError, InputError
+from pinwheel.oci import names
 from pinwheel.text import shorten
 
 
@@ -26,6 +28,13 @@ def acquire(
         fix = "check the name, the network and `docker login`."
         raise BuildError(f"cannot pull the image {shorten(name, 200)}.{log.excerpt()}", fix)
     return engine.keep(name)
+
+
+def complete(engine: Engine, name: str, image_id: str, platforms: Iterable[str]) -> None:
+    """Pulls more platforms of an index. BuildKit reports one that is still missing."""
+    parsed = names.parse(name)
+    for platform in () if parsed.is_local else platforms:
+        engine.attempt("pull", f"--platform={platform}", f"{parsed.repository}@{image_id}")
 
 
 def check_triggers(image: Image, name: str, dockerfile: str, line: int) -> None:

@@ -81,10 +81,16 @@ class _Renderer:
         stage = node.stage
         names = [self.name(ref, node) for ref in node.inputs]
         wholes = self.whole_contexts(node) if node is self.unit.root else []
+        base = names[0]
+        for slot in self.unit.foreign_sources(node):
+            alias = f"pinwheel-foreign-{len(self.out.lines)}"
+            text = f"FROM --platform={stage.source_platform} {names[slot]} AS {alias}"
+            self.add(text, node, stage.line)
+            names[slot] = alias
         flags = [step.text for step in stage.steps if step.keyword == "FROM"]
         if stage.platform != self.unit.root.stage.platform:
             flags.append(f"--platform={stage.platform}")
-        self.add(" ".join(["FROM", *flags, names[0], "AS", stage.name]), node, stage.line)
+        self.add(" ".join(["FROM", *flags, base, "AS", stage.name]), node, stage.line)
         for name in wholes:
             self.add(f"COPY --from={name} /.pinwheel-nothing* /", node, stage.line)
         inherited = self.images[node.inputs[0]].args if node.inputs[0] in self.images else {}

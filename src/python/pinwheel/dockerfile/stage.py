@@ -74,5 +74,15 @@ class Stage:
         return self.settings.get("escape", "\\")
 
     @property
+    def source_slots(self) -> set[int]:
+        """The inputs that a step reads. The FROM can be one of them."""
+        return {int(number) for step in self.steps for number in _SLOT.findall(step.text)}
+
+    @property
+    def source_platform(self) -> str:
+        """For an image in `--from` or a mount, BuildKit takes the target's, and not the stage's."""
+        return self.settings.get("target platform", self.platform)
+
+    @property
     def has_triggers(self) -> bool:
         return any(step.keyword == "ONBUILD" for step in self.steps)

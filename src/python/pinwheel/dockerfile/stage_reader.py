@@ -84,7 +84,6 @@ class StageReader:
             self.older.append(f"{text.label} of {file_hash(self.file)}")
         if self.older:
             settings = {**settings, "older BuildKit's reading": "; ".join(self.older)}
-        # BuildKit takes an image in --from or a mount for the target's platform, not the stage's.
         if platform != self.invocation.platform and any(
             ref.kind == "image" for ref in self.sources
         ):

@@ -28,6 +28,12 @@ class Unit:
     def is_open(self) -> bool:
         return any(node.stage.is_open for node in self.nodes)
 
+    def foreign_sources(self, node: Node) -> list[int]:
+        """The slots of the images that a node reads for another platform than the result's."""
+        if node.stage.source_platform == self.root.stage.platform:
+            return []
+        return sorted(slot for slot in node.stage.source_slots if node.inputs[slot].kind == "image")
+
 
 class _Use(NamedTuple):
     as_files: bool  # By COPY or a mount, not by FROM.

@@ -17,10 +17,15 @@ from pinwheel.release.session import Session
 class Base:
     name: str
     platform: str
+    others: tuple[str, ...] = ()  # More platforms that the same unit needs of it.
+
+    @property
+    def platforms(self) -> tuple[str, ...]:
+        return self.platform, *self.others
 
     @property
     def key(self) -> str:
-        return f"{self.name} {self.platform}"
+        return " ".join([self.name, *self.platforms])
 
 
 def frontend_of(unit: Unit) -> str:
@@ -30,12 +35,14 @@ def frontend_of(unit: Unit) -> str:
 
 
 def bases_of(unit: Unit) -> dict[Ref, Base]:
-    found = {
-        ref: Base(ref.name, node.stage.platform)
-        for node in unit.nodes
-        for ref in node.inputs
-        if ref.kind == "image"
-    }
+    wanted: dict[Ref, set[str]] = {}
+    for node in unit.nodes:
+        stage, read = node.stage, {*node.stage.source_slots, *range(1, len(node.inputs))}
+        uses = [(0, stage.platform), *((slot, stage.source_platform) for slot in sorted(read))]
+        for slot, platform in uses:
+            if node.inputs[slot].kind == "image":
+                wanted.setdefault(node.inputs[slot], set()).add(platform)
+    found = {ref: Base(ref.name, min(its), tuple(sorted(its)[1:])) for ref, its in wanted.items()}
     if frontend := frontend_of(unit):
         found[Ref("image", frontend)] = Base(frontend, unit.root.stage.platform)
     return found
@@ -54,10 +61,13 @@ def recall_base(session: Session, base: Base) -> str | None:
     locked = base.name.partition("@")[2]
     names = filter(None, (base.name, locked) if session.trusts_tags else ())
     image = next(iter(session.engine.images(names)), None)
-    if image and (base.platform + "/").startswith(image.platform + "/"):
+    if image and any(f"{one}/".startswith(f"{image.platform}/") for one in base.platforms):
         return image.id
     # Losing a tag must not rebuild everything on a newer base by accident.
     record = session.recall("base", base.key)
+    # The engine describes an index by one of its platforms, so this may be a newer one of ours.
+    if image and record and record["image"] != image.id and session.engine.has_containerd_store:
+        return None
     return record["image"] if record else None
 
 
@@ -78,6 +88,8 @@ def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
             seconds = time.monotonic() - started
         record = session.store.get("base", base.key)
         if seconds or not record or record["image"] != image.id:
+            if base.others and not image.place:
+                bases.complete(session.engine, base.name, image.id, base.platforms)
             session.record("base", base.key, image=image.id)
         # A base that its own registry still serves needs no copy in ours.
         if session.settings.shared and sharing.at_origin(base.name, image.id, base.platform):

@@ -61,7 +61,9 @@ def build_key(
     facts = chained_facts(unit.nodes, files, known)
     frontend = bases.frontend_of(unit)
     built_by = frontend and needs[Ref("image", frontend)].identity
-    return digest("build", facts[Ref("stage", unit.root.name)].key, built_by)
+    # Without it, the key would be that of results which took these for the stage's platform.
+    marks = ["foreign sources"] * any(map(unit.foreign_sources, unit.nodes))
+    return digest("build", facts[Ref("stage", unit.root.name)].key, built_by, *marks)
 
 
 def plan_keys(session: Session, unit: Unit, needs: Needs, files: Files) -> dict[str, str]:

@@ -1,0 +1,70 @@
+"""Stages of another platform than the target's, against plain BuildKit. None runs a command."""
+
+import subprocess
+
+import pytest
+
+from pinwheel.builder.engine import stored_name
+from pinwheel.dockerfile.scope import host_platform
+from support.building import plain_build
+from support.files import write
+from support.runs import Runner
+from support.team import new_team
+
+OURS, OTHER = host_platform(), "linux/s390x"
+CASES = {
+    "foreign stage": "FROM --platform={other} {base}\nCOPY --from={tool} /tool /copied",
+    "foreign image": """
+        FROM scratch AS own
+        COPY --from={tool} /tool /copied
+        FROM own AS child
+        FROM --platform={other} {base}
+        COPY --from=child / /child/
+    """,
+    "foreign source": "FROM --platform={other} {tool} AS t\nFROM {base}\nCOPY --from=t /tool /copied",
+    "one image twice": "FROM --platform={other} {tool}\nCOPY --from={tool} /tool /copied",
+    "two stages of one image": """
+        FROM --platform={other} {tool} AS t
+        FROM {tool}
+        COPY --from=t /tool /copied
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    with new_team(tmp_path_factory.mktemp("team")) as team:
+        yield team
+
+
+def push_for_both(team, folder, file, nonce):
+    """From another engine, so that ours has only the platforms that it pulls."""
+    name, engine = f"{team.registry.host}/{file}:{folder.name.lower()}", team.two
+    text = f"FROM scratch\nARG TARGETPLATFORM\nCOPY <<EOF /{file}\n$TARGETPLATFORM {nonce}\nEOF\n"
+    argv = [*engine.buildx, "build", "--quiet", "--provenance=false", f"--platform={OURS},{OTHER}"]
+    argv += [f"--tag={name}", write(folder / file, {"Dockerfile": text})]
+    subprocess.run(argv, env=engine.env, check=True, capture_output=True)
+    engine.run("push", name)
+    return name
+
+
+def files_of(runner, platform):
+    text = f"FROM --platform={platform} {stored_name(runner.run().digest)}"
+    return plain_build(runner.engine, write(runner.root.parent / "export", {"Dockerfile": text}))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_image_is_taken_for_the_platform_that_buildkit_takes(case, team, tmp_path, nonce):
+    images = {file: push_for_both(team, tmp_path, file, nonce) for file in ("base", "tool")}
+    runner = Runner(tmp_path, team.one, {"Dockerfile": CASES[case].format(other=OTHER, **images)})
+    platform = OTHER if "{other}" in CASES[case].rpartition("FROM")[2] else OURS
+    assert files_of(runner, platform) == plain_build(team.two, runner.root)
+    assert runner.run().built == []
+
+
+def test_a_newer_index_in_the_engine_is_seen_for_each_platform(team, tmp_path, nonce):
+    name = push_for_both(team, tmp_path, "base", nonce)
+    runner = Runner(tmp_path, team.one, {"Dockerfile": f"FROM --platform={OTHER} {name}\nENV A=1"})
+    assert files_of(runner, OTHER)["base"][-1].decode() == f"{OTHER} {nonce}\n"
+    team.one.run("pull", push_for_both(team, tmp_path, "base", "newer"))
+    assert files_of(runner, OTHER)["base"][-1].decode() == f"{OTHER} newer\n"
