@@ -23,7 +23,7 @@ from support.buildgrid import buildgrid
 from support.engines import BUSYBOX, PYTHON, as_users_docker
 from support.files import commit, write
 from support.nested import Pants
-from support.runs import Runner
+from support.runs import EPOCH, Runner
 from support.servers import serve
 from support.team import empty, new_team
 from support.wheel_script import MAKE_WHEEL
@@ -211,8 +211,8 @@ def test_a_failure_cancels_no_push(team, store, components, tmp_path):
     files = {
         **components,
         "Dockerfile": f"{components['Dockerfile']}\nFROM app AS bad\nRUN --network=none false",
-        "BUILD": """
-            dockerfile_stages(name="s", targets=["bad", "tested"])
+        "BUILD": f"""
+            dockerfile_stages(name="s", build_args={{"SOURCE_DATE_EPOCH": "{EPOCH}"}})
             release_image(name="bad", stage=":s#bad")
             release_image(name="tested", stage=":s#tested")
             image_test(name="t", source="test_app.py", image=":tested")
