@@ -1,0 +1,50 @@
+"""What users stored with an earlier release still opens, whole."""
+
+from types import SimpleNamespace
+
+from pinwheel.dockerfile import document
+from pinwheel.graph.units import Units
+from pinwheel.release import recipe, survey
+from pinwheel.release.flavors import load_flavor
+from pinwheel.release.lock_file import load_lock
+from pinwheel.release.results import Settings
+from pinwheel.release.session import Session
+from pinwheel.sources.pins import load_pin
+from support.cli import pinwheel
+from support.files import write
+from unit.release.format_1 import CHECKOUT, INDEX, STORE
+from unit.wheels.indexes import anchors, wheel
+
+
+def test_a_checkout_finds_its_results_in_the_store(tmp_path):
+    files = {name: text.encode() for name, text in CHECKOUT.items()}
+    lock = load_lock(files["Dockerfile.lock"], "Dockerfile.lock")
+    assert lock.dump() == files["Dockerfile.lock"]
+    planned = recipe.Recipe(
+        document.load(files["Dockerfile"], "Dockerfile"),
+        {"ARCH": "{arch}"},
+        flavors=(load_flavor("new.toml", files["new.toml"]),),
+        pins=(load_pin("lib/pin.toml", files),),
+        platform="linux/amd64",
+        lock=lock,
+    )
+    units = Units(recipe.plan(planned, {})).closure(["app/new/gfx942"])
+    session = Session(Settings(write(tmp_path, STORE), tmp_path / "cache", tmp_path / "logs", ""))
+    session.engine = SimpleNamespace(images=lambda _: [])
+    known, unsettled = survey.remembered(session, units, ".")
+    stages = {ref.name: result.identity for ref, result in known.items() if ref.kind == "stage"}
+    assert stages == {
+        "lib/new/gfx942": "sha256:" + "c" * 64,
+        "app/new/gfx942": "sha256:" + "a" * 64,
+    }
+    assert unsettled == set()
+
+
+def test_an_index_keeps_its_links_when_it_grows(tmp_path):
+    page, site = "rocm1000/demo/index.html", write(tmp_path / "site", INDEX)
+    (old,) = anchors(INDEX[page])
+    assert old["data-yanked"] == "hangs"
+    new = wheel(tmp_path, "2.0+rocm1000")
+    pinwheel("index", "add", site, new, "--base-url=https://files.invalid")
+    found = anchors((site / page).read_text())
+    assert old in found and len(found) == 2
