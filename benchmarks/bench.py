@@ -121,7 +121,7 @@ env_vars.add = ["SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"]
 
 class Bench:
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self.folder, self._seen = folder, set[str]()
+        self.folder = folder
         self._server = stack.enter_context(Registry(folder / "registry"))
         self.registry: str = self._server.host
         self.pin = folder / "mori"
@@ -161,13 +161,13 @@ class Bench:
         shutil.rmtree(logs, ignore_errors=True)
         wait_until_idle()
         self._server.requests()
-        runner.output, started = "", time.perf_counter()
+        runner.output, began, started = "", time.time(), time.perf_counter()
         yield
         seconds = time.perf_counter() - started
         text = runner.output + "".join(path.read_text() for path in logs.glob("*.log"))
-        # A test that came from a cache repeats its old output.
-        tests = set(re.findall(r"TESTED ([\w-]{36})", text)) - self._seen
-        self._seen |= tests
+        # Each test is one container, and a RUN is none.
+        span = (f"--since={began}", f"--until={time.time()}")
+        tests = runner.run("docker", "events", *span, "--filter=event=start").count("\n")
         sizes = (size for _, path, _, size in self._server.requests() if "/blobs/" in path)
         runs = len(re.findall(r"^#\d+ [\d.]+ RAN ", text, re.MULTILINE))
-        samples.append(Sample(seconds, runs, len(tests), sum(n for n in sizes if n > 100_000)))
+        samples.append(Sample(seconds, runs, tests, sum(n for n in sizes if n > 100_000)))

@@ -36,10 +36,9 @@ RUN apt-get update && apt-get install -y --no-install-recommends python3 python3
 """
 
 TEST = """\
-import os, time, uuid
+import os, time
 
 def test_image():
-    print("TESTED", uuid.uuid4())
     time.sleep(1)
     assert os.path.exists("/opt/aiter")
 """

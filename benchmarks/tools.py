@@ -37,7 +37,7 @@ class Tool(ABC):
             mount = f"--volume={self.runner.root}/test_image.py:/test_image.py:ro"
             image = f"{self.registry}/{self.name.split()[0]}:{cell.name}"
             run = ("docker", "run", "--rm", "--pull=always", "--network=none", mount, image)
-            self.runner.run(*run, "python3", "-m", "pytest", "-s", "/test_image.py")
+            self.runner.run(*run, "python3", "-m", "pytest", "/test_image.py")
 
         self.build_and_push()
         write(self.runner.root, {"test_image.py": model.TEST})
@@ -98,7 +98,7 @@ class Pinwheel(Tool):
             extra = f'remote_store_address = "{self.remote_cache}"\n'
             extra += "remote_cache_read = true\nremote_cache_write = true\n"
         extra += f'[pinwheel]\ncache_dir = "{self.runner.home}/cache"\nshared_store_write = true\n'
-        extra += f'shared_store = "{self.registry}/store"\n[pinwheel-test]\nargs = ["-s"]'
+        extra += f'shared_store = "{self.registry}/store"'
         self.runner.configure_pants("pinwheel_pants", extra)
 
     def use(self, commit: str) -> None:
@@ -111,9 +111,8 @@ class Pinwheel(Tool):
         self.runner.run(ROOT / "pants", "package", "::")
 
     def with_tests(self) -> None:
-        self.runner.run(
-            ROOT / "pants", "--test-output=all", "test", "::"
-        )  # It builds and pushes too.
+        """The goal builds and pushes too."""
+        self.runner.run(ROOT / "pants", "test", "::")
 
     def release(self) -> None:
         flags = (f"--pinwheel-registries={self.registry}", "--pinwheel-publish-move-tags")
