@@ -83,8 +83,10 @@ class Runner:
 
     def run(self, *argv: str | Path) -> str:
         result = subprocess.run(argv, cwd=self.root, env=self.env, capture_output=True, text=True)
-        if re.search(r"parent snapshot \S+ does not exist", result.stderr):
-            self.output += result.stderr  # Two exports collided in containerd, so a user retries.
+        if re.search(
+            r"parent snapshot \S+ does not exist|content digest \S+ not found", result.stderr
+        ):
+            self.output += result.stderr  # Two calls collided in containerd, so a user retries.
             return self.run(*argv)
         if result.returncode:
             sys.exit(f"{argv} failed:\n{(result.stdout + result.stderr)[-3000:]}")
