@@ -4,11 +4,12 @@ from types import SimpleNamespace
 
 from pinwheel.dockerfile import document
 from pinwheel.graph.units import Units
-from pinwheel.release import recipe, survey
+from pinwheel.release import recipe, stages, survey
 from pinwheel.release.flavors import load_flavor
 from pinwheel.release.lock_file import load_lock
-from pinwheel.release.results import Settings
+from pinwheel.release.results import Result, Settings
 from pinwheel.release.session import Session
+from pinwheel.sources.context import Contexts
 from pinwheel.sources.pins import load_pin
 from support.cli import pinwheel
 from support.files import write
@@ -32,8 +33,8 @@ def test_a_checkout_finds_its_results_in_the_store(tmp_path):
     session = Session(Settings(write(tmp_path, STORE), tmp_path / "cache", tmp_path / "logs", ""))
     session.engine = SimpleNamespace(images=lambda _: [])
     known, unsettled = survey.remembered(session, units, ".")
-    stages = {ref.name: result.identity for ref, result in known.items() if ref.kind == "stage"}
-    assert stages == {
+    found = {ref.name: result.identity for ref, result in known.items() if ref.kind == "stage"}
+    assert found == {
         "lib/new/gfx942": "sha256:" + "c" * 64,
         "app/new/gfx942": "sha256:" + "a" * 64,
     }
@@ -48,3 +49,20 @@ def test_an_index_keeps_its_links_when_it_grows(tmp_path):
     pinwheel("index", "add", site, new, "--base-url=https://files.invalid")
     found = anchors((site / page).read_text())
     assert old in found and len(found) == 2
+
+
+def build_key_of(text, folder):
+    planned = recipe.Recipe(document.load(text.encode(), "Dockerfile"), platform="linux/amd64")
+    unit = Units(recipe.plan(planned, {})).of("app")
+    needs = dict.fromkeys(unit.needs, Result("sha256:" + "b" * 64))
+    session = Session(Settings(folder, folder / "cache", folder / "logs", ""))
+    return stages.build_key(session, unit, needs, Contexts.of(folder, "Dockerfile", "."), False)
+
+
+def test_a_result_with_files_of_the_wrong_platform_is_no_hit(tmp_path):
+    """The keys are those of commit 3e578cb, which took `tool` for the stage's platform."""
+    text = "FROM --platform=linux/{} base AS app\nCOPY --from=tool /tool /"
+    right = "147fc2e6a4c40245b16b05d5d8b01d31559fbf28b9671603c22639e603acc58a"
+    wrong = "5e38fd8fbddc70aea2c1592a48f16e0b29ddc7311b0e5a5f4fad81b2b6e4d125"
+    assert build_key_of(text.format("amd64"), tmp_path) == right
+    assert build_key_of(text.format("s390x"), tmp_path) != wrong
