@@ -1,5 +1,6 @@
 """`test`, `run` and `package` as a person uses them."""
 
+import shutil
 import signal
 import time
 import uuid
@@ -10,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.engines import BUSYBOX, PYTHON
-from support.files import replace, write
+from support.files import ROOT, commit, replace, write
 from support.nested import Pants
 from support.wheel_script import MAKE_WHEEL
 
@@ -21,6 +22,9 @@ FILES = {
         RUN --network=none echo {NONCE} > /nonce
         USER 1234
         ENTRYPOINT ["false"]
+
+        FROM {PYTHON} AS as-root
+        ENV PATH=/opt/venv/bin:/usr/bin HOME=/home/image
 
         FROM {BUSYBOX} AS no-python
         LABEL nonce={NONCE}
@@ -69,6 +73,25 @@ FILES = {
         @pytest.mark.gpu
         def test_kernel():
             assert not os.path.exists("/dev/kmsg"), "it ran, and had the device"
+    """,
+    "tests/deep/er/BUILD": 'image_test(name="single", source="test_alone.py", image="//:s#as-root")',
+    "tests/deep/er/conftest.py": "",
+    "tests/deep/er/test_alone.py": """
+        import os, pathlib, pytest
+
+        def test_has_the_fixtures_of_a_parent_folder(colour):
+            assert colour == "red"
+
+        def test_has_the_images_environment():
+            assert os.environ["PATH"] == "/opt/venv/bin:/usr/bin"
+            assert (os.environ["HOME"], os.environ["SIZE"]) == ("/home/image", "small")
+            assert not {"DATA", "PYTHONPATH"} & os.environ.keys()
+
+        def test_leaves_nothing_for_the_next_test():
+            folder = pathlib.Path(pytest.__file__).parent
+            assert not folder.stat().st_mode & 0o022
+            with pytest.raises(OSError, match="Read-only"):
+                (folder / "planted.py").touch()
     """,
     "tests/test_hang.py": """
         import time
@@ -120,6 +143,33 @@ def test_a_changed_conftest_is_a_changed_test(pants):
         assert pants.attempt("test", "tests:all").status == 1
     finally:
         replace(pants.root / "tests/conftest.py", "blue", "red")
+
+
+def test_a_test_sees_nothing_of_the_host_and_cannot_write_to_pytest(pants):
+    shared = ["PATH", "HOME", f"DATA={pants.root}/data", "PYTHONPATH=/host", "SIZE=small"]
+    pants(f"--test-extra-env-vars={shared}", "test", "tests/deep/er:single")
+
+
+@pytest.mark.parametrize("conftest", ["tests/conftest.py", "tests/deep/er/conftest.py"])
+@pytest.mark.parametrize("selection", ["impact", "--changed-since"])
+def test_each_conftest_above_a_single_test_selects_it(pants, conftest, selection):
+    commit(pants.root)
+    changed = ("--changed-since=HEAD", "--changed-dependents=transitive", "list")
+    with (pants.root / conftest).open("a") as file:
+        file.write("# Edited.\n")
+    said = pants(*changed) if selection != "impact" else pants("impact", "::")
+    assert "tests/deep/er:single" in said.stdout.split()
+
+
+def test_only_the_code_that_runs_a_test_voids_its_pass(docker_env, tmp_path):
+    code = shutil.copytree(ROOT / "src/python", tmp_path / "code", copy_function=shutil.copyfile)
+    pants = Pants(write(tmp_path / "repo", FILES), tmp_path / "state", docker_env, daemon=False)
+    command = (f"--pythonpath=['{code}']", "test", "tests:all")
+    pants.configure()(*command)
+    for file, is_cached in (("release/tags.py", True), ("builder/in_image.py", False)):
+        with (code / "pinwheel" / file).open("a") as source:
+            source.write("# Edited.\n")
+        assert ("(cached locally)" in pants(*command).stderr) == is_cached
 
 
 def test_a_time_out_ends_the_container(pants, engine):

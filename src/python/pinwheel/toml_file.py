@@ -13,8 +13,15 @@ MAX_BYTES = 256 * 1024  # The TOML parser takes seconds for each MiB.
 
 
 class Table:
-    def __init__(self, file: str, lines: list[str], values: dict[str, Any], start: int = 0) -> None:
-        self.file, self.values = file, values
+    def __init__(
+        self,
+        file: str,
+        lines: list[str],
+        values: dict[str, Any],
+        start: int = 0,
+        path: tuple[str, ...] = (),
+    ) -> None:
+        self.file, self.values, self.path = file, values, path
         self._lines, self._start = lines, start
 
     @classmethod
@@ -86,4 +93,16 @@ class Table:
         if not isinstance(value, dict):
             fix = f"write [{shorten(key)}] on a line, and name = value lines below it."
             raise self.error(key, f"{shorten(key)} is not a table.", fix)
-        return Table(self.file, self._lines, value, self.line(key) - 1)
+        path = (*self.path, key)
+        return Table(
+            self.file, self._lines, value, (self._header(path) or self.line(key)) - 1, path
+        )
+
+    def _header(self, path: tuple[str, ...]) -> int:
+        """The line of `[a.b]`, or of the first table inside it. 0 if there is neither."""
+        names = r"\s*\.\s*".join(rf"""["']?{re.escape(name)}["']?""" for name in path)
+        for ending in (r"\]", r"\."):
+            for number, line in enumerate(self._lines, 1):
+                if re.match(rf"\s*\[\s*{names}\s*{ending}", line):
+                    return number
+        return 0

@@ -30,6 +30,7 @@ from pinwheel_pants.goals import (
 )
 from pinwheel_pants.util_rules import (
     builds,
+    conftests,
     declarations,
     generation,
     inference,
@@ -45,12 +46,12 @@ def target_types() -> Iterable[type[Target]]:
     return [
         *(types.SourcePin, types.DockerfileStage, types.DockerfileStages),
         *(types.ReleaseImage, types.ReleaseImages, types.KernelWheel, types.KernelWheels),
-        *(types.ImageTest, types.ImageTestsGenerator, types.WheelIndex),
+        *(types.ImageTest, types.ImageTestsGenerator, types.ImageTestConftest, types.WheelIndex),
     ]
 
 
 def rules() -> Iterable[Rule | UnionRule]:
-    graph = (bridge, declarations, generation, inference, projects)
+    graph = (bridge, conftests, declarations, generation, inference, projects)
     work = (pex, builds, jobs, summary, supplies, wheels)
     stock = (lint, lockfiles, package, publish, run, tailor, test)
     ours = (bisect, bump, engine, export, impact, reproduce, store, why)

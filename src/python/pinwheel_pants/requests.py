@@ -22,6 +22,7 @@ from pinwheel.release.bases import Base
 from pinwheel.release.recipe import Recipe, flavors_by_node, plan
 from pinwheel.release.results import Result, Settings
 from pinwheel.release.summary import Event
+from pinwheel.release.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,7 @@ class TestJob:
 class Tested:
     image: str
     result: FallibleProcessResult
+    found: Survey | None = None  # It names the engine that the test was given to.
 
 
 @dataclass(frozen=True)

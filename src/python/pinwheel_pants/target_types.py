@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import posixpath
+
 from pants.core.goals.test import TestExtraEnvVarsField, TestTimeoutField
 from pants.engine.fs import GlobMatchErrorBehavior
 from pants.engine.target import (
@@ -18,7 +20,10 @@ from pants.engine.target import (
     Target,
     TargetGenerator,
 )
+from pants.source.filespec import FilespecMatcher
 from pants.util.strutil import softwrap
+
+from pinwheel.release.image_tests import conftests_of
 
 
 class InferredDependenciesField(Dependencies):
@@ -36,8 +41,8 @@ class SourcePin(Target):
     core_fields = (*COMMON_TARGET_FIELDS, PinSourcesField, InferredDependenciesField)
     help = softwrap(
         """
-        A git commit with its submodules and patches, or an archive or Python source release by
-        checksum, as given in the `pin.toml` beside this target.
+        A git commit with its submodules and patches, or an archive, a Python source release or a
+        wheel by checksum, as given in the `pin.toml` beside this target.
 
         A stage depends on it by reading its context, `<folder>-src`, or by declaring a build arg
         that it answers to.
@@ -77,7 +82,7 @@ class BuildArgsField(DictStringToStringField):
     help = softwrap(
         """
         Build args. With flavors, a value may hold `{flavor}`, `{flavor_tag}`, `{local}`, `{base}`,
-        `{arch}`, `{arch_tag}` and `{archs}` (all architectures, joined by `;`). An arg whose
+        `{arch}`, `{arch_tag}` and `{archs}` (a wheel's architectures, joined by `;`). An arg whose
         placeholder has no value, as `{arch}` has none for a wheel, is not passed.
         """
     )
@@ -363,7 +368,12 @@ class WheelIndex(Target):
 
 class ImageTestSourceField(SingleSourceField):
     expected_file_extensions = (".py",)
-    help = "The pytest file. A `conftest.py` beside it comes along."
+    help = "The pytest file. Each `conftest.py` beside it or above it comes along."
+
+    @property
+    def filespec_matcher(self) -> FilespecMatcher:
+        """Pants finds a file's owners by this, so an edit of a conftest.py selects the test."""
+        return FilespecMatcher([self.file_path, *conftests_of(self.file_path)], ())
 
 
 class ImageAddressField(StringField):
@@ -377,7 +387,12 @@ class ImageTestTimeoutField(TestTimeoutField):
 
 
 class ImageTestEnvField(TestExtraEnvVarsField):
-    help = "`NAME=VALUE` or `NAME`: variables for the tests, beside `[test].extra_env_vars`."
+    help = softwrap(
+        """
+        `NAME=VALUE`, or `NAME` for the host's value: variables for the tests. Of
+        `[test].extra_env_vars` they get only those that bring nothing of the host.
+        """
+    )
 
 
 class NetworkField(BoolField):
@@ -420,6 +435,20 @@ class ImageTestsGenerator(TargetGenerator):
     copied_fields = COMMON_TARGET_FIELDS
     moved_fields = _TEST_FIELDS
     help = "Generates an `image_test`, at `path:name#file/image`, for each file in each image."
+
+
+class ConftestSourcesField(MultipleSourcesField):
+    help = "None. With the conftest.py among them, `tailor` would give it no Python target."
+
+    @property
+    def filespec_matcher(self) -> FilespecMatcher:
+        return FilespecMatcher([posixpath.join(self.address.spec_path, "conftest.py")], ())
+
+
+class ImageTestConftest(Target):
+    alias = "_image_test_conftest"
+    core_fields = (*COMMON_TARGET_FIELDS, ConftestSourcesField)
+    help = "Stands for the `conftest.py` of a folder above image tests. Pinwheel declares it."
 
 
 GENERATORS = (DockerfileStages, ReleaseImages, KernelWheels, ImageTestsGenerator)

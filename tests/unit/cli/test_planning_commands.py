@@ -115,10 +115,11 @@ def test_text_gives_causes_and_the_time_of_past_builds(tmp_path):
     History(Store(tmp_path / "cache"), Path(FILE)).record("stage-5", PastBuild("key", 0, 125))
     write(".", {"my app/src/k.c": "2"})
     assert pinwheel("impact", FILE).stdout == (
+        "1 open stage, 1 image\n"
         "sources: file src/k.c changed\n"
         "  sources\n"
         "  stage-5  2 min 5 s, 3 of 4 RUNs  after sources\n"
-        "Rebuild 2, reuse 2. Expect 2 min 5 s for the 1 with a past build.\n"
+        "Rebuild 2, reuse 1. Expect 2 min 5 s for the 1 with a past build.\n"
     )
 
 
@@ -128,7 +129,18 @@ def test_text_stays_text_in_markdown():
     assert "@all <img" in text
     assert not re.search("secret|\x1b", text)
     outside = re.sub(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", text)
-    assert outside.split() == ["**Rebuild", "1,", "reuse", "3.**", "-"]
+    assert outside.split() == [
+        "**1",
+        "open",
+        "stage,",
+        "1",
+        "image.**",
+        "Rebuild",
+        "1,",
+        "reuse",
+        "2.",
+        "-",
+    ]
 
 
 def test_a_wider_answer_says_so():

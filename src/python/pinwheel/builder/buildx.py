@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import signal
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from pinwheel.errors import BuildError
 from pinwheel.text import encode, shorten
 
 _COMPRESSION = ",compression=zstd,oci-mediatypes=true"
+_KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Request:
 
 class StepError(BuildError):
     """A RUN that failed, as it would on any builder."""
+
+    node = ""
+
+
+class KilledStepError(StepError):
+    """A RUN that was ended from outside, by an engine that shut down or for want of memory."""
 
 
 def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
@@ -76,6 +84,9 @@ def _run(
         if not log.run(argv, engine.env):
             return
         failure = _failure(request, log)
+        # An engine that dies in the middle of a step reports the step as failed.
+        if isinstance(failure, StepError) and not engine.can_build():
+            raise BuildError(f"the engine went away while it built {request.node}.", "run again.")
         ending = log.tail()[-1000:]
         if not isinstance(failure, StepError) and re.search(harmless, ending):
             return
@@ -106,4 +117,9 @@ def _failure(request: Request, log: Log) -> BuildError:
     step = re.search(r"^#(\d+) ERROR: process", text, re.MULTILINE)
     output = re.findall(rf"^#{step[1]} \d+\.\d+ (.*)", text, re.MULTILINE) if step else []
     message = f"stage {node} failed: {shorten(cause, 400)}.{log.excerpt(output)}"
-    return (StepError if status else BuildError)(message, "", request.dockerfile, line)
+    if not status:
+        return BuildError(message, "", request.dockerfile, line)
+    is_killed = int(status[1]) in _KILLED or int(status[1]) > 255
+    error = (KilledStepError if is_killed else StepError)(message, "", request.dockerfile, line)
+    error.node = node
+    return error

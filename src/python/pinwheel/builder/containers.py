@@ -16,7 +16,12 @@ from pinwheel.text import shorten
 
 # Read now, so that it is of one version with the code that was imported.
 _IN_IMAGE = Path(__file__).with_name("in_image.py").read_bytes()
-_NO_SUCH_COMMAND = 127
+_DOCKER_FAILED, _NO_SUCH_COMMAND = 125, 127
+_CRASH_REPORT = (
+    '<testsuites><testsuite name="pytest" tests="1" errors="1" failures="0" skipped="0">'
+    '<testcase name="pytest"><error message="ended with status {status} and no report"/></testcase>'
+    "</testsuite></testsuites>"
+)
 _TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
@@ -39,16 +44,16 @@ def device_flags(devices: Sequence[str]) -> list[str]:
 
 
 def lasting_copy(pex: Path, folder: Path) -> Path:
-    """A copy of pytest in which containers leave its bytecode. Compiling it takes them seconds."""
+    """A copy of pytest that any user of an image can read, and that only we can write."""
     wheels = " ".join(sorted(path.name for path in (pex / ".deps").iterdir()))
-    copy = folder / hashlib.sha256(wheels.encode()).hexdigest()[:16]
+    copy = folder / f"read-only-{hashlib.sha256(wheels.encode()).hexdigest()[:16]}"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with disk.locked(folder / "lock"):
         if not copy.exists():
             with disk.scratch_folder(folder / "tmp") as scratch:
                 shutil.copytree(pex, scratch / "copy", copy_function=shutil.copyfile)
                 for path in (scratch / "copy", *(scratch / "copy").rglob("*")):
-                    path.chmod(0o777 if path.is_dir() else 0o644)  # The user may be anybody.
+                    path.chmod(0o755 if path.is_dir() else 0o644)
                 (scratch / "copy").rename(copy)
     return copy
 
@@ -66,7 +71,10 @@ def run_pytest(
     report: Path,
     scratch: Path,
 ) -> int:
-    """The output goes to ours. `devices` is empty where there is no GPU."""
+    """The output goes to ours. `devices` is empty where there is no GPU.
+
+    There is a `report` afterwards if, and only if, pytest ran to its end or crashed.
+    """
     mounted, results = scratch / "mounted", scratch / "results"
     shutil.copytree(sources, mounted / "sources")
     (mounted / "pytest.pex").mkdir()
@@ -88,19 +96,28 @@ def run_pytest(
     ]
     if is_here:
         volumes = [f"--volume={mounted}:/pinwheel:ro,z", f"--volume={results}:/pinwheel-results:z"]
-        volumes.append(f"--volume={pex}:/pinwheel/pytest.pex:z")
+        volumes.append(f"--volume={pex}:/pinwheel/pytest.pex:ro,z")
         status = _attached(engine, "run", "--rm", *volumes, *options)
     else:
         shutil.copytree(pex, mounted / "pytest.pex", dirs_exist_ok=True)
         status = _with_copies(engine, options, mounted, results)
+    return _outcome(status, results, report)
+
+
+def _outcome(docker_status: int, results: Path, report: Path) -> int:
+    if not (results / "status").is_file():
+        if docker_status == _NO_SUCH_COMMAND:
+            print("The image has no python3 on its PATH, and an image_test needs one.")
+            return docker_status
+        print(f"The container did not finish: docker ended with status {docker_status}.")
+        return _DOCKER_FAILED
+    status = int((results / "status").read_text())
     if (results / "junit.xml").is_file():
         report.write_bytes((results / "junit.xml").read_bytes())
-    elif status == _NO_SUCH_COMMAND:
-        print("The image has no python3 on its PATH, and an image_test needs one.")
-    elif status == 0:
-        print("pytest ended without a report, so no test is known to have passed.")
-        return 1
-    return status
+        return status
+    print("pytest ended without a report, so no test is known to have passed.")
+    report.write_text(_CRASH_REPORT.format(status=status))
+    return status or 1
 
 
 def _attached(engine: Engine, *args: str) -> int:
@@ -121,7 +138,8 @@ def _with_copies(engine: Engine, options: Sequence[str], mounted: Path, results:
         engine.run("cp", f"{mounted}/.", f"{container}:/pinwheel")
         engine.run("cp", str(results), f"{container}:/pinwheel-results")
         status = _attached(engine, "start", "--attach", "--interactive", container)
-        engine.attempt("cp", f"{container}:/pinwheel-results/junit.xml", str(results))
+        for name in ("junit.xml", "status"):
+            engine.attempt("cp", f"{container}:/pinwheel-results/{name}", str(results))
         return status
     finally:
         engine.attempt("rm", "--force", container)

@@ -38,18 +38,23 @@ def _run_pytest() -> int:
 
 def main() -> int:
     """As process 1, ends the container when the tests end or the caller's pipe closes."""
-    child = os.fork()
-    if not child:
+    tests = os.fork()
+    if not tests:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         return _run_pytest()
-    if not os.fork():
+    watcher = os.fork()
+    if not watcher:
         sys.stdin.buffer.read()
-        os.kill(child, signal.SIGKILL)
         return 0
-    while (ended := os.wait())[0] != child:
+    while (ended := os.wait())[0] not in (tests, watcher):
         pass
+    if ended[0] == watcher:  # The kernel kills the rest when process 1 ends.
+        return 128 + signal.SIGKILL
     status = os.waitstatus_to_exitcode(ended[1])
-    return status if status >= 0 else 128 - status
+    status = status if status >= 0 else 128 - status
+    # Docker's own status does not tell a failed test from a failed engine. This file does.
+    Path("/pinwheel-results/status").write_text(str(status))
+    return status
 
 
 if __name__ == "__main__":

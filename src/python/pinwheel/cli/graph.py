@@ -12,7 +12,7 @@ from pinwheel import disk
 from pinwheel.cli import planning
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.comparison import Comparison
-from pinwheel.graph.report import FORMATS, Entry, Report
+from pinwheel.graph.report import FORMATS, Entry, Report, kind_of
 from pinwheel.store.history import History
 from pinwheel.store.local import Store
 
@@ -56,14 +56,16 @@ def _impact(args: argparse.Namespace) -> int:
         fields = {"stage": node.stage.name, "args": node.labels}
         variant = " ".join(f"{axis}={value}" for axis, value in node.labels.items())
         seconds = history.seconds(name) if change else None
-        entries.append(Entry(node.stage.name, variant, fields, change, seconds))
+        kind, key = kind_of(node), found.new.key(name)
+        entries.append(Entry(node.stage.name, variant, fields, change, seconds, kind, key))
     # Docker takes no number as a target, and builds the last stage when given none.
     jobs = [
         {"target": root.stage if args.target else "", **root.labels}
         for root in plan.roots
         if found.of_root(root)
     ]
-    sys.stdout.write(FORMATS[args.format](Report(entries, jobs, found.notes(plan.nodes))))
+    report = Report(entries, jobs, found.notes(plan.nodes), images=len(jobs))
+    sys.stdout.write(FORMATS[args.format](report))
     return 0
 
 

@@ -9,9 +9,9 @@ from functools import cached_property
 
 from pinwheel.dockerfile.patterns import clean, has_wildcard
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.graph.impact import NEW, Change, impact
+from pinwheel.graph.impact import NEW, Change, impact, new_in
 from pinwheel.graph.keys import Facts, Files, plan_facts
-from pinwheel.graph.nodes import Plan, Root
+from pinwheel.graph.nodes import ARCH, FLAVOR, Plan, Root
 from pinwheel.text import shorten
 
 
@@ -38,16 +38,28 @@ class Comparison:
     def changes(self) -> dict[Ref, Change]:
         if isinstance(self.old, str):
             return {ref: Change((self.old,), (own.name,)) for ref, own in self.new.facts.items()}
-        return impact(self.old.facts, self.new.facts)
+        cells: dict[Ref, str] = {}
+        for node in self.new.plan.nodes.values():
+            if cell := self._new_cell(node.labels):
+                own_pins = (Ref("pin", pin.name) for pin in node.pins if "/" in pin.name)
+                refs = (Ref("stage", node.name), *own_pins)
+                cells.update((ref, cell) for ref in refs if ref not in self.old.facts)
+        return impact(self.old.facts, self.new.facts, cells)
 
     def of_root(self, root: Root) -> Change | None:
         """A cell of the matrix changes even when another cell has built its new key before."""
+        if cell := self._new_cell(root.labels):
+            return new_in(cell, root.node)
         return self._against(self._old_roots.get(_cell(root)), root.node)
 
     def of_node(self, node: str) -> Change | None:
         """For something that names the node."""
         known = not isinstance(self.old, str) and node in self.old.plan.nodes
         return self._against(node if known else None, node)
+
+    def key_of(self, node: str) -> str:
+        """Empty where new build args leave the node out."""
+        return self.new.key(node) if node in self.new.plan.nodes else ""
 
     def of_pin_in(self, folder: str) -> Change | None:
         """Under any flavor."""
@@ -76,6 +88,20 @@ class Comparison:
     def _old_roots(self) -> dict[tuple[object, ...], str]:
         roots = () if isinstance(self.old, str) else self.old.plan.roots
         return {_cell(root): root.node for root in roots}
+
+    def _new_cell(self, labels: Mapping[str, str]) -> str:
+        """The flavor, or the architecture of a flavor, that the old plan lacks. Else empty."""
+        flavor, arch = labels.get(FLAVOR), labels.get(ARCH)
+        if isinstance(self.old, str) or not flavor:
+            return ""
+        if (flavor, None) not in self._old_cells:
+            return f"flavor {flavor}"
+        return "" if (flavor, arch) in self._old_cells else f"{arch} of flavor {flavor}"
+
+    @cached_property
+    def _old_cells(self) -> set[tuple[str | None, str | None]]:
+        roots = () if isinstance(self.old, str) else self.old.plan.roots
+        return {(r.labels.get(FLAVOR), arch) for r in roots for arch in (None, r.labels.get(ARCH))}
 
     def _against(self, before: str | None, node: str) -> Change | None:
         if change := self.changes.get(Ref("stage", node)):

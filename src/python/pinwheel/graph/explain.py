@@ -21,9 +21,7 @@ def own_differences(old: Facts, new: Facts) -> list[str]:
     return [
         *(_change(f"ARG {name}", old_args[name], new_args[name]) for name in new_args
           if name in shared and old_args[name] != new_args[name]),
-        *(_change(name, old.settings.get(name), new.settings.get(name))
-          for name in {**old.settings, **new.settings}
-          if old.settings.get(name) != new.settings.get(name)),
+        *_setting_differences(old.settings, new.settings),
         *_step_differences(old, new, shared),
         *_file_differences(old.files, new.files),
         *(f"{'FROM' if not index else 'a source'} {_change('', _label(was), _label(now)).strip()}"
@@ -104,6 +102,14 @@ def _args(facts: Facts) -> dict[str, str]:
         elif step.startswith("ARG "):
             found.setdefault(step[4:], []).append("(unset)")
     return {name: ", ".join(values) for name, values in found.items()}
+
+
+def _setting_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
+    # Another release of a pin has another checksum too, which tells a reader nothing more.
+    if "release" in names and "release" in old and "release" in new:
+        names = [name for name in names if name != "sha256"]
+    return [_change(name, old.get(name), new.get(name)) for name in names]
 
 
 def _step_differences(old: Facts, new: Facts, explained: set[str]) -> list[str]:

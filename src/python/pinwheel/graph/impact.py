@@ -39,15 +39,26 @@ class Change:
         return Change(self.causes, chain)
 
 
-def impact(old: Mapping[Ref, Facts], new: Mapping[Ref, Facts]) -> dict[Ref, Change]:
-    """The nodes and pins of `new` whose keys are not in `old`."""
+def impact(
+    old: Mapping[Ref, Facts], new: Mapping[Ref, Facts], new_cells: Mapping[Ref, str] | None = None
+) -> dict[Ref, Change]:
+    """The nodes and pins of `new` whose keys are not in `old`.
+
+    `new_cells` names, for those that belong to one, the flavor or architecture that `old` lacks.
+    """
     old_keys = {facts.key for facts in old.values()}
-    namesakes = {(ref.kind, ref.name.split("/")[0]): facts for ref, facts in old.items()}
+    namesakes: dict[tuple[str, str], list[Ref]] = {}
+    for ref in old:
+        namesakes.setdefault((ref.kind, ref.name.split("/")[0]), []).append(ref)
     changes: dict[Ref, Change] = {}
     for ref, facts in new.items():
         if facts.key in old_keys:
             continue
-        before = old.get(ref) or namesakes.get((ref.kind, ref.name.split("/")[0]))
+        if new_cells and ref in new_cells:
+            changes[ref] = new_in(new_cells[ref], facts.name)
+            continue
+        others = namesakes.get((ref.kind, ref.name.split("/")[0]), [])
+        before = old.get(ref) or next((old[one] for one in others if _same_cell(one, ref)), None)
         if before is None:
             changes[ref] = Change((NEW,), (facts.name,))
             continue
@@ -61,6 +72,16 @@ def impact(old: Mapping[Ref, Facts], new: Mapping[Ref, Facts]) -> dict[Ref, Chan
         if total := sum(step.startswith("RUN ") for step in facts.steps):
             changes[ref] = replace(changes[ref], runs=(runs_again(before, facts), total))
     return changes
+
+
+def new_in(cell: str, name: str) -> Change:
+    return Change(("it is new",), (cell, name))
+
+
+def _same_cell(one: Ref, other: Ref) -> bool:
+    """A change can add an axis to a node's name, or take one away. It never swaps a value."""
+    first, second = (set(ref.name.split("/")[1:]) for ref in (one, other))
+    return first <= second or second <= first
 
 
 def why(name: str, old_key: str, new_key: str, lookup: FactsByKey) -> list[Change]:

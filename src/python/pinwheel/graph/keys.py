@@ -49,10 +49,19 @@ def pin_facts(pin: Pin) -> Facts:
     settings = {name: pin.checksum or f"{pin.ref} of {pin.location} (unlocked)"}
     if pin.kind == "git":
         settings["submodules"] = str(pin.submodules).lower()
+    for field_name, commits in (("cherry_picks", pin.cherry_picks), ("reverts", pin.reverts)):
+        if commits:
+            settings[field_name] = ", ".join(commits)
+    if pin.wheel:  # The file's name reaches the build too, and the checksum does not hold it.
+        settings["wheel"] = pin.wheel
+        settings["release"] = pin.release
     patches = {path: hashlib.sha256(data).hexdigest() for path, data in pin.patches}
     if patches:
         settings["patches"] = ", ".join(path for path, _ in pin.patches)
-    return Facts(digest("pin", settings, patches), f"pin {pin.name}", settings, files=patches)
+    key = digest("pin", settings, patches)
+    if pin.kind == "python":
+        settings["release"] = pin.release
+    return Facts(key, f"pin {pin.name}", settings, files=patches)
 
 
 def stage_facts(node: Node, identities: Sequence[str], files: Files) -> Facts:

@@ -38,12 +38,22 @@ class Pin:
     trees: Mapping[str, str] = field(default_factory=dict)  # Checksum to hash, before patches.
     contains: tuple[str, ...] = ()  # Commits, and pull requests like #509.
     lfs_pointers: bool = False
+    wheel: str = ""  # For a Python pin of a wheel, the tag that describes the image.
+    cherry_picks: tuple[str, ...] = ()
+    reverts: tuple[str, ...] = ()
+    # By their paths in the workspace, all the files that an override could list as patches.
+    patch_files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def fields(self) -> dict[str, str]:
         """The location, ref and checksum, in the words of the pin's file."""
         pairs = zip(PIN_FIELDS[self.kind], (self.location, self.ref, self.checksum))
         return {name: value for name, value in pairs if name}
+
+    @property
+    def release(self) -> str:
+        """What a Python pin's checksum must be of. Empty for other kinds."""
+        return f"{self.location} {self.ref}".strip() if self.kind == "python" else ""
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,8 @@ class Variant:
     invocation: Invocation = field(default_factory=Invocation)
     labels: Mapping[str, str] = field(default_factory=dict)  # Axis to value.
     pins: tuple[Pin, ...] = ()
+    # As `axes` of `instantiate`, for what sets only this cell apart. The others keep their names.
+    own_axes: Mapping[str, set[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -125,6 +137,7 @@ def _add_nodes(
     labels: Mapping[str, str],
     axes: Mapping[str, set[str]],
 ) -> dict[str, str]:
+    axes = {**axes, **{name: {*axes.get(name, ()), *own} for name, own in variant.own_axes.items()}}
     everywhere = {axis for name in axes if is_engine_arg(name) for axis in axes[name]}
     proxies = {name: value for name, value in variant.invocation.args.items() if is_proxy_arg(name)}
     names: dict[str, str] = {}

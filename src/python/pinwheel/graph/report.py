@@ -7,13 +7,27 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, Literal, NamedTuple
 
 from pinwheel.graph.impact import Change
+from pinwheel.graph.nodes import Node
 from pinwheel.text import count, duration, redact, shorten
 
 # GitHub refuses a comment of more than 65,536 characters.
 _LONGEST_COMMENT = 60_000
+
+Kind = Literal["pin", "open stage", "compile", "copy", "alias", "image", "wheel", "test"]
+# What takes time, in the order of a build.
+_COSTLY: Sequence[Kind] = ("open stage", "compile", "image", "wheel", "test")
+
+
+def kind_of(node: Node) -> Kind:
+    """A stage that runs commands with no network counts as a compile."""
+    if node.stage.is_open:
+        return "open stage"
+    if any(step.keyword == "RUN" for step in node.stage.steps):
+        return "compile"
+    return "copy" if node.stage.steps else "alias"
 
 
 @dataclass(frozen=True)
@@ -23,6 +37,17 @@ class Entry:
     fields: Mapping[str, Any]  # What names it in JSON.
     change: Change | None
     seconds: float | None = None  # What its last build took.
+    kind: Kind = "copy"
+    key: str = ""  # Of a stage. Those with one key are built once.
+
+
+@dataclass(frozen=True)
+class Removal:
+    """A target that the old revision had."""
+
+    family: str
+    variant: str
+    kind: Kind
 
 
 @dataclass(frozen=True)
@@ -30,6 +55,16 @@ class Report:
     entries: Sequence[Entry]  # Each after its needs.
     jobs: Sequence[Mapping[str, str]]
     notes: Sequence[str]
+    removed: Sequence[Removal] = ()
+    images: int = 0  # Those that rebuild and have no entry, as the command's targets have none.
+
+    @property
+    def cost(self) -> dict[Kind, int]:
+        """How much there is to do of each kind that takes time."""
+        distinct = {(entry.kind, entry.key or id(entry)) for entry in self.rebuilt}
+        found = Counter(kind for kind, _ in distinct)
+        found["image"] += self.images
+        return {kind: found[kind] for kind in _COSTLY}
 
     @property
     def rebuilt(self) -> list[Entry]:
@@ -47,6 +82,7 @@ def as_json(report: Report) -> str:
     rebuild = [
         {
             **entry.fields,
+            "kind": entry.kind,
             "reason": redact(change.reason),
             "causes": [redact(cause) for cause in change.causes],
             "chain": change.chain,
@@ -57,7 +93,9 @@ def as_json(report: Report) -> str:
         if (change := entry.change)
     ]
     reuse = [entry.fields for entry in report.entries if not entry.change]
-    return json.dumps({"rebuild": rebuild, "reuse": reuse, "notes": report.notes}, indent=2) + "\n"
+    removed = [{"address": f"{r.family}#{r.variant}", "kind": r.kind} for r in report.removed]
+    whole = {"rebuild": rebuild, "reuse": reuse, "removed": removed, "notes": report.notes}
+    return json.dumps({"cost": report.cost, **whole}, indent=2) + "\n"
 
 
 def as_github(report: Report) -> str:
@@ -66,7 +104,7 @@ def as_github(report: Report) -> str:
 
 
 def as_text(report: Report) -> str:
-    out: list[str] = []
+    out = [headline] if (headline := _headline(report)) else []
     for causes, lines in _groups(report).items():
         out += causes
         rows = [
@@ -77,18 +115,24 @@ def as_text(report: Report) -> str:
         for row in rows:
             cells = (cell.ljust(width) for cell, width in zip(row, widths) if width)
             out.append(f"  {'  '.join(cells)}".rstrip())
+    if report.removed:
+        out += ["No longer built", *(f"  {family}  {names}" for family, names in _removals(report))]
     out += [_total(report), *(f"Note: {note}" for note in report.notes)]
     return "".join(f"{line}\n" for line in out)
 
 
 def as_markdown(report: Report) -> str:
-    out = [f"**{_total(report)}**"]
+    headline = _headline(report)
+    out = [f"**{headline}.** {_total(report)}" if headline else f"**{_total(report)}**"]
     for causes, lines in _groups(report).items():
         out += ["", "<br>".join(map(_code, causes)), ""]
         for line in lines:
             parts = [_code(line.family), line.variants and f"({_code(line.variants)})"]
             parts += [line.after and f"after {_code(line.after)}", line.cost and f"- {line.cost}"]
             out.append("- " + " ".join(filter(None, parts)))
+    if report.removed:
+        rows = (f"- {_code(family)} ({_code(names)})" for family, names in _removals(report))
+        out += ["", "No longer built:", "", *rows]
     if report.notes:
         out += ["", "Notes:", "", *(f"- {_code(note)}" for note in report.notes)]
     size = 0
@@ -110,9 +154,12 @@ FORMATS: Mapping[str, Callable[[Report], str]] = {
 def _groups(report: Report) -> dict[tuple[str, ...], list[_Line]]:
     """By what differs at the start of the chain."""
     groups: dict[tuple[str, ...], dict[tuple[str, str], list[Entry]]] = {}
+    aliases = {entry.family.rpartition("#")[2] for entry in report.entries if entry.kind == "alias"}
     for entry in report.entries:
-        if entry.change:
-            chain = [name.split("/")[0] for name in entry.change.chain]
+        # An alias does nothing, so it is shown only where it is the cause.
+        if entry.change and (entry.kind != "alias" or len(entry.change.chain) == 1):
+            first, *rest = (name.split("/")[0] for name in entry.change.chain)
+            chain = [first, *(name for name in rest[:-1] if name not in aliases), *rest[-1:]]
             causes = tuple(redact(f"{chain[0]}: {cause}") for cause in entry.change.causes)
             after = chain[-2] if len(chain) > 1 else ""
             groups.setdefault(causes, {}).setdefault((entry.family, after), []).append(entry)
@@ -133,10 +180,30 @@ def _groups(report: Report) -> dict[tuple[str, ...], list[_Line]]:
     }
 
 
+def _headline(report: Report) -> str:
+    """Like `8 compiles, 8 images, 8 tests`. Empty if nothing takes time, and nothing goes."""
+    text = _counts(report.cost)
+    if gone := _counts(Counter(removal.kind for removal in report.removed)):
+        return f"{text}; takes away {gone}" if text else f"Takes away {gone}"
+    return text
+
+
+def _counts(found: Mapping[Kind, int]) -> str:
+    return ", ".join(count(found[kind], kind) for kind in _COSTLY if found[kind])
+
+
+def _removals(report: Report) -> list[tuple[str, str]]:
+    variants: dict[str, list[str]] = {}
+    for removal in report.removed:
+        variants.setdefault(removal.family, []).append(shorten(removal.variant, 200))
+    return [(shorten(family, 200), ", ".join(names)) for family, names in variants.items()]
+
+
 def _total(report: Report) -> str:
-    rebuilt = report.rebuilt
-    text = f"Rebuild {len(rebuilt)}, reuse {len(report.entries) - len(rebuilt)}."
-    if times := [entry.seconds for entry in rebuilt if entry.seconds is not None]:
+    counted = [entry for entry in report.entries if entry.kind != "alias"]
+    rebuilt = [entry for entry in counted if entry.change]
+    text = f"Rebuild {len(rebuilt)}, reuse {len(counted) - len(rebuilt)}."
+    if times := [entry.seconds for entry in report.rebuilt if entry.seconds is not None]:
         text += f" Expect {duration(sum(times))} for the {len(times)} with a past build."
     return text
 

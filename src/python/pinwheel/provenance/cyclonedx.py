@@ -62,6 +62,9 @@ def _component(material: Material) -> dict[str, Any]:
         *((name, pin.get(name, "")) for name in listing.FIELDS),
         *((f"arg:{name}", arg) for name, arg in pin.get("args", {}).items()),
         *(("patch", f"{patch['path']} sha256:{patch['sha256']}") for patch in patches),
+        ("wheel", pin.get("wheel", "")),
+        *(("cherry_pick", commit) for commit in pin.get("cherry_picks", ())),
+        *(("revert", commit) for commit in pin.get("reverts", ())),
         ("tree", material.tree),
     ]
     diffs = [{"type": "unofficial", "diff": {"url": quote(patch["path"])}} for patch in patches]

@@ -30,11 +30,13 @@ _OF_A_SOURCE = re.compile(
 def record(pin: Pin) -> dict[str, Any]:
     """In the words of `pin.toml`. An unlocked pin has no commit."""
     fields = {"version": pin.version, **pin.fields}
+    optional = {"wheel": pin.wheel, "cherry_picks": [*pin.cherry_picks], "reverts": [*pin.reverts]}
     folder = posixpath.dirname(pin.file)
     return {
         "name": pin.name,
         "kind": pin.kind,
         **{name: without_credentials(value) for name, value in fields.items() if value},
+        **{name: value for name, value in optional.items() if value},
         "args": dict(sorted(pin.args.items())),
         "patches": [
             {"path": posixpath.join(folder, path), "sha256": hashlib.sha256(data).hexdigest()}

@@ -19,6 +19,24 @@ _KEYS = (
     *("aliases", "architectures", "args", "base", "images"),
     *("local", "no_wheel", "pins", "tag", "wheels"),
 )
+_ARCH_KEYS = ("args", "pins", "tag", "wheels")
+
+
+@dataclass(frozen=True)
+class Section:
+    """The build args and pins of a flavor, or of one of its architectures."""
+
+    arch: str  # Empty for the flavor's own.
+    args: Mapping[str, str]
+    table: Table = field(compare=False)
+
+    @property
+    def pins(self) -> Table:
+        return self.table.table("pins")
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return self.table.path
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,17 @@ class Flavor:
     args: Mapping[str, str]
     no_wheel: str  # Why it has none.
     table: Table = field(compare=False)
+    arch_sections: Mapping[str, Section] = field(default_factory=dict)
+    not_in_wheels: frozenset[str] = frozenset()  # Architectures that get only images.
+
+    @property
+    def wheel_architectures(self) -> tuple[str, ...]:
+        return tuple(arch for arch in self.architectures if arch not in self.not_in_wheels)
+
+    def sections(self, arch: str | None) -> list[Section]:
+        """Those that apply to an image, or with no architecture to a wheel. The last wins."""
+        own = Section("", self.args, self.table)
+        return [own, self.arch_sections[arch]] if arch and arch in self.arch_sections else [own]
 
     @property
     def file(self) -> str:
@@ -46,7 +75,8 @@ class Flavor:
     def placeholders(self, arch: str | None = None) -> dict[str, str]:
         values = {"flavor": self.name, "flavor_tag": self.tag, "local": self.local}
         values.update({"base": self.base} if self.base else {})
-        values["archs"] = ";".join(self.architectures)
+        archs = [arch] if arch in self.not_in_wheels else self.wheel_architectures
+        values["archs"] = ";".join(archs)
         if arch:
             values.update(arch=arch, arch_tag=self.architectures[arch])
         return values
@@ -58,12 +88,21 @@ def load_flavor(file: str, data: bytes) -> Flavor:
     name = posixpath.splitext(posixpath.basename(file))[0]
     if not re.fullmatch(_NAME, name) or name == "all":
         raise InputError(f"{name} cannot name a flavor.", f"give the file {_WORD}.", file)
-    archs, args = table.table("architectures"), table.table("args")
+    archs = table.table("architectures")
     for arch in archs.values:
         if not re.fullmatch(_NAME, arch):
             raise archs.error(
                 arch, f"{shorten(arch)} cannot name an architecture.", f"give {_WORD}."
             )
+    tables = {
+        arch: archs.table(arch) for arch in archs.values if isinstance(archs.values[arch], dict)
+    }
+    for own in tables.values():
+        own.allow(_ARCH_KEYS)
+    not_in_wheels = frozenset(arch for arch, own in tables.items() if not own.flag("wheels", True))
+    if table.texts("wheels") and not_in_wheels and not_in_wheels == archs.values.keys():
+        cause = "every architecture has wheels = false, so a wheel would hold no GPU code."
+        raise table.error("wheels", cause, "write wheels = [] for the flavor.")
     if not table.texts("images") and not table.texts("wheels"):
         fix = 'name a stage, as in images = ["final"]; or delete the file to retire the flavor.'
         raise table.error("images", "the flavor builds nothing.", fix)
@@ -76,12 +115,14 @@ def load_flavor(file: str, data: bytes) -> Flavor:
         ),
         aliases=table.texts("aliases"),
         base=table.text("base").strip(),
-        architectures={arch: archs.text(arch, "", _NAME, _WORD) for arch in archs.values},
+        architectures={arch: _arch_tag(archs, arch) for arch in archs.values},
         images=tuple(stage.lower() for stage in table.texts("images")),
         wheels=tuple(stage.lower() for stage in table.texts("wheels")),
-        args={key: _arg_value(args, key) for key in args.values},
+        args=_args_of(table),
         no_wheel=table.text("no_wheel").strip(),
         table=table,
+        arch_sections={arch: Section(arch, _args_of(own), own) for arch, own in tables.items()},
+        not_in_wheels=not_in_wheels,
     )
 
 
@@ -108,6 +149,21 @@ def select(flavors: Sequence[Flavor], wanted: str) -> frozenset[str]:
     for word in sorted(words - known):
         raise InputError(f"there is no flavor {shorten(word)}.", suggest(word, known))
     return frozenset(flavor.name for flavor in flavors if words & {"all", *flavor.spellings})
+
+
+def selects_all(wanted: str) -> bool:
+    return "all" in (word.strip() for word in wanted.split(","))
+
+
+def _arch_tag(archs: Table, arch: str) -> str:
+    if isinstance(archs.values[arch], dict):
+        return archs.table(arch).text("tag", arch, _NAME, _WORD)
+    return archs.text(arch, "", _NAME, _WORD)
+
+
+def _args_of(table: Table) -> dict[str, str]:
+    args = table.table("args")
+    return {key: _arg_value(args, key) for key in args.values}
 
 
 def _arg_value(args: Table, key: str) -> str:

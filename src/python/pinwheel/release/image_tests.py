@@ -11,16 +11,29 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from pinwheel import disk
 from pinwheel.builder import containers, discovery
 from pinwheel.builder.engine import Engine, stored_name
 from pinwheel.errors import BuildError
+from pinwheel.graph.keys import digest
 from pinwheel.release import sharing, site
 from pinwheel.release.session import Session
+from pinwheel.sources.tree import file_sha256
 
 PEX, SOURCES = "pytest.pex", "sources"
+
+
+def _hash_of_runner() -> str:
+    """The code that decides what a test sees. The rest of the library only finds its image."""
+    starter = Path(containers.__file__)
+    files = (Path(__file__), starter, starter.with_name("in_image.py"))
+    return digest("test runner", *map(file_sha256, files))
+
+
+# Taken at import, so that it is of the code that runs even if the files are edited later.
+RUNNER = _hash_of_runner()
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,7 @@ class ImageTest:
     devices: Sequence[str]
     network: bool
     report: str
+    runner: str = RUNNER
 
     def argv(self) -> list[str]:
         return ["-m", "pinwheel.release.image_tests", json.dumps(asdict(self), sort_keys=True)]
@@ -41,12 +55,43 @@ def skipped_for_gpu(report: bytes) -> int:
     return len(re.findall(rb'<skipped [^>]*message="this machine has no GPU"', report))
 
 
+def skipped_all(report: bytes) -> bool:
+    return len(re.findall(rb"<skipped ", report)) == len(re.findall(rb"<testcase ", report))
+
+
+def conftests_of(file: str) -> list[str]:
+    """Where pytest looks for the conftest.py files of a test, from the workspace's root down."""
+    return [str(folder / "conftest.py") for folder in reversed(PurePosixPath(file).parents)]
+
+
+def portable_variables(entries: Sequence[str], workspace: Path) -> list[str]:
+    """Of variables that are meant for the host's tests too, those that bring nothing of the host.
+
+    A bare name takes the host's value, and a search path would replace the image's own.
+    """
+    pairs = (entry.partition("=") for entry in entries)
+    return [
+        f"{name}={value}"
+        for name, has_value, value in pairs
+        if has_value and not name.endswith(("PATH", "HOME")) and str(workspace) not in value
+    ]
+
+
+def require_engine(session: Session) -> Engine:
+    """The engine that runs tests."""
+    host = session.settings.test_host
+    engine = discovery.other(session.engine, host) if host else session.engine
+    if engine.version() is not None:
+        return engine
+    if host:
+        raise BuildError(f"no engine answers at {host}.", "check [pinwheel-test].host.")
+    raise BuildError("the engine went away.", "start it, and run again.")
+
+
 def _engine_with(session: Session, image_id: str) -> Engine | None:
     """The engine that runs tests, once it has the image."""
     host = session.settings.test_host
-    engine = discovery.other(session.engine, host) if host else session.engine
-    if host and engine.version() is None:
-        raise BuildError(f"no engine answers at {host}.", "check [pinwheel-test].host.")
+    engine = require_engine(session) if host else session.engine
     if sharing.load(session, image_id, engine):
         return engine
     if host and session.engine.image(stored_name(image_id)):
@@ -57,6 +102,8 @@ def _engine_with(session: Session, image_id: str) -> Engine | None:
 
 def main(test: ImageTest) -> int:
     with site.session() as session, disk.scratch_folder(Path.cwd() / "scratch") as scratch:
+        if test.runner != RUNNER:
+            raise BuildError("Pinwheel's code was edited during the run.", "run again.")
         engine = _engine_with(session, test.image)
         if engine is None:
             return site.UNAVAILABLE

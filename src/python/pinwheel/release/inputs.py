@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
@@ -24,7 +26,20 @@ def pins_of(unit: Unit) -> dict[Ref, Pin]:
 def recall_pin(session: Session, pin: Pin) -> Result | None:
     key = pin_facts(pin).key
     record = session.recall("pin", fetch.record_key(pin)) if pin.checksum else None
-    return Result(record["tree"], key, key) if record else None
+    if not record or (pin.release and not _is_of_release(session, record, pin)):
+        return None
+    return Result(record["tree"], key, key)
+
+
+def _is_of_release(session: Session, record: Mapping[str, Any], pin: Pin) -> bool:
+    """A version that was edited beside its old checksum must fail, and not build the old files."""
+    if "release" in record:
+        return bool(record["release"] == pin.release)
+    # A record without that field is of a source release, whose files say their version.
+    metadata = session.store.folder(record["tree"]) / "PKG-INFO"
+    return (
+        metadata.is_file() and f"Version: {pin.ref}".encode() in metadata.read_bytes().splitlines()
+    )
 
 
 def owes_pin(session: Session, pin: Pin) -> bool:
@@ -41,7 +56,8 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
                 root = fetch.fetch(pin, session.remotes, session.settings.indexes, scratch)
                 content = tree.tree_hash(root)
                 store.keep(root, content)
-            session.record("pin", fetch.record_key(pin), tree=content)
+            release = {"release": pin.release} if pin.release else {}
+            session.record("pin", fetch.record_key(pin), tree=content, **release)
             result = Result(content, key, key, time.monotonic() - started)
         sharing.share(session, "pin", fetch.record_key(pin))
     return result

@@ -1,4 +1,4 @@
-"""The jobs that lock, move and bisect pins."""
+"""The jobs that lock pins and bases."""
 
 from __future__ import annotations
 
@@ -7,63 +7,81 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from pinwheel.errors import InputError
-from pinwheel.graph.nodes import Node, Pin, Plan
+from pinwheel.graph.nodes import PIN_FIELDS, Node, Pin, Plan
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
+from pinwheel.release import overrides as pin_overrides
 from pinwheel.release import preflight
+from pinwheel.release.bisecting import arg_of as arg_of
+from pinwheel.release.bisecting import next_to_try as next_to_try
+from pinwheel.release.bisecting import reaches as reaches
+from pinwheel.release.bisecting import trial_args as trial_args
 from pinwheel.release.flavors import Flavor, load_flavor
 from pinwheel.release.lock_file import Lock
 from pinwheel.release.recipe import Recipe
 from pinwheel.release.session import Session
 from pinwheel.sources import bump, locking
-from pinwheel.sources.bisection import Bisection, Verdict
-from pinwheel.sources.pins import load_pin, overridden
+from pinwheel.sources.pins import load_pin
 
 
 def overrides(pin: Pin, flavors: Sequence[Flavor]) -> dict[str, Pin]:
     """By the file of each flavor that has its own commit or ref for the pin."""
-    tables = {flavor.file: flavor.table.table("pins") for flavor in flavors}
-    return {
-        file: overridden(pin, table.table(pin.name))
-        for file, table in tables.items()
-        if pin.name in table.values
-    }
+    found = pin_overrides.all_of(pin, flavors)
+    return {one.flavor.file: one.pin for one in found if not one.section.arch}
 
 
 def reloaded(pin: Pin, data: bytes) -> Pin:
     """From a new text of its file."""
     folder = posixpath.dirname(pin.file)
     patches = {posixpath.join(folder, name): content for name, content in pin.patches}
-    return load_pin(pin.file, {**patches, pin.file: data})
+    return load_pin(pin.file, {**pin.patch_files, **patches, pin.file: data})
+
+
+def reloaded_flavors(flavors: Sequence[Flavor], files: Mapping[str, bytes]) -> list[Flavor]:
+    return [load_flavor(f.file, files[f.file]) if f.file in files else f for f in flavors]
 
 
 def lock_pins(
-    session: Session, pins: Collection[Pin], flavors: Sequence[Flavor], files: Mapping[str, bytes]
+    session: Session,
+    pins: Collection[Pin],
+    flavors: Sequence[Flavor],
+    files: Mapping[str, bytes],
+    in_use: Collection[Pin] | None = None,
 ) -> dict[str, bytes]:
-    """`files` holds the pins' and the flavors' files. Returns them as they should be."""
-    files, remotes = dict(files), session.remotes
+    """`files` holds the pins' and the flavors' files. Returns them as they should be.
+
+    `in_use` are the pins as the selected flavors have them. Where these take a package in place
+    of a repository, only the package needs to be in reach.
+    """
+    files, remotes, indexes = dict(files), session.remotes, session.settings.indexes
     with session.store.scratch() as scratch:
         for pin in pins:
-            own = replace(pin, checksum=locking.resolve(pin, remotes))
-            also = []
-            for file, other in overrides(own, flavors).items():
-                if not other.checksum:
-                    other = replace(other, checksum=locking.resolve(other, remotes))
-                    version = locking.version(other, remotes)
-                    files[file] = locking.locked_flavor(
-                        files[file], file, pin.name, other.checksum, version
-                    )
-                also.append(other)
-            indexes = session.settings.indexes
-            files[pin.file] = locking.locked(pin, files[pin.file], remotes, indexes, scratch, also)
+            used: set[str] = {one.kind for one in in_use or () if one.file == pin.file}
+            kinds = used or set(PIN_FIELDS)
+            own = locking.resolved(pin, remotes, indexes, scratch) if pin.kind in kinds else pin
+            every = pin_overrides.all_of(own, reloaded_flavors(flavors, files))
+            for index in range(len(every)):
+                if (one := every[index]).pin.kind in kinds and _is_loose(one):
+                    new = locking.resolved(one.pin, remotes, indexes, scratch)
+                    new = replace(new, version=locking.version(new, remotes))
+                    files[one.flavor.file] = one.rewritten(files[one.flavor.file], new)
+                    # An architecture that follows this override is locked with it.
+                    every = pin_overrides.all_of(own, reloaded_flavors(flavors, files))
+            also, data = [one.pin for one in every], files[pin.file]
+            files[pin.file] = locking.locked(pin, data, remotes, indexes, scratch, also, kinds)
     return files
+
+
+def _is_loose(override: pin_overrides.Override) -> bool:
+    """A version that the pin has too borrows its checksum, and would lose it in the next bump."""
+    return not override.pin.checksum or (override.pin.kind == "python" and override.holds)
 
 
 def with_files(recipe: Recipe, files: Mapping[str, bytes], lock: Lock) -> Recipe:
     """As it will be once these files of pins and flavors, and this lock, are written."""
     pins = tuple(reloaded(p, files[p.file]) if p.file in files else p for p in recipe.pins)
-    flavors = (load_flavor(f.file, files[f.file]) if f.file in files else f for f in recipe.flavors)
-    return replace(recipe, pins=pins, flavors=tuple(flavors), lock=lock)
+    flavors = tuple(reloaded_flavors(recipe.flavors, files))
+    return replace(recipe, pins=pins, flavors=flavors, lock=lock)
 
 
 def still_used(lock: Lock, plans: Sequence[Plan]) -> Lock:
@@ -105,40 +123,13 @@ def prepare_bump(
     """An ARG pin has no context, and its file is the Dockerfile."""
     with session.store.scratch() as scratch:
         if pin.context:
-            also = list(overrides(pin, flavors).values())
-            return bump.prepare(pin, data, to, session.remotes, scratch, also)
+            also = [one.pin for one in pin_overrides.all_of(pin, flavors)]
+            indexes = session.settings.indexes
+            return bump.prepare(pin, data, to, session.remotes, scratch, also, indexes)
         return bump.prepare_arg(
             data, pin.file, arg_of(pin), to, session.remotes, scratch, pin.location
         )
 
 
-def arg_of(pin: Pin) -> str:
-    return pin.args.get("commit") or pin.args["ref"]
-
-
-def trial_args(pin: Pin) -> dict[str, str]:
-    """The build args that try a commit. Only a pin that is an ARG needs one."""
-    return {} if pin.context else {arg_of(pin): pin.checksum}
-
-
-def reaches(pin: Pin, nodes: Sequence[Node]) -> bool:
-    """Whether the commit that is being tried is an input of any of these."""
-    by_file = any(own.checksum == pin.checksum for node in nodes for own in node.pins)
-    return by_file or any(trial_args(pin).keys() & node.stage.consulted for node in nodes)
-
-
 def standings(session: Session, pins: Sequence[Pin]) -> list[bump.Standing]:
-    return [bump.check(pin, session.remotes) for pin in pins]
-
-
-def next_to_try(
-    session: Session, pin: Pin, good: str, bad: str, verdicts: Sequence[Verdict]
-) -> tuple[str, str, Pin | str]:
-    """Replays a bisection. Gives its two ends as commits, then the pin to try or the result."""
-    with session.store.scratch() as scratch:
-        bisection = Bisection(pin, good, bad, session.remotes, scratch)
-        for verdict in verdicts:
-            bisection.mark(verdict)
-        commit = bisection.next()
-        answer = bisection.pin_at(commit) if commit else bisection.result()
-        return bisection.good, bisection.bad, answer
+    return [bump.check(pin, session.remotes, session.settings.indexes) for pin in pins]

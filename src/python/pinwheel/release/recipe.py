@@ -15,6 +15,7 @@ from pinwheel.dockerfile.scoping import scoped
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan, Variant, instantiate
+from pinwheel.release import overrides as pin_overrides
 from pinwheel.release.flavors import Flavor, check_distinct
 from pinwheel.release.lock_file import Lock
 from pinwheel.sources import pins as pin_files
@@ -39,6 +40,8 @@ class Recipe:
     lock: Lock = field(default_factory=Lock)
     # Without flavors, the values of build args that are planned in every combination.
     matrix: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # For a bisection: it takes the place of the pin or override of its name, whatever sets that.
+    trial: Pin | None = None
 
     @property
     def bases(self) -> Mapping[str, str]:
@@ -135,25 +138,35 @@ def _variant(
     values = flavor.placeholders(arch) if flavor else {}
     filled = {name: fill(template, values) for name, template in recipe.build_args.items()}
     args = {name: value for name, value in filled.items() if value is not None}
-    pins = []
+    pins, own_axes = [], dict[str, set[str]]()
     for pin in recipe.pins:
-        pin = pin_files.answering(pin, args)
-        if flavor and _overrides(flavor, pin):
-            own = pin_files.overridden(pin, flavor.table.table("pins").table(pin.name))
-            pin = replace(pin_files.answering(own, flavor.args), name=f"{pin.name}/{flavor.name}")
-        pins.append(pin_files.answering(pin, overrides))
-    args.update({**(flavor.args if flavor else {}), **overrides})
+        pin = original = pin_files.answering(pin, args)
+        for override in pin_overrides.applied(pin, flavor, arch) if flavor else ():
+            pin = override.pin
+            axes = {FLAVOR, ARCH} if override.section.arch else {FLAVOR}
+            own_axes.update(dict.fromkeys((pin.context, *original.args.values()), axes))
+        pin = pin_files.answering(pin, overrides)
+        pins.append(recipe.trial if recipe.trial and recipe.trial.name == pin.name else pin)
+    for section in flavor.sections(arch) if flavor else ():
+        args.update(section.args)
+        if section.arch:
+            own_axes.update({name: {FLAVOR, ARCH} for name in section.args})
+    args.update(overrides)
     for pin in pins:
         args.update(pin_files.arg_values(pin))
     contexts = {**{pin.context: Ref("pin", pin.name) for pin in pins}, **recipe.contexts}
     labels = {FLAVOR: flavor.name, **({ARCH: arch} if arch else {})} if flavor else {}
     invocation = Invocation(args, contexts, recipe.platform, recipe.onbuild_images)
-    return Variant(targets, invocation, labels, tuple(pins))
+    return Variant(targets, invocation, labels, tuple(pins), own_axes)
 
 
-def _overrides(flavor: Flavor, pin: Pin) -> bool:
-    named = pin.name in flavor.table.table("pins").values
-    return named or any(arg in flavor.args for arg in pin.args.values())
+def _splits_every_flavor(flavor: Flavor, pin: Pin) -> bool:
+    """Whether the stages that read the pin get a flavor in their address, in other flavors too.
+
+    Users have written those addresses down. An architecture's own pin, or a source of another
+    kind, renames only the stages of its own cell.
+    """
+    return any(one.pin.kind == pin.kind for one in pin_overrides.applied(pin, flavor, None))
 
 
 def _axes(recipe: Recipe) -> dict[str, set[str]]:
@@ -166,7 +179,7 @@ def _axes(recipe: Recipe) -> dict[str, set[str]]:
             fix = f"set it in each flavor's [pins.{pin.name}] instead."
             raise InputError(f"the pin's build arg {name} holds a placeholder.", fix, pin.file)
     for flavor in recipe.flavors:
-        pins = [pin for pin in recipe.pins if _overrides(flavor, pin)]
+        pins = [pin for pin in recipe.pins if _splits_every_flavor(flavor, pin)]
         for name in (*flavor.args, *(n for pin in pins for n in (pin.context, *pin.args.values()))):
             axes.setdefault(name, set()).add(FLAVOR)
     return axes
@@ -184,10 +197,11 @@ def _check_pins(pins: tuple[Pin, ...]) -> None:
 
 
 def _check_flavor(recipe: Recipe, flavor: Flavor) -> None:
-    known, args = recipe.known_args(), flavor.table.table("args")
-    for name in undeclared(flavor.args, known):
-        check_declared([name], known, flavor.file, args.line(name))
-    flavor.table.table("pins").allow(pin.name for pin in recipe.pins)
+    known = recipe.known_args()
+    for section in (*flavor.sections(None), *flavor.arch_sections.values()):
+        for name in undeclared(section.args, known):
+            check_declared([name], known, flavor.file, section.table.table("args").line(name))
+        section.pins.allow(pin.name for pin in recipe.pins)
     stages = [stage.label for stage in recipe.dockerfile.stages]
     for key, names in (("images", flavor.images), ("wheels", flavor.wheels)):
         for name in set(names).difference(stages):

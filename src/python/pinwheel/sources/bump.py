@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,11 +11,12 @@ from pinwheel.disk import replace_content, scratch_folder
 from pinwheel.dockerfile.document import load
 from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.nodes import Pin
-from pinwheel.sources import arg_pins, fetch, history, locking, patches
+from pinwheel.sources import arg_pins, fetch, history, locking, patches, release_changes
 from pinwheel.sources.changes import Changes, between
 from pinwheel.sources.git import Remotes
 from pinwheel.sources.markdown import capped, code, commit_line, section
 from pinwheel.sources.origin import Origin
+from pinwheel.sources.package_index import Releases, parse_version
 from pinwheel.sources.repository import Repository, using
 from pinwheel.text import count, shorten
 
@@ -30,17 +32,20 @@ class Bump:
     warnings: tuple[str, ...] = ()  # In Markdown.
     problems: tuple[str, ...] = ()  # A missing fix, or a patch that no longer applies.
     checks: tuple[str, ...] = ()  # Those that passed, in Markdown.
+    sections: tuple[str, ...] = ()  # Markdown on what differs between two Python releases.
 
     @property
     def ok(self) -> bool:
         return not self.problems
 
-    def write(self, path: Path) -> None:
+    def require_ok(self) -> None:
         if not self.ok:
             cause = f"the pin was not moved: {' '.join(self.problems)}"
-            raise BuildError(
-                cause, "choose another commit, or change the pin first.", self.pin.file
-            )
+            fix = "choose another commit or version, or change the pin first."
+            raise BuildError(cause, fix, self.pin.file)
+
+    def write(self, path: Path) -> None:
+        self.require_ok()
         replace_content(path, self.data)
 
     def markdown(self) -> str:
@@ -57,6 +62,7 @@ class Bump:
             *section("Checks", self.checks),
             *section("Submodules", submodules),
             *section("Build files", [code(path) for path in changes.build_files]),
+            *self.sections,
             *_commits("Added", changes.added),
             *_commits("Removed", changes.removed),
         ]
@@ -67,14 +73,26 @@ class Bump:
 class Standing:
     pin: Pin
     ref: str
-    tip: str  # Empty for an archive or a Python release, which follows nothing.
+    tip: str  # A commit, or the latest version. Empty for an archive, which follows nothing.
     behind: int = 0
     ahead: int = 0
+    is_yanked: bool = False
+
+    @property
+    def needs_bump(self) -> bool:
+        return bool(self.behind) or self.is_yanked
 
     def __str__(self) -> str:
         name, ref = self.pin.name, f"{shorten(self.ref)} ({self.tip[:12]})"
         if not self.tip:
             return f"{name} follows no ref"
+        if self.pin.kind == "python":
+            state = f"{name} is at {shorten(self.ref)}" + (
+                ", which was yanked" if self.is_yanked else ""
+            )
+            if self.behind:
+                return f"{state}, {count(self.behind, 'release')} behind {self.tip}"
+            return state
         if not self.pin.checksum:
             return f"{name} is unlocked and follows {ref}"
         sides = {"behind": self.behind, "ahead of": self.ahead}
@@ -82,8 +100,16 @@ class Standing:
         return f"{name} is {where or 'at'} {ref}"
 
 
-def check(pin: Pin, remotes: Remotes) -> Standing:
+def check(pin: Pin, remotes: Remotes, indexes: tuple[str, ...] = ()) -> Standing:
     """A pin without a ref is compared with the repository's default branch."""
+    if pin.kind == "python" and pin.ref and indexes:
+        with tempfile.TemporaryDirectory() as scratch:
+            releases = Releases(pin, remotes, indexes, Path(scratch))
+        is_yanked, newer = releases.is_yanked(pin.ref), releases.newer()
+        if not newer and not is_yanked:
+            releases.choose(pin.ref)  # Fails for a name or a version that no index has.
+        tip = str(max(newer, default=pin.ref))
+        return Standing(pin, pin.ref, tip, len(newer), is_yanked=is_yanked)
     if pin.kind != "git":
         return Standing(pin, pin.ref, "")
     ref = pin.ref or "HEAD"
@@ -99,31 +125,57 @@ def check(pin: Pin, remotes: Remotes) -> Standing:
 
 
 def prepare(
-    pin: Pin, data: bytes, to: str, remotes: Remotes, scratch: Path, also: Sequence[Pin] = ()
+    pin: Pin,
+    data: bytes,
+    to: str,
+    remotes: Remotes,
+    scratch: Path,
+    also: Sequence[Pin] = (),
+    indexes: tuple[str, ...] = (),
 ) -> Bump:
     """Writes nothing. The old commit's hash is dropped, unless an override in `also` is at it."""
-    bump = _moved(pin, data, to, remotes)
-    new, problems, checks = bump.pin, [], []
-    if new.checksum != pin.checksum or not pin.version:
-        new = replace(new, version=locking.version(new, remotes))
-    if new.contains:
-        lack = using(Origin.of(new, remotes), lambda repo: history.missing_fixes(repo, new))
-        problems += [f"It must contain {fix}, which {why}." for fix, why in lack.items()]
-        checks += [f"Contains {code(fix)}." for fix in new.contains if fix not in lack]
+    bump = examine(pin, to, remotes, indexes, scratch)
+    gone = {pin.checksum} - {other.checksum for other in (bump.pin, *also)}
+    trees = {checksum: tree for checksum, tree in bump.pin.trees.items() if checksum not in gone}
+    new = replace(bump.pin, trees=trees)
+    return replace(bump, pin=new, data=locking.rewritten(data, pin, new))
+
+
+def examine(pin: Pin, to: str, remotes: Remotes, indexes: tuple[str, ...], scratch: Path) -> Bump:
+    """The moved pin, with the hash of its files, and the evidence. It has no file's text yet."""
     with scratch_folder(scratch) as folder:
-        root, found = fetch.unpatched(new, remotes, (), folder)
-        for patch in new.patches:
-            try:
-                patches.apply_all(replace(new, patches=(patch,)), root)
-            except InputError as error:
-                problems.append(f"{error.cause} Fix: {error.fix}")
-                break  # The later ones may build on it.
+        if pin.kind == "python":
+            bump = _moved_release(pin, to, Releases(pin, remotes, indexes, folder))
+        else:
+            bump = _moved(pin, b"", to, remotes)
+        new = bump.pin
+        if new.checksum != pin.checksum or not pin.version:
+            new = replace(new, version=locking.version(new, remotes))
+        root, found = fetch.unpatched(new, remotes, indexes, folder)
+        bump = replace(bump, pin=replace(new, trees={**pin.trees, new.checksum: found}))
+        if pin.kind == "python" and pin.checksum:
+            bump = _with_needs(bump, root, remotes, indexes, scratch)
+        problems, checks = check_fit(new, root, remotes, folder)
+    return replace(bump, problems=tuple(problems), checks=(*bump.checks, *checks))
+
+
+def check_fit(pin: Pin, root: Path, remotes: Remotes, scratch: Path) -> tuple[list[str], list[str]]:
+    """What fails and what passes of the pin's fixes, picks and patches. It edits `root`."""
+    problems, checks = [], []
+    if pin.contains:
+        lack = using(Origin.of(pin, remotes), lambda repo: history.missing_fixes(repo, pin))
+        problems += [f"It must contain {fix}, which {why}." for fix, why in lack.items()]
+        checks += [f"Contains {code(fix)}." for fix in pin.contains if fix not in lack]
+    try:
+        root = fetch.with_picks(pin, remotes, root, scratch)
+        checks += [f"{code(commit[:12])} is still cherry-picked." for commit in pin.cherry_picks]
+        checks += [f"{code(commit[:12])} is still reverted." for commit in pin.reverts]
+        for patch in pin.patches:
+            patches.apply_all(replace(pin, patches=(patch,)), root)
             checks.append(f"{code(patch[0])} still applies.")
-    gone = {pin.checksum} - {other.checksum for other in also}
-    trees = {checksum: tree for checksum, tree in pin.trees.items() if checksum not in gone}
-    new = replace(new, trees={**trees, new.checksum: found})
-    data = locking.rewritten(data, pin, new)
-    return replace(bump, pin=new, data=data, problems=tuple(problems), checks=tuple(checks))
+    except patches.DoesNotApplyError as error:  # The later ones may build on it.
+        problems.append(f"{error.cause} Fix: {error.fix}")
+    return problems, checks
 
 
 def prepare_arg(
@@ -159,6 +211,39 @@ def _moved(pin: Pin, data: bytes, to: str, remotes: Remotes) -> Bump:
     return using(Origin.of(pin, remotes), compare)
 
 
+def _moved_release(pin: Pin, to: str, releases: Releases) -> Bump:
+    file = releases.choose(to)
+    new = replace(pin, ref=str(file.version), checksum=releases.checksum_of(file))
+    old = parse_version(pin.ref)
+    if old is None:
+        return Bump(pin, new, b"", Changes())
+    warnings = []
+    if file.version < old:
+        warnings.append("this is a downgrade.")
+    elif new.checksum == pin.checksum:
+        warnings.append("the release is the same as before.")
+    sections = release_changes.versions_section(old, file.version, releases.versions())
+    return Bump(pin, new, b"", Changes(), tuple(warnings), sections=tuple(sections))
+
+
+def _with_needs(
+    bump: Bump, files: Path, remotes: Remotes, indexes: tuple[str, ...], scratch: Path
+) -> Bump:
+    """Adds what the new release, whose files are given, needs that the old one did not."""
+    new = release_changes.needs_of(bump.pin, files)
+    try:
+        with scratch_folder(scratch) as folder:
+            old_files, _ = fetch.unpatched(bump.old, remotes, indexes, folder)
+            old = release_changes.needs_of(bump.old, old_files)
+    except InputError as error:  # A release that the index lost is a good reason to move on.
+        warning = f"the two cannot be compared: {code(error.cause, 400)}"
+        return replace(bump, warnings=(*bump.warnings, warning))
+    if old == new:
+        what = "requirements and linked libraries" if bump.pin.wheel else "requirements"
+        return replace(bump, checks=(f"Its {what} are the same.",))
+    return replace(bump, sections=(*release_changes.needs_sections(old, new), *bump.sections))
+
+
 def _warnings(old: Pin, changes: Changes) -> tuple[str, ...]:
     found = []
     lost = count(len(changes.removed), "commit")
@@ -178,6 +263,8 @@ def _digits(commit: str) -> str:
 
 
 def _position(pin: Pin) -> str:
+    if pin.kind == "python":
+        return code(pin.ref or "no version")
     version = f" (version {code(pin.version)})" if pin.version else ""
     return code(pin.checksum[:12] or pin.ref) + version
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.keys import digest, pin_facts
 from pinwheel.graph.nodes import Pin
-from pinwheel.sources import history, patches, tree
+from pinwheel.sources import history, patches, picks, tree
 from pinwheel.sources.export import export
 from pinwheel.sources.git import Remotes
 from pinwheel.sources.origin import Origin
@@ -24,8 +25,10 @@ _LARGEST_LFS_POINTER = 1024
 def require_locked(pin: Pin) -> None:
     if pin.checksum:
         return
-    ref = shorten(pin.ref)
+    ref = shorten(pin.release or pin.ref)
     fix = "set sha256."
+    if pin.kind == "python":
+        fix = "run `pants generate-lockfiles` to write its sha256, or `pants bump --to=VERSION`."
     if pin.kind == "git":
         fix = (
             f"set commit to all 40 digits; `git ls-remote {redact(pin.location)} {ref}` gives them."
@@ -45,9 +48,19 @@ def fetch(pin: Pin, remotes: Remotes, indexes: tuple[str, ...], scratch: Path) -
     require_locked(pin)
     require_fixes(pin, remotes)
     root, _ = unpatched(pin, remotes, indexes, scratch)
+    root = with_picks(pin, remotes, root, scratch)
     patches.apply_all(pin, root)
     tree.normalise_modes(root)
     return root
+
+
+def with_picks(pin: Pin, remotes: Remotes, root: Path, scratch: Path) -> Path:
+    """The files after the pin's cherry-picks and reverts. `root` holds them from before."""
+    if not pin.cherry_picks and not pin.reverts:
+        return root
+    commit = using(Origin.of(pin, remotes), lambda repo: picks.edited_commit(repo, pin))
+    (scratch / "picked").mkdir()
+    return unpatched(replace(pin, checksum=commit), remotes, (), scratch / "picked")[0]
 
 
 def require_fixes(pin: Pin, remotes: Remotes) -> None:

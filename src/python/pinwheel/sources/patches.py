@@ -10,6 +10,10 @@ from pinwheel.graph.nodes import Pin
 from pinwheel.sources.git import UNCONFIGURED, complaint, run_git
 
 
+class DoesNotApplyError(InputError):
+    """A patch, cherry-pick or revert that this commit or release does not take."""
+
+
 def apply_all(pin: Pin, root: Path) -> None:
     for name, data in pin.patches:
         if failure := _apply(root, data):
@@ -19,7 +23,7 @@ def apply_all(pin: Pin, root: Path) -> None:
                 fix = "drop it: the source already has this change."
             elif b"\r\n" in data:
                 fix += " It has CRLF line endings: check that the source has them too."
-            raise InputError(cause, fix, pin.file, pin.lines.get("patches", 0))
+            raise DoesNotApplyError(cause, fix, pin.file, pin.lines.get("patches", 0))
 
 
 def _apply(root: Path, patch: bytes, *options: str) -> str:

@@ -21,7 +21,7 @@ from pinwheel.toml_file import Table
 
 
 def with_text(data: bytes, file: str, path: tuple[str, ...], value: str | None) -> bytes:
-    """None removes the text at `path`. A new one goes after the commit or ref, else last."""
+    """None removes the text at `path`. A new one goes below the pin's position, else last."""
     before = _values(data, file)
     wanted = table = copy.deepcopy(before)
     *tables, key = path
@@ -79,6 +79,8 @@ def _additions(text: str, path: tuple[str, ...], value: str, others: list[str]) 
     newline = "\r\n" if "\r\n" in text else "\n"
     new, header = f"{path[-1]} = {json.dumps(value)}", ".".join(path[:-1])
     leading = [key for key in ("commit", "ref", "repo") if key in others]
+    if "package" in others:
+        leading = [key for key in ("version", "package") if key in others]
     for other in leading or reversed(others):
         for pair in _pairs(text, other):
             start, end = _line(text, pair)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from pants.engine.addresses import UnparsedAddressInputs
 from pants.engine.console import Console
@@ -13,10 +14,9 @@ from pants.engine.target import FilteredTargets, Target
 from pants.option.option_types import BoolOption, StrOption
 from pants.util.logging import LogLevel
 
-from pinwheel.builder.buildx import StepError
-from pinwheel.errors import InputError
-from pinwheel.graph.nodes import Pin
-from pinwheel.release import locking
+from pinwheel.errors import InputError, PinwheelError
+from pinwheel.graph.nodes import Node, Pin
+from pinwheel.release import bisecting, image_tests
 from pinwheel.sources.bisection import Verdict
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -30,11 +30,11 @@ logger = logging.getLogger(__name__)
 
 class BisectSubsystem(Outputting, GoalSubsystem):
     name = "bisect"
-    help = "Find the first commit of a pin at which the given image tests fail."
+    help = "Find the first commit or release of a pin at which the given image tests fail."
 
     pin = StrOption(default="", help="The address of a `source_pin`, or of a `dockerfile_stages`.")
     arg = StrOption(default="", help="For a pin that is an ARG of a Dockerfile, the ARG's name.")
-    good = StrOption(default="", help="A commit or tag at which the tests pass.")
+    good = StrOption(default="", help="A commit, tag or version at which the tests pass.")
     bad = StrOption(default="", help="One at which they fail. The default is the pin's own.")
     broken_is_bad = BoolOption(
         default=False, help="Count a commit that does not build as bad, instead of skipping it."
@@ -46,22 +46,49 @@ class Bisect(Goal):
     environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
 
 
+async def _nodes_under(tests: Sequence[Target]) -> list[Node]:
+    nodes = []
+    for test in tests:
+        stage = await projects.stage_under(test)
+        nodes += (await projects.project_of(stage)).plan.closure([stage.generated_name or ""])
+    return nodes
+
+
 async def _jobs(run: Run, tests: Sequence[Target], pin: Pin) -> list[TestJob]:
     """The tests that the pin's commit reaches."""
     varied, jobs = {}, []
-    args = locking.trial_args(pin)
     for test in tests:
         stage = await projects.stage_under(test)
         project = await projects.project_of(stage)
         if project.address not in varied:
-            varied[project.address] = project.varied(args, pin if pin.context else None)
+            recipe = replace(project.recipe, trial=pin if pin.context else None)
+            varied[project.address] = project.replanned(recipe, bisecting.trial_args(pin))
         nodes = varied[project.address].plan.closure([stage.generated_name or ""])
-        if locking.reaches(pin, nodes):
+        if bisecting.reaches(pin, nodes):
             jobs.append(TestJob(run, test, varied[project.address]))
     if not jobs:
-        fix = "name an image test of a selected flavor, with no override of the pin."
+        fix = "name an image test of a selected flavor that uses the pin."
         raise InputError(f"the commit of {pin.name} reaches none of the tests.", fix)
     return jobs
+
+
+async def _verdict(run: Run, jobs: Sequence[TestJob], pin: Pin, if_broken: Verdict) -> Verdict:
+    try:
+        done = await bridge.test(jobs)
+    except PinwheelError as error:
+        if bisecting.is_broken_by(pin, error, [job.project.plan for job in jobs if job.project]):
+            return if_broken
+        raise
+    passes = []
+    for job, tested in zip(jobs, done):
+        result = tested.result
+        if result.exit_code == bisecting.TIMED_OUT:  # The commit's fault, if the engine is well.
+            check = image_tests.require_engine
+            await run_job(run, tested.found, "Checking the engine", LogLevel.DEBUG, check)
+        report = b"".join(f.content for f in await bridge.digest_contents(result.output_digest))
+        output = (result.stdout + result.stderr).decode(errors="replace")
+        passes.append(bisecting.passed(job.test.address.spec, result.exit_code, report, output))
+    return "good" if all(passes) else "bad"
 
 
 @goal_rule
@@ -80,21 +107,17 @@ async def bisect(
         if isinstance(test, types.ImageTest)
         and not await builds.left_out(run, test.address, await projects.image_of(test))
     ]
-    good, bad = goal.good, goal.bad or pin.checksum or pin.ref
+    pin = bisecting.as_tested(pin, await _nodes_under(tests))
+    good, bad = goal.good, goal.bad or bisecting.position(pin)
     verdicts: list[Verdict] = []
     while True:
-        call = (locking.next_to_try, pin, good, bad, tuple(verdicts))
-        good, bad, trial = await run_job(run, None, "Choosing a commit", LogLevel.DEBUG, *call)
+        call = (bisecting.next_to_try, pin, good, bad, tuple(verdicts))
+        good, bad, trial = await run_job(run, None, "Choosing what to try", LogLevel.DEBUG, *call)
         if isinstance(trial, str):
             break
         jobs = await _jobs(run, tests, trial)
-        try:
-            statuses = {tested.result.exit_code for tested in await bridge.test(jobs)}
-            verdict: Verdict = "good" if statuses == {0} else "bad"
-        except StepError:
-            verdict = "bad" if goal.broken_is_bad else "skip"
-        logger.info(f"{pin.name} at {trial.checksum[:12]}: {verdict}")
-        verdicts.append(verdict)
+        verdicts.append(await _verdict(run, jobs, trial, "bad" if goal.broken_is_bad else "skip"))
+        logger.info(f"{bisecting.label(trial)}: {verdicts[-1]}")
     with goal.output(console) as output:
         output(trial)
     return Bisect(0)

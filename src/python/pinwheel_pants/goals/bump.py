@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pants.engine.console import Console
 from pants.engine.fs import PathGlobs, Workspace
@@ -12,15 +12,18 @@ from pants.engine.target import AllTargets, AllUnexpandedTargets, FilteredTarget
 from pants.engine.unions import UnionMembership
 from pants.option.option_types import BoolOption, StrOption
 from pants.util.logging import LogLevel
+from pants.util.strutil import softwrap
 
 from pinwheel.dockerfile import document
 from pinwheel.errors import InputError
+from pinwheel.graph.nodes import Pin
 from pinwheel.graph.report import as_markdown
-from pinwheel.release import locking
+from pinwheel.release import bisecting, bumping, flavors
+from pinwheel.release.bumping import Scope
 from pinwheel.sources import arg_pins
 from pinwheel.store.local import Store
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import Run
+from pinwheel_pants.requests import Project, Run
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import impacts, pins, projects
 from pinwheel_pants.util_rules.changes import Question
@@ -29,12 +32,23 @@ from pinwheel_pants.util_rules.jobs import run_job
 
 class BumpSubsystem(Outputting, GoalSubsystem):
     name = "bump"
-    help = "Move a pin, and print its commits, checks and impact for a pull request."
+    help = softwrap(
+        """
+        Move a pin, and print its commits or releases, checks and impact for a pull request.
 
-    to = StrOption(default="", help="A tag, a branch, or a full or short commit.")
-    check = BoolOption(
-        default=False, help="Change nothing; list the pins that are behind their ref."
+        If a flavor that `[pinwheel].flavors` names has its own commit or version, that one moves.
+        """
     )
+
+    to = StrOption(
+        default="",
+        help="A tag, a branch, a full or short commit, or a Python release's version or `latest`.",
+    )
+    check = BoolOption(
+        default=False,
+        help="Change nothing; list the pins that are behind their ref or the latest release.",
+    )
+    arch = StrOption(default="", help="Act on the pin that this architecture has of its own.")
     arg = StrOption(default="", help="For a pin that is an ARG of a Dockerfile, the ARG's name.")
     repo = StrOption(default="", help="That ARG's repository, if no `<NAME>_REPO` gives it.")
 
@@ -42,6 +56,16 @@ class BumpSubsystem(Outputting, GoalSubsystem):
 class Bump(Goal):
     subsystem_cls = BumpSubsystem
     environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
+
+
+def _scope(pin: Pin, found: Sequence[Project], run: Run, options: Pinwheel, arch: str) -> Scope:
+    every = list({f.file: f for project in found for f in project.recipe.flavors}.values())
+    if flavors.selects_all(options.flavors):
+        return Scope(every, None, arch)
+    # A flavor that never reads the pin must not take the pin's own file along.
+    nodes = ((project, node) for project in found for node in project.plan.nodes.values())
+    readers = (p.flavors[n.name] for p, n in nodes if any(own.file == pin.file for own in n.pins))
+    return Scope(every, run.flavors & set().union(*readers), arch)
 
 
 @goal_rule
@@ -59,27 +83,31 @@ async def bump(
     if goal.check == bool(goal.to):
         raise InputError("`bump` takes either --to or --check.", "give one of them.")
     named = await pins.named_by(targets, options, goal.arg, goal.repo)
+    found = await projects.all_projects(declared)
     if goal.check:
-        found = await run_job(run, None, "Checking pins", LogLevel.INFO, locking.standings, named)
-        behind = [standing for standing in found if standing.behind]
+        scoped = [(pin, _scope(pin, found, run, options, goal.arch)) for pin in named]
+        checked = await run_job(
+            run, None, "Checking pins", LogLevel.INFO, bumping.standings, scoped
+        )
+        behind = [standing for standing in checked if standing.needs_bump]
         with goal.output(console) as output:
             output("".join(f"{standing}\n" for standing in behind))
         return Bump(int(bool(behind)))
 
     pin, root = pins.only(named), run.settings.workspace
-    data = (await bridge.read_files(PathGlobs([pin.file])))[pin.file]
-    flavors = [f for p in await projects.all_projects(declared) for f in p.recipe.flavors]
-    call = (locking.prepare_bump, pin, flavors, data, goal.to)
-    moved = await run_job(run, None, f"Comparing commits of {pin.name}", LogLevel.INFO, *call)
-    question = Question(root, options, unions, {}, moved.pin)
+    scope = _scope(pin, found, run, options, goal.arch)
+    files = await bridge.read_files(PathGlobs([pin.file, *(f.file for f in scope.flavors)]))
+    call = (bumping.prepare, pin, scope, files, goal.to)
+    moves = await run_job(run, None, f"Comparing {pin.name} with {goal.to}", LogLevel.INFO, *call)
+    question = Question(root, options, unions, {}, new_files=moves.files)
     if not pin.context:
-        arg = locking.arg_of(pin)
-        new = arg_pins.find(document.load(moved.data, pin.file), arg, pin.location)
+        arg = bisecting.arg_of(pin)
+        new = arg_pins.find(document.load(moves.files[pin.file], pin.file), arg, pin.location)
         question = Question(root, options, unions, {arg: new.checksum or new.ref})
     report, _compared = await impacts.report(question, everything, Store(run.settings.cache))
     with goal.output(console) as output:
-        output(f"{moved.markdown()}\n### Impact\n\n{as_markdown(report)}")
-    moved.write(root / pin.file)
+        output(f"{moves.markdown()}\n### Impact\n\n{as_markdown(report)}")
+    moves.write(root)
     return Bump(0)
 
 

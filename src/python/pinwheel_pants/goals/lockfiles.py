@@ -58,11 +58,12 @@ async def requested_resolves(_: RequestedResolves) -> UserGenerateLockfiles:
 
 async def _lock_pins(run: Run, found: Sequence[Project]) -> dict[str, bytes]:
     nodes = (n for p in found for n in p.plan.closure(p.selected(run.flavors)))
-    used = {pin.file for node in nodes for pin in node.pins}
+    in_use = list({pin.name: pin for node in nodes for pin in node.pins}.values())
+    used = {pin.file for pin in in_use}
     pins = {pin.file: pin for p in found for pin in p.recipe.pins if pin.file in used}
     flavors = list({f.file: f for p in found for f in p.recipe.flavors}.values())
     files = await bridge.read_files(PathGlobs([*pins, *(flavor.file for flavor in flavors)]))
-    call = (locking.lock_pins, list(pins.values()), flavors, files)
+    call = (locking.lock_pins, list(pins.values()), flavors, files, in_use)
     locked: dict[str, bytes] = await run_job(run, None, "Locking pins", LogLevel.INFO, *call)
     return {path: data for path, data in locked.items() if data != files[path]}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any
 from pants.backend.python.target_types import PexLayout
 from pants.backend.python.util_rules.pex import PexRequest
 from pants.backend.python.util_rules.pex_environment import PythonExecutable
-from pants.core.goals.test import TestExtraEnv, TestFieldSet, TestRequest, TestResult, TestSubsystem
+from pants.core.goals.test import TestFieldSet, TestRequest, TestResult, TestSubsystem
 from pants.core.util_rules.source_files import SourceFilesRequest
 from pants.engine.fs import Digest, FileContent, PathGlobs
 from pants.engine.process import ProcessCacheScope
@@ -46,9 +45,10 @@ class ImageTestRequest(TestRequest):
 async def _sources(test: Target) -> Digest:
     fields = [target.get(SourcesField) for target in await projects.beside_image(test)]
     files = await bridge.source_files(SourceFilesRequest(fields))
-    folder = posixpath.dirname(test[types.ImageTestSourceField].file_path)
-    conftest = await bridge.glob_digest(PathGlobs([posixpath.join(folder, "conftest.py")]))
-    merged = await bridge.merge_digests([files.snapshot.digest, conftest])
+    conftests = PathGlobs(image_tests.conftests_of(test[types.ImageTestSourceField].file_path))
+    merged = await bridge.merge_digests(
+        [files.snapshot.digest, await bridge.glob_digest(conftests)]
+    )
     return await bridge.add_prefix(merged, image_tests.SOURCES)
 
 
@@ -72,11 +72,12 @@ async def build_pytest(_: PytestRequest) -> Pytest:
 
 @rule
 async def run_test_job(
-    job: TestJob, options: ImageTests, goal: TestSubsystem, goal_env: TestExtraEnv
+    job: TestJob, options: ImageTests, goal: TestSubsystem, goal_env: TestSubsystem.EnvironmentAware
 ) -> Tested:
     run, test = job.run, job.test
     subject = await projects.image_of(test)
     labels = {"PINWHEEL_FLAVOR": types.FlavorField, "PINWHEEL_ARCH": types.ArchField}
+    shared = image_tests.portable_variables(goal_env.extra_env_vars, run.settings.workspace)
     image, found, push = await builds.unshared_image(run, subject, job.project)
     for local in (False, True):
         if local or options.host:  # Another host pulls the image, so the push comes first.
@@ -86,7 +87,7 @@ async def run_test_job(
             args=[*options.args, test[types.ImageTestSourceField].file_path],
             env={
                 **{name: subject.get(field).value or "" for name, field in labels.items()},
-                **goal_env.env,
+                **await bridge.environment(shared),
                 **await bridge.environment(test[types.ImageTestEnvField].sorted()),
             },
             gpus=options.host_gpus if options.host else found.gpus,
@@ -114,7 +115,7 @@ async def run_test_job(
     for report in await bridge.digest_contents(result.output_digest):
         event = Event("no GPU", test.address.spec, image_tests.skipped_for_gpu(report.content))
         await bridge.report([Report(run, event)])
-    return Tested(image.identity, result)
+    return Tested(image.identity, result, found)
 
 
 @rule(desc="Run pytest in an image", level=LogLevel.DEBUG)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pants.engine.target import (
@@ -20,7 +19,8 @@ from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.graph.impact import Change
 from pinwheel.graph.keys import Files
 from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan
-from pinwheel.release import recipe
+from pinwheel.release import locking, recipe
+from pinwheel.release.image_tests import conftests_of
 from pinwheel.sources.context import Contexts, awaited
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -39,6 +39,7 @@ class Question:
     new_pin: Pin | None = None
     past: Past | None = None
     sweeping: str = ""  # Why everything counts as changed, if it does.
+    new_files: Mapping[str, bytes] = field(default_factory=dict)  # Of pins and flavors.
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ async def compare(question: Question, project: Project) -> Compared:
         targets = await inputs.closure(project, name)
         changed[name] = await inputs.changed(targets, past) if past else []
     now = _stand_ins(project, changed, "new")
-    new = _keyed(project.varied(question.new_values, question.new_pin).plan, files, now)
+    edited = locking.with_files(project.recipe, question.new_files, project.recipe.lock)
+    edited = edited.with_pin(question.new_pin) if question.new_pin else edited
+    new = _keyed(project.replanned(edited, question.new_values).plan, files, now)
     if past is None:
         return Compared(project, project, Comparison(_keyed(project.plan, files, now), new))
     try:
@@ -121,7 +124,7 @@ async def _of_content(question: Question, target: Target, found: Compared) -> Ch
     if isinstance(target, types.KernelWheel) and found.before:
         now = (target[types.LocalVersionField].value, target[types.ArchitecturesField].value or ())
         for old in found.before.recipe.flavors:
-            if old.name == labels[FLAVOR] and (old.local, tuple(old.architectures)) != now:
+            if old.name == labels[FLAVOR] and (old.local, old.wheel_architectures) != now:
                 return Change((f"{old.file} gives it another version or other GPUs",), (own,))
     return None
 
@@ -132,8 +135,7 @@ async def _of_test_files(test: Target, past: Past) -> Change | None:
         if how := await redeclared(target.address, past):
             return Change((how.cause,), (target.address.target_name,))
     # A deleted conftest.py has no owner any more.
-    folder = posixpath.dirname(test[types.ImageTestSourceField].file_path)
-    files = past.matching([posixpath.join(folder, "conftest.py")])
+    files = past.matching(conftests_of(test[types.ImageTestSourceField].file_path))
     files += await changed_sources(targets, past)
     causes = tuple(f"file {file} changed" for file in sorted(set(files))[:5])
     return Change(causes, (test.address.target_name,)) if causes else None

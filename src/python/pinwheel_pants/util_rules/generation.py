@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +70,7 @@ async def generate_stages(
     return GeneratedTargets(request.generator, generated)
 
 
-async def _roots(generator: Target, listed_in: str) -> tuple[Project, list[tuple[Root, Flavor]]]:
+async def _roots(generator: Target) -> tuple[Project, list[tuple[Root, Flavor]]]:
     spec = generator[types.StagesAddressField].value or ""
     found = await projects.resolve(generator, "dockerfile", [spec], (types.DockerfileStages,))
     project = (await bridge.projects(found))[0]
@@ -81,14 +81,22 @@ async def _roots(generator: Target, listed_in: str) -> tuple[Project, list[tuple
         raise projects.bad_field(generator, f"{project.address} has no flavors.", fix)
     if stage not in stages:
         raise projects.bad_field(generator, f"there is no stage {stage}.", suggest(stage, stages))
-    flavors = {f.name: f for f in project.recipe.flavors if stage in getattr(f, listed_in)}
-    roots = [(root, flavors.get(root.labels[FLAVOR])) for root in project.plan.roots]
-    return project, [
+    return project, roots_in(project, generator)
+
+
+def roots_in(project: Project, generator: Target) -> list[tuple[Root, Flavor]]:
+    """One for each target of a `release_images` or a `kernel_wheels`."""
+    stage = (generator[types.StageNameField].value or "").lower()
+    is_image = isinstance(generator, types.ReleaseImages)
+    listing = (f for f in project.recipe.flavors if stage in (f.images if is_image else f.wheels))
+    flavors = {flavor.name: flavor for flavor in listing}
+    roots = [(root, flavors.get(root.labels.get(FLAVOR, ""))) for root in project.plan.roots]
+    return [
         (root, flavor)
         for root, flavor in roots
         if flavor
         and root.stage == stage
-        and (ARCH in root.labels) == (listed_in == "images" and bool(flavor.architectures))
+        and (ARCH in root.labels) == (is_image and bool(flavor.architectures))
     ]
 
 
@@ -98,7 +106,7 @@ def _absolute(address: Address) -> str:
 
 @rule
 async def generate_images(request: GenerateImages, unions: UnionMembership) -> GeneratedTargets:
-    project, roots = await _roots(request.generator, "images")
+    project, roots = await _roots(request.generator)
     images = (
         _target(
             request,
@@ -114,7 +122,7 @@ async def generate_images(request: GenerateImages, unions: UnionMembership) -> G
 
 @rule
 async def generate_wheels(request: GenerateWheels, unions: UnionMembership) -> GeneratedTargets:
-    project, roots = await _roots(request.generator, "wheels")
+    project, roots = await _roots(request.generator)
     wheels = (
         _target(
             request,
@@ -123,39 +131,45 @@ async def generate_wheels(request: GenerateWheels, unions: UnionMembership) -> G
             stage=_absolute(project.address_of(root.node)),
             flavor=flavor.name,
             local=flavor.local,
-            architectures=tuple(flavor.architectures),
+            architectures=flavor.wheel_architectures,
         )
         for root, flavor in roots
     )
     return GeneratedTargets(request.generator, wheels)
 
 
+async def images_and_files(generator: Target) -> tuple[Sequence[Target], list[str]]:
+    """What the `images` and the `sources` of an `image_tests` name."""
+    specs = generator[types.ImageAddressesField].value or ()
+    allowed = (types.ReleaseImages, types.ReleaseImage)
+    named = await projects.resolve(generator, "images", specs, allowed)
+    includes, excludes = bridge.source_globs(generator[types.ImageTestSourcesField])
+    found = await bridge.paths(PathGlobs([*includes, *(f"!{glob}" for glob in excludes)]))
+    return named, [file for file in found.files if posixpath.basename(file) != "conftest.py"]
+
+
+def test_name(generator: Target, file: str, image: Address, images_named: int) -> str:
+    source = posixpath.relpath(file, generator.address.spec_path or ".")
+    target = image.target_name if images_named > 1 or not image.generated_name else ""
+    return "/".join(filter(None, (source, target, image.generated_name)))
+
+
 @rule
 async def generate_tests(request: GenerateTests, unions: UnionMembership) -> GeneratedTargets:
     generator, folder = request.generator, request.generator.address.spec_path
-    specs = generator[types.ImageAddressesField].value or ()
-    named = await projects.resolve(
-        generator, "images", specs, (types.ReleaseImages, types.ReleaseImage)
-    )
-    images = await bridge.expanded_targets(target.address for target in named)
-    includes, excludes = bridge.source_globs(generator[types.ImageTestSourcesField])
-    found = await bridge.paths(PathGlobs([*includes, *(f"!{glob}" for glob in excludes)]))
-    files = [file for file in found.files if posixpath.basename(file) != "conftest.py"]
+    named, files = await images_and_files(generator)
     if not files:
         raise projects.bad_field(generator, "`sources` matches no file.", "correct the globs.")
 
     generated = []
-    for image in images:
+    for image in await bridge.expanded_targets(target.address for target in named):
         if not isinstance(image, types.ReleaseImage):  # A generator that no flavor uses.
             continue
-        parts = [image.address.target_name] * (len(named) > 1 or not image.address.generated_name)
-        suffix = "/".join(filter(None, [*parts, image.address.generated_name]))
-        for source in (posixpath.relpath(file, folder or ".") for file in files):
-            spec = _absolute(image.address)
-            generated.append(
-                _target(request, unions, f"{source}/{suffix}", source=source, image=spec)
-            )
-    # Without an owner, a change to a conftest.py would select no test.
+        for file in files:
+            name = test_name(generator, file, image.address, len(named))
+            source, spec = posixpath.relpath(file, folder or "."), _absolute(image.address)
+            generated.append(_target(request, unions, name, source=source, image=spec))
+    # A conftest.py has a target, which other targets can name among their dependencies.
     beside = {posixpath.join(posixpath.dirname(file), "conftest.py") for file in files}
     for file in (await bridge.paths(PathGlobs(beside))).files:
         source = posixpath.relpath(file, folder or ".")

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pants.engine.addresses import Address
+from pants.engine.fs import PathGlobs
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import FieldSet, InferDependenciesRequest, InferredDependencies, Target
 from pants.engine.unions import UnionRule
 
 from pinwheel.errors import InputError
+from pinwheel.release.image_tests import conftests_of
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.util_rules import inputs, projects
@@ -59,8 +60,9 @@ async def infer_dependencies(request: InferOurDependencies) -> InferredDependenc
         return InferredDependencies(wheel.address for wheel in await projects.wheels_of(target))
     if isinstance(target, types.ImageTest):
         image = await projects.image_of(target)
-        folder = posixpath.dirname(target[types.ImageTestSourceField].file_path)
-        owners = await bridge.targets(await bridge.owners([posixpath.join(folder, "conftest.py")]))
+        # For a file that does not exist, Pants would give every target whose glob could match it.
+        conftests = PathGlobs(conftests_of(target[types.ImageTestSourceField].file_path))
+        owners = await bridge.targets(await bridge.owners((await bridge.paths(conftests)).files))
         helpers = [
             owner.address
             for owner in owners

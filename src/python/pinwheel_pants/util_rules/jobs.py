@@ -102,9 +102,12 @@ async def library_files(_: LibraryRequest) -> Library:
 
 
 async def cached_process(found: Survey, run: Run, argv: Sequence[str], **fields: Any) -> Process:
-    """Its key holds nothing of this machine, so Pants' remote cache can share its result."""
+    """Its key holds nothing of this machine, so Pants' remote cache can share its result.
+
+    Unless `inputs` are given, it also holds the code of the whole library.
+    """
     site.install(run.links, found.settings, found.engine, run.env, _SERVER.python(run.env))
-    inputs = {site.LIBRARY: (await bridge.library()).digest, **fields.pop("inputs", {})}
+    inputs = fields.pop("inputs", None) or {site.LIBRARY: (await bridge.library()).digest}
     return Process(
         [*site.LAUNCH, f".{_NAMED_CACHE}", *argv],
         level=LogLevel.DEBUG,
