@@ -38,3 +38,16 @@ files(
     name="recipes",
     sources=["BUILD", "3rdparty/**", "docker/**", "src/hip/**", "tests/images/*", "!3rdparty/python"],
 )
+
+files(
+    name="configuration",
+    sources=[".gitignore", "pants.toml", "3rdparty/python/*", "src/python/BUILD", "tests/**", "!tests/images"],
+)
+
+target(
+    name="repository",
+    dependencies=[
+        *(":configuration", ":launcher", ":manual", ":project", ":recipes"),
+        *("src/python:backend", "src/python:library"),
+    ],
+)

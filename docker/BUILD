@@ -7,6 +7,25 @@ release_images(
     image_tags=["{flavor_tag}-{arch}"],
 )
 
+release_images(
+    name="transfer",
+    dockerfile="//:rocm",
+    stage="transfer",
+    registries=["localhost:5000"],
+    repository="rocm-transfer",
+    image_tags=["{flavor_tag}-{arch}"],
+)
+
+release_images(
+    name="sglang-cpu",
+    dockerfile="//:rocm",
+    stage="sglang-cpu",
+    registries=["localhost:5000"],
+    repository="sglang-cpu",
+    image_tags=["v{version}-{flavor_tag}-{arch}"],
+    version_from="sglang-wheel",
+)
+
 kernel_wheels(name="rocm-probe", dockerfile="//:rocm", stage="rocm-probe")
 
 wheel_index(name="probe-index", wheels=[":rocm-probe"], upload_to="dist/whl/files", index="dist/whl")

@@ -5,14 +5,19 @@
 # - A component is `<x>-build` plus a scratch stage `<x>` with just its files. The same files stop a
 #   rebuild, hence SOURCE_DATE_EPOCH (1980, the earliest a wheel can hold) and no commit in versions.
 # - `<name>-src` is replaced by the tree pinned in 3rdparty/<name>/pin.toml. It has no .git,
-#   so a project that takes its version from git tags gets the pin's in <NAME>_VERSION.
+#   so a project that takes its version from git tags gets the pin's in a build arg.
+#   A pin of a wheel gives a folder that holds that one file.
+# - The secret `ca-certificates` is optional. It lets a download pass a proxy that re-signs TLS.
 
 ARG BASE_IMAGE=localhost/bootstrap/debian:trixie
 # Only their compilers are taken. Ubuntu's own are too old for SGLang and Mooncake.
 ARG GO_IMAGE=golang:1.25
 ARG RUST_IMAGE=rust:1
-# These select stages. ROCM_SETUP is vendor, vendor-torch or pip-sdk; the others are 0 or 1.
+# These name stages. ROCM_SETUP is the end of a name that starts with `rocm-`.
+ARG PROBE_TOOLCHAIN=debian-toolchain
 ARG ROCM_SETUP=vendor
+ARG SGLANG_REQUIREMENTS=sglang-requirements-build
+# These are 0 or 1, and select stages too.
 ARG DEVICE_PACKAGES=0
 ARG ENABLE_MOONCAKE=1
 ARG ENABLE_MORI=0
@@ -26,10 +31,15 @@ ARG Z3_VERSION=4.15.4.0
 FROM scratch AS aiter-src
 FROM scratch AS fht-src
 FROM scratch AS mooncake-src
+FROM scratch AS mooncake-wheel-src
 FROM scratch AS mori-src
+FROM scratch AS mori-wheel-src
 FROM scratch AS mpi4py-src
 FROM scratch AS nixl-src
+FROM scratch AS nixl-wheel-src
+FROM scratch AS py-rattler-src
 FROM scratch AS sglang-src
+FROM scratch AS sglang-wheel-src
 FROM scratch AS taskflow-src
 FROM scratch AS tilelang-src
 FROM scratch AS tvm-ffi-src
@@ -48,7 +58,73 @@ rm -rf /var/lib/apt/lists/*
 EOF
 
 
-# ---- Debian's ROCm: the probe image and wheel ----
+# ---- ROCm 7 from Debian's next suites, with conda-forge's Python and CPU torch ----
+
+FROM base AS debian-rocm7
+RUN <<'EOF'
+set -eu
+mirror=$(apt-get update --print-uris | sed -n "s|^'\(.*\)/dists/trixie/InRelease'.*|\1|p")
+# A mirror's index of a suite that moves daily can be past its date. Its signature is still checked.
+options="signed-by=/usr/share/keyrings/debian-archive-keyring.gpg check-valid-until=no"
+for suite in bookworm forky experimental; do
+    echo "deb [$options] ${mirror:?the base has no Debian 13 source} $suite main"
+done > /etc/apt/sources.list.d/rocm7.list
+
+# ROCm is chosen by its version, since packages leave experimental for forky. The first match wins.
+cat > /etc/apt/preferences.d/rocm7 <<'PINS'
+Package: src:rocm-* src:rocr-runtime
+Pin: version 7.2.*
+Pin-Priority: 995
+
+Package: src:rocm-* src:rocr-runtime
+Pin: version 7.*
+Pin-Priority: 990
+
+Package: *
+Pin: release n=bookworm
+Pin-Priority: 100
+PINS
+# MoRI's wheel links to the packages of the last line, which only Debian 12 has.
+apt-install ca-certificates g++ hipcc libamdhip64-dev libcares2 libhsa-runtime-dev libibverbs-dev \
+    libnuma-dev libpci3 librocm-smi-dev make ninja-build python3 \
+    libabsl20220623 libgrpc++1.51 libgrpc29 libprotobuf32 libre2-9
+hipconfig --version | grep '^7\.'
+# It also names Ubuntu's re2, of which it uses no symbol.
+ln -s libre2.so.9 /usr/lib/x86_64-linux-gnu/libre2.so.10
+
+# MoRI's kernels include hsakmt's headers. Their package would bring ROCm 6's library along.
+cd /tmp
+apt-get -o Acquire::Retries=5 -o Acquire::Languages=none -o Dir::Etc::Preferences=/dev/null update
+apt-get -o APT::Sandbox::User=root download libhsakmt-dev/trixie
+dpkg-deb --fsys-tarfile libhsakmt-dev_*.deb | tar --extract --directory=/ ./usr/include/hsakmt
+rm -rf libhsakmt-dev_*.deb /var/lib/apt/lists/* /var/cache/apt/*.bin
+
+# MoRI and AITER look for these here. ROCM_PATH stays unset: any value breaks Debian's hipcc.
+mkdir -p /opt/rocm/bin /opt/rocm/lib
+ln -s /usr/bin/hipcc /usr/bin/hipconfig /opt/rocm/bin/
+ln -s "$(dirname "$(hipconfig --hipclangpath)")" /opt/rocm/lib/llvm
+EOF
+
+# MoRI's wheels are for Python 3.10 and 3.12, and Debian has neither.
+FROM debian-rocm7 AS rocm-debian
+RUN --mount=type=secret,id=ca-certificates --mount=from=py-rattler-src,target=/in \
+    --mount=source=docker/scripts/install_conda.py,target=/script \
+    /usr/bin/python3 -m zipfile --extract /in/*.whl /tmp/rattler \
+    && PYTHONPATH=/tmp/rattler /usr/bin/python3 -B /script \
+        'python 3.12.*' 'pytorch 2.9.1.* cpu_generic*' numpy pip 'setuptools >=70.1' \
+    && rm -r /tmp/rattler
+ENV PATH=/opt/python/bin:${PATH}
+COPY --chmod=755 docker/scripts/install-component /usr/local/sbin/
+
+FROM rocm-debian AS rocm-debian-vision
+RUN --mount=type=secret,id=ca-certificates --mount=from=py-rattler-src,target=/in \
+    --mount=source=docker/scripts/install_conda.py,target=/script \
+    /usr/bin/python3 -m zipfile --extract /in/*.whl /tmp/rattler \
+    && PYTHONPATH=/tmp/rattler /usr/bin/python3 -B /script torchvision \
+    && rm -r /tmp/rattler
+
+
+# ---- Debian 13's own ROCm 5.7: the probe image. The probe's wheel builds on either ROCm ----
 
 FROM base AS debian-runtime
 # Debian builds MPICH on UCX, and UCX with ROCm support.
@@ -57,7 +133,7 @@ RUN apt-install libamdhip64-5 mpich python3 ucx-utils
 FROM debian-runtime AS debian-toolchain
 RUN apt-install cython3 hipcc libmpich-dev python3-dev python3-pip python3-setuptools
 
-FROM debian-toolchain AS rocm-probe-build
+FROM ${PROBE_TOOLCHAIN} AS rocm-probe-build
 COPY src/hip/rocm_probe /src
 ARG GPU_ARCHS
 RUN --network=none <<'EOF'
@@ -70,7 +146,7 @@ FROM scratch AS rocm-probe
 COPY --from=rocm-probe-build /wheel/ /
 
 # The image gets the very wheel that is released.
-FROM debian-toolchain AS rocm-probe-files-build
+FROM ${PROBE_TOOLCHAIN} AS rocm-probe-files-build
 RUN --network=none --mount=from=rocm-probe,target=/wheel \
     SOURCE_DATE_EPOCH=315532800 python3 -m pip install --no-index --no-deps --root /out /wheel/*.whl
 
@@ -94,6 +170,78 @@ COPY --link --from=mpi4py / /
 COPY --link --from=rocm-probe-files / /
 ARG GPU_ARCH
 ENV GPU_ARCH=${GPU_ARCH}
+CMD ["rocm-probe"]
+
+
+# ---- MoRI and NIXL from their makers' wheels: the transfer image ----
+
+FROM rocm-debian AS mori-wheel-build
+RUN --network=none --mount=from=mori-wheel-src,target=/in install-component /in/*.whl
+
+FROM scratch AS mori-wheel
+COPY --from=mori-wheel-build /out/ /
+
+# The kernels' sources and the code that calls the compiler. A release that leaves these alone
+# compiles nothing. They keep their installed paths, which end up in the kernels.
+FROM scratch AS mori-kernel-tree
+ARG MORI=/opt/python/lib/python3.12/site-packages/mori
+COPY --from=mori-wheel ${MORI}/_jit-sources/ ${MORI}/_jit-sources/
+COPY --from=mori-wheel ${MORI}/jit/*.py ${MORI}/jit/
+
+FROM rocm-debian AS mori-kernel-toolchain
+COPY --from=mori-kernel-tree / /
+COPY --chmod=644 docker/scripts/compile_mori_kernels.py /
+ARG GPU_ARCH
+# Left to itself, MoRI would compile for the GPU and the NIC of the build machine.
+ENV MORI_GPU_ARCHS=${GPU_ARCH} \
+    MORI_DEVICE_NIC=mlx5 \
+    MORI_JIT_CACHE_DIR=/opt/mori/jit
+
+FROM mori-kernel-toolchain AS mori-kernels-build
+RUN --network=none python3 /compile_mori_kernels.py ep_internode ccl_kernels bitcode shmem_kernels \
+    cast_kernel ep_local_expert_count fabric_copy scatter_gather
+
+FROM scratch AS mori-kernels
+COPY --from=mori-kernels-build /opt/mori/ /opt/mori/
+
+# These take minutes. An image without them compiles each when it is first used.
+FROM mori-kernel-toolchain AS mori-large-kernels-build
+RUN --network=none python3 /compile_mori_kernels.py ep_intranode ep_internode_v1 ep_internode_v1ll \
+    ep_async_ll
+
+FROM scratch AS mori-large-kernels
+COPY --from=mori-large-kernels-build /opt/mori/ /opt/mori/
+
+FROM rocm-debian AS nixl-wheel-build
+RUN --network=none --mount=from=nixl-wheel-src,target=/in <<'EOF'
+set -eu
+install-component /in/*.whl
+cd /out/opt/python/lib/python3.12/site-packages
+# This part is CUDA kernels alone.
+rm -rf nixl_ep_cu12
+sed -i '/^nixl_ep_cu12\//d' nixl_cu12-*.dist-info/RECORD
+# Its own libibverbs loads the system's drivers and so a second libnl, which crashes at exit.
+for library in libibverbs.so.1 libmlx5.so.1 libnl-3.so.200 libnl-route-3.so.200; do
+    set -- nixl_cu12.libs/"${library%%.*}"-????????.so.*
+    test -f "$1"
+    ln -sf "/usr/lib/x86_64-linux-gnu/$library" "$1"
+done
+# SGLang imports it as `nixl`.
+ln -sT nixl_cu12 nixl
+EOF
+
+FROM scratch AS nixl-wheel
+COPY --from=nixl-wheel-build /out/ /
+
+FROM rocm-debian AS transfer
+COPY --link --from=nixl-wheel / /
+COPY --link --from=rocm-probe-files / /
+COPY --link --from=mori-wheel / /
+COPY --link --from=mori-kernels / /
+ARG GPU_ARCH
+ENV GPU_ARCH=${GPU_ARCH} \
+    MORI_GPU_ARCHS=${GPU_ARCH} \
+    MORI_JIT_CACHE_DIR=/opt/mori/jit
 CMD ["rocm-probe"]
 
 
@@ -194,7 +342,8 @@ python3 -m pip list --format=freeze \
     | grep -iE '^(torch|torchaudio|torchvision|(pytorch.)?triton(.rocm)?)==' \
     > /etc/sglang/constraints/torch-rocm.txt
 EOF
-RUN <<'EOF'
+COPY --chmod=755 docker/scripts/pip-install /usr/local/sbin/
+RUN --mount=type=secret,id=ca-certificates <<'EOF'
 set -eu
 apt-install autoconf automake build-essential ca-certificates curl git libdrm-dev libibverbs-dev \
     libnuma-dev libopenmpi-dev libpci-dev librdmacm-dev libtool pkg-config rdma-core
@@ -208,18 +357,12 @@ python3 -m pip uninstall -y sccache
 while sccache=$(command -v sccache); do rm "$sccache"; hash -r; done
 
 # MoRI does not build with CMake 4.4. An older pip drops a repeated --config-settings.
-python3 -m pip install --no-cache-dir --constraint /etc/sglang/constraints/torch-rocm.txt \
+pip-install --constraint /etc/sglang/constraints/torch-rocm.txt \
     cmake==4.3.4 'cython>=3' ninja numpy packaging 'pip>=23.1' pybind11 scikit-build-core \
     'setuptools>=77.0.3,<80' 'setuptools-scm>=8' tomli wheel
 EOF
 ENV PIP_CONSTRAINT=/etc/sglang/constraints/torch-rocm.txt
-# Builds a Python project, or takes a wheel, and installs it alone under /out.
-COPY --chmod=755 <<'EOF' /usr/local/sbin/install-component
-#!/bin/sh
-export SOURCE_DATE_EPOCH=315532800 PYTHONHASHSEED=0
-exec python3 -m pip install --verbose --no-cache-dir --no-index --no-deps --no-build-isolation \
-    --ignore-installed --root /out "$@"
-EOF
+COPY --chmod=755 docker/scripts/install-component /usr/local/sbin/
 
 
 # ---- AITER ----
@@ -229,19 +372,25 @@ COPY --from=aiter-src /requirements.txt /
 
 # setup.py asks for vcs-versioning, and would download it in the middle of the compile.
 FROM toolchain AS aiter-toolchain
-RUN --mount=from=aiter-requirements,target=/in \
-    python3 -m pip install --no-cache-dir --requirement /in/requirements.txt vcs-versioning
+RUN --mount=type=secret,id=ca-certificates --mount=from=aiter-requirements,target=/in \
+    pip-install --requirement /in/requirements.txt vcs-versioning
 ENV AITER_USE_SYSTEM_TRITON=1
 
 FROM aiter-toolchain AS aiter-build
 ARG AITER_VERSION=""
+ARG AITER_PREBUILD_KERNELS=1
+# With 0, AITER leaves out what needs Composable Kernel.
+ARG ENABLE_CK=1
 ARG GPU_ARCH
 RUN --network=none --mount=from=aiter-src,target=/src,rw <<'EOF'
 set -eu
 export SOURCE_DATE_EPOCH=315532800 SETUPTOOLS_SCM_PRETEND_VERSION="$AITER_VERSION"
 cd /src
+# The source release has these folders where the wheel does, and setup.py moves them there itself.
+[ -d csrc ] || mv aiter_meta/* .
 # Not through pip, which runs setup.py twice: the prebuild starts as soon as that file is loaded.
-GPU_ARCHS="$GPU_ARCH" PREBUILD_KERNELS=1 python3 setup.py bdist_wheel --dist-dir /tmp/wheel
+GPU_ARCHS="$GPU_ARCH" PREBUILD_KERNELS="$AITER_PREBUILD_KERNELS" \
+    python3 setup.py bdist_wheel --dist-dir /tmp/wheel
 install-component /tmp/wheel/*.whl
 EOF
 
@@ -354,14 +503,15 @@ FROM mooncake-${ENABLE_MOONCAKE} AS mooncake-layer
 
 FROM toolchain AS mori-build
 ARG GPU_ARCH
-ARG MORI_VERSION=""
+ARG MORI_GIT_VERSION=""
 RUN --network=none --mount=from=mori-src,target=/src,rw <<'EOF'
 set -eu
-export SETUPTOOLS_SCM_PRETEND_VERSION="$MORI_VERSION"
+export SETUPTOOLS_SCM_PRETEND_VERSION="$MORI_GIT_VERSION"
 # The pip SDK brings its own NUMA and libdrm.
 sysdeps=/opt/rocm/lib/rocm_sysdeps
 if [ -d "$sysdeps" ]; then
-    export CMAKE_PREFIX_PATH="$sysdeps${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}"
+    prefixes="$sysdeps:$sysdeps/lib/cmake:/opt/rocm/lib/cmake:/opt/rocm"
+    export CMAKE_PREFIX_PATH="$prefixes${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}"
     export CPATH="$sysdeps/include${CPATH:+:$CPATH}"
     export LIBRARY_PATH="$sysdeps/lib${LIBRARY_PATH:+:$LIBRARY_PATH}"
     export LD_LIBRARY_PATH="$sysdeps/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
@@ -442,6 +592,8 @@ set -eu
 cd /src
 rm -rf subprojects
 cp -a /wraps/subprojects .
+# If Meson finds uv, it runs `uv build` for a package that we do not ship, and that needs an index.
+while uv=$(command -v uv); do rm "$uv"; hash -r; done
 export CXXFLAGS=-Wno-error PKG_CONFIG_PATH=/opt/taskflow/lib/pkgconfig
 export LD_LIBRARY_PATH="/opt/ucx/lib:/opt/rocm/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 # The default build folder has a random name, which would end up in the libraries.
@@ -490,6 +642,10 @@ python3 rocm_hipify.py
 python3 -m pip wheel --verbose --no-cache-dir --no-index --no-deps --no-build-isolation \
     --config-settings=build-dir=/tmp/build --wheel-dir /wheel .
 EOF
+# The CMake file has its own list of sources. An operation that the extension registers and the
+# list lacks is an undefined symbol, which only loading shows.
+RUN --network=none --mount=source=docker/scripts/load_extensions.py,target=/script \
+    python3 /script /wheel/*.whl
 
 FROM scratch AS sglang-kernel
 COPY --from=sglang-kernel-build /wheel/ /
@@ -556,6 +712,13 @@ set -eu
 export SOURCE_DATE_EPOCH=315532800 CARGO_NET_OFFLINE=true
 cd /manifests
 find . -name 'Cargo.*' -exec cp --parents --target-directory=/src {} +
+# Its build script writes the time into the library, which would then differ in every build.
+sed -i "s/chrono::Utc::now()/chrono::DateTime::from_timestamp($SOURCE_DATE_EPOCH, 0).unwrap()/" \
+    /src/build.rs
+if grep '::now()' /src/build.rs; then
+    echo "The gateway's build.rs reads the clock in a way that this recipe does not know." >&2
+    exit 1
+fi
 cd /src/bindings/python
 # SGLang's own builds raise the limit on open files for this.
 ulimit -n 65536 2> /dev/null || ulimit -n "$(ulimit -Hn)"
@@ -652,6 +815,7 @@ EOF
 
 # A flat list, so that only a change of the components' dependencies installs them again.
 FROM toolchain AS sglang-requirements-build
+ARG ENABLE_RUST
 ARG SGLANG_EXTRAS=all_hip
 RUN --network=none --mount=from=sglang-src,target=/sglang \
     --mount=from=tilelang-src,target=/tilelang python3 - > /requirements.txt <<'EOF'
@@ -671,9 +835,10 @@ sglang = project("/sglang/python/pyproject_other.toml")
 pending = [
     *sglang["dependencies"],
     f"sglang[{os.environ['SGLANG_EXTRAS']}]",
-    *project("/sglang/sgl-model-gateway/bindings/python/pyproject.toml")["dependencies"],
     *project("/tilelang/pyproject.toml")["dependencies"],
 ]
+if os.environ["ENABLE_RUST"] == "1":
+    pending += project("/sglang/sgl-model-gateway/bindings/python/pyproject.toml")["dependencies"]
 seen, wanted = set(), set()
 while pending:
     requirement = Requirement(pending.pop())
@@ -689,18 +854,25 @@ while pending:
 print(*sorted(wanted), sep="\n")
 EOF
 
+FROM toolchain AS sglang-wheel-requirements
+RUN --network=none --mount=from=sglang-wheel-src,target=/in \
+    --mount=source=docker/scripts/sglang_wheel_requirements.py,target=/script \
+    python3 /script /in/*.whl > /requirements.txt
+
+FROM ${SGLANG_REQUIREMENTS} AS sglang-requirements-source
+
 FROM scratch AS sglang-requirements
-COPY --from=sglang-requirements-build /requirements.txt /
+COPY --from=sglang-requirements-source /requirements.txt /
 
 # Installed after AITER's requirements, not with them: where the two disagree, SGLang's win.
 FROM nic-${ENABLE_MORI} AS sglang-runtime
 ARG IMAGE_TOOLS="pre-commit py-spy tabulate"
 ARG SGLANG_CONSTRAINTS=""
 ARG Z3_VERSION
-RUN --mount=from=sglang-requirements,target=/in <<'EOF'
+RUN --mount=type=secret,id=ca-certificates --mount=from=sglang-requirements,target=/in <<'EOF'
 set -eu
 printf '%s\n' $SGLANG_CONSTRAINTS "z3-solver==$Z3_VERSION" > /tmp/constraints.txt
-python3 -m pip install --no-cache-dir --requirement /in/requirements.txt $IMAGE_TOOLS \
+pip-install --requirement /in/requirements.txt $IMAGE_TOOLS \
     --constraint "$PIP_CONSTRAINT" --constraint /tmp/constraints.txt
 rm /tmp/constraints.txt
 
@@ -803,4 +975,70 @@ ENV GPU_ARCH=${GPU_ARCH} \
     TORCHINDUCTOR_MAX_AUTOTUNE=1 \
     TORCHINDUCTOR_MAX_AUTOTUNE_POINTWISE=1
 WORKDIR /sgl-workspace
+CMD ["/bin/bash"]
+
+
+# ---- SGLang on CPU torch: the vendor stages above, on what the package registries have ----
+
+FROM aiter-toolchain AS aiter-kernels-build
+COPY --from=aiter / /
+ARG GPU_ARCH
+RUN --network=none --mount=source=docker/scripts/compile_paged_attention.py,target=/script <<'EOF'
+set -eu
+export AITER_ROOT_DIR=/opt/aiter GPU_ARCHS="$GPU_ARCH" PYTHONHASHSEED=0
+python3 /script
+mkdir /out
+cp --parents --target-directory=/out /opt/aiter/build/*/lib.so \
+    /opt/python/lib/python3.12/site-packages/aiter/jit/module_*.so
+EOF
+
+FROM scratch AS aiter-kernels
+COPY --from=aiter-kernels-build /out/ /
+
+FROM rocm-debian AS mooncake-wheel-build
+RUN --network=none --mount=from=mooncake-wheel-src,target=/in install-component /in/*.whl
+
+FROM scratch AS mooncake-wheel
+COPY --from=mooncake-wheel-build /out/ /
+
+FROM rocm-debian AS sglang-wheel-build
+RUN --network=none --mount=from=sglang-wheel-src,target=/in install-component /in/*.whl
+
+FROM scratch AS sglang-wheel
+COPY --from=sglang-wheel-build /out/ /
+
+# A model that a CPU can run, so that the image can show that it serves with no network.
+FROM scratch AS distilgpt2
+ARG FILES=https://huggingface.co/distilbert/distilgpt2/resolve/main
+ADD --chmod=644 --checksum=sha256:4ec5947c1d59fee6212cdf3b0ec1a53eac02092554c5ff0a733488cbd2c64f3a \
+    ${FILES}/config.json /
+ADD --chmod=644 --checksum=sha256:b90eadacf585a743a30ea51e8b5c88b8d282a2a34dc0c7e556d0987cdbd68805 \
+    ${FILES}/generation_config.json /
+ADD --chmod=644 --checksum=sha256:e1ff18884359fe8beb795a5f414feb85a6ce3d929ad019c0d958c039d2b94a1b \
+    ${FILES}/model.safetensors /
+ADD --chmod=644 --checksum=sha256:8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6 \
+    ${FILES}/tokenizer.json /
+ADD --chmod=644 --checksum=sha256:5e04eb606e3a1583530a42e36c2a6b6615c86f34fe77e44d9ddeb43ff940931f \
+    ${FILES}/tokenizer_config.json /
+
+FROM sglang-runtime AS sglang-cpu
+COPY --link --from=distilgpt2 / /opt/models/distilgpt2/
+COPY --link --from=aiter / /
+COPY --link --from=aiter-kernels / /
+COPY --link --from=tvm-ffi / /
+COPY --link --from=mooncake-wheel / /
+COPY --link --from=nixl-wheel / /
+COPY --link --from=rocm-probe-files / /
+COPY --link --from=mori-wheel / /
+COPY --link --from=mori-kernels / /
+COPY --link --from=mori-large-kernels / /
+COPY --link --from=sglang-wheel / /
+ARG GPU_ARCH
+# Without a GPU to ask, MoRI and AITER must be told the architecture.
+ENV GPU_ARCH=${GPU_ARCH} \
+    GPU_ARCHS=${GPU_ARCH} \
+    AITER_ROOT_DIR=/opt/aiter \
+    MORI_GPU_ARCHS=${GPU_ARCH} \
+    MORI_JIT_CACHE_DIR=/opt/mori/jit \
+    TORCHDYNAMO_DISABLE=1
 CMD ["/bin/bash"]

@@ -34,12 +34,15 @@ python_tests(
     ],
     timeout=900,
     overrides={
+        "integration/test_python_pins.py": {
+            "dependencies": [*INTEGRATION, "3rdparty/python:requirements#pip"],
+        },
         "integration/test_install.py": {"dependencies": [*INTEGRATION, "//:manual", "//:project"]},
-        ("integration/test_release.py", "integration/test_selection.py"): {
-            "dependencies": [*INTEGRATION, "//:recipes", "//:project"],
-        },
-        "integration/test_rehearsal.py": {
-            "dependencies": [*INTEGRATION, "//:recipes", "3rdparty/python:requirements#pip"],
-        },
+        (
+            "integration/test_mori_bump.py",
+            "integration/test_rehearsal.py",
+            "integration/test_release.py",
+            "integration/test_selection.py",
+        ): {"dependencies": ["//:repository", "3rdparty/python:requirements#pip"]},
     },
 )

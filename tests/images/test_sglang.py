@@ -1,8 +1,4 @@
-"""Runs inside the SGLang images.
-
-Native code is loaded in child processes: they see the image's packages rather than the test
-runner's, and a crash fails one test only.
-"""
+"""Runs inside the SGLang images."""
 
 import importlib.util
 import os
@@ -13,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from programs import compile_mori_kernel, gpu_targets, import_mori, output, python
 
 ARCH = os.environ["PINWHEEL_ARCH"]
 
@@ -20,17 +17,6 @@ needs_mooncake, needs_mori, needs_nixl, needs_rust = (
     pytest.mark.skipif(os.environ.get(switch) == "0", reason=f"{switch}=0")
     for switch in ("ENABLE_MOONCAKE", "ENABLE_MORI", "ENABLE_NIXL", "ENABLE_RUST")
 )
-
-
-def output(*command: str) -> str:
-    result = subprocess.run(command, capture_output=True, text=True, timeout=900)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-def python(*lines: str) -> str:
-    """The last line that a program prints; these libraries log to standard output."""
-    return output(sys.executable, "-I", "-c", "\n".join(lines)).splitlines()[-1]
 
 
 def installed() -> dict[str, str]:
@@ -42,11 +28,6 @@ def folder(package: str) -> Path:
     spec = importlib.util.find_spec(package)
     assert spec and spec.origin, f"{package} is not installed"
     return Path(spec.origin).parent
-
-
-def gpu_targets(library: Path) -> set[str]:
-    names = re.findall(rb"amdgcn-amd-amdhsa--(gfx[0-9a-f]+)", library.read_bytes())
-    return {name.decode() for name in names}
 
 
 def test_image_names_its_architecture() -> None:
@@ -125,11 +106,14 @@ def test_hadamard_kernels_are_for_this_architecture() -> None:
     assert gpu_targets(Path(python(*program))) == {ARCH}
 
 
-def test_sglang_kernels_are_for_this_architecture() -> None:
+def test_sglang_kernels_load_and_are_for_this_architecture() -> None:
     (library,) = folder("sgl_kernel").glob("common_ops*.so")
     assert gpu_targets(library) == {ARCH}
+    program = "import ctypes, os, torch", f"print(bool(ctypes.CDLL({str(library)!r}, os.RTLD_NOW)))"
+    assert python(*program) == "True"
 
 
+@pytest.mark.skipif(ARCH == "gfx1250", reason="AITER prebuilds nothing for gfx1250")
 def test_aiter_kernels_are_prebuilt() -> None:
     modules = (folder("aiter") / "jit").glob("module_*.so")
     assert any(ARCH in gpu_targets(module) for module in modules)
@@ -162,13 +146,13 @@ def test_mooncake_finds_its_libraries_and_its_master() -> None:
 
 
 @needs_mori
-def test_mori_finds_its_libraries() -> None:
-    assert "not found" not in output("ldd", str(folder("mori") / "libmori_pybinds.so"))
+def test_mori_offers_what_sglang_imports() -> None:
+    assert import_mori() == "IOEngine EpDispatchCombineOp"
 
 
 @needs_mori
-def test_mori_can_compile_its_kernels_without_a_checkout() -> None:
-    assert list((folder("mori") / "_jit-sources" / "src").rglob("*.hip"))
+def test_mori_compiles_a_kernel_at_run_time(tmp_path: Path) -> None:
+    assert gpu_targets(compile_mori_kernel(ARCH, tmp_path)) == {ARCH}
 
 
 @needs_nixl
@@ -203,10 +187,3 @@ def test_kernel_agrees_with_torch(package: str, call: str) -> None:
         "print((out - torch.nn.functional.silu(x[:, :256]) * x[:, 256:]).abs().max().item())",
     )
     assert float(error) < 1e-2
-
-
-@pytest.mark.gpu
-@needs_mori
-def test_mori_offers_what_sglang_imports() -> None:
-    program = "import torch, mori.io, mori.ops", "print(callable(mori.ops.EpDispatchCombineOp))"
-    assert python(*program) == "True"

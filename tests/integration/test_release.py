@@ -1,4 +1,4 @@
-"""The `debian` flavor, released to a registry, a git repository and GitHub's API, then used."""
+"""The default flavor, released to a registry, a git repository and GitHub's API, then used."""
 
 import json
 
@@ -9,29 +9,26 @@ from support.cli import pinwheel
 from support.files import replace
 from support.github import TOKEN, bare_repository, serve_branch, serve_github
 from support.installers import install
-from support.nested import Pants, copy_recipes
+from support.nested import Pants
 from support.registry import PASSWORD, Registry
 
-ARCHS = ("gfx90a", "gfx942")
-WHEEL = "rocm_probe-0.1.0+rocm57-py3-none-linux_x86_64.whl"
+ARCHS = ("gfx942", "gfx950")
+WHEEL = "rocm_probe-0.1.0+debian724-py3-none-linux_x86_64.whl"
 
 
 @pytest.fixture(scope="module")
 def pants(tmp_path_factory, docker_env):
     home = tmp_path_factory.mktemp("release")
-    root, config = (
-        copy_recipes(home / "repo"),
-        docker_env.get("DOCKER_CONFIG", str(home / "docker")),
-    )
+    config = docker_env.get("DOCKER_CONFIG", str(home / "docker"))
     bare = bare_repository(home / "index.git")
-    replace(root / "docker/BUILD", '"dist/whl/files"', '"github:acme/whl"')
-    replace(root / "docker/BUILD", '"dist/whl"', f'"git+{bare}"')
     with Registry(home / "registry", login=True) as registry, serve_github(page_size=1) as github:
         registry.log_in(config)
         env = {**docker_env, **github.env, "DOCKER_CONFIG": config}
-        settings = f'flavors = "debian"\nregistries = ["{registry.host}"]'
+        env["PANTS_PINWHEEL_REGISTRIES"] = registry.host
         # The machine's own store, in which `./pants package ::` has left this flavor.
-        with Pants(root, home / "state", env).configure(settings, disk.default_cache()) as pants:
+        with Pants.in_repository(home, env, disk.default_cache()) as pants:
+            replace(pants.root / "docker/BUILD", '"dist/whl/files"', '"github:acme/whl"')
+            replace(pants.root / "docker/BUILD", '"dist/whl"', f'"git+{bare}"')
             pants.registry, pants.github, pants.bare = registry, github, bare
             with pytest.MonkeyPatch.context() as patch:
                 patch.setenv("DOCKER_CONFIG", config)
@@ -39,17 +36,20 @@ def pants(tmp_path_factory, docker_env):
 
 
 def tags(pants):
-    repository = pants.registry.repository("rocm-probe")
+    repository = pants.registry.repository("rocm-transfer")
     named = (tag for tag in repository.tags() if tag.startswith("debian"))
     return {tag: repository.manifest(tag).digest for tag in named}
 
 
 def test_a_failing_test_stops_the_whole_release(pants):
-    test = pants.root / "tests/images/test_probe.py"
+    test = pants.root / "tests/images/test_transfer.py"
     text = test.read_text()
     test.write_text("def test_planted():\n    assert False\n")
     try:
-        assert "nothing was published, since tests failed" in pants.attempt("publish", "::").error
+        assert (
+            "nothing was published, since tests failed"
+            in pants.attempt("publish", "docker::").error
+        )
     finally:
         test.write_text(text)
     assert (tags(pants), pants.github.files()) == ({}, {})
@@ -59,28 +59,30 @@ def test_a_release_can_be_pulled_and_installed(pants, engine, tmp_path):
     pants.github.add("v0.1.0", "another.whl", b"on the first page")
     pants.github.add("v0.1.0", WHEEL)  # As a killed upload leaves it.
     pants.github.fail("GET", "releases", 429, {"Retry-After": "0"}, "rate limit")
-    first = pants("publish", "::")
+    first = pants("publish", "docker::")
     released = tags(pants)
-    assert sorted(released) == [f"debian-{arch}" for arch in ARCHS]
+    assert sorted(released) == [f"debian724-{arch}" for arch in ARCHS]
     assert not {TOKEN, PASSWORD} & {*first.stdout.split(), *first.stderr.split()}
 
-    name = f"{pants.registry.host}/rocm-probe:debian-gfx942"
+    name = f"{pants.registry.host}/rocm-transfer:debian724-gfx942"
     engine.run("rmi", name)
-    assert released["debian-gfx942"] in engine.run("pull", name)
+    assert released["debian724-gfx942"] in engine.run("pull", name)
     assert "usage" in engine.run("run", "--rm", "--network=none", name, "rocm-probe", "--help")
     (source,) = json.loads(pinwheel("pins", name, "--format=json").stdout)["candidates"]
-    assert [pin["name"] for pin in source["pins"]] == ["mpi4py"]
+    assert [pin["name"] for pin in source["pins"]] == ["mori-wheel", "nixl-wheel", "py-rattler"]
 
     with serve_branch(pants.bare) as url:
         for installer in ("pip", "uv"):
-            install(installer, f"{url}/rocm57", "rocm-probe==0.1.0+rocm57", tmp_path / installer)
+            install(
+                installer, f"{url}/debian724", "rocm-probe==0.1.0+debian724", tmp_path / installer
+            )
             (library,) = (tmp_path / installer).glob("rocm_probe/*.so")
             assert b"amdgcn-amd-amdhsa--gfx942" in library.read_bytes()
 
     assets = pants.github.files()
     assert sum(name.endswith(".json") for name in assets) == 2
     pants.registry.requests()
-    again = pants("publish", "::")
+    again = pants("publish", "docker::")
     assert (again.built, tags(pants), pants.github.files()) == ([], released, assets)
     assert {method for method, *_ in pants.registry.requests()} <= {"GET", "HEAD"}
 
@@ -88,18 +90,18 @@ def test_a_release_can_be_pulled_and_installed(pants, engine, tmp_path):
 def test_a_date_is_one_manifest_and_a_tag_moves_only_on_request(pants, engine):
     before = tags(pants)
     pants.registry.requests()
-    assert pants("--pinwheel-nightly=20261225", "publish", "docker:probe").built == []
+    assert pants("--pinwheel-nightly=20261225", "publish", "docker:transfer").built == []
     written = [
         path for method, path, *_ in pants.registry.requests() if method not in ("GET", "HEAD")
     ]
-    assert sorted(written) == [f"/v2/rocm-probe/manifests/debian-{a}-20261225" for a in ARCHS]
+    assert sorted(written) == [f"/v2/rocm-transfer/manifests/debian724-{a}-20261225" for a in ARCHS]
 
-    repository = pants.registry.repository("rocm-probe")
-    repository.put_manifest(repository.manifest("debian-gfx90a"), "debian-gfx942")
-    image = "docker:probe#debian/gfx942"
+    repository = pants.registry.repository("rocm-transfer")
+    repository.put_manifest(repository.manifest("debian724-gfx950"), "debian724-gfx942")
+    image = "docker:transfer#debian724/gfx942"
     refused = pants.attempt("publish", image)
     assert (refused.status, "a release tag would move" in refused.stderr) == (1, True)
     moved = pants("--pinwheel-publish-move-tags", "publish", image)
-    assert f"moved from {before['debian-gfx90a']}" in moved.stdout
-    assert tags(pants)["debian-gfx942"] == before["debian-gfx942"]
-    engine.run("rmi", *(f"{pants.registry.host}/rocm-probe:{tag}" for tag in tags(pants)))
+    assert f"moved from {before['debian724-gfx950']}" in moved.stdout
+    assert tags(pants)["debian724-gfx942"] == before["debian724-gfx942"]
+    engine.run("rmi", *(f"{pants.registry.host}/rocm-transfer:{tag}" for tag in tags(pants)))

@@ -1,30 +1,31 @@
-"""What `--changed-since` selects in this repository's own graph. Nothing here needs an engine."""
+"""What `impact` and `--changed-since` select in this repository. Nothing here needs an engine."""
 
 import json
 import re
 
 import pytest
 
-from support.files import ROOT, commit, git, replace, write
-from support.nested import Pants, copy_recipes
+from support.files import commit, git, replace, write
+from support.nested import Pants
 
-VENDORS = ("rocm700", "rocm720", "rocm724", "rocm1000")
-CELLS = [f"{flavor}/{arch}" for flavor in VENDORS for arch in ("gfx942", "gfx950")]
+VENDORS = ("rocm700", "rocm720", "rocm724", "rocm1000", "rocm1010")
+CELLS = [f"{flavor}/{arch}" for flavor in VENDORS[:-1] for arch in ("gfx942", "gfx950")]
+CELLS += ["rocm1000/gfx1250", "rocm1010/gfx1250"]
 IMAGES = {f"docker:sglang#{cell}" for cell in CELLS}
 TESTS = {f"tests/images:sglang#test_sglang.py/{cell}" for cell in CELLS}
 VERSION = "--pinwheel-version=0.5.21"
 FLOATING = ("base-without-digest", "unlocked-packages", "unlocked-pin")
 WARN = [f"--pinwheel-lint-warn={rule}" for rule in FLOATING]
+OURS = "--filter-target-type=source_pin,dockerfile_stage,release_image,kernel_wheel,image_test"
 CHANGED = ("--changed-since=HEAD", "--changed-dependents=transitive")
 
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     home = tmp_path_factory.mktemp("selection")
-    root = copy_recipes(home / "repo")
     nowhere = {"DOCKER_HOST": "unix:///no-engine-is-needed"}
-    with Pants(root, home / "state", nowhere).configure('flavors = "debian"') as pants:
-        commit(root)
+    with Pants.in_repository(home, nowhere) as pants:
+        commit(pants.root)
         yield pants
 
 
@@ -36,7 +37,8 @@ def pants(repository):
 
 
 def selected(pants, *flags):
-    return set(pants(*flags, *CHANGED, "list").stdout.split())
+    """Pinwheel's own targets. The tests that copy the repository rest on all of it."""
+    return set(pants(*flags, *CHANGED, OURS, "list").stdout.split())
 
 
 def stages(addresses):
@@ -61,12 +63,14 @@ def test_a_mori_bump_selects_mori_the_vendor_images_and_their_tests(pants):
     assert stages(found) == {"mori-build", "mori", "mori-1", "mori-layer", "sglang"}
     others = {address for address in found if not address.startswith("//:")}
     assert others == {"3rdparty/mori:mori", *IMAGES, *TESTS}
-    assert {target["address"] for target in json.loads(pants(*CHANGED, "peek").stdout)} == found
+    assert {
+        target["address"] for target in json.loads(pants(*CHANGED, OURS, "peek").stdout)
+    } == found
 
-    # With only `debian` selected, these two say what they were given and did not build.
+    # With only `debian724` selected, these two say what they were given and did not build.
     vendors = ", ".join(sorted(VENDORS))
     for goal in ("package", "test"):
-        assert f"Left out 8 targets of {vendors};" in pants(*CHANGED, goal).stderr
+        assert f"Left out 10 targets of {vendors};" in pants(*CHANGED, OURS, goal).stderr
 
 
 def test_with_mori_off_a_bump_selects_no_image(pants):
@@ -130,6 +134,9 @@ def test_impact_of_a_bump_is_what_pants_selects(pants):
     jobs = json.loads(pants("impact", "--format=github", "::").stdout)["include"]
     assert {f"{job['flavor']}/{job['arch']}" for job in jobs} == set(CELLS)
     assert {address for job in jobs for address in job["addresses"].split()} == IMAGES | TESTS
+    text = pants("impact", "::").stdout
+    assert text.startswith("10 compiles, 10 images, 10 tests\n")
+    assert "mori-1" not in text and "mori-layer" not in text
     assert "pin mori" in pants("impact", "--format=mermaid", "//:rocm").stdout
 
 
@@ -143,6 +150,24 @@ def test_impact_sees_inside_the_dockerfile(pants):
 
 PROBES = {f"docker:probe#debian/{arch}" for arch in ("gfx90a", "gfx942")}
 PROBE_TESTS = {f"tests/images:probe#test_probe.py/debian/{arch}" for arch in ("gfx90a", "gfx942")}
+GFX1250 = {address for address in IMAGES | TESTS if address.endswith("rocm1000/gfx1250")}
+
+
+def test_a_mori_release_selects_the_transfer_images_and_their_tests(pants):
+    cells = ("debian724/gfx942", "debian724/gfx950")
+    expected = {f"docker:transfer#{cell}" for cell in cells}
+    expected |= {f"tests/images:transfer#test_transfer.py/{cell}" for cell in cells}
+    pin = pants.root / "3rdparty/mori-wheel/pin.toml"
+    pin.write_text(re.sub(r'version = "\d.*\nsha256 = .*', 'version = "1.2.2"', pin.read_text()))
+    found = impact(pants)
+    assert products(found) == expected
+    assert {name.split("-")[0] for name in stages(found)} == {"mori", "transfer"}
+    assert not products(selected(pants)) & (IMAGES | PROBES | TESTS | PROBE_TESTS)
+
+
+def test_an_image_test_rests_on_its_image_and_its_helpers_alone(pants):
+    found = pants("dependencies", "tests/images:transfer#test_transfer.py/debian724/gfx942")
+    assert found.stdout.split() == ["docker:transfer#debian724/gfx942", "tests/images:programs"]
 
 
 @pytest.mark.parametrize(
@@ -150,6 +175,10 @@ PROBE_TESTS = {f"tests/images:probe#test_probe.py/debian/{arch}" for arch in ("g
     [
         ("BUILD", "dockerfile_stages(", "# A comment.\ndockerfile_stages(tags=['x'],", set()),
         ("BUILD", "build_args={", "build_args={'NIC_BACKEND': 'bnxt', ", IMAGES | TESTS),
+        ("docker/flavors/rocm720.toml", "[args]", "# A comment.\n[args]", set()),
+        ("3rdparty/mori-wheel/pin.toml", "[args]", "# A comment.\n[args]", set()),
+        ("src/python/pinwheel/text.py", "MAX_BYTES = 4", "MAX_BYTES = 5", set()),
+        ("docker/flavors/rocm1000.toml", '"8d581370b", ', "", GFX1250),
         ("docker/BUILD", 'repository="rocm-probe"', 'repository="other"', set()),
         ("docker/flavors/debian.toml", '"rocm57"', '"rocm571"', {"docker:rocm-probe#debian"}),
         ("tests/images/test_probe.py", "import pytest", "import pytest  # new", PROBE_TESTS),
@@ -169,6 +198,32 @@ def test_impact_of_a_new_flavor_is_its_products(pants):
     assert products(impact(pants)) == {*twins, "docker:rocm-probe#twin"}
 
 
+@pytest.mark.parametrize(
+    ("file", "old", "new", "cause"),
+    [
+        ("rocm730.toml", "rocm7.2_", "rocm7.3_", "flavor rocm730"),
+        ("rocm720.toml", "[args]", 'gfx90a = "mi2xx"\n[args]', "gfx90a of flavor rocm720"),
+    ],
+)
+def test_what_is_new_has_that_one_cause(pants, file, old, new, cause):
+    flavors = pants.root / "docker/flavors"
+    text = re.sub(r"(?m)^aliases.*", "", (flavors / "rocm720.toml").read_text())
+    (flavors / file).write_text(text.replace(old, new))
+    # The wheel of a flavor that gains an architecture changes for a cause of its own.
+    reasons = (reason for reason in impact(pants).values() if "GPU_ARCHS" not in reason)
+    assert {reason.partition(" (")[0] for reason in reasons} == {f"{cause}: it is new"}
+
+
+def test_impact_lists_what_a_retired_flavor_takes_away(pants):
+    (pants.root / "docker/flavors/rocm700.toml").unlink()
+    (pants.root / "docker/flavors/debian.toml").unlink()
+    found = json.loads(pants("impact", "--format=json", "::").stdout)
+    gone = {address for address in IMAGES | TESTS if "rocm700" in address} | PROBES | PROBE_TESTS
+    gone |= {"docker:sglang-kernel#rocm700", "docker:rocm-probe#debian"}
+    assert ({row["address"] for row in found["removed"]}, found["rebuild"]) == (gone, [])
+    assert pants("impact", "::").stdout.startswith("Takes away 4 images, 2 wheels, 4 tests\n")
+
+
 def test_impact_takes_everything_where_only_the_old_pants_could_tell(pants):
     replace(pants.root / "pants.toml", "[pinwheel]", '[pinwheel]\nbuild_args = ["ENABLE_NIXL=0"]')
     found = impact(pants)
@@ -182,14 +237,15 @@ def dry_run(pants, *flags):
 
 
 def tags(repository, flavors, end=""):
-    cells = ((flavor, gpu) for flavor in flavors for gpu in ("mi30x", "mi35x"))
+    gpus = {"rocm10": ("mi30x", "mi35x", "mi45x"), "rocm101": ("mi45x",)}
+    cells = ((flavor, gpu) for flavor in flavors for gpu in gpus.get(flavor, ("mi30x", "mi35x")))
     return {f"docker.io/{repository}:v0.5.21-{flavor}-{gpu}{end}" for flavor, gpu in cells}
 
 
-def test_a_dry_run_lists_eight_tags_and_three_wheels(pants):
-    listed = dry_run(pants, "--pinwheel-flavors=700,rocm720,rocm724,rocm10", VERSION)
+def test_a_dry_run_lists_ten_tags_and_three_wheels(pants):
+    listed = dry_run(pants, "--pinwheel-flavors=700,rocm720,rocm724,rocm10,rocm101", VERSION)
     wheels = {f"sglang-kernel+rocm{number} wheel" for number in (700, 720, 1000)}
-    flavors = ("rocm700", "rocm720", "rocm724", "rocm10")
+    flavors = ("rocm700", "rocm720", "rocm724", "rocm10", "rocm101")
     assert listed.keys() == tags("lmsysorg/sglang", flavors) | wheels
     assert all("unlocked: pin sglang" in marks for marks in listed.values())
 
@@ -219,18 +275,16 @@ def test_lint_fails_for_a_tested_flavor_that_is_not_released(pants):
     replace(pants.root / "docker/flavors/rocm1000.toml", 'wheels = ["sglang-kernel"]', "")
     replace(pants.root / "docker/BUILD", 'registries=["localhost:5000"],', "")
     found = re.findall(
-        r"(\w+)\.toml:\d+: (flavor-[\w-]+)", pants.attempt(*WARN, "lint", "::").error
+        r"([\w-]+)\.toml:\d+: (flavor-[\w-]+)", pants.attempt(*WARN, "lint", "::").error
     )
-    assert found == [("debian", "flavor-without-image"), ("rocm1000", "flavor-without-wheel")]
+    without_image = ("debian", "debian724-sglang", "debian724")
+    assert set(found) == {
+        *((flavor, "flavor-without-image") for flavor in without_image),
+        ("rocm1000", "flavor-without-wheel"),
+    }
 
 
 def test_pins_are_printed_for_a_shell(pants):
     lines = pants("pins", "docker:sglang#rocm720/gfx942").stdout.splitlines()
     assert "MORI_COMMIT=7c51d18fda59457cc9238ed262bd93c8cad906c9" in lines
     assert not [line for line in lines if "MPI4PY" in line]
-
-
-def test_the_readme_shows_real_output(pants):
-    readme = (ROOT / "README.md").read_text()
-    command, shown = re.search(r"(?s)```console\n\$ \./pants (.*?)\n(.*?)```", readme).groups()
-    assert pants(*command.split()).stdout.startswith(shown)

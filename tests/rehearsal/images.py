@@ -9,7 +9,7 @@ from pathlib import Path
 from rehearsal import packages
 from support.files import write
 
-TOOLCHAIN = "localhost/pinwheel-test/debian-toolchain:1"
+TOOLCHAIN = "localhost/pinwheel-test/rocm-debian:1"
 
 _DOCKERFILE = rf"""
 # For ubuntu:24.04. It has no /opt/rocm.
@@ -17,17 +17,26 @@ FROM {TOOLCHAIN} AS plain
 COPY host/ /etc/
 COPY wheels/everywhere/*/*.whl /wheels/
 COPY --chmod=755 lay-out-rocm /usr/local/bin/
-ENV CARGO_HTTP_CAINFO=/etc/host-ca.crt HIPCXX=/usr/bin/clang++-17
-RUN --network=none echo '# deb http://archive.ubuntu.com/ubuntu noble main' > /etc/apt/sources.list.d/ubuntu.list
+ENV CARGO_HTTP_CAINFO=/etc/host-ca.crt HIPCXX=/usr/local/bin/hip-clang++ \
+    PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+RUN --network=none <<'EOF'
+set -eu
+echo '# deb http://archive.ubuntu.com/ubuntu noble main' > /etc/apt/sources.list.d/ubuntu.list
+ln -s "$(hipconfig --hipclangpath)/clang++" "$HIPCXX"
+rm -r /opt/rocm
+printf '#!/bin/sh\nexec /opt/python/bin/python3.12 "$@"\n' > /usr/bin/python3.12
+chmod +x /usr/bin/python3.12
+# As the real one would with no network.
+ln -s /usr/bin/false /usr/local/bin/uv
+EOF
 
 # For rocm/pytorch, with an old AITER and an sccache in it.
 FROM plain AS vendor
 ENV PATH=/opt/venv/bin:/opt/rocm/bin:$PATH
-RUN --mount=source=wheels/vendor,target=/in <<'EOF'
+RUN --network=none --mount=source=wheels/vendor,target=/in <<'EOF'
 set -eu
-apt-install python3-venv
 lay-out-rocm /opt/rocm
-python3 -m venv /opt/venv
+python3.12 -m venv /opt/venv
 pip install --no-index /in/*/*.whl
 ln -s /usr/bin/false /usr/local/bin/sccache
 EOF
@@ -83,7 +92,7 @@ _LAY_OUT_ROCM = r"""
     echo "include(/usr/lib/x86_64-linux-gnu/$config)" > lib/$config
     ln -s /usr/include/hip /usr/include/hsa include/
     ln -s /usr/lib/x86_64-linux-gnu/libamdhip64.so /usr/lib/x86_64-linux-gnu/libhsa-runtime64.so lib/
-    ln -s /usr/lib/llvm-*/lib/clang/17/amdgcn .
+    ln -s "$(hipconfig --hipclangpath)"/../lib/clang/*/amdgcn .
     echo "a second copy" > lib/libamd_smi.so
     printf '[project]\nname = "amdsmi"\nversion = "1"\n' > share/amd_smi/pyproject.toml
     touch share/amd_smi/amdsmi.py
@@ -136,6 +145,7 @@ _MAKE_REPOSITORIES = r"""
 
 def write_context(root):
     write(root, {"Dockerfile": _DOCKERFILE, "lay-out-rocm": _LAY_OUT_ROCM})
+    write(root, {"BUILD": 'dockerfile_stages(name="s")'})
     write(root, {"make-repositories": _MAKE_REPOSITORIES, **_host_settings()})
     packages.in_every_base(root / "wheels/everywhere")
     packages.torch_stack(

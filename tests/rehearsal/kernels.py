@@ -17,6 +17,7 @@ AITER = {
         from setuptools import setup
 
         assert os.environ["AITER_USE_SYSTEM_TRITON"] == "1", "would download Triton"
+        assert os.environ["ENABLE_CK"] == "0" or os.environ["GPU_ARCHS"] != "gfx1250", "CK has no gfx1250"
         if os.environ.get("PREBUILD_KERNELS") == "1":
             subprocess.check_call([
                 "/opt/rocm/bin/hipcc", "-shared", "-fPIC", "--offload-arch=" + os.environ["GPU_ARCHS"],
@@ -32,7 +33,7 @@ AITER = {
             setup_requires=["psutil", "setuptools_scm", "vcs_versioning"],
         )
     """,
-    "aiter/__init__.py": "from aiter.jit import module_core\n",
+    "aiter/__init__.py": "import importlib.util\nif importlib.util.find_spec('aiter.jit.module_core'):\n    from aiter.jit import module_core\n",
     "aiter/jit/__init__.py": "",
     "csrc/core.hip": kernel("module_core"),
 }

@@ -3,13 +3,14 @@
 import hashlib
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 from rehearsal import kernels, sglang, transports
 from support.files import commit, git, write
 
 
 def make_repositories(root, served, url):
-    """By the pin's name. What a build downloads goes into the folder `served` at `url`."""
+    """By the pin's name, and AITER's commits. What a build downloads goes into the folder `served` at `url`."""
     write(root / "abseil-cpp", transports.ABSEIL)
     abseil = Path(shutil.make_archive(str(served / "abseil"), "tar", root, "abseil-cpp"))
     nixl = transports.nixl(f"{url}/{abseil.name}", hashlib.sha256(abseil.read_bytes()).hexdigest())
@@ -35,4 +36,13 @@ def make_repositories(root, served, url):
             commit(inner, inner_files)
             git(repo, "submodule", "add", f"../{inner.name}", path)
         commit(repo)
-    return {name: root / name for name in projects}
+    return {name: root / name for name in projects}, _aiter_history(root / "aiter")
+
+
+def _aiter_history(repo):
+    """Each commit adds a module, so an image's files tell which of them it has."""
+    pinned = git(repo, "rev-parse", "HEAD")
+    reverted = [commit(repo, {f"aiter/reverted_{number}.py": ""}) for number in range(4)]
+    gfx1250 = commit(repo, {"aiter/bring_up.py": ""})
+    picked = commit(repo, {"aiter/picked.py": ""})
+    return SimpleNamespace(pinned=pinned, reverted=reverted[::-1], gfx1250=gfx1250, picked=picked)

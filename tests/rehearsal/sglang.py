@@ -24,6 +24,12 @@ def _rust_module(name, answer):
     """
 
 
+def policy(name):
+    """The gateway's code. The module's `__doc__` is this name and the day of its build."""
+    text = f'concat!("{name} ", env!("BUILD_TIME"), "\\0").as_bytes()'
+    return f"pub const NAME: &std::ffi::CStr = unsafe {{ std::ffi::CStr::from_bytes_with_nul_unchecked({text}) }};\n"
+
+
 _KERNELS = {
     f"{KERNELS}/csrc/ops.cu": kernel("common_ops"),
     f"{KERNELS}/python/sgl_kernel/__init__.py": "from sgl_kernel import common_ops\n",
@@ -48,7 +54,7 @@ _KERNELS = {
         from setuptools import setup
         from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 
-        assert os.environ["AMDGPU_TARGET"] in ("gfx942", "gfx950")
+        assert os.environ["AMDGPU_TARGET"] in ("gfx942", "gfx950", "gfx1250")
         setup(
             packages=["sgl_kernel"],
             package_dir={"": "python"},
@@ -138,6 +144,8 @@ _GATEWAY = {
 
         [dependencies]
         itoa = "1"
+        [build-dependencies]
+        chrono = { version = "0.4", default-features = false, features = ["now"] }
 
         # Not a dependency, so that the real crate is not fetched.
         [package.metadata.held]
@@ -149,6 +157,7 @@ _GATEWAY = {
     "sgl-model-gateway/benches/routing.rs": "",
     "sgl-model-gateway/build.rs": """
         fn main() {
+            println!("cargo:rustc-env=BUILD_TIME={}", chrono::Utc::now().format("%Y-%m-%d"));
             assert!(include_str!("Cargo.toml").contains(r#"smg-auth = "=1.0.0""#));
             let out = format!("-o{}/scheduler.pb", std::env::var("OUT_DIR").unwrap());
             let mut protoc = std::process::Command::new("protoc");
@@ -157,7 +166,7 @@ _GATEWAY = {
     """,
     "sgl-model-gateway/src/scheduler.proto": 'syntax = "proto3";\nimport "google/protobuf/struct.proto";\n',
     "sgl-model-gateway/src/lib.rs": '#[cfg(feature = "vendored-openssl")]\npub mod policy;\n',
-    "sgl-model-gateway/src/policy.rs": 'pub const NAME: &std::ffi::CStr = c"round robin";\n',
+    "sgl-model-gateway/src/policy.rs": policy("round robin"),
     "sgl-model-gateway/bindings/python/Cargo.toml": f"""
         [package]
         name = "sgl-model-gateway-python"

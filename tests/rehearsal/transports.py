@@ -32,7 +32,7 @@ MORI = {
                 shutil.copytree("src", f"{self.build_lib}/mori/_jit-sources/src")
 
         setup(
-            packages=["mori"],
+            packages=["mori", "mori.jit"],
             package_dir={"": "python"},
             ext_modules=[Extension("mori", [])],
             cmdclass={"build_ext": CMake},
@@ -60,8 +60,22 @@ MORI = {
         *("infiniband/verbs.h", "pci/pci.h", "spdlog.h"),
         answer='Py_BuildValue("sii", ARCH, !!pci_alloc(), !!ibv_port_state_str(IBV_PORT_DOWN))',
     ),
-    "src/dispatch.hip": "__global__ void dispatch() {}\n",
-    "python/mori/__init__.py": "from mori import libmori_pybinds\n",
+    "src/cast_kernel.hip": "#include <hip/hip_runtime.h>\n__global__ void cast() {}\n",
+    # As in MoRI, importing the package alone loads no library.
+    "python/mori/__init__.py": "",
+    "python/mori/cpp.py": "from mori.libmori_pybinds import answer\n",
+    "python/mori/io.py": "import mori.cpp\nclass IOEngine: pass\n",
+    "python/mori/ops.py": "import mori.cpp\nclass EpDispatchCombineOp: pass\n",
+    "python/mori/jit/__init__.py": "",
+    "python/mori/jit/core.py": """
+        import os, pathlib, subprocess
+        def compile_genco(name):
+            source = pathlib.Path(__file__).parents[1] / f"_jit-sources/src/{name}.hip"
+            out = f"{os.environ['MORI_JIT_CACHE_DIR']}/{name}.hsaco"
+            arch = f"--offload-arch={os.environ['MORI_GPU_ARCHS']}"
+            subprocess.check_call(["/opt/rocm/bin/hipcc", "--genco", arch, source, "-o", out])
+            return out
+    """,
 }
 
 UCX = {
@@ -141,6 +155,10 @@ def nixl(abseil_url, abseil_sha256):
             project('nixl', 'cpp', default_options: ['werror=true'])
             if dependency('absl_base', required: false).found()
               error('a system Abseil would be mixed with ours')
+            endif
+            uv = find_program('uv', required: false)
+            if uv.found()
+              custom_target('meta', output: 'meta.whl', command: [uv, 'build'], build_by_default: true)
             endif
             ucx = get_option('ucx_path')
             needs = [

@@ -30,7 +30,7 @@ class Outcome:
 
     @property
     def built(self):
-        return sorted(re.findall(r"^  built +[\d.]+ s  (.*)", self.stderr, re.MULTILINE))
+        return sorted(re.findall(r"^  built +[\d. a-z]+?  (.*)", self.stderr, re.MULTILINE))
 
     @property
     def error(self):
@@ -40,12 +40,13 @@ class Outcome:
         return self.stderr.partition("[ERROR]")[2]
 
 
-def copy_recipes(root):
-    """This repository's own targets, without its Python code."""
-    for folder in ("3rdparty", "docker", "src/hip", "tests/images"):
-        shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns("python"))
-    (stages,) = re.findall(r"^dockerfile_stages\(.*?^\)", (ROOT / "BUILD").read_text(), re.M | re.S)
-    return write(root, {"BUILD": stages})
+def copy_repository(root):
+    """This repository, with its own pants.toml and every target."""
+    for folder in ("3rdparty", "build-support", "docker", "docs", "src", "tests"):
+        shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in (".gitignore", "BUILD", "README.md", "pants", "pants.toml", "pyproject.toml"):
+        shutil.copy(ROOT / file, root / file)
+    return root
 
 
 class Pants:
@@ -58,10 +59,7 @@ class Pants:
     def configure(self, extra="", cache=None, **options):
         """`extra` continues the [pinwheel] table, and `options` are global ones."""
         options = {"backend_packages": ["pinwheel_pants"], **options}
-        code = self.state / "wheel" if WHEEL else ROOT / "src/python"
-        if not code.exists():
-            with zipfile.ZipFile(WHEEL) as wheel:
-                wheel.extractall(code)
+        code = self._unpacked_wheel() if WHEEL else ROOT / "src/python"
         settings = f"""
             [GLOBAL]
             pythonpath = [{json.dumps(str(code))}]
@@ -90,6 +88,31 @@ class Pants:
             },
         )
         return self
+
+    @classmethod
+    def in_repository(cls, home, env, cache=None):
+        """In a copy of this repository. Only the stores differ from what a user of it has."""
+        pants = cls(copy_repository(home / "repo"), home / "state", env)
+        pants.env.update(
+            PANTS_LOCAL_STORE_DIR=str(pants.state / "pants"),
+            PANTS_PINWHEEL_CACHE_DIR=str(cache or pants.state / "pinwheel"),
+        )
+        if WHEEL:
+            pants.env["PANTS_PYTHONPATH"] = json.dumps([str(pants._unpacked_wheel())])
+        if EXECUTABLE != ROOT / "pants":  # It lacks what our launcher sets, and is not 2.17.
+            pants.env["PINWHEEL_PYTHON"] = os.path.realpath(sys.executable)
+            pants.env["PINWHEEL_CERTIFICATES"] = os.environ.get("SSL_CERT_FILE", os.devnull)
+            settings = pants.root / "pants.toml"
+            only_217 = r"(?m)^(pants_version|use_rust_parser) .*"
+            settings.write_text(re.sub(only_217, "", settings.read_text()))
+        return pants
+
+    def _unpacked_wheel(self):
+        code = self.state / "wheel"
+        if not code.exists():
+            with zipfile.ZipFile(WHEEL) as wheel:
+                wheel.extractall(code)
+        return code
 
     def start(self, *args, **env):
         shutil.rmtree(self.logs, ignore_errors=True)

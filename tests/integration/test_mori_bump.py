@@ -1,0 +1,86 @@
+"""The README's bump, and the other flavors that real sources can build, in this repository."""
+
+import re
+import shlex
+
+import pytest
+
+from pinwheel import disk
+from support.files import ROOT, commit, git
+from support.nested import Pants
+from support.slow import full
+
+CELLS = ("debian724/gfx942", "debian724/gfx950")
+IMAGES = ("docker:transfer", "docker:rocm-probe", "tests/images:transfer")
+
+
+def reran(outcome):
+    """The tests whose pass was not taken from a cache."""
+    return set(re.findall(r"^✓ (\S+) succeeded in [\d.]+s\.$", outcome.stderr, re.MULTILINE))
+
+
+@pytest.fixture
+def pants(tmp_path, docker_env):
+    with Pants.in_repository(tmp_path, docker_env) as pants:
+        commit(pants.root)
+        yield pants
+
+
+def test_the_readmes_bump_rebuilds_mori_and_two_images_and_nothing_else(pants):
+    # The store is new, but BuildKit has these steps from `./pants package ::`.
+    quick = ("--", "-k", "store or gpu")
+    pants("package", "test", *IMAGES, *quick)
+    readme = (ROOT / "README.md").read_text()
+    command, shown = re.search(r"(?s)```console\n\$ \./pants (.*?)\n(.*?)```", readme).groups()
+    report = pants(*shlex.split(command)).stdout
+    assert git(pants.root, "diff", "--name-only") == "3rdparty/mori-wheel/pin.toml"
+    for line in shown.splitlines():
+        assert line == "..." or line in report
+
+    outcome = pants("package", "test", *IMAGES, *quick)
+    shared = {
+        "pin mori-wheel",
+        *(f"//:rocm#mori-{part}/debian724" for part in ("wheel", "kernel-tree")),
+    }
+    own = {f"//:rocm#{stage}/{cell}" for stage in ("mori-kernels", "transfer") for cell in CELLS}
+    assert set(outcome.built) == shared | own
+    assert reran(outcome) == {f"tests/images:transfer#test_transfer.py/{cell}" for cell in CELLS}
+
+    for file in (
+        "docker/rocm.Dockerfile",
+        "docker/flavors/debian724.toml",
+        "3rdparty/mori/pin.toml",
+    ):
+        with (pants.root / file).open("a") as text:
+            text.write("# A comment.\n")
+    pin = pants.root / "3rdparty/mori/pin.toml"
+    pin.write_text(
+        re.sub("[0-9a-f]{40}", "12d1bc32d0c93dcd5062e74f4e0f772e36e1aac4", pin.read_text())
+    )
+    outcome = pants("package", "test", *IMAGES, *quick)
+    assert (outcome.built, reran(outcome)) == ([], set())
+
+
+@full
+def test_bisect_finds_the_first_nightly_that_does_not_import(pants):
+    (command,) = re.findall(
+        r"(?s)\$ \./pants (--pinwheel-build-args=MORI_PACKAGE.*?imports)\n",
+        (ROOT / "docs/bump.md").read_text(),
+    )
+    outcome = pants(*shlex.split(command.replace("\\\n", " ")))
+    assert (
+        "The first bad release is `1.2.3.dev20260907`, after `1.2.3.dev20260906`." in outcome.stdout
+    )
+    # The last of those that it tries have the same kernel sources.
+    tried = re.findall(r"mori-wheel at \S+: ", outcome.stderr)
+    assert outcome.built.count("//:rocm#mori-kernels/debian724/gfx942") < len(tried)
+
+
+@full
+@pytest.mark.parametrize("flavor", ["debian", "debian724-sglang"])
+def test_the_other_debian_flavors_build_and_pass(tmp_path, docker_env, flavor):
+    with Pants.in_repository(tmp_path, docker_env, disk.default_cache()) as pants:
+        outcome = pants(
+            f"--pinwheel-flavors={flavor}", "package", "test", "docker::", "tests/images:"
+        )
+    assert {address.split("/")[-2] for address in reran(outcome)} == {flavor}
