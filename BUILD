@@ -32,7 +32,7 @@ pex_binary(
 # What the integration tests copy. A change to any of it must keep them from passing from cache.
 files(name="launcher", sources=["pants", "build-support/*"])
 
-files(name="manual", sources=["docs/adopt.md", "docs/reference.md"])
+files(name="manual", sources=["docs/adopt.md", "docs/bump.md", "docs/reference.md"])
 
 files(
     name="recipes",

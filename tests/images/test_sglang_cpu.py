@@ -71,8 +71,8 @@ def test_every_kernel_of_mori_is_prebuilt() -> None:
 
 def test_tvm_ffi_was_built_here_and_calls_its_library() -> None:
     assert "manylinux" not in (distribution("apache-tvm-ffi").read_text("WHEEL") or "manylinux")
-    program = "import tvm_ffi", "print(tvm_ffi.get_global_func('testing.add_one')(41))"
-    assert python("import tvm_ffi.testing", *program) == "42"
+    call = "print(tvm_ffi.get_global_func('ffi.ArraySize')(tvm_ffi.Array([0] * 42)))"
+    assert python("import tvm_ffi", call) == "42"
 
 
 def test_aiter_loads_its_prebuilt_paged_attention() -> None:

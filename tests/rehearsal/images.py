@@ -23,7 +23,9 @@ RUN --network=none <<'EOF'
 set -eu
 echo '# deb http://archive.ubuntu.com/ubuntu noble main' > /etc/apt/sources.list.d/ubuntu.list
 ln -s "$(hipconfig --hipclangpath)/clang++" "$HIPCXX"
-rm -r /opt/rocm
+# Ubuntu's rdma-core is too old to have AMD's NIC.
+rm -r /opt/rocm /usr/lib/x86_64-linux-gnu/libionic.so
+ldconfig
 printf '#!/bin/sh\nexec /opt/python/bin/python3.12 "$@"\n' > /usr/bin/python3.12
 chmod +x /usr/bin/python3.12
 # As the real one would with no network.
@@ -83,6 +85,7 @@ _LAY_OUT_ROCM = r"""
     #!/bin/sh
     # Makes a folder in ROCm's layout from Debian's ROCm.
     set -eu
+    unset ROCM_HOME ROCM_PATH
     mkdir -p "$1"
     cd "$1"
     mkdir -p bin include lib/cmake/hip-lang share/amd_smi
@@ -113,6 +116,7 @@ _MAKE_REPOSITORIES = r"""
         echo 'int present;' | gcc -shared -xc -o "/tmp/$2/$4" -
         printf 'Package: %s\nVersion: %s\nArchitecture: amd64\nMaintainer: test\nDescription: stand-in\n' \
             "$2" "$3" > "/tmp/$2/DEBIAN/control"
+        echo 'Replaces: libibverbs-dev' >> "/tmp/$2/DEBIAN/control"
         dpkg-deb --build "/tmp/$2" "/out/$1"
     }
     # Arguments: the repository and its suite.

@@ -44,7 +44,7 @@ class Jobs:
         self.env = {"PATH": os.environ["PATH"], "PYTHONPATH": os.pathsep.join(sys.path)}
 
     def start(self, name, *args, python=None, **env):
-        job = getattr(__import__("forked_jobs"), name)
+        job = getattr(__import__("forked_jobs"), name)  # pants: no-infer-dep
         settings = Settings(self.folder, self.folder, self.folder, "")
         (self.folder / "call").write_bytes(pickle.dumps(Call(settings, None, job, args)))
         argv = [*(python or self.server.python(self.env)), "-m", "pinwheel.release.worker", "call"]
