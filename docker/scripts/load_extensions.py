@@ -19,5 +19,8 @@ if __name__ == "__main__":
         if not libraries:
             sys.exit(f"{sys.argv[1]} holds no extension.")
         for library in libraries:
-            ctypes.CDLL(str(library), os.RTLD_NOW)
+            try:
+                ctypes.CDLL(str(library), os.RTLD_NOW)
+            except OSError as error:
+                sys.exit(f"The wheel does not load: {error}. Its build may lack a source file.")
             print(f"Loaded {library.relative_to(folder)}.")

@@ -28,8 +28,8 @@ def pants(tmp_path, docker_env):
 
 def test_the_readmes_bump_rebuilds_mori_and_two_images_and_nothing_else(pants):
     # The store is new, but BuildKit has these steps from `./pants package ::`.
-    quick = ("--", "-k", "store or gpu")
-    pants("package", "test", *IMAGES, *quick)
+    build_and_test = ("--pinwheel-test-args=-k 'store or gpu'", "package", "test", *IMAGES)
+    pants(*build_and_test)
     readme = (ROOT / "README.md").read_text()
     command, shown = re.search(r"(?s)```console\n\$ \./pants (.*?)\n(.*?)```", readme).groups()
     report = pants(*shlex.split(command)).stdout
@@ -37,7 +37,7 @@ def test_the_readmes_bump_rebuilds_mori_and_two_images_and_nothing_else(pants):
     for line in shown.splitlines():
         assert line == "..." or line in report
 
-    outcome = pants("package", "test", *IMAGES, *quick)
+    outcome = pants(*build_and_test)
     shared = {
         "pin mori-wheel",
         *(f"//:rocm#mori-{part}/debian724" for part in ("wheel", "kernel-tree")),
@@ -57,7 +57,7 @@ def test_the_readmes_bump_rebuilds_mori_and_two_images_and_nothing_else(pants):
     pin.write_text(
         re.sub("[0-9a-f]{40}", "12d1bc32d0c93dcd5062e74f4e0f772e36e1aac4", pin.read_text())
     )
-    outcome = pants("package", "test", *IMAGES, *quick)
+    outcome = pants(*build_and_test)
     assert (outcome.built, reran(outcome)) == ([], set())
 
 

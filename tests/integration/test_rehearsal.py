@@ -55,7 +55,7 @@ def package_and_test(rehearsal, cell, **args):
     flavor, reports = cell.split("/")[0], rehearsal.pants.root / "dist/test/reports"
     shutil.rmtree(reports, ignore_errors=True)
     addresses = (f"docker:sglang#{cell}", f"tests/images:sglang#test_sglang.py/{cell}")
-    goals = ("package", "test", "--report", *addresses, "--", "-m", "not gpu")
+    goals = ("--pinwheel-test-args=-m 'not gpu'", "package", "test", "--report", *addresses)
     rehearsal(flavor, *goals, **args)
     (report,) = map(ElementTree.parse, reports.glob("*.xml"))
     skipped = [one.get("message") for one in report.iter("skipped")]
