@@ -212,3 +212,37 @@ def test_a_wrong_context_shows_in_a_note():
 def test_a_locale_that_would_hide_file_names_is_refused(monkeypatch):
     monkeypatch.setattr("sys.getfilesystemencoding", lambda: "ascii")
     assert "set PYTHONUTF8=1" in attempt("keys", FILE).stderr
+
+
+@pytest.mark.parametrize("flags", [["linux/amd64,linux/arm64"], ["linux/amd64", "linux/arm64"]])
+def test_several_platforms_are_refused(flags):
+    output = attempt("impact", FILE, *(f"--platform={flag}" for flag in flags))
+    assert (output.status, "is several platforms" in output.stderr) == (2, True)
+
+
+def test_a_guessed_context_is_named_where_no_missing_file_would_tell(repo):
+    write(repo, {FILE: "FROM a\nRUN --mount=target=/src make -C /src"})
+    assert "the context is taken to be my app" in pinwheel("impact", FILE).stderr
+    assert pinwheel("impact", FILE, "--context=.").stderr == ""
+
+
+def test_fix_leaves_an_arg_that_a_copied_script_reads(repo):
+    text = "FROM a\nARG A_REF\nARG B_REF\nCOPY . /\nRUN /get.sh\nRUN echo $A_REF $B_REF\n"
+    write(repo, {FILE: text, "my app/get.sh": 'git checkout "$A_REF"'})
+    assert "A_REF stays, since my app/get.sh reads it" in pinwheel("fix", FILE).stderr
+    moved = text.replace("ARG B_REF\n", "").replace("RUN echo", "ARG B_REF\nRUN echo")
+    assert Path(FILE).read_text() == moved
+
+
+def test_an_arg_that_only_looks_like_buildkits_reaches_its_own_stages(repo):
+    text = "ARG BUILDKIT_VERSION=1\nFROM a AS tool\nFROM b:$BUILDKIT_VERSION AS last\nCOPY --from=tool / /"
+    write(repo, {FILE: text})
+    assert rebuilt("--set=BUILDKIT_VERSION=2") == [("last",)]
+    assert rebuilt("--set=BUILDKIT_SANDBOX_HOSTNAME=h") == [("tool",), ("last",)]
+
+
+def test_the_history_does_not_crowd_out_the_real_cause(repo):
+    commit(repo, {"Dockerfile": "FROM a\nCOPY . /"})
+    commit(repo, {"z.c": "1"})
+    (row,) = pinwheel("impact", "Dockerfile", "--since=HEAD~", "--format=json").json["rebuild"]
+    assert row["causes"][0] == "file z.c was added"

@@ -42,6 +42,11 @@ def found(body, **options):
         ),
         (f"RUN git clone -b v5 {URL}; git init b; cd b; git fetch {URL} {SHA}", "v5"),
         (f"RUN git clone -b v6 {URL} && git checkout -- Makefile", "v6"),
+        (f"RUN git clone --branch 20240116 {URL}", "20240116"),
+        (f"RUN git clone --branch deadbeef {URL}", "deadbeef"),
+        (f"RUN git clone {URL} && cd r && git checkout 20240116", "20240116"),
+        (f"RUN git clone {URL} && cd r && git checkout {SHA} && git pull origin dev", "dev"),
+        (f"ARG URLREF_R={URL}#main\nRUN ./build.sh", "main"),
     ],
 )
 def test_a_clone_of_a_branch_or_a_tag(body, ref):

@@ -79,6 +79,10 @@ def test_a_mention_does_not_count(tmp_path):
     [
         ("gfx9-4-generic", 0, "gfx950", True),
         ("gfx9-4-generic", 0, "gfx90a", False),
+        ("gfx11-generic", 0, "gfx1154", True),
+        ("gfx11-generic", 0, "gfx1170", False),
+        ("gfx11-7-generic", 0, "gfx1170", True),
+        ("gfx13-generic", 0, "gfx1310", True),
         ("gfx90a", 0x200, "gfx90a", True),
         ("gfx90a", 0x200, "gfx90a:xnack-", True),
         ("gfx90a", 0x200, "gfx90a:xnack+", False),

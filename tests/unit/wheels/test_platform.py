@@ -83,3 +83,27 @@ def test_a_library_from_a_real_linker(tmp_path):
     files = {"a.so": (tmp_path / "a.so").read_bytes()}
     assert auto(tmp_path, files) == "manylinux_2_25_x86_64"
     assert audit(make_wheel(tmp_path, files)).archs == ("gfx942",)
+
+
+def compiled(folder, source, *flags):
+    if platform.machine() != "x86_64" or not shutil.which("gcc"):
+        pytest.skip("needs gcc for x86-64")
+    argv = ["gcc", "-shared", "-fPIC", "-xc", *flags, "-o", folder / "x.so", "-"]
+    subprocess.run(argv, input=source, text=True, check=True)
+    return {"x.so": (folder / "x.so").read_bytes()}
+
+
+def test_a_binary_that_needs_a_newer_cpu_meets_no_manylinux_tag(tmp_path):
+    tag = "manylinux_2_39_x86_64"
+    assert problems(tmp_path, compiled(tmp_path, "int f;", "-fcf-protection"), tag) == ()
+    files = compiled(tmp_path, "int f;", "-fcf-protection", "-Wl,-z,x86-64-v3")
+    assert problems(tmp_path, files, tag) == (
+        f"x.so does not meet {tag}: it needs an x86-64-v3 CPU (no known manylinux tag)",
+    )
+    assert problems(tmp_path, files, "linux_x86_64") == ()
+
+
+def test_gpu_code_that_kpack_moved_out_is_named(tmp_path):
+    files = compiled(tmp_path, '__attribute__((section(".rocm_kpack_ref"))) char ref[] = "k";')
+    first, _ = audit(make_wheel(tmp_path, files), ["gfx942"]).problems
+    assert first == "x.so has its GPU code in .kpack files, which the audit cannot read"

@@ -5,17 +5,19 @@ from __future__ import annotations
 import argparse
 import difflib
 import json
+import os
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from pinwheel import disk
 from pinwheel.cli import planning
-from pinwheel.dockerfile import document
+from pinwheel.dockerfile import document, scoping
 from pinwheel.dockerfile.rewrite import with_scoped_args
 from pinwheel.errors import InputError
 from pinwheel.lint.findings import RULES, check_rules
 from pinwheel.release import recipe as recipes
+from pinwheel.sources.context import Contexts
 from pinwheel.text import count, read_bytes
 
 
@@ -31,6 +33,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     planning.add_list(
         fix, "--scoped-arg", "NAME", "an ARG to move (default: those that lint finds)"
     )
+    fix.add_argument("--context", metavar="DIR", help="default: the file's folder")
     fix.add_argument("--diff", action="store_true", help="print the change and write nothing")
     fix.set_defaults(run=_fix)
 
@@ -49,6 +52,19 @@ def _lint(args: argparse.Namespace) -> int:
     return status
 
 
+def _readers(
+    args: argparse.Namespace, dockerfile: document.Dockerfile, names: set[str]
+) -> dict[str, Path]:
+    from pinwheel.lint.scripts import readers
+
+    files = Contexts.of(Path(), args.file, args.context or os.path.dirname(args.file))
+    try:
+        planned = recipes.plan(recipes.Recipe(dockerfile), {})
+    except InputError:  # Without its build args there is no telling what it copies.
+        return {}
+    return readers(scoping.arrange(dockerfile, names).moves, planned, files)
+
+
 def _fix(args: argparse.Namespace) -> int:
     from pinwheel.lint.check import movable_pins
 
@@ -56,7 +72,13 @@ def _fix(args: argparse.Namespace) -> int:
     data = read_bytes(path, args.file)
     dockerfile = document.load(data, args.file)
     recipes.check_declared(args.scoped_arg, dockerfile.declared_args(), args.file)
-    fixed, moves = with_scoped_args(data, args.file, args.scoped_arg or movable_pins(dockerfile))
+    names = set(args.scoped_arg or movable_pins(dockerfile))
+    for arg, script in _readers(args, dockerfile, names).items():
+        print(
+            f"{args.file}: {arg} stays, since {os.path.relpath(script)} reads it.", file=sys.stderr
+        )
+        names.remove(arg)
+    fixed, moves = with_scoped_args(data, args.file, names)
     if args.diff:
         name = bytes(path)
         old, new = data.splitlines(keepends=True), fixed.splitlines(keepends=True)

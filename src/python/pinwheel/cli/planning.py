@@ -10,9 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinwheel.dockerfile import document
+from pinwheel.dockerfile.patterns import clean, has_wildcard
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.comparison import Comparison, Keyed
+from pinwheel.graph.nodes import Plan
 from pinwheel.release import recipe as recipes
 from pinwheel.release.lock_file import load_lock, lock_path
 from pinwheel.release.recipe import Recipe
@@ -47,7 +49,7 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
     add_list(parser, "--build-context", "NAME=DIR", "a named context, or NAME=docker-image://IMAGE")
     add_list(parser, "--scoped-arg", "NAME", "an ARG to withhold until a step names it")
     add_list(parser, "--onbuild-image", "IMAGE", "a base whose ONBUILD triggers read the context")
-    parser.add_argument("--platform", default=host_platform(), help="default: this machine's")
+    parser.add_argument("--platform", action="append", help="one; default: this machine's")
 
 
 def add_change_flags(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +65,7 @@ def read_recipe(args: argparse.Namespace, view: View = DISK) -> Recipe:
         dockerfile,
         contexts={name: recipes.parse_context(value) for name, value in contexts.items()},
         targets=tuple(args.target or [dockerfile.stages[-1].label]),
-        platform=args.platform,
+        platform=",".join(dict.fromkeys(args.platform or [host_platform()])),
         onbuild_images=tuple(args.onbuild_image),
         scoped_args=tuple(args.scoped_arg),
         lock=load_lock(view.read(Path(lock), lock) if view.is_file(Path(lock)) else None, lock),
@@ -85,9 +87,23 @@ def compare(args: argparse.Namespace, changed: list[str], since: str | None) -> 
 
     files = _contexts(args, DISK)
     new = Keyed.of(recipes.plan(recipe, {**given, **new_values}), files)
+    _mention_guess(args, new.plan)
     if since is not None:
         return Comparison(_keyed_at(since, args, given, recipe), new)
     return Comparison(Keyed.of(recipes.plan(recipe, given), files) if new_values else new, new)
+
+
+def _mention_guess(args: argparse.Namespace, plan: Plan) -> None:
+    """A wrong context shows as a missing file, but not where a step takes whatever is there."""
+    reads = (read for node in plan.nodes.values() for read in node.stage.files)
+    is_blind = any(not r.folder and (not clean(r.path) or has_wildcard(r.path)) for r in reads)
+    folder = os.path.dirname(args.file)
+    if is_blind and not args.context and not Path(folder).samefile(".") and not _is_top(folder):
+        print(f"Note: the context is taken to be {folder}; --context sets it.", file=sys.stderr)
+
+
+def _is_top(folder: str) -> bool:
+    return Path(folder, ".git").exists()
 
 
 def _keyed_at(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pinwheel.dockerfile.document import Dockerfile, is_known_frontend
@@ -18,6 +19,11 @@ from pinwheel.dockerfile.stage_reader import StageReader, file_hash
 from pinwheel.dockerfile.stage_reader import is_pinned_download as is_pinned_download
 from pinwheel.dockerfile.stage_reader import is_remote as is_remote
 from pinwheel.dockerfile.syntax import hides_escape
+
+_KNOWN = re.compile(
+    r"SOURCE_DATE_EPOCH|BUILDKIT_(BUILD_NAME|CACHE_MOUNT_NS|CONTEXT_\w+|DOCKERFILE_\w+|INLINE_\w+"
+    r"|MULTI_PLATFORM|SANDBOX_\w+|SBOM_\w+|SYNTAX\w*)"
+)
 
 
 @dataclass(frozen=True)
@@ -64,11 +70,20 @@ def evaluate(dockerfile: Dockerfile, invocation: Invocation, targets: Sequence[s
     return list(stages.values())
 
 
+def _own_args(dockerfile: Dockerfile, names: Iterable[str]) -> set[str]:
+    """ARGs such as BUILDKIT_VERSION, which are the file's own and only look like BuildKit's."""
+    unknown = {name for name in names if is_engine_arg(name) and not _KNOWN.fullmatch(name)}
+    return unknown and unknown & dockerfile.declared_args()
+
+
 def _settings(
     dockerfile: Dockerfile, invocation: Invocation, scope: GlobalScope
 ) -> tuple[dict[str, str], set[str]]:
-    given = {name: value for name, value in invocation.args.items() if is_engine_arg(name)}
-    declared = {name: value for name, value in scope.values.items() if is_engine_arg(name)}
+    own = _own_args(dockerfile, {*invocation.args, *scope.values})
+    given, declared = (
+        {name: value for name, value in args.items() if is_engine_arg(name) and name not in own}
+        for args in (invocation.args, scope.values)
+    )
     settings = {
         f"global ARG {name}": value for name, value in declared.items() if name not in given
     }

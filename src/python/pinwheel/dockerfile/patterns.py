@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import posixpath
 import re
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ from pinwheel.text import decode, shorten
 MAX_STARS = 12
 
 _TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\\\]])+\]|.", re.DOTALL)
-
+_CLASS = re.compile(r"\[(\^|(?!\^))((\\.|[^\\-])(-(\\.|[^\\-]))?)+\]", re.DOTALL)
 
 # Docker turns a pattern into a regular expression, and leaves these as they are.
 _REGEX_TOKENS = {"^", *(f"\\{letter}" for letter in "dDsSwWbBafnrtv")}
@@ -51,6 +52,11 @@ def _compile(pattern: str, deep: bool) -> re.Pattern[str]:
         raise PatternError(f"{shorten(pattern)} has more stars than the limit of {MAX_STARS}")
     if "[" in tokens or "\\" in tokens:
         raise PatternError(f"{shorten(pattern)} has an unfinished [ or \\")
+    # Docker tries an ignore file's pattern as a glob first, which reads up to its first inner star.
+    leading = itertools.dropwhile(lambda token: token.strip("*") == "", tokens)
+    for token in itertools.takewhile(lambda token: token[0] != "*", leading) if deep else ():
+        if token[0] == "[" and not _CLASS.fullmatch(token):
+            raise PatternError(f"Docker refuses the stray - in {shorten(token)}; write \\-")
     # Docker compares `name`, `**name` and `name**` as plain text.
     plain = re.fullmatch(r"(\*\*)?[^*?[\]\\]*|[^*?[\]\\]*\*\*", pattern)
     parts = []

@@ -138,6 +138,7 @@ def _step_differences(old: Facts, new: Facts, explained: set[str]) -> list[str]:
 
 def _file_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     paths = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
+    paths.sort(key=lambda path: ".git" in path.split("/"))  # Every commit changes many of those.
     found = []
     for path in paths[:_MOST_FILES]:
         if path not in old or path not in new:

@@ -29,7 +29,7 @@ class Script:
 
 
 def scripts(plan: Plan) -> Iterator[tuple[Node, list[Script]]]:
-    """For each RUN and ADD."""
+    """For each RUN and ADD, and each ARG that holds a repository with a ref."""
     scopes: dict[str, StageScope] = {}
     heirs = Counter(node.inputs[0] for node in plan.nodes.values())
     filler = _Filler()
@@ -44,7 +44,7 @@ def scripts(plan: Plan) -> Iterator[tuple[Node, list[Script]]]:
         found = []
         for step in node.stage.steps:
             scope.assign(step)
-            if step.keyword in ("ADD", "RUN"):
+            if step.keyword in ("ADD", "RUN") or (step.keyword == "ARG" and ".git#" in step.text):
                 found.append(Script(step, _commands(filler.fill(step.text, scope))))
         yield node, found
 

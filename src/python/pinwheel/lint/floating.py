@@ -13,7 +13,8 @@ from pinwheel.lint.findings import Finding
 from pinwheel.text import shorten
 
 # What a script computes may well be a commit.
-_FIXED = re.compile(r"[0-9a-fA-F]{7,64}|[^$]*\$.*")
+# A date, with or without its time, is far likelier a tag.
+_FIXED = re.compile(r"(?!20\d\d[01]\d[0-3]\d{1,7}$)[0-9a-fA-F]{7,64}|[^$]*\$.*")
 _VERIFIERS = (
     *("b2sum", "cosign", "gpgv", "md5sum", "minisign", "shasum"),
     *("sha1sum", "sha224sum", "sha256sum", "sha384sum", "sha512sum"),
@@ -26,6 +27,11 @@ class _Clone:
     line: int
     url: str
     ref: str
+    is_named: bool = False  # By a branch or a tag, whatever `ref` looks like.
+
+    @property
+    def floats(self) -> bool:
+        return (self.is_named and "$" not in self.ref) or not _FIXED.fullmatch(self.ref)
 
 
 def findings(plan: Plan) -> Iterator[Finding]:
@@ -33,12 +39,13 @@ def findings(plan: Plan) -> Iterator[Finding]:
     for node, found in scripts(plan):
         yield from _bases(file, node)
         for clone in _clones(found):
-            if not _FIXED.fullmatch(clone.ref):
+            if clone.floats:
                 at = shorten(clone.ref) or "its default branch"
                 cause = f"{_shown(clone.url)} is cloned at {at}, which can move."
                 yield Finding(file, clone.line, "floating-clone", cause, "check out a commit.")
-        for index, script in enumerate(found):
-            for url in _unchecked_downloads(script, found[index : index + 2]):
+        steps = [script for script in found if script.step.keyword != "ARG"]
+        for index, script in enumerate(steps):
+            for url in _unchecked_downloads(script, steps[index : index + 2]):
                 cause = f"nothing checks what {_shown(url)} serves."
                 fix = "use ADD --checksum=sha256:..., or sha256sum -c."
                 yield Finding(file, script.step.line, "download-without-checksum", cause, fix)
@@ -110,14 +117,17 @@ def _clones(found: list[Script]) -> Iterator[_Clone]:
                 by_folder[place], remote = clones[-1], ""
             elif action == "clone" and operands:
                 ref = _option(words, "--revision", "--branch", "-b")
-                clones.append(_Clone(line, operands[0], ref))
+                clones.append(_Clone(line, operands[0], ref, not _option(words, "--revision")))
                 by_folder[_leaf(operands[:2][-1])], folder, remote = clones[-1], "", ""
+            elif action == "pull" and clones:
+                clone = by_folder.get(place, clones[-1])
+                clone.ref, clone.is_named = "".join(operands[1:2]), False
             elif action in ("checkout", "fetch", "reset", "switch") and operands and clones:
                 clone = by_folder.get(place, clones[-1])
                 fixed = [word for word in operands if _FIXED.fullmatch(word)]
                 is_new = action != "fetch" and operands[0] != "FETCH_HEAD" and "--" not in words
-                if fixed or (is_new and not _FIXED.fullmatch(clone.ref)):
-                    clone.ref = (fixed or operands)[0]
+                if fixed or (is_new and clone.floats):
+                    clone.ref, clone.is_named = (fixed or operands)[0], False
     yield from clones
 
 
@@ -130,6 +140,10 @@ def _named_by_url(script: Script, command: list[str]) -> Iterator[_Clone]:
             given = _option(query.split("&"), "checksum", "commit")
             ref = given or _option(query.split("&"), "ref", "tag", "branch")
             yield _Clone(line, place, ref or fragment.partition(":")[0])
+    if script.step.keyword == "ARG":  # A script that the stage runs may clone it unseen.
+        for url, ref in re.findall(r"=(\w+://[^#\s]+\.git)#([^:\s]*)", " ".join(command)):
+            yield _Clone(line, url, ref)
+        return
     for word in command:  # As pip and npm take them.
         if match := re.search(r"git\+(\w+://[^/]*/[^@#]*)[@#]?([^#]*)", word[:2000]):
             yield _Clone(line, match[1], "" if "=" in match[2] else match[2])

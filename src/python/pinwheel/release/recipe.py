@@ -100,6 +100,9 @@ def fill(template: str, values: Mapping[str, str]) -> str | None:
 
 
 def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
+    if "," in recipe.platform:
+        cause = f"{shorten(recipe.platform)} is several platforms, and a plan is for one."
+        raise InputError(cause, "ask once for each.")
     check_distinct(recipe.flavors)
     _check_pins(recipe.pins)
     dockerfile, cells = scoped(recipe.dockerfile, recipe.scoped_args), variants(recipe, overrides)

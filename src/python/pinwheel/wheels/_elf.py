@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any
@@ -20,6 +21,8 @@ _CPUS = {
     ("EM_RISCV", 64, True): "riscv64",
     ("EM_LOONGARCH", 64, True): "loongarch64",
 }
+_ISA_NEEDED = 0xC0008002  # GNU_PROPERTY_X86_ISA_1_NEEDED, with one bit for each level.
+_NOTE_HEADER_SIZE = 16
 
 
 class ElfError(Exception):
@@ -34,6 +37,8 @@ class HostBinary:
     symbol_versions: frozenset[tuple[str, str]]
     # The start and end offsets of each .hip_fatbin section.
     fat_binaries: tuple[tuple[int, int], ...]
+    isa_level: int = 1  # As the 3 of x86-64-v3.
+    has_kpack: bool = False  # Its GPU code was moved out, into .kpack files.
 
 
 def read_host_binary(file: IO[bytes], size: int) -> HostBinary | None:
@@ -55,18 +60,34 @@ def _read(elf: Any, size: int) -> HostBinary | None:
         raise ElfError("its section headers were stripped")
     libraries: set[str] = set()
     versions: set[tuple[str, str]] = set()
-    fat_binaries = []
+    fat_binaries, isa_level, has_kpack = [], 1, False
     for section in elf.iter_sections():
         if section["sh_type"] == "SHT_DYNAMIC":
             libraries.update(tag.needed for tag in section.iter_tags("DT_NEEDED"))
         elif section["sh_type"] == "SHT_GNU_verneed":
             versions.update(_symbol_versions(section))
+        elif section.name == ".note.gnu.property" and cpu == "x86_64":
+            isa_level = _isa_level(section.data())
+        elif section.name == ".rocm_kpack_ref":
+            has_kpack = True
         elif section.name == ".hip_fatbin" and section["sh_type"] != "SHT_NOBITS":
             start, end = section["sh_offset"], section["sh_offset"] + section["sh_size"]
             if end > size:
                 raise ElfError(".hip_fatbin runs past the end of the file")
             fat_binaries.append((start, end))
-    return HostBinary(cpu, frozenset(libraries), frozenset(versions), tuple(fat_binaries))
+    fat = () if has_kpack else tuple(fat_binaries)
+    return HostBinary(cpu, frozenset(libraries), frozenset(versions), fat, isa_level, has_kpack)
+
+
+def _isa_level(note: bytes) -> int:
+    """Each property is a type, a size, and a value that is padded to eight bytes."""
+    offset = _NOTE_HEADER_SIZE
+    while offset + 12 <= len(note):
+        kind, size, value = struct.unpack_from("<LLL", note, offset)
+        if kind == _ISA_NEEDED:
+            return max(int(value).bit_length(), 1)
+        offset += 8 + (size + 7) // 8 * 8
+    return 1
 
 
 def _symbol_versions(section: Any) -> Iterator[tuple[str, str]]:

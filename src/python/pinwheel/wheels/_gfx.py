@@ -24,7 +24,8 @@ _PROCESSORS = {
     0x4A: "1151", 0x4B: "941", 0x4C: "942", 0x4E: "1201", 0x4F: "950", 0x50: "1310",
     0x51: "9-generic", 0x52: "10-1-generic", 0x53: "10-3-generic", 0x54: "11-generic",
     0x55: "1152", 0x58: "1153", 0x59: "12-generic", 0x5A: "1251", 0x5B: "12-5-generic",
-    0x5C: "1172", 0x5D: "1170", 0x5E: "1171", 0x5F: "9-4-generic",
+    0x5C: "1172", 0x5D: "1170", 0x5E: "1171", 0x5F: "9-4-generic", 0x57: "1154",
+    0x62: "11-7-generic", 0x63: "13-generic",
 }
 # fmt: on
 _RUNS_ON = {
@@ -32,9 +33,11 @@ _RUNS_ON = {
     "gfx9-4-generic": "gfx94[0-2]|gfx950",
     "gfx10-1-generic": "gfx101[0-3]",
     "gfx10-3-generic": "gfx103[0-6]",
-    "gfx11-generic": "gfx11[05][0-3]",
+    "gfx11-generic": "gfx110[0-3]|gfx115[0-4]",
+    "gfx11-7-generic": "gfx117[0-2]",
     "gfx12-generic": "gfx120[01]",
     "gfx12-5-generic": "gfx125[01]",
+    "gfx13-generic": "gfx1310",
 }
 _PROCESSOR = re.compile(r"gfx(?:\d+(?:-\d+)?-generic|\d{2,3}[0-9a-f])")
 _TARGET = re.compile(rf"({_PROCESSOR.pattern})((?::(?:xnack|sramecc)[+-])*)")

@@ -73,6 +73,7 @@ def _needs(binaries: Mapping[str, HostBinary]) -> dict[str, tuple[float, str]]:
     for path, binary in binaries.items():
         needs = [(_first_with(v), v) for lib, v in binary.symbol_versions if lib not in shipped]
         needs += [(math.inf, lib) for lib in binary.libraries if lib.startswith("libc.musl")]
+        needs += [(math.inf, f"an x86-64-v{binary.isa_level} CPU")] * (binary.isa_level > 1)
         result[path] = max(needs, default=(0, ""))
     return result
 

@@ -35,6 +35,11 @@ def audit(wheel: Path, archs: Sequence[str] = ()) -> Report:
     problems += contents.record.problems + contents.unreadable
     for platform in archive.name.platforms:
         problems += unmet(platform, contents.binaries)
+    problems += (
+        f"{path} has its GPU code in .kpack files, which the audit cannot read"
+        for path, binary in contents.binaries.items()
+        if binary.has_kpack and gpus
+    )
     found = {t for bundles in contents.gpu_code.values() for bundle in bundles for t in bundle}
     for gpu in gpus:
         if any(target.runs_on(gpu) for target in found):
