@@ -34,6 +34,10 @@ class RegistryError(BuildError):
     """A registry that does not answer, or refuses."""
 
 
+class RegistryBusyError(RegistryError):
+    """A registry that answers with 429 or 5xx, which says nothing of what it holds."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A fix for a misspelt name: the nearest known one, else the list of them."""
     names = sorted(set(known))

@@ -1,4 +1,5 @@
 import os
+import time
 
 import pytest
 
@@ -119,7 +120,7 @@ def test_a_bad_ignore_line_is_named(tmp_path, line, cause):
         selected(tmp_path, FileRead("."), f"fine\n{line}")
 
 
-def test_a_snapshot_has_the_same_entries_and_one_new_time(tmp_path):
+def test_a_snapshot_has_the_same_entries_and_new_times_in_the_old_order(tmp_path):
     root = write(tmp_path / "w", dict.fromkeys(FILES, "x"))
     os.symlink("d", root / "l")
     os.utime(root / "a.txt", (1, 1))
@@ -127,8 +128,8 @@ def test_a_snapshot_has_the_same_entries_and_one_new_time(tmp_path):
     files, reads = Contexts.of(root, "Dockerfile", "."), [FileRead("a.txt"), FileRead("l")]
     copy = files.snapshot(reads, [], tmp_path / "copy")
     assert [copy(read) for read in reads] == [files(read) for read in reads]
-    (time,) = {path.lstat().st_mtime for path in copy.folder(None).root.rglob("*")}
-    assert time > 1
+    times = {path: path.lstat().st_mtime for path in copy.folder(None).root.rglob("*")}
+    assert time.time() - 600 < times.pop(copy.folder(None).root / "a.txt") < min(times.values())
     assert not (copy.folder(None).root / "b.md").exists()
 
 

@@ -2,6 +2,7 @@
 
 import threading
 import zipfile
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler
 
 import pytest
@@ -63,3 +64,25 @@ def test_a_mirror_must_have_the_same_bytes_and_an_archive_locks_too(ws):
         (ws.root / "a.zip").write_bytes(b"other")
         with pytest.raises(InputError, match="has the checksum"):
             ws.fetch(text)
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_a_redirect_is_followed_and_a_login_stays_with_its_server(ws, status):
+    logins = []
+
+    def redirecting(to):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                logins.append(bool(self.headers["Authorization"]))
+                self.send_response(status)
+                self.send_header("Location", to(self.path))
+                self.end_headers()
+
+        return serve(Handler)
+
+    with ExitStack() as stack:
+        files = stack.enter_context(faulty(ws, [200]))
+        other = stack.enter_context(redirecting(lambda _: files))
+        url = stack.enter_context(redirecting(lambda path: other if path == "/b" else "/b"))
+        assert ws.files(pinned(ws, url.replace("//", "//user:word@"))) == {"f": b"1"}
+    assert logins == [True, True, False]

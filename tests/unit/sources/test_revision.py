@@ -97,3 +97,25 @@ def test_an_unknown_revision_is_refused(tmp_path, revision):
     with pytest.raises(InputError, match="git knows no revision"), tree_at(revision, tmp_path):
         pass
     assert os.listdir(tmp_path) == [".git"]
+
+
+@pytest.mark.parametrize("attributes", [("", "* text eol=crlf\n"), ("* text eol=crlf\n", "")])
+def test_attributes_change_files_that_git_calls_the_same(tmp_path, attributes):
+    for name, text in zip(("before", "after"), attributes):
+        (tmp_path / "up/d/.gitattributes").unlink(missing_ok=True)
+        commit(
+            tmp_path / "up", {"d/run.bat": "echo\n", **({"d/.gitattributes": text} if text else {})}
+        )
+        git(tmp_path, "clone", "up", name)
+    with tree_at("HEAD~", tmp_path / "after") as past:
+        assert seen(tmp_path / "after", past) == seen(tmp_path / "before")
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_a_file_that_git_was_told_not_to_look_at(tmp_path, flag):
+    commit(tmp_path, {"f": "old"})
+    before = seen(tmp_path)
+    git(tmp_path, "update-index", flag, "f")
+    write(tmp_path, {"f": "new"})
+    with tree_at("HEAD", tmp_path) as past:
+        assert seen(tmp_path, past) == before

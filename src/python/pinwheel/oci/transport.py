@@ -9,30 +9,19 @@ import time
 import urllib.request
 from collections.abc import Mapping, Sequence
 from http.client import HTTPException, HTTPResponse
-from typing import IO, Any
+from typing import IO
 from urllib.error import HTTPError
-from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.parse import urlencode, urljoin
 
-from pinwheel.errors import RegistryError
+from pinwheel.errors import RegistryBusyError, RegistryError
 from pinwheel.oci import credentials
 from pinwheel.oci.names import DOCKER_HUB
+from pinwheel.redirects import Redirects, same_origin
 from pinwheel.text import shorten
 
 _TIMEOUT_SECONDS = 60
 _PAUSES = (0.1, 0.5, None)
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
-
-
-class _Redirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, req: urllib.request.Request, *args: Any) -> Any:
-        new = super().redirect_request(req, *args)
-        # Before 3.13, Python follows a HEAD with a GET, which for a layer is gigabytes.
-        if new and req.get_method() == "HEAD":
-            new.method = "HEAD"
-        login = req.get_header("Authorization")
-        if new and login and _same_origin(new.full_url, req.full_url):
-            new.add_unredirected_header("Authorization", login)
-        return new
 
 
 class Transport:
@@ -42,7 +31,7 @@ class Transport:
         host = f"registry-1.{registry}" if registry == DOCKER_HUB else registry
         self._root = f"{'http' if is_loopback else 'https'}://{host}/v2/"
         proxies = urllib.request.ProxyHandler({} if is_loopback else None)
-        self._opener = urllib.request.build_opener(proxies, _Redirects())
+        self._opener = urllib.request.build_opener(proxies, Redirects())
 
     def send(
         self,
@@ -57,8 +46,9 @@ class Transport:
         can_repeat = body is None or isinstance(body, bytes)
         pauses, challenged = iter(_PAUSES), False
         while True:
+            is_busy = False
             request = urllib.request.Request(url, body, dict(headers or {}), method=method)
-            if self._authorization and _same_origin(url, self._root):
+            if self._authorization and same_origin(url, self._root):
                 request.add_unredirected_header("Authorization", self._authorization)
             try:
                 response: HTTPResponse = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
@@ -68,19 +58,21 @@ class Transport:
                     if error.code == 404:
                         return None
                     # A host that we were redirected to would name a realm of its own.
-                    is_own = _same_origin(error.url, self._root)
+                    is_own = same_origin(error.url, self._root)
                     if error.code == 401 and is_own and can_repeat and not challenged:
                         self._authorize(error.headers.get("WWW-Authenticate", ""), scopes)
                         challenged = True
                         continue
                     cause = f"{error.code} {error.reason} {_codes(error)}".strip()
-                if error.code < 500 and error.code != 429:
+                is_busy = error.code >= 500 or error.code == 429
+                if not is_busy:
                     raise self.failure(cause, error.code in (401, 403)) from None
             except (OSError, HTTPException) as error:
                 cause = str(getattr(error, "reason", error))
             pause = next(pauses)
             if pause is None or not can_repeat or "timed out" in cause:
-                raise self.failure(cause)
+                failure = self.failure(cause)
+                raise RegistryBusyError(failure.cause, failure.fix) if is_busy else failure
             time.sleep(pause)
 
     def failure(self, cause: str, is_denied: bool = False) -> RegistryError:
@@ -114,10 +106,6 @@ class Transport:
             self._authorization = f"Bearer {granted.get('token') or granted['access_token']}"
         except (OSError, HTTPException, ValueError, KeyError, AttributeError) as error:
             raise self.failure(f"it gave no token ({error})", is_denied=True) from None
-
-
-def _same_origin(one: str, other: str) -> bool:
-    return urlsplit(one)[:2] == urlsplit(other)[:2]
 
 
 def _codes(error: HTTPError) -> str:

@@ -28,6 +28,9 @@ def recall_pin(session: Session, pin: Pin) -> Result | None:
     record = session.recall("pin", fetch.record_key(pin)) if pin.checksum else None
     if not record or (pin.release and not _is_of_release(session, record, pin)):
         return None
+    # A record without this field may hold a submodule that git itself would leave out.
+    if "like_git" not in record and (session.store.folder(record["tree"]) / ".gitmodules").exists():
+        return None
     return Result(record["tree"], key, key)
 
 
@@ -57,7 +60,7 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
                 content = tree.tree_hash(root)
                 store.keep(root, content)
             release = {"release": pin.release} if pin.release else {}
-            session.record("pin", fetch.record_key(pin), tree=content, **release)
+            session.record("pin", fetch.record_key(pin), tree=content, like_git=True, **release)
             result = Result(content, key, key, time.monotonic() - started)
         sharing.share(session, "pin", fetch.record_key(pin))
     return result

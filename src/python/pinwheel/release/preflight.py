@@ -10,6 +10,7 @@ from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import Node
 from pinwheel.oci.names import is_image_name
 from pinwheel.sources.fetch import require_locked
+from pinwheel.sources.patches import require_whole
 from pinwheel.text import shorten
 
 
@@ -18,6 +19,7 @@ def check(nodes: Sequence[Node], dockerfile: str, stage_names: Sequence[str]) ->
         stage = node.stage
         for pin in node.pins:
             require_locked(pin)
+            require_whole(pin)
         if "file" in stage.settings:
             cause = f"Pinwheel cannot see what the frontend {stage.settings['frontend']} reads."
             fix = "build this file with docker itself, or use the docker/dockerfile frontend."

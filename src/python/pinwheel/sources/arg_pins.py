@@ -67,6 +67,13 @@ def all_in(dockerfile: Dockerfile) -> list[Pin]:
     return sorted(pins.values(), key=lambda pin: pin.lines["commit"])
 
 
+def prefixes(dockerfile: Dockerfile, name: str) -> list[str]:
+    """What could be part of a ref right before the ARG, as the v of `v${VERSION}`."""
+    found = re.findall(rf"([\w./-]{{1,200}})\$\{{?{re.escape(name)}\b", dockerfile.text)
+    ends = (text.split("/", cuts)[-1] for text in found for cuts in range(text.count("/") + 1))
+    return sorted(set(filter(None, ends)))
+
+
 def is_plain(value: str) -> bool:
     """Whether a default can hold it as it is, and a shell then use it unquoted."""
     return bool(re.fullmatch(r"\w[\w@%+=:,./-]*", value))

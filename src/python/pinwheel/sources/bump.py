@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -182,17 +183,36 @@ def prepare_arg(
     data: bytes, path: str, name: str, to: str, remotes: Remotes, scratch: Path, repo: str = ""
 ) -> Bump:
     """For a pin that is an ARG. Its Dockerfile does the fetching, so no tree is checked."""
-    pin = arg_pins.find(load(data, path), name, repo)
-    bump = _moved(pin, data, to, remotes)
+    dockerfile = load(data, path)
+    pin = arg_pins.find(dockerfile, name, repo)
+    prefix = _added_prefix(pin, arg_pins.prefixes(dockerfile, name), remotes)
+    if prefix and not to.startswith(prefix):
+        cause = f"the file writes {prefix} before {name}, so that cannot name {shorten(to)}."
+        raise InputError(cause, f"give a tag that starts with {prefix}.", path, pin.lines["ref"])
+    bump = _moved(replace(pin, ref=prefix + pin.ref), data, to, remotes)
     new, warnings = bump.pin, bump.warnings
     value = new.checksum
     if "ref" in pin.args and to == new.ref and arg_pins.is_plain(to):
-        value = to
+        value = to.removeprefix(prefix)
+        bump = replace(bump, pin=replace(new, ref=value))
     elif "ref" in pin.args:
         arg = code(pin.args["ref"])
         warnings += (f"{arg} now holds a commit, which `git clone --branch` does not take.",)
     data = arg_pins.with_default(data, path, pin.args.get("commit") or pin.args["ref"], value)
     return replace(bump, data=data, warnings=warnings)
+
+
+def _added_prefix(pin: Pin, candidates: Sequence[str], remotes: Remotes) -> str:
+    """The one with which the ARG's value names a ref of the repository. Else empty."""
+
+    def find(repo: Repository) -> str:
+        for prefix in candidates:
+            with suppress(InputError):
+                if repo.resolve(prefix + pin.ref).is_named:
+                    return prefix
+        return ""
+
+    return using(Origin.of(pin, remotes), find) if "ref" in pin.args and candidates else ""
 
 
 def _moved(pin: Pin, data: bytes, to: str, remotes: Remotes) -> Bump:

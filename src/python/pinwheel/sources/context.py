@@ -65,7 +65,7 @@ class Contexts:
             paths[read.folder].update(self.folder(read.folder).select(read))
         copies = {name: Folder(into / f"context-{index}") for index, name in enumerate(paths)}
         for name, copy in copies.items():
-            tree.snapshot(self.folder(name).root, paths[name], copy.root)
+            tree.snapshot(self.folder(name).root, paths[name], copy.root, keeps_order=True)
         main = into / f"context-{_folder_modes(copy.root for copy in copies.values())}"
         copies[None] = Folder(copies[None].root.rename(main))
         result = Contexts(copies[None], into, self._dockerfile)

@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.nodes import Pin
+from pinwheel.redirects import Redirects
 from pinwheel.sources.git import Remotes
 from pinwheel.sources.tree import file_sha256
 from pinwheel.text import redact, shorten
@@ -59,11 +60,14 @@ def _is_transient(error: Exception) -> bool:
 def _download_once(url: str, into: Path, timeout: float) -> None:
     parts = urlsplit(url)
     login, _, host = parts.netloc.rpartition("@")
-    request = urllib.request.Request(parts._replace(netloc=host).geturl())
+    # Some servers refuse Python's own name, or pick a page's format by what is accepted.
+    headers = {"User-Agent": "pinwheel", "Accept": "text/html" if url.endswith("/") else "*/*"}
+    request = urllib.request.Request(parts._replace(netloc=host).geturl(), headers=headers)
     if login:
         token = base64.b64encode(unquote(login).encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {token}")
-    with urllib.request.urlopen(request, timeout=timeout) as response, into.open("wb") as file:
+    opener = urllib.request.build_opener(Redirects())
+    with opener.open(request, timeout=timeout) as response, into.open("wb") as file:
         shutil.copyfileobj(response, file)
         if getattr(response, "length", 0):  # Read in pieces, a cut response just ends.
             raise ConnectionError("the connection closed before the end")

@@ -68,8 +68,10 @@ def _submodule_urls(origin: Origin, gitmodules: bytes) -> dict[str, str]:
         cause = f"the .gitmodules of {origin} cannot be read: {complaint(result)}."
         raise InputError(cause, "pin another commit, or set submodules = false.", origin.pin.file)
     values = dict(row.partition("\n")[::2] for row in os.fsdecode(result.stdout).split("\0"))
+    names = (key.removesuffix(".path") for key in values if key.endswith(".path"))
     return {
-        path: values[url]
-        for key, path in values.items()
-        if key.endswith(".path") and (url := key.removesuffix("path") + "url") in values
+        values[f"{name}.path"]: values[f"{name}.url"]
+        for name in names
+        # `git clone --recurse-submodules` leaves such a folder empty.
+        if f"{name}.url" in values and values.get(f"{name}.update") != "none"
     }

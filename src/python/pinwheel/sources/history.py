@@ -1,17 +1,14 @@
-"""What a commit's history says: its pull requests, its fixes and its version."""
+"""What a commit's history says: its pull requests and its fixes."""
 
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 
-from packaging.version import InvalidVersion, Version
-
-from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
 from pinwheel.sources.objects import objects_of
 from pinwheel.sources.repository import Repository
+from pinwheel.sources.versions import version_of as version_of
 
 # As GitHub writes a merge and a squash, and GitLab a merge.
 _PULL_REQUEST = re.compile(
@@ -23,7 +20,6 @@ _REVERTED = re.compile(
     re.M,
 )
 _PICKED = re.compile(r"^\(cherry picked from commit ([0-9a-f]{40})\)$", re.M)
-_VERSION_TAG = re.compile(r"(?:.*?[-/_])??(?:[vV](?=\d)|(?=\d+\.\d))([^+]+)(?:\+.*)?")
 
 
 @dataclass(frozen=True)
@@ -79,25 +75,3 @@ def missing_fixes(repo: Repository, pin: Pin) -> dict[str, str]:
             break
         undone.update(("".join(row), commit.sha) for row in _REVERTED.findall(commit.message))
     return missing
-
-
-def version_of(repo: Repository, pin: Pin) -> str:
-    """The nearest tag's version. A distance or a commit in it would make every wheel differ."""
-    repo.need_refs()
-    repo.need_history(pin.checksum)
-    versions = {}
-    for tag in repo.read("tag", "--merged", pin.checksum).split():
-        if found := _VERSION_TAG.fullmatch(tag):
-            with suppress(InvalidVersion):
-                versions[tag] = Version(found[1])
-    if not versions and not pin.version:
-        cause = f"no tag in the history of {pin.checksum[:12]} gives a version."
-        fix = 'set one yourself, like version = "0.1.0".'
-        raise InputError(cause, fix, pin.file, pin.lines.get("version", 0))
-    if not versions:
-        return pin.version
-    matches = (f"--match={tag}" for tag in versions)
-    nearest = repo.read("describe", "--tags", "--abbrev=0", *matches, pin.checksum).strip()
-    # A release is often tagged on the same commit as its last candidate.
-    beside = repo.read("tag", "--points-at", f"refs/tags/{nearest}^{{commit}}").split()
-    return str(max(versions[tag] for tag in (nearest, *beside) if tag in versions))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pinwheel.disk import scratch_folder
 from pinwheel.graph.nodes import PIN_FIELDS, Pin
-from pinwheel.sources import fetch, history
+from pinwheel.sources import fetch, versions
 from pinwheel.sources.git import Remotes
 from pinwheel.sources.origin import Origin
 from pinwheel.sources.package_index import LATEST, Releases
@@ -38,10 +38,10 @@ def resolved(pin: Pin, remotes: Remotes, indexes: tuple[str, ...], scratch: Path
 
 
 def version(pin: Pin, remotes: Remotes) -> str:
-    """From the tag nearest to a locked pin's commit. Empty if the pin asks for no version."""
+    """From the tags around a locked pin's commit. Empty if the pin asks for no version."""
     if pin.kind != "git" or not (pin.version or "version" in pin.args):
         return ""
-    return using(Origin.of(pin, remotes), lambda repo: history.version_of(repo, pin))
+    return using(Origin.of(pin, remotes), lambda repo: versions.version_of(repo, pin))
 
 
 def locked(

@@ -114,7 +114,7 @@ class Releases:
 
     def _links_of(self, url: str) -> list[_Link]:
         path = self._scratch / "index.html"
-        download(url, path, self._pin, self._remotes)
+        download(url + "index.html" * url.startswith("file:"), path, self._pin, self._remotes)
         page = _Page(url)
         page.feed(path.read_text("utf-8", errors="replace"))
         # Only an index on this machine may name a file on this machine.
@@ -139,12 +139,19 @@ class _Page(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = dict(attrs)
         if href := given.get("href"):
-            url = urljoin(self._base, href)
+            url = _with_login(urljoin(self._base, href), self._base)
             if tag == "base":
                 self._base = url
             elif tag == "a":
                 requires = given.get("data-requires-python") or ""
                 self.links.append(_Link(url, requires, "data-yanked" in given))
+
+
+def _with_login(url: str, page: str) -> str:
+    """A link to the page's own server takes the login that the page was read with."""
+    link, index = urlsplit(url), urlsplit(page)
+    is_same = (link.scheme, link.netloc) == (index.scheme, index.netloc.rpartition("@")[2])
+    return link._replace(netloc=index.netloc).geturl() if is_same else url
 
 
 def _usable_files(pin: Pin, links: Sequence[_Link]) -> list[ReleaseFile]:

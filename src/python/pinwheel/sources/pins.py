@@ -77,7 +77,7 @@ def load_pin(file: str, files: Mapping[str, bytes]) -> Pin:
         checksum="",
         context=context or f"{name.lower()}-src",
         submodules=table.flag("submodules", True),
-        args={key: args.text(key, "", r"[^\s=]+", "a build arg's name") for key in args.values},
+        args={key: _arg_name(args, key) for key in args.values},
         lines={key: table.line(key) for key in located},
         trees={key: _tree(trees, key) for key in trees.values},
         lfs_pointers=table.flag("lfs_pointers", False),
@@ -200,6 +200,17 @@ def _commits(table: Table, key: str, default: tuple[str, ...]) -> tuple[str, ...
         if not re.fullmatch(pattern, entry):
             raise table.error(key, f"{shorten(entry)!r} is not {what}.", fix)
     return tuple(entry.lower() for entry in entries)
+
+
+def _arg_name(args: Table, key: str) -> str:
+    """A field that was typed below `[args]` must not pass for the name of a build arg."""
+    name = args.text(key, "", r"[^\s=]+", "a build arg's name")
+    if re.fullmatch(
+        rf"{_COMMIT}|[0-9a-f]{{64}}|v?\d.*|.*[/:].*|main|master|develop|dev|trunk", name
+    ):
+        cause = f"{shorten(name)} is a value, but {key} in [args] names a build arg."
+        raise args.error(key, cause, "move this line above the first table.")
+    return name
 
 
 def _tree(trees: Table, key: str) -> str:

@@ -1,7 +1,7 @@
 """The working tree as it was at a git revision, without checking all of it out.
 
-Only the files that git reports as changed are written anew. The rest are read where they lie,
-so a file that git ignores counts as unchanged.
+Only the files that git reports as changed, or could not report, are written anew. The rest are
+read where they lie, so a file that git ignores counts as unchanged.
 """
 
 from __future__ import annotations
@@ -72,6 +72,8 @@ class PastTree(View):
             else:
                 wanted[name] = old_mode == new_mode
         untracked = _git(top, "ls-files", "-z", "--others", "--exclude-standard")
+        for name in _unreported(top, commit, [*rows[1::2], *untracked]):
+            wanted.setdefault(name, True)
         self._absent.update(str(top / name) for name in untracked if name not in wanted)
         self._write(top, commit, wanted)
         if commit != _commit(top, "HEAD"):  # For a stage that copies the history too.
@@ -84,7 +86,9 @@ class PastTree(View):
         _git(top, "-c", "core.splitIndex=false", "read-tree", commit, GIT_INDEX_FILE=index)
         names = b"".join(os.fsencode(name) + b"\0" for name in same_mode)
         command = ("checkout-index", f"--prefix={self._old}{top}/", "-z", "--stdin")
-        _git(top, *command, stdin=names, GIT_INDEX_FILE=index)
+        # Where the commit has no .gitattributes, git would fall back on the working tree's.
+        (empty := self._scratch / "empty").mkdir(exist_ok=True)
+        _git(top, f"--work-tree={empty}", *command, stdin=names, GIT_INDEX_FILE=index)
         for name, is_same in same_mode.items():
             path = str(top / name)
             self._written.add(path)
@@ -102,6 +106,20 @@ class PastTree(View):
         for folder in sorted(folders, key=len, reverse=True):
             if len(folder) > len(top) and folder not in self._written and not self.names(folder):
                 self._absent.add(folder)
+
+
+def _unreported(top: Path, commit: str, changed: list[str]) -> list[str]:
+    """The commit's files that may differ from those here, although `git diff` is silent."""
+    attributes = (name for name in changed if os.path.basename(name) == ".gitattributes")
+    folders = tuple(name.removesuffix(".gitattributes") for name in attributes)
+    # A small letter marks a file as assumed unchanged, and an S as outside the working tree.
+    flagged = (row[2:] for row in _git(top, "ls-files", "-z", "-v") if row[0] in "hsS")
+    unwatched = {name for name in flagged if os.path.lexists(top / name)}
+    if not folders and not unwatched:
+        return []
+    rows = (row.partition("\t") for row in _git(top, "ls-tree", "-r", "-z", commit))
+    files = (name for head, _, name in rows if not head.startswith(_SUBMODULE))
+    return [name for name in files if name in unwatched or name.startswith(folders)]
 
 
 def _parents(path: str) -> Iterator[str]:

@@ -51,11 +51,14 @@ def source_hash(root: Path) -> str:
     return f"sha256:{hasher.hexdigest()}"
 
 
-def snapshot(source: Path, paths: Iterable[str], destination: Path) -> None:
-    """Copies paths and their parents, all with one new mtime.
+def snapshot(
+    source: Path, paths: Iterable[str], destination: Path, keeps_order: bool = False
+) -> None:
+    """Copies paths and their parents, with new mtimes.
 
     BuildKit takes a file with a known name, size and mtime for the one that it saw before, even
-    from another folder. One time for all keeps make from finding any file newer than another.
+    from another folder. With `keeps_order`, make still finds which file is newer than which.
+    Without it all get one time, which suits fetched files, whose order means nothing.
     """
     wanted = set()
     for path in paths:
@@ -67,7 +70,7 @@ def snapshot(source: Path, paths: Iterable[str], destination: Path) -> None:
     for path in sorted(wanted):
         origin, copy = source / path, destination / path
         try:
-            mode = origin.lstat().st_mode
+            mode, changed = (status := origin.lstat()).st_mode, status.st_mtime_ns
             if stat.S_ISDIR(mode):
                 copy.mkdir()
             elif stat.S_ISFIFO(mode):
@@ -78,12 +81,20 @@ def snapshot(source: Path, paths: Iterable[str], destination: Path) -> None:
                 continue
         except FileNotFoundError:  # Deleted meanwhile. The copy, not the original, is keyed.
             continue
-        made.append((copy, mode))
-    now = time.time_ns()
-    for copy, mode in reversed(made):
-        os.utime(copy, ns=(now, now), follow_symlinks=False)
+        made.append((copy, mode, changed if keeps_order else 0))
+    times = _recent_times({changed for _, _, changed in made})
+    for copy, mode, changed in reversed(made):
+        os.utime(copy, ns=(times[changed],) * 2, follow_symlinks=False)
         if not stat.S_ISLNK(mode):
             copy.chmod(stat.S_IMODE(mode))
+
+
+def _recent_times(originals: set[int]) -> dict[int, int]:
+    """In the same order, ending now. Gaps shrink to a second, which a layer can still tell."""
+    ordered, now, times = sorted(originals, reverse=True), time.time_ns(), {}
+    for newer, original in zip([*ordered[:1], *ordered], ordered):
+        now = times[original] = now - min(newer - original, 10**9)
+    return times
 
 
 class TreeWriter:
