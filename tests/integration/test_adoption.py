@@ -23,10 +23,12 @@ def repository(tmp_path_factory, docker_env):
         f"{FILE}.dockerignore": "*.o\n",
         "src/k.c": "1",
         "tool/Dockerfile": "FROM scratch\nCOPY . /\n",
+        ".github/ci/Dockerfile": "FROM scratch\n",
         "tool/Dockerfile.needy": "ARG BASE\nFROM $BASE\n",
         "3rdparty/x/pin.toml": f'repo = "x"\ncommit = "{"a" * 40}"\n',
     }
     with Pants(write(home / "My Repo", files), home / "state", docker_env).configure() as pants:
+        commit(pants.root)
         pants.tailored = pants("tailor", "::")
         commit(pants.root)
         yield pants
@@ -44,12 +46,28 @@ def scope(pants):
 
 def test_tailor_puts_each_target_in_its_context(pants):
     assert "tool/Dockerfile.needy:2: FROM $BASE expands to nothing" in pants.tailored.stderr
+    assert "Pants ignores .github/ci/Dockerfile" in pants.tailored.stderr
     targets = {t["address"]: t for t in json.loads(pants("peek", "::").stdout)}
-    assert targets[IMAGE]["stage"] == ":gpu-stages#stage-5"
+    assert targets[IMAGE]["stage"] == ":gpu-stages"
     assert targets[IMAGE]["repository"] == "my-repo-gpu"
     assert "src/k.c" in targets["//:gpu-stages#sources"]["sources"]
     assert {"tool:image", "tool:stages#stage-0", "3rdparty/x:x"} <= targets.keys()
     assert pants("tailor", "--check", "::").stdout == ""
+
+
+def test_the_image_follows_the_last_stage(pants):
+    def stage():
+        return pants("dependencies", "tool:image").stdout.strip()
+
+    write(
+        pants.root, {"tool/Dockerfile": "FROM scratch\nCOPY . /\nFROM scratch\nCOPY --from=0 / /a"}
+    )
+    write(pants.root, {"tool/.dockerignore": "Dockerfile*"})
+    assert stage() == "tool:stages#stage-1"
+    commit(pants.root)
+    write(pants.root, {"tool/Dockerfile": "FROM scratch\nCOPY . /\n"})
+    assert "another stage is now the last" in pants("impact", "tool:image").stdout
+    git(pants.root, "reset", "--hard", "HEAD~")
 
 
 def test_scoping_satisfies_lint_and_fix_changes_no_key(pants):

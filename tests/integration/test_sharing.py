@@ -23,6 +23,7 @@ from support.buildgrid import buildgrid
 from support.engines import BUSYBOX, PYTHON, as_users_docker
 from support.files import commit, write
 from support.nested import Pants
+from support.relay import relay
 from support.runs import EPOCH, Runner
 from support.servers import serve
 from support.team import empty, new_team
@@ -197,6 +198,7 @@ def test_runners_with_pants(team, store, address, tmp_path):
             assert team.two.run("ps", "--all", "--quiet") == ""
 
         write(first.root, {"note": "two"})
+        team.one.untag("app:latest")  # Else the new image would be pulled, to keep that tag right.
         builders = f"--pinwheel-builders={ {team.privates[1].host: 1} }"
         outcome = first(builders, "package", "//:app")
         assert (outcome.built, "Warning" in outcome.stderr) == (["//:s#app"], False)
@@ -413,6 +415,73 @@ def test_a_login_that_is_refused_costs_a_warning(team, store, tmp_path, monkeypa
     (warning,) = outcome.warnings
     assert team.one.image(outcome.digest)
     assert "401" in warning and "docker login" in warning
+
+
+RANDOM = "RUN cat /proc/sys/kernel/random/uuid > /download"
+
+
+@pytest.mark.parametrize("failing", [b"/manifests/", b"/manifests/v1-stage-"], ids=["all", "one"])
+@pytest.mark.parametrize("failures", [3, 1000], ids=["briefly", "throughout"])
+def test_a_failed_look_up_replaces_nothing_of_the_team(team, store, tmp_path, failing, failures):
+    files = {"Dockerfile": f"FROM {team.busybox}\n{RANDOM}"}
+    digest = Runner(tmp_path / "a", team.one, files, **store).run().digest
+    left = iter([500] * failures * 2)
+    with relay(team.registry, answer=lambda data: failing in data and next(left, None)) as flaky:
+        flaky.log_in(team.docker_config)
+        shared = store["shared"].replace(team.registry.host, flaky.host)
+        assert Runner(tmp_path / "b", team.two, files, **store).run(shared=shared).digest != digest
+    assert Runner(tmp_path / "c", team.one, files, shared=store["shared"]).run().digest == digest
+
+
+def test_a_base_whose_registry_is_busy_is_not_copied(team, store, tmp_path):
+    statuses = []
+    with relay(team.registry, answer=lambda _: statuses and statuses[0]) as origin:
+        origin.log_in(team.docker_config)
+        base = team.busybox.replace(team.registry.host, origin.host)
+        team.one.run("pull", base)
+        copy = SharedStore(store["shared"]).image_tag(team.one.image(base).id)
+        runner = Runner(tmp_path, team.one, {"Dockerfile": f"FROM {base}\nENV A=1"}, **store)
+        statuses.append(429)
+        assert "left for a later run to share" in "".join(runner.run().warnings)
+        statuses.clear()
+        assert runner.run().warnings == []
+    tags = team.repository(store).tags()
+    assert copy not in tags
+    assert any(tag.startswith("v1-origin-") for tag in tags)
+
+
+def test_a_refresh_by_the_team_outdates_each_machines_steps(team, store, tmp_path):
+    def run(runner, text, **settings):
+        write(runner.root, {"Dockerfile": f"FROM {team.busybox} AS s\n{RANDOM}\nRUN echo {text}"})
+        return read(runner.engine, runner.run(local=True, **settings).digest, "/download")
+
+    one, two = (
+        Runner(tmp_path / "a", team.one, {}, **store),
+        Runner(tmp_path / "b", team.two, {}, **store),
+    )
+    old, new = run(one, "1"), run(two, "2", refresh=("s",))
+    assert run(one, "3") == new != old
+
+
+def test_a_tag_follows_an_image_that_another_machine_built(team, store, tmp_path):
+    files = {
+        "Dockerfile": f"FROM {team.busybox}\nCOPY note /",
+        "BUILD": f"""
+            dockerfile_stages(name="s", build_args={{"SOURCE_DATE_EPOCH": "{EPOCH}"}})
+            release_image(name="app", stage=":s", repository="localhost/app")
+        """,
+        "note": "old",
+    }
+    env = as_users_docker(team.one, tmp_path / "docker")
+    team.registry.log_in(env["DOCKER_CONFIG"])
+    pants = Pants(write(tmp_path / "repo", files), tmp_path / "state", env)
+    with pants.configure(f'shared_store = "{store["shared"]}"'):
+        pants("package", "//:app")
+        assert Runner(tmp_path / "b", team.two, {**files, "note": "new"}, **store).run().digest
+        write(pants.root, {"note": "new"})
+        assert pants("package", "//:app").built == []
+    argv = ("run", "--rm", "--network=none", "--pull=never", "localhost/app", "cat", "/note")
+    assert team.one.run(*argv) == "new"
 
 
 def test_pruning_finds_the_image_that_a_refresh_replaced(team, tmp_path):

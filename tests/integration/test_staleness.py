@@ -1,6 +1,8 @@
 """Ways in which a cache could hand back the wrong image, tried on real BuildKit."""
 
+import json
 import os
+import subprocess
 
 import pytest
 
@@ -262,3 +264,30 @@ def test_an_attribute_that_a_consumer_can_see_rebuilds_it(workspace):
     write(workspace.root, {"Dockerfile": text})
     seen = [workspace.read(workspace.build(args={"VALUE": value}), "/seen") for value in "12"]
     assert seen == ["[b'1']\n", "[b'2']\n"]
+
+
+def test_a_declared_proxy_arg_is_an_input_wherever_it_comes_from(workspace, tmp_path, monkeypatch):
+    text = f"FROM {BUSYBOX}\nARG NO_PROXY\nRUN --network=none echo -n $NO_PROXY > /v"
+    write(workspace.root, {"Dockerfile": text})
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
+    for value in ("one", "two"):
+        config = {"proxies": {"default": {"noProxy": value}}}
+        write(tmp_path, {"docker/config.json": json.dumps(config)})
+        assert workspace.read(workspace.build(), "/v") == value
+    assert workspace.read(workspace.build(args={"NO_PROXY": "given"}), "/v") == "given"
+
+
+@pytest.mark.parametrize(
+    "pattern", ["[q-]", "[-q]", "[p-q-r]", "*[q-]", "a*[q-]", r"[q\-]", "[^p-r]"]
+)
+def test_a_class_in_an_ignore_file_is_refused_if_buildkit_refuses_it(workspace, pattern):
+    write(
+        workspace.root, {"Dockerfile": "FROM scratch\nCOPY . /", ".dockerignore": pattern, "f": ""}
+    )
+    try:
+        expected = plain_build(workspace.engine, workspace.root)
+    except subprocess.CalledProcessError:
+        with pytest.raises(InputError, match=r"dockerignore:1: Docker refuses"):
+            workspace.build()
+    else:
+        assert workspace.files(workspace.build()) == expected

@@ -10,8 +10,11 @@ from contextlib import contextmanager, suppress
 
 
 @contextmanager
-def relay(registry, on_request):
-    """Gives the same registry under the relay's address."""
+def relay(registry, on_request=lambda: None, answer=lambda request: None):
+    """Gives the same registry under the relay's address.
+
+    `answer` is given each request's first bytes, and may return a status to answer in its place.
+    """
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
@@ -22,6 +25,10 @@ def relay(registry, on_request):
                             return
                         if re.match(rb"[A-Z]+ /v2/", data):
                             on_request()
+                            if status := answer(data):
+                                head = f"HTTP/1.1 {status} No\r\nContent-Length: 0\r\n\r\n"
+                                self.request.sendall(head.encode())
+                                return
                         (self.request if source is far else far).sendall(data)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:

@@ -56,7 +56,7 @@ class Runner:
             str(p.relative_to(self.root)): p.read_bytes() for p in self.root.glob("*/pin.toml")
         }
         pins = tuple(load_pin(name, files) for name in files)
-        recipe = Recipe(dockerfile, {"SOURCE_DATE_EPOCH": EPOCH}, targets=targets, pins=pins)
+        recipe = Recipe(dockerfile, {"SOURCE_DATE_EPOCH": EPOCH}, pins=pins)
         return Units(plan(recipe, {})).closure(list(targets)), targets
 
     def job(self, job, *args, **settings):

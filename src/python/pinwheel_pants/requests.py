@@ -54,6 +54,12 @@ class Project:
     def flavors(self) -> Mapping[str, set[str]]:
         return flavors_by_node(self.recipe, self.plan)
 
+    @cached_property
+    def last_nodes(self) -> list[str]:
+        """Those of the stage that `docker build` takes when it is given no target."""
+        last = self.recipe.dockerfile.stages[-1].label
+        return [node.name for node in self.plan.nodes.values() if node.stage.name == last]
+
     def varied(self, args: Mapping[str, str], pin: Pin | None = None) -> Project:
         """With other build args, or another commit of a pin. Its nodes keep their names."""
         return self.replanned(self.recipe.with_pin(pin) if pin else self.recipe, args)
@@ -90,6 +96,8 @@ class Selection:
     """The options, checked against every Dockerfile of the repository."""
 
     flavors: frozenset[str]
+    refresh: tuple[str, ...] = ()
+    common_names: frozenset[str] = frozenset()  # Of nodes that several Dockerfiles have.
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,7 @@ class Run:
     env: Mapping[str, str] = field(compare=False, repr=False)
     id: RunId
     links: Path  # The named cache in which a cached process finds this machine's settings.
+    common_names: frozenset[str] = frozenset()  # Of nodes that several Dockerfiles have.
 
 
 @dataclass(frozen=True)

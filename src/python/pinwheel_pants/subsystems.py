@@ -64,8 +64,8 @@ class Pinwheel(Subsystem):
     refresh = StrListOption(
         help=softwrap(
             """
-            Open stages to run again and base images to pull again, by name, or `all`. Nothing else
-            makes Pinwheel look for newer packages or a newer base.
+            Open stages to run again, by name or address, and base images to pull again; or `all`.
+            Commas separate them. Nothing else makes Pinwheel look for newer packages or bases.
             """
         ),
     )

@@ -173,7 +173,12 @@ class DockerfileStages(TargetGenerator):
 class StageAddressField(StringField):
     alias = "stage"
     required = True
-    help = "The address of a `dockerfile_stage`, such as `:stages#final`."
+    help = softwrap(
+        """
+        The address of a `dockerfile_stage`, such as `:stages#final`. That of a `dockerfile_stages`,
+        such as `:stages`, means whichever of its stages is the last.
+        """
+    )
 
 
 class FlavorField(StringField):

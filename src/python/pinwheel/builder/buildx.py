@@ -13,6 +13,7 @@ from pinwheel.builder.engine import STORE_REPOSITORY, Engine, Image
 from pinwheel.builder.log import Log
 from pinwheel.builder.render import Rendered
 from pinwheel.errors import BuildError
+from pinwheel.oci import names
 from pinwheel.text import encode, shorten
 
 _COMPRESSION = ",compression=zstd,oci-mediatypes=true"
@@ -55,16 +56,22 @@ def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
 
 
 def build_and_push(engine: Engine, name: str, request: Request, scratch: Path, log: Log) -> str:
-    """Returns the digest. The engine keeps nothing, so it pulls no layer that no step reads."""
+    """Returns the digest that the registry has under `name`, which must be a new tag.
+
+    The engine keeps nothing, so it pulls no layer that no step reads.
+    """
+    from pinwheel.oci.repository import Repository  # Slow to import, and most builds need none.
+
     output = f"type=image,name={name},push=true,store=false,unpack=false{_COMPRESSION}"
     output += ",rewrite-timestamp=true" * request.clamps_times
     # After BuildKit's push, buildx 0.13 tries one of its own from the engine, and fails.
     harmless = r"pushing \S+ with docker|\"rewrite-timestamp\" conflicts with \"unpack\""
     _run(engine, request, output, harmless, scratch, log)
-    pushed = re.findall(r"^#\d+ exporting manifest (sha256:\w{64})", log.tail(), re.MULTILINE)
-    if not pushed:
+    place = names.parse(name)
+    pushed = Repository(place).manifest(place.reference)
+    if pushed is None:
         raise _failure(request, log)
-    return str(pushed[-1])
+    return pushed.digest
 
 
 def _run(

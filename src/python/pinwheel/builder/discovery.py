@@ -77,7 +77,9 @@ def _buildx(docker: str) -> tuple[str, ...]:
     with suppress(OSError, ValueError, AttributeError, TypeError):
         file = config / "config.json"
         extra = json.loads(file.read_bytes()).get("cliPluginsExtraDirs") if file.exists() else None
-        for folder in (*(extra or ()), config / "cli-plugins", *_PLUGIN_FOLDERS):
+        # `pants engine -- env` puts a docker on PATH that has its plugins only beside it.
+        beside = Path(docker).parent.parent / "libexec/docker/cli-plugins"
+        for folder in (*(extra or ()), config / "cli-plugins", *_PLUGIN_FOLDERS, beside):
             if (plugin := Path(folder, "docker-buildx").absolute()).exists():
                 # Where we cannot reach the socket ourselves, `docker` may be a script that can.
                 is_direct = api.socket_of(os.environ) and os.access(plugin, os.X_OK)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -20,8 +21,10 @@ class Log:
     def __init__(self, folder: Path, name: str) -> None:
         self.path = log_path(folder, name)
         folder.mkdir(parents=True, exist_ok=True)
-        self.path.unlink(missing_ok=True)  # Another run may still be writing the old one.
-        self.file = self.path.open("a+b")
+        # Another job may write a log of this name. It can take the name, but never share the file.
+        own = folder / f".{uuid.uuid4().hex}"
+        self.file = own.open("a+b")
+        own.replace(self.path)
 
     def __enter__(self) -> Log:
         return self

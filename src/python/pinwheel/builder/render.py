@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from pinwheel.dockerfile import words
+from pinwheel.dockerfile.scope import is_proxy_arg
 from pinwheel.dockerfile.stage import Ref, Step
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Node
@@ -41,17 +42,28 @@ class Rendered:
 
 
 def render(
-    unit: Unit, images: Mapping[Ref, Parent], frontend: str = "", whole: Collection[str | None] = ()
+    unit: Unit,
+    images: Mapping[Ref, Parent],
+    frontend: str = "",
+    whole: Collection[str | None] = (),
+    marks: Mapping[str, str] | None = None,
 ) -> Rendered:
-    """`whole` names the contexts that BuildKit must take in full. None is the main one."""
-    return _Renderer(unit, images, whole).render(frontend)
+    """`whole` names the contexts that BuildKit must take in full. None is the main one.
+
+    A node's mark sets its steps apart in BuildKit's cache, and changes nothing that they see.
+    """
+    return _Renderer(unit, images, whole, dict(marks or {})).render(frontend)
 
 
 class _Renderer:
     def __init__(
-        self, unit: Unit, images: Mapping[Ref, Parent], whole: Collection[str | None]
+        self,
+        unit: Unit,
+        images: Mapping[Ref, Parent],
+        whole: Collection[str | None],
+        marks: dict[str, str],
     ) -> None:
-        self.unit, self.images, self.whole = unit, images, whole
+        self.unit, self.images, self.whole, self.marks = unit, images, whole, marks
         self.escape = unit.root.stage.escape
         self.out = Rendered()
         self.names = {Ref("stage", node.name): node.stage.name for node in unit.nodes}
@@ -126,7 +138,11 @@ class _Renderer:
 
     def step(self, step: Step, node: Node, names: list[str]) -> None:
         text = step.filled(names)
-        if step.keyword == "ARG" and not step.assigns:
+        if step.keyword == "RUN" and node.name in self.marks:
+            # A secret that nobody gives is part of the step's cache key, but is never mounted.
+            text = f"RUN --mount=type=secret,id=pinwheel-{self.marks.pop(node.name)}{text[3:]}"
+        # Docker's own configuration can give a proxy ARG a value, which must be in the cache key.
+        if step.keyword == "ARG" and not step.assigns and not is_proxy_arg(text.split()[1]):
             return  # It sets nothing, but would take up a global that is there for its newline.
         if step.keyword == "ARG" and "\n" in text:
             self.arg_of_lines(step, node)

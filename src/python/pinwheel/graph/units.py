@@ -5,9 +5,10 @@ from __future__ import annotations
 import heapq
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from pinwheel.dockerfile.stage import Ref
+from pinwheel.dockerfile.stage import Ref, slot
 from pinwheel.graph.nodes import Node, Plan
 
 
@@ -19,6 +20,9 @@ class Unit:
     nodes: tuple[Node, ...]
     # The pins, images and stored nodes that it starts from. True where only their files count.
     needs: Mapping[Ref, bool]
+    # A later step can compare the times of its files, as `make` does, so they must stay real.
+    keeps_times: bool = False
+    reads_times: bool = False  # One of its RUNs can see the files of a sealed need of that kind.
 
     @property
     def root(self) -> Node:
@@ -32,7 +36,7 @@ class Unit:
         """The slots of the images that a node reads for another platform than the result's."""
         if node.stage.source_platform == self.root.stage.platform:
             return []
-        return sorted(slot for slot in node.stage.source_slots if node.inputs[slot].kind == "image")
+        return sorted(i for i in node.stage.source_slots if node.inputs[i].kind == "image")
 
 
 class _Use(NamedTuple):
@@ -58,16 +62,37 @@ class Units:
                 needs[Ref("stage", node.name)] = _counts_by_files(node, used)
                 continue
             nodes.append(node)
-            for slot, ref in enumerate(node.inputs):
+            for index, ref in enumerate(node.inputs):
                 if ref.kind in ("pin", "image"):
                     needs[ref] = ref.kind == "pin"
                 elif ref.kind == "stage":
                     if ref.name not in uses:
                         heapq.heappush(queue, (-self._order[ref.name], ref.name))
                     passed_on = used if _is_alias(node) else None
-                    own = {_Use(slot > 0, node.files_only)}
+                    own = {_Use(index > 0, node.files_only)}
                     uses.setdefault(ref.name, set()).update(passed_on or own)
-        return Unit(self._plan.dockerfile, tuple(reversed(nodes)), needs)
+        timed = (ref.name for ref in needs if ref.kind == "stage" and ref.name in self._timed)
+        reads_times = any(map(_has_run, nodes)) and any(timed)
+        keeps_times = name in self._timed
+        return Unit(self._plan.dockerfile, tuple(reversed(nodes)), needs, keeps_times, reads_times)
+
+    @cached_property
+    def _timed(self) -> set[str]:
+        """The sealed nodes that can be stored for a consumer, and whose files reach a RUN."""
+        seen, copied = set[str](), set[str]()
+        for node in reversed(list(self._plan.nodes.values())):
+            steps = node.stage.steps
+            runs = [index for index, step in enumerate(steps) if step.keyword == "RUN"]
+            early = "".join(step.text for step in steps[: max(runs, default=-1) + 1])
+            for index, ref in enumerate(node.inputs):
+                if ref.kind != "stage":
+                    continue
+                if node.name in seen or (runs and (not index or slot(index) in early)):
+                    seen.add(ref.name)
+                if index in node.stage.source_slots or (_is_alias(node) and node.name in copied):
+                    copied.add(ref.name)
+        nodes = (self._plan.nodes[name] for name in seen)
+        return {n.name for n in nodes if not n.stage.is_open and (n.files_only or n.name in copied)}
 
     def closure(self, names: list[str]) -> list[Unit]:
         """The units of these nodes and of all that they need, each after its needs."""
@@ -79,6 +104,10 @@ class Units:
                 found[name] = self.of(name)
                 pending += [ref.name for ref in found[name].needs if ref.kind == "stage"]
         return [found[name] for name in sorted(found, key=self._order.__getitem__)]
+
+
+def _has_run(node: Node) -> bool:
+    return any(step.keyword == "RUN" for step in node.stage.steps)
 
 
 def _is_alias(node: Node) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pinwheel.dockerfile.patterns import clean
 from pinwheel.graph.nodes import Pin
 from pinwheel.release.recipe import Recipe, plan
 from pinwheel.sources.context import Contexts
+from pinwheel.sources.git import run_git
 
 GLOBS = ("Containerfile", "Dockerfile", "Dockerfile[._-]*", "*.Dockerfile", "*.dockerfile")
 
@@ -22,6 +24,7 @@ class Proposal:
     variant: str  # As `rocm` of `rocm.Dockerfile`.
     last_node: str
     repository: str
+    is_named: bool = True  # Else `last_node` is a number, which an edit can give to another stage.
 
 
 def is_dockerfile(path: str) -> bool:
@@ -44,7 +47,18 @@ def propose(workspace: Path, path: str, data: bytes, pins: tuple[Pin, ...]) -> P
     variant = _word(re.sub("(?i)(docker|container)file", "", posixpath.basename(path)))
     name = _word((workspace / context).resolve().name) or "image"
     repository = "-".join(filter(None, (name, variant)))
-    return Proposal("" if context == "." else context, variant, planned.roots[-1].node, repository)
+    last, is_named = planned.roots[-1].node, bool(dockerfile.stages[-1].name)
+    return Proposal("" if context == "." else context, variant, last, repository, is_named)
+
+
+def hidden(workspace: Path) -> list[str]:
+    """Dockerfiles that git tracks in folders such as `.github`, which Pants ignores by default."""
+    if not (workspace / ".git").exists():
+        return []
+    listed = os.fsdecode(run_git("-C", workspace, "ls-files", "-z").stdout).split("\0")
+    paths = (PurePosixPath(file) for file in listed if is_dockerfile(file))
+    dotted = (path for path in paths if any(part[0] == "." for part in path.parent.parts))
+    return [str(path) for path in dotted if any(map(path.match, GLOBS))]
 
 
 def _word(text: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from pinwheel.builder import bases
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.errors import RegistryBusyError
 from pinwheel.graph.units import Unit
 from pinwheel.release import sharing
 from pinwheel.release.results import Result
@@ -91,9 +92,18 @@ def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
             if base.others and not image.place:
                 bases.complete(session.engine, base.name, image.id, base.platforms)
             session.record("base", base.key, image=image.id)
-        # A base that its own registry still serves needs no copy in ours.
-        if session.settings.shared and sharing.at_origin(base.name, image.id, base.platform):
-            session.record("origin", image.id, name=base.name, platform=base.platform)
-            sharing.share(session, "origin", image.id)
-        sharing.share(session, "base", base.key, is_new=_is_refreshed(session, base))
+        try:
+            _share(session, base, image.id)
+        except RegistryBusyError as error:
+            session.warnings.append(
+                f"The base {base.name} is left for a later run to share: {error}"
+            )
         return Result(image.id, seconds=seconds, place=image.place)
+
+
+def _share(session: Session, base: Base, image_id: str) -> None:
+    # A base that its own registry still serves needs no copy in ours.
+    if session.settings.shared and sharing.at_origin(base.name, image_id, base.platform):
+        session.record("origin", image_id, name=base.name, platform=base.platform)
+        sharing.share(session, "origin", image_id)
+    sharing.share(session, "base", base.key, is_new=_is_refreshed(session, base))

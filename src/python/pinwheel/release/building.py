@@ -37,6 +37,7 @@ class Order:
     priority: float = 0  # The longest time that anything waits behind it.
     is_trial: bool = False  # Every step runs anew, and nothing is shared.
     defers_sharing: bool = False  # To `stages.share_result`, so that no dependent waits for a push.
+    log: str = ""  # The name of its log, where the node's own would not be enough.
 
 
 def check_builders(limits: Mapping[str, object], shared_store: str) -> None:
@@ -144,8 +145,6 @@ class _Job:
     def through_registry(
         self, engine: Engine, images: Mapping[Ref, Image], ours: bool = False
     ) -> Image | None:
-        from pinwheel.store.shared import LAST_BUILT
-
         session, reachable = self.session, {}
         for ref, image in images.items():
             found = image if ours or image.place else sharing.share_image(session, image.id)
@@ -154,7 +153,7 @@ class _Job:
             reachable[ref] = found
         with session.sharing(write=True) as shared:
             if shared:
-                push = partial(buildx.build_and_push, engine, shared.named(LAST_BUILT))
+                push = partial(buildx.build_and_push, engine, shared.named(shared.new_tag()))
                 digest = self.call(push, reachable)
                 if manifest := shared.repository.manifest(digest):
                     shared.repository.put_manifest(manifest, shared.image_tag(digest))
@@ -168,13 +167,13 @@ class _Job:
         request, name = handover.request(self.session, *given), self.unit.root.name
         plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
         try:
-            with self.session.log(name) as log:
+            with self.session.log(self.order.log or name) as log:
                 return builder(request, self.scratch, log)
         except BuildError as error:
             if isinstance(error, buildx.StepError) or plain == request.flags:
                 raise
         # BuildKit fails on a cached step whose layer it cannot get, rather than run it.
-        with self.session.log(name) as log:
+        with self.session.log(self.order.log or name) as log:
             built = builder(replace(request, flags=plain), self.scratch, log)
         self.session.warnings.append(f"The shared steps of {name} could not be used.")
         return built

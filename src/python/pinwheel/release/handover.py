@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from pinwheel import disk
 from pinwheel.builder import buildx
 from pinwheel.builder.engine import Image
 from pinwheel.builder.render import Parent, render
 from pinwheel.dockerfile.patterns import clean
+from pinwheel.dockerfile.scope import is_proxy_arg
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.units import Unit
-from pinwheel.release import bases, inputs
+from pinwheel.release import bases, inputs, refresh
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
@@ -20,8 +24,25 @@ from pinwheel.sources.context import Contexts
 
 def refreshed(session: Session, unit: Unit) -> list[str]:
     """The open stages in a unit that this run was asked to run anew."""
-    opened = (node for node in unit.nodes if node.stage.is_open)
-    return [node.stage.name for node in opened if session.refreshes(node.name, node.stage.name)]
+    return [n.stage.name for n in unit.nodes if refresh.is_wanted(session, unit.dockerfile, n)]
+
+
+def has_epoch(unit: Unit) -> bool:
+    return "build arg SOURCE_DATE_EPOCH" in unit.root.stage.settings
+
+
+def declares_proxy(unit: Unit, needs: Mapping[Ref, Result]) -> bool:
+    """Whether an ARG such as NO_PROXY is in scope, which makes its value an input."""
+    steps = (step for node in unit.nodes for step in node.stage.steps if step.keyword == "ARG")
+    names = [step.text.removeprefix("ARG ").partition("=")[0] for step in steps]
+    return any(map(is_proxy_arg, [*names, *(arg for ref in unit.needs for arg in needs[ref].args)]))
+
+
+def configured_proxies() -> object:
+    """What buildx turns into build args unasked."""
+    with suppress(OSError, ValueError, AttributeError):
+        return json.loads((disk.docker_folder() / "config.json").read_bytes()).get("proxies") or {}
+    return {}
 
 
 def request(
@@ -36,7 +57,8 @@ def request(
     parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
     frontend = bases.frontend_of(unit)
     frontend = frontend and parents[Ref("image", frontend)].name
-    rendered = render(unit, parents, frontend, _through_links(unit, files))
+    marks = {} if is_trial else refresh.marks(session, unit)
+    rendered = render(unit, parents, frontend, _through_links(unit, files), marks)
     named = {}
     for name, ref in rendered.contexts.items():
         named[name] = scratch / name if ref.kind == "pin" else files.folder(ref.name).root
@@ -50,18 +72,19 @@ def request(
         platform=unit.root.stage.platform,
         context=files.folder(None).root,
         named_contexts=named,
-        flags=_flags(session, unit, is_trial),
+        flags=_flags(session, unit, is_trial, declares_proxy(unit, needs)),
         # An open stage cannot repeat anyway, and new times would void its bytecode caches.
-        clamps_times=not unit.is_open and "SOURCE_DATE_EPOCH" in rendered.build_args,
+        clamps_times=has_epoch(unit) and not (unit.is_open or unit.keeps_times),
     )
 
 
-def _flags(session: Session, unit: Unit, is_trial: bool) -> list[str]:
+def _flags(session: Session, unit: Unit, is_trial: bool, declared_proxies: bool) -> list[str]:
     flags = [f"--no-cache-filter={name}" for name in refreshed(session, unit)]
     flags += [f"--secret={secret}" for secret in session.settings.secrets]
     flags += [f"--ssh={agent}" for agent in session.settings.ssh]
-    if unit.is_open:
-        flags += [f"--build-arg={name}={value}" for name, value in unit.root.proxy_args.items()]
+    # Where a stage declares one, Docker's own configuration would else replace the given value.
+    proxies = unit.root.proxy_args.items() if unit.is_open or declared_proxies else ()
+    flags += [f"--build-arg={name}={value}" for name, value in proxies]
     if is_trial:
         return ["--no-cache", *(flag for flag in flags if "no-cache" not in flag)]
     with session.sharing() as shared:

@@ -14,7 +14,7 @@ from pinwheel.builder.engine import STORE_REPOSITORY, stored_name
 from pinwheel.errors import RegistryError
 from pinwheel.graph.units import Unit
 from pinwheel.oci.repository import Manifest
-from pinwheel.release import stages, survey
+from pinwheel.release import refresh, stages, survey
 from pinwheel.release.session import Session
 from pinwheel.store import pruning
 from pinwheel.store.pruning import Item
@@ -24,7 +24,7 @@ from pinwheel.store.shared import SharedStore, mentions
 # The units and the context of each Dockerfile in the checkout.
 Wanted = Sequence[tuple[Sequence[Unit], str]]
 
-_KINDS = {"image": "images", "last": "images", "steps": "step caches"}
+_KINDS = {"image": "images", "built": "images", "last": "images", "steps": "step caches"}
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,7 @@ def _needed(session: Session, wanted: Wanted) -> set[str]:
     for units, context in wanted:
         needed.update(r.identity for r in survey.remembered(session, units, context)[0].values())
         needed.update(stages.time_key(unit) for unit in units)
+        needed.update(key for unit in units for key in refresh.record_keys(unit).values())
     images = [name for name in needed if name.startswith("sha256:")]
     return {*needed, *filter(None, (stages.files_hash(session, one, False) for one in images))}
 

@@ -9,7 +9,7 @@ from pinwheel.builder.contents import File
 from pinwheel.builder.engine import stored_name
 from pinwheel.errors import BuildError
 from pinwheel.graph.units import Unit
-from pinwheel.release import building
+from pinwheel.release import building, handover
 from pinwheel.release.building import Needs, Order
 from pinwheel.release.results import Missing, Result
 from pinwheel.release.session import Session
@@ -22,7 +22,7 @@ _MOST_FILES = 100
 def differences(
     session: Session, unit: Unit, context: str, needs: Needs, first: Result
 ) -> list[str]:
-    """Empty if the two images have one digest. The stored result stays as it is."""
+    """Empty if the two are the same. The stored result stays as it is."""
     files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
     with session.store.scratch() as scratch:
         files = building.snapshot(unit, files, scratch)
@@ -40,12 +40,20 @@ def differences(
         )
     session.engine.untag(second.name)
     found = list(_compared(old, new))
+    if counts_by_files(unit):
+        return found
     hint = "set the build arg SOURCE_DATE_EPOCH, and seal the stage"
     return found or [f"the files are the same, but times or history differ: {hint}"]
 
 
-def verdict(subject: str, found: Sequence[str]) -> str:
-    head = f"{subject} differs:" if found else f"{subject} gives the same digest."
+def counts_by_files(unit: Unit) -> bool:
+    """Whether it keeps real times by design, so that only what is copied from it has one digest."""
+    return unit.keeps_times and handover.has_epoch(unit)
+
+
+def verdict(subject: str, found: Sequence[str], by_files: bool = False) -> str:
+    same = "files" if by_files else "digest"
+    head = f"{subject} differs:" if found else f"{subject} gives the same {same}."
     return "\n  ".join([head, *capped(found, _MOST_FILES)]) + "\n"
 
 

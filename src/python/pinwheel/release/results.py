@@ -41,6 +41,7 @@ class Result:
     args: Mapping[str, str] = field(default_factory=dict, hash=False)
     file: str = ""  # A wheel's name.
     place: str = ""  # Where an image is, if the engine does not have it.
+    yields_to_team: bool = False  # It must not replace a record that the shared store has.
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pinwheel.builder.engine import Engine, Image, image_at, stored_name
-from pinwheel.errors import RegistryError
+from pinwheel.errors import RegistryBusyError, RegistryError
 from pinwheel.oci import names
 from pinwheel.release.session import Session
 from pinwheel.store.records import Kind
@@ -35,6 +34,15 @@ def find(session: Session, ids: Iterable[str]) -> dict[str, Image]:
 
 
 def find_shared(session: Session, image_id: str) -> Image | None:
+    try:
+        return _find_shared(session, image_id)
+    except RegistryBusyError as error:
+        session.warnings.append(f"A base could not be looked up: {error}")
+        return None
+
+
+def _find_shared(session: Session, image_id: str) -> Image | None:
+    """Raises if a base's own registry is busy, so that no writer takes the base for lost."""
     with session.sharing() as shared:
         if shared and (image := _whole(shared.repository, image_id, "")):
             return image
@@ -44,13 +52,16 @@ def find_shared(session: Session, image_id: str) -> Image | None:
 
 
 def at_origin(name: str, image_id: str, platform: str) -> Image | None:
-    """A base in the registry that it came from."""
+    """A base in the registry that it came from. Raises if that is too busy to tell."""
     from pinwheel.oci.repository import Repository
 
     parsed = names.parse(name)
-    with suppress(RegistryError):
+    try:
         return None if parsed.is_local else _whole(Repository(parsed), image_id, platform)
-    return None
+    except RegistryBusyError:
+        raise
+    except RegistryError:  # Out of our reach, and so likely out of the team's.
+        return None
 
 
 def _whole(repository: Repository, image_id: str, platform: str) -> Image | None:
@@ -105,7 +116,7 @@ def share_image(session: Session, image_id: str) -> Image | None:
     with session.store.lock(f"push {image_id}"), session.sharing(write=True) as shared:
         if shared is None:
             return None
-        if image := find_shared(session, image_id):
+        if image := _find_shared(session, image_id):
             return image
         if session.settings.shared and (image := session.engine.image(stored_name(image_id))):
             name = shared.named(shared.image_tag(image_id))
@@ -135,6 +146,10 @@ def share(
         assert shared
         place = session.settings.shared
         if is_new or not _is_usable(session, shared.get(kind, key)):
+            if not is_new and shared.is_unreadable(kind, key):
+                cause = "The shared store answers 500 for a record, which is left as it is."
+                session.warnings.append(f"{cause} If that lasts, --pinwheel-refresh replaces it.")
+                return
             if "image" in value and not share_image(session, value["image"]):
                 return
             shared.put(kind, key, value, file)
@@ -143,5 +158,5 @@ def share(
 
 def _is_usable(session: Session, value: Mapping[str, Any] | None) -> bool:
     return value is not None and (
-        "image" not in value or bool(find_shared(session, value["image"]))
+        "image" not in value or bool(_find_shared(session, value["image"]))
     )

@@ -14,7 +14,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import Files, chained_facts, digest
 from pinwheel.graph.units import Unit
-from pinwheel.release import bases, building, sharing
+from pinwheel.release import bases, building, handover, sharing
 from pinwheel.release.building import Needs, Order
 from pinwheel.release.handover import refreshed
 from pinwheel.release.results import Missing, Result
@@ -63,6 +63,11 @@ def build_key(
     built_by = frontend and needs[Ref("image", frontend)].identity
     # Without it, the key would be that of results which took these for the stage's platform.
     marks = ["foreign sources"] * any(map(unit.foreign_sources, unit.nodes))
+    # Without these, it would be that of results whose steps saw the epoch for a file's time.
+    if handover.has_epoch(unit):
+        marks += ["keeps times"] * unit.keeps_times + ["reads times"] * unit.reads_times
+    if handover.declares_proxy(unit, needs):
+        marks.append(digest("proxies", handover.configured_proxies()))
     return digest("build", facts[Ref("stage", unit.root.name)].key, built_by, *marks)
 
 
@@ -102,7 +107,9 @@ def build_stage(
             image, args = built
             session.record("stage", key, image=image.id, args=args)
             result = result_of({"image": image.id, "args": args}, key, image)
-            result = replace(result, seconds=time.monotonic() - started)
+            # What an open stage gave is the team's until a refresh, even if we could not read it.
+            stays = unit.is_open and not refreshed(session, unit)
+            result = replace(result, seconds=time.monotonic() - started, yields_to_team=stays)
         if not order.defers_sharing:
             _share(session, result)
         keys = plan_keys(session, unit, needs, files)
@@ -116,7 +123,8 @@ def share_result(session: Session, result: Result) -> None:
 
 
 def _share(session: Session, result: Result) -> None:
-    sharing.share(session, "stage", result.build_key, is_new=result.seconds is not None)
+    is_new = result.seconds is not None and not result.yields_to_team
+    sharing.share(session, "stage", result.build_key, is_new)
 
 
 def _recall(session: Session, unit: Unit, key: str, local: bool) -> Result | None:

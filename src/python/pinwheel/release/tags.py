@@ -85,6 +85,10 @@ def missing_names(image: Result, names: Sequence[str]) -> list[str]:
     return [name for name in names if familiar(name) not in present]
 
 
+def any_in_engine(session: Session, names: Sequence[str]) -> bool:
+    return bool(session.engine.images(names))
+
+
 def apply_names(session: Session, image: Result, names: Sequence[str]) -> Result:
     for name in names:
         session.engine.tag(stored_name(image.identity), name)

@@ -18,6 +18,7 @@ Kind = Literal[
     "packages",
     "pin",
     "published",
+    "refresh",
     "stage",
     "time",
     "wheel",

@@ -9,6 +9,7 @@ from __future__ import annotations
 import calendar
 import json
 import re
+import secrets
 import time
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from pinwheel.oci import names
 from pinwheel.oci.repository import EMPTY, EMPTY_BLOB, MANIFEST, Manifest, Repository
 from pinwheel.store.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
 
-# BuildKit pushes only to a tag, and the digest is not known before.
+# Older stores have this tag. It is as one of `SharedStore.new_tag`.
 LAST_BUILT = "last-built"
 
 _RECORD = "pinwheel.record"
@@ -54,16 +55,22 @@ def _record_in(manifest: Manifest) -> dict[str, Any]:
 class SharedStore:
     def __init__(self, repository: str) -> None:
         self.repository = Repository(check_name(repository))
+        self._unreadable: set[str] = set()
 
     def manifest(self, tag: str) -> Manifest | None:
         try:
             return self.repository.manifest(tag)
         except RegistryError as error:
-            # A registry answers 500 for one damaged manifest. That is a miss, not an outage.
             if "failed: 500 " not in error.cause:
                 raise
-            self.repository.ping()
+            # A registry answers 500 for one damaged manifest too, but then 404 for a new tag.
+            self.repository.manifest(self.new_tag())
+            self._unreadable.add(tag)
             return None
+
+    def is_unreadable(self, kind: Kind, key: str) -> bool:
+        """Whether a `get` gave nothing, though the record may be there."""
+        return _tag(kind, key) in self._unreadable
 
     def get(self, kind: Kind, key: str) -> dict[str, Any] | None:
         manifest = self.manifest(_tag(kind, key))
@@ -92,10 +99,16 @@ class SharedStore:
         self.repository.put_manifest(manifest, _tag(kind, key))
 
     def is_ours(self, tag: str) -> bool:
-        return tag == LAST_BUILT or bool(re.fullmatch(r"(image|steps|v\d+-\w+)-[0-9a-f]{64}", tag))
+        return tag == LAST_BUILT or bool(
+            re.fullmatch(r"(built|image|steps|v\d+-\w+)-[0-9a-f]{64}", tag)
+        )
 
     def named(self, tag: str) -> str:
         return f"{self.repository.name.repository}:{tag}"
+
+    def new_tag(self) -> str:
+        """BuildKit pushes only to a tag, and only one that nobody else uses tells the digest."""
+        return f"built-{secrets.token_hex(32)}"
 
     def image_tag(self, image_id: str) -> str:
         return f"image-{image_id.partition(':')[2]}"

@@ -233,6 +233,11 @@ async def typed_specs() -> list[str]:
     return [spec for spec in parsed.options.specs if not spec.startswith("-")]
 
 
+async def typed_goals() -> list[str]:
+    parsed = await parse_options(**implicitly())
+    return list(parsed.options.goals)
+
+
 async def addresses(inputs: UnparsedAddressInputs) -> Addresses:
     return await graph.resolve_unparsed_address_inputs(inputs, **implicitly())
 

@@ -159,6 +159,11 @@ async def typed_specs() -> list[str]:
     return [spec for spec in parsed.options.specs if not spec.startswith("-")]
 
 
+async def typed_goals() -> list[str]:
+    parsed = await Get(_Options, {})
+    return list(parsed.options.goals)
+
+
 async def addresses(inputs: UnparsedAddressInputs) -> Addresses:
     return await Get(Addresses, UnparsedAddressInputs, inputs)
 

@@ -102,7 +102,7 @@ async def generate_locks(
         loose = [_with_files(project, files, Lock()) for project in sharing]
         kept = locking.still_used(old, [project.plan for project in loose])
         nodes = [n for p in loose for n in p.plan.closure(p.selected(run.flavors))]
-        call = (locking.lock_bases, locking.bases_to_lock(kept, nodes, options.refresh), path)
+        call = (locking.lock_bases, locking.bases_to_lock(kept, nodes, run.settings.refresh), path)
         new = await run_job(run, None, f"Locking the bases of {path}", LogLevel.INFO, *call)
         bases, packages = {**kept.bases, **new}, dict(kept.packages)
         for project in sharing if options.lock_packages else ():

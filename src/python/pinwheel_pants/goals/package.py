@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Callable
 
 from pants.backend.docker.package_types import BuiltDockerImage
 from pants.core.goals.package import BuiltPackage, BuiltPackageArtifact, PackageFieldSet
 from pants.engine.addresses import Address, UnparsedAddressInputs
 from pants.engine.fs import EMPTY_DIGEST, FileContent
 from pants.engine.rules import Rule, collect_rules, rule
-from pants.engine.target import AllTargets
+from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
@@ -19,6 +20,7 @@ from pinwheel.provenance.documents import Document
 from pinwheel.release import image_file, tags
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
+from pinwheel.release.survey import Survey
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, WheelJob
@@ -91,6 +93,22 @@ async def _with_documents(package: BuiltPackage, found: Sequence[Document]) -> B
     )
 
 
+async def _is_unwanted(run: Run, target: Target, publish_skips: bool) -> bool:
+    """Pants packages whatever it is asked to publish, before it learns what is skipped."""
+    if await builds.left_out(run, target.address, target):
+        return True
+    goals = await bridge.typed_goals() if publish_skips else []
+    return "publish" in goals and "package" not in goals
+
+
+async def _tagging(
+    run: Run, found: Survey, target: Target, job: Callable[..., object], *args: object
+) -> object:
+    if found.engine.answers_directly:  # Quicker than starting a job.
+        return job(Session(found.settings, found.engine), *args)
+    return await run_job(run, found, f"Tagging {target.address}", LogLevel.DEBUG, job, *args)
+
+
 @rule
 async def package_image(
     field_set: ImageFieldSet,
@@ -101,19 +119,19 @@ async def package_image(
 ) -> BuiltPackage:
     target = (await bridge.targets([field_set.address]))[0]
     is_base = await stock_docker.builds_on(target.address, everything)
-    if not is_base and (await builds.left_out(run, target.address, target) or publishing.dry_run):
+    is_skipped = publishing.dry_run or not naming.registries_of(target, options)
+    if not is_base and await _is_unwanted(run, target, is_skipped):
         return _NOTHING
     await builds.check(target)
     names = await naming.image_names(target, options)
     image, found = await builds.build_image(run, target)
-    if image.place and (options.load or is_base):
+    # A tag that the engine has must not stay on an older image.
+    if image.place and (
+        options.load or is_base or await _tagging(run, found, target, tags.any_in_engine, names)
+    ):
         image, found = await builds.build_image(run, target, local=True)
-    missing = tags.missing_names(image, names)
-    if missing and found.engine.answers_directly:  # Quicker than starting a job.
-        tags.apply_names(Session(found.settings, found.engine), image, missing)
-    elif missing:
-        what = f"Tagging {target.address}"
-        await run_job(run, found, what, LogLevel.DEBUG, tags.apply_names, image, missing)
+    if missing := tags.missing_names(image, names):
+        await _tagging(run, found, target, tags.apply_names, image, missing)
     package = await _described(target.address, image, names)
     if not options.provenance:
         return package
@@ -127,7 +145,7 @@ async def package_wheel(
     field_set: WheelFieldSet, run: Run, options: Pinwheel, publishing: Publishing
 ) -> BuiltPackage:
     target = (await bridge.targets([field_set.address]))[0]
-    if await builds.left_out(run, target.address, target) or publishing.dry_run:
+    if await _is_unwanted(run, target, publishing.dry_run):
         return _NOTHING
     (wheel,) = await bridge.wheels([WheelJob(run, target)])
     name, digest = wheel.result.file, f"sha256:{wheel.result.identity}"

@@ -33,6 +33,7 @@ class Reproduce(Goal):
 async def reproduce(
     goal: ReproduceSubsystem, console: Console, targets: FilteredTargets, run: Run
 ) -> Reproduce:
+    by_files: dict[str, bool] = {}
     answers: dict[str, list[str]] = {}
     for target in targets:
         is_built = isinstance(target, types.NODES) and not isinstance(target, types.ImageTest)
@@ -46,10 +47,11 @@ async def reproduce(
             needs = await builds.build_needs(run, project, unit)
             call = (reproduction.differences, unit, project.context, needs, first)
             what = f"Building {stage} again"
+            by_files[stage.spec] = reproduction.counts_by_files(unit)
             answers[stage.spec] = await run_job(run, found, what, LogLevel.INFO, *call)
     with goal.output(console) as output:
         for spec, lines in answers.items():
-            output(reproduction.verdict(spec, lines))
+            output(reproduction.verdict(spec, lines, by_files[spec]))
     return Reproduce(int(any(answers.values())))
 
 

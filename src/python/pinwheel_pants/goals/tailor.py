@@ -82,8 +82,13 @@ async def find_putative_targets(
         source = posixpath.relpath(file, folder or ".")
         own = {} if source == types.DockerfileSourceField.default else {"source": source}
         stages = _target(types.DockerfileStages, folder, f"{prefix}stages", file, taken, **own)
-        own = {"stage": f":{stages.name}#{proposal.last_node}", "repository": proposal.repository}
+        stage = f":{stages.name}" + f"#{proposal.last_node}" * proposal.is_named
+        own = {"stage": stage, "repository": proposal.repository}
         found += [stages, _target(types.ReleaseImage, folder, f"{prefix}image", file, taken, **own)]
+    hidden = adoption.hidden(Path(root.path)) if "" in request.dirs else []
+    for file in sorted({*hidden}.difference((await bridge.paths(PathGlobs(hidden))).files)):
+        folder = next(str(p) for p in Path(file).parents if p.name.startswith("."))
+        logger.warning(f"Pants ignores {file}. To adopt it, add `!/{folder}/` to pants_ignore.")
     return PutativeTargets(found)
 
 

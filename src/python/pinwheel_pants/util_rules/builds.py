@@ -141,7 +141,8 @@ async def survey_project(request: SurveyRequest) -> Survey:
 async def _run_stage(request: BuildRequest, found: Survey, what: str) -> Result:
     run, project, name = request.run, request.project, request.ref.name
     unit, priority = project.units.of(name), found.priorities.get(name, 0)
-    order = Order(request.local, priority, defers_sharing=request.unshared)
+    log = _log_name(request)
+    order = Order(request.local, priority, defers_sharing=request.unshared, log=log)
     missing: tuple[Ref, ...] = ()
     for _ in range(2):
         needs = await build_needs(run, project, unit, missing, request.unshared)
@@ -155,7 +156,7 @@ async def _run_stage(request: BuildRequest, found: Survey, what: str) -> Result:
         if isinstance(result, Result):
             return result
         # The shared store or the engine lost a need, so get that here and try again.
-        missing, order = result.needs, Order(local=True)
+        missing, order = result.needs, Order(local=True, log=log)
     raise BuildError(f"the image of {missing[0].name} was removed during the run.", "run again.")
 
 
@@ -164,7 +165,7 @@ async def build_node(request: BuildRequest) -> Built:
     run, project, ref = request.run, request.project, request.ref
     found = await bridge.survey(SurveyRequest(run, project))
     subject = _subject(project, ref)
-    log = os.path.relpath(log_path(run.settings.logs, ref.name), run.settings.workspace)
+    log = os.path.relpath(log_path(run.settings.logs, _log_name(request)), run.settings.workspace)
     result = None if request.local else found.present.get(ref)
     if result is None and request.pin:
         what = f"Fetching {subject}"
@@ -182,6 +183,12 @@ async def build_node(request: BuildRequest) -> Built:
     assert result
     await report_result(run, subject, result)
     return Built(result)
+
+
+def _log_name(request: BuildRequest) -> str:
+    name = request.ref.name
+    is_common = request.ref.kind == "stage" and name in request.run.common_names
+    return request.project.address_of(name).spec.lstrip("/:") if is_common else name
 
 
 def _subject(project: Project, ref: Ref) -> str:

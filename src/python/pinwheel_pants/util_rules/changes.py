@@ -114,6 +114,9 @@ async def _of_content(question: Question, target: Target, found: Compared) -> Ch
         return Change((how.cause,), (own,))
     if not target.address.generated_name:
         change = found.comparison.of_node(node)
+        is_last = isinstance(await projects.named_by(target), types.DockerfileStages)
+        if is_last and not change and found.before and found.before.last_nodes != [node]:
+            return Change(("another stage is now the last",), (own,))
         return change and change.passed_to(own)
 
     labels = {FLAVOR: target[types.FlavorField].value, ARCH: target.get(types.ArchField).value}

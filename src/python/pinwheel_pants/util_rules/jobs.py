@@ -79,7 +79,7 @@ async def start_run(
         logs=Path(global_options.pants_workdir, "pinwheel"),
         run=uuid.uuid4().hex,
         engine=options.engine.value,
-        refresh=options.refresh,
+        refresh=selection.refresh,
         indexes=repos.indexes,
         secrets=options.secrets,
         ssh=options.ssh,
@@ -92,7 +92,9 @@ async def start_run(
     )
     passed = await bridge.environment(options.env_vars)
     links = Path(root.path, global_options.named_caches_dir, _NAMED_CACHE)
-    return Run(settings, selection.flavors, library_env(passed), run_id, links)
+    return Run(
+        settings, selection.flavors, library_env(passed), run_id, links, selection.common_names
+    )
 
 
 @rule

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
-from pinwheel.release import flavors, recipe
+from pinwheel.release import flavors, recipe, refresh
 from pinwheel.release.lock_file import load_lock, lock_path
 from pinwheel.sources.context import awaited
 from pinwheel.sources.pins import PATCH_FOLDER, load_pin
@@ -111,11 +112,17 @@ async def all_projects(everything: Sequence[Target]) -> Sequence[Project]:
 
 @rule
 async def check_options(everything: AllUnexpandedTargets, options: Pinwheel) -> Selection:
-    recipes = [project.recipe for project in await all_projects(everything)]
+    found = await all_projects(everything)
+    recipes, plans = [p.recipe for p in found], {p.address.spec: p.plan for p in found}
     known = {name for planned in recipes for name in planned.known_args()}
     recipe.check_declared(recipe.parse_args(options.build_args), known, "--pinwheel-build-args")
     every_flavor = [flavor for planned in recipes for flavor in planned.flavors]
-    return Selection(flavors.select(every_flavor, options.flavors))
+    uses = Counter(name for plan in plans.values() for name in plan.nodes)
+    return Selection(
+        flavors.select(every_flavor, options.flavors),
+        refresh.resolved(options.refresh, plans),
+        frozenset(name for name in uses if uses[name] > 1),
+    )
 
 
 async def project_of(address: Address) -> Project:
@@ -162,12 +169,28 @@ async def wheels_of(index: Target) -> list[Target]:
     return [target for target in found if isinstance(target, types.KernelWheel)]
 
 
+async def named_by(target: Target) -> Target:
+    """What the `stage` of an image or a wheel names. A `dockerfile_stages` stands for its last."""
+    spec, allowed = (
+        target[types.StageAddressField].value or "",
+        (types.DockerfileStage, types.DockerfileStages),
+    )
+    return (await resolve(target, "stage", [spec], allowed))[0]
+
+
 async def stage_of(target: Target) -> Address:
     """For a stage, an image or a wheel."""
     if isinstance(target, types.DockerfileStage):
         return target.address
-    spec = target[types.StageAddressField].value or ""
-    return (await resolve(target, "stage", [spec], (types.DockerfileStage,)))[0].address
+    named = await named_by(target)
+    if isinstance(named, types.DockerfileStage):
+        return named.address
+    project = await project_of(named.address)
+    if len(project.last_nodes) != 1:
+        fix = f"name one stage, as in {project.address_of(project.plan.roots[-1].node)}."
+        cause = f"{named.address} has {len(project.last_nodes)} targets for its last stage."
+        raise bad_field(target, cause, fix)
+    return project.address_of(project.last_nodes[0])
 
 
 async def stage_under(target: Target) -> Address:
