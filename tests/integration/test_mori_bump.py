@@ -71,7 +71,7 @@ def test_bisect_finds_the_first_nightly_that_does_not_import(pants):
     assert (
         "The first bad release is `1.2.3.dev20260907`, after `1.2.3.dev20260906`." in outcome.stdout
     )
-    # The last of those that it tries have the same kernel sources.
+    # Those that it tries have the same kernel sources.
     tried = re.findall(r"mori-wheel at \S+: ", outcome.stderr)
     assert outcome.built.count("//:rocm#mori-kernels/debian724/gfx942") < len(tried)
 

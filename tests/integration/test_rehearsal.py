@@ -20,6 +20,8 @@ from support.nested import Pants
 from support.servers import serve_folder
 from support.slow import full
 
+pytestmark = full
+
 IMAGE, WHEEL = "docker:sglang#rocm1000/gfx942", "docker:sglang-kernel#rocm1000"
 # Their compilers and headers take minutes to install.
 QUICK = {"ENABLE_MOONCAKE": "0", "ENABLE_RUST": "0"}
@@ -140,7 +142,6 @@ def test_a_misspelt_nic_backend_is_refused(rehearsal):
     assert "NIC_BACKEND is 'bxnt'; use ainic, bnxt" in outcome.error
 
 
-@full
 @pytest.mark.parametrize(("flavor", "torch"), [("rocm1000", "2.11.0"), ("rocm1010", "2.12.0")])
 def test_gfx1250_has_its_own_aiter(engine, rehearsal, flavor, torch):
     image, skipped = package_and_test(rehearsal, f"{flavor}/gfx1250", **QUICK)
@@ -150,7 +151,6 @@ def test_gfx1250_has_its_own_aiter(engine, rehearsal, flavor, torch):
     assert version.partition("+")[0] == torch
 
 
-@full
 def test_mooncake_and_the_rust_components(engine, rehearsal):
     image, skipped = package_and_test(rehearsal, "rocm1000/gfx950")
     assert skipped == set()
@@ -170,7 +170,6 @@ print(*mooncake.engine.answer(), gateway.__doc__)
 AMD_TRITON = "3.7.0+amd.rocm7.2.0.git89002410"
 
 
-@full
 def test_rocm724_replaces_torch_and_triton(engine, rehearsal):
     args = {**QUICK, "NIC_BACKEND": "bnxt", "UBUNTU_MIRROR": "https://mirror.invalid"}
     image, skipped = package_and_test(rehearsal, "rocm724/gfx942", **args)
@@ -185,7 +184,6 @@ def test_rocm724_replaces_torch_and_triton(engine, rehearsal):
     assert sources == "# deb https://mirror.invalid/ubuntu noble main"
 
 
-@full
 def test_rocm720_keeps_torch_and_replaces_triton(engine, rehearsal):
     args = {**QUICK, "ENABLE_MORI": "0", "ENABLE_NIXL": "0"}
     rehearsal("rocm720", "package", "docker:sglang-kernel#rocm720", **args)
@@ -196,7 +194,6 @@ def test_rocm720_keeps_torch_and_replaces_triton(engine, rehearsal):
     assert inside(engine, image, "find /opt/venv -name stale.py -o -name published.py") == ""
 
 
-@full
 def test_rocm700_holds_transformers_back_and_patches_it(engine, rehearsal):
     args = {**QUICK, "ENABLE_NIXL": "0", "NIC_BACKEND": "ainic", "SGLANG_EXTRAS": "all_hip,models"}
     args.update(

@@ -2,8 +2,8 @@
 
 import os
 
+import pytest
 
-def full(test):
-    """The test exists only with PINWHEEL_FULL_REHEARSAL=1."""
-    test.__test__ = os.environ.get("PINWHEEL_FULL_REHEARSAL") == "1"
-    return test
+full = pytest.mark.skipif(
+    os.environ.get("PINWHEEL_FULL_REHEARSAL") != "1", reason="needs PINWHEEL_FULL_REHEARSAL=1"
+)
