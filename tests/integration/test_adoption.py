@@ -74,7 +74,8 @@ def test_scoping_satisfies_lint_and_fix_changes_no_key(pants):
     lint = ("--pinwheel-lint-warn=base-without-digest", "lint", "::")
     assert f"{FILE}:18: pin-above-steps" in pants.attempt(*lint).error
     scope(pants)
-    assert "pin-above-steps" not in pants(*lint).stderr
+    said = pants(*lint).stderr
+    assert ("pin-above-steps" in said, "Unmatched glob" in said) == (False, False)
 
     commit(pants.root)
     pants("fix", "::")

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import posixpath
+from dataclasses import replace
+from typing import Any
 
 from pants.core.goals.test import TestExtraEnvVarsField, TestTimeoutField
-from pants.engine.fs import GlobMatchErrorBehavior
+from pants.engine.fs import GlobMatchErrorBehavior, PathGlobs
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
     BoolField,
@@ -132,6 +134,11 @@ class ScopedArgsField(StringSequenceField):
 class StageSourcesField(MultipleSourcesField):
     default_glob_match_error_behavior = GlobMatchErrorBehavior.ignore
     help = "The Dockerfile, flavor files and context files that the stage reads. Generated."
+
+    def path_globs(self, unmatched_build_file_globs: Any) -> PathGlobs:  # type: ignore[misc]
+        # Some name what could come to exist. Pants obeys the setting above only for default globs.
+        quiet = replace(unmatched_build_file_globs, error_behavior=GlobMatchErrorBehavior.ignore)
+        return super().path_globs(quiet)
 
 
 class DockerfileStage(Target):
