@@ -16,6 +16,7 @@ from support import reference
 from support.engines import PYTHON
 from support.files import ROOT, commit, write
 from support.nested import EXECUTABLE, WHEEL, Pants
+from support.slow import full
 
 PAGE = (ROOT / "docs/adopt.md").read_text()
 COMMAND, ADOPT, BUILD, TEST = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
@@ -68,7 +69,7 @@ def new_user(home, url, env):
     return user
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
+@pytest.fixture(scope="module", params=["wheel", pytest.param("git", marks=full)])
 def adopter(request, urls, tmp_path_factory, docker_env):
     home = tmp_path_factory.mktemp(request.param)
     settings = {

@@ -7,6 +7,7 @@ import pytest
 
 from support.files import commit, git, replace, write
 from support.nested import Pants
+from support.slow import full
 
 VENDORS = ("rocm700", "rocm720", "rocm724", "rocm1000", "rocm1010")
 CELLS = [f"{flavor}/{arch}" for flavor in VENDORS[:-1] for arch in ("gfx942", "gfx950")]
@@ -170,20 +171,25 @@ def test_an_image_test_rests_on_its_image_and_its_helpers_alone(pants):
     assert found.stdout.split() == ["docker:transfer#debian724/gfx942", "tests/images:programs"]
 
 
+RARER_EDITS = [
+    ("BUILD", "dockerfile_stages(", "# A comment.\ndockerfile_stages(tags=['x'],", set()),
+    ("BUILD", "build_args={", "build_args={'NIC_BACKEND': 'bnxt', ", IMAGES | TESTS),
+    ("docker/flavors/rocm1000.toml", '"8d581370b", ', "", GFX1250),
+    ("docker/BUILD", 'repository="rocm-probe"', 'repository="other"', set()),
+    ("docker/flavors/debian.toml", '"rocm57"', '"rocm571"', {"docker:rocm-probe#debian"}),
+    ("tests/images/test_probe.py", "import pytest", "import pytest  # new", PROBE_TESTS),
+    ("tests/images/BUILD", 'name="probe",', 'name="probe", network=True,', PROBE_TESTS),
+    ("3rdparty/mpi4py/pin.toml", 'sha256 = "5', 'sha256 = "6', PROBES | PROBE_TESTS),
+]
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "expected"),
     [
-        ("BUILD", "dockerfile_stages(", "# A comment.\ndockerfile_stages(tags=['x'],", set()),
-        ("BUILD", "build_args={", "build_args={'NIC_BACKEND': 'bnxt', ", IMAGES | TESTS),
         ("docker/flavors/rocm720.toml", "[args]", "# A comment.\n[args]", set()),
         ("3rdparty/mori-wheel/pin.toml", "[args]", "# A comment.\n[args]", set()),
         ("src/python/pinwheel/text.py", "MAX_BYTES = 4", "MAX_BYTES = 5", set()),
-        ("docker/flavors/rocm1000.toml", '"8d581370b", ', "", GFX1250),
-        ("docker/BUILD", 'repository="rocm-probe"', 'repository="other"', set()),
-        ("docker/flavors/debian.toml", '"rocm57"', '"rocm571"', {"docker:rocm-probe#debian"}),
-        ("tests/images/test_probe.py", "import pytest", "import pytest  # new", PROBE_TESTS),
-        ("tests/images/BUILD", 'name="probe",', 'name="probe", network=True,', PROBE_TESTS),
-        ("3rdparty/mpi4py/pin.toml", 'sha256 = "5', 'sha256 = "6', PROBES | PROBE_TESTS),
+        *(pytest.param(*edit, marks=full) for edit in RARER_EDITS),
     ],
 )
 def test_impact_of_other_files(pants, file, old, new, expected):
