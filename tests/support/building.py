@@ -74,6 +74,7 @@ def plain_build(engine, context, *flags):
     argv += ["--quiet", "--provenance=false", "--output=type=tar,dest=-", *flags, str(context)]
     result = subprocess.run(argv, env=engine.env, capture_output=True)
     if result.returncode:
+        print(result.stderr.decode())
         raise subprocess.CalledProcessError(result.returncode, argv, stderr=result.stderr.decode())
     with tarfile.open(fileobj=BytesIO(result.stdout)) as tar:
         return {

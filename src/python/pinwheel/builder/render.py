@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pinwheel.dockerfile import words
+from pinwheel.dockerfile.normal import with_mount_id
 from pinwheel.dockerfile.scope import is_proxy_arg
-from pinwheel.dockerfile.stage import Ref, Step
+from pinwheel.dockerfile.stage import CacheMount, Ref, Step
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.units import Unit
@@ -47,12 +48,23 @@ def render(
     frontend: str = "",
     whole: Collection[str | None] = (),
     marks: Mapping[str, str] | None = None,
+    cache_ids: Mapping[str, str] | None = None,
 ) -> Rendered:
     """`whole` names the contexts that BuildKit must take in full. None is the main one.
 
     A node's mark sets its steps apart in BuildKit's cache, and changes nothing that they see.
+    `cache_ids` gives cache mounts other ids.
     """
-    return _Renderer(unit, images, whole, dict(marks or {})).render(frontend)
+    return _Renderer(unit, images, whole, dict(marks or {}), cache_ids or {}).render(frontend)
+
+
+def _with_cache_id(text: str, mount: CacheMount, new_id: str, escape: str) -> str:
+    # Only among the leading flags, since the command may hold the same words.
+    found = re.match(rf"RUN(?: --(?:\S|(?<=\") (?=\"))+)*? ({re.escape(mount.flag)}) ", text)
+    if not found:
+        return text
+    flag = with_mount_id(mount.flag, new_id, escape)
+    return text[: found.start(1)] + flag + text[found.end(1) :]
 
 
 class _Renderer:
@@ -62,8 +74,10 @@ class _Renderer:
         images: Mapping[Ref, Parent],
         whole: Collection[str | None],
         marks: dict[str, str],
+        cache_ids: Mapping[str, str],
     ) -> None:
         self.unit, self.images, self.whole, self.marks = unit, images, whole, marks
+        self.cache_ids = cache_ids
         self.escape = unit.root.stage.escape
         self.out = Rendered()
         self.names = {Ref("stage", node.name): node.stage.name for node in unit.nodes}
@@ -82,6 +96,8 @@ class _Renderer:
                     self.global_args[name.removeprefix("global ARG ")] = value
             self.stage(node)
         head = [f"# syntax={frontend}"] * bool(frontend) + [f"# escape={self.escape}"]
+        if checks := self.unit.root.stage.settings.get("check"):
+            head.append(f"# check={checks}")
         for index, (name, value) in enumerate(self.global_args.items()):
             self.out.build_args[f"PINWHEEL_{index}"] = value
             head += [f"ARG PINWHEEL_{index}", f"ARG {name}=$PINWHEEL_{index}"]
@@ -137,6 +153,9 @@ class _Renderer:
         return self.names[ref]
 
     def step(self, step: Step, node: Node, names: list[str]) -> None:
+        for mount in node.stage.cache_mounts if step.keyword == "RUN" else ():
+            if new_id := self.cache_ids.get(mount.id):
+                step = replace(step, text=_with_cache_id(step.text, mount, new_id, self.escape))
         text = step.filled(names)
         if step.keyword == "RUN" and node.name in self.marks:
             # A secret that nobody gives is part of the step's cache key, but is never mounted.

@@ -18,7 +18,7 @@ from pinwheel.dockerfile.stage import Ref, Stage
 from pinwheel.dockerfile.stage_reader import StageReader, file_hash
 from pinwheel.dockerfile.stage_reader import is_pinned_download as is_pinned_download
 from pinwheel.dockerfile.stage_reader import is_remote as is_remote
-from pinwheel.dockerfile.syntax import hides_escape
+from pinwheel.dockerfile.syntax import failing_checks, hides_escape
 
 _KNOWN = re.compile(
     r"SOURCE_DATE_EPOCH|BUILDKIT_(BUILD_NAME|CACHE_MOUNT_NS|CONTEXT_\w+|DOCKERFILE_\w+|INLINE_\w+"
@@ -95,4 +95,6 @@ def _settings(
         settings["file"] = file_hash(dockerfile)
     if dockerfile.escape != "\\":
         settings["escape"] = dockerfile.escape
+    if checks := failing_checks(dockerfile.text):
+        settings["check"] = checks
     return settings, scope.sources(declared)

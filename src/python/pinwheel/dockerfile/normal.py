@@ -17,13 +17,21 @@ def normal_form(instruction: Instruction, escape: str, rename: Callable[[str], s
         return f"ONBUILD {normal_form(instruction.trigger, escape)}"
     # Any other trigger stays as written: BuildKit parses it once by each escape character.
     parts = [instruction.keyword]
-    for flag in instruction.flags:
-        parts.append(_quoted(_renamed(instruction.keyword, flag, rename), escape))
+    parts += [normal_flag(instruction.keyword, flag, escape, rename) for flag in instruction.flags]
     rest = _arguments(instruction)
     if rest.startswith("--"):
         parts.append("--")
     line = end_line(" ".join([*parts, rest] if rest else parts), escape)
     return line + "".join(f"\n{doc.content}{doc.name}" for doc in instruction.heredocs)
+
+
+def normal_flag(keyword: str, flag: str, escape: str, rename: Callable[[str], str] = str) -> str:
+    return _quoted(_renamed(keyword, flag, rename), escape)
+
+
+def with_mount_id(normal: str, new_id: str, escape: str) -> str:
+    """A --mount flag in normal form, with another id. Of two ids, BuildKit takes the last."""
+    return f"{normal},{_quoted(flags.join_fields([f'id={new_id}']), escape)}"
 
 
 def end_line(line: str, escape: str) -> str:

@@ -30,6 +30,13 @@ class FileRead:
 
 
 @dataclass(frozen=True)
+class CacheMount:
+    flag: str  # As it stands in the step's text.
+    id: str  # Unexpanded. Without an id, BuildKit takes the target.
+    target: str
+
+
+@dataclass(frozen=True)
 class Step:
     """An instruction in normal form. Keys hash this text and BuildKit is given this text.
 
@@ -68,6 +75,8 @@ class Stage:
     # Uses a flag that the oldest supported engine has only through a `syntax` directive.
     needs_frontend: bool
     notes: tuple[str, ...]
+    cache_mounts: tuple[CacheMount, ...] = ()
+    mounted_roots: frozenset[int] = frozenset()  # The slots of which a RUN may mount the root.
 
     @property
     def escape(self) -> str:

@@ -7,21 +7,23 @@ the stage also takes in what that one would read, so that its key is sound for b
 from __future__ import annotations
 
 import hashlib
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Callable, Literal
 
 from pinwheel.dockerfile import flags, words
 from pinwheel.dockerfile.document import Dockerfile, arg_words, env_words
 from pinwheel.dockerfile.links import Link, Links, familiar
-from pinwheel.dockerfile.normal import end_line, normal_form
+from pinwheel.dockerfile.normal import end_line, normal_flag, normal_form
+from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.scope import (
     GlobalScope,
     StageScope,
     word_error,
 )
-from pinwheel.dockerfile.stage import FileRead, Ref, Stage, Step, slot
+from pinwheel.dockerfile.stage import CacheMount, FileRead, Ref, Stage, Step, slot
 from pinwheel.dockerfile.syntax import Instruction
 from pinwheel.text import encode, shorten
 
@@ -61,6 +63,8 @@ class StageReader:
         self.sources: set[Ref] = set()
         self.steps: list[Step] = []
         self.files: list[FileRead] = []
+        self.cache_mounts: list[CacheMount] = []
+        self.mounted_roots: set[int] = set()
         self.notes: list[str] = []
         self.consulted: set[str] = set()
         self.older: list[str] = []  # What the steps leave unsaid about BuildKit 0.13's reading.
@@ -104,6 +108,8 @@ class StageReader:
             reads_anything=self.reads_anything,
             needs_frontend=self.needs_frontend,
             notes=tuple(dict.fromkeys(self.notes)),
+            cache_mounts=tuple(dict.fromkeys(self.cache_mounts)),
+            mounted_roots=frozenset(self.mounted_roots),
         )
 
     def read_header(self, header: Instruction, base: Ref, platform: str) -> str:
@@ -166,6 +172,7 @@ class StageReader:
                 self.use(link)
         if keyword == "RUN":
             self.read_run(instruction)
+            self.read_mounts(instruction, rename)
         elif keyword in ("ADD", "COPY") and not instruction.disputed:
             self.read_copy(instruction)
 
@@ -237,6 +244,21 @@ class StageReader:
                 for folder in self.folders(options.get("from"), instruction):
                     paths = self.source_paths(options.get("source", "."), line)
                     self.files += [FileRead(p or ".", folder=folder, line=line) for p in paths]
+
+    def read_mounts(self, instruction: Instruction, rename: Callable[[str], str]) -> None:
+        for value in instruction.flag("mount"):
+            options = flags.mount_options(value)
+            source = options.get("source", "")
+            if options.get("from") and ("$" in source or not clean(source)):
+                ref = self.links.source(options["from"], instruction).ref
+                self.mounted_roots.add(self.slots[ref])
+            if options.get("type", "").lower() == "cache":
+                flag = normal_flag("RUN", f"--mount={value}", self.file.escape, rename)
+                target = (
+                    options.get("target") or options.get("dst") or options.get("destination", "")
+                )
+                cache_id = options.get("id") or posixpath.normpath(target)
+                self.cache_mounts.append(CacheMount(flag, cache_id, target))
 
     def read_copy(self, instruction: Instruction) -> None:
         origin = instruction.flag("from")[-1:] if instruction.keyword == "COPY" else []

@@ -79,6 +79,12 @@ def hides_escape(text: str) -> bool:
     return "check" in names and "escape" in names[names.index("check") :]
 
 
+def failing_checks(text: str) -> str:
+    """The `check` directive, if it turns BuildKit's warnings into errors."""
+    value = _directives(physical_lines(text[:4096])[:3], "", strict=False).get("check", "")
+    return value if re.search(r"(^|;)\s*error\s*=\s*(true|t|1)\s*(;|$)", value, re.I) else ""
+
+
 def parse(text: str, file: str) -> Syntax:
     return _Parser(text, file).parse()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,18 @@ from typing import NamedTuple
 
 from pinwheel.dockerfile.stage import Ref, slot
 from pinwheel.graph.nodes import Node, Plan
+
+# The caches of tools that find an entry by its content or its address, and never by its time.
+_BY_CONTENT = re.compile(
+    r"(?<![a-z0-9])(s?ccache|pip|uv|poetry|apt|apk|dnf|yum|zypp|conda|pkgs|npm|yarn|pnpm|m2"
+    r"|go-build|go/pkg|cargo/(registry|git)|huggingface)(?![a-z0-9])",
+    re.IGNORECASE,
+)
+# A command that can set a folder's mode or owner, with an argument that can be the root.
+_SETS_ROOT = re.compile(
+    r"""(?:\b(?:chmod|chown|chgrp|install\s+-\w*d|rsync|setfacl|tar)\b|\bcp\s[^;&|\n]*/\.(?=\s))"""
+    r"""[^;&|\n]{0,500}?[\s"'=(](?:/\.?|\.\.?/?)(?![^\s"';&|),])"""
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,7 @@ class Unit:
     # A later step can compare the times of its files, as `make` does, so they must stay real.
     keeps_times: bool = False
     reads_times: bool = False  # One of its RUNs can see the files of a sealed need of that kind.
+    is_read_later: bool = False  # A RUN of another unit can see its files.
 
     @property
     def root(self) -> Node:
@@ -31,6 +45,12 @@ class Unit:
     @property
     def is_open(self) -> bool:
         return any(node.stage.is_open for node in self.nodes)
+
+    @property
+    def timed_caches(self) -> list[str]:
+        """The ids of its cache mounts that may hold outputs which a tool judges by their times."""
+        mounts = (mount for node in self.nodes for mount in node.stage.cache_mounts)
+        return sorted({m.id for m in mounts if not _BY_CONTENT.search(f"{m.id} {m.target}")})
 
     def foreign_sources(self, node: Node) -> list[int]:
         """The slots of the images that a node reads for another platform than the result's."""
@@ -42,6 +62,7 @@ class Unit:
 class _Use(NamedTuple):
     as_files: bool  # By COPY or a mount, not by FROM.
     by_collector: bool  # By a stage that only gathers files.
+    shows_root: bool = False  # A RUN mounts its root folder, or that of a stage built on it.
 
 
 class Units:
@@ -58,7 +79,9 @@ class Units:
         while queue:
             node = self._plan.nodes[heapq.heappop(queue)[1]]
             used = uses[node.name]
-            if used and _is_stored(node, used):
+            # No image holds the mode and owner of its root, so such a stage must fold.
+            keeps_root = node.name in self._with_own_root and any(use.shows_root for use in used)
+            if used and _is_stored(node, used) and not keeps_root:
                 needs[Ref("stage", node.name)] = _counts_by_files(node, used)
                 continue
             nodes.append(node)
@@ -69,16 +92,41 @@ class Units:
                     if ref.name not in uses:
                         heapq.heappush(queue, (-self._order[ref.name], ref.name))
                     passed_on = used if _is_alias(node) else None
-                    own = {_Use(index > 0, node.files_only)}
+                    shows_root = index in node.stage.mounted_roots or (keeps_root and not index)
+                    own = {_Use(index > 0, node.files_only, shows_root)}
                     uses.setdefault(ref.name, set()).update(passed_on or own)
         timed = (ref.name for ref in needs if ref.kind == "stage" and ref.name in self._timed)
         reads_times = any(map(_has_run, nodes)) and any(timed)
-        keeps_times = name in self._timed
-        return Unit(self._plan.dockerfile, tuple(reversed(nodes)), needs, keeps_times, reads_times)
+        return Unit(
+            self._plan.dockerfile,
+            tuple(reversed(nodes)),
+            needs,
+            keeps_times=name in self._timed,
+            reads_times=reads_times,
+            is_read_later=name in self._readers[0],
+        )
+
+    @cached_property
+    def _with_own_root(self) -> set[str]:
+        """The nodes in or below which a RUN appears to change the mode or owner of `/`."""
+        found: set[str] = set()
+        for node in self._plan.nodes.values():
+            runs = (step.text for step in node.stage.steps if step.keyword == "RUN")
+            base = node.inputs[0]
+            if (base.kind == "stage" and base.name in found) or any(map(_SETS_ROOT.search, runs)):
+                found.add(node.name)
+        return found
 
     @cached_property
     def _timed(self) -> set[str]:
         """The sealed nodes that can be stored for a consumer, and whose files reach a RUN."""
+        seen, copied = self._readers
+        nodes = (self._plan.nodes[name] for name in seen)
+        return {n.name for n in nodes if not n.stage.is_open and (n.files_only or n.name in copied)}
+
+    @cached_property
+    def _readers(self) -> tuple[set[str], set[str]]:
+        """The nodes whose files reach another's RUN, and those that a COPY or a mount reads."""
         seen, copied = set[str](), set[str]()
         for node in reversed(list(self._plan.nodes.values())):
             steps = node.stage.steps
@@ -91,8 +139,7 @@ class Units:
                     seen.add(ref.name)
                 if index in node.stage.source_slots or (_is_alias(node) and node.name in copied):
                     copied.add(ref.name)
-        nodes = (self._plan.nodes[name] for name in seen)
-        return {n.name for n in nodes if not n.stage.is_open and (n.files_only or n.name in copied)}
+        return seen, copied
 
     def closure(self, names: list[str]) -> list[Unit]:
         """The units of these nodes and of all that they need, each after its needs."""
@@ -118,7 +165,7 @@ def _is_stored(node: Node, uses: set[_Use]) -> bool:
     # A stored image would fire its triggers, which its children already hold as steps.
     if _is_alias(node) or node.stage.has_triggers:
         return False
-    is_component = node.files_only or _Use(as_files=True, by_collector=False) in uses
+    is_component = node.files_only or any(use.as_files and not use.by_collector for use in uses)
     return node.stage.is_open or is_component
 
 

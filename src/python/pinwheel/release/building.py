@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,8 @@ from pinwheel.dockerfile.scope import args_left_in_scope
 from pinwheel.dockerfile.stage import Ref, Stage
 from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.units import Unit
-from pinwheel.release import handover, sharing
+from pinwheel.release import cache_mounts, file_times, handover, sharing
+from pinwheel.release.context_name import context_name
 from pinwheel.release.handover import refreshed as refreshed
 from pinwheel.release.results import Missing, Result
 from pinwheel.release.session import Session
@@ -57,7 +58,7 @@ def not_local(needs: Needs, *gone: Ref) -> Missing:
 def snapshot(unit: Unit, files: Contexts, scratch: Path) -> Contexts:
     reads = [read for node in unit.nodes for read in node.stage.files]
     folders = {ref.name for node in unit.nodes for ref in node.inputs if ref.kind == "folder"}
-    return files.snapshot(reads, sorted(folders), scratch)
+    return files.snapshot(reads, sorted(folders), scratch, file_times.earliest(unit))
 
 
 def build(
@@ -73,9 +74,12 @@ def build(
         base = node.inputs[0]
         if base.kind == "image" and not node.stage.reads_anything:
             check_triggers(images[base], base.name, unit.dockerfile, node.stage.line)
-    job = _Job(session, unit, needs, files, order, scratch)
+    files.rename_snapshot(context_name(session, unit, files))
+    mounts = cache_mounts.in_use(session, unit, needs, files)
     try:
-        image = job.on_any_builder(images)
+        with nullcontext({}) if order.is_trial else mounts as cache_ids:
+            job = _Job(session, unit, needs, files, order, scratch, cache_ids)
+            image = job.on_any_builder(images)
     except _Unreadable as error:
         return not_local(needs, *error.args)
     return image, _args_left(unit, images, needs)
@@ -93,6 +97,7 @@ class _Job:
     files: Contexts
     order: Order
     scratch: Path
+    cache_ids: Mapping[str, str]
 
     def on_any_builder(self, images: Mapping[Ref, Image]) -> Image:
         session = self.session
@@ -164,7 +169,8 @@ class _Job:
         self, builder: Callable[[buildx.Request, Path, Log], _T], images: Mapping[Ref, Image]
     ) -> _T:
         given = (self.unit, self.needs, images, self.files, self.scratch, self.order.is_trial)
-        request, name = handover.request(self.session, *given), self.unit.root.name
+        request = handover.request(self.session, *given, self.cache_ids)
+        name = self.unit.root.name
         plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
         try:
             with self.session.log(self.order.log or name) as log:

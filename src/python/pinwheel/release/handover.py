@@ -16,7 +16,7 @@ from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.scope import is_proxy_arg
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.units import Unit
-from pinwheel.release import bases, inputs, refresh
+from pinwheel.release import bases, file_times, inputs, refresh
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
@@ -25,10 +25,6 @@ from pinwheel.sources.context import Contexts
 def refreshed(session: Session, unit: Unit) -> list[str]:
     """The open stages in a unit that this run was asked to run anew."""
     return [n.stage.name for n in unit.nodes if refresh.is_wanted(session, unit.dockerfile, n)]
-
-
-def has_epoch(unit: Unit) -> bool:
-    return "build arg SOURCE_DATE_EPOCH" in unit.root.stage.settings
 
 
 def declares_proxy(unit: Unit, needs: Mapping[Ref, Result]) -> bool:
@@ -53,12 +49,13 @@ def request(
     files: Contexts,
     scratch: Path,
     is_trial: bool,
+    cache_ids: Mapping[str, str] | None = None,
 ) -> buildx.Request:
     parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
     frontend = bases.frontend_of(unit)
     frontend = frontend and parents[Ref("image", frontend)].name
     marks = {} if is_trial else refresh.marks(session, unit)
-    rendered = render(unit, parents, frontend, _through_links(unit, files), marks)
+    rendered = render(unit, parents, frontend, _through_links(unit, files), marks, cache_ids)
     named = {}
     for name, ref in rendered.contexts.items():
         named[name] = scratch / name if ref.kind == "pin" else files.folder(ref.name).root
@@ -72,24 +69,27 @@ def request(
         platform=unit.root.stage.platform,
         context=files.folder(None).root,
         named_contexts=named,
-        flags=_flags(session, unit, is_trial, declares_proxy(unit, needs)),
-        # An open stage cannot repeat anyway, and new times would void its bytecode caches.
-        clamps_times=has_epoch(unit) and not (unit.is_open or unit.keeps_times),
+        flags=_flags(session, unit, needs, files, is_trial),
+        clamps_times=file_times.are_clamped(unit),
     )
 
 
-def _flags(session: Session, unit: Unit, is_trial: bool, declared_proxies: bool) -> list[str]:
+def _flags(
+    session: Session, unit: Unit, needs: Mapping[Ref, Result], files: Contexts, is_trial: bool
+) -> list[str]:
     flags = [f"--no-cache-filter={name}" for name in refreshed(session, unit)]
     flags += [f"--secret={secret}" for secret in session.settings.secrets]
     flags += [f"--ssh={agent}" for agent in session.settings.ssh]
     # Where a stage declares one, Docker's own configuration would else replace the given value.
-    proxies = unit.root.proxy_args.items() if unit.is_open or declared_proxies else ()
+    proxies = unit.root.proxy_args.items() if unit.is_open or declares_proxy(unit, needs) else ()
     flags += [f"--build-arg={name}={value}" for name, value in proxies]
-    if is_trial:
+    compares_times = file_times.can_be_compared(unit, needs, files)
+    if is_trial or (compares_times and file_times.has_old_steps(session, unit)):
         return ["--no-cache", *(flag for flag in flags if "no-cache" not in flag)]
     with session.sharing() as shared:
         if shared and count_runs(unit) > 1:  # With one RUN, the result is all there is to share.
-            place = f"type=registry,ref={shared.steps_name(unit.dockerfile, unit.root.name)}"
+            name = file_times.steps_of(unit, compares_times)
+            place = f"type=registry,ref={shared.steps_name(unit.dockerfile, name)}"
             how = "mode=max,compression=zstd,image-manifest=true,oci-mediatypes=true"
             flags.append(f"--cache-from={place}")
             if session.settings.shared_is_writable:

@@ -14,7 +14,7 @@ from pinwheel.builder.engine import STORE_REPOSITORY, stored_name
 from pinwheel.errors import RegistryError
 from pinwheel.graph.units import Unit
 from pinwheel.oci.repository import Manifest
-from pinwheel.release import refresh, stages, survey
+from pinwheel.release import file_times, refresh, stages, survey
 from pinwheel.release.session import Session
 from pinwheel.store import pruning
 from pinwheel.store.pruning import Item
@@ -43,7 +43,12 @@ def tidy(session: Session, wanted: Wanted, limits: Limits) -> str:
     is_read = False
     with session.sharing() as shared:
         if shared:
-            steps = (shared.steps_name(u.dockerfile, u.root.name) for us, _ in wanted for u in us)
+            steps = (
+                shared.steps_name(unit.dockerfile, file_times.steps_of(unit, compares_times))
+                for units, _ in wanted
+                for unit in units
+                for compares_times in (False, True)
+            )
             items = [*_shared(shared, {*needed, *steps, *_needed_by_team(session, wanted)})]
             text += _prune(session.settings.shared, items, limits, True)
             is_read = True

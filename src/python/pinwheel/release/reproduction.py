@@ -9,7 +9,7 @@ from pinwheel.builder.contents import File
 from pinwheel.builder.engine import stored_name
 from pinwheel.errors import BuildError
 from pinwheel.graph.units import Unit
-from pinwheel.release import building, handover
+from pinwheel.release import building, file_times
 from pinwheel.release.building import Needs, Order
 from pinwheel.release.results import Missing, Result
 from pinwheel.release.session import Session
@@ -48,7 +48,7 @@ def differences(
 
 def counts_by_files(unit: Unit) -> bool:
     """Whether it keeps real times by design, so that only what is copied from it has one digest."""
-    return unit.keeps_times and handover.has_epoch(unit)
+    return unit.keeps_times and file_times.has_epoch(unit)
 
 
 def verdict(subject: str, found: Sequence[str], by_files: bool = False) -> str:

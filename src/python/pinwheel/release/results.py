@@ -42,6 +42,7 @@ class Result:
     file: str = ""  # A wheel's name.
     place: str = ""  # Where an image is, if the engine does not have it.
     yields_to_team: bool = False  # It must not replace a record that the shared store has.
+    context_files: int = 0  # How many it hands on with their times. See `file_times`.
 
 
 @dataclass(frozen=True)

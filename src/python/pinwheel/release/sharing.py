@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pinwheel.builder.engine import Engine, Image, image_at, stored_name
 from pinwheel.errors import RegistryBusyError, RegistryError
 from pinwheel.oci import names
+from pinwheel.release import file_times
 from pinwheel.release.session import Session
 from pinwheel.store.records import Kind
 from pinwheel.text import shorten
@@ -145,7 +146,9 @@ def share(
     with session.sharing(write=True) as shared:
         assert shared
         place = session.settings.shared
-        if is_new or not _is_usable(session, shared.get(kind, key)):
+        theirs = None if is_new else shared.get(kind, key)
+        is_outdated = theirs and not file_times.is_trusted(theirs, value.get("compares_times"))
+        if is_outdated or not _is_usable(session, theirs):
             if not is_new and shared.is_unreadable(kind, key):
                 cause = "The shared store answers 500 for a record, which is left as it is."
                 session.warnings.append(f"{cause} If that lasts, --pinwheel-refresh replaces it.")

@@ -14,9 +14,10 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import Files, chained_facts, digest
 from pinwheel.graph.units import Unit
-from pinwheel.release import bases, building, handover, sharing
+from pinwheel.release import bases, building, file_times, handover, sharing
 from pinwheel.release.building import Needs, Order
 from pinwheel.release.handover import refreshed
+from pinwheel.release.one_version import check_one_version
 from pinwheel.release.results import Missing, Result
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
@@ -63,9 +64,9 @@ def build_key(
     built_by = frontend and needs[Ref("image", frontend)].identity
     # Without it, the key would be that of results which took these for the stage's platform.
     marks = ["foreign sources"] * any(map(unit.foreign_sources, unit.nodes))
-    # Without these, it would be that of results whose steps saw the epoch for a file's time.
-    if handover.has_epoch(unit):
-        marks += ["keeps times"] * unit.keeps_times + ["reads times"] * unit.reads_times
+    # Without it, the key would be that of the same files with the epoch for their time.
+    if file_times.has_epoch(unit) and unit.keeps_times:
+        marks.append("keeps times")
     if handover.declares_proxy(unit, needs):
         marks.append(digest("proxies", handover.configured_proxies()))
     return digest("build", facts[Ref("stage", unit.root.name)].key, built_by, *marks)
@@ -93,28 +94,36 @@ def build_stage(
     if isinstance(key, Missing):
         return key
     with session.store.lock(key), session.store.scratch() as scratch:
-        result = _recall(session, unit, key, order.local)
+        compares_times = file_times.can_be_compared(unit, needs, files)
+        result = _recall(session, unit, key, order.local, compares_times)
         if result is None:
             files = building.snapshot(unit, files, scratch)
             # The workspace may have been edited since it was keyed. The snapshot is what counts.
             key = build_key(session, unit, needs, files, compute=True)
             if isinstance(key, Missing):
                 return key
+            check_one_version(session, unit, needs, files)
+            if compares_times:
+                file_times.note_old_record(session, unit, key)
             started = time.monotonic()
             built = building.build(session, unit, needs, files, order, scratch)
             if isinstance(built, Missing):
                 return built
             image, args = built
-            session.record("stage", key, image=image.id, args=args)
+            session.record("stage", key, image=image.id, args=args, compares_times=compares_times)
+            file_times.note_build(session, unit, compares_times)
             result = result_of({"image": image.id, "args": args}, key, image)
             # What an open stage gave is the team's until a refresh, even if we could not read it.
             stays = unit.is_open and not refreshed(session, unit)
             result = replace(result, seconds=time.monotonic() - started, yields_to_team=stays)
+        else:
+            check_one_version(session, unit, needs, files)
         if not order.defers_sharing:
             _share(session, result)
         keys = plan_keys(session, unit, needs, files)
     _note(session, unit, needs, keys, result.seconds)
-    return replace(result, plan_key=keys[unit.root.name])
+    handed_on = file_times.handed_on(unit, needs, files)
+    return replace(result, plan_key=keys[unit.root.name], context_files=handed_on)
 
 
 def share_result(session: Session, result: Result) -> None:
@@ -127,9 +136,11 @@ def _share(session: Session, result: Result) -> None:
     sharing.share(session, "stage", result.build_key, is_new)
 
 
-def _recall(session: Session, unit: Unit, key: str, local: bool) -> Result | None:
+def _recall(
+    session: Session, unit: Unit, key: str, local: bool, compares_times: bool
+) -> Result | None:
     def usable(record: Mapping[str, Any] | None) -> Result | None:
-        if record is None:
+        if record is None or not file_times.is_trusted(record, compares_times):
             return None
         wanted = record["image"]
         image = (
@@ -143,7 +154,7 @@ def _recall(session: Session, unit: Unit, key: str, local: bool) -> Result | Non
         return result
     # Ours is gone, but the team may have another result for the same key.
     theirs = session.recall_shared("stage", key)
-    return usable(theirs) if theirs and theirs["image"] != record["image"] else None
+    return usable(theirs) if theirs != record else None
 
 
 def _note(

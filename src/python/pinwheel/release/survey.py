@@ -13,7 +13,7 @@ from pinwheel.builder.engine import Engine
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, RegistryError
 from pinwheel.graph.units import Unit
-from pinwheel.release import bases, handover, inputs, sharing, stages
+from pinwheel.release import bases, file_times, handover, inputs, sharing, stages
 from pinwheel.release.results import Result, Settings
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
@@ -91,16 +91,22 @@ def remembered(
         return known, unsettled
     files = Contexts.of(session.settings.workspace, units[0].dockerfile, context)
     for unit in units:
-        if all(ref in known for ref in stages.needs_of(unit)):
-            with suppress(InputError):  # If this unit is wanted, its own job will report it.
-                key = stages.build_key(session, unit, known, files, compute=False)
-                refresh, ref = bool(handover.refreshed(session, unit)), Ref("stage", unit.root.name)
-                if isinstance(key, str) and (found := session.recall("stage", key, refresh)):
-                    plan_key = stages.plan_keys(session, unit, known, files)[ref.name]
-                    known[ref] = replace(stages.result_of(found, key, None), plan_key=plan_key)
-                    # No job would run for a need of something that is present.
-                    if session.owes(found) or unsettled.intersection(stages.needs_of(unit)):
-                        unsettled.add(ref)
+        if not all(ref in known for ref in stages.needs_of(unit)):
+            continue
+        with suppress(InputError):  # If this unit is wanted, its own job will report it.
+            key = stages.build_key(session, unit, known, files, compute=False)
+            refresh, ref = bool(handover.refreshed(session, unit)), Ref("stage", unit.root.name)
+            found = session.recall("stage", key, refresh) if isinstance(key, str) else None
+            compares_times = file_times.can_be_compared(unit, known, files)
+            if found and file_times.is_trusted(found, compares_times):
+                known[ref] = replace(
+                    stages.result_of(found, str(key), None),
+                    plan_key=stages.plan_keys(session, unit, known, files)[ref.name],
+                    context_files=file_times.handed_on(unit, known, files),
+                )
+                # No job would run for a need of something that is present.
+                if session.owes(found) or unsettled.intersection(stages.needs_of(unit)):
+                    unsettled.add(ref)
     return known, unsettled
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
+import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -58,34 +59,41 @@ class Contexts:
                 raise InputError(f"{error}.", fix, self._dockerfile, read.line) from None
         return self._reads[read]
 
-    def snapshot(self, reads: Iterable[FileRead], folders: Iterable[str], into: Path) -> Contexts:
-        """A private copy of what is read, which nobody can edit while it is being built."""
+    def snapshot(
+        self, reads: Iterable[FileRead], folders: Iterable[str], into: Path, not_before: int = 0
+    ) -> Contexts:
+        """A private copy of what is read, which nobody can edit while it is being built.
+
+        BuildKit updates its earlier copy of the contexts that have the main one's name. This
+        copy has a new name, so BuildKit takes all of it.
+        """
         paths: dict[str | None, set[str]] = {name: set() for name in (None, *folders)}
         for read in reads:
             paths[read.folder].update(self.folder(read.folder).select(read))
-        copies = {name: Folder(into / f"context-{index}") for index, name in enumerate(paths)}
+        copies = {name: Folder(into / f"context-{uuid.uuid4().hex}") for name in paths}
         for name, copy in copies.items():
-            tree.snapshot(self.folder(name).root, paths[name], copy.root, keeps_order=True)
-        main = into / f"context-{_folder_modes(copy.root for copy in copies.values())}"
-        copies[None] = Folder(copies[None].root.rename(main))
+            tree.snapshot(self.folder(name).root, paths[name], copy.root, not_before)
         result = Contexts(copies[None], into, self._dockerfile)
         result._folders = copies
         return result
 
+    def rename_snapshot(self, name: str) -> None:
+        main = self._folders[None]
+        main.root = main.root.rename(main.root.with_name(name))
 
-def _folder_modes(roots: Iterable[Path]) -> str:
-    """A name for the main context, which changes with the mode of any folder.
+    def snapshot_stamps(self) -> dict[str, str]:
+        """What each path of a snapshot holds, by all that BuildKit compares to see a change.
 
-    BuildKit updates its earlier copy of the contexts of that name. If only a folder's mode has
-    changed, it keeps the folder's old checksum, and serves the steps that read it from its cache.
-    """
-    modes = (
-        (index, path, (root / path).lstat().st_mode)
-        for index, root in enumerate(roots)
-        for path in tree.walk(root)
-    )
-    unusual = sorted(row for row in modes if stat.S_ISDIR(row[2]) and stat.S_IMODE(row[2]) != 0o755)
-    return digest("folder modes", unusual)[:16]
+        That is a file's name, size and time. For a folder it is only the name: BuildKit keeps
+        its old checksum when only its mode has changed.
+        """
+        stamps = {}
+        for index, folder in enumerate(self._folders.values()):
+            for path in tree.walk(folder.root):
+                status = (folder.root / path).lstat()
+                seen = () if stat.S_ISDIR(status.st_mode) else (status.st_size, status.st_mtime_ns)
+                stamps[digest(index, path, *seen)[:16]] = digest(folder.entry(path))[:16]
+        return stamps
 
 
 def _existing(folder: Path, view: View) -> Path:

@@ -37,13 +37,15 @@ class Folder:
 
     def entries(self, read: FileRead) -> dict[str, str]:
         try:
-            paths = self.select(read)
-            for path in paths - self._entries.keys():
-                self._entries[path] = tree.entry(self._at(path))
+            return {path: self.entry(path) for path in self.select(read)}
         except OSError as error:
             fix = "make it readable, or list it in .dockerignore."
             raise InputError(f"cannot be read: {error.strerror}.", fix, error.filename) from None
-        return {path: self._entries[path] for path in paths}
+
+    def entry(self, path: str) -> str:
+        if path not in self._entries:
+            self._entries[path] = tree.entry(self._at(path))
+        return self._entries[path]
 
     def select(self, read: FileRead) -> set[str]:
         found: set[str] = set()

@@ -52,13 +52,11 @@ def source_hash(root: Path) -> str:
 
 
 def snapshot(
-    source: Path, paths: Iterable[str], destination: Path, keeps_order: bool = False
+    source: Path, paths: Iterable[str], destination: Path, not_before: int | None = None
 ) -> None:
-    """Copies paths and their parents, with new mtimes.
+    """Copies paths and their parents. Each keeps its time, but no earlier one than `not_before`.
 
-    BuildKit takes a file with a known name, size and mtime for the one that it saw before, even
-    from another folder. With `keeps_order`, make still finds which file is newer than which.
-    Without it all get one time, which suits fetched files, whose order means nothing.
+    Without that argument all get the present time, as the files of a new clone do.
     """
     wanted = set()
     for path in paths:
@@ -66,7 +64,7 @@ def snapshot(
             wanted.add(path)
             path = os.path.dirname(path)
     destination.mkdir(parents=True)
-    made = []
+    made, now = [], time.time_ns()
     for path in sorted(wanted):
         origin, copy = source / path, destination / path
         try:
@@ -81,20 +79,11 @@ def snapshot(
                 continue
         except FileNotFoundError:  # Deleted meanwhile. The copy, not the original, is keyed.
             continue
-        made.append((copy, mode, changed if keeps_order else 0))
-    times = _recent_times({changed for _, _, changed in made})
+        made.append((copy, mode, now if not_before is None else max(changed, not_before * 10**9)))
     for copy, mode, changed in reversed(made):
-        os.utime(copy, ns=(times[changed],) * 2, follow_symlinks=False)
+        os.utime(copy, ns=(changed, changed), follow_symlinks=False)
         if not stat.S_ISLNK(mode):
             copy.chmod(stat.S_IMODE(mode))
-
-
-def _recent_times(originals: set[int]) -> dict[int, int]:
-    """In the same order, ending now. Gaps shrink to a second, which a layer can still tell."""
-    ordered, now, times = sorted(originals, reverse=True), time.time_ns(), {}
-    for newer, original in zip([*ordered[:1], *ordered], ordered):
-        now = times[original] = now - min(newer - original, 10**9)
-    return times
 
 
 class TreeWriter:

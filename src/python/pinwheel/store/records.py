@@ -10,6 +10,8 @@ STORE_FORMAT = 1
 
 Kind = Literal[
     "base",
+    "cache_mount",
+    "context",
     "facts",
     "files",
     "history",
@@ -20,6 +22,7 @@ Kind = Literal[
     "published",
     "refresh",
     "stage",
+    "steps",
     "time",
     "wheel",
 ]
