@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import socketserver
 import threading
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from support.building import plain_build
 from support.engines import BUSYBOX
 from support.files import commit, write
 from support.nested import Pants
@@ -138,3 +140,28 @@ def test_an_engine_that_is_too_old(refused):
 
 def test_an_engine_that_does_not_answer_is_not_replaced(refused, tmp_path):
     assert "no engine answers at DOCKER_HOST=" in refused(DOCKER_HOST="unix:///nonexistent.sock")
+
+
+def test_links_and_names_that_pants_cannot_read_reach_the_image(docker_env, engine, tmp_path):
+    files = {
+        "Dockerfile": "FROM scratch\nCOPY etc /etc\n",
+        "BUILD": 'dockerfile_stages(name="s")\nrelease_image(name="app", stage=":s", repository="localhost/links")',
+        **dict.fromkeys(("etc/[a] *", "etc/new\nline", os.fsdecode(b"etc/\xff")), ""),
+    }
+    root = write(tmp_path / "repo", files)
+    for name, target in {
+        "m [1]": "/dev/null",
+        "up": "../../x",
+        "here": ".",
+        "a": "b",
+        "b": "a",
+    }.items():
+        (root / "etc" / name).symlink_to(target)
+    with Pants(root, tmp_path / "state", docker_env).configure() as pants:
+        commit(root)
+        pants("package", "::")
+        copy = write(tmp_path / "copy", {"Dockerfile": "FROM localhost/links"})
+        assert plain_build(engine, copy) == plain_build(engine, root)
+        (root / "etc/up").unlink()
+        (root / "etc/up").symlink_to("/elsewhere")
+        assert pants("--changed-since=HEAD", "list").stdout == "//:s#stage-0\n"

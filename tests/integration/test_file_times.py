@@ -6,6 +6,7 @@ import time
 import pytest
 
 from pinwheel.builder.engine import stored_name
+from pinwheel.store.local import Store
 from support.building import plain_build
 from support.engines import BUSYBOX
 from support.files import write
@@ -57,3 +58,63 @@ def test_context_files_keep_their_order(workspace, nonce, source, age, made):
     os.utime(workspace.root / "out", (time.time() - 1000 - age,) * 2)
     assert workspace.read(workspace.build(), "/out") == made
     assert plain_build(workspace.engine, workspace.root, "--no-cache")["out"][-1] == made.encode()
+
+
+def test_the_order_of_two_files_outlasts_a_cached_copy(workspace, nonce):
+    text = f"FROM {BUSYBOX}\nCOPY in /\nCOPY out other /\nRUN --network=none {MAKE.format('')}"
+    write(workspace.root, {"Dockerfile": text, "in": nonce, "out": "checked in"})
+    os.utime(workspace.root / "out", (time.time() - 60,) * 2)
+    for other in "12":
+        write(workspace.root, {"other": other})
+        assert workspace.read(workspace.build(), "/out") == nonce
+
+
+def test_old_files_that_no_step_sees_get_the_epoch(workspace, nonce):
+    write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nCOPY in /", "in": nonce})
+    os.utime(workspace.root / "in", (1e9, 1e9))
+    image = stored_name(workspace.build(args={"SOURCE_DATE_EPOCH": "1700000000"}).identity)
+    argv = ("run", "--rm", "--network=none", image, "stat", "-c%Y", "/in")
+    assert workspace.engine.run(*argv) == "1700000000\n"
+
+
+@pytest.mark.parametrize(("target", "after_revert"), [("/build", "1"), ("/ccache", "3")])
+def test_a_cache_mount_outlasts_an_edit_but_not_a_revert(workspace, nonce, target, after_revert):
+    text = f"""
+        FROM {BUSYBOX}
+        COPY in /
+        ARG N
+        RUN --network=none --mount=type=cache,id={nonce},target={target} \\
+            echo >> {target}/runs && wc -l < {target}/runs > /runs
+    """
+    runs = []
+    for number, content in enumerate("aba"):
+        write(workspace.root, {"Dockerfile": text, "in": content + nonce})
+        runs.append(workspace.read(workspace.build(args={"N": str(number)}), "/runs").strip())
+    assert runs == ["1", "2", after_revert]
+
+
+def test_what_0_1_stored_is_built_again_only_if_a_step_could_compare_times(workspace, nonce):
+    text = f"""
+        FROM {BUSYBOX} AS one
+        COPY in /
+        RUN --network=none echo RAN one && cp /in /out
+        FROM {BUSYBOX} AS two
+        COPY in out /
+        RUN --network=none echo RAN two && {MAKE.format("")}
+        FROM {BUSYBOX}
+        COPY --from=one /out /one
+        COPY --from=two /out /two
+    """
+    write(workspace.root, {"Dockerfile": text, "in": nonce, "out": "checked in"})
+    for name in ("in", "out"):  # As Pinwheel 0.1 handed them over.
+        os.utime(workspace.root / name, (1.7e9, 1.7e9))
+    assert workspace.read(workspace.build(), "/two") == "checked in"
+    store = Store(workspace.settings.cache)
+    for key, record, _ in list(store.records("stage")):
+        store.put("stage", key, {name: record[name] for name in ("image", "args", "run")})
+
+    os.utime(workspace.root / "in")
+    assert workspace.read(workspace.build(), "/two") == nonce
+    assert workspace.ran == ["two"]
+    workspace.build()
+    assert workspace.built == []

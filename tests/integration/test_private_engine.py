@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,6 +26,12 @@ def test_it_starts_once_survives_a_kill_and_leaves_nothing(private, tmp_path):
     workspace = Workspace(tmp_path, private.engine)
     write(workspace.root, {"Dockerfile": "FROM scratch\nCOPY f /", "f": "1"})
     first = workspace.build()
+    script = f'eval "$("$0" -m pinwheel engine env)" && docker build -q {workspace.root}'
+    env = {"PATH": os.defpath, "PYTHONPATH": os.pathsep.join(sys.path), "HOME": str(tmp_path)}
+    env["PINWHEEL_CACHE"] = str(tmp_path / "cache")
+    subprocess.run(
+        ["sh", "-c", script + " --provenance=false", sys.executable], env=env, check=True
+    )
 
     for victims in ("dockerd", "everything"):
         for pid in private.processes():

@@ -291,3 +291,44 @@ def test_a_class_in_an_ignore_file_is_refused_if_buildkit_refuses_it(workspace, 
             workspace.build()
     else:
         assert workspace.files(workspace.build()) == expected
+
+
+def test_the_mode_and_owner_of_a_mounted_root_count(workspace, nonce):
+    text = f"""
+        FROM {BUSYBOX} AS owned
+        ARG OWNER
+        RUN : {nonce}; chown $OWNER /
+        FROM owned AS tree
+        ARG MODE
+        RUN --network=none chmod $MODE /
+        FROM {BUSYBOX}
+        RUN --network=none --mount=from=tree,target=/m stat -c '%a %u' /m > /seen
+    """
+    write(workspace.root, {"Dockerfile": text})
+    for mode, owner in (("700", "1"), ("711", "1"), ("711", "2")):
+        image = workspace.build(args={"MODE": mode, "OWNER": owner})
+        assert workspace.read(image, "/seen") == f"{mode} {owner}\n"
+
+
+def test_an_edit_between_two_stages_puts_no_two_versions_in_an_image(workspace, monkeypatch, nonce):
+    text = f"FROM scratch AS s\nCOPY f /\nFROM {BUSYBOX}\nCOPY --from=s /f /one\nCOPY f /two"
+    write(workspace.root, {"Dockerfile": text, "f": nonce})
+    snapshot = context.Contexts.snapshot
+
+    def edit_afterwards(*args):
+        copy = snapshot(*args)
+        write(workspace.root, {"f": "edited"})
+        return copy
+
+    monkeypatch.setattr(context.Contexts, "snapshot", edit_afterwards)
+    with pytest.raises(BuildError, match="Dockerfile:3: f was edited during the build"):
+        workspace.build()
+    files = workspace.files(workspace.build())
+    assert files["one"][-1] == files["two"][-1] == b"edited"
+
+
+def test_a_new_mode_of_a_folder_reaches_the_image(workspace, nonce):
+    write(workspace.root, {"Dockerfile": "FROM scratch\nCOPY d /d", "d/e/f": nonce})
+    for mode in (0o755, 0o700):
+        (workspace.root / "d/e").chmod(mode)
+        assert workspace.files(workspace.build())["d/e"][1] == mode

@@ -35,6 +35,7 @@ from pinwheel_pants.util_rules import (
     generation,
     inference,
     jobs,
+    odd_paths,
     projects,
     summary,
     supplies,
@@ -51,6 +52,7 @@ def target_types() -> Iterable[type[Target]]:
 
 
 def rules() -> Iterable[Rule | UnionRule]:
+    odd_paths.ignore_unreadable_links()
     graph = (bridge, conftests, declarations, generation, inference, projects)
     work = (pex, builds, jobs, summary, supplies, wheels)
     stock = (lint, lockfiles, package, publish, run, tailor, test)

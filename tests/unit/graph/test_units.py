@@ -1,5 +1,8 @@
+import pytest
+
+from pinwheel.builder.render import render
 from pinwheel.graph.units import Units
-from support.planning import plan_of
+from support.planning import keys_of, plan_of
 
 UNITS = Units(
     plan_of("""
@@ -47,3 +50,26 @@ def test_a_collector_does_not_hash_the_whole_open_stage_that_it_reads():
 def test_units_come_after_their_needs():
     roots = [unit.root.name for unit in UNITS.closure(["image"])]
     assert roots == ["packages", "component", "tool", "image"]
+
+
+@pytest.mark.parametrize(
+    ("command", "mount", "folds"),
+    [
+        ("chmod 700 /", "target=/m", True),
+        ("cd / && chown -R app .", "source=/,target=/m", True),
+        ('["chgrp", "1", "/"]', "target=/m", True),
+        ("tar -C / -xf root.tar", "target=/m", True),
+        ("cp -a /overlay/. /", "target=/m", True),
+        ("chmod 700 /", "source=/out,target=/m", False),
+        ("chmod 700 /out && ls /", "target=/m", False),
+    ],
+)
+def test_a_stage_that_changes_its_root_folds_where_that_is_mounted(command, mount, folds):
+    text = f"FROM base AS tree\nRUN {command}\nFROM base AS app\nRUN --mount=from=tree,{mount} ls"
+    assert len(Units(plan_of(text)).of("app").nodes) == 1 + folds
+
+
+def test_checks_that_fail_a_build_are_keyed_and_reach_buildkit():
+    text, strict = "FROM scratch AS app\nENV a b", "# check=skip=JSONArgsRecommended;error=true"
+    assert keys_of(f"# check=skip=all\n{text}") == keys_of(text) != keys_of(f"{strict}\n{text}")
+    assert render(Units(plan_of(f"{strict}\n{text}")).of("app"), {}).lines[1] == strict

@@ -167,3 +167,10 @@ def test_a_stage_owns_what_its_links_lead_to_and_its_ignore_files(tmp_path):
 )
 def test_a_tags_version_is_the_refs_or_else_the_pins(ref, expected):
     assert version_of(Pin("p", "pin.toml", "git", "r", ref, "", "", version="0.5.21")) == expected
+
+
+@pytest.mark.parametrize("text", [TEXT, "ARG base" + TEXT])
+def test_a_base_below_args_is_no_build_arg(text):
+    data = b'images = ["image"]\n[args]\nbase = "rocm:7"\n'
+    with pytest.raises(InputError, match=r"(?s)f.toml:3: base is below \[args\].*above the first"):
+        plan_of(text, build_args=ARGS, flavors=(flavors.load_flavor("f.toml", data),))

@@ -1,18 +1,22 @@
 """What users stored with an earlier release still opens, whole."""
 
+import shutil
 from types import SimpleNamespace
+
+import pytest
 
 from pinwheel.dockerfile import document
 from pinwheel.graph.units import Units
-from pinwheel.release import recipe, stages, survey
+from pinwheel.release import inputs, recipe, stages, survey
 from pinwheel.release.flavors import load_flavor
 from pinwheel.release.lock_file import load_lock
 from pinwheel.release.results import Result, Settings
 from pinwheel.release.session import Session
 from pinwheel.sources.context import Contexts
+from pinwheel.sources.fetch import record_key
 from pinwheel.sources.pins import load_pin
 from support.cli import pinwheel
-from support.files import write
+from support.files import commit, write
 from unit.release.format_1 import CHECKOUT, INDEX, STORE
 from unit.wheels.indexes import anchors, wheel
 
@@ -66,3 +70,15 @@ def test_a_result_with_files_of_the_wrong_platform_is_no_hit(tmp_path):
     wrong = "5e38fd8fbddc70aea2c1592a48f16e0b29ddc7311b0e5a5f4fad81b2b6e4d125"
     assert build_key_of(text.format("amd64"), tmp_path) == right
     assert build_key_of(text.format("s390x"), tmp_path) != wrong
+
+
+@pytest.mark.parametrize("source_is_gone", [False, True])
+def test_an_old_record_of_a_pin_with_submodules_is_checked(tmp_path, source_is_gone):
+    head = commit(tmp_path / "lib", {".gitmodules": ""})
+    pin = load_pin("p/pin.toml", {"p/pin.toml": f'repo = "../lib"\ncommit = "{head}"'.encode()})
+    session = Session(Settings(tmp_path, tmp_path / "cache", tmp_path / "logs", ""))
+    session.record("pin", record_key(pin), tree="old")
+    if source_is_gone:
+        shutil.rmtree(tmp_path / "lib")
+    assert (inputs.fetch_pin(session, pin).identity == "old") == source_is_gone
+    assert len(session.warnings) == source_is_gone

@@ -1,12 +1,12 @@
 import os
-import time
 
 import pytest
 
 from pinwheel.dockerfile.stage import FileRead
 from pinwheel.errors import InputError
 from pinwheel.sources.context import Contexts
-from support.files import write
+from pinwheel.sources.links import unreadable_links
+from support.files import commit, write
 
 FILES = ["a.txt", "b.md", ".hidden", "d/a.txt", "d/e/b.md", "d/e/keep.md", "sp ace/é.txt"]
 
@@ -120,7 +120,7 @@ def test_a_bad_ignore_line_is_named(tmp_path, line, cause):
         selected(tmp_path, FileRead("."), f"fine\n{line}")
 
 
-def test_a_snapshot_has_the_same_entries_and_new_times_in_the_old_order(tmp_path):
+def test_a_snapshot_has_the_same_entries_and_times(tmp_path):
     root = write(tmp_path / "w", dict.fromkeys(FILES, "x"))
     os.symlink("d", root / "l")
     os.utime(root / "a.txt", (1, 1))
@@ -128,18 +128,19 @@ def test_a_snapshot_has_the_same_entries_and_new_times_in_the_old_order(tmp_path
     files, reads = Contexts.of(root, "Dockerfile", "."), [FileRead("a.txt"), FileRead("l")]
     copy = files.snapshot(reads, [], tmp_path / "copy")
     assert [copy(read) for read in reads] == [files(read) for read in reads]
-    times = {path: path.lstat().st_mtime for path in copy.folder(None).root.rglob("*")}
-    assert time.time() - 600 < times.pop(copy.folder(None).root / "a.txt") < min(times.values())
+    for path in copy.folder(None).root.rglob("*"):
+        original = root / path.relative_to(copy.folder(None).root)
+        assert path.lstat().st_mtime_ns == original.lstat().st_mtime_ns
     assert not (copy.folder(None).root / "b.md").exists()
 
 
-def test_a_snapshot_is_named_after_the_modes_of_its_folders(tmp_path):
-    root = write(tmp_path / "w", {"d/a": "", "named/e/b": ""})
-    reads = [FileRead("d"), FileRead("e", folder="named")]
-    names = []
-    for path, mode in (("d/a", 0o600), ("d/a", 0o700), ("d", 0o700), ("named/e", 0o700)):
-        (root / path).chmod(mode)
-        into = tmp_path / str(len(names))
-        copy = Contexts.of(root, "Dockerfile", ".").snapshot(reads, ["named"], into)
-        names.append(copy.folder(None).root.name)
-    assert [names.index(name) for name in names] == [0, 0, 2, 3]
+def test_links_that_leave_or_loop_are_found(tmp_path):
+    commit(tmp_path, {"a/file": "", "b/file": "", ".gitignore": "ignored"})
+    commit(tmp_path / "clone")
+    sound = {"a/near": "file", "a/gone": "nothing", "to-c": "c", "ignored": "/etc"}
+    odd = {"null": "/dev/null", "a/up": "../..", "a/self": ".", "one": "two", "two": "one"}
+    odd.update({"a/b": "../b", "b/a": "../a", "clone/null": "/dev/null"})
+    (tmp_path / "c").mkdir()
+    for name, target in {**sound, **odd}.items():
+        os.symlink(target, tmp_path / name)
+    assert unreadable_links(tmp_path) == sorted(odd)

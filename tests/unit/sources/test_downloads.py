@@ -1,16 +1,27 @@
 """Archives from servers that fail, and from mirrors."""
 
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
 import threading
 import zipfile
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import pytest
+import zstandard
 
 from pinwheel.errors import BuildError, InputError
 from pinwheel.sources import tree
-from support.servers import serve
+from support.files import write
+from support.python_index import add_release
+from support.servers import serve, serve_folder
 from unit.sources.pinning import workspace  # noqa: F401
+from unit.wheels.wheel_factory import make_wheel
 
 
 def pinned(ws, url):
@@ -86,3 +97,67 @@ def test_a_redirect_is_followed_and_a_login_stays_with_its_server(ws, status):
         url = stack.enter_context(redirecting(lambda path: other if path == "/b" else "/b"))
         assert ws.files(pinned(ws, url.replace("//", "//user:word@"))) == {"f": b"1"}
     assert logins == [True, True, False]
+
+
+def test_a_zstd_archive_at_a_url_with_a_blank(ws):
+    write(ws.root, {"src/f": "1"})
+    tar = Path(shutil.make_archive(str(ws.root / "a"), "tar", ws.root, "src"))
+    (packed := ws.root / "é 1.tar.zst").write_bytes(zstandard.compress(tar.read_bytes()))
+    with serve_folder(ws.root) as url:
+        text = f'url = "{url}/{packed.name}"\nsha256 = "{tree.file_sha256(packed)}"'
+        assert ws.files(text) == {"f": b"1"}
+
+
+@pytest.mark.parametrize(
+    "kind", ["redirect", "json", "gzip", "latin-1", "netrc", "login", "file", "folder"]
+)
+def test_an_index_that_pip_reads(ws, monkeypatch, kind):
+    wheel = make_wheel(ws.root / "index/demo", tag="py3-none-any")
+    add_release(ws.root / "index", wheel)
+    sha256 = tree.file_sha256(wheel)
+    write(ws.root, {"netrc": "machine 127.0.0.1 login user password word"})
+    monkeypatch.setenv("NETRC", str(ws.root / "netrc") if kind == "netrc" else os.devnull)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            link = f"{url}/é/{wheel.name}" if kind == "login" else f"../../é/{wheel.name}"
+            status, headers = 200, {"Content-Type": "text/html; charset=utf-8"}
+            data = f'<a href="{link}#sha256={sha256}">x</a>'.encode()
+            if kind in ("netrc", "login") and self.headers["Authorization"] != "Basic dXNlcjp3b3Jk":
+                status = 401
+            elif self.path == f"/%C3%A9/{wheel.name}":
+                data = wheel.read_bytes()
+            elif self.path == "/old/er/simple/demo/":
+                status, headers["Location"] = 302, "/simple/demo/"
+            elif self.path != "/simple/demo/":
+                status = 404
+            elif kind == "json":
+                file = {"filename": wheel.name, "url": link, "hashes": {"sha256": sha256}}
+                data = json.dumps({"name": "demo", "files": [file]}).encode()
+                headers["Content-Type"] = "application/vnd.pypi.simple.v1+json"
+            elif kind == "gzip":
+                data, headers["Content-Encoding"] = gzip.compress(data), "gzip"
+            elif kind == "latin-1":
+                data = data.decode().encode("latin-1")
+                headers["Content-Type"] = "text/html; charset=latin-1"
+            self.send_response(status)
+            for header in {**headers, "Content-Length": len(data)}.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(data)
+
+    with serve(Handler) as url:
+        index = {
+            "redirect": f"{url}/old/er/simple",
+            "login": f"{url}/simple".replace("//", "//user:word@"),
+            "file": (ws.root / "index").as_uri(),
+            "folder": str(ws.root / "index"),
+        }.get(kind, f"{url}/simple")
+        pip = [sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check", "download"]
+        env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        subprocess.run(
+            [*pip, "--no-cache-dir", "-qi", index, "-d", ws.scratch(), "demo"], env=env, check=True
+        )
+        tag = "cp312-cp312-manylinux_2_39_x86_64"
+        pin = f'package = "demo"\nversion = "1.0"\nwheel = "{tag}"\nsha256 = "{sha256}"'
+        assert ws.files(pin, (index,)) == {wheel.name: wheel.read_bytes()}

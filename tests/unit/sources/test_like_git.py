@@ -1,5 +1,8 @@
 """A pin's files and its version, held against what git itself gives."""
 
+import base64
+import quopri
+
 import pytest
 
 from pinwheel.errors import InputError
@@ -47,6 +50,27 @@ def test_a_commit_that_moves_a_submodule_is_picked_whole_and_refused_as_a_patch(
     with pytest.raises(InputError, match=r"(?s)pin.toml:3: patches/1 moves.*cherry_picks"):
         ws.fetch(patched)
     assert ws.files(patched + "submodules = false")["a"] == b"2\n"
+
+
+@pytest.mark.parametrize("encoding", ["8bit", "base64", "quoted-printable"])
+def test_a_patch_of_several_mails_is_applied_one_by_one(ws, encoding):
+    base = commit(ws.repo, {"a": "1\n"})
+    commit(ws.repo, {"a": "x=é\n", "brief": "2\n"})
+    (ws.repo / "brief").unlink()
+    commit(ws.repo)
+    ws.patches["1"] = b""
+    for revision in ("HEAD~", "HEAD"):
+        text = git(ws.repo, "format-patch", "-1", "--stdout", revision) + "\n"
+        head, body = text.encode().split(b"\n\n", 1)
+        body = {"base64": base64.encodebytes, "8bit": bytes}.get(encoding, quopri.encodestring)(
+            body
+        )
+        ws.patches["1"] += b"%b\nContent-Transfer-Encoding: %b\n\n%b\n" % (
+            head,
+            encoding.encode(),
+            body,
+        )
+    assert ws.files(at(base, more='patches = ["patches/1"]')) == cloned(ws)
 
 
 def version_at(ws, sha):
@@ -100,7 +124,16 @@ def test_a_bump_leaves_out_what_the_dockerfile_adds_to_the_tag(ws, prefix, use):
         moved("main")
 
 
-@pytest.mark.parametrize("line", ['ref = "main"', 'ref = "v1.19.x"', f'commit = "{"a" * 40}"'])
+@pytest.mark.parametrize(
+    "line",
+    [
+        'ref = "main"',
+        'ref = "v1.19.x"',
+        'ref = "amd-branch"',
+        'ref = "stable"',
+        f'commit = "{"a" * 40}"',
+    ],
+)
 def test_a_field_below_args_is_no_build_arg(ws, line):
     with pytest.raises(InputError, match=r"(?s)pin.toml:4: .* is a value.*above the first table"):
         ws.pin(at("b" * 40, more=f"[args]\n{line}"))

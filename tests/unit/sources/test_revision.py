@@ -111,6 +111,15 @@ def test_attributes_change_files_that_git_calls_the_same(tmp_path, attributes):
         assert seen(tmp_path / "after", past) == seen(tmp_path / "before")
 
 
+def test_an_edit_of_line_endings_that_git_converts_away(tmp_path):
+    commit(tmp_path, {"run.sh": "echo\n", ".gitattributes": "* text=auto\n"})
+    before = seen(tmp_path)
+    write(tmp_path, {"run.sh": b"echo\r\n"})
+    git(tmp_path, "add", "run.sh")
+    with tree_at("HEAD", tmp_path) as past:
+        assert seen(tmp_path, past) == before != seen(tmp_path)
+
+
 @pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
 def test_a_file_that_git_was_told_not_to_look_at(tmp_path, flag):
     commit(tmp_path, {"f": "old"})

@@ -13,9 +13,10 @@ from pinwheel.wheels.retag import retag
 from unit.wheels.wheel_factory import bundle, code_object, compress, library, make_wheel, unpack
 
 
-def assert_refused(wheel, message):
+def assert_refused(wheel, message, only_by_audit=False):
     out = wheel.parent / "out"
-    for command in (lambda: audit(wheel), lambda: retag(wheel, "a", out)):
+    commands = (lambda: audit(wheel), lambda: retag(wheel, "a", out))
+    for command in commands[: 1 if only_by_audit else 2]:
         with pytest.raises(InputError, match=message) as caught:
             command()
         assert caught.value.file == str(wheel)
@@ -28,13 +29,13 @@ def assert_refused(wheel, message):
     [
         *((path, "leaves") for path in ("../a", "a/../../b", "/a", "C:/a", "..\\a", "../")),
         ("demo-1.0.data/scripts/../../../a", "leaves"),
-        *((path, "not a plain") for path in ("./a", "a//b", "a\\b", "a\nb")),
+        *((path, "not a plain") for path in ("./a", "a//b", "a\nb")),
         ("demo", "a file and a folder"),
         ("other-1.0.dist-info/METADATA", "one .dist-info folder"),
     ],
 )
 def test_bad_path(tmp_path, path, message):
-    assert_refused(make_wheel(tmp_path, {path: b""}), message)
+    assert_refused(make_wheel(tmp_path, {path: b""}), message, path in ("./a", "a//b"))
 
 
 @pytest.mark.filterwarnings("ignore:Duplicate name")
@@ -52,7 +53,7 @@ def test_bad_entry(tmp_path, path, attributes, message):
         setattr(entry, name, value)
     with zipfile.ZipFile(wheel, "a") as archive:
         archive.writestr(entry, b"../a")
-    assert_refused(wheel, message)
+    assert_refused(wheel, message, only_by_audit="compress_type" not in attributes)
 
 
 def test_not_a_wheel(tmp_path):

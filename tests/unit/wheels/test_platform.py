@@ -23,7 +23,7 @@ def auto(folder, files, tag="linux_x86_64"):
 @pytest.mark.parametrize(
     ("needs", "minor"),
     [
-        (["GLIBC_2.9", "GLIBC_2.14", "GLIBC_2.2.5"], 14),
+        (["GLIBC_2.9", "GLIBC_2.17", "GLIBC_2.2.5"], 17),
         (["GLIBC_2.17", "GLIBCXX_3.4.21"], 24),
         (["GLIBC_2.34", "GLIBCXX_3.4.30"], 35),
         (["GLIBC_2.38", "CXXABI_1.3.15"], 39),
@@ -81,7 +81,7 @@ def test_a_library_from_a_real_linker(tmp_path):
     )
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", "a.so", "a.c"], cwd=tmp_path, check=True)
     files = {"a.so": (tmp_path / "a.so").read_bytes()}
-    assert auto(tmp_path, files) == "manylinux_2_25_x86_64"
+    assert auto(tmp_path, files) == "manylinux_2_26_x86_64"
     assert audit(make_wheel(tmp_path, files)).archs == ("gfx942",)
 
 

@@ -97,6 +97,22 @@ def test_a_tag_edited_without_record_is_repaired(tmp_path):
     assert audit(retag(wheel, "rocm1000", tmp_path)).problems == ()
 
 
+@pytest.mark.parametrize(
+    ("wheel", "message"),
+    [
+        ({"tamper": {"demo/__init__.py": b"changed"}}, "wrong hash for demo/__init__.py"),
+        ({"tamper": {"extra.pth": b""}}, "does not list extra.pth"),
+        ({"name": "demo-1.0-cp310-abi3-linux_x86_64.whl"}, "WHEEL has Tag: py3-none"),
+    ],
+)
+def test_a_fault_that_the_new_wheel_hides_is_told(tmp_path, wheel, message):
+    told = []
+    result = retag(make_wheel(tmp_path, **wheel), "a", tmp_path / "out", on_repair=told.append)
+    assert len(told) == 1
+    assert message in told[0]
+    assert audit(result).problems == ()
+
+
 def test_tag_sets_are_expanded_in_wheel(tmp_path):
     wheel = make_wheel(tmp_path, tag="py2.py3-none-linux_x86_64")
     result = retag(wheel, "rocm1000", tmp_path, "manylinux_2_17_x86_64.manylinux2014_x86_64")
@@ -120,11 +136,8 @@ def test_signatures_of_the_old_record_are_dropped(tmp_path):
         ({}, "a", "manylinux2014", "not a Linux platform tag"),
         ({}, "a", "linux_x86_64/..", "not a Linux platform tag"),
         ({}, "a", "", "not a Linux platform tag"),
-        ({"tamper": {"demo/__init__.py": b"changed"}}, "a", None, "wrong hash"),
-        ({"tamper": {"extra.pth": b""}}, "a", None, "does not list"),
         ({"name": "demo-2.0-py3-none-linux_x86_64.whl"}, "a", None, "Version: 1.0"),
         ({"name": "other-1.0-py3-none-linux_x86_64.whl"}, "a", None, "Name: demo"),
-        ({"name": "demo-1.0-cp310-abi3-linux_x86_64.whl"}, "a", None, "WHEEL has"),
         ({"files": {"demo-1.0.data/a": b"", "demo-1.0+a.data/a": b""}}, "a", None, "several"),
     ],
 )
@@ -139,10 +152,9 @@ def test_bad_input_writes_nothing(tmp_path, wheel, local, platform, message):
     [
         (library(needs=["GLIBC_2.34"]), "manylinux2014_x86_64"),
         (library(needs=["GLIBC_PRIVATE"]), "auto"),
-        (library(machine=183), "auto"),
         (library()[:-9], "auto"),
     ],
-    ids=["too new", "private", "two CPUs", "unreadable"],
+    ids=["too new", "private", "unreadable"],
 )
 def test_a_platform_that_is_not_met_is_never_claimed(tmp_path, binary, platform):
     wheel = make_wheel(tmp_path, {"demo/a.so": library(), "demo/b.so": binary})

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from pinwheel.cli.planning import add_format
+from pinwheel.text import capped
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -49,7 +51,10 @@ def _retag(args: argparse.Namespace) -> int:
         from pinwheel.wheels.rocm import detect_local
 
         local = detect_local()
-    path = retag(args.wheel, local, args.out, args.platform)
+    repairs: list[str] = []
+    path = retag(args.wheel, local, args.out, args.platform, repairs.append)
+    for repair in capped(repairs, 20):
+        print(f"warning: {args.wheel}: {repair}. The new wheel hides that.", file=sys.stderr)
     print(json.dumps({"wheel": str(path)}) if args.format == "json" else path)
     return 0
 

@@ -15,7 +15,7 @@ from pinwheel.graph.units import Unit
 from pinwheel.release import sharing
 from pinwheel.release.results import Result
 from pinwheel.release.session import Session
-from pinwheel.sources import fetch, tree
+from pinwheel.sources import fetch, patches, tree
 
 
 def pins_of(unit: Unit) -> dict[Ref, Pin]:
@@ -28,10 +28,19 @@ def recall_pin(session: Session, pin: Pin) -> Result | None:
     record = session.recall("pin", fetch.record_key(pin)) if pin.checksum else None
     if not record or (pin.release and not _is_of_release(session, record, pin)):
         return None
-    # A record without this field may hold a submodule that git itself would leave out.
-    if "like_git" not in record and (session.store.folder(record["tree"]) / ".gitmodules").exists():
-        return None
-    return Result(record["tree"], key, key)
+    return Result(record["tree"], key, key) if _is_like_git(session, record, pin) else None
+
+
+def _is_like_git(session: Session, record: Mapping[str, Any], pin: Pin) -> bool:
+    """A record of Pinwheel 0.1 can hold a submodule that git leaves out, or half of a patch."""
+    if "like_git" in record:
+        return True
+    if patches.has_mails(pin):
+        return False
+    if pin.kind != "git" or not pin.submodules:
+        return True
+    folder = session.store.folder(record["tree"])
+    return folder.is_dir() and not (folder / ".gitmodules").exists()
 
 
 def _is_of_release(session: Session, record: Mapping[str, Any], pin: Pin) -> bool:
@@ -56,7 +65,16 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
         if not result or damaged or not store.folder(result.identity).is_dir():
             started = time.monotonic()
             with store.scratch() as scratch:
-                root = fetch.fetch(pin, session.remotes, session.settings.indexes, scratch)
+                try:
+                    root = fetch.fetch(pin, session.remotes, session.settings.indexes, scratch)
+                except BuildError as error:
+                    old = None if result or damaged else store.get("pin", fetch.record_key(pin))
+                    if old is None or pin.kind != "git":
+                        raise
+                    # What was built from a source that has gone must stay usable.
+                    unchecked = f"The stored files of {pin.name} are used unchecked: {error.cause}"
+                    session.warnings.append(unchecked)
+                    return Result(old["tree"], key, key)
                 content = tree.tree_hash(root)
                 store.keep(root, content)
             release = {"release": pin.release} if pin.release else {}

@@ -16,7 +16,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan, Variant, instantiate
 from pinwheel.release import overrides as pin_overrides
-from pinwheel.release.flavors import Flavor, check_distinct
+from pinwheel.release.flavors import Flavor, Section, check_distinct
 from pinwheel.release.lock_file import Lock
 from pinwheel.sources import pins as pin_files
 from pinwheel.text import shorten
@@ -202,6 +202,7 @@ def _check_pins(pins: tuple[Pin, ...]) -> None:
 def _check_flavor(recipe: Recipe, flavor: Flavor) -> None:
     known = recipe.known_args()
     for section in (*flavor.sections(None), *flavor.arch_sections.values()):
+        _check_not_misplaced(recipe, flavor, section)
         for name in undeclared(section.args, known):
             check_declared([name], known, flavor.file, section.table.table("args").line(name))
         section.pins.allow(pin.name for pin in recipe.pins)
@@ -210,6 +211,21 @@ def _check_flavor(recipe: Recipe, flavor: Flavor) -> None:
         for name in set(names).difference(stages):
             cause = f"{recipe.dockerfile.path} has no stage named {shorten(name)}."
             raise flavor.table.error(key, cause, suggest(name, stages))
+
+
+def _check_not_misplaced(recipe: Recipe, flavor: Flavor, section: Section) -> None:
+    """In TOML, a line that is added at the end of the file belongs to its last table."""
+    for name in {
+        "base",
+        "local",
+        "no_wheel",
+        "tag",
+    } & section.args.keys() - flavor.table.values.keys():
+        is_awaited = any(f"{{{name}}}" in value for value in recipe.build_args.values())
+        if is_awaited or name not in recipe.known_args():
+            cause = f"{name} is below [args], where it is a build arg and not the flavor's {name}."
+            fix = "move this line above the first table."
+            raise section.table.table("args").error(name, cause, fix)
 
 
 def flavors_by_node(recipe: Recipe, planned: Plan) -> dict[str, set[str]]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import pinwheel.wheels
 from pinwheel.builder import contents
-from pinwheel.errors import BuildError
+from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.keys import digest
 from pinwheel.release import sharing, site, stages
 from pinwheel.release.results import Result
@@ -94,7 +94,12 @@ def _finish(wheel: Path, spec: WheelSpec, folder: Path) -> Path:
     from pinwheel.wheels.audit import audit
     from pinwheel.wheels.retag import retag
 
-    retagged = retag(wheel, spec.local, folder, spec.platform)
+    def refuse(fault: str) -> None:
+        # A new RECORD would vouch for a file that changed after the wheel was made.
+        fix = "leave the wheel as its build wrote it, or pack it again with `wheel pack`."
+        raise InputError(f"{wheel.name} from stage {spec.stage}: {fault}.", fix)
+
+    retagged = retag(wheel, spec.local, folder, spec.platform, refuse)
     if problems := audit(retagged, spec.architectures).problems:
         listed = "".join(f"\n  {problem}" for problem in problems[:20])
         raise BuildError(f"{retagged.name} from stage {spec.stage} fails its audit:{listed}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import lzma
 import os
 import shutil
 import stat
@@ -10,6 +11,8 @@ import zipfile
 import zlib
 from pathlib import Path
 from typing import IO
+
+import zstandard
 
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
@@ -36,6 +39,7 @@ def export(
             download.rename(writer.path(file.name))
             return
     try:
+        _expand_zstd(download)
         if tarfile.is_tarfile(download):
             _untar(download, writer)
         else:
@@ -46,12 +50,24 @@ def export(
         EOFError,
         KeyError,
         RuntimeError,
+        lzma.LZMAError,
         zlib.error,
+        zstandard.ZstdError,
     ) as error:
         cause = f"{redact(url)} is not a whole tar or zip archive: {shorten(str(error))}."
         raise InputError(
-            cause, "pin a .tar, .tar.gz, .tar.bz2, .tar.xz or .zip.", pin.file
+            cause, "pin a .tar, .tar.gz, .tar.bz2, .tar.xz, .tar.zst or .zip.", pin.file
         ) from None
+
+
+def _expand_zstd(archive: Path) -> None:
+    """tarfile knows the other kinds of compression."""
+    with archive.open("rb") as file:
+        if file.read(4) != zstandard.FRAME_HEADER:
+            return
+    packed = archive.rename(archive.with_suffix(".zst"))
+    with zstandard.open(packed) as source, archive.open("wb") as file:
+        shutil.copyfileobj(source, file)
 
 
 def _write(source: IO[bytes], path: Path, mode: int) -> None:

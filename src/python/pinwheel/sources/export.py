@@ -68,7 +68,9 @@ def _submodule_urls(origin: Origin, gitmodules: bytes) -> dict[str, str]:
         cause = f"the .gitmodules of {origin} cannot be read: {complaint(result)}."
         raise InputError(cause, "pin another commit, or set submodules = false.", origin.pin.file)
     values = dict(row.partition("\n")[::2] for row in os.fsdecode(result.stdout).split("\0"))
-    names = (key.removesuffix(".path") for key in values if key.endswith(".path"))
+    names = (
+        key.removesuffix(".path") for key in values if re.fullmatch(r"submodule\..+\.path", key)
+    )
     return {
         values[f"{name}.path"]: values[f"{name}.url"]
         for name in names

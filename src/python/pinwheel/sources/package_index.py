@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from html.parser import HTMLParser
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
@@ -16,8 +15,14 @@ from packaging.version import InvalidVersion, Version
 from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.nodes import Pin
 from pinwheel.sources import wheel_tags
-from pinwheel.sources.download import NotFoundError, download, download_mirrored, wrong_checksum
+from pinwheel.sources.download import (
+    NotFoundError,
+    download_answer,
+    download_mirrored,
+    wrong_checksum,
+)
 from pinwheel.sources.git import Remotes
+from pinwheel.sources.index_page import ACCEPT, Link, links_in
 from pinwheel.text import shorten
 
 LATEST = "latest"
@@ -112,49 +117,19 @@ class Releases:
             fix = f"choose another version; the newest are {', '.join(map(str, known[-5:]))}."
         return InputError(cause, fix, pin.file, pin.lines.get("version", 0))
 
-    def _links_of(self, url: str) -> list[_Link]:
-        path = self._scratch / "index.html"
-        download(url + "index.html" * url.startswith("file:"), path, self._pin, self._remotes)
-        page = _Page(url)
-        page.feed(path.read_text("utf-8", errors="replace"))
-        # Only an index on this machine may name a file on this machine.
-        return [link for link in page.links if link.url.startswith(("http:", "https:", url[:5]))]
+    def _links_of(self, url: str) -> list[Link]:
+        path = self._scratch / "index-page"
+        url = Path(url).as_uri() + "/" if url.startswith("/") else url
+        page = url + "index.html" * url.startswith("file:")
+        answer = download_answer(page, path, self._pin, self._remotes, ACCEPT)
+        try:
+            return links_in(path.read_bytes(), answer, url)
+        except (ValueError, LookupError, TypeError, OSError, EOFError) as error:
+            cause = f"{shorten(url, 300)} is no page of a Python index: {shorten(str(error))}."
+            raise BuildError(cause, "check [python-repos].indexes.", self._pin.file) from None
 
 
-@dataclass(frozen=True)
-class _Link:
-    url: str
-    requires_python: str
-    is_yanked: bool
-
-
-class _Page(HTMLParser):
-    """A project's page in the form of PEP 503, with the marks of PEP 592."""
-
-    def __init__(self, url: str) -> None:
-        super().__init__()
-        self._base = url
-        self.links: list[_Link] = []
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        given = dict(attrs)
-        if href := given.get("href"):
-            url = _with_login(urljoin(self._base, href), self._base)
-            if tag == "base":
-                self._base = url
-            elif tag == "a":
-                requires = given.get("data-requires-python") or ""
-                self.links.append(_Link(url, requires, "data-yanked" in given))
-
-
-def _with_login(url: str, page: str) -> str:
-    """A link to the page's own server takes the login that the page was read with."""
-    link, index = urlsplit(url), urlsplit(page)
-    is_same = (link.scheme, link.netloc) == (index.scheme, index.netloc.rpartition("@")[2])
-    return link._replace(netloc=index.netloc).geturl() if is_same else url
-
-
-def _usable_files(pin: Pin, links: Sequence[_Link]) -> list[ReleaseFile]:
+def _usable_files(pin: Pin, links: Sequence[Link]) -> list[ReleaseFile]:
     """The best first."""
     ranked = list(_ranked_files(pin, links))
     ranked.sort(key=lambda pair: pair[0], reverse=True)
@@ -162,7 +137,7 @@ def _usable_files(pin: Pin, links: Sequence[_Link]) -> list[ReleaseFile]:
 
 
 def _ranked_files(
-    pin: Pin, links: Sequence[_Link]
+    pin: Pin, links: Sequence[Link]
 ) -> Iterator[tuple[tuple[object, ...], ReleaseFile]]:
     for link in links:
         url, _, fragment = link.url.partition("#")
@@ -186,13 +161,13 @@ def _described(name: str, wheel: str) -> tuple[str, Version, tuple[object, ...]]
     if "/" in name:
         raise ValueError(f"{name} is no file's name")
     if not wheel:
-        return *parse_sdist_filename(name), ()
+        return *parse_sdist_filename(re.sub(r"\.(tgz|tar(\.bz2|\.xz)?)$", ".tar.gz", name)), ()
     project, version, build, tags = parse_wheel_filename(name)
     ranks = wheel_tags.ranks(wheel)
     return project, version, (max(-ranks[tag] for tag in tags if tag in ranks), build)
 
 
-def _suits_python(link: _Link, wheel: str) -> bool:
+def _suits_python(link: Link, wheel: str) -> bool:
     try:
         wanted = SpecifierSet(link.requires_python)
     except InvalidSpecifier:  # pip ignores it too.

@@ -77,7 +77,7 @@ def load_pin(file: str, files: Mapping[str, bytes]) -> Pin:
         checksum="",
         context=context or f"{name.lower()}-src",
         submodules=table.flag("submodules", True),
-        args={key: _arg_name(args, key) for key in args.values},
+        args={key: _arg_name(table, key) for key in args.values},
         lines={key: table.line(key) for key in located},
         trees={key: _tree(trees, key) for key in trees.values},
         lfs_pointers=table.flag("lfs_pointers", False),
@@ -202,12 +202,17 @@ def _commits(table: Table, key: str, default: tuple[str, ...]) -> tuple[str, ...
     return tuple(entry.lower() for entry in entries)
 
 
-def _arg_name(args: Table, key: str) -> str:
+def _arg_name(pin_file: Table, key: str) -> str:
     """A field that was typed below `[args]` must not pass for the name of a build arg."""
+    args = pin_file.table("args")
     name = args.text(key, "", r"[^\s=]+", "a build arg's name")
-    if re.fullmatch(
-        rf"{_COMMIT}|[0-9a-f]{{64}}|v?\d.*|.*[/:].*|main|master|develop|dev|trunk", name
-    ):
+    is_value = re.fullmatch(
+        rf"{_COMMIT}|[0-9a-f]{{64}}|v?\d.*|.*[/:].*|HEAD|main|master|develop|dev|trunk", name
+    )
+    # An ARG in small letters is rare, and then says what it holds.
+    says_what = re.search("ref|branch|tag|commit|sha|rev|ver|repo|url|package", name, re.I)
+    is_name = name.isidentifier() and (name.isupper() or says_what)
+    if is_value or (key not in pin_file.values and not is_name):
         cause = f"{shorten(name)} is a value, but {key} in [args] names a build arg."
         raise args.error(key, cause, "move this line above the first table.")
     return name

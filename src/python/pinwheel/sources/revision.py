@@ -115,6 +115,12 @@ def _unreported(top: Path, commit: str, changed: list[str]) -> list[str]:
     # A small letter marks a file as assumed unchanged, and an S as outside the working tree.
     flagged = (row[2:] for row in _git(top, "ls-files", "-z", "-v") if row[0] in "hsS")
     unwatched = {name for name in flagged if os.path.lexists(top / name)}
+    # Git compares a text file after it has converted its line endings.
+    texts = (":(attr:text)", ":(attr:text=auto)", ":(attr:eol=lf)", ":(attr:eol=crlf)")
+    for head, _, name in (r.partition("\t") for r in _git(top, "ls-files", "-z", "--eol", *texts)):
+        stored, here, *_ = head.split()
+        if here != ("w/crlf" if "eol=crlf" in head else f"w/{stored[2:]}"):
+            unwatched.add(name)
     if not folders and not unwatched:
         return []
     rows = (row.partition("\t") for row in _git(top, "ls-tree", "-r", "-z", commit))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 import stat
 import struct
@@ -18,20 +19,24 @@ from pinwheel.wheels._name import WheelName
 _CHUNK = 1 << 20
 _METADATA_LIMIT = 32 << 20
 _ENCRYPTED = 0x1
+_SIGNATURE = b"PK\3\4"
 _ZIP_ERRORS = (BadZipFile, EOFError, OSError, RuntimeError, ValueError, struct.error, zlib.error)
 _REBUILD = "build the wheel again."
 
 
 class Archive:
-    def __init__(self, path: Path, file: IO[bytes]) -> None:
-        self.path = path
+    def __init__(self, path: Path, file: IO[bytes], as_installers: bool = False) -> None:
+        """With `as_installers`, what pip and uv both unpack is read as they read it."""
+        self.path, self._as_installers = path, as_installers
         self.name = WheelName.of(path)
         self._file = file
         with self._reading("its table of contents"):
             self._zip = ZipFile(file)
             entries = self._zip.infolist()
             # A wheel cut just after a zip file that it holds would open as that inner file.
-            if min((entry.header_offset for entry in entries), default=0) != 0:
+            file.seek(0)
+            has_preamble = as_installers and file.read(len(_SIGNATURE)) != _SIGNATURE
+            if min((entry.header_offset for entry in entries), default=0) and not has_preamble:
                 raise BadZipFile("it does not describe the whole file")
         self.members = self._checked_files(entries)
         self.dist_info = self._find_dist_info()
@@ -82,11 +87,13 @@ class Archive:
     def _checked_files(self, entries: list[ZipInfo]) -> dict[str, ZipInfo]:
         files: dict[str, ZipInfo] = {}
         for entry in entries:
-            fault = "appears twice" if entry.filename in files else _fault(entry)
+            path, fault = posixpath.normpath(entry.filename), _fault(entry)
+            if not fault and not self._as_installers:
+                fault = "appears twice" if path in files else _oddity(entry)
             if fault:
                 raise self.refusal(f"the path {entry.orig_filename!r} {fault}", _REBUILD)
             if not entry.is_dir():
-                files[entry.filename] = entry
+                files[path] = entry
         for path in files:
             while path := path.rpartition("/")[0]:
                 if path in files:
@@ -112,7 +119,7 @@ class Archive:
 
 
 @contextmanager
-def open_wheel(path: Path) -> Iterator[Archive]:
+def open_wheel(path: Path, as_installers: bool = False) -> Iterator[Archive]:
     try:
         file = path.open("rb")
     except OSError as error:
@@ -120,7 +127,7 @@ def open_wheel(path: Path) -> Iterator[Archive]:
             f"cannot read the wheel: {error.strerror}", "give the path of a .whl file.", str(path)
         ) from error
     with file:
-        yield Archive(path, file)
+        yield Archive(path, file, as_installers)
 
 
 def _fault(entry: ZipInfo) -> str | None:
@@ -129,12 +136,20 @@ def _fault(entry: ZipInfo) -> str | None:
     parts = re.split(r"[/\\]", path.removesuffix("/"))
     if ".." in parts or re.match(r"[/\\]|[A-Za-z]:", path):
         return "leaves the wheel's root"
-    if "" in parts or "." in parts or re.search(r"[\\\x00-\x1f]", path) or path != entry.filename:
+    if re.search(r"[\x00-\x1f]", path) or path != entry.filename:
         return "is not a plain relative path"
-    if stat.S_ISLNK(entry.external_attr >> 16):
-        return "is a symbolic link, which a wheel cannot hold"
     if entry.flag_bits & _ENCRYPTED:
         return "is encrypted"
     if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         return "is compressed by a method other than deflate"
+    return None
+
+
+def _oddity(entry: ZipInfo) -> str | None:
+    """What the wheel format forbids, and installers let pass. They unpack a link as a file."""
+    parts = entry.filename.removesuffix("/").split("/")
+    if "" in parts or "." in parts:
+        return "is not a plain relative path"
+    if stat.S_ISLNK(entry.external_attr >> 16):
+        return "is a symbolic link, which a wheel cannot hold"
     return None

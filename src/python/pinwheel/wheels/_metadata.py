@@ -38,7 +38,7 @@ def data_folders(archive: Archive) -> list[str]:
 def disagreements(archive: Archive, *, retaggable: bool = True) -> Iterator[str]:
     """Where the contents contradict the file name.
 
-    Without `retaggable`, leave out what a retag rewrites: local version, platform and build tag.
+    Without `retaggable`, only where an installer would mind: a retag rewrites the rest.
     """
     name = archive.name
 
@@ -57,28 +57,36 @@ def disagreements(archive: Archive, *, retaggable: bool = True) -> Iterator[str]
         ("Version", name.version, same_version),
     ):
         values = header_values(metadata, header)
-        if len(values) != 1 or not same(values[0]):
+        if not values or not same(values[0]) or (retaggable and len(values) > 1):
             yield f"the file name says {claim}, but METADATA has {_quote(header, values)}"
 
     data = data_folders(archive)
+    if len(data) > 1:
+        yield f"there are several .data folders: {', '.join(data)}"
+    if not retaggable:
+        return
     for folder in (archive.dist_info, *data):
         project, _, version = folder.rpartition(".")[0].rpartition("-")
         if not (same_project(project) and same_version(version)):
             yield f"the file name says {name.project}-{name.version}, but a folder is {folder}"
-    if len(data) > 1:
-        yield f"there are several .data folders: {', '.join(data)}"
 
     wheel = archive.read_metadata("WHEEL")
     values = header_values(wheel, "Tag")
-    inner, outer = {tag for value in values for tag in expand_tags(value)}, set(name.tags)
-    if not retaggable:
-        inner, outer = ({tag.rpartition("-")[0] for tag in tags} for tags in (inner, outer))
-    if inner != outer:
+    if {tag for value in values for tag in expand_tags(value)} != set(name.tags):
         yield f"the file name says {', '.join(name.tags)}, but WHEEL has {_quote('Tag', values)}"
     values = header_values(wheel, "Build")
-    if retaggable and values != ([name.build] if name.build else []):
+    if values != ([name.build] if name.build else []):
         claim = f"build {name.build}" if name.build else "no build"
         yield f"the file name says {claim}, but WHEEL has {_quote('Build', values)}"
+
+
+def other_pythons(archive: Archive) -> Iterator[str]:
+    """A Python or ABI that only the file name claims. Installers believe the name."""
+    values = header_values(archive.read_metadata("WHEEL"), "Tag")
+    inner = {tag.rpartition("-")[0] for value in values for tag in expand_tags(value)}
+    if inner != {tag.rpartition("-")[0] for tag in archive.name.tags}:
+        claim = ", ".join(archive.name.tags)
+        yield f"the file name says {claim}, but WHEEL has {_quote('Tag', values)}"
 
 
 def _header(name: str) -> re.Pattern[bytes]:

@@ -7,28 +7,18 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from pinwheel.wheels._elf import HostBinary
+from pinwheel.wheels._policies import (
+    GUARANTEED,
+    LATER_LIBRARIES,
+    POLICIES,
+    UNNUMBERED,
+    UNPORTABLE_SYMBOLS,
+)
 
 _ALIASES = {"manylinux1": 5, "manylinux2010": 12, "manylinux2014": 17}
 _LINUX = re.compile(r"(linux|musllinux_\d+_\d+|manylinux_2_(\d+)|manylinux(?:1|2010|2014))_(\w+)")
 
-# For each library, the newest symbol version that manylinux_2_N guarantees, by N.
-# These are the limits of auditwheel 6.8's policies for x86_64.
-# fmt: off
-_GUARANTEED = {
-    "GLIBCXX": {
-        5: "3.4.8", 12: "3.4.13", 17: "3.4.19", 24: "3.4.22", 27: "3.4.24", 31: "3.4.28",
-        34: "3.4.29", 35: "3.4.30", 39: "3.4.33",
-    },
-    "CXXABI": {
-        5: "1.3.1", 12: "1.3.3", 17: "1.3.7", 24: "1.3.10", 27: "1.3.11", 31: "1.3.12",
-        34: "1.3.13", 39: "1.3.15",
-    },
-    "GCC": {5: "4.2.0", 12: "4.3.0", 17: "4.8.0", 27: "7.0.0", 35: "12.0.0", 39: "14.0.0"},
-    "LIBATOMIC": {24: "1.2"},
-    "ZLIB": {12: "1.2.2.4", 17: "1.2.5.2", 27: "1.2.9", 37: "1.2.12"},
-}
-# fmt: on
-_UNNUMBERED = {"CXXABI_TM_1": 17, "CXXABI_FLOAT128": 24, "GLIBC_ABI_DT_RELR": 36}
+_LOADER = re.compile(r"ld-linux|ld64\.so")
 
 
 def is_linux(platform: str) -> bool:
@@ -38,7 +28,8 @@ def is_linux(platform: str) -> bool:
 def unmet(platform: str, binaries: Mapping[str, HostBinary]) -> Iterator[str]:
     """Why the binaries do not meet one platform tag."""
     match = _LINUX.fullmatch(platform)
-    needs = _needs(binaries)
+    binaries = _meant_for(platform, binaries)
+    needs = _needs(binaries, {path.rpartition("/")[2] for path in binaries})
     for path, binary in binaries.items():
         if not match or match[3] != binary.cpu:
             yield f"{path} is built for Linux on {binary.cpu}, but the tag is {platform}"
@@ -54,40 +45,67 @@ def unmet(platform: str, binaries: Mapping[str, HostBinary]) -> Iterator[str]:
 
 
 def lowest_manylinux(current: Sequence[str], binaries: Mapping[str, HostBinary]) -> str:
-    """The lowest tag that the binaries could meet. `unmet` says whether they do."""
-    cpus = [binary.cpu for binary in binaries.values()]
-    if not cpus:
-        cpus = [match[3] for match in map(_LINUX.fullmatch, current) if match]
+    """The tag that auditwheel would give. `unmet` says whether the binaries meet it."""
+    named = [match[3] for match in map(_LINUX.fullmatch, current) if match]
+    found = [binary.cpu for binary in binaries.values()]
+    cpus = [cpu for cpu in named if cpu in found] or found or named
     if not cpus:
         return ".".join(current)
     # Installers know no older tags than these.
     oldest = 5 if cpus[0] in ("x86_64", "i686") else 17
-    minors = [int(minor) for minor, _ in _needs(binaries).values() if minor < math.inf]
-    return f"manylinux_2_{max([oldest, *minors])}_{cpus[0]}"
+    needs = _needs(_meant_for(f"manylinux2014_{cpus[0]}", binaries), set()).values()
+    needed = max([oldest, *(int(minor) for minor, _ in needs if minor < math.inf)])
+    return f"manylinux_2_{next((n for n in POLICIES if n >= needed), needed)}_{cpus[0]}"
 
 
-def _needs(binaries: Mapping[str, HostBinary]) -> dict[str, tuple[float, str]]:
+def _meant_for(platform: str, binaries: Mapping[str, HostBinary]) -> Mapping[str, HostBinary]:
+    """A wheel may carry tools for other CPUs and C libraries too, which its tag says nothing of."""
+    match = _LINUX.fullmatch(platform)
+    other_libc = "libc.so.6" if platform.startswith("musllinux") else "libc.musl"
+    own = {
+        path: binary
+        for path, binary in binaries.items()
+        if match
+        and binary.cpu == match[3]
+        and not any(name.startswith(other_libc) for name in binary.libraries)
+    }
+    return own or binaries
+
+
+def _needs(binaries: Mapping[str, HostBinary], shipped: set[str]) -> dict[str, tuple[float, str]]:
     """For each binary, the lowest N of a manylinux_2_N that it meets, and the need that sets it."""
-    shipped = {path.rpartition("/")[2] for path in binaries}
-    result = {}
-    for path, binary in binaries.items():
-        needs = [(_first_with(v), v) for lib, v in binary.symbol_versions if lib not in shipped]
-        needs += [(math.inf, lib) for lib in binary.libraries if lib.startswith("libc.musl")]
-        needs += [(math.inf, f"an x86-64-v{binary.isa_level} CPU")] * (binary.isa_level > 1)
-        result[path] = max(needs, default=(0, ""))
-    return result
+    return {
+        path: max(_needs_of(binary, shipped), default=(0, "")) for path, binary in binaries.items()
+    }
+
+
+def _needs_of(binary: HostBinary, shipped: set[str]) -> Iterator[tuple[float, str]]:
+    for library, version in binary.symbol_versions:
+        if library not in shipped and not _LOADER.match(library):
+            yield _first_with(version), version
+    for library in binary.libraries - shipped:
+        yield (
+            math.inf if library.startswith("libc.musl") else LATER_LIBRARIES.get(library, 0),
+            library,
+        )
+    for symbol in binary.imports:
+        library, minor = UNPORTABLE_SYMBOLS[symbol]
+        if not library or library in binary.libraries - shipped:
+            yield minor, symbol
+    if binary.isa_level > 1:
+        yield math.inf, f"an x86-64-v{binary.isa_level} CPU"
 
 
 def _first_with(symbol_version: str) -> float:
     family, _, number = symbol_version.partition("_")
-    if family != "GLIBC" and family not in _GUARANTEED:
+    if family != "GLIBC" and family not in GUARANTEED:
         return 0
     if not re.fullmatch(r"\d+(\.\d+)+", number, re.ASCII):
-        return _UNNUMBERED.get(symbol_version, math.inf)
+        return UNNUMBERED.get(symbol_version, math.inf)
     needed = _numbers(number)
     if family == "GLIBC":
         return needed[1] if needed[0] == 2 else math.inf
-    limits = _GUARANTEED[family].items()
+    limits = GUARANTEED[family].items()
     return min((minor for minor, limit in limits if needed <= _numbers(limit)), default=math.inf)
 
 

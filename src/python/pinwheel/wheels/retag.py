@@ -8,12 +8,13 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Callable
 
 from pinwheel.errors import BuildError, InputError
 from pinwheel.text import capped
 from pinwheel.wheels._archive import Archive, open_wheel
 from pinwheel.wheels._contents import Contents, read_contents
-from pinwheel.wheels._metadata import data_folders, disagreements, set_header
+from pinwheel.wheels._metadata import data_folders, disagreements, other_pythons, set_header
 from pinwheel.wheels._name import TAG_SET, WheelName, parse_version
 from pinwheel.wheels._platform import is_linux, lowest_manylinux, unmet
 from pinwheel.wheels._record import render_record, sha256_of, wrong_hash
@@ -22,16 +23,24 @@ from pinwheel.wheels._zip_writer import Member, write_zip
 __all__ = ["retag"]
 
 
-def retag(wheel: Path, local: str, out_dir: Path, platform: str | None = None) -> Path:
+def retag(
+    wheel: Path,
+    local: str,
+    out_dir: Path,
+    platform: str | None = None,
+    on_repair: Callable[[str], None] | None = None,
+) -> Path:
     """Write `wheel` into `out_dir` with the local version `local`, and return the new path.
 
     `platform` is a tag, "auto" for the lowest manylinux tag that the binaries meet, or None to
     keep the file name's. Raises InputError for bad input, and BuildError for a platform that the
     binaries do not meet; neither writes anything.
+
+    `on_repair` is first told each fault that the new wheel will no longer show.
     """
     if platform is not None:
         platform = _checked_platform(platform)
-    with open_wheel(wheel) as archive:
+    with open_wheel(wheel, as_installers=True) as archive:
         version = parse_version(f"{archive.name.version.public}+{local}")
         if version is None:
             raise InputError(
@@ -42,10 +51,11 @@ def retag(wheel: Path, local: str, out_dir: Path, platform: str | None = None) -
         name = replace(archive.name, version=version)
         _refuse(archive, list(disagreements(archive, retaggable=False)))
         contents = read_contents(archive, host=platform is not None, gpu=False)
-        # A fresh RECORD would vouch for files that changed after the build. WHEEL is excused:
-        # release scripts edit its tag and forget RECORD, and that tag is rewritten here.
+        # Release scripts edit the tag in WHEEL and forget RECORD, which is nothing to report.
         excused = wrong_hash(f"{archive.dist_info}/WHEEL")
-        _refuse(archive, [problem for problem in contents.record.problems if problem != excused])
+        for problem in (*other_pythons(archive), *contents.record.problems):
+            if on_repair and problem != excused:
+                on_repair(problem)
         if platform is not None:
             name = replace(name, platform=_met_platform(archive, contents, platform))
         target = out_dir / str(name)

@@ -1,0 +1,147 @@
+"""`retag` against pip, uv and auditwheel."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from importlib.resources import files
+from random import Random
+
+import pytest
+import uv
+from auditwheel.architecture import Architecture
+from auditwheel.libc import Libc
+from auditwheel.wheel_abi import analyze_wheel_abi
+
+from pinwheel.errors import BuildError
+from pinwheel.wheels.audit import audit
+from pinwheel.wheels.retag import retag
+from unit.wheels.odd_wheels import ODDITIES, OddWheel
+from unit.wheels.wheel_factory import library, make_wheel
+
+SEEDS = int(os.environ.get("PINWHEEL_WHEEL_SEEDS", "2"))
+PIP = [sys.executable, "-m", "pip", "--isolated", "install", "--no-compile"]
+UV = [uv.find_uv_bin(), "--no-config", "--no-cache", "pip", "install", "--python", sys.executable]
+
+
+def installed(installer, wheel, target):
+    """The files that it unpacks, less the metadata. None if it refuses the wheel."""
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    argv = [*installer, "--no-index", "--target", target, wheel]
+    if subprocess.run(argv, env=env, capture_output=True).returncode:
+        return None
+    paths = {str(path.relative_to(target)): path for path in target.rglob("*") if path.is_file()}
+    own = (name for name in paths if not name.split("/")[0].endswith((".dist-info", ".lock")))
+    return {name: (paths[name].read_bytes(), os.access(paths[name], os.X_OK)) for name in own}
+
+
+def odd_wheel(folder, names):
+    wheel = OddWheel()
+    for name in names:
+        ODDITIES[name](wheel)
+    return wheel.write(folder / "in")
+
+
+def check_retag(wheel, folder, installers):
+    before = [installed(command, wheel, folder / f"a{i}") for i, command in enumerate(installers)]
+    assert None not in before
+    result = retag(wheel, "rocm1", folder / "out")
+    assert audit(result).problems == ()
+    for index, command in enumerate(installers):
+        assert installed(command, result, folder / f"b{index}") == before[0]
+
+
+@pytest.mark.parametrize("name", ODDITIES)
+def test_what_uv_installs_it_installs_alike_after_a_retag(tmp_path, name):
+    check_retag(odd_wheel(tmp_path, [name]), tmp_path, [UV])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_so_does_pip_with_several_oddities(tmp_path, seed):
+    names = sorted(ODDITIES)
+    check_retag(odd_wheel(tmp_path, Random(seed).sample(names, 8)), tmp_path, [PIP, UV])
+
+
+def compiled(folder, source="int f;", *flags, name="x.so"):
+    argv = ["gcc", "-w", "-shared", "-fPIC", "-xc", "-", "-xnone", *flags, "-o", folder / name]
+    subprocess.run(argv, input=source, text=True, check=True, cwd=folder)
+    return (folder / name).read_bytes()
+
+
+def needing(folder, symbol, soname, version=""):
+    """A Python extension that takes a symbol from a library, as a real linker records that."""
+    (folder / "map").write_text(f"{version} {{ global: {symbol}; }};")
+    flags = (f"-Wl,-soname,{soname}", "-Wl,--version-script=map", "-nostdlib")
+    compiled(folder, f"int {symbol}() {{}}", *flags, name="stub.so")
+    return compiled(folder, f"int PyInit_x() {{ return {symbol}() + getpid(); }}", "./stub.so")
+
+
+def assert_as_auditwheel(folder, binaries, excluded=()):
+    wheel = make_wheel(folder / "in", binaries)
+    options = {"exclude": frozenset(excluded), "disable_isa_ext_check": False, "allow_graft": False}
+    theirs = analyze_wheel_abi(Libc.GLIBC, Architecture.x86_64, wheel, **options).overall_policy
+    try:
+        result = retag(wheel, "a", folder / "out", "auto")
+    except BuildError:
+        assert theirs.name == "linux_x86_64"
+    else:
+        assert (result.stem.rpartition("-")[2], audit(result).problems) == (theirs.name, ())
+
+
+needs_gcc = pytest.mark.skipif(
+    not shutil.which("gcc") or platform.machine() != "x86_64", reason="needs gcc for x86-64"
+)
+POLICY = json.loads(files("auditwheel").joinpath("policy/manylinux-policy.json").read_text())
+VERSIONS = sorted(
+    f"{family}_{number}"
+    for family, numbers in POLICY[-1]["symbol_versions"]["x86_64"].items()
+    for number in numbers
+)
+
+
+@needs_gcc
+@pytest.mark.parametrize("version", Random(0).sample(VERSIONS, min(3 * SEEDS, len(VERSIONS))))
+def test_auto_gives_auditwheels_tag_for_a_symbol_version(tmp_path, version):
+    assert_as_auditwheel(tmp_path, {"x.so": needing(tmp_path, "f", "libgcc_s.so.1", version)})
+
+
+@needs_gcc
+@pytest.mark.parametrize(
+    "binaries",
+    [
+        lambda at: {"x.so": needing(at, "f", "libm.so.6", "GLIBC_2.25")},
+        lambda at: {"x.so": needing(at, "f", "libm.so.6", "GLIBC_PRIVATE")},
+        lambda at: {"x.so": needing(at, "f", "ld-linux-x86-64.so.2", "GLIBC_PRIVATE")},
+        lambda at: {"x.so": needing(at, "PyFPE_jbuf", "libm.so.6")},
+        lambda at: {"x.so": needing(at, "uncompress2", "libz.so.1")},
+        lambda at: {"x.so": needing(at, "zcalloc", "libz.so.1")},
+        lambda at: {"x.so": needing(at, "f", "libexpat.so.1")},
+        lambda at: {"x.so": compiled(at, "int f;", "-Wl,-z,x86-64-v2")},
+        lambda at: {"a/arm.so": library(machine=183), "x.so": compiled(at)},
+        lambda at: {"x.so": compiled(at), "notes": b"\x7fELF is how such a file starts" * 9},
+    ],
+    ids=[
+        "between",
+        "private",
+        "loader",
+        "fpe",
+        "zlib-2.34",
+        "zlib-never",
+        "expat",
+        "isa",
+        "other-cpu",
+        "text",
+    ],
+)
+def test_auto_gives_auditwheels_tag_for_an_odd_binary(tmp_path, binaries):
+    assert_as_auditwheel(tmp_path, binaries(tmp_path))
+
+
+@needs_gcc
+def test_a_binary_without_section_headers_needs_what_it_did_with_them(tmp_path):
+    whole = needing(tmp_path, "f", "libm.so.6", "GLIBC_2.28")
+    stripped = whole[:0x28] + bytes(8) + whole[0x30:0x3C] + bytes(4) + whole[0x40:]
+    result = retag(make_wheel(tmp_path, {"x.so": stripped}), "a", tmp_path / "out", "auto")
+    assert result.stem.endswith("manylinux_2_28_x86_64")
