@@ -80,14 +80,15 @@ class Project:
         head = f"RUN --network=none {' '.join(mounts)} set -e; {_NEWER} mkdir /out; {gather}"
         lines += [late, f"{head}; echo $LATE > /out/late; {script}"]
         if self.has_own_stage:
-            lines += [f"FROM {self.base}", "COPY --from=build /out /out"]
+            lines += [f"FROM {self.base} AS image", "COPY --from=build /out /out"]
         return "\n".join(filter(None, lines)) + "\n"
 
     def build_file(self, repository):
+        last = "image" if self.has_own_stage else "build"
         args = {"SOURCE_DATE_EPOCH": self.epoch} if self.epoch else {}
         return (
             f"dockerfile_stages(name='s', build_args={args})\n"
-            f"release_image(name='image', stage=':s', repository='{repository}', image_tags=['1'])\n"
+            f"release_image(name='image', stage=':s#{last}', repository='{repository}', image_tags=['1'])\n"
         )
 
     def edit(self, state):

@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import time
@@ -58,6 +59,20 @@ class PrivateEngine:
             self._stop()
             self._launch()
         return True
+
+    def command_folder(self) -> Path:
+        """For PATH. Its `docker` has buildx, which ours would find only through a config.json."""
+        docker, buildx = map(shlex.quote, (self.engine.docker, self.engine.buildx[0]))
+        script, plugins = self.home / "bin/docker", self.home / "libexec"
+        text = (
+            f'#!/bin/sh\ncase $1 in\nbuildx) shift; exec {buildx} "$@" ;;\n'
+            f'build) exec {buildx} "$@" ;;\nesac\nexec {docker} "$@"\n'
+        )
+        disk.write_atomically(script, os.fsencode(text))
+        script.chmod(0o755)
+        with suppress(FileExistsError):  # Where `discovery` looks for the plugin.
+            plugins.symlink_to("programs/usr/libexec")
+        return script.parent
 
     def stop(self) -> None:
         with disk.locked(self._lock):

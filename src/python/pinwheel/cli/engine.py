@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import os
 import shlex
-from pathlib import Path
 
 from pinwheel import disk
 
@@ -33,7 +32,7 @@ def _run(args: argparse.Namespace) -> int:
     elif args.action == "remove":
         private.remove()
     if args.action == "env":
-        folder = str(Path(private.engine.docker).parent)
+        folder = str(private.command_folder())
         print(f"export DOCKER_HOST={shlex.quote(private.host)}")
         print(f'export PATH={shlex.quote(folder)}{os.pathsep}"$PATH"')
         return 0

@@ -28,12 +28,13 @@ def recall_pin(session: Session, pin: Pin) -> Result | None:
     record = session.recall("pin", fetch.record_key(pin)) if pin.checksum else None
     if not record or (pin.release and not _is_of_release(session, record, pin)):
         return None
-    return Result(record["tree"], key, key) if _is_like_git(session, record, pin) else None
+    return Result(record["tree"], key, key)
 
 
-def _is_like_git(session: Session, record: Mapping[str, Any], pin: Pin) -> bool:
+def is_like_git(session: Session, pin: Pin) -> bool:
     """A record of Pinwheel 0.1 can hold a submodule that git leaves out, or half of a patch."""
-    if "like_git" in record:
+    record = session.store.get("pin", fetch.record_key(pin))
+    if record is None or "like_git" in record:
         return True
     if patches.has_mails(pin):
         return False
@@ -62,19 +63,19 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
     store, key = session.store, pin_facts(pin).key
     with store.lock(key):
         result = recall_pin(session, pin)
-        if not result or damaged or not store.folder(result.identity).is_dir():
+        is_checked = is_like_git(session, pin)
+        if not result or damaged or not is_checked or not store.folder(result.identity).is_dir():
             started = time.monotonic()
             with store.scratch() as scratch:
                 try:
                     root = fetch.fetch(pin, session.remotes, session.settings.indexes, scratch)
                 except BuildError as error:
-                    old = None if result or damaged else store.get("pin", fetch.record_key(pin))
-                    if old is None or pin.kind != "git":
+                    if not result or damaged or is_checked:
                         raise
                     # What was built from a source that has gone must stay usable.
                     unchecked = f"The stored files of {pin.name} are used unchecked: {error.cause}"
                     session.warnings.append(unchecked)
-                    return Result(old["tree"], key, key)
+                    return result
                 content = tree.tree_hash(root)
                 store.keep(root, content)
             release = {"release": pin.release} if pin.release else {}

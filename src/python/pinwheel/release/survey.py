@@ -36,6 +36,11 @@ def survey(
     started = time.monotonic()
     known, unsettled = remembered(session, units, context)
     needs = {Ref("stage", unit.root.name): stages.needs_of(unit) for unit in units}
+    pins = {ref: pin for unit in units for ref, pin in inputs.pins_of(unit).items()}
+    unsettled.update(ref for ref, pin in pins.items() if not inputs.is_like_git(session, pin))
+    for ref, its_needs in needs.items():
+        if unsettled.intersection(its_needs):
+            unsettled.add(ref)
     wanted = {*needs} if roots is None else {Ref("stage", name) for name in roots}
     present: dict[Ref, Result] = {}
     # What a present result was built from is not asked for, so nobody looks for it.

@@ -9,13 +9,13 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from pants.option.global_options import GlobalOptions
 
 from pinwheel.sources.links import unreadable_links
 
-_STOCK_PATTERNS = GlobalOptions.compute_pants_ignore
+_STOCK_PATTERNS: Callable[[str, Any], list[str]] = GlobalOptions.compute_pants_ignore
 
 
 def ignore_unreadable_links() -> None:
