@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builder.private import PrivateEngine
+from pinwheel.engine.private import PrivateEngine
 from support.registry import Registry  # type: ignore[import-not-found]
 
 ROOT = Path(__file__).parents[1]

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from benchmarks import model, tools
 from benchmarks.bench import Bench, Sample, write
 from pinwheel import disk
-from pinwheel.builder import debian
+from pinwheel.engine import debian
 from support.buildgrid import buildgrid  # type: ignore[import-not-found]
 
 Results = dict[tuple[str, str], list[Sample]]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.bench import ROOT, Bench, Runner, Sample, write
 from pinwheel import disk
-from pinwheel.builder import debian
+from pinwheel.engine import debian
 
 BAKE = ("docker", "buildx", "bake", "--file=dist/bake/docker-bake.json", "--allow=network.host")
 COMMANDS: dict[str, tuple[str | Path, ...]] = {

@@ -3,13 +3,15 @@ python_sources(
     sources=["support/*.py", "rehearsal/*.py", "unit/**/*.py", "!**/test_*.py", "!**/conftest.py"],
 )
 
+resource(name="released-names", source="unit/released_names.txt")
+
 python_test_utils(name="conftest", sources=["integration/conftest.py"])
 
 python_tests(
     name="unit",
     sources=["unit/**/test_*.py"],
     # The command is also run as a process, which imports cannot show.
-    dependencies=["src/python:library", "3rdparty/python:requirements#pip"],
+    dependencies=[":released-names", "src/python:library", "3rdparty/python:requirements#pip"],
     # Starting pytest for each file would take longer than most of the tests.
     batch_compatibility_tag="unit",
     timeout=300,
@@ -35,7 +37,7 @@ python_tests(
     ],
     timeout=900,
     overrides={
-        "integration/test_python_pins.py": {
+        ("integration/test_command.py", "integration/test_python_pins.py"): {
             "dependencies": [*INTEGRATION, "3rdparty/python:requirements#pip"],
         },
         "integration/test_install.py": {"dependencies": [*INTEGRATION, "//:manual", "//:project"]},

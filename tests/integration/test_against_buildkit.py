@@ -14,9 +14,9 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from pinwheel.builder.engine import stored_name
+from pinwheel.engine.client import stored_name
 from pinwheel.errors import PinwheelError
-from pinwheel.release.recipe import parse_context
+from pinwheel.project.recipe import parse_context
 from support.building import Workspace, plain_build
 from support.files import write
 from support.planning import keys_of, plan_of

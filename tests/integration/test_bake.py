@@ -4,16 +4,16 @@ import subprocess
 import tarfile
 from dataclasses import replace
 
+from pinwheel.builds import pin_trees
+from pinwheel.builds.session import Session
 from pinwheel.dockerfile import document
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.nodes import Pin
 from pinwheel.oci.repository import digest_of
+from pinwheel.project.lock_file import Lock
+from pinwheel.project.recipe import Recipe
 from pinwheel.provenance.bake import BakeTarget, bake_file
-from pinwheel.release import inputs
-from pinwheel.release.lock_file import Lock
-from pinwheel.release.recipe import Recipe
-from pinwheel.release.session import Session
 from support.engines import BUSYBOX
 from support.files import commit, write
 from support.registry import Registry
@@ -59,7 +59,7 @@ def test_buildx_builds_the_same_files_from_the_bake_file(workspace, tmp_path, no
 
     session = Session(workspace.settings, workspace.engine)
     (root / "dist/bake/pins").mkdir(parents=True)
-    inputs.copy_pin(session, pin, inputs.fetch_pin(session, pin), root / "dist/bake/pins/lib")
+    pin_trees.copy_pin(session, pin, pin_trees.fetch_pin(session, pin), root / "dist/bake/pins/lib")
     loaded = document.load((root / "Dockerfile").read_bytes(), "Dockerfile")
     recipe = Recipe(loaded, matrix={"ARCH": ("a", "b")}, **fields)
     targets = [BakeTarget("app/b", "app", {"ARCH": "b"}, ())]

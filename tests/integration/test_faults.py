@@ -15,7 +15,7 @@ from functools import partial
 
 import pytest
 
-from pinwheel.builder.engine import stored_name
+from pinwheel.engine.client import stored_name
 from pinwheel.provenance.attachments import attached
 from pinwheel.provenance.documents import Document
 from pinwheel.publishing.images import ImageRelease, publish_image
@@ -55,7 +55,7 @@ BUILD = f"""
 
 
 def injections():
-    """Round by round. Pants is slow to start, so it is in every third only."""
+    """Round by round. Pants is slow to start, so it drives every third round only."""
     for number in itertools.count():
         for name, fault in FAULTS.items():
             if not fault.pants or number % 3 == 0:
@@ -91,7 +91,7 @@ def world(engine, tmp_path_factory):
         world = World(team, engine, tmp_path_factory.mktemp("world"))
         with world.pants:
             yield world
-    for name in FAULTS:
+    for name in (*FAULTS, "through Pants"):
         print(
             f"\n{name:<22}",
             *(f"{p} {world.injected[name, p]:<3}" for p in ("build", "push")),
@@ -122,9 +122,12 @@ class PantsRun:
 class Scene:
     """An empty runner, with a store that is empty or holds an older version."""
 
-    def __init__(self, world, name, choices, folder, stack):
+    def __init__(self, world, name, number, choices, folder, stack):
         self.world, self.team, self.clean, self.pants = world, world.team, world.clean, world.pants
         self.fault, self.random, self.folder, self.after = FAULTS[name], choices, folder, stack
+        # The other faults need the digest that the run itself gave, or kill a process group.
+        can_use_pants = not self.fault.harmless and name != "kill_job"
+        self.by_pants = self.fault.pants or (can_use_pants and number % 3 == 2)
         self.mend = stack.enter_context(ExitStack())
         team = self.team
         empty(team.one)
@@ -134,7 +137,7 @@ class Scene:
         self.disk = stack.enter_context(own_disk(folder / "disk", "16m"))
         builders = ((team.privates[1].host, 1), ("local", 1)) * (name == "lose_builder")
         self.runner = self.new_runner("runner", team.one, cache=self.disk, builders=builders)
-        self.kind = (self.fault.pants, bool(builders))
+        self.kind = (self.by_pants, bool(builders))
         self.release = f"releases/{uuid.uuid4().hex}/app"
         self.names = [f"{one.host}/{self.release}:1" for one in (team.registry, team.far)]
         self.repositories = [
@@ -146,13 +149,13 @@ class Scene:
         return Runner(self.folder / name, engine, self.world.files, **self.store, **settings)
 
     def start(self):
-        if self.fault.pants:
+        if self.by_pants:
             return PantsRun(self)
         return Child(partial(self.runner.run, publish=self.names, local=self.local))
 
     def play(self, phase, fraction):
         """The phase in which the fault came. None if the run was over first."""
-        if self.fault.pants:  # Until the daemon is up, there is no build to hit.
+        if self.by_pants:  # Until the daemon is up, there is no build to hit.
             self.pants("list", "//:app")
         self.team.registry.requests()
         seconds = self.world.seconds.get(self.kind) or self.world.seconds.get((False, False))
@@ -208,10 +211,11 @@ def test_the_next_run_is_as_a_clean_one(world, name, number, tmp_path):
     fraction = choices.random()
     for attempt in range(8):
         with ExitStack() as stack:
-            scene = Scene(world, name, choices, tmp_path / str(attempt), stack)
+            scene = Scene(world, name, number, choices, tmp_path / str(attempt), stack)
             if hit := scene.play(phase, fraction * 0.8 ** max(0, attempt - 1)):
                 scene.check()
                 world.injected[name, hit] += 1
+                world.injected["through Pants", hit] += scene.by_pants
                 return
     pytest.fail("every run was over before its fault")
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from pinwheel.builder.engine import stored_name
-from pinwheel.store.local import Store
+from pinwheel.cache.local import Store
+from pinwheel.engine.client import stored_name
 from support.building import plain_build
 from support.engines import BUSYBOX
 from support.files import write
@@ -106,7 +106,7 @@ def test_what_0_1_stored_is_built_again_only_if_a_step_could_compare_times(works
         COPY --from=two /out /two
     """
     write(workspace.root, {"Dockerfile": text, "in": nonce, "out": "checked in"})
-    for name in ("in", "out"):  # As Pinwheel 0.1 handed them over.
+    for name in ("in", "out"):  # As release 5fcd5df handed them over.
         os.utime(workspace.root / name, (1.7e9, 1.7e9))
     assert workspace.read(workspace.build(), "/two") == "checked in"
     store = Store(workspace.settings.cache)

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from pinwheel.builder.engine import stored_name
 from pinwheel.dockerfile.scope import host_platform
+from pinwheel.engine.client import stored_name
 from support.building import plain_build
 from support.files import write
 from support.runs import Runner

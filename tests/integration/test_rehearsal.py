@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pinwheel.builder.engine import stored_name
+from pinwheel.engine.client import stored_name
 from pinwheel.wheels.audit import audit
 from rehearsal.release import Rehearsal
 from rehearsal.sglang import KERNELS, policy

@@ -12,13 +12,13 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from pinwheel import disk
-from pinwheel.builder import pool
-from pinwheel.builder.engine import stored_name
+from pinwheel.builds import sharing
+from pinwheel.builds.wheels import WheelSpec, build_wheel
+from pinwheel.cache.shared import SharedStore
+from pinwheel.engine import pool
+from pinwheel.engine.client import stored_name
 from pinwheel.errors import RegistryError
 from pinwheel.oci.repository import MANIFEST, Manifest
-from pinwheel.release import sharing
-from pinwheel.release.wheels import WheelSpec, build_wheel
-from pinwheel.store.shared import SharedStore
 from support.buildgrid import buildgrid
 from support.engines import BUSYBOX, PYTHON, as_users_docker
 from support.files import commit, write

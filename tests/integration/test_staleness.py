@@ -6,13 +6,13 @@ import subprocess
 
 import pytest
 
-from pinwheel.builder import contents
-from pinwheel.builder.engine import stored_name
+from pinwheel.cache.local import Store
+from pinwheel.context import contexts
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import contents
+from pinwheel.engine.client import stored_name
 from pinwheel.errors import BuildError, InputError
-from pinwheel.sources import context
-from pinwheel.sources.pins import load_pin
-from pinwheel.store.local import Store
+from pinwheel.pins.pin_file import load_pin
 from support.building import plain_build
 from support.engines import BUSYBOX, PYTHON
 from support.files import commit, replace, write
@@ -37,14 +37,14 @@ def test_other_bytes_with_the_same_size_and_mtime(workspace):
 
 def test_an_edit_between_keying_and_building_is_stored_under_its_own_key(workspace, monkeypatch):
     write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nCOPY f /f", "f": "before"})
-    snapshot = context.Contexts.snapshot
+    snapshot = contexts.Contexts.snapshot
 
     def edit_first(*args):
         write(workspace.root, {"f": "after"})
         return snapshot(*args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(context.Contexts, "snapshot", edit_first)
+        patch.setattr(contexts.Contexts, "snapshot", edit_first)
         assert workspace.read(workspace.build(), "/f") == "after"
     write(workspace.root, {"f": "before"})
     assert workspace.read(workspace.build(), "/f") == "before"
@@ -313,14 +313,14 @@ def test_the_mode_and_owner_of_a_mounted_root_count(workspace, nonce):
 def test_an_edit_between_two_stages_puts_no_two_versions_in_an_image(workspace, monkeypatch, nonce):
     text = f"FROM scratch AS s\nCOPY f /\nFROM {BUSYBOX}\nCOPY --from=s /f /one\nCOPY f /two"
     write(workspace.root, {"Dockerfile": text, "f": nonce})
-    snapshot = context.Contexts.snapshot
+    snapshot = contexts.Contexts.snapshot
 
     def edit_afterwards(*args):
         copy = snapshot(*args)
         write(workspace.root, {"f": "edited"})
         return copy
 
-    monkeypatch.setattr(context.Contexts, "snapshot", edit_afterwards)
+    monkeypatch.setattr(contexts.Contexts, "snapshot", edit_afterwards)
     with pytest.raises(BuildError, match="Dockerfile:3: f was edited during the build"):
         workspace.build()
     files = workspace.files(workspace.build())

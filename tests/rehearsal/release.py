@@ -3,9 +3,9 @@
 import re
 
 from pinwheel import disk
-from pinwheel.builder import contents
-from pinwheel.builder.engine import stored_name
-from pinwheel.release.flavors import load_flavor
+from pinwheel.engine import contents
+from pinwheel.engine.client import stored_name
+from pinwheel.project.flavors import load_flavor
 from rehearsal import images, packages
 from rehearsal.repositories import make_repositories
 from support.files import git, write

@@ -1,4 +1,4 @@
-"""Builds with the library alone, one job after another, and reads what came out."""
+"""Builds through the command's own driver, and reads what came out."""
 
 import re
 import shutil
@@ -9,14 +9,35 @@ from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
-from pinwheel.builder.engine import stored_name
+from pinwheel.builds.results import Settings
+from pinwheel.builds.scheduler import stage_result
+from pinwheel.builds.summary import subjects
+from pinwheel.builds.thread_driver import ThreadDriver
 from pinwheel.dockerfile import document
-from pinwheel.dockerfile.stage import Ref
-from pinwheel.graph.units import Units
-from pinwheel.release import bases, inputs, preflight, stages
-from pinwheel.release.recipe import Recipe, plan
-from pinwheel.release.results import Settings
-from pinwheel.release.session import Session
+from pinwheel.engine.client import stored_name
+from pinwheel.project.project import Project
+from pinwheel.project.recipe import Recipe, plan
+
+
+def project_in(root, args, target=None, **recipe):
+    """With no `target`, every stage is planned. An empty one is the last."""
+    dockerfile = document.load((root / "Dockerfile").read_bytes(), "Dockerfile")
+    targets = () if target is None else (target or dockerfile.stages[-1].label,)
+    recipe = Recipe(dockerfile, targets=targets, **recipe)
+    project = Project(recipe, ".", args, plan(recipe, args), root)
+    images = (
+        ref for node in project.plan.nodes.values() for ref in node.inputs if ref.kind == "image"
+    )
+    assert all(ref.name.startswith(("127.0.0.1:", "localhost/")) for ref in images), (
+        "tests stay on loopback"
+    )
+    return project
+
+
+def stages_built(driver):
+    return [
+        name for name in subjects(driver.events, "built") if not name.startswith(("pin ", "image "))
+    ]
 
 
 class Workspace:
@@ -29,23 +50,13 @@ class Workspace:
     def build(self, target="", args=None, refresh=(), **recipe):
         shutil.rmtree(self.settings.logs, ignore_errors=True)
         settings = replace(self.settings, run=uuid.uuid4().hex, refresh=refresh)
-        session = Session(settings, self.engine)
-        dockerfile = document.load((self.root / "Dockerfile").read_bytes(), "Dockerfile")
-        target = target or dockerfile.stages[-1].label
-        planned = plan(Recipe(dockerfile, targets=(target,), **recipe), args or {})
-        labels = [stage.label for stage in dockerfile.stages]
-        preflight.check(list(planned.nodes.values()), "Dockerfile", labels)
-        done = {}
-        for unit in Units(planned).closure([target]):
-            for ref, base in bases.bases_of(unit).items():
-                assert ref.name.startswith("localhost/"), "tests pull nothing"
-                done[ref] = done.get(ref) or bases.acquire_base(session, base)
-            for ref, pin in inputs.pins_of(unit).items():
-                done[ref] = inputs.fetch_pin(session, pin)
-            needs = {ref: done[ref] for ref in stages.needs_of(unit)}
-            done[Ref("stage", unit.root.name)] = stages.build_stage(session, unit, ".", needs)
-        self.built = [r.name for r, result in done.items() if r.kind == "stage" and result.seconds]
-        return done[Ref("stage", target)]
+        project = project_in(self.root, args or {}, target, **recipe)
+        target = target or project.last_nodes[0]
+        driver = ThreadDriver(settings, self.engine)
+        driver.query(project, [target])
+        (result,) = driver.run([stage_result(target)])
+        self.built = [name for name in project.plan.nodes if name in stages_built(driver)]
+        return result
 
     @property
     def ran(self):

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from pinwheel import disk
-from pinwheel.builder import discovery
-from pinwheel.builder.engine import stored_name
-from pinwheel.builder.private import PrivateEngine
+from pinwheel.engine import discovery
+from pinwheel.engine.client import stored_name
+from pinwheel.engine.private import PrivateEngine
 from pinwheel.errors import PinwheelError
 from support.building import Workspace
 from support.files import write

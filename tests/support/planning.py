@@ -3,10 +3,10 @@
 import textwrap
 from pathlib import Path
 
+from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile import document
 from pinwheel.graph.keys import plan_facts
-from pinwheel.release.recipe import Recipe, plan
-from pinwheel.sources.context import Contexts
+from pinwheel.project.recipe import Recipe, plan
 
 
 def load(text):

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builder import debian
+from pinwheel.engine import debian
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
 

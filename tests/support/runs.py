@@ -1,27 +1,22 @@
-"""A run as the backend drives it, without Pants: a survey, then a job for each miss."""
+"""A machine that builds through the command's own driver, with settings that a test chooses."""
 
 import multiprocessing
 import os
 import shutil
 import signal
-import threading
 import uuid
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pinwheel.dockerfile import document
-from pinwheel.dockerfile.stage import Ref
-from pinwheel.errors import BuildError, PinwheelError
-from pinwheel.graph.units import Units
+from pinwheel.builds.results import Settings
+from pinwheel.builds.scheduler import stage_result
+from pinwheel.builds.thread_driver import ThreadDriver
+from pinwheel.commands import prune
+from pinwheel.errors import PinwheelError
+from pinwheel.pins.pin_file import load_pin
 from pinwheel.publishing.images import ImageRelease, publish_image
-from pinwheel.release import bases, housekeeping, inputs, stages, survey, worker
-from pinwheel.release.building import Order
-from pinwheel.release.recipe import Recipe, plan
-from pinwheel.release.results import Result, Settings
-from pinwheel.sources.pins import load_pin
-from support.building import steps_that_ran
+from support.building import project_in, stages_built, steps_that_ran
 from support.files import write
 
 EPOCH = "315532800"
@@ -49,107 +44,45 @@ class Runner:
         own = Settings(self.root, Path(folder, "cache"), Path(folder, "logs"), "")
         self.settings = replace(own, **settings)
 
-    def units(self, targets=()):
-        dockerfile = document.load((self.root / "Dockerfile").read_bytes(), "Dockerfile")
-        targets = targets or (dockerfile.stages[-1].label,)
+    def project(self):
         files = {
             str(p.relative_to(self.root)): p.read_bytes() for p in self.root.glob("*/pin.toml")
         }
         pins = tuple(load_pin(name, files) for name in files)
-        recipe = Recipe(dockerfile, {"SOURCE_DATE_EPOCH": EPOCH}, pins=pins)
-        return Units(plan(recipe, {})).closure(list(targets)), targets
+        return project_in(self.root, {}, build_args={"SOURCE_DATE_EPOCH": EPOCH}, pins=pins)
+
+    def driver(self, **settings):
+        # Tests of builders count how many steps run at once, so the slots must not be the limit.
+        return ThreadDriver(
+            replace(self.settings, run=uuid.uuid4().hex, **settings), self.engine, 16
+        )
 
     def job(self, job, *args, **settings):
-        return _Run(self, settings).job(job, *args)
+        return self.driver(**settings).call(job, *args)
 
     def tidy(self, **limits):
-        return self.job(housekeeping.tidy, [(self.units()[0], ".")], housekeeping.Limits(**limits))
+        project = self.project()
+        wanted = [(project.units.closure(project.last_nodes), ".")]
+        return self.job(prune.prune, wanted, prune.Limits(**limits))
 
     def run(self, *targets, local=False, publish=(), **settings):
         shutil.rmtree(self.settings.logs, ignore_errors=True)
-        run = _Run(self, settings)
-        outcome = run.outcome
+        driver, outcome = self.driver(**settings), Outcome()
         try:
-            outcome.images = run.build(*self.units(targets), local)
+            project = self.project()
+            targets = targets or project.last_nodes
+            driver.query(project, targets)
+            outcome.images = driver.run(stage_result(name, local) for name in targets)
             if publish:
-                run.job(publish_image, ImageRelease(outcome.digest, publish, ()))
+                driver.call(publish_image, ImageRelease(outcome.digest, publish, ()))
         except PinwheelError as error:
             outcome.error = str(error)
         return replace(
-            outcome, built=sorted(outcome.built), steps=steps_that_ran(run.settings.logs)
+            outcome,
+            built=stages_built(driver),
+            steps=steps_that_ran(driver.settings.logs),
+            warnings=[event.subject for event in driver.events if event.kind == "warning"],
         )
-
-
-class _Run:
-    def __init__(self, runner, settings):
-        self.settings = replace(runner.settings, run=uuid.uuid4().hex, **settings)
-        self.engine, self.outcome = runner.engine, Outcome()
-        self.futures, self.lock = {}, threading.Lock()
-
-    def job(self, job, *args):
-        reply = worker.answer(worker.Call(self.settings, self.engine, job, args))
-        self.outcome.warnings += reply.warnings
-        if reply.error:
-            raise reply.error
-        return reply.value
-
-    def build(self, units, targets, local):
-        self.found = self.job(survey.survey, units, ".", targets)
-        self.settings = self.found.settings
-        self.units = {Ref("stage", unit.root.name): unit for unit in units}
-        self.bases = {ref: base for unit in units for ref, base in bases.bases_of(unit).items()}
-        self.pins = {ref: pin for unit in units for ref, pin in inputs.pins_of(unit).items()}
-        refs = [Ref("stage", name) for name in targets]
-        return self.nodes(refs, refs if local else ())
-
-    def nodes(self, refs, local, unshared=False):
-        """As the backend's `build_needs`."""
-        return self.all(
-            [
-                (ref, ref in local, unshared and ref.kind == "stage" and ref not in local)
-                for ref in refs
-            ]
-        )
-
-    def all(self, requests):
-        with ThreadPoolExecutor(len(requests) or 1) as pool:
-            return list(pool.map(lambda request: self.once(*request), requests))
-
-    def once(self, *request):
-        own = Future()
-        with self.lock:
-            future = self.futures.setdefault(request, own)
-        if future is own:
-            try:
-                own.set_result(self.node(*request))
-            except Exception as error:
-                own.set_exception(error)
-        return future.result()
-
-    def node(self, ref, local, unshared):
-        if not local and ref in self.found.present:
-            return self.found.present[ref]
-        if ref in self.pins:
-            return self.job(inputs.fetch_pin, self.pins[ref])
-        if ref in self.bases:
-            assert ref.name.startswith(("127.0.0.1:", "localhost/")), "tests stay on loopback"
-            return self.job(bases.acquire_base, self.bases[ref], local)
-        unit, missing = self.units[ref], ()
-        priority, refs = self.found.priorities.get(ref.name, 0), stages.needs_of(unit)
-        if not (local or unshared):
-            pushes = [(need, False, False) for need in refs if need.kind == "stage"]
-            result = self.all([(ref, False, True), *pushes])[0]
-            self.job(stages.share_result, result)
-            return result
-        order = Order(local, priority, defers_sharing=unshared)
-        for _ in range(2):
-            needs = dict(zip(refs, self.nodes(refs, missing, unshared)))
-            result = self.job(stages.build_stage, unit, ".", needs, order)
-            if isinstance(result, Result):
-                self.outcome.built += [ref.name] * (result.seconds is not None)
-                return result
-            missing, order = result.needs, Order(local=True)
-        raise BuildError(f"the image of {missing[0].name} was removed during the run.")
 
 
 class Child:

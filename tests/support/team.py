@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from pinwheel.builder import discovery
-from pinwheel.builder.engine import stored_name
-from pinwheel.builder.private import PrivateEngine
+from pinwheel.builds import sharing
+from pinwheel.engine import discovery
+from pinwheel.engine.client import stored_name
+from pinwheel.engine.private import PrivateEngine
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
-from pinwheel.release import sharing
 from support.engines import private_engine, unavailable
 from support.registry import Registry
 

@@ -38,6 +38,10 @@ class RegistryBusyError(RegistryError):
     """A registry that answers with 429 or 5xx, which says nothing of what it holds."""
 
 
+class RegistryFaultError(RegistryBusyError):
+    """A registry that answers with 500, as one also does for a single damaged entry."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A fix for a misspelt name: the nearest known one, else the list of them."""
     names = sorted(set(known))

@@ -35,10 +35,10 @@ from pinwheel_pants.util_rules import (
     generation,
     inference,
     jobs,
+    made_inputs,
     odd_paths,
     projects,
     summary,
-    supplies,
     wheels,
 )
 
@@ -54,7 +54,7 @@ def target_types() -> Iterable[type[Target]]:
 def rules() -> Iterable[Rule | UnionRule]:
     odd_paths.ignore_unreadable_links()
     graph = (bridge, conftests, declarations, generation, inference, projects)
-    work = (pex, builds, jobs, summary, supplies, wheels)
+    work = (pex, builds, jobs, summary, made_inputs, wheels)
     stock = (lint, lockfiles, package, publish, run, tailor, test)
     ours = (bisect, bump, engine, export, impact, reproduce, store, why)
     return [rule for module in (*graph, *work, *stock, *ours) for rule in module.rules()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,15 @@ from pants.engine.internals.session import RunId
 from pants.engine.process import FallibleProcessResult
 from pants.engine.target import Target
 
+from pinwheel import _moved
+from pinwheel.builds.bases import Base
+from pinwheel.builds.cache_query import CacheQuery
+from pinwheel.builds.results import Result, Settings
+from pinwheel.builds.summary import Event
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.nodes import Pin, Plan
-from pinwheel.graph.units import Units
-from pinwheel.release.bases import Base
-from pinwheel.release.recipe import Recipe, flavors_by_node, plan
-from pinwheel.release.results import Result, Settings
-from pinwheel.release.summary import Event
-from pinwheel.release.survey import Survey
+from pinwheel.project.project import Planned
+from pinwheel.project.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class ProjectRequest:
 
 
 @dataclass(frozen=True, eq=False)
-class Project:
+class Project(Planned):
     """A planned `dockerfile_stages`. Equal only to itself, which makes it cheap to pass on."""
 
     address: Address
@@ -43,35 +44,15 @@ class Project:
     inputs: Mapping[str, tuple[str, ...]]
 
     @cached_property
-    def units(self) -> Units:
-        return Units(self.plan)
-
-    @cached_property
     def order(self) -> Mapping[str, int]:
         return {name: index for index, name in enumerate(self.plan.nodes)}
-
-    @cached_property
-    def flavors(self) -> Mapping[str, set[str]]:
-        return flavors_by_node(self.recipe, self.plan)
-
-    @cached_property
-    def last_nodes(self) -> list[str]:
-        """Those of the stage that `docker build` takes when it is given no target."""
-        last = self.recipe.dockerfile.stages[-1].label
-        return [node.name for node in self.plan.nodes.values() if node.stage.name == last]
 
     def varied(self, args: Mapping[str, str], pin: Pin | None = None) -> Project:
         """With other build args, or another commit of a pin. Its nodes keep their names."""
         return self.replanned(self.recipe.with_pin(pin) if pin else self.recipe, args)
 
-    def replanned(self, recipe: Recipe, args: Mapping[str, str]) -> Project:
-        overrides = {**self.overrides, **args}
-        return replace(self, recipe=recipe, overrides=overrides, plan=plan(recipe, overrides))
-
-    def selected(self, flavors: frozenset[str]) -> list[str]:
-        """The roots of these flavors."""
-        roots = (root.node for root in self.plan.roots)
-        return [name for name in roots if not self.flavors[name] or self.flavors[name] & flavors]
+    def label(self, ref: Ref) -> str:
+        return self.address_of(ref.name).spec if ref.kind == "stage" else super().label(ref)
 
     def address_of(self, node: str) -> Address:
         return self.address.create_generated(node)
@@ -117,18 +98,18 @@ class Run:
 
 
 @dataclass(frozen=True)
-class SupplyRequest:
+class InputsRequest:
     run: Run
     project: Project
 
 
 @dataclass(frozen=True)
-class Supplied:
+class ProjectWithInputs:
     project: Project
 
 
 @dataclass(frozen=True)
-class SurveyRequest:
+class CacheQueryRequest:
     run: Run
     project: Project
 
@@ -182,7 +163,7 @@ class TestJob:
 class Tested:
     image: str
     result: FallibleProcessResult
-    found: Survey | None = None  # It names the engine that the test was given to.
+    found: CacheQuery | None = None  # It names the engine that the test was given to.
 
 
 @dataclass(frozen=True)
@@ -209,3 +190,6 @@ class Reported(EngineAwareReturnType):
 
     def metadata(self) -> dict[str, Any]:
         return {"pinwheel_event": self.event}
+
+
+_moved.add_old_names(__name__)

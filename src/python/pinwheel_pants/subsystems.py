@@ -17,6 +17,7 @@ from pants.option.subsystem import Subsystem
 from pants.util.strutil import softwrap
 
 from pinwheel.lint.findings import RULES
+from pinwheel.project.options import DEFAULT_PINS, GPU_DEVICES
 
 DEFAULT_ENV_VARS = [
     *("HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK"),
@@ -58,7 +59,7 @@ class Pinwheel(Subsystem):
         ),
     )
     pins = StrListOption(
-        default=["3rdparty/*/pin.toml"],
+        default=list(DEFAULT_PINS),
         help="Globs, from the build root, that find the files of `source_pin` targets.",
     )
     refresh = StrListOption(
@@ -182,7 +183,7 @@ class ImageTests(Subsystem):
         ),
     )
     gpu_devices = StrListOption(
-        default=["/dev/kfd", "/dev/dri"],
+        default=list(GPU_DEVICES),
         advanced=True,
         help=softwrap(
             """

@@ -25,7 +25,7 @@ from pants.engine.target import (
 from pants.source.filespec import FilespecMatcher
 from pants.util.strutil import softwrap
 
-from pinwheel.release.image_tests import conftests_of
+from pinwheel.builds.image_tests import conftests_of
 
 
 class InferredDependenciesField(Dependencies):

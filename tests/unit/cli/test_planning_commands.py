@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pinwheel.store.history import History, PastBuild
-from pinwheel.store.local import Store
+from pinwheel.cache.history import History, PastBuild
+from pinwheel.cache.local import Store
 from support.cli import attempt, pinwheel
 from support.files import commit, git, replace, write
 from support.monolith import MONOLITH

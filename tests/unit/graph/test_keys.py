@@ -2,8 +2,8 @@
 
 import pytest
 
-from pinwheel.builder.render import render
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine.render import render
 from pinwheel.graph.units import Units
 from support.files import write
 from support.planning import changed, keys_of, plan_of

@@ -1,6 +1,6 @@
 import pytest
 
-from pinwheel.builder.render import render
+from pinwheel.engine.render import render
 from pinwheel.graph.units import Units
 from support.planning import keys_of, plan_of
 

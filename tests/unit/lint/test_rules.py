@@ -6,7 +6,7 @@ import pytest
 
 from pinwheel.errors import InputError
 from pinwheel.lint.check import lint
-from pinwheel.release.recipe import Recipe, plan
+from pinwheel.project.recipe import Recipe, plan
 from support.planning import load
 
 BASE = f"FROM image@sha256:{'0' * 64}\n"

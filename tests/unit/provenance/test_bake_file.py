@@ -5,9 +5,9 @@ import pytest
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
+from pinwheel.project.lock_file import Lock
+from pinwheel.project.recipe import Recipe
 from pinwheel.provenance.bake import BakeTarget, bake_file
-from pinwheel.release.lock_file import Lock
-from pinwheel.release.recipe import Recipe
 from support.planning import load
 from unit.provenance.subjects import DOCKERFILE, MORI, SHA
 

@@ -20,8 +20,8 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _run(args: argparse.Namespace) -> int:
-    from pinwheel.builder import discovery
-    from pinwheel.builder.private import PrivateEngine
+    from pinwheel.engine import discovery
+    from pinwheel.engine.private import PrivateEngine
 
     cache = disk.default_cache()
     private = PrivateEngine(cache)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinwheel.cli.planning import add_format
+from pinwheel.cli.flags import add_format
 
 if TYPE_CHECKING:
     from pinwheel.wheels.index.pages import Change

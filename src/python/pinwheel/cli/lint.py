@@ -12,12 +12,14 @@ from pathlib import Path
 
 from pinwheel import disk
 from pinwheel.cli import planning
+from pinwheel.cli.flags import add_format, add_list
+from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile import document, scoping
 from pinwheel.dockerfile.rewrite import with_scoped_args
 from pinwheel.errors import InputError
 from pinwheel.lint.findings import RULES, check_rules
-from pinwheel.release import recipe as recipes
-from pinwheel.sources.context import Contexts
+from pinwheel.project import recipe as recipes
+from pinwheel.project.loading import stage_labels
 from pinwheel.text import count, read_bytes
 
 
@@ -25,14 +27,12 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     lint = planning.add_command(commands, "lint", "find what floats, and pins that rerun too much")
     lint.epilog = f"Rules: {', '.join(RULES)}. Without --target, every stage is checked."
     planning.add_build_flags(lint)
-    planning.add_list(lint, "--warn", "RULE", "a rule whose findings do not fail")
-    planning.add_format(lint, "text", "json")
+    add_list(lint, "--warn", "RULE", "a rule whose findings do not fail")
+    add_format(lint, "text", "json")
     lint.set_defaults(run=_lint)
 
     fix = planning.add_command(commands, "fix", "move pins down to the first step that names them")
-    planning.add_list(
-        fix, "--scoped-arg", "NAME", "an ARG to move (default: those that lint finds)"
-    )
+    add_list(fix, "--scoped-arg", "NAME", "an ARG to move (default: those that lint finds)")
     fix.add_argument("--context", metavar="DIR", help="default: the file's folder")
     fix.add_argument("--diff", action="store_true", help="print the change and write nothing")
     fix.set_defaults(run=_fix)
@@ -42,10 +42,10 @@ def _lint(args: argparse.Namespace) -> int:
     from pinwheel.lint.check import lint, verdict
 
     check_rules(args.warn)
-    recipe = replace(planning.read_recipe(args), targets=tuple(args.target))
-    given = recipes.parse_args(args.build_arg)
-    found = lint(recipe, recipes.plan(recipe, given), given)
-    status, text = verdict(found, args.warn)
+    given = planning.given_by(args)
+    _, project = planning.planned(replace(given, targets=args.target or stage_labels(args.file)))
+    found = lint(project.recipe, project.plan, given.build_args)
+    status, text = verdict(found, [*project.options.lint_warn, *args.warn])
     if args.format == "json":
         text = json.dumps({"findings": [asdict(finding) for finding in found]}, indent=2) + "\n"
     sys.stdout.write(text)

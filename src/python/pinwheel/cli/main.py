@@ -8,18 +8,20 @@ import os
 import sys
 from collections.abc import Sequence
 
-from pinwheel.cli import engine, graph, index, lint, pins, wheel
+import pinwheel
+from pinwheel.cli import build, engine, graph, index, lint, lock, pins, test, wheel
 from pinwheel.errors import PinwheelError
 
 
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(
         prog="pinwheel",
-        description="Say what a change to a Dockerfile rebuilds, and finish wheels for release.",
+        description="Build and test a Dockerfile stage by stage, and say what a change rebuilds.",
         epilog="Exit status: 0 done, 1 a build or check failed, 2 bad input.",
     )
+    root.add_argument("--version", action="version", version=f"pinwheel {pinwheel.__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (graph, lint, wheel, index, pins, engine):
+    for module in (build, test, graph, lock, lint, wheel, index, pins, engine):
         module.register(commands)
     return root
 

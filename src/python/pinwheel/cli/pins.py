@@ -6,7 +6,7 @@ import argparse
 import json
 import sys
 
-from pinwheel.cli.planning import add_format
+from pinwheel.cli.flags import add_format
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:

@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from pinwheel.cli.planning import add_format
+from pinwheel.cli.flags import add_format
 from pinwheel.text import capped
 
 

@@ -12,7 +12,7 @@ from pinwheel.errors import suggest
 from pinwheel.graph.nodes import Plan
 from pinwheel.lint import floating, pins, release
 from pinwheel.lint.findings import Finding, check_rules
-from pinwheel.release.recipe import Recipe, undeclared
+from pinwheel.project.recipe import Recipe, undeclared
 from pinwheel.text import shorten
 
 _IGNORE = re.compile(r"\s*#\s*pinwheel:\s*ignore\s*=\s*([\w-]+(?:\s*,\s*[\w-]+)*)")

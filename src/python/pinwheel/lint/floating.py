@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pinwheel.builder.debian import BOOTSTRAP_REPOSITORY
+from pinwheel.engine.debian import BOOTSTRAP_REPOSITORY
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.lint.commands import Script, after, scripts
 from pinwheel.lint.findings import Finding

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pinwheel.graph.nodes import Plan
 from pinwheel.graph.units import Units
 from pinwheel.lint.findings import Finding
-from pinwheel.release.lock_file import Lock
-from pinwheel.release.recipe import Recipe
+from pinwheel.project.lock_file import Lock
+from pinwheel.project.recipe import Recipe
 
 
 @dataclass(frozen=True)

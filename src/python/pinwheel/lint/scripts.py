@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
+from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.scoping import Move, named_in
 from pinwheel.graph.nodes import Plan
-from pinwheel.sources.context import Contexts
 
 _LARGEST_SCRIPT = 1 << 20
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import re
+import socket
 import time
 import urllib.request
 from collections.abc import Mapping, Sequence
@@ -13,10 +14,10 @@ from typing import IO
 from urllib.error import HTTPError
 from urllib.parse import urlencode, urljoin
 
-from pinwheel.errors import RegistryBusyError, RegistryError
+from pinwheel.errors import RegistryBusyError, RegistryError, RegistryFaultError
+from pinwheel.http import Redirects, same_origin
 from pinwheel.oci import credentials
 from pinwheel.oci.names import DOCKER_HUB
-from pinwheel.redirects import Redirects, same_origin
 from pinwheel.text import shorten
 
 _TIMEOUT_SECONDS = 60
@@ -46,7 +47,7 @@ class Transport:
         can_repeat = body is None or isinstance(body, bytes)
         pauses, challenged = iter(_PAUSES), False
         while True:
-            is_busy = False
+            kind, has_timed_out = RegistryError, False
             request = urllib.request.Request(url, body, dict(headers or {}), method=method)
             if self._authorization and same_origin(url, self._root):
                 request.add_unredirected_header("Authorization", self._authorization)
@@ -64,15 +65,16 @@ class Transport:
                         challenged = True
                         continue
                     cause = f"{error.code} {error.reason} {_codes(error)}".strip()
-                is_busy = error.code >= 500 or error.code == 429
-                if not is_busy:
+                if error.code < 500 and error.code != 429:
                     raise self.failure(cause, error.code in (401, 403)) from None
+                kind = RegistryFaultError if error.code == 500 else RegistryBusyError
             except (OSError, HTTPException) as error:
-                cause = str(getattr(error, "reason", error))
+                reason = getattr(error, "reason", error)
+                cause, has_timed_out = str(reason), isinstance(reason, socket.timeout)
             pause = next(pauses)
-            if pause is None or not can_repeat or "timed out" in cause:
+            if pause is None or not can_repeat or has_timed_out:
                 failure = self.failure(cause)
-                raise RegistryBusyError(failure.cause, failure.fix) if is_busy else failure
+                raise kind(failure.cause, failure.fix)
             time.sleep(pause)
 
     def failure(self, cause: str, is_denied: bool = False) -> RegistryError:

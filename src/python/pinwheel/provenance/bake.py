@@ -14,7 +14,7 @@ from pinwheel.dockerfile.scope import is_proxy_arg, needs_no_declaration
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin, Plan, Root, Variant, instantiate
-from pinwheel.release.recipe import Recipe, variants
+from pinwheel.project.recipe import Recipe, variants
 from pinwheel.text import shorten
 
 

@@ -12,8 +12,8 @@ from time import sleep, time
 from urllib.parse import unquote
 
 from pinwheel.errors import BuildError, InputError
+from pinwheel.git.command import complaint, run_git
 from pinwheel.publishing.github_api import token_for
-from pinwheel.sources.git import complaint, run_git
 from pinwheel.wheels.index import urls
 from pinwheel.wheels.index.files import HTML
 from pinwheel.wheels.index.pages import Change, Tree

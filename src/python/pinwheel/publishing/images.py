@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Callable
 
-from pinwheel.builder.engine import stored_name
+from pinwheel.builds import sharing
+from pinwheel.builds.session import Session
+from pinwheel.engine.client import stored_name
 from pinwheel.errors import BuildError, RegistryError
 from pinwheel.oci import names
 from pinwheel.oci.repository import Manifest, Repository
 from pinwheel.provenance.attachments import attach
 from pinwheel.provenance.documents import Document
-from pinwheel.release import sharing
-from pinwheel.release.session import Session
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class ImageRelease:
 
 
 def publish_image(session: Session, release: ImageRelease) -> None:
+    push_image(session, release, print)
+
+
+def push_image(
+    session: Session, release: ImageRelease, say: Callable[[str], object] = lambda _: None
+) -> None:
     places = {text: Repository(names.parse(text)) for text in release.names}
     before = {text: place.manifest(place.name.reference) for text, place in places.items()}
     others = {text: old for text, old in before.items() if old and not _is(old, release.image_id)}
@@ -44,7 +51,7 @@ def publish_image(session: Session, release: ImageRelease) -> None:
         attach(place, manifest, release.documents)
         session.record("published", text, image=release.image_id)
         moved = f", moved from {others[text].digest}" if text in others else ""
-        print(f"{'already there:' if is_there else 'pushed'} {text}@{manifest.digest}{moved}")
+        say(f"{'already there:' if is_there else 'pushed'} {text}@{manifest.digest}{moved}")
 
 
 def _is(manifest: Manifest, image_id: str) -> bool:

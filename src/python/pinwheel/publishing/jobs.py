@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pinwheel import disk
+from pinwheel.builds import pin_trees
+from pinwheel.builds.session import Session
 from pinwheel.graph.nodes import Pin
 from pinwheel.publishing.wheels import Destination, publish_beside, publish_wheels
-from pinwheel.release import inputs
-from pinwheel.release.session import Session
 
 
 def publish_index(
@@ -30,5 +30,5 @@ def write_bake(session: Session, file: str, text: str, trees: Sequence[tuple[Pin
     root = session.settings.workspace
     for pin, folder in trees:
         disk.remove_tree(root / folder)
-        inputs.copy_pin(session, pin, inputs.fetch_pin(session, pin), root / folder)
+        pin_trees.copy_pin(session, pin, pin_trees.fetch_pin(session, pin), root / folder)
     disk.write_atomically(root / file, text.encode(), 0o644)

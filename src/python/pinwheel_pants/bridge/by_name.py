@@ -68,24 +68,24 @@ from pants.engine.target import (
 )
 from pants.engine.unions import UnionRule, union
 
-from pinwheel.release.results import Result
-from pinwheel.release.survey import Survey
+from pinwheel.builds.cache_query import CacheQuery
+from pinwheel.builds.results import Result
 from pinwheel_pants.requests import (
     BuildRequest,
     Built,
+    CacheQueryRequest,
     Declarations,
+    InputsRequest,
     Library,
     LibraryRequest,
     ParseRequest,
     Project,
     ProjectRequest,
+    ProjectWithInputs,
     Pytest,
     PytestRequest,
     Report,
     Reported,
-    Supplied,
-    SupplyRequest,
-    SurveyRequest,
     Tested,
     TestJob,
     Wheel,
@@ -109,12 +109,12 @@ async def _project(request: _Request, environment: EnvironmentName) -> Project:
 
 
 @rule(polymorphic=True)
-async def _supplied(request: _Request, environment: EnvironmentName) -> Supplied:
+async def _supplied(request: _Request, environment: EnvironmentName) -> ProjectWithInputs:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _survey(request: _Request, environment: EnvironmentName) -> Survey:
+async def _survey(request: _Request, environment: EnvironmentName) -> CacheQuery:
     raise NotImplementedError
 
 
@@ -301,11 +301,11 @@ async def projects(generators: Iterable[Target]) -> Sequence[Project]:
     )
 
 
-async def supply(request: SupplyRequest) -> Supplied:
+async def make_inputs(request: InputsRequest) -> ProjectWithInputs:
     return await _supplied(**implicitly({request: _Request}))
 
 
-async def survey(request: SurveyRequest) -> Survey:
+async def query_cache(request: CacheQueryRequest) -> CacheQuery:
     return await _survey(**implicitly({request: _Request}))
 
 
@@ -336,7 +336,7 @@ async def report(reports: Iterable[Report]) -> None:
 
 def rules() -> Iterable[Rule | UnionRule]:
     requests = (
-        *(ParseRequest, ProjectRequest, SurveyRequest, BuildRequest, LibraryRequest),
-        *(PytestRequest, SupplyRequest, TestJob, WheelJob, Report),
+        *(ParseRequest, ProjectRequest, CacheQueryRequest, BuildRequest, LibraryRequest),
+        *(PytestRequest, InputsRequest, TestJob, WheelJob, Report),
     )
     return [*collect_rules(), *(UnionRule(_Request, kind) for kind in requests)]

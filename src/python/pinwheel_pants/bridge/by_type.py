@@ -50,24 +50,24 @@ from pants.engine.target import (
 )
 from pants.engine.unions import UnionRule
 
-from pinwheel.release.results import Result
-from pinwheel.release.survey import Survey
+from pinwheel.builds.cache_query import CacheQuery
+from pinwheel.builds.results import Result
 from pinwheel_pants.requests import (
     BuildRequest,
     Built,
+    CacheQueryRequest,
     Declarations,
+    InputsRequest,
     Library,
     LibraryRequest,
     ParseRequest,
     Project,
     ProjectRequest,
+    ProjectWithInputs,
     Pytest,
     PytestRequest,
     Report,
     Reported,
-    Supplied,
-    SupplyRequest,
-    SurveyRequest,
     Tested,
     TestJob,
     Wheel,
@@ -224,12 +224,12 @@ async def projects(generators: Iterable[Target]) -> Sequence[Project]:
     return await MultiGet(Get(Project, ProjectRequest(target)) for target in generators)
 
 
-async def supply(request: SupplyRequest) -> Supplied:
-    return await Get(Supplied, SupplyRequest, request)
+async def make_inputs(request: InputsRequest) -> ProjectWithInputs:
+    return await Get(ProjectWithInputs, InputsRequest, request)
 
 
-async def survey(request: SurveyRequest) -> Survey:
-    return await Get(Survey, SurveyRequest, request)
+async def query_cache(request: CacheQueryRequest) -> CacheQuery:
+    return await Get(CacheQuery, CacheQueryRequest, request)
 
 
 async def build(requests: Iterable[BuildRequest]) -> list[Result]:

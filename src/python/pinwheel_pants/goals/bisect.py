@@ -14,10 +14,11 @@ from pants.engine.target import FilteredTargets, Target
 from pants.option.option_types import BoolOption, StrOption
 from pants.util.logging import LogLevel
 
+from pinwheel.builds import image_tests
+from pinwheel.commands import bisecting
 from pinwheel.errors import InputError, PinwheelError
 from pinwheel.graph.nodes import Node, Pin
-from pinwheel.release import bisecting, image_tests
-from pinwheel.sources.bisection import Verdict
+from pinwheel.pins.bisection import Verdict
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, TestJob

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from pants.engine.console import Console
 from pants.engine.fs import PathGlobs, Workspace
@@ -14,16 +14,14 @@ from pants.option.option_types import BoolOption, StrOption
 from pants.util.logging import LogLevel
 from pants.util.strutil import softwrap
 
+from pinwheel.cache.local import Store
+from pinwheel.commands import bisecting, bumping
 from pinwheel.dockerfile import document
 from pinwheel.errors import InputError
-from pinwheel.graph.nodes import Pin
 from pinwheel.graph.report import as_markdown
-from pinwheel.release import bisecting, bumping, flavors
-from pinwheel.release.bumping import Scope
-from pinwheel.sources import arg_pins
-from pinwheel.store.local import Store
+from pinwheel.pins import arg_pins
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import Project, Run
+from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import impacts, pins, projects
 from pinwheel_pants.util_rules.changes import Question
@@ -58,16 +56,6 @@ class Bump(Goal):
     environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
 
 
-def _scope(pin: Pin, found: Sequence[Project], run: Run, options: Pinwheel, arch: str) -> Scope:
-    every = list({f.file: f for project in found for f in project.recipe.flavors}.values())
-    if flavors.selects_all(options.flavors):
-        return Scope(every, None, arch)
-    # A flavor that never reads the pin must not take the pin's own file along.
-    nodes = ((project, node) for project in found for node in project.plan.nodes.values())
-    readers = (p.flavors[n.name] for p, n in nodes if any(own.file == pin.file for own in n.pins))
-    return Scope(every, run.flavors & set().union(*readers), arch)
-
-
 @goal_rule
 async def bump(
     goal: BumpSubsystem,
@@ -85,7 +73,7 @@ async def bump(
     named = await pins.named_by(targets, options, goal.arg, goal.repo)
     found = await projects.all_projects(declared)
     if goal.check:
-        scoped = [(pin, _scope(pin, found, run, options, goal.arch)) for pin in named]
+        scoped = [(pin, bumping.scope_of(pin, found, options.flavors, goal.arch)) for pin in named]
         checked = await run_job(
             run, None, "Checking pins", LogLevel.INFO, bumping.standings, scoped
         )
@@ -95,7 +83,7 @@ async def bump(
         return Bump(int(bool(behind)))
 
     pin, root = pins.only(named), run.settings.workspace
-    scope = _scope(pin, found, run, options, goal.arch)
+    scope = bumping.scope_of(pin, found, options.flavors, goal.arch)
     files = await bridge.read_files(PathGlobs([pin.file, *(f.file for f in scope.flavors)]))
     call = (bumping.prepare, pin, scope, files, goal.to)
     moves = await run_job(run, None, f"Comparing {pin.name} with {goal.to}", LogLevel.INFO, *call)

@@ -22,7 +22,7 @@ from pinwheel.publishing.jobs import write_bake
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, Run, Selection
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import builds, naming, pins, projects, supplies
+from pinwheel_pants.util_rules import builds, made_inputs, naming, pins, projects
 from pinwheel_pants.util_rules.jobs import run_job
 
 
@@ -77,9 +77,7 @@ async def bake(
     wanted: dict[Project, dict[str, BakeTarget]] = {}
     for image in (target for target in targets if isinstance(target, types.ReleaseImage)):
         if not await builds.left_out(run, image.address, image):
-            await builds.check(image)
-            stage = await projects.stage_of(image)
-            project, node = await projects.project_of(stage), stage.generated_name or ""
+            project, node = await builds.checked_node(image)
             cell = {FLAVOR: image[types.FlavorField].value, ARCH: image[types.ArchField].value}
             root = root_of(project.plan, node, cell)
             if root is None:
@@ -91,7 +89,7 @@ async def bake(
         cause = f"a bake file is for one Dockerfile, and the images are of {len(wanted)}."
         raise InputError(cause, "name `release_image` targets of one.")
     ((project, chosen),) = wanted.items()
-    project = await supplies.supplied(run, project)
+    project = await made_inputs.with_inputs(run, project)
     folder = posixpath.join(dist.relpath, "bake")
     file, entries = f"{folder}/docker-bake.json", list(chosen.values())
     trees = pins_of(project.plan, entries, folder)

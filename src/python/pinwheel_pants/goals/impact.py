@@ -19,12 +19,12 @@ from pants.option.global_options import GlobalOptions
 from pants.option.option_types import EnumOption, StrListOption, StrOption
 from pants.util.strutil import softwrap
 
+from pinwheel.cache.local import Store
+from pinwheel.context.revision import tree_at
 from pinwheel.errors import InputError
 from pinwheel.graph import picture
 from pinwheel.graph.report import FORMATS
-from pinwheel.release import recipe
-from pinwheel.sources.revision import tree_at
-from pinwheel.store.local import Store
+from pinwheel.project import recipe
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Selection
 from pinwheel_pants.subsystems import Pinwheel

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Callable
 
 from pants.backend.docker.package_types import BuiltDockerImage
 from pants.core.goals.package import BuiltPackage, BuiltPackageArtifact, PackageFieldSet
@@ -13,20 +12,16 @@ from pants.engine.fs import EMPTY_DIGEST, FileContent
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
-from pants.util.logging import LogLevel
 
-from pinwheel.builder.engine import stored_name
+from pinwheel.builds import image_file, tags
+from pinwheel.builds.results import Result
+from pinwheel.engine.client import stored_name
 from pinwheel.provenance.documents import Document
-from pinwheel.release import image_file, tags
-from pinwheel.release.results import Result
-from pinwheel.release.session import Session
-from pinwheel.release.survey import Survey
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, WheelJob
 from pinwheel_pants.subsystems import Pinwheel, Publishing
-from pinwheel_pants.util_rules import builds, evidence, naming, stock_docker
-from pinwheel_pants.util_rules.jobs import run_job
+from pinwheel_pants.util_rules import builds, naming, provenance, stock_docker
 
 _NOTHING = BuiltPackage(EMPTY_DIGEST, ())
 
@@ -101,14 +96,6 @@ async def _is_unwanted(run: Run, target: Target, publish_skips: bool) -> bool:
     return "publish" in goals and "package" not in goals
 
 
-async def _tagging(
-    run: Run, found: Survey, target: Target, job: Callable[..., object], *args: object
-) -> object:
-    if found.engine.answers_directly:  # Quicker than starting a job.
-        return job(Session(found.settings, found.engine), *args)
-    return await run_job(run, found, f"Tagging {target.address}", LogLevel.DEBUG, job, *args)
-
-
 @rule
 async def package_image(
     field_set: ImageFieldSet,
@@ -122,21 +109,15 @@ async def package_image(
     is_skipped = publishing.dry_run or not naming.registries_of(target, options)
     if not is_base and await _is_unwanted(run, target, is_skipped):
         return _NOTHING
-    await builds.check(target)
+    await builds.checked_node(target)
     names = await naming.image_names(target, options)
-    image, found = await builds.build_image(run, target)
-    # A tag that the engine has must not stay on an older image.
-    if image.place and (
-        options.load or is_base or await _tagging(run, found, target, tags.any_in_engine, names)
-    ):
-        image, found = await builds.build_image(run, target, local=True)
-    if missing := tags.missing_names(image, names):
-        await _tagging(run, found, target, tags.apply_names, image, missing)
+    project, node = await builds.ready_node(run, target)
+    image = await builds.drive(run, project, tags.named_image(node, names, options.load or is_base))
     package = await _described(target.address, image, names)
     if not options.provenance:
         return package
     name = naming.repository_of(target)
-    documents = await evidence.documents(run, target, "image", name, image.identity)
+    documents = await provenance.documents(run, target, "image", name, image.identity)
     return await _with_documents(package, documents)
 
 
@@ -152,7 +133,7 @@ async def package_wheel(
     package = BuiltPackage(wheel.digest, (BuiltPackageArtifact(name),))
     if not options.provenance:
         return package
-    documents = await evidence.documents(run, target, "wheel", name, digest)
+    documents = await provenance.documents(run, target, "wheel", name, digest)
     return await _with_documents(package, documents)
 
 

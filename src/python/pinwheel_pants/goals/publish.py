@@ -16,17 +16,17 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
 
+from pinwheel.builds.summary import Event
 from pinwheel.errors import BuildError, InputError
+from pinwheel.project import preflight
 from pinwheel.publishing import wheels
 from pinwheel.publishing.images import ImageRelease, publish_image
 from pinwheel.publishing.jobs import publish_index
-from pinwheel.release import preflight
-from pinwheel.release.summary import Event
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Report, Run, TestJob, WheelJob
 from pinwheel_pants.subsystems import Pinwheel, Publishing
-from pinwheel_pants.util_rules import builds, evidence, naming, projects
+from pinwheel_pants.util_rules import builds, naming, projects, provenance
 from pinwheel_pants.util_rules.jobs import job_aloud
 
 _GITHUB = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_API_URL")
@@ -99,7 +99,7 @@ async def publish_release_image(
     image, found = await builds.build_image(run, target)
     await _require_tests(run, target, image.identity, everything, options)
     name = naming.repository_of(target)
-    documents = await evidence.documents(run, target, "image", name, image.identity)
+    documents = await provenance.documents(run, target, "image", name, image.identity)
     movable = [name for name in names if options.move_tags or name.endswith(":latest")]
     release = ImageRelease(image.identity, names, movable, documents)
     process = await job_aloud(run, found, EMPTY_DIGEST, {}, publish_image, release)
@@ -133,7 +133,7 @@ async def publish_wheel_index(
     files, beside = [], {}
     for target, wheel in zip(targets, built):
         name, digest = wheel.result.file, f"sha256:{wheel.result.identity}"
-        documents = await evidence.documents(run, target, "wheel", name, digest)
+        documents = await provenance.documents(run, target, "wheel", name, digest)
         files += [FileContent(name + document.suffix, document.data) for document in documents]
         beside[name] = [name + document.suffix for document in documents]
     inputs = [await bridge.create_digest(files), *(wheel.digest for wheel in built)]

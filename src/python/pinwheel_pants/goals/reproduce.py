@@ -8,13 +8,11 @@ from pants.engine.console import Console
 from pants.engine.goal import Goal, GoalSubsystem, Outputting
 from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets
-from pants.util.logging import LogLevel
 
-from pinwheel.release import reproduction
+from pinwheel.commands import reproduction
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds, projects, supplies
-from pinwheel_pants.util_rules.jobs import run_job
+from pinwheel_pants.util_rules import builds, projects
 
 
 class ReproduceSubsystem(Outputting, GoalSubsystem):
@@ -41,14 +39,10 @@ async def reproduce(
             continue
         stage = await projects.stage_of(target)
         if stage.spec not in answers:
-            project = await supplies.supplied(run, await projects.project_of(stage))
-            unit = project.units.of(stage.generated_name or "")
-            first, found = await builds.local_image(run, target)
-            needs = await builds.build_needs(run, project, unit)
-            call = (reproduction.differences, unit, project.context, needs, first)
-            what = f"Building {stage} again"
-            by_files[stage.spec] = reproduction.counts_by_files(unit)
-            answers[stage.spec] = await run_job(run, found, what, LogLevel.INFO, *call)
+            project, node = await builds.ready_node(run, target)
+            by_files[stage.spec] = reproduction.counts_by_files(project.units.of(node))
+            steps = reproduction.reproduce(project, node)
+            answers[stage.spec] = await builds.drive(run, project, steps)
     with goal.output(console) as output:
         for spec, lines in answers.items():
             output(reproduction.verdict(spec, lines, by_files[spec]))

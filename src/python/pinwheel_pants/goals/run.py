@@ -10,7 +10,7 @@ from pants.engine.fs import EMPTY_DIGEST
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.unions import UnionRule
 
-from pinwheel.builder import containers
+from pinwheel.engine import containers
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run

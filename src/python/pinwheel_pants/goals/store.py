@@ -11,11 +11,11 @@ from pants.engine.target import AllUnexpandedTargets
 from pants.option.option_types import BoolOption, StrOption
 from pants.util.logging import LogLevel
 
+from pinwheel.cache.pruning import parse_age, parse_size
+from pinwheel.commands.prune import Limits, prune
 from pinwheel.errors import InputError
-from pinwheel.release.housekeeping import Limits, tidy
-from pinwheel.store.pruning import parse_age, parse_size
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import projects, supplies
+from pinwheel_pants.util_rules import made_inputs, projects
 from pinwheel_pants.util_rules.jobs import run_job
 
 
@@ -44,13 +44,13 @@ async def store(
     if goal.shared and not run.settings.shared_is_writable:
         fix = "set [pinwheel].shared_store and shared_store_write."
         raise InputError("there is no shared store that may be written.", fix)
-    found = [await supplies.supplied(run, p) for p in await projects.all_projects(everything)]
+    found = [await made_inputs.with_inputs(run, p) for p in await projects.all_projects(everything)]
     wanted = [
         (project.units.closure([root.node for root in project.plan.roots]), project.context)
         for project in found
     ]
     console.write_stdout(
-        await run_job(run, None, "Reading the stores", LogLevel.DEBUG, tidy, wanted, limits)
+        await run_job(run, None, "Reading the stores", LogLevel.DEBUG, prune, wanted, limits)
     )
     return StoreGoal(0)
 

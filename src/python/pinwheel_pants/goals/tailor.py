@@ -20,7 +20,7 @@ from pants.engine.target import AllUnexpandedTargets, Target
 from pants.engine.unions import UnionRule
 
 from pinwheel.errors import InputError
-from pinwheel.release import adoption
+from pinwheel.project import adoption
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.subsystems import Pinwheel

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from pants.backend.python.target_types import PexLayout
@@ -20,8 +19,9 @@ from pants.engine.target import SourcesField, Target
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
-from pinwheel.release import image_tests, site
-from pinwheel.release.summary import Event
+from pinwheel.builds import image_tests
+from pinwheel.builds.processes import process_settings
+from pinwheel.builds.summary import Event
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Pytest, PytestRequest, Report, Run, Tested, TestJob
@@ -54,7 +54,7 @@ async def _sources(test: Target) -> Digest:
 
 @rule
 async def build_pytest(_: PytestRequest) -> Pytest:
-    lock = Path(__file__).with_name("pytest_lock.txt")
+    lock = image_tests.PYTEST_LOCK
     request = PexRequest(
         output_filename=image_tests.PEX,
         internal_only=False,
@@ -102,7 +102,7 @@ async def run_test_job(
             description=f"Run {test.address}",
             input_digest=await _sources(test),
             inputs={image_tests.PEX: (await bridge.pytest()).digest},
-            env={site.RETRY: "1"} if local else {},
+            env={process_settings.RETRY: "1"} if local else {},
             output_files=[spec.report],
             timeout_seconds=test[types.ImageTestTimeoutField].calculate_from_global_options(goal),
             cache_scope=ProcessCacheScope.PER_SESSION
@@ -110,7 +110,7 @@ async def run_test_job(
             else ProcessCacheScope.SUCCESSFUL,
         )
         result = await bridge.execute_beside(process, push)
-        if result.exit_code != site.UNAVAILABLE:
+        if result.exit_code != process_settings.UNAVAILABLE:
             break
     for report in await bridge.digest_contents(result.output_digest):
         event = Event("no GPU", test.address.spec, image_tests.skipped_for_gpu(report.content))

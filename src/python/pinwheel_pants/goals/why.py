@@ -12,15 +12,15 @@ from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets
 from pants.option.option_types import EnumOption
 
+from pinwheel.cache.history import History
+from pinwheel.cache.local import Store
+from pinwheel.commands.why import as_json, as_text, why
+from pinwheel.context.contexts import Contexts
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Keyed
-from pinwheel.release.why import as_json, as_text, why
-from pinwheel.sources.context import Contexts
-from pinwheel.store.history import History
-from pinwheel.store.local import Store
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import projects, supplies
+from pinwheel_pants.util_rules import made_inputs, projects
 
 
 class Format(Enum):
@@ -52,7 +52,7 @@ async def explain(
     answers = {}
     for target in (target for target in targets if isinstance(target, types.NODES)):
         stage = await projects.stage_under(target)
-        project = await supplies.supplied(run, await projects.project_of(stage))
+        project = await made_inputs.with_inputs(run, await projects.project_of(stage))
         path = project.recipe.dockerfile.path
         if project.address not in keyed:
             files = Contexts.of(root, path, project.context)

@@ -13,15 +13,16 @@ from pants.engine.target import (
 )
 from pants.engine.unions import UnionMembership
 
+from pinwheel.builds.image_tests import conftests_of
+from pinwheel.commands import locking
+from pinwheel.context.contexts import Contexts, awaited
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.graph.impact import Change
 from pinwheel.graph.keys import Files
 from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan
-from pinwheel.release import locking, recipe
-from pinwheel.release.image_tests import conftests_of
-from pinwheel.sources.context import Contexts, awaited
+from pinwheel.project import recipe
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project

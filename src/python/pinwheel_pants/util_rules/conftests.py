@@ -16,7 +16,7 @@ from pants.engine.internals.target_adaptor import TargetAdaptor
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.unions import UnionRule
 
-from pinwheel.release.image_tests import conftests_of
+from pinwheel.builds.image_tests import conftests_of
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 

@@ -17,8 +17,8 @@ from pants.engine.unions import UnionMembership, UnionRule
 
 from pinwheel.errors import suggest
 from pinwheel.graph.nodes import ARCH, FLAVOR, Root
-from pinwheel.release import ownership
-from pinwheel.release.flavors import Flavor
+from pinwheel.project import ownership
+from pinwheel.project.flavors import Flavor
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pants.engine.addresses import Address
 from pants.engine.target import Target
 
+from pinwheel.cache.history import History
+from pinwheel.cache.local import Store
 from pinwheel.graph.report import Entry, Kind, Report, kind_of
-from pinwheel.store.history import History
-from pinwheel.store.local import Store
 from pinwheel_pants import target_types as types
 from pinwheel_pants.util_rules import changes, projects, retired
 from pinwheel_pants.util_rules.changes import Compared, Question

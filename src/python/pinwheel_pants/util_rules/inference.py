@@ -11,8 +11,8 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import FieldSet, InferDependenciesRequest, InferredDependencies, Target
 from pants.engine.unions import UnionRule
 
+from pinwheel.builds.image_tests import conftests_of
 from pinwheel.errors import InputError
-from pinwheel.release.image_tests import conftests_of
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.util_rules import inputs, projects

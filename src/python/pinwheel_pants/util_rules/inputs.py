@@ -9,8 +9,8 @@ from typing import Any
 from pants.engine.addresses import Address
 from pants.engine.target import SourcesField, Target
 
+from pinwheel.context.contexts import awaited
 from pinwheel.graph.nodes import Node
-from pinwheel.sources.context import awaited
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project

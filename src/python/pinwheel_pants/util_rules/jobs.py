@@ -24,22 +24,22 @@ from pants.util.docutil import bin_name
 from pants.util.logging import LogLevel
 
 from pinwheel import disk
+from pinwheel.builds.building import check_builders
+from pinwheel.builds.cache_query import CacheQuery
+from pinwheel.builds.processes import process_settings
+from pinwheel.builds.processes.fork_server import ForkServer, library_code
+from pinwheel.builds.processes.worker import Call, Reply, answer
+from pinwheel.builds.results import Settings
+from pinwheel.builds.summary import Event
+from pinwheel.cache.shared import check_name
 from pinwheel.errors import BuildError
-from pinwheel.release import site
-from pinwheel.release.building import check_builders
-from pinwheel.release.fork_server import ForkServer, library_code
-from pinwheel.release.results import Settings
-from pinwheel.release.summary import Event
-from pinwheel.release.survey import Survey
-from pinwheel.release.worker import Call, Reply, answer
-from pinwheel.store.shared import check_name
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Library, LibraryRequest, Report, Run, Selection
 from pinwheel_pants.subsystems import DEFAULT_ENV_VARS, ImageTests, Pinwheel
 
 logger = logging.getLogger(__name__)
 
-_WORKER = ("-m", "pinwheel.release.worker", "call")
+_WORKER = ("-m", "pinwheel.builds.processes.worker", "call")
 _SERVER = ForkServer()  # It lives as long as Pants' own process.
 _NAMED_CACHE = "pinwheel"
 
@@ -103,15 +103,21 @@ async def library_files(_: LibraryRequest) -> Library:
     return Library(await bridge.create_digest(contents))
 
 
-async def cached_process(found: Survey, run: Run, argv: Sequence[str], **fields: Any) -> Process:
+async def cached_process(
+    found: CacheQuery, run: Run, argv: Sequence[str], **fields: Any
+) -> Process:
     """Its key holds nothing of this machine, so Pants' remote cache can share its result.
 
     Unless `inputs` are given, it also holds the code of the whole library.
     """
-    site.install(run.links, found.settings, found.engine, run.env, _SERVER.python(run.env))
-    inputs = fields.pop("inputs", None) or {site.LIBRARY: (await bridge.library()).digest}
+    process_settings.install(
+        run.links, found.settings, found.engine, run.env, _SERVER.python(run.env)
+    )
+    inputs = fields.pop("inputs", None) or {
+        process_settings.LIBRARY: (await bridge.library()).digest
+    }
     return Process(
-        [*site.LAUNCH, f".{_NAMED_CACHE}", *argv],
+        [*process_settings.LAUNCH, f".{_NAMED_CACHE}", *argv],
         level=LogLevel.DEBUG,
         immutable_input_digests=inputs,
         append_only_caches={_NAMED_CACHE: f".{_NAMED_CACHE}"},
@@ -120,7 +126,7 @@ async def cached_process(found: Survey, run: Run, argv: Sequence[str], **fields:
 
 
 async def _call(
-    run: Run, found: Survey | None, job: Callable[..., object], *args: object
+    run: Run, found: CacheQuery | None, job: Callable[..., object], *args: object
 ) -> Digest:
     settings, engine = (found.settings, found.engine) if found else (run.settings, None)
     call = pickle.dumps(Call(settings, engine, job, args))
@@ -129,7 +135,7 @@ async def _call(
 
 async def job_aloud(
     run: Run,
-    found: Survey | None,
+    found: CacheQuery | None,
     files: Digest,
     env: Mapping[str, str],
     job: Callable[..., object],
@@ -157,7 +163,7 @@ async def _value_of(run: Run, reply: Reply) -> Any:
 
 async def run_job(
     run: Run,
-    found: Survey | None,
+    found: CacheQuery | None,
     description: str,
     level: LogLevel,
     job: Callable[..., object],

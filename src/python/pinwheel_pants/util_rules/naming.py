@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from pants.engine.target import Target
 
+from pinwheel.builds import tags
 from pinwheel.errors import InputError
-from pinwheel.release import tags
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.subsystems import Pinwheel

@@ -15,8 +15,8 @@ from pants.engine.fs import FileContent, PathGlobs
 from pants.engine.target import SourcesField, Target
 from pants.source.filespec import FilespecMatcher
 
+from pinwheel.context.revision import PastTree
 from pinwheel.errors import InputError
-from pinwheel.sources.revision import PastTree
 from pinwheel.toml_file import Table
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Declarations, ParseRequest

@@ -9,7 +9,7 @@ from pants.engine.target import Target
 
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
-from pinwheel.sources import arg_pins
+from pinwheel.pins import arg_pins
 from pinwheel_pants import target_types as types
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import projects

@@ -12,15 +12,16 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets, Target
 from pants.source.filespec import FilespecMatcher
 
+from pinwheel.builds import refresh
+from pinwheel.context.contexts import awaited
 from pinwheel.dockerfile import document
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
-from pinwheel.release import flavors, recipe, refresh
-from pinwheel.release.lock_file import load_lock, lock_path
-from pinwheel.sources.context import awaited
-from pinwheel.sources.pins import PATCH_FOLDER, load_pin
+from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
+from pinwheel.project import flavors, recipe
+from pinwheel.project.lock_file import load_lock, lock_path
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, ProjectRequest, Selection

@@ -16,7 +16,7 @@ from pants.engine.streaming_workunit_handler import (
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
-from pinwheel.release.summary import Event, summary
+from pinwheel.builds.summary import Event, summary
 from pinwheel_pants.requests import Report, Reported
 
 logger = logging.getLogger(__name__)

@@ -9,10 +9,10 @@ from dataclasses import asdict, replace
 from pants.engine.process import ProcessResultMetadata
 from pants.engine.rules import Rule, collect_rules, rule
 
+from pinwheel.builds.processes import process_settings
+from pinwheel.builds.results import Result
+from pinwheel.builds.wheels import WheelSpec
 from pinwheel.errors import BuildError
-from pinwheel.release import site
-from pinwheel.release.results import Result
-from pinwheel.release.wheels import WheelSpec
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Wheel, WheelJob
@@ -36,13 +36,13 @@ async def build_wheel(job: WheelJob) -> Wheel:
         process = await cached_process(
             found,
             run,
-            ["-m", "pinwheel.release.wheels", image.identity, json.dumps(asdict(spec)), _OUTPUT],
+            ["-m", "pinwheel.builds.wheels", image.identity, json.dumps(asdict(spec)), _OUTPUT],
             description=f"Retagging and auditing {target.address}",
-            env={site.RETRY: "1"} if local else {},
+            env={process_settings.RETRY: "1"} if local else {},
             output_directories=[_OUTPUT],
         )
         done = await bridge.execute(process)
-        if done.exit_code != site.UNAVAILABLE:
+        if done.exit_code != process_settings.UNAVAILABLE:
             break
     if done.exit_code:
         raise BuildError(done.stderr.decode(errors="replace").strip() or "its image is gone.")

@@ -1,0 +1,1 @@
+"""The scheduler, and the job that builds each kind of node."""

@@ -1,0 +1,111 @@
+"""What BuildKit is handed for one unit: exactly what was keyed."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from pinwheel import disk
+from pinwheel.builds import bases, file_times, pin_trees, refresh
+from pinwheel.builds.results import Result
+from pinwheel.builds.session import Session
+from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.patterns import clean
+from pinwheel.dockerfile.scope import is_proxy_arg
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import buildx
+from pinwheel.engine.client import Image
+from pinwheel.engine.render import Parent, render
+from pinwheel.graph.units import Unit
+
+
+def refreshed(session: Session, unit: Unit) -> list[str]:
+    """The open stages in a unit that this run was asked to run anew."""
+    return [n.stage.name for n in unit.nodes if refresh.is_wanted(session, unit.dockerfile, n)]
+
+
+def declares_proxy(unit: Unit, needs: Mapping[Ref, Result]) -> bool:
+    """Whether an ARG such as NO_PROXY is in scope, which makes its value an input."""
+    steps = (step for node in unit.nodes for step in node.stage.steps if step.keyword == "ARG")
+    names = [step.text.removeprefix("ARG ").partition("=")[0] for step in steps]
+    return any(map(is_proxy_arg, [*names, *(arg for ref in unit.needs for arg in needs[ref].args)]))
+
+
+def configured_proxies() -> object:
+    """What buildx turns into build args unasked."""
+    with suppress(OSError, ValueError, AttributeError):
+        return json.loads((disk.docker_folder() / "config.json").read_bytes()).get("proxies") or {}
+    return {}
+
+
+def request(
+    session: Session,
+    unit: Unit,
+    needs: Mapping[Ref, Result],
+    images: Mapping[Ref, Image],
+    files: Contexts,
+    scratch: Path,
+    is_trial: bool,
+    cache_ids: Mapping[str, str] | None = None,
+) -> buildx.Request:
+    parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
+    frontend = bases.frontend_of(unit)
+    frontend = frontend and parents[Ref("image", frontend)].name
+    marks = {} if is_trial else refresh.marks(session, unit)
+    rendered = render(unit, parents, frontend, _through_links(unit, files), marks, cache_ids)
+    named = {}
+    for name, ref in rendered.contexts.items():
+        named[name] = scratch / name if ref.kind == "pin" else files.folder(ref.name).root
+        if ref.kind == "pin" and not named[name].exists():
+            pin = pin_trees.pins_of(unit)[ref]
+            pin_trees.copy_pin(session, pin, needs[ref], named[name] / "tree")
+    return buildx.Request(
+        dockerfile=unit.dockerfile,
+        node=unit.root.name,
+        rendered=rendered,
+        platform=unit.root.stage.platform,
+        context=files.folder(None).root,
+        named_contexts=named,
+        flags=_flags(session, unit, needs, files, is_trial),
+        clamps_times=file_times.are_clamped(unit),
+    )
+
+
+def _flags(
+    session: Session, unit: Unit, needs: Mapping[Ref, Result], files: Contexts, is_trial: bool
+) -> list[str]:
+    flags = [f"--no-cache-filter={name}" for name in refreshed(session, unit)]
+    flags += [f"--secret={secret}" for secret in session.settings.secrets]
+    flags += [f"--ssh={agent}" for agent in session.settings.ssh]
+    # Where a stage declares one, Docker's own configuration would else replace the given value.
+    proxies = unit.root.proxy_args.items() if unit.is_open or declares_proxy(unit, needs) else ()
+    flags += [f"--build-arg={name}={value}" for name, value in proxies]
+    compares_times = file_times.can_be_compared(unit, needs, files)
+    if is_trial or (compares_times and file_times.has_old_steps(session, unit)):
+        return ["--no-cache", *(flag for flag in flags if "no-cache" not in flag)]
+    with session.sharing() as shared:
+        if shared and count_runs(unit) > 1:  # With one RUN, the result is all there is to share.
+            name = file_times.steps_of(unit, compares_times)
+            place = f"type=registry,ref={shared.steps_name(unit.dockerfile, name)}"
+            how = "mode=max,compression=zstd,image-manifest=true,oci-mediatypes=true"
+            flags.append(f"--cache-from={place}")
+            if session.settings.shared_is_writable:
+                flags.append(f"--cache-to={place},{how},ignore-error=true")
+    return flags
+
+
+def _through_links(unit: Unit, files: Contexts) -> list[str | None]:
+    """Of two sources behind one linked folder, BuildKit would fetch only the first."""
+    crossing: Counter[str | None] = Counter()
+    for read in dict.fromkeys(read for node in unit.nodes for read in node.stage.files):
+        links: set[str] = set()
+        files.folder(read.folder).starts(clean(read.path), read.match != "literal", links)
+        crossing[read.folder] += bool(links)
+    return [folder for folder, reads in crossing.items() if reads > 1]
+
+
+def count_runs(unit: Unit) -> int:
+    return sum(step.keyword == "RUN" for node in unit.nodes for step in node.stage.steps)

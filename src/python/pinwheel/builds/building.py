@@ -1,0 +1,208 @@
+"""One miss: choosing its builder, and getting the needs to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Callable, TypeVar
+
+from pinwheel.builds import build_request, cache_mounts, file_times, sharing
+from pinwheel.builds.build_request import refreshed as refreshed
+from pinwheel.builds.context_name import context_name
+from pinwheel.builds.results import Missing, Result
+from pinwheel.builds.session import Session
+from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.scope import args_left_in_scope
+from pinwheel.dockerfile.stage import Ref, Stage
+from pinwheel.engine import buildx, contents, discovery, pool
+from pinwheel.engine.bases import check_triggers
+from pinwheel.engine.client import Engine, Image, stored_name
+from pinwheel.engine.log import Log
+from pinwheel.errors import BuildError, InputError
+from pinwheel.graph.units import Unit
+
+Needs = Mapping[Ref, Result]
+_T = TypeVar("_T")
+
+OWN_ENGINE = "local"
+
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    local: bool = False  # The image must end up in this engine.
+    priority: float = 0  # The longest time that anything waits behind it.
+    is_trial: bool = False  # Every step runs anew, and nothing is shared.
+    defers_sharing: bool = False  # To `stages.share_result`, so that no dependent waits for a push.
+    log: str = ""  # The name of its log, where the node's own would not be enough.
+
+
+def check_builders(limits: Mapping[str, object], shared_store: str) -> None:
+    for name, limit in limits.items():
+        if type(limit) is not int or limit < 1:
+            cause = f"the builder {name} has no limit on parallel builds."
+            raise InputError(cause, "give a whole number of 1 or more.", "[pinwheel].builders")
+        if name != OWN_ENGINE and not shared_store:
+            cause = f"what {name} builds has no way to come here."
+            raise InputError(cause, "set [pinwheel].shared_store.", "[pinwheel].builders")
+
+
+def not_local(needs: Needs, *gone: Ref) -> Missing:
+    return Missing(tuple(ref for ref, need in needs.items() if need.place or ref in gone))
+
+
+def snapshot(unit: Unit, files: Contexts, scratch: Path) -> Contexts:
+    reads = [read for node in unit.nodes for read in node.stage.files]
+    folders = {ref.name for node in unit.nodes for ref in node.inputs if ref.kind == "folder"}
+    return files.snapshot(reads, sorted(folders), scratch, file_times.earliest(unit))
+
+
+def build(
+    session: Session,
+    unit: Unit,
+    needs: Needs,
+    files: Contexts,
+    options: BuildOptions,
+    scratch: Path,
+) -> tuple[Image, dict[str, str]] | Missing:
+    """The image, and the ARGs that a stage built FROM it inherits."""
+    wanted = {ref: need.identity for ref, need in needs.items() if ref.kind != "pin"}
+    found = sharing.find(session, wanted.values())
+    if gone := [ref for ref, image_id in wanted.items() if image_id not in found]:
+        return not_local(needs, *gone)
+    images = {ref: found[image_id] for ref, image_id in wanted.items()}
+    for node in unit.nodes:
+        base = node.inputs[0]
+        if base.kind == "image" and not node.stage.reads_anything:
+            check_triggers(images[base], base.name, unit.dockerfile, node.stage.line)
+    files.rename_snapshot(context_name(session, unit, files))
+    mounts = cache_mounts.in_use(session, unit, needs, files)
+    try:
+        with nullcontext({}) if options.is_trial else mounts as cache_ids:
+            job = _Job(session, unit, needs, files, options, scratch, cache_ids)
+            image = job.on_any_builder(images)
+    except _Unreadable as error:
+        return not_local(needs, *error.args)
+    return image, _args_left(unit, images, needs)
+
+
+class _Unreadable(Exception):
+    """Holds a need that the engine could not get from its registry."""
+
+
+@dataclass
+class _Job:
+    session: Session
+    unit: Unit
+    needs: Needs
+    files: Contexts
+    options: BuildOptions
+    scratch: Path
+    cache_ids: Mapping[str, str]
+
+    def on_any_builder(self, images: Mapping[Ref, Image]) -> Image:
+        session = self.session
+        limits = {} if self.options.local else dict(session.settings.builders)
+        # Results pass through the registry, so without it only this engine can build.
+        while limits and (OWN_ENGINE in limits or session.settings.shared_is_writable):
+            usable = (
+                limits if session.settings.shared_is_writable else {OWN_ENGINE: limits[OWN_ENGINE]}
+            )
+            with pool.turn(session.settings.cache / "turns", usable, self.options.priority) as name:
+                if name == OWN_ENGINE:
+                    return self.on_own_engine(images)
+                engine = discovery.other(session.engine, name)
+                try:
+                    if engine.can_build() and (image := self.through_registry(engine, images)):
+                        return image
+                except BuildError as error:
+                    # A builder that dies in mid-step reports the step as failed.
+                    if isinstance(error, buildx.StepError) and engine.can_build():
+                        raise
+            session.warnings.append(f"The builder {name} failed, so its work went to another.")
+            del limits[name]
+        return self.on_own_engine(images)
+
+    def on_own_engine(self, images: Mapping[Ref, Image]) -> Image:
+        # Stacking layers on an image in the registry takes none of its bytes.
+        base = images.get(base_of(self.unit)[0])
+        may_stay = (
+            base
+            and base.place
+            and not self.options.local
+            and not build_request.count_runs(self.unit)
+        )
+        if may_stay and self.session.settings.shared_is_writable:
+            with suppress(BuildError):
+                if image := self.through_registry(self.session.engine, images, ours=True):
+                    return image
+        # BuildKit would leave the layers that no step reads in the registry, and the image broken.
+        here = {}
+        for ref, need in images.items():
+            loaded = sharing.load(self.session, need.id) if need.place else need
+            if loaded is None:
+                raise _Unreadable(ref)
+            here[ref] = loaded
+        if self.unit.root.files_only and not self.options.is_trial:  # Its consumers will want this.
+            image, found = self.call(partial(contents.build_and_hash, self.session.engine), here)
+            if found:
+                self.session.record("files", image.id, hash=found)
+        else:
+            image = self.call(partial(buildx.build, self.session.engine), here)
+        return replace(image, tags=(stored_name(image.id),))
+
+    def through_registry(
+        self, engine: Engine, images: Mapping[Ref, Image], ours: bool = False
+    ) -> Image | None:
+        session, reachable = self.session, {}
+        for ref, image in images.items():
+            found = image if ours or image.place else sharing.share_image(session, image.id)
+            if found is None:
+                return None
+            reachable[ref] = found
+        with session.sharing(write=True) as shared:
+            if shared:
+                push = partial(buildx.build_and_push, engine, shared.named(shared.new_tag()))
+                digest = self.call(push, reachable)
+                if manifest := shared.repository.manifest(digest):
+                    shared.repository.put_manifest(manifest, shared.image_tag(digest))
+                    return sharing.find_shared(session, digest)
+        return None
+
+    def call(
+        self, builder: Callable[[buildx.Request, Path, Log], _T], images: Mapping[Ref, Image]
+    ) -> _T:
+        given = (self.unit, self.needs, images, self.files, self.scratch, self.options.is_trial)
+        request = build_request.request(self.session, *given, self.cache_ids)
+        name = self.unit.root.name
+        plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
+        try:
+            with self.session.log(self.options.log or name) as log:
+                return builder(request, self.scratch, log)
+        except BuildError as error:
+            if isinstance(error, buildx.StepError) or plain == request.flags:
+                raise
+        # BuildKit fails on a cached step whose layer it cannot get, rather than run it.
+        with self.session.log(self.options.log or name) as log:
+            built = builder(replace(request, flags=plain), self.scratch, log)
+        self.session.warnings.append(f"The shared steps of {name} could not be used.")
+        return built
+
+
+def base_of(unit: Unit) -> tuple[Ref, list[Stage]]:
+    """What the unit's image starts from, and the stages from there to its root."""
+    nodes = {Ref("stage", node.name): node for node in unit.nodes}
+    chain = [unit.root]
+    while chain[-1].inputs[0] in nodes:
+        chain.append(nodes[chain[-1].inputs[0]])
+    return chain[-1].inputs[0], [node.stage for node in reversed(chain)]
+
+
+def _args_left(unit: Unit, images: Mapping[Ref, Image], needs: Needs) -> dict[str, str]:
+    base, stages = base_of(unit)
+    env, inherited = (images[base].env, needs[base].args) if base in images else ({}, {})
+    return args_left_in_scope(stages, {"PATH": _DEFAULT_PATH, **env}, inherited)

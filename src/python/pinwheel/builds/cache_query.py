@@ -1,0 +1,152 @@
+"""One look, at the start of a run, for everything that is already built."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from pinwheel.builds import bases, build_request, file_times, pin_trees, sharing, stages
+from pinwheel.builds.results import Result, Settings
+from pinwheel.builds.session import Session
+from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import containers
+from pinwheel.engine.client import Engine
+from pinwheel.errors import InputError, RegistryError
+from pinwheel.graph.units import Unit
+
+
+@dataclass(frozen=True, eq=False)
+class CacheQuery:
+    engine: Engine
+    settings: Settings  # Without a shared store that cannot be used.
+    gpus: str
+    cached: Mapping[Ref, Result]
+    priorities: Mapping[str, float]
+    seconds: float = 0  # What it took.
+
+
+def query_cache(
+    session: Session, units: Sequence[Unit], context: str, roots: Collection[str] | None = None
+) -> CacheQuery:
+    """`units` are in order, each after its needs. Without `roots`, each of them is one."""
+    started = time.monotonic()
+    known, pending = recorded(session, units, context)
+    needs = {Ref("stage", unit.root.name): stages.needs_of(unit) for unit in units}
+    pins = {ref: pin for unit in units for ref, pin in pin_trees.pins_of(unit).items()}
+    pending.update(ref for ref, pin in pins.items() if not pin_trees.is_like_git(session, pin))
+    for ref, its_needs in needs.items():
+        if pending.intersection(its_needs):
+            pending.add(ref)
+    wanted = {*needs} if roots is None else {Ref("stage", name) for name in roots}
+    cached: dict[Ref, Result] = {}
+    # What a cached result was built from is not asked for, so nobody looks for it.
+    seen, wave = set(wanted), wanted
+    while wave:
+        cached.update(_existing(session, {r: known[r] for r in wave & known.keys() - pending}))
+        wave = {need for ref in wave - cached.keys() for need in needs.get(ref, ())} - seen
+        seen |= wave
+    is_idle = wanted <= cached.keys()
+    if not is_idle:
+        _check_sharing(session)
+        # These are remembered in the engine's description, which every job is given.
+        with suppress(InputError):
+            _ = session.engine.has_containerd_store, session.engine.builder
+    priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
+    gpus = containers.gpus(session.settings.gpu_devices)
+    seconds = time.monotonic() - started
+    return CacheQuery(session.engine, session.settings, gpus, cached, priorities, seconds)
+
+
+def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result]:
+    images = sharing.find(session, (r.identity for ref, r in known.items() if ref.kind != "pin"))
+    found = {}
+    for ref, result in known.items():
+        if ref.kind == "pin" and session.store.folder(result.identity).is_dir():
+            found[ref] = result
+        elif image := images.get(result.identity):
+            found[ref] = replace(result, tags=image.tags, place=image.place)
+    return found
+
+
+def recorded(
+    session: Session, units: Sequence[Unit], context: str
+) -> tuple[dict[Ref, Result], set[Ref]]:
+    """The results on record, and those of them that a job has yet to record or share.
+
+    A result that is remembered but gone still keys its dependents, so a pruned toolchain is only
+    rebuilt once something must be built from it.
+    """
+    known: dict[Ref, Result] = {}
+    pending: set[Ref] = set()
+    for ref, base in _one_platform_each(units).items():
+        if image_id := bases.recorded_base(session, base):
+            known[ref], record = Result(image_id), session.store.get("base", base.key)
+            if not record or record["image"] != image_id or session.is_unshared(record):
+                pending.add(ref)
+    for ref, pin in {r: p for unit in units for r, p in pin_trees.pins_of(unit).items()}.items():
+        if result := pin_trees.recorded_pin(session, pin):
+            known[ref] = result
+            if pin_trees.is_unshared_pin(session, pin):
+                pending.add(ref)
+    if not units:
+        return known, pending
+    files = Contexts.of(session.settings.workspace, units[0].dockerfile, context)
+    for unit in units:
+        if not all(ref in known for ref in stages.needs_of(unit)):
+            continue
+        with suppress(InputError):  # If this unit is wanted, its own job will report it.
+            key = stages.build_key(session, unit, known, files, compute=False)
+            refresh, ref = (
+                bool(build_request.refreshed(session, unit)),
+                Ref("stage", unit.root.name),
+            )
+            found = session.get("stage", key, refresh) if isinstance(key, str) else None
+            compares_times = file_times.can_be_compared(unit, known, files)
+            if found and file_times.is_trusted(found, compares_times):
+                known[ref] = replace(
+                    stages.result_of(found, str(key), None),
+                    plan_key=stages.plan_keys(session, unit, known, files)[ref.name],
+                    context_files=file_times.handed_on(unit, known, files),
+                )
+                # No job would run for a need of something that is cached.
+                if session.is_unshared(found) or pending.intersection(stages.needs_of(unit)):
+                    pending.add(ref)
+    return known, pending
+
+
+def _check_sharing(session: Session) -> None:
+    """Once for the run, so that not every job has to find it out."""
+    with session.sharing() as shared:
+        if shared and not session.engine.has_containerd_store:
+            cause = "Docker's older image store does not keep an image's digest."
+            raise RegistryError(cause, "turn on its containerd image store.")
+        if shared:
+            shared.repository.ping()
+
+
+def _priorities(session: Session, units: Sequence[Unit]) -> dict[str, float]:
+    """For each unit, the longest path from its start to the end, by past times."""
+    behind: dict[str, float] = {}
+    for unit in reversed(units):
+        record = session.get("time", stages.time_key(unit))
+        seconds = (
+            record["seconds"]
+            if record
+            else session.history(unit.dockerfile).seconds(unit.root.name)
+        )
+        path = behind[unit.root.name] = behind.get(unit.root.name, 0) + (seconds or 1)
+        for ref in unit.needs:
+            if ref.kind == "stage":
+                behind[ref.name] = max(behind.get(ref.name, 0), path)
+    return behind
+
+
+def _one_platform_each(units: Sequence[Unit]) -> dict[Ref, bases.Base]:
+    """Leaves out a name used for two platforms: it stands for two images, so jobs sort it out."""
+    pairs = {pair for unit in units for pair in bases.bases_of(unit).items()}
+    uses = Counter(ref for ref, _ in pairs)
+    return {ref: base for ref, base in pairs if uses[ref] == 1}

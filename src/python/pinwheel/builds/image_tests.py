@@ -1,0 +1,142 @@
+"""Runs one image test: `python -m pinwheel.builds.image_tests JSON`.
+
+Pants caches a pass by this command line and its files, so it holds all that the outcome rests on
+and nothing that varies from run to run.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from pinwheel import disk
+from pinwheel.builds import sharing
+from pinwheel.builds.processes import process_settings
+from pinwheel.builds.session import Session
+from pinwheel.context.tree import file_sha256
+from pinwheel.engine import containers, discovery
+from pinwheel.engine.client import Engine, stored_name
+from pinwheel.errors import BuildError
+from pinwheel.graph.keys import digest
+
+PEX, SOURCES = "pytest.pex", "sources"
+PYTEST_LOCK = Path(__file__).with_name("pytest_lock.txt")
+
+
+def _hash_of_runner() -> str:
+    """The code that decides what a test sees. The rest of the library only finds its image."""
+    starter = Path(containers.__file__)
+    files = (Path(__file__), starter, starter.with_name("in_image.py"))
+    return digest("test runner", *map(file_sha256, files))
+
+
+# Taken at import, so that it is of the code that runs even if the files are edited later.
+RUNNER = _hash_of_runner()
+
+
+@dataclass(frozen=True)
+class ImageTest:
+    image: str
+    args: Sequence[str]
+    env: Mapping[str, str]
+    gpus: str
+    devices: Sequence[str]
+    network: bool
+    report: str
+    runner: str = RUNNER
+
+    def argv(self) -> list[str]:
+        return ["-m", "pinwheel.builds.image_tests", json.dumps(asdict(self), sort_keys=True)]
+
+
+def skipped_for_gpu(report: bytes) -> int:
+    return len(re.findall(rb'<skipped [^>]*message="this machine has no GPU"', report))
+
+
+def skipped_all(report: bytes) -> bool:
+    return len(re.findall(rb"<skipped ", report)) == len(re.findall(rb"<testcase ", report))
+
+
+def conftests_of(file: str) -> list[str]:
+    """Where pytest looks for the conftest.py files of a test, from the workspace's root down."""
+    return [str(folder / "conftest.py") for folder in reversed(PurePosixPath(file).parents)]
+
+
+def portable_variables(entries: Sequence[str], workspace: Path) -> list[str]:
+    """Of variables that are meant for the host's tests too, those that bring nothing of the host.
+
+    A bare name takes the host's value, and a search path would replace the image's own.
+    """
+    pairs = (entry.partition("=") for entry in entries)
+    return [
+        f"{name}={value}"
+        for name, has_value, value in pairs
+        if has_value and not name.endswith(("PATH", "HOME")) and str(workspace) not in value
+    ]
+
+
+def require_engine(session: Session) -> Engine:
+    """The engine that runs tests."""
+    host = session.settings.test_host
+    engine = discovery.other(session.engine, host) if host else session.engine
+    if engine.version() is not None:
+        return engine
+    if host:
+        raise BuildError(f"no engine answers at {host}.", "check [pinwheel-test].host.")
+    raise BuildError("the engine went away.", "start it, and run again.")
+
+
+def _engine_with(session: Session, image_id: str) -> Engine | None:
+    """The engine that runs tests, once it has the image."""
+    host = session.settings.test_host
+    engine = require_engine(session) if host else session.engine
+    if sharing.load(session, image_id, engine):
+        return engine
+    if host and session.engine.image(stored_name(image_id)):
+        containers.send(session.engine, engine, image_id)
+        return engine
+    return None
+
+
+def run_test(
+    session: Session, test: ImageTest, pex: Path, folder: Path, output: IO[str] | None = None
+) -> int | None:
+    """pytest's status, or None if the image cannot be had. `folder` holds `SOURCES`."""
+    engine = _engine_with(session, test.image)
+    if engine is None:
+        return None
+    with disk.scratch_folder(folder / "scratch") as scratch:
+        return containers.run_pytest(
+            engine,
+            test.image,
+            pex=containers.lasting_copy(pex, session.settings.cache / "pytest"),
+            sources=folder / SOURCES,
+            args=test.args,
+            env=test.env,
+            devices=test.devices if test.gpus else (),
+            network=test.network,
+            report=folder / test.report,
+            scratch=scratch,
+            output=output,
+        )
+
+
+def main(test: ImageTest) -> int:
+    with process_settings.session() as session:
+        if test.runner != RUNNER:
+            raise BuildError("Pinwheel's code was edited during the run.", "run again.")
+        status = run_test(session, test, Path(PEX), Path.cwd())
+    return process_settings.UNAVAILABLE if status is None else status
+
+
+def run(args: list[str]) -> int:
+    return main(ImageTest(**json.loads(args[0])))
+
+
+if __name__ == "__main__":
+    sys.exit(run(sys.argv[1:]))

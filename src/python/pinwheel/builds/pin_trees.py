@@ -1,0 +1,99 @@
+"""The job that fetches a pin, and its files for a build."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pinwheel.builds import sharing
+from pinwheel.builds.results import Result
+from pinwheel.builds.session import Session
+from pinwheel.context import tree
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.errors import BuildError
+from pinwheel.graph.keys import pin_facts
+from pinwheel.graph.nodes import Pin
+from pinwheel.graph.units import Unit
+from pinwheel.pins import fetch, patches
+
+
+def pins_of(unit: Unit) -> dict[Ref, Pin]:
+    pins = {Ref("pin", pin.name): pin for node in unit.nodes for pin in node.pins}
+    return {ref: pin for ref, pin in pins.items() if ref in unit.needs}
+
+
+def recorded_pin(session: Session, pin: Pin) -> Result | None:
+    key = pin_facts(pin).key
+    record = session.get("pin", fetch.record_key(pin)) if pin.checksum else None
+    if not record or (pin.release and not _is_of_release(session, record, pin)):
+        return None
+    return Result(record["tree"], key, key)
+
+
+def is_like_git(session: Session, pin: Pin) -> bool:
+    """A record of release 5fcd5df can hold a submodule that git leaves out, or half of a patch."""
+    record = session.store.get("pin", fetch.record_key(pin))
+    if record is None or "like_git" in record:
+        return True
+    if patches.has_mails(pin):
+        return False
+    if pin.kind != "git" or not pin.submodules:
+        return True
+    folder = session.store.folder(record["tree"])
+    return folder.is_dir() and not (folder / ".gitmodules").exists()
+
+
+def _is_of_release(session: Session, record: Mapping[str, Any], pin: Pin) -> bool:
+    """A version that was edited beside its old checksum must fail, and not build the old files."""
+    if "release" in record:
+        return bool(record["release"] == pin.release)
+    # A record without that field is of a source release, whose files say their version.
+    metadata = session.store.folder(record["tree"]) / "PKG-INFO"
+    return (
+        metadata.is_file() and f"Version: {pin.ref}".encode() in metadata.read_bytes().splitlines()
+    )
+
+
+def is_unshared_pin(session: Session, pin: Pin) -> bool:
+    return session.is_unshared(session.store.get("pin", fetch.record_key(pin)) or {})
+
+
+def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
+    store, key = session.store, pin_facts(pin).key
+    with store.lock(key):
+        result = recorded_pin(session, pin)
+        is_checked = is_like_git(session, pin)
+        if not result or damaged or not is_checked or not store.folder(result.identity).is_dir():
+            started = time.monotonic()
+            with store.scratch() as scratch:
+                try:
+                    root = fetch.fetch(pin, session.remotes, session.settings.indexes, scratch)
+                except BuildError as error:
+                    if not result or damaged or is_checked:
+                        raise
+                    # What was built from a source that has gone must stay usable.
+                    unchecked = f"The stored files of {pin.name} are used unchecked: {error.cause}"
+                    session.warnings.append(unchecked)
+                    return result
+                content = tree.tree_hash(root)
+                store.keep(root, content)
+            release = {"release": pin.release} if pin.release else {}
+            session.record("pin", fetch.record_key(pin), tree=content, like_git=True, **release)
+            result = Result(content, key, key, time.monotonic() - started)
+        sharing.share(session, "pin", fetch.record_key(pin))
+    return result
+
+
+def copy_pin(session: Session, pin: Pin, result: Result, destination: Path) -> None:
+    """The copy is checked, not the original, so a damaged store cannot reach a build."""
+    stored = session.store.folder(result.identity)
+    for attempt in ("first", "second"):
+        copy = destination.with_name(f"{destination.name}-{attempt}")
+        tree.snapshot(stored, tree.walk(stored), copy)
+        if tree.tree_hash(copy) == result.identity:
+            copy.rename(destination)
+            return
+        fetch_pin(session, pin, damaged=True)
+    raise BuildError("the stored files of this pin were damaged.", "run again.", pin.file)

@@ -1,0 +1,1 @@
+"""Running jobs as processes, which Pants can cancel and cache."""

@@ -1,0 +1,167 @@
+"""The order of a build: ask the cache, get the needs, build, try again if a need was lost, share.
+
+Nothing here runs anything. Each function is a generator that yields either a `Job` or the
+`Request`s for the nodes that it needs, and is sent the answer. A driver does the rest: the
+`ThreadDriver` for the command, and a rule for Pants. It must answer equal requests only once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Generator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Callable, Generic, TypeVar, Union
+
+from pinwheel.builds import bases, installed, pin_trees, stages
+from pinwheel.builds.building import BuildOptions
+from pinwheel.builds.cache_query import CacheQuery
+from pinwheel.builds.results import Result
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine.log import log_path
+from pinwheel.errors import BuildError, PinwheelError
+from pinwheel.graph.nodes import Pin
+from pinwheel.graph.units import Unit
+from pinwheel.project.project import Planned
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Request:
+    """For a node's `Result`."""
+
+    ref: Ref
+    base: bases.Base | None = None
+    pin: Pin | None = field(default=None, compare=False)
+    local: bool = False  # The image must be in this machine's engine.
+    unshared: bool = False  # The answer does not wait for the push to the shared store.
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call of the library that takes a slot."""
+
+    description: str
+    function: Callable[..., object]  # It is given a `Session`, then `args`.
+    args: tuple[object, ...]
+    log: Path | None = None
+    is_shown: bool = True  # Whether a person is told that it runs.
+    is_quick: bool = False  # Only small calls of the engine, which need no process of their own.
+    outlasts_failure: bool = False  # It saves finished work, so it runs even if the build fails.
+
+
+@dataclass(frozen=True)
+class Done(Generic[_T]):
+    value: _T
+
+
+Step = Union[Job, Sequence[Request]]
+Steps = Generator[Step, Any, _T]
+
+
+def advance(steps: Steps[_T], answer: object) -> Step | Done[_T]:
+    """Gives a generator the answer to its last step, which may be the error that it ended in."""
+    try:
+        return steps.throw(answer) if isinstance(answer, PinwheelError) else steps.send(answer)
+    except StopIteration as end:
+        return Done(end.value)
+
+
+def stage_result(name: str, local: bool = False) -> Steps[Result]:
+    result: Result
+    (result,) = yield [Request(Ref("stage", name), local=local)]
+    return result
+
+
+def local_result(name: str) -> Steps[Result]:
+    """Built wherever is best, and then brought to this engine."""
+    result = yield from stage_result(name)
+    return (yield from stage_result(name, local=True)) if result.place else result
+
+
+def needs(
+    unit: Unit, local: Collection[Ref] = (), unshared: bool = False
+) -> Steps[dict[Ref, Result]]:
+    named, pins, refs = bases.bases_of(unit), pin_trees.pins_of(unit), stages.needs_of(unit)
+    results = yield [
+        Request(
+            ref,
+            named.get(ref),
+            pins.get(ref),
+            local=ref in local,
+            unshared=unshared and ref.kind == "stage" and ref not in local,
+        )
+        for ref in refs
+    ]
+    return dict(zip(refs, results))
+
+
+def removed(name: str) -> BuildError:
+    return BuildError(f"the image of {name} was removed during the run.", "run again.")
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    """For one Dockerfile in one run."""
+
+    project: Planned
+    query: CacheQuery
+    common_names: Collection[str] = ()  # Of nodes that other Dockerfiles have too.
+
+    def node(self, request: Request) -> Steps[Result]:
+        ref, label = request.ref, self.project.label(request.ref)
+        result = None if request.local else self.query.cached.get(ref)
+        if result:
+            return result
+        if request.pin:
+            result = yield Job(f"Fetching {label}", pin_trees.fetch_pin, (request.pin,))
+        elif request.base:
+            args = (request.base, request.local)
+            result = yield Job(f"Getting {label}", bases.acquire_base, args, self._log(ref))
+        elif request.local or request.unshared:
+            result = yield from self._build_stage(request)
+        else:
+            result = yield from self.build_without_sharing(request)
+            if self.query.settings.shared_is_writable:
+                what, share = f"Sharing {label}", stages.share_result
+                yield Job(what, share, (result,), is_shown=False, outlasts_failure=True)
+        assert result
+        return result
+
+    def build_without_sharing(self, request: Request) -> Steps[Result]:
+        """Its needs are pushed meanwhile, each as soon as it is built. Its own push is left."""
+        pushes = []
+        if self.query.settings.shared_is_writable and request.ref not in self.query.cached:
+            unit = self.project.units.of(request.ref.name)
+            pushes = [Request(ref) for ref in unit.needs if ref.kind == "stage"]
+        result: Result
+        result, *_ = yield [replace(request, unshared=True), *pushes]
+        return result
+
+    def _build_stage(self, request: Request) -> Steps[Result]:
+        ref, project = request.ref, self.project
+        unit, log = project.units.of(ref.name), self._log_name(ref)
+        priority = self.query.priorities.get(ref.name, 0)
+        options = BuildOptions(request.local, priority, defers_sharing=request.unshared, log=log)
+        what, locked = f"Building {project.label(ref)}", project.recipe.lock.packages.get(ref.name)
+        lost: tuple[Ref, ...] = ()
+        for _ in range(2):
+            results = yield from needs(unit, lost, request.unshared)
+            args = (unit, project.context, results, options, locked)
+            try:
+                answer = yield Job(what, installed.build_and_compare, args, self._log(ref))
+            except PinwheelError:
+                yield from needs(unit)  # The failure must not cancel the pushes of its needs.
+                raise
+            if isinstance(answer, Result):
+                return answer
+            # The shared store or the engine lost a need, so get that here and try again.
+            lost, options = answer.needs, BuildOptions(local=True, log=log)
+        raise removed(lost[0].name)
+
+    def _log_name(self, ref: Ref) -> str:
+        is_common = ref.kind == "stage" and ref.name in self.common_names
+        return self.project.label(ref).lstrip("/:") if is_common else ref.name
+
+    def _log(self, ref: Ref) -> Path:
+        return log_path(self.query.settings.logs, self._log_name(ref))

@@ -1,0 +1,103 @@
+"""What every job of a run needs: the stores, the engine, and the answer to "refresh this?"."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pinwheel.builds.results import Settings
+from pinwheel.cache.history import History
+from pinwheel.cache.local import Store
+from pinwheel.cache.records import Kind
+from pinwheel.engine import discovery
+from pinwheel.engine.client import Engine
+from pinwheel.engine.log import Log
+from pinwheel.errors import RegistryError
+from pinwheel.git.command import Remotes
+
+if TYPE_CHECKING:
+    from pinwheel.cache.shared import SharedStore
+
+
+class Session:
+    def __init__(self, settings: Settings, engine: Engine | None = None) -> None:
+        self.settings = settings
+        self.store = Store(settings.cache)
+        self.started_engine = False
+        self.trusts_tags = True  # Whether a base is the engine's image of that name.
+        self.warnings: list[str] = []
+        self._engine = engine
+
+    @cached_property
+    def engine(self) -> Engine:
+        def on_start() -> None:
+            self.started_engine = True
+
+        return self._engine or discovery.connect(
+            self.settings.engine, self.settings.cache, on_start
+        )
+
+    @property
+    def remotes(self) -> Remotes:
+        return Remotes(self.settings.workspace, self.store.git_cache, dict(self.settings.mirrors))
+
+    def history(self, dockerfile: str) -> History:
+        return History(self.store, self.settings.workspace / dockerfile)
+
+    def log(self, name: str) -> Log:
+        return Log(self.settings.logs, name)
+
+    def refreshes(self, *names: str) -> bool:
+        return bool({"all", *names} & set(self.settings.refresh))
+
+    @contextmanager
+    def sharing(self, write: bool = False) -> Iterator[SharedStore | None]:
+        """A shared store that fails costs a warning, and is left alone from then on."""
+        settings = self.settings
+        try:
+            is_open = settings.shared and (settings.shared_is_writable or not write)
+            yield self._shared if is_open else None
+        except RegistryError as error:
+            self.warnings.append(
+                f"The shared store is not {'written' if write else 'used'}: {error}"
+            )
+            shared = self.settings.shared if write else ""
+            self.settings = replace(self.settings, shared=shared, shared_is_writable=False)
+
+    @cached_property
+    def _shared(self) -> SharedStore:
+        from pinwheel.cache.shared import SharedStore  # Slow to import, and a hit needs none.
+
+        return SharedStore(self.settings.shared)
+
+    def get(self, kind: Kind, key: str, refresh: bool = False) -> Mapping[str, Any] | None:
+        record = self.store.get(kind, key)
+        if refresh:
+            return record if record and record["run"] == self.settings.run else None
+        if record:
+            self.store.touch(kind, key)
+        return record or self.get_shared(kind, key)
+
+    def get_shared(self, kind: Kind, key: str) -> Mapping[str, Any] | None:
+        with self.sharing() as shared:
+            if shared and (value := shared.get(kind, key)):
+                value.update(run="", shared=self.settings.shared)
+                self._put(kind, key, value)
+                return value
+        return None
+
+    def record(self, kind: Kind, key: str, **values: object) -> None:
+        self._put(kind, key, {**values, "run": self.settings.run})
+
+    def _put(self, kind: Kind, key: str, value: dict[str, Any]) -> None:
+        # A key can come to name another image, and pruning must still know the first as ours.
+        if (old := self.store.get(kind, key)) and old.get("image") != value.get("image"):
+            self.store.put("image", old["image"], {"image": old["image"]})
+        self.store.put(kind, key, value)
+
+    def is_unshared(self, record: Mapping[str, Any]) -> bool:
+        """Whether the shared store has yet to get a record of ours."""
+        return self.settings.shared_is_writable and record.get("shared") != self.settings.shared

@@ -1,0 +1,176 @@
+"""The job at the centre: key a unit by what its needs really gave, and build it on a miss."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from pinwheel.builds import bases, build_request, building, file_times, sharing
+from pinwheel.builds.build_request import refreshed
+from pinwheel.builds.building import BuildOptions, Needs
+from pinwheel.builds.one_version import check_one_version
+from pinwheel.builds.results import Missing, Result
+from pinwheel.builds.session import Session
+from pinwheel.cache.history import PastBuild
+from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import contents
+from pinwheel.engine.client import Image
+from pinwheel.errors import BuildError
+from pinwheel.graph.keys import Files, chained_facts, digest
+from pinwheel.graph.units import Unit
+
+
+def needs_of(unit: Unit) -> list[Ref]:
+    return list({**unit.needs, **bases.bases_of(unit)})
+
+
+def files_hash(session: Session, image_id: str, compute: bool) -> str | None:
+    """None if it is not known, and it may not `compute` it or cannot read the image."""
+    record = session.get("files", image_id)
+    if compute and (not record or session.is_unshared(record)):
+        with session.store.lock(f"files {image_id}"), session.store.scratch() as scratch:
+            record = session.store.get("files", image_id)
+            if not record and (image := sharing.find(session, [image_id]).get(image_id)):
+                try:
+                    record = {"hash": contents.files_hash(session.engine, image.name, scratch)}
+                except BuildError:
+                    if not image.place:
+                        raise
+                    return None
+                session.record("files", image_id, **record)
+            sharing.share(session, "files", image_id)
+    return record["hash"] if record else None
+
+
+def build_key(
+    session: Session, unit: Unit, needs: Needs, files: Files, compute: bool
+) -> str | Missing:
+    known = {}
+    for ref, by_files in unit.needs.items():
+        result = needs[ref]
+        if ref.kind == "stage" and by_files:
+            content = files_hash(session, result.identity, compute)
+            if content is None:
+                return building.not_local(needs, ref)
+            known[ref] = f"files {content}"
+        else:
+            known[ref] = f"{result.identity} {json.dumps(result.args, sort_keys=True)}"
+    facts = chained_facts(unit.nodes, files, known)
+    frontend = bases.frontend_of(unit)
+    built_by = frontend and needs[Ref("image", frontend)].identity
+    # Without it, the key would be that of results which took these for the stage's platform.
+    marks = ["foreign sources"] * any(map(unit.foreign_sources, unit.nodes))
+    # Without it, the key would be that of the same files with the epoch for their time.
+    if file_times.has_epoch(unit) and unit.keeps_times:
+        marks.append("keeps times")
+    if build_request.declares_proxy(unit, needs):
+        marks.append(digest("proxies", build_request.configured_proxies()))
+    return digest("build", facts[Ref("stage", unit.root.name)].key, built_by, *marks)
+
+
+def plan_keys(session: Session, unit: Unit, needs: Needs, files: Files) -> dict[str, str]:
+    """By node. Also stores what the keys were made from, for `why`."""
+    known = {ref: needs[ref].plan_key for ref in unit.needs if ref.kind == "stage"}
+    facts = chained_facts(unit.nodes, files, known)
+    session.history(unit.dockerfile).remember(facts.values())
+    return {node.name: facts[Ref("stage", node.name)].key for node in unit.nodes}
+
+
+def result_of(record: Mapping[str, Any], key: str, image: Image | None) -> Result:
+    tags, place = (image.tags, image.place) if image else ((), "")
+    return Result(record["image"], build_key=key, args=record["args"], tags=tags, place=place)
+
+
+def build_stage(
+    session: Session, unit: Unit, context: str, needs: Needs, options: BuildOptions | None = None
+) -> Result | Missing:
+    options = options or BuildOptions()
+    files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
+    key = build_key(session, unit, needs, files, compute=True)
+    if isinstance(key, Missing):
+        return key
+    with session.store.lock(key), session.store.scratch() as scratch:
+        compares_times = file_times.can_be_compared(unit, needs, files)
+        result = _cached(session, unit, key, options.local, compares_times)
+        if result is None:
+            files = building.snapshot(unit, files, scratch)
+            # The workspace may have been edited since it was keyed. The snapshot is what counts.
+            key = build_key(session, unit, needs, files, compute=True)
+            if isinstance(key, Missing):
+                return key
+            check_one_version(session, unit, needs, files)
+            if compares_times:
+                file_times.note_old_record(session, unit, key)
+            started = time.monotonic()
+            built = building.build(session, unit, needs, files, options, scratch)
+            if isinstance(built, Missing):
+                return built
+            image, args = built
+            session.record("stage", key, image=image.id, args=args, compares_times=compares_times)
+            file_times.note_build(session, unit, compares_times)
+            result = result_of({"image": image.id, "args": args}, key, image)
+            # What an open stage gave is the team's until a refresh, even if we could not read it.
+            stays = unit.is_open and not refreshed(session, unit)
+            result = replace(result, seconds=time.monotonic() - started, yields_to_team=stays)
+        else:
+            check_one_version(session, unit, needs, files)
+        if not options.defers_sharing:
+            _share(session, result)
+        keys = plan_keys(session, unit, needs, files)
+    _note(session, unit, needs, keys, result.seconds)
+    handed_on = file_times.handed_on(unit, needs, files)
+    return replace(result, plan_key=keys[unit.root.name], context_files=handed_on)
+
+
+def share_result(session: Session, result: Result) -> None:
+    with session.store.lock(result.build_key):
+        _share(session, result)
+
+
+def _share(session: Session, result: Result) -> None:
+    is_new = result.seconds is not None and not result.yields_to_team
+    sharing.share(session, "stage", result.build_key, is_new)
+
+
+def _cached(
+    session: Session, unit: Unit, key: str, local: bool, compares_times: bool
+) -> Result | None:
+    def usable(record: Mapping[str, Any] | None) -> Result | None:
+        if record is None or not file_times.is_trusted(record, compares_times):
+            return None
+        wanted = record["image"]
+        image = (
+            sharing.load(session, wanted) if local else sharing.find(session, [wanted]).get(wanted)
+        )
+        return result_of(record, key, image) if image else None
+
+    refresh = bool(refreshed(session, unit))
+    record = session.get("stage", key, refresh)
+    if (result := usable(record)) or refresh or record is None:
+        return result
+    # Ours is gone, but the team may have another result for the same key.
+    theirs = session.get_shared("stage", key)
+    return usable(theirs) if theirs != record else None
+
+
+def _note(
+    session: Session, unit: Unit, needs: Needs, keys: Mapping[str, str], seconds: float | None
+) -> None:
+    """For `why`, for expected times and for the order of later builds."""
+    started_from = {f"{ref.kind} {ref.name}": need.identity for ref, need in needs.items()}
+    past = PastBuild("", time.time(), seconds, started_from, bool(refreshed(session, unit)))
+    history = session.history(unit.dockerfile)
+    for name, planned in keys.items():
+        part_of = "" if name == unit.root.name else unit.root.name
+        history.record(name, replace(past, plan_key=planned, part_of=part_of))
+    if seconds is not None and session.settings.builders:
+        session.record("time", time_key(unit), seconds=seconds)
+        sharing.share(session, "time", time_key(unit))
+
+
+def time_key(unit: Unit) -> str:
+    return f"{unit.dockerfile} {unit.root.name}"

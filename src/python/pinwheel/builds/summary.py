@@ -1,0 +1,49 @@
+"""The few lines that end a run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from pinwheel.text import capped, count, duration
+
+_MOST_BUILT, _MOST_REUSED = 30, 4
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Literal["built", "reused", "left out", "no GPU", "warning", "started engine"]
+    subject: str
+    amount: float = 0  # Seconds for what was built; for "no GPU", the tests skipped.
+    flavor: str = ""
+
+    @classmethod
+    def of(cls, subject: str, seconds: float | None) -> Event:
+        """For a `Result`, which has no time if it was reused."""
+        return cls("reused", subject) if seconds is None else cls("built", subject, seconds)
+
+
+def subjects(events: Collection[Event], kind: str) -> list[str]:
+    """A node that one request built and another then found counts as built."""
+    built = {event.subject for event in events if event.kind == "built" and kind == "reused"}
+    return sorted({event.subject for event in events if event.kind == kind} - built)
+
+
+def summary(events: Iterable[Event], seconds: float) -> str:
+    unique = sorted(set(events), key=lambda event: (-event.amount, event.subject))
+    built, reused = [event for event in unique if event.kind == "built"], subjects(unique, "reused")
+    lines = []
+    if built or reused:
+        lines.append(f"Pinwheel built {len(built)} and reused {len(reused)} in {duration(seconds)}")
+        times = [duration(event.amount) for event in built[:_MOST_BUILT]]
+        rows = zip([*times, ""], capped([event.subject for event in built], _MOST_BUILT))
+        lines += [f"  built  {time:>11}  {subject}" for time, subject in rows]
+        lines += [f"  reused {'':>11}  {subject}" for subject in capped(reused, _MOST_REUSED)]
+    if skipped := int(sum(event.amount for event in unique if event.kind == "no GPU")):
+        lines.append(f"Skipped {count(skipped, 'test')} marked gpu: this machine has no GPU.")
+    if left := [event for event in unique if event.kind == "left out"]:
+        flavors = ", ".join(sorted({name for event in left for name in event.flavor.split()}))
+        lines.append(f"Left out {count(len(left), 'target')} of {flavors}; see --pinwheel-flavors.")
+    lines += [f"Warning: {event.subject}" for event in unique if event.kind == "warning"]
+    return "\n".join(lines)

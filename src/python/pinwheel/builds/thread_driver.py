@@ -1,0 +1,114 @@
+"""Runs the scheduler without Pants: a thread for each node, and a few slots for jobs."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Callable, TypeVar
+
+from pinwheel.builds.cache_query import query_cache
+from pinwheel.builds.processes import worker
+from pinwheel.builds.results import Result, Settings
+from pinwheel.builds.scheduler import Done, Job, Request, Scheduler, Steps, advance
+from pinwheel.builds.summary import Event
+from pinwheel.engine.client import Engine
+from pinwheel.errors import PinwheelError
+from pinwheel.project.project import Planned
+
+_T = TypeVar("_T")
+
+# It is entered for the time that a job runs.
+Progress = Callable[[Job], AbstractContextManager[object]]
+
+
+class ThreadDriver:
+    """One run. After a failure no new job starts, and those that have started are finished."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        engine: Engine | None = None,
+        slots: int = 0,
+        progress: Progress = nullcontext,
+    ) -> None:
+        self.settings, self.engine, self._progress = settings, engine, progress
+        self.events: list[Event] = []
+        remote = sum(limit for _, limit in settings.builders)
+        self._slots = threading.Semaphore(slots or max(os.cpu_count() or 1, remote))
+        self._lock = threading.Lock()
+        self._nodes: dict[Request, Future[Result]] = {}
+        self._failure: PinwheelError | None = None
+
+    def query(self, project: Planned, roots: Sequence[str]) -> None:
+        """Comes before any request for a node of the project."""
+        project.check(roots)
+        found = self.call(query_cache, project.units.closure(list(roots)), project.context, roots)
+        self.settings, self.engine = found.settings, found.engine
+        self.scheduler, self._nodes = Scheduler(project, found), {}
+
+    def call(self, function: Callable[..., object], *args: object) -> Any:
+        """A job, at once and in this thread."""
+        reply = worker.answer(worker.Call(self.settings, self.engine, function, args))
+        self.events += [Event("warning", text) for text in reply.warnings]
+        if reply.started_engine:
+            self.events.append(Event("started engine", ""))
+        if reply.error:
+            raise reply.error
+        return reply.value
+
+    def run(self, many: Iterable[Steps[_T]]) -> list[_T]:
+        """Side by side."""
+        return _results([self._in_thread(steps) for steps in many])
+
+    def _in_thread(self, steps: Steps[_T]) -> Future[_T]:
+        future: Future[_T] = Future()
+
+        def drive() -> None:
+            try:
+                future.set_result(self._drive(steps))
+            except BaseException as error:
+                future.set_exception(error)
+
+        # A daemon, so that Ctrl-C need not wait for it.
+        threading.Thread(target=drive, daemon=True).start()
+        return future
+
+    def _drive(self, steps: Steps[_T]) -> _T:
+        answer: object = None
+        while not isinstance(step := advance(steps, answer), Done):
+            try:
+                answer = self._job(step) if isinstance(step, Job) else self._requests(step)
+            except PinwheelError as error:
+                answer = error
+        return step.value
+
+    def _job(self, job: Job) -> object:
+        with self._slots:
+            if self._failure and not job.outlasts_failure:
+                raise self._failure
+            try:
+                with self._progress(job) if job.is_shown else nullcontext():
+                    return self.call(job.function, *job.args)
+            except PinwheelError as error:
+                self._failure = self._failure or error
+                raise
+
+    def _requests(self, requests: Sequence[Request]) -> list[Result]:
+        with self._lock:
+            for request in requests:
+                if request not in self._nodes:
+                    self._nodes[request] = self._in_thread(self._reported(request))
+        return _results([self._nodes[request] for request in requests])
+
+    def _reported(self, request: Request) -> Steps[Result]:
+        result = yield from self.scheduler.node(request)
+        self.events.append(Event.of(self.scheduler.project.label(request.ref), result.seconds))
+        return result
+
+
+def _results(futures: Sequence[Future[_T]]) -> list[_T]:
+    wait(futures)
+    return [future.result() for future in futures]

@@ -1,0 +1,72 @@
+"""The store on this machine: small records, pin trees and wheels. Layers stay in the engine."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+from pinwheel import disk
+from pinwheel.cache.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
+
+
+class Store:
+    def __init__(self, cache: Path) -> None:
+        self._root = cache / "store" / f"v{STORE_FORMAT}"
+        self._scratch = cache / "tmp"
+        self.git_cache = cache / "git"
+
+    def get(self, kind: Kind, key: str) -> dict[str, Any] | None:
+        try:
+            return unwrapped(json.loads(self._path(kind, key).read_bytes()), kind, key)
+        except (OSError, ValueError):
+            return None
+
+    def put(self, kind: Kind, key: str, value: dict[str, Any]) -> None:
+        disk.write_atomically(self._path(kind, key), json.dumps(wrapped(kind, key, value)).encode())
+
+    def has(self, kind: Kind, key: str) -> bool:
+        return self._path(kind, key).exists()
+
+    def touch(self, kind: Kind, key: str) -> None:
+        """Notes a use, for pruning by age."""
+        with suppress(OSError):
+            os.utime(self._path(kind, key))
+
+    def records(self, kind: Kind) -> Iterator[tuple[str, dict[str, Any], float]]:
+        """Each key, its value and its last use."""
+        for path in (self._root / kind).glob("*.json"):
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                record = json.loads(path.read_bytes())
+                if value := unwrapped(record, kind, record["key"]):
+                    yield record["key"], value, path.stat().st_mtime
+
+    def lock(self, key: str) -> AbstractContextManager[None]:
+        """Held while a key is built, so that two runs do the work once."""
+        return disk.locked(self._root / "locks" / hashed(key))
+
+    def folder(self, content_hash: str) -> Path:
+        """Where the files with this hash are kept. Whoever reads them checks the hash."""
+        return self._root / "content" / content_hash
+
+    def keep(self, folder: Path, content_hash: str) -> None:
+        """Moves in a folder made inside `scratch`."""
+        destination = self.folder(content_hash)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with self.lock(content_hash), self.scratch() as old:
+            if destination.exists():
+                destination.rename(old / "replaced")
+            folder.rename(destination)
+
+    def drop(self, content_hash: str) -> None:
+        with self.lock(content_hash), self.scratch() as old, suppress(FileNotFoundError):
+            self.folder(content_hash).rename(old / "dropped")
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        return disk.scratch_folder(self._scratch)
+
+    def _path(self, kind: Kind, key: str) -> Path:
+        return self._root / kind / f"{hashed(key)}.json"

@@ -1,0 +1,120 @@
+"""A team's store, in one repository of any OCI registry.
+
+A record is a small manifest, tagged by its kind and key. An image is tagged by its digest, which
+keeps the registry from collecting it.
+"""
+
+from __future__ import annotations
+
+import calendar
+import json
+import re
+import secrets
+import time
+from pathlib import Path
+from typing import Any
+
+from pinwheel.cache.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
+from pinwheel.errors import InputError, RegistryFaultError
+from pinwheel.oci import names
+from pinwheel.oci.repository import EMPTY, EMPTY_BLOB, MANIFEST, Manifest, Repository
+
+# Older stores have this tag. It is as one of `SharedStore.new_tag`.
+LAST_BUILT = "last-built"
+
+_RECORD = "pinwheel.record"
+_CREATED, _TIME = "org.opencontainers.image.created", "%Y-%m-%dT%H:%M:%SZ"
+
+
+def check_name(repository: str) -> names.Name:
+    name = names.parse(repository)
+    if name.tag or name.digest or name.is_local:
+        cause = f"{repository} cannot hold the shared store."
+        raise InputError(cause, "name a repository with no tag, as in registry.example.com/cache.")
+    return name
+
+
+def mentions(manifest: Manifest) -> tuple[set[str], float]:
+    """A record's key and values, and when it was written. Nothing, if it is no sound record."""
+    record = _record_in(manifest)
+    try:
+        texts = {item for item in (record["key"], *record["value"].values()) if type(item) is str}
+        return texts, calendar.timegm(time.strptime(manifest.json["annotations"][_CREATED], _TIME))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return set(), 0
+
+
+def _record_in(manifest: Manifest) -> dict[str, Any]:
+    try:
+        found = json.loads(manifest.json["annotations"][_RECORD])
+    except (KeyError, TypeError, ValueError):
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+class SharedStore:
+    def __init__(self, repository: str) -> None:
+        self.repository = Repository(check_name(repository))
+        self._unreadable: set[str] = set()
+
+    def manifest(self, tag: str) -> Manifest | None:
+        try:
+            return self.repository.manifest(tag)
+        except RegistryFaultError:
+            # A registry answers 500 for one damaged manifest too, but then 404 for a new tag.
+            self.repository.manifest(self.new_tag())
+            self._unreadable.add(tag)
+            return None
+
+    def is_unreadable(self, kind: Kind, key: str) -> bool:
+        """Whether a `get` gave nothing, though the record may be there."""
+        return _tag(kind, key) in self._unreadable
+
+    def get(self, kind: Kind, key: str) -> dict[str, Any] | None:
+        manifest = self.manifest(_tag(kind, key))
+        return unwrapped(_record_in(manifest), kind, key) if manifest else None
+
+    def put(self, kind: Kind, key: str, value: dict[str, Any], file: Path | None = None) -> None:
+        """A file goes along as a blob, which the value's `sha256` names."""
+        layer = EMPTY
+        self.repository.put_blob(EMPTY, EMPTY_BLOB)
+        if file:
+            layer = {
+                "mediaType": "application/octet-stream",
+                "digest": f"sha256:{value['sha256']}",
+                "size": file.stat().st_size,
+            }
+            with file.open("rb") as content:
+                self.repository.put_blob(layer, content)
+        notes = {
+            _RECORD: json.dumps(wrapped(kind, key, value)),
+            _CREATED: time.strftime(_TIME, time.gmtime()),
+        }
+        kind_of = f"application/vnd.pinwheel.record.v{STORE_FORMAT}"
+        manifest = Manifest.of(
+            MANIFEST, artifactType=kind_of, config=EMPTY, layers=[layer], annotations=notes
+        )
+        self.repository.put_manifest(manifest, _tag(kind, key))
+
+    def is_ours(self, tag: str) -> bool:
+        return tag == LAST_BUILT or bool(
+            re.fullmatch(r"(built|image|steps|v\d+-\w+)-[0-9a-f]{64}", tag)
+        )
+
+    def named(self, tag: str) -> str:
+        return f"{self.repository.name.repository}:{tag}"
+
+    def new_tag(self) -> str:
+        """BuildKit pushes only to a tag, and only one that nobody else uses tells the digest."""
+        return f"built-{secrets.token_hex(32)}"
+
+    def image_tag(self, image_id: str) -> str:
+        return f"image-{image_id.partition(':')[2]}"
+
+    def steps_name(self, dockerfile: str, node: str) -> str:
+        """Where BuildKit keeps the results of a node's single steps."""
+        return self.named(f"steps-{hashed(f'{dockerfile} {node}')}")
+
+
+def _tag(kind: Kind, key: str) -> str:
+    return f"v{STORE_FORMAT}-{kind}-{hashed(key)}"

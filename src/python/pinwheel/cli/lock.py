@@ -1,0 +1,92 @@
+"""`pinwheel lock` and `pinwheel bump`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from pinwheel.cli import options, planning
+from pinwheel.cli.flags import add_format, add_list
+from pinwheel.errors import InputError
+from pinwheel.project import loading
+from pinwheel.project.options import read_options
+
+
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    summary = "fix each pin and base, and record what the open stages install"
+    lock = planning.add_command(commands, "lock", summary)
+    lock.add_argument("--no-packages", action="store_true", help="build nothing, and list none")
+    planning.add_build_flags(lock)
+    options.add_run_flags(lock)
+    add_format(lock, "text", "json")
+    lock.set_defaults(run=_lock)
+
+    summary = "move a pin, and print its changes and their impact for a pull request"
+    bump = commands.add_parser("bump", help=summary, description=summary)
+    bump.add_argument(
+        "pin", nargs="?", default="", metavar="PIN", help="its name or folder, or a Dockerfile"
+    )
+    action = bump.add_mutually_exclusive_group(required=True)
+    action.add_argument(
+        "--to", metavar="REF", help="a tag, a branch, a commit, a version or latest"
+    )
+    action.add_argument("--check", action="store_true", help="only list the pins that are behind")
+    bump.add_argument(
+        "--arg", default="", metavar="NAME", help="the Dockerfile's ARG that is the pin"
+    )
+    bump.add_argument("--repo", default="", metavar="URL", help="that ARG's repository")
+    bump.add_argument("--arch", default="", help="act on this architecture's own pin")
+    add_list(bump, "-f --file", "FILE", "a Dockerfile to report on (default: the declared ones)")
+    options.add_source_flags(bump)
+    bump.set_defaults(run=_bump)
+
+
+def _lock(args: argparse.Namespace) -> int:
+    from pinwheel.cli import progress
+    from pinwheel.commands.lock import lock
+
+    started, given = time.monotonic(), planning.given_by(args)
+    if given.targets or given.name:
+        cause = "a lock is for all stages and targets of its Dockerfile."
+        raise InputError(cause, "leave out --target and --stages.")
+    every = [replace(given, name=one.name) for one in loading.declarations(given)]
+    every = every or [
+        replace(given, targets=() if given.flavor_files else loading.stage_labels(args.file))
+    ]
+    projects = [options.with_run_flags(loading.load(one), args) for one in every]
+    planning.warn_of_dropped_args(given, projects[0])
+    with progress.shown(args.progress) as shown:
+        files, events = lock(projects, not args.no_packages, shown)
+    progress.print_summary(events, started, args.progress)
+    paths = [os.path.relpath(projects[0].workspace / file) for file in files]
+    if args.format == "json":
+        print(json.dumps({"written": paths}))
+    else:
+        print("\n".join(f"Wrote {path}" for path in paths) or "Everything was locked already.")
+    return 0
+
+
+def _bump(args: argparse.Namespace) -> int:
+    from pinwheel.commands import bump
+
+    root = loading.find_root(Path(args.pin).parent if os.path.exists(args.pin) else Path())
+    is_dockerfile = os.path.isfile(args.pin) and not args.pin.endswith(".toml")
+    projects = bump.projects_in(root, args.file or ([args.pin] if is_dockerfile else []))
+    checkout = bump.Checkout(root, options.with_source_flags(read_options(root), args), projects)
+    pins = bump.find_pins(checkout, args.pin, args.arg, args.repo)
+    if args.check:
+        behind = bump.behind(checkout, pins, args.arch)
+        sys.stdout.writelines(f"{standing}\n" for standing in behind)
+        return int(bool(behind))
+    if len(pins) != 1:
+        cause = f"this takes one pin, and there are {', '.join(p.name for p in pins) or 'none'}."
+        raise InputError(cause, "name one, or a Dockerfile and its --arg.")
+    moves, report = bump.prepare(checkout, pins[0], args.to, args.arch)
+    sys.stdout.write(report)
+    moves.write(root)
+    return 0

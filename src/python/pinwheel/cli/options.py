@@ -1,0 +1,75 @@
+"""The flags that say how to build, and never what. Their defaults are those of pants.toml."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+
+from pinwheel.cli import planning
+from pinwheel.cli.flags import add_list
+from pinwheel.errors import InputError
+from pinwheel.project import loading
+from pinwheel.project.options import Options
+from pinwheel.project.project import Project
+
+
+def add_source_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--flavors", metavar="NAMES", help="separated by commas, or all")
+    add_list(parser, "--index-url", "URL", "a Python index (default: the one that pip uses)")
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    add_source_flags(parser)
+    add_list(parser, "--refresh", "NAME", "an open stage to run, or a base to pull, again")
+    add_list(parser, "--secret", "SPEC", "as in docker build")
+    add_list(parser, "--ssh", "SPEC", "as in docker build")
+    parser.add_argument("--shared-store", metavar="REPOSITORY", help="where the team's results are")
+    parser.add_argument("--shared-store-write", action="store_true", help="put results there too")
+    parser.add_argument("--engine", choices=("auto", "system", "private"), help="default: auto")
+    parser.add_argument(
+        "-j", "--jobs", type=_positive, metavar="N", help="default: one for each core"
+    )
+    parser.add_argument(
+        "--progress",
+        choices=("auto", "tty", "plain", "quiet"),
+        default="auto",
+        help="default: live rows on a terminal, else plain lines",
+    )
+
+
+def with_source_flags(options: Options, args: argparse.Namespace) -> Options:
+    flavors = args.flavors or options.flavors
+    return replace(options, flavors=flavors, indexes=args.index_url or options.indexes)
+
+
+def with_run_flags(project: Project, args: argparse.Namespace) -> Project:
+    options = with_source_flags(project.options, args)
+    options = replace(
+        options,
+        refresh=args.refresh,
+        secrets=(*options.secrets, *args.secret),
+        ssh=(*options.ssh, *args.ssh),
+        shared_store=options.shared_store if args.shared_store is None else args.shared_store,
+        shared_store_write=options.shared_store_write or args.shared_store_write,
+        engine=args.engine or options.engine,
+        jobs=args.jobs or 0,
+    )
+    if args.flavors and not project.recipe.flavors:
+        raise InputError("it has no flavors.", "leave out --flavors.", project.plan.dockerfile)
+    if args.shared_store_write and not options.shared_store:
+        raise InputError("there is no shared store to write.", "give --shared-store.")
+    return replace(project, options=options)
+
+
+def project_of(args: argparse.Namespace) -> Project:
+    given = planning.given_by(args)
+    project = loading.load(given)
+    planning.warn_of_dropped_args(given, project)
+    planning.mention_guess(given, project)
+    return with_run_flags(project, args)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("give a whole number of 1 or more")
+    return int(text)

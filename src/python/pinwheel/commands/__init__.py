@@ -1,0 +1,1 @@
+"""One module for each verb that the command and the Pants goals share."""

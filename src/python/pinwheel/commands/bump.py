@@ -1,0 +1,97 @@
+"""`bump` without Pants: finding the pin and the Dockerfiles that use it, and the report."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pinwheel.builds.results import Settings
+from pinwheel.builds.thread_driver import ThreadDriver
+from pinwheel.commands import bumping, impact, locking, running
+from pinwheel.dockerfile import document
+from pinwheel.errors import InputError, suggest
+from pinwheel.graph.comparison import Comparison
+from pinwheel.graph.nodes import Pin
+from pinwheel.graph.report import as_markdown
+from pinwheel.pins import arg_pins
+from pinwheel.pins.bump import Standing
+from pinwheel.project import loading
+from pinwheel.project.build_files import all_declarations
+from pinwheel.project.loading import Given
+from pinwheel.project.options import PANTS_FILE, Options
+from pinwheel.project.project import Project
+from pinwheel.text import read_bytes
+
+
+@dataclass(frozen=True)
+class Checkout:
+    root: Path
+    options: Options
+    projects: Sequence[Project]
+
+    def driver(self, pins: Sequence[Pin]) -> ThreadDriver:
+        options = self.options
+        overridden = (pin for project in self.projects for pin in project.plan.pins.values())
+        needs_index = any(pin.kind == "python" for pin in (*pins, *overridden))
+        indexes = tuple(options.indexes) or (running.index_of_pip() if needs_index else ())
+        cache, mirrors = options.cache_dir.absolute(), tuple(options.mirrors.items())
+        run = uuid.uuid4().hex
+        return ThreadDriver(
+            Settings(self.root, cache, cache, run, indexes=indexes, mirrors=mirrors)
+        )
+
+
+def projects_in(root: Path, dockerfiles: Sequence[str]) -> list[Project]:
+    """Those named; else those that BUILD files declare; else the root's own Dockerfile."""
+    if not dockerfiles and (root / PANTS_FILE).is_file():
+        declared = (
+            (one.name, str(root / one.from_root(one.source))) for one in all_declarations(root)
+        )
+        return [loading.load(Given(path, name=name)) for name, path in declared]
+    own = [str(root / "Dockerfile")] if (root / "Dockerfile").is_file() else []
+    return [loading.load(Given(path)) for path in dockerfiles or own]
+
+
+def find_pins(checkout: Checkout, word: str, arg: str = "", repo: str = "") -> list[Pin]:
+    """`word` is a pin's name, folder or file; or a Dockerfile, for the ARGs that are pins."""
+    path = os.path.relpath(word, checkout.root) if word else ""
+    every = loading.read_pins(checkout.root, checkout.options.pins, checkout.root)
+    named = [
+        pin for pin in every if word == pin.name or path in (pin.file, os.path.dirname(pin.file))
+    ]
+    if not word or (named and not arg):
+        return named or list(every)
+    if not os.path.isfile(word):
+        raise InputError(f"there is no pin {word}.", suggest(word, (pin.name for pin in every)))
+    dockerfile = document.load(read_bytes(Path(word), word), path)
+    return [arg_pins.find(dockerfile, arg, repo)] if arg else arg_pins.all_in(dockerfile)
+
+
+def behind(checkout: Checkout, pins: Sequence[Pin], arch: str = "") -> list[Standing]:
+    selected = checkout.options.flavors
+    scoped = [(pin, bumping.scope_of(pin, checkout.projects, selected, arch)) for pin in pins]
+    standings = checkout.driver(pins).call(bumping.standings, scoped)
+    return [standing for standing in standings if standing.needs_bump]
+
+
+def prepare(checkout: Checkout, pin: Pin, to: str, arch: str = "") -> tuple[bumping.Moves, str]:
+    """The moves, which are not yet written, and their report in Markdown."""
+    scope = bumping.scope_of(pin, checkout.projects, checkout.options.flavors, arch)
+    names = [pin.file, *(flavor.file for flavor in scope.flavors)]
+    files = {name: (checkout.root / name).read_bytes() for name in names}
+    moves: bumping.Moves = checkout.driver([pin]).call(bumping.prepare, pin, scope, files, to)
+    parts = [moves.markdown()]
+    for old in checkout.projects:
+        recipe, path = (
+            locking.with_files(old.recipe, moves.files, old.recipe.lock),
+            old.plan.dockerfile,
+        )
+        if path in moves.files:
+            recipe = replace(recipe, dockerfile=document.load(moves.files[path], path))
+        compared = Comparison(impact.keyed(old), impact.keyed(old.replanned(recipe, {})))
+        title = f"Impact on {path}" if len(checkout.projects) > 1 else "Impact"
+        parts.append(f"### {title}\n\n{as_markdown(impact.report(old, compared))}")
+    return moves, "\n".join(parts)

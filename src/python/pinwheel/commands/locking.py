@@ -1,0 +1,200 @@
+"""The jobs that lock pins and bases."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from pinwheel.builds import installed, scheduler
+from pinwheel.builds.results import Missing
+from pinwheel.builds.scheduler import Job, Request, Steps
+from pinwheel.builds.session import Session
+from pinwheel.commands.bisecting import arg_of
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.errors import InputError
+from pinwheel.graph.nodes import PIN_FIELDS, Node, Pin, Plan
+from pinwheel.oci import names
+from pinwheel.oci.repository import Repository
+from pinwheel.pins import bump, locking
+from pinwheel.pins.pin_file import load_pin
+from pinwheel.project import overrides as pin_overrides
+from pinwheel.project import preflight
+from pinwheel.project.flavors import Flavor, load_flavor
+from pinwheel.project.lock_file import Lock, lock_path
+from pinwheel.project.project import Planned, Project
+from pinwheel.project.recipe import Recipe
+
+_P = TypeVar("_P", bound=Planned)
+
+
+def overrides(pin: Pin, flavors: Sequence[Flavor]) -> dict[str, Pin]:
+    """By the file of each flavor that has its own commit or ref for the pin."""
+    found = pin_overrides.all_of(pin, flavors)
+    return {one.flavor.file: one.pin for one in found if not one.section.arch}
+
+
+def reloaded(pin: Pin, data: bytes) -> Pin:
+    """From a new text of its file."""
+    folder = posixpath.dirname(pin.file)
+    patches = {posixpath.join(folder, name): content for name, content in pin.patches}
+    return load_pin(pin.file, {**pin.patch_files, **patches, pin.file: data})
+
+
+def reloaded_flavors(flavors: Sequence[Flavor], files: Mapping[str, bytes]) -> list[Flavor]:
+    return [load_flavor(f.file, files[f.file]) if f.file in files else f for f in flavors]
+
+
+@dataclass(frozen=True)
+class Locks:
+    """What locking has found so far."""
+
+    files: Mapping[str, bytes]  # The pin and flavor files that change.
+    locks: Mapping[str, Lock]  # By Dockerfile, with its old packages less those of no stage.
+
+    def applied(self, project: _P) -> _P:
+        lock = replace(self.locks[project.plan.dockerfile], packages=project.recipe.lock.packages)
+        return project.replanned(with_files(project.recipe, self.files, lock), {})
+
+    def with_packages(self, dockerfile: str, packages: Mapping[str, Mapping[str, str]]) -> Locks:
+        lock = self.locks[dockerfile]
+        lock = replace(lock, packages={**lock.packages, **packages})
+        return replace(self, locks={**self.locks, dockerfile: lock})
+
+    def to_write(self, projects: Iterable[Planned]) -> dict[str, bytes]:
+        old = {project.plan.dockerfile: project.recipe.lock for project in projects}
+        changed = {lock_path(name): new for name, new in self.locks.items() if new != old[name]}
+        return {**self.files, **{path: lock.dump() for path, lock in changed.items()}}
+
+
+def lock_sources(session: Session, projects: Sequence[Project], flavors: frozenset[str]) -> Locks:
+    """The job that locks the pins of these flavors, and then their bases."""
+    nodes = (node for one in projects for node in one.plan.closure(one.selected(flavors)))
+    in_use = list({pin.name: pin for node in nodes for pin in node.pins}.values())
+    used = {pin.file for pin in in_use}
+    pins = {pin.file: pin for one in projects for pin in one.recipe.pins if pin.file in used}
+    every = {flavor.file: flavor for one in projects for flavor in one.recipe.flavors}
+    old = {path: (session.settings.workspace / path).read_bytes() for path in (*pins, *every)}
+    new = lock_pins(session, list(pins.values()), list(every.values()), old, in_use)
+    files, locks = {path: data for path, data in new.items() if data != old[path]}, {}
+    for path in sorted({one.plan.dockerfile for one in projects}):
+        own = [one for one in projects if one.plan.dockerfile == path]
+        loose = [one.replanned(with_files(one.recipe, files, Lock()), {}) for one in own]
+        kept = still_used(own[0].recipe.lock, [one.plan for one in loose])
+        nodes = (node for one in loose for node in one.plan.closure(one.selected(flavors)))
+        found = lock_bases(session, bases_to_lock(kept, nodes, session.settings.refresh), path)
+        locks[path] = replace(kept, bases={**kept.bases, **found})
+    return Locks(files, locks)
+
+
+def open_stages(project: Planned, flavors: frozenset[str]) -> list[str]:
+    units = project.units.closure(project.selected(flavors))
+    return [unit.root.name for unit in units if unit.is_open]
+
+
+def list_packages(project: Planned, nodes: Sequence[str]) -> Steps[dict[str, Mapping[str, str]]]:
+    """Builds these open stages, and gives what each installed."""
+    packages, results = {}, (yield [Request(Ref("stage", name)) for name in nodes])
+    for name, result in zip(nodes, results):
+        unit = project.units.of(name)
+        args = (unit, (yield from scheduler.needs(unit)), result)
+        what = f"Listing the packages of {name}"
+        packages[name] = yield Job(what, installed.added_by, args, is_shown=False)
+        if isinstance(packages[name], Missing):
+            raise scheduler.removed(name)
+    return packages
+
+
+def lock_pins(
+    session: Session,
+    pins: Collection[Pin],
+    flavors: Sequence[Flavor],
+    files: Mapping[str, bytes],
+    in_use: Collection[Pin] | None = None,
+) -> dict[str, bytes]:
+    """`files` holds the pins' and the flavors' files. Returns them as they should be.
+
+    `in_use` are the pins as the selected flavors have them. Where these take a package in place
+    of a repository, only the package needs to be in reach.
+    """
+    files, remotes, indexes = dict(files), session.remotes, session.settings.indexes
+    with session.store.scratch() as scratch:
+        for pin in pins:
+            used: set[str] = {one.kind for one in in_use or () if one.file == pin.file}
+            kinds = used or set(PIN_FIELDS)
+            own = locking.resolved(pin, remotes, indexes, scratch) if pin.kind in kinds else pin
+            every = pin_overrides.all_of(own, reloaded_flavors(flavors, files))
+            for index in range(len(every)):
+                if (one := every[index]).pin.kind in kinds and _is_loose(one):
+                    new = locking.resolved(one.pin, remotes, indexes, scratch)
+                    new = replace(new, version=locking.version(new, remotes))
+                    files[one.flavor.file] = one.rewritten(files[one.flavor.file], new)
+                    # An architecture that follows this override is locked with it.
+                    every = pin_overrides.all_of(own, reloaded_flavors(flavors, files))
+            also, data = [one.pin for one in every], files[pin.file]
+            files[pin.file] = locking.locked(pin, data, remotes, indexes, scratch, also, kinds)
+    return files
+
+
+def _is_loose(override: pin_overrides.Override) -> bool:
+    """A version that the pin has too borrows its checksum, and would lose it in the next bump."""
+    return not override.pin.checksum or (override.pin.kind == "python" and override.holds)
+
+
+def with_files(recipe: Recipe, files: Mapping[str, bytes], lock: Lock) -> Recipe:
+    """As it will be once these files of pins and flavors, and this lock, are written."""
+    pins = tuple(reloaded(p, files[p.file]) if p.file in files else p for p in recipe.pins)
+    flavors = tuple(reloaded_flavors(recipe.flavors, files))
+    return replace(recipe, pins=pins, flavors=flavors, lock=lock)
+
+
+def still_used(lock: Lock, plans: Sequence[Plan]) -> Lock:
+    """What the lock says of the bases and nodes of these plans, which were made without it."""
+    named = {name for plan in plans for name in preflight.floating_bases(plan.nodes.values())}
+    known = {name for plan in plans for name in plan.nodes}
+    return Lock(
+        {name: digest for name, digest in lock.bases.items() if name in named},
+        {name: listed for name, listed in lock.packages.items() if name in known},
+    )
+
+
+def bases_to_lock(lock: Lock, nodes: Iterable[Node], refresh: Collection[str]) -> list[str]:
+    floating = preflight.floating_bases(nodes)
+    return [name for name in floating if name not in lock.bases or {"all", name} & {*refresh}]
+
+
+def lock_bases(session: Session, wanted: Sequence[str], dockerfile: str) -> dict[str, str]:
+    """What each tag points at now."""
+    found = {}
+    for text in wanted:
+        name = names.parse(text)
+        if name.is_local:
+            image = session.engine.image(text)
+            digest = session.engine.keep(text).id if image else ""
+        else:
+            manifest = Repository(name).manifest(name.reference)
+            digest = manifest.digest if manifest else ""
+        if not digest:
+            place = "the engine" if name.is_local else name.registry
+            raise InputError(f"{place} has no image {text}.", "check the name.", dockerfile)
+        found[text] = digest
+    return found
+
+
+def prepare_bump(
+    session: Session, pin: Pin, flavors: Sequence[Flavor], data: bytes, to: str
+) -> bump.Bump:
+    """An ARG pin has no context, and its file is the Dockerfile."""
+    with session.store.scratch() as scratch:
+        if pin.context:
+            also = [one.pin for one in pin_overrides.all_of(pin, flavors)]
+            indexes = session.settings.indexes
+            return bump.prepare(pin, data, to, session.remotes, scratch, also, indexes)
+        return bump.prepare_arg(
+            data, pin.file, arg_of(pin), to, session.remotes, scratch, pin.location
+        )
+
+
+def standings(session: Session, pins: Sequence[Pin]) -> list[bump.Standing]:
+    return [bump.check(pin, session.remotes, session.settings.indexes) for pin in pins]

@@ -1,0 +1,44 @@
+"""`plan` and `keys` of the API."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pinwheel.commands import impact
+from pinwheel.project import loading, recipe
+from pinwheel.project.project import Project
+
+
+def plan(
+    dockerfile: str | Path,
+    *,
+    context: str | Path | None = None,
+    targets: Sequence[str] = (),
+    build_args: Mapping[str, str] | None = None,
+    contexts: Mapping[str, str] | None = None,
+    platform: str = "",
+    **options: Any,
+) -> Project:
+    """Reads a Dockerfile with its pins, flavors and lock. It needs no engine and no network.
+
+    `options` are those of `pinwheel.project.options.Options`, such as `shared_store`.
+    """
+    folder = None if context is None else os.fspath(context)
+    given = loading.Given(
+        os.fspath(dockerfile), folder, targets, build_args or {}, contexts or {}, platform
+    )
+    project = loading.load(given)
+    recipe.check_declared(given.build_args, project.recipe.known_args(), given.dockerfile)
+    if "cache_dir" in options:
+        options["cache_dir"] = Path(options["cache_dir"])
+    return replace(project, options=replace(project.options, **options))
+
+
+def keys(project: Project) -> dict[str, str]:
+    """The plan key of each node that the targets need, each after its needs."""
+    keyed = impact.keyed(project)
+    return {name: keyed.key(name) for name in keyed.plan.nodes}

@@ -1,0 +1,166 @@
+"""The job that lists the stores, and prunes what neither the checkout nor a release needs."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from pinwheel import disk
+from pinwheel.builds import cache_query, file_times, refresh, stages
+from pinwheel.builds.session import Session
+from pinwheel.cache import pruning
+from pinwheel.cache.pruning import Item
+from pinwheel.cache.records import Kind
+from pinwheel.cache.shared import SharedStore, mentions
+from pinwheel.engine.client import STORE_REPOSITORY, stored_name
+from pinwheel.errors import RegistryError
+from pinwheel.graph.units import Unit
+from pinwheel.oci.repository import Manifest
+
+# The units and the context of each Dockerfile in the checkout.
+Wanted = Sequence[tuple[Sequence[Unit], str]]
+
+_KINDS = {"image": "images", "built": "images", "last": "images", "steps": "step caches"}
+
+
+@dataclass(frozen=True)
+class Limits:
+    age: float | None = None  # In seconds.
+    size: int | None = None
+    shared: bool = False  # Whether they are for the shared store, not this machine's.
+
+
+def prune(session: Session, wanted: Wanted, limits: Limits) -> str:
+    published = {value["image"] for _, value, _ in session.store.records("published")}
+    needed = published | _needed(session, wanted)
+    text = _prune(f"{session.settings.cache}", [*_local(session, needed)], limits, False)
+    if not limits.shared:
+        _prune_steps(session, limits)
+    is_read = False
+    with session.sharing() as shared:
+        if shared:
+            steps = (
+                shared.steps_name(unit.dockerfile, file_times.steps_of(unit, compares_times))
+                for units, _ in wanted
+                for unit in units
+                for compares_times in (False, True)
+            )
+            items = [*_shared(shared, {*needed, *steps, *_needed_by_team(session, wanted)})]
+            text += _prune(session.settings.shared, items, limits, True)
+            is_read = True
+    if limits.shared and not is_read:
+        raise RegistryError("the shared store could not be pruned.", "check it, and run again.")
+    return text
+
+
+def _needed(session: Session, wanted: Wanted) -> set[str]:
+    needed: set[str] = set()
+    for units, context in wanted:
+        needed.update(r.identity for r in cache_query.recorded(session, units, context)[0].values())
+        needed.update(stages.time_key(unit) for unit in units)
+        needed.update(key for unit in units for key in refresh.record_keys(unit).values())
+    images = [name for name in needed if name.startswith("sha256:")]
+    return {*needed, *filter(None, (stages.files_hash(session, one, False) for one in images))}
+
+
+def _needed_by_team(session: Session, wanted: Wanted) -> set[str]:
+    """As an empty runner sees the checkout. This machine may have other results for its keys."""
+    with session.store.scratch() as scratch:
+        runner = Session(replace(session.settings, cache=scratch), session.engine)
+        runner.trusts_tags = False
+        needed = _needed(runner, wanted)
+    if runner.warnings:
+        raise RegistryError("it failed while it was read.")
+    return needed
+
+
+def _prune(title: str, items: list[Item], limits: Limits, is_shared: bool) -> str:
+    before = None if limits.age is None else time.time() - limits.age
+    removed = pruning.doomed(items, before, limits.size) if limits.shared == is_shared else []
+    for item in removed:
+        item.remove()
+    return pruning.table(title, items, removed)
+
+
+def _local(session: Session, needed: set[str]) -> Iterator[Item]:
+    """Records stay: they are small, and let a pruned result still key what was built from it."""
+    store, used = session.store, dict[str, float]()
+    kinds: tuple[tuple[Kind, str], ...] = (
+        ("stage", "image"),
+        ("base", "image"),
+        ("image", "image"),
+    )
+    for kind, field in (*kinds, ("pin", "tree"), ("wheel", "sha256")):
+        for _, value, at in store.records(kind):
+            name = value[field]
+            used[name] = max(at, used.get(name, 0))
+            if value.get("files") in needed:
+                needed.add(name)
+    # A job that was killed in a push or a pull leaves the image's name in the shared store.
+    ours = (f"{STORE_REPOSITORY}:", *(session.settings.shared + end for end in (":image-", "@")))
+    for image in session.engine.images(stored_name(name) for name in used if ":" in name):
+        # Any other tag is a release's or the user's own.
+        is_named = any(not tag.startswith(ours) for tag in image.tags)
+        remove = partial(session.engine.untag, *image.tags)
+        yield Item(
+            "images", image.size, used.get(image.id, 0), is_named or image.id in needed, remove
+        )
+    for name, at in used.items():
+        if ":" not in name and (folder := store.folder(name)).is_dir():
+            yield Item(
+                "pins and wheels", _size(folder), at, name in needed, partial(store.drop, name)
+            )
+    for folder in filter(Path.is_dir, store.git_cache.glob("*")):
+        at = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
+        yield Item("git repositories", _size(folder), at, False, partial(_drop_repository, folder))
+
+
+def _prune_steps(session: Session, limits: Limits) -> None:
+    """BuildKit's own cache holds on to layers. In the user's engine it is not ours to prune."""
+    if session.engine.overrides:
+        prune = ("builder", "prune", "--force", "--all")
+        if limits.age is not None:
+            session.engine.run(*prune, f"--filter=until={limits.age:.0f}s")
+        if limits.size is not None:
+            session.engine.run(*prune, f"--keep-storage={limits.size}")
+
+
+def _drop_repository(folder: Path) -> None:
+    with disk.locked(folder.with_suffix(".lock")):
+        disk.remove_tree(folder)
+
+
+def _size(folder: Path) -> int:
+    paths = (os.path.join(root, name) for root, _, names in os.walk(folder) for name in names)
+    return sum(os.lstat(path).st_size for path in paths)
+
+
+def _shared(shared: SharedStore, needed: set[str]) -> Iterator[Item]:
+    """A registry tells no last use, so an image is as old as the newest record of it."""
+    repository, written = shared.repository, dict[str, float]()
+    manifests, kinds, kept = dict[str, Manifest](), dict[str, str](), set(needed)
+    for tag in repository.tags():
+        # Unlike a lookup, this must not take a failure for a miss where a tag is not ours.
+        manifest = shared.manifest(tag) if shared.is_ours(tag) else repository.manifest(tag)
+        if manifest is None:
+            continue
+        names, at = mentions(manifest)
+        written.update((name, max(at, written.get(name, 0))) for name in (*names, manifest.digest))
+        # Deleting a manifest deletes all of its tags.
+        if not shared.is_ours(tag) or not needed.isdisjoint({*names, shared.named(tag)}):
+            kept.update((manifest.digest, *(entry["digest"] for entry in manifest.manifests)))
+        if shared.is_ours(tag):
+            manifests[manifest.digest] = manifest
+            kinds[manifest.digest] = _KINDS.get(tag.partition("-")[0], "records")
+    counted: set[str] = set()
+    # A layer counts for the last of its images to go, since only then is it freed.
+    for digest in sorted(manifests, key=lambda name: (name not in kept, -written[name])):
+        blobs = {blob["digest"]: blob["size"] for blob in manifests[digest].blobs}
+        size = sum(size for name, size in blobs.items() if name not in counted)
+        counted.update(blobs)
+        remove = partial(repository.delete_manifest, digest)
+        yield Item(kinds[digest], size, written[digest], digest in kept, remove)

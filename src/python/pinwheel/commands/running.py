@@ -1,0 +1,82 @@
+"""How a command that builds begins: with its settings, and a driver that has asked the cache."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import uuid
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from pinwheel.builds import refresh
+from pinwheel.builds.building import check_builders
+from pinwheel.builds.results import Settings
+from pinwheel.builds.thread_driver import Progress, ThreadDriver
+from pinwheel.cache.records import hashed
+from pinwheel.cache.shared import check_name
+from pinwheel.context.contexts import is_awaited
+from pinwheel.errors import InputError
+from pinwheel.project.options import GPU_DEVICES
+from pinwheel.project.project import Project
+
+
+def settings_of(project: Project, needs_index: bool = False) -> Settings:
+    options, workspace = project.options, project.workspace.absolute()
+    if options.shared_store:
+        check_name(options.shared_store)
+    check_builders(options.builders, options.shared_store)
+    needs_index |= any(pin.kind == "python" for pin in project.plan.pins.values())
+    return Settings(
+        workspace=workspace,
+        cache=options.cache_dir.absolute(),
+        logs=options.cache_dir.absolute()
+        / "logs"
+        / hashed(str(workspace / project.plan.dockerfile))[:12],
+        run=uuid.uuid4().hex,
+        engine=options.engine,
+        refresh=refresh.resolved(options.refresh, {"": project.plan}),
+        indexes=tuple(options.indexes) or (index_of_pip() if needs_index else ()),
+        mirrors=tuple(options.mirrors.items()),
+        secrets=tuple(options.secrets),
+        ssh=tuple(options.ssh),
+        gpu_devices=GPU_DEVICES,
+        shared=options.shared_store,
+        shared_is_writable=bool(options.shared_store and options.shared_store_write),
+        builders=tuple(options.builders.items()),
+    )
+
+
+def index_of_pip() -> tuple[str, ...]:
+    """pip's help names the index that its settings give. Empty on a machine without pip."""
+    if given := os.environ.get("PIP_INDEX_URL") or os.environ.get("UV_DEFAULT_INDEX"):
+        return (given,)
+    for python in filter(None, (sys.executable, shutil.which("python3"))):
+        argv, env = [python, "-m", "pip", "download", "--help"], {**os.environ, "COLUMNS": "999"}
+        said = subprocess.run(argv, env=env, capture_output=True, text=True).stdout
+        if found := re.search(r"--index-url .*\(default:? (\S+?)\)", said):
+            return (found[1],)
+    return ()
+
+
+def require_inputs(project: Project, nodes: Sequence[str]) -> None:
+    for node in project.plan.closure(nodes):
+        for ref in (ref for ref in node.inputs if ref.kind == "folder" and is_awaited(ref.name)):
+            name = os.path.basename(ref.name)
+            cause = f"{node.name} reads the input {name}, which only Pants can make."
+            fix = f"build it with Pants, or give --build-context {name}=DIR."
+            raise InputError(cause, fix, project.plan.dockerfile, node.stage.line)
+
+
+def start(
+    project: Project,
+    nodes: Sequence[str],
+    progress: Progress = nullcontext,
+    needs_index: bool = False,
+) -> ThreadDriver:
+    require_inputs(project, nodes)
+    driver = ThreadDriver(settings_of(project, needs_index), None, project.options.jobs, progress)
+    driver.query(project, nodes)
+    return driver

@@ -1,0 +1,1 @@
+"""The files that a stage reads: which they are, and private copies of them."""

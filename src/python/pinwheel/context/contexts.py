@@ -1,0 +1,102 @@
+"""The contexts of one build, and the private copy of them that is keyed and built."""
+
+from __future__ import annotations
+
+import os
+import stat
+import uuid
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from pinwheel.context import tree
+from pinwheel.context.folder import Folder as Folder
+from pinwheel.context.view import DISK, View
+from pinwheel.dockerfile.patterns import PatternError
+from pinwheel.dockerfile.stage import FileRead
+from pinwheel.errors import InputError
+from pinwheel.graph.keys import digest
+
+_AWAITED = f"{os.devnull}/"  # No folder can lie below it, so none is read by mistake.
+
+
+def awaited(name: str) -> str:
+    """Stands for the folder of a named context that another tool has yet to make."""
+    return _AWAITED + name
+
+
+def is_awaited(folder: str | None) -> bool:
+    return folder is not None and folder.startswith(_AWAITED)
+
+
+class Contexts:
+    """The main context and the named ones. Calling it serves `graph.keys.Files`."""
+
+    def __init__(self, main: Folder, base: Path, dockerfile: str = "", view: View = DISK) -> None:
+        self._folders: dict[str | None, Folder] = {None: main}
+        self._base, self._dockerfile, self._view = base, dockerfile, view
+        self._reads: dict[FileRead, dict[str, str]] = {}
+
+    @classmethod
+    def of(cls, base: Path, dockerfile: str, context: str, view: View = DISK) -> Contexts:
+        """Paths are relative to `base`. The Dockerfile's own ignore file comes first."""
+        own = base / f"{dockerfile}.dockerignore"
+        root = _existing(base / context, view)
+        main = Folder(root, own if view.is_file(own) else root / ".dockerignore", view)
+        return cls(main, base, dockerfile, view)
+
+    def folder(self, name: str | None) -> Folder:
+        if name not in self._folders:
+            root = _existing(self._base / (name or ""), self._view)
+            self._folders[name] = Folder(root, root / ".dockerignore", self._view)
+        return self._folders[name]
+
+    def __call__(self, read: FileRead) -> Mapping[str, str]:
+        if read not in self._reads:
+            try:
+                self._reads[read] = self.folder(read.folder).entries(read)
+            except PatternError as error:
+                fix = "correct the pattern."
+                raise InputError(f"{error}.", fix, self._dockerfile, read.line) from None
+        return self._reads[read]
+
+    def snapshot(
+        self, reads: Iterable[FileRead], folders: Iterable[str], into: Path, not_before: int = 0
+    ) -> Contexts:
+        """A private copy of what is read, which nobody can edit while it is being built.
+
+        BuildKit updates its earlier copy of the contexts that have the main one's name. This
+        copy has a new name, so BuildKit takes all of it.
+        """
+        paths: dict[str | None, set[str]] = {name: set() for name in (None, *folders)}
+        for read in reads:
+            paths[read.folder].update(self.folder(read.folder).select(read))
+        copies = {name: Folder(into / f"context-{uuid.uuid4().hex}") for name in paths}
+        for name, copy in copies.items():
+            tree.snapshot(self.folder(name).root, paths[name], copy.root, not_before)
+        result = Contexts(copies[None], into, self._dockerfile)
+        result._folders = copies
+        return result
+
+    def rename_snapshot(self, name: str) -> None:
+        main = self._folders[None]
+        main.root = main.root.rename(main.root.with_name(name))
+
+    def snapshot_stamps(self) -> dict[str, str]:
+        """What each path of a snapshot holds, by all that BuildKit compares to see a change.
+
+        That is a file's name, size and time. For a folder it is only the name: BuildKit keeps
+        its old checksum when only its mode has changed.
+        """
+        stamps = {}
+        for index, folder in enumerate(self._folders.values()):
+            for path in tree.walk(folder.root):
+                status = (folder.root / path).lstat()
+                seen = () if stat.S_ISDIR(status.st_mode) else (status.st_size, status.st_mtime_ns)
+                stamps[digest(index, path, *seen)[:16]] = digest(folder.entry(path))[:16]
+        return stamps
+
+
+def _existing(folder: Path, view: View) -> Path:
+    if not view.is_folder(folder):
+        raise InputError("the build context is not a folder.", "check the path.", str(folder))
+    return folder

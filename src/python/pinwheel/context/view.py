@@ -1,0 +1,67 @@
+"""The files that planning sees: the disk as it is, or as it was at a git revision."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from pinwheel.text import read_bytes
+
+_MOST_LINKS = 40  # As in Linux.
+
+
+class View:
+    """The disk as it is. A subclass moves some paths elsewhere."""
+
+    def locate(self, path: str) -> str:
+        """Where the file is kept. No folder on the way to `path` may be a link."""
+        return path
+
+    def names(self, folder: str) -> list[str]:
+        return os.listdir(folder)
+
+    def resolve(self, path: Path) -> Path:
+        """The absolute path, with every link followed."""
+        done, pending, links = "/", list(reversed(path.absolute().parts[1:])), 0
+        while pending:
+            step = os.path.normpath(os.path.join(done, pending.pop()))
+            if links < _MOST_LINKS and os.path.islink(self.locate(step)):
+                links += 1
+                pending += reversed(Path(os.readlink(self.locate(step))).parts)
+            else:
+                done = step
+        return Path(done)
+
+    def is_file(self, path: Path) -> bool:
+        return os.path.isfile(self.locate(str(self.resolve(path))))
+
+    def is_folder(self, path: Path) -> bool:
+        return os.path.isdir(self.locate(str(self.resolve(path))))
+
+    def glob(self, root: Path, patterns: Sequence[str]) -> list[str]:
+        """The files that match, from `root`. As in Pants, a pattern with a leading ! excludes."""
+        found: dict[bool, set[str]] = {False: set(), True: set()}
+        for pattern in patterns:
+            parts = PurePosixPath(pattern.removeprefix("!")).parts
+            found[pattern.startswith("!")].update(self._matches(root, PurePosixPath(), parts))
+        return sorted(found[False] - found[True])
+
+    def _matches(self, root: Path, at: PurePosixPath, parts: Sequence[str]) -> Iterator[str]:
+        if not parts:
+            if self.is_file(root / at):
+                yield str(at)
+        elif self.is_folder(root / at):
+            names = self.names(str(self.resolve(root / at)))
+            if parts[0] == "**":
+                yield from self._matches(root, at, parts[1:] or ["*"])
+                names = [n for n in names if n[0] != "." and not (root / at / n).is_symlink()]
+            for name in fnmatch.filter(names, parts[0]):
+                yield from self._matches(root, at / name, parts if parts[0] == "**" else parts[1:])
+
+    def read(self, path: Path, shown: str) -> bytes:
+        return read_bytes(Path(self.locate(str(self.resolve(path)))), shown)
+
+
+DISK = View()

@@ -1,0 +1,49 @@
+"""Base images: getting them into the engine, and checking what a plan had to assume of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from pinwheel.engine import debian
+from pinwheel.engine.client import Engine, Image
+from pinwheel.engine.log import Log
+from pinwheel.errors import BuildError, InputError
+from pinwheel.oci import names
+from pinwheel.text import shorten
+
+
+def acquire(
+    engine: Engine, name: str, platform: str, cache: Path, scratch: Path, log: Log
+) -> Image:
+    repository, _, suite = name.rpartition(":")
+    if repository == debian.BOOTSTRAP_REPOSITORY:
+        try:
+            debian.bootstrap(suite, cache, scratch / "base.tar", log.file)
+        except BuildError as error:
+            raise BuildError(error.cause + log.excerpt(), error.fix) from None
+        engine.run("import", '--change=CMD ["bash"]', str(scratch / "base.tar"), name)
+    elif log.run([engine.docker, "pull", f"--platform={platform}", "--", name], engine.env):
+        fix = "check the name, the network and `docker login`."
+        raise BuildError(f"cannot pull the image {shorten(name, 200)}.{log.excerpt()}", fix)
+    return engine.keep(name)
+
+
+def complete(engine: Engine, name: str, image_id: str, platforms: Iterable[str]) -> None:
+    """Pulls more platforms of an index. BuildKit reports one that is still missing."""
+    parsed = names.parse(name)
+    for platform in () if parsed.is_local else platforms:
+        engine.attempt("pull", f"--platform={platform}", f"{parsed.repository}@{image_id}")
+
+
+def check_triggers(image: Image, name: str, dockerfile: str, line: int) -> None:
+    """Refuses triggers that would read what the stage's key does not hold."""
+    for trigger in image.triggers:
+        if re.match(r"\s*(ADD|ARG|COPY)\s|\s*RUN\s.*--mount", trigger, re.IGNORECASE):
+            raise InputError(
+                f"the base image runs `ONBUILD {shorten(trigger)}`, which the plan could not know.",
+                f'add onbuild_images=["{name}"] to the dockerfile_stages target.',
+                dockerfile,
+                line,
+            )

@@ -1,0 +1,238 @@
+"""A Docker Engine, driven through its own command, which knows the user's contexts and logins."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+from urllib.parse import quote
+
+from pinwheel.engine import api
+from pinwheel.errors import BuildError, InputError
+from pinwheel.text import shorten
+
+# No registry serves these names, so a missing image fails on loopback and goes no further.
+STORE_REPOSITORY = "localhost/pinwheel"
+
+_INSPECTED_AT_ONCE = 500
+
+
+def stored_name(image_id: str) -> str:
+    """A name that can only ever mean this image."""
+    return f"{STORE_REPOSITORY}:{image_id.partition(':')[2]}"
+
+
+@dataclass(frozen=True)
+class Image:
+    # The manifest's digest; in Docker's older image store, the configuration's.
+    id: str
+    tags: tuple[str, ...]
+    env: Mapping[str, str]
+    triggers: tuple[str, ...]
+    platform: str
+    size: int = 0
+    place: str = ""  # Its name in a registry, if that is where it was found.
+
+    @property
+    def name(self) -> str:
+        return self.place or stored_name(self.id)
+
+    @property
+    def is_stored(self) -> bool:
+        return stored_name(self.id) in self.tags
+
+
+@dataclass(frozen=True)
+class Engine:
+    docker: str
+    buildx: tuple[str, ...]
+    # For open stages. An engine without a bridge, such as the private one, has only `host`.
+    network: str
+    overrides: tuple[tuple[str, str], ...] = ()
+    is_other: bool = False  # A builder or a test host, not the engine that holds our images.
+    builder_name: str = ""  # A buildx builder other than the engine's own.
+
+    @property
+    def env(self) -> dict[str, str]:
+        # buildx turns these into build options that no key would hold.
+        unkeyed = (
+            "SOURCE_DATE_EPOCH",
+            "BUILDX_",
+            "EXPERIMENTAL_BUILDKIT",
+            "DOCKER_DEFAULT_PLATFORM",
+        )
+        kept = {name: value for name, value in os.environ.items() if not name.startswith(unkeyed)}
+        if self.overrides:
+            kept = {name: value for name, value in kept.items() if not _selects_engine(name)}
+        return {**kept, **dict(self.overrides)}
+
+    def attempt(self, *args: str) -> subprocess.CompletedProcess[str]:
+        return _capture([self.docker, *args], self.env)
+
+    def run(self, *args: str) -> str:
+        result = self.attempt(*args)
+        if result.returncode:
+            raise BuildError(f"docker {args[0]} failed: {shorten(result.stderr, 400)}")
+        return result.stdout
+
+    def version(self) -> str | None:
+        """None where no engine answers."""
+        if self._socket:
+            with suppress(BuildError):
+                found = self._call("GET", "/version") if shutil.which(self.docker) else None
+                return found and str(found["Version"])
+            return None
+        try:
+            result = self.attempt("version", "--format", "{{.Server.Version}}")
+        except FileNotFoundError:
+            return None
+        return None if result.returncode else result.stdout.strip()
+
+    def image(self, name: str) -> Image | None:
+        return next(iter(self.images([name])), None)
+
+    def images(self, names: Iterable[str]) -> list[Image]:
+        """Those that exist."""
+        pending = sorted(set(names))
+        if self._socket:
+            routes = [f"/images/{quote(name)}/json" for name in pending]
+            with ThreadPoolExecutor(4) as pool:
+                each = pool.map if len(routes) > 1 else map
+                return [
+                    _image(found) for found in each(partial(self._call, "GET"), routes) if found
+                ]
+        found: list[Image] = []
+        for start in range(0, len(pending), _INSPECTED_AT_ONCE):
+            batch = pending[start : start + _INSPECTED_AT_ONCE]
+            result = self.attempt("image", "inspect", "--", *batch)
+            if "connect to the docker" in result.stderr.lower():
+                raise BuildError(f"the engine went away: {shorten(result.stderr, 400)}")
+            found += map(_image, json.loads(result.stdout or "[]"))
+        return found
+
+    def keep(self, name: str, is_private: bool = False) -> Image:
+        """Gives an image its stored name, so that moving or pruning other tags leaves it."""
+        image = self.image(name)
+        if image is None:
+            raise BuildError(f"the image {name} vanished from the engine.", "run again.")
+        if not image.is_stored:
+            # The engine finds a name sooner than an id, but others can move a name that they know.
+            self.tag(name if is_private else image.id, stored_name(image.id))
+        return image
+
+    def tag(self, image: str, name: str) -> None:
+        """`name` ends in a tag."""
+        repository, _, tag = map(quote, name.rpartition(":"))
+        if not self._socket:
+            self.run("tag", image, name)
+        elif self._call("POST", f"/images/{quote(image)}/tag?repo={repository}&tag={tag}") is None:
+            raise BuildError(f"the image {image} vanished from the engine.", "run again.")
+
+    def untag(self, *names: str) -> None:
+        if not self._socket:
+            self.attempt("rmi", *names)
+            return
+        for name in names:
+            with suppress(BuildError):
+                self._call("DELETE", f"/images/{quote(name)}")
+
+    def has_bridge(self) -> bool:
+        if not self._socket:
+            return not self.attempt("network", "inspect", "bridge").returncode
+        try:
+            return self._call("GET", "/networks/bridge") is not None
+        except BuildError:
+            return False
+
+    @property
+    def answers_directly(self) -> bool:
+        """Whether a small call starts no process, and needs no login."""
+        return bool(self._socket)
+
+    def is_listening(self) -> bool:
+        """On its socket. That is far quicker to ask than its version."""
+        with suppress(OSError), api.opened(self._socket, "GET", "/_ping") as (status, _):
+            return status == 200
+        return False
+
+    @cached_property
+    def _socket(self) -> str:
+        return api.socket_of(self.env)
+
+    def _call(self, method: str, route: str) -> Any:
+        """None if there is no such thing."""
+        try:
+            status, answer = api.call(self._socket, method, route)
+        except OSError as error:
+            raise BuildError(f"the engine went away: {error.strerror or error}.") from None
+        if status >= 400 and status not in (400, 404):
+            raise BuildError(f"the engine failed: {shorten(str(answer), 400)}")
+        return None if status >= 400 else answer or {}
+
+    @property
+    def is_on_this_machine(self) -> bool:
+        """Whether it can mount our files. Another socket may be the end of a tunnel."""
+        if self._socket:
+            return not self.is_other
+        host = self.env.get("DOCKER_HOST") or self.run(
+            "context", "inspect", "--format={{.Endpoints.docker.Host}}"
+        )
+        return host.startswith("unix://") and not self.is_other
+
+    def can_build(self) -> bool:
+        if not self.builder_name:
+            return self.version() is not None
+        result = _capture([*self.buildx, "inspect", "--bootstrap", self.builder_name], self.env)
+        return not result.returncode and "Error:" not in result.stdout
+
+    @cached_property
+    def has_containerd_store(self) -> bool:
+        if self._socket:
+            return "containerd.snapshotter" in str(self._call("GET", "/info").get("DriverStatus"))
+        return "containerd.snapshotter" in self.run("info", "--format", "{{json .DriverStatus}}")
+
+    @cached_property
+    def builder(self) -> str:
+        """By default the engine's own: no other kind can read the engine's images."""
+        is_found = len(self.buildx) == 1 and os.access(self.buildx[0], os.X_OK)
+        if not is_found and _capture([*self.buildx, "version"], self.env).returncode:
+            fix = "install Docker's buildx plugin (docker-buildx, or docker-buildx-plugin)."
+            raise InputError("this Docker has no buildx.", fix)
+        if self._socket and not self.builder_name:
+            return "default"
+        return self.builder_name or self.run("context", "show").strip()
+
+
+def _selects_engine(name: str) -> bool:
+    return name in ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH")
+
+
+def _capture(argv: list[str], env: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+
+
+def image_at(place: str, image_id: str, config: Mapping[str, Any]) -> Image:
+    """From the configuration that a registry holds."""
+    data = {name.capitalize(): config.get(name) for name in ("config", "os", "architecture")}
+    return replace(_image({**data, "Id": image_id}), place=place)
+
+
+def _image(data: dict[str, Any]) -> Image:
+    config = data.get("Config") or {}
+    return Image(
+        id=data["Id"],
+        tags=tuple(data.get("RepoTags") or ()),
+        env=dict(item.partition("=")[::2] for item in config.get("Env") or ()),
+        triggers=tuple(config.get("OnBuild") or ()),
+        platform=f"{data.get('Os')}/{data.get('Architecture')}",
+        size=data.get("Size") or 0,
+    )

@@ -1,0 +1,178 @@
+"""Running things inside an image: pytest, and a shell."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from pinwheel import disk
+from pinwheel.engine.client import Engine, stored_name
+from pinwheel.errors import BuildError
+from pinwheel.text import shorten
+
+# Read now, so that it is of one version with the code that was imported.
+_IN_IMAGE = Path(__file__).with_name("in_image.py").read_bytes()
+_DOCKER_FAILED, _NO_SUCH_COMMAND = 125, 127
+_CRASH_REPORT = (
+    '<testsuites><testsuite name="pytest" tests="1" errors="1" failures="0" skipped="0">'
+    '<testcase name="pytest"><error message="ended with status {status} and no report"/></testcase>'
+    "</testsuite></testsuites>"
+)
+_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
+
+
+def gpus(devices: Sequence[str]) -> str:
+    """Names this machine's GPUs, and is empty without one. A cached test result is keyed by it."""
+    if not devices or not all(Path(device).exists() for device in devices):
+        return ""
+    text = "".join(file.read_text() for file in sorted(_TOPOLOGY.glob("*/properties")))
+    return ",".join(re.findall(r"gfx_target_version ([1-9]\d*)", text)) or "unknown"
+
+
+def device_flags(devices: Sequence[str]) -> list[str]:
+    """With the devices' groups, for an image whose user is not root."""
+    paths = [inner for device in map(Path, devices) for inner in (device, *device.glob("*"))]
+    groups = sorted({path.stat().st_gid for path in paths} - {0})
+    return [
+        *(f"--device={device}" for device in devices),
+        *(f"--group-add={gid}" for gid in groups),
+    ]
+
+
+def lasting_copy(pex: Path, folder: Path) -> Path:
+    """A copy of pytest that any user of an image can read, and that only we can write."""
+    wheels = " ".join(sorted(path.name for path in (pex / ".deps").iterdir()))
+    copy = folder / f"read-only-{hashlib.sha256(wheels.encode()).hexdigest()[:16]}"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with disk.locked(folder / "lock"):
+        if not copy.exists():
+            with disk.scratch_folder(folder / "tmp") as scratch:
+                shutil.copytree(pex, scratch / "copy", copy_function=shutil.copyfile)
+                for path in (scratch / "copy", *(scratch / "copy").rglob("*")):
+                    path.chmod(0o755 if path.is_dir() else 0o644)
+                (scratch / "copy").rename(copy)
+    return copy
+
+
+def run_pytest(
+    engine: Engine,
+    image_id: str,
+    *,
+    pex: Path,
+    sources: Path,
+    args: Sequence[str],
+    env: Mapping[str, str],
+    devices: Sequence[str],
+    network: bool,
+    report: Path,
+    scratch: Path,
+    output: IO[str] | None = None,
+) -> int:
+    """Without `output`, it writes to ours. `devices` is empty where there is no GPU.
+
+    There is a `report` afterwards if, and only if, pytest ran to its end or crashed.
+    """
+    mounted, results = scratch / "mounted", scratch / "results"
+    shutil.copytree(sources, mounted / "sources")
+    (mounted / "pytest.pex").mkdir()
+    (mounted / "in_image.py").write_bytes(_IN_IMAGE)
+    results.mkdir()
+    for path in (mounted, *mounted.rglob("*")):  # The image's user may be anybody.
+        path.chmod(path.stat().st_mode | (0o755 if path.is_dir() else 0o644))
+    results.chmod(0o777)
+    is_here = engine.is_on_this_machine
+    options = [
+        *("--interactive", "--pull=never", "--label=pinwheel=test"),
+        f"--network={engine.network if network else 'none'}",
+        *(f"--env={name}={value}" for name, value in env.items()),
+        f"--env=PINWHEEL_GPU={int(bool(devices))}",
+        *(device_flags(devices) if is_here else (f"--device={device}" for device in devices)),
+        *("--ipc=host",) * bool(devices),  # GPU libraries share more memory than Docker allows.
+        *("--workdir=/pinwheel/sources", "--entrypoint=python3", stored_name(image_id)),
+        *("/pinwheel/in_image.py", "--junitxml=/pinwheel-results/junit.xml", *args),
+    ]
+    if is_here:
+        volumes = [f"--volume={mounted}:/pinwheel:ro,z", f"--volume={results}:/pinwheel-results:z"]
+        volumes.append(f"--volume={pex}:/pinwheel/pytest.pex:ro,z")
+        status = _attached(engine, output, "run", "--rm", *volumes, *options)
+    else:
+        shutil.copytree(pex, mounted / "pytest.pex", dirs_exist_ok=True)
+        status = _with_copies(engine, options, mounted, results, output)
+    return _outcome(status, results, report, output)
+
+
+def _outcome(docker_status: int, results: Path, report: Path, output: IO[str] | None) -> int:
+    if not (results / "status").is_file():
+        if docker_status == _NO_SUCH_COMMAND:
+            print("The image has no python3 on its PATH, and an image_test needs one.", file=output)
+            return docker_status
+        print(
+            f"The container did not finish: docker ended with status {docker_status}.", file=output
+        )
+        return _DOCKER_FAILED
+    status = int((results / "status").read_text())
+    if (results / "junit.xml").is_file():
+        report.write_bytes((results / "junit.xml").read_bytes())
+        return status
+    print("pytest ended without a report, so no test is known to have passed.", file=output)
+    report.write_text(_CRASH_REPORT.format(status=status))
+    return status or 1
+
+
+def _attached(engine: Engine, output: IO[str] | None, *args: str) -> int:
+    # The container ends when this pipe closes, which it does even if we are killed.
+    with subprocess.Popen(
+        [engine.docker, *args], env=engine.env, stdin=subprocess.PIPE, stdout=output, stderr=output
+    ) as process:
+        return process.wait()
+
+
+def _with_copies(
+    engine: Engine, options: Sequence[str], mounted: Path, results: Path, output: IO[str] | None
+) -> int:
+    """Another machine cannot mount our files."""
+    engine.attempt(
+        "container", "prune", "--force", "--filter=label=pinwheel=test", "--filter=until=24h"
+    )
+    container = engine.run(
+        "create", "--attach=stdin", "--attach=stdout", "--attach=stderr", *options
+    ).strip()
+    try:
+        engine.run("cp", f"{mounted}/.", f"{container}:/pinwheel")
+        engine.run("cp", str(results), f"{container}:/pinwheel-results")
+        status = _attached(engine, output, "start", "--attach", "--interactive", container)
+        for name in ("junit.xml", "status"):
+            engine.attempt("cp", f"{container}:/pinwheel-results/{name}", str(results))
+        return status
+    finally:
+        engine.attempt("rm", "--force", container)
+
+
+def send(source: Engine, destination: Engine, image_id: str) -> None:
+    """From one engine to another, where no registry lies between them."""
+    save = [source.docker, "save", stored_name(image_id)]
+    with subprocess.Popen(save, env=source.env, stdout=subprocess.PIPE) as saving:
+        load = [destination.docker, "load", "--quiet"]
+        result = subprocess.run(load, env=destination.env, stdin=saving.stdout, capture_output=True)
+    if saving.returncode or result.returncode:
+        cause = shorten(result.stderr.decode(errors="replace"), 300)
+        raise BuildError(f"cannot send the image to the test host: {cause}")
+
+
+def shell_command(
+    engine: Engine, image_id: str, devices: Sequence[str], has_command: bool
+) -> list[str]:
+    """Opens a shell, unless the caller appends a command."""
+    # Only the final process can tell whether it has a terminal.
+    docker = ("sh", "-c", 'd=$1; shift; [ -t 0 ] && set -- --tty "$@"; exec "$d" run "$@"', "sh")
+    shell = ("sh", "-c", "if command -v bash > /dev/null; then exec bash; else exec sh; fi")
+    return [
+        *(*docker, engine.docker, "--rm", "--interactive", "--pull=never", "--entrypoint="),
+        *(f"--network={engine.network}", *device_flags(devices), stored_name(image_id)),
+        *(() if has_command else shell),
+    ]

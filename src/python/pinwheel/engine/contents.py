@@ -1,0 +1,145 @@
+"""Reading an image's files through BuildKit, wherever the image is."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import subprocess
+import tarfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from pinwheel.engine.buildx import OneOutputError, Request, build, command
+from pinwheel.engine.client import Engine, Image
+from pinwheel.engine.log import Log
+from pinwheel.errors import BuildError
+from pinwheel.graph.keys import digest
+from pinwheel.text import shorten
+
+_END = bytes(1024)  # Of a tar archive.
+
+
+class File(NamedTuple):
+    """All that a COPY or a mount can see, with the time last."""
+
+    name: str
+    kind: str
+    mode: int
+    uid: int
+    gid: int
+    link: str
+    major: int
+    minor: int
+    attributes: list[tuple[str, str]]
+    content: str
+    time: float
+
+
+@contextmanager
+def output_of(engine: Engine, dockerfile: str, scratch: Path) -> Iterator[tarfile.TarFile]:
+    """A stream of the last stage's files. `docker export` would hide its /etc/hosts and /dev."""
+    (scratch / "empty").mkdir(exist_ok=True)
+    argv = [*command(engine, dockerfile, scratch), "--quiet"]
+    argv += ["--output=type=tar,dest=-", str(scratch / "empty")]
+    errors = scratch / "errors"
+    with errors.open("wb") as stderr:
+        process = subprocess.Popen(
+            argv, env=engine.env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=stderr
+        )
+    with process:
+        assert process.stdout
+        # A build that fails sends nothing, and neither does one with no files.
+        stream = process.stdout if process.stdout.peek(1) else io.BytesIO(_END)  # type: ignore[attr-defined]
+        try:
+            with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as tar:
+                yield tar
+            process.stdout.read()
+        except tarfile.TarError:
+            process.kill()
+    # A stream that was cut short can look whole, so only the exit status can be trusted.
+    if process.returncode:
+        cause = shorten(errors.read_text(errors="replace").strip().rpartition("\n")[2], 400)
+        raise BuildError(f"cannot read the files of an image: {cause}")
+
+
+def folder_output(folder: Path) -> str:
+    return _output("local", folder)
+
+
+def _output(kind: str, destination: Path) -> str:
+    return 'type={},"dest={}"'.format(kind, str(destination).replace('"', '""'))
+
+
+def export(engine: Engine, image: str, output: str, scratch: Path) -> None:
+    """`output` is a value of buildx's --output, which may name our own standard output."""
+    (scratch / "empty").mkdir()
+    platform = next(iter(engine.images([image]))).platform
+    argv = [*command(engine, f"FROM {image}\n", scratch), "--quiet", f"--platform={platform}"]
+    argv += [f"--output={output}", str(scratch / "empty")]
+    stdout = None if "dest=-" in output.split(",") else subprocess.DEVNULL
+    done = subprocess.run(argv, env=engine.env, stdout=stdout, stderr=subprocess.PIPE)
+    if done.returncode:
+        cause = shorten(done.stderr.decode(errors="replace").strip().rpartition("\n")[2], 400)
+        raise BuildError(f"cannot write the output: {cause}")
+
+
+def files_of(engine: Engine, image: str, scratch: Path) -> Iterator[File]:
+    with output_of(engine, f"FROM {image}\n", scratch) as tar:
+        yield from _files_in(tar)
+
+
+def files_hash(engine: Engine, image: str, scratch: Path) -> str:
+    """Not from the image's layers: they lack `user.*` attributes, which a consumer can see."""
+    return _hash_of(files_of(engine, image, scratch))
+
+
+def build_and_hash(
+    engine: Engine, request: Request, scratch: Path, log: Log
+) -> tuple[Image, str | None]:
+    """`build`, and the image's `files_hash` where the same call of BuildKit can give it."""
+    # Clamping ends in an error on Docker 26, which also cancels a second output.
+    if engine.has_containerd_store and not request.clamps_times:
+        archive = scratch / "files.tar"
+        output = f"--output={_output('tar', archive)}"
+        try:
+            image = build(engine, replace(request, flags=[*request.flags, output]), scratch, log)
+            return image, archive_hash(archive)
+        except OneOutputError:
+            pass
+    return build(engine, request, scratch, log), None
+
+
+def archive_hash(archive: Path) -> str | None:
+    """None unless it is whole. One that was cut between two files would read without an error."""
+    with suppress(OSError, tarfile.TarError), tarfile.open(archive, mode="r:") as tar:
+        found = _hash_of(_files_in(tar))
+        with archive.open("rb") as file:
+            file.seek(tar.offset)
+            return found if file.read(len(_END) + 1) == _END else None
+    return None
+
+
+def _files_in(tar: tarfile.TarFile) -> Iterator[File]:
+    for member in tar:
+        content = hashlib.sha256()
+        if member.isreg() and (file := tar.extractfile(member)):
+            while chunk := file.read(1 << 20):
+                content.update(chunk)
+        yield File(
+            *(member.name, member.type.decode(), member.mode, member.uid, member.gid),
+            *(member.linkname, member.devmajor, member.devminor),
+            sorted(item for item in member.pax_headers.items() if "xattr" in item[0]),
+            content.hexdigest(),
+            member.mtime,
+        )
+
+
+def _hash_of(files: Iterable[File]) -> str:
+    hasher = hashlib.sha256()
+    for file in files:
+        hasher.update(json.dumps(file[:-1]).encode())
+    return digest("files", hasher.hexdigest())

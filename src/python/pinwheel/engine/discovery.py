@@ -1,0 +1,91 @@
+"""Choosing the engine: the user's own if there is one, else the private one."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Callable
+
+from pinwheel import disk
+from pinwheel.engine import api, debian
+from pinwheel.engine.client import Engine
+from pinwheel.engine.private import PrivateEngine
+from pinwheel.errors import InputError
+
+OLDEST_DOCKER = 26
+
+_INSTALL = f"install Docker Engine {OLDEST_DOCKER} or later with buildx, and start it"
+_PLUGIN_FOLDERS = [
+    f"{prefix}/{folder}/docker/cli-plugins"
+    for prefix in ("/usr/local", "/usr")
+    for folder in ("lib", "libexec")
+]
+
+
+def can_be_private() -> bool:
+    return os.geteuid() == 0 and debian.host_suite() is not None
+
+
+def connect(choice: str, cache: Path, on_start: Callable[[], None] = lambda: None) -> Engine:
+    """`choice` is auto, system or private. `on_start` is called if this started an engine."""
+    or_private = ", or choose the private engine with --pinwheel-engine=private" * can_be_private()
+    if choice != "private":
+        docker = shutil.which("docker") or "docker"
+        engine = Engine(docker, _buildx(docker), "default")
+        version = engine.version()
+        if version is not None:
+            major = re.match(r"\d+", version)
+            if major and int(major[0]) < OLDEST_DOCKER:
+                cause = (
+                    f"Docker Engine {version} is too old: Pinwheel needs {OLDEST_DOCKER} or later."
+                )
+                raise InputError(cause, f"upgrade it{or_private}.")
+            return _with_its_network(engine)
+        # Building somewhere else than the user asked would lose their images.
+        for name in ("DOCKER_HOST", "DOCKER_CONTEXT"):
+            if os.environ.get(name):
+                cause = f"no engine answers at {name}={os.environ[name]}."
+                raise InputError(cause, f"start it or unset {name}{or_private}.")
+        if choice == "system" or not can_be_private():
+            fix = f"{_INSTALL}; `docker version` must work for this user{or_private}."
+            raise InputError("no Docker engine answers.", fix)
+    elif not can_be_private():
+        raise InputError("the private engine needs root on Debian.", f"{_INSTALL}.")
+    private = PrivateEngine(cache)
+    if private.start():
+        on_start()
+    return private.engine
+
+
+def other(engine: Engine, name: str) -> Engine:
+    """A Docker host by its URL, or a buildx builder by its name, reached with our programs."""
+    if "://" not in name:
+        kept = tuple(pair for pair in engine.overrides if pair[0] == "DOCKER_HOST")
+        return replace(engine, network="default", overrides=kept, builder_name=name)
+    overrides = {**dict(engine.overrides), "DOCKER_HOST": name}
+    return _with_its_network(replace(engine, overrides=tuple(overrides.items()), is_other=True))
+
+
+def _buildx(docker: str) -> tuple[str, ...]:
+    """The plugin itself, found as `docker` finds it. That would start it twice for each call."""
+    config = disk.docker_folder()
+    with suppress(OSError, ValueError, AttributeError, TypeError):
+        file = config / "config.json"
+        extra = json.loads(file.read_bytes()).get("cliPluginsExtraDirs") if file.exists() else None
+        # `pants engine -- env` puts a docker on PATH that has its plugins only beside it.
+        beside = Path(docker).parent.parent / "libexec/docker/cli-plugins"
+        for folder in (*(extra or ()), config / "cli-plugins", *_PLUGIN_FOLDERS, beside):
+            if (plugin := Path(folder, "docker-buildx").absolute()).exists():
+                # Where we cannot reach the socket ourselves, `docker` may be a script that can.
+                is_direct = api.socket_of(os.environ) and os.access(plugin, os.X_OK)
+                return (str(plugin),) if is_direct else (docker, "buildx")
+    return docker, "buildx"
+
+
+def _with_its_network(engine: Engine) -> Engine:
+    return replace(engine, network="default" if engine.has_bridge() else "host")

@@ -1,0 +1,72 @@
+"""The packages that are installed in an image: dpkg, apk, rpm and Python."""
+
+from __future__ import annotations
+
+import re
+import tarfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pinwheel.engine.client import Engine, Image
+from pinwheel.engine.contents import output_of
+from pinwheel.errors import BuildError
+
+# Copies out only the lists, which spares streaming an image of many gigabytes.
+_PROBE = r"""
+FROM {image} AS probe
+USER 0
+SHELL ["/bin/sh", "-c"]
+RUN --network=none mkdir /.lists && cd /.lists \
+    && for list in var/lib/dpkg/status lib/apk/db/installed; do \
+        [ ! -f /$list ] || {{ mkdir -p ${{list%/*}} && cat /$list > $list; }} || exit; done \
+    && {{ ! command -v rpm || rpm -qa --qf '%{{NAME}} %{{VERSION}}-%{{RELEASE}}\n' > rpm; }} \
+    && find / -xdev -name '*.dist-info' -prune -print -o -name '*.egg-info' -prune -print > python
+FROM scratch
+COPY --from=probe /.lists/ /
+"""
+_DISTRIBUTION = re.compile(
+    r"(?:.*/)?(?:site|dist)-packages/([^/-]+)-([^/-]+)[^/]*\.(?:dist|egg)-info"
+)
+
+
+def installed(engine: Engine, image: Image, scratch: Path) -> dict[str, str]:
+    """`type/name`, as in a package URL, to the version. Several versions are joined by spaces."""
+    if not image.triggers:
+        with suppress(BuildError):  # It has no shell.
+            return _read(engine, _PROBE.format(image=image.name), scratch, True)
+    return _read(engine, f"FROM scratch\nCOPY --from={image.name} / /\n", scratch, False)
+
+
+def _read(engine: Engine, dockerfile: str, scratch: Path, is_probe: bool) -> dict[str, str]:
+    found: dict[str, set[str]] = {}
+    with output_of(engine, dockerfile, scratch) as tar:
+        for member in tar:
+            for name, version in _listed(tar, member, is_probe):
+                found.setdefault(name, set()).add(version)
+    return {name: " ".join(sorted(versions)) for name, versions in sorted(found.items())}
+
+
+def _listed(
+    tar: tarfile.TarFile, member: tarfile.TarInfo, is_probe: bool
+) -> Iterator[tuple[str, str]]:
+    def text() -> str:
+        file = tar.extractfile(member) if member.isreg() else None
+        return file.read().decode(errors="replace") if file else ""
+
+    def records() -> Iterator[dict[str, str]]:
+        return (dict(re.findall(r"(?m)^(\w+): ?(.*)", block)) for block in text().split("\n\n"))
+
+    if re.fullmatch(r"var/lib/dpkg/status(\.d/[^/]+(?<!\.md5sums))?", member.name):
+        for fields in records():
+            if "Package" in fields and fields.get("Status", " installed").endswith(" installed"):
+                yield f"deb/{fields['Package']}", fields.get("Version", "")
+    elif member.name == "lib/apk/db/installed":
+        yield from ((f"apk/{fields['P']}", fields["V"]) for fields in records() if "P" in fields)
+    elif is_probe and member.name == "rpm":
+        yield from (
+            (f"rpm/{name}", version) for name, version in re.findall(r"(\S+) (\S+)", text())
+        )
+    for path in text().splitlines() if is_probe and member.name == "python" else [member.name]:
+        if match := _DISTRIBUTION.fullmatch(path):
+            yield f"pypi/{re.sub('[._]+', '-', match[1]).lower()}", match[2]

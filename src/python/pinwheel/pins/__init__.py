@@ -1,0 +1,1 @@
+"""Source pins: reading, fetching, locking, moving and bisecting them."""

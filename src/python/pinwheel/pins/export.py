@@ -1,0 +1,79 @@
+"""A commit's files exactly as committed, with its submodules.
+
+They come from the objects, not from a checkout, which attributes and configuration would alter.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+import stat
+
+from pinwheel.context.tree import TreeWriter
+from pinwheel.errors import InputError
+from pinwheel.git.command import UNCONFIGURED, complaint, run_git
+from pinwheel.git.objects import objects_of
+from pinwheel.pins.origin import Origin
+from pinwheel.pins.repository import Repository, using
+
+_DEEPEST_SUBMODULE = 16
+_SUBMODULE_MODE = 0o160000
+_ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
+
+
+def export(origin: Origin, commit: str, writer: TreeWriter, depth: int = 0) -> None:
+    # The lock is given up before a submodule's is taken, so no two fetches wait for each other.
+    submodules, gitmodules = using(origin, lambda repo: _write_files(repo, commit, writer))
+    urls = _submodule_urls(origin, gitmodules) if submodules and origin.pin.submodules else {}
+    for path, inner_commit in submodules.items():
+        if path not in urls:
+            continue
+        if depth == _DEEPEST_SUBMODULE:
+            cause = f"submodules nest deeper than the limit of {depth}."
+            raise InputError(cause, "set submodules = false.", origin.pin.file)
+        export(origin.submodule(path, urls[path]), inner_commit, writer, depth + 1)
+
+
+def _write_files(repo: Repository, commit: str, writer: TreeWriter) -> tuple[dict[str, str], bytes]:
+    """Returns each submodule's commit by its path, and the content of `.gitmodules`."""
+    repo.need(commit)
+    submodules, gitmodules, folders = {}, b"", [("", commit)]
+    with objects_of(repo.path) as objects:
+        for folder, tree in folders:
+            for digits, base, raw in _ENTRY.findall(objects.tree(tree)):
+                mode, name, sha = int(digits, 8), folder + os.fsdecode(base), raw.hex()
+                member = posixpath.join(repo.origin.path, name)
+                if stat.S_ISDIR(mode):
+                    folders.append((f"{name}/", sha))
+                elif mode == _SUBMODULE_MODE:
+                    submodules[name] = sha
+                    writer.path(member).mkdir(exist_ok=True)
+                elif stat.S_ISLNK(mode):
+                    writer.link(member, os.fsdecode(objects.read(sha)))
+                else:
+                    path = writer.path(member)
+                    with path.open("wb") as file:
+                        objects.copy(sha, file)
+                    path.chmod(0o755 if mode & stat.S_IXUSR else 0o644)
+                    if name == ".gitmodules":
+                        gitmodules = path.read_bytes()
+    return submodules, gitmodules
+
+
+def _submodule_urls(origin: Origin, gitmodules: bytes) -> dict[str, str]:
+    command = ("config", "--file=-", "--no-includes", "-z", "--list")
+    result = run_git(*command, stdin=gitmodules, GIT_DIR=os.devnull, **UNCONFIGURED)
+    if result.returncode:
+        cause = f"the .gitmodules of {origin} cannot be read: {complaint(result)}."
+        raise InputError(cause, "pin another commit, or set submodules = false.", origin.pin.file)
+    values = dict(row.partition("\n")[::2] for row in os.fsdecode(result.stdout).split("\0"))
+    names = (
+        key.removesuffix(".path") for key in values if re.fullmatch(r"submodule\..+\.path", key)
+    )
+    return {
+        values[f"{name}.path"]: values[f"{name}.url"]
+        for name in names
+        # `git clone --recurse-submodules` leaves such a folder empty.
+        if f"{name}.url" in values and values.get(f"{name}.update") != "none"
+    }

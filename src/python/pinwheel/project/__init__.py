@@ -1,0 +1,1 @@
+"""What the user declared, such as flavors and locks, as a plan."""

@@ -1,0 +1,136 @@
+"""From what was typed to a `Project`, with the pins, flavors and lock that lie around it."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pinwheel.context.contexts import awaited
+from pinwheel.context.view import DISK, View
+from pinwheel.dockerfile import document
+from pinwheel.dockerfile.scope import host_platform
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.errors import InputError, suggest
+from pinwheel.graph.nodes import Pin
+from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
+from pinwheel.project import recipe as recipes
+from pinwheel.project.build_files import Declaration, NeedsPantsError, declarations_of
+from pinwheel.project.flavors import load_flavor
+from pinwheel.project.lock_file import load_lock, lock_path
+from pinwheel.project.options import PANTS_FILE, Options, read_options
+from pinwheel.project.project import Project
+
+
+@dataclass(frozen=True)
+class Given:
+    """What `docker build` would be told. It adds to a BUILD file's target, and overrides it."""
+
+    dockerfile: str
+    context: str | None = None  # By default the target's, or else the Dockerfile's folder.
+    targets: Sequence[str] = ()
+    build_args: Mapping[str, str] = field(default_factory=dict)
+    contexts: Mapping[str, str] = field(default_factory=dict)
+    platform: str = ""
+    matrix: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    scoped_args: Sequence[str] = ()
+    onbuild_images: Sequence[str] = ()
+    flavor_files: Sequence[str] = ()
+    name: str = ""  # Of the `dockerfile_stages` target, where the Dockerfile has several.
+    plain: bool = False  # Read no pants.toml, BUILD file or pin.
+
+
+def find_root(folder: Path) -> Path:
+    """Pants' build root; else the top of the checkout; else the working folder, if it is above."""
+    folder = folder.absolute()
+    above = [Path(os.path.normpath(folder)), *Path(os.path.normpath(folder)).parents]
+    marked = (one for one in above if (one / PANTS_FILE).is_file() or (one / ".git").exists())
+    return next(marked, Path.cwd() if Path.cwd() in above else above[0])
+
+
+def read_pins(root: Path, globs: Sequence[str], base: Path, view: View = DISK) -> tuple[Pin, ...]:
+    """Their files are named from `base`."""
+    pins = view.glob(root, globs)
+    patches = view.glob(
+        root, [f"{posixpath.dirname(pin) or '.'}/{PATCH_FOLDER}/**" for pin in pins]
+    )
+    names = {path: os.path.relpath(root / path, base) for path in (*pins, *patches)}
+    files = {name: view.read(root / path, name) for path, name in names.items()}
+    return tuple(load_pin(names[pin], files) for pin in pins)
+
+
+def stage_labels(dockerfile: str, view: View = DISK) -> list[str]:
+    data = view.read(Path(dockerfile), dockerfile)
+    return [stage.label for stage in document.load(data, dockerfile).stages]
+
+
+def declarations(given: Given, view: View = DISK) -> list[Declaration]:
+    root = find_root(Path(given.dockerfile).parent)
+    if given.plain or not view.is_file(root / PANTS_FILE):
+        return []
+    return declarations_of(root, os.path.relpath(given.dockerfile, root), view)
+
+
+def load(given: Given, view: View = DISK, as_typed: bool = False) -> Project:
+    """With `as_typed`, paths stay as they were given, and only the wanted stages are planned.
+
+    Otherwise paths start at the root and all is planned as Pants does it, so that keys agree.
+    """
+    root = find_root(Path(given.dockerfile).parent)
+    base = Path() if as_typed else root
+    options = Options() if given.plain else read_options(root, view)
+    declared = _declaration(given, view)
+    own = declared or Declaration()
+
+    def typed(path: str) -> str:
+        return path if as_typed else os.path.relpath(path or ".", base)
+
+    def of_target(path: str) -> str:
+        return os.path.relpath(root / own.from_root(path), base)
+
+    path, lock = typed(given.dockerfile), lock_path(typed(given.dockerfile))
+    dockerfile = document.load(view.read(base / path, path), path)
+    contexts = {name: Ref("folder", awaited(name)) for name in own.inputs}
+    for values, place in ((own.contexts, of_target), (given.contexts, typed)):
+        for name, ref in ((name, recipes.parse_context(text)) for name, text in values.items()):
+            contexts[name] = replace(ref, name=place(ref.name)) if ref.kind == "folder" else ref
+    flavor_files = [of_target(file) for file in view.glob(root / own.folder, own.flavors)]
+    flavor_files = [] if given.matrix else [*flavor_files, *map(typed, given.flavor_files)]
+    targets = tuple(given.targets or [dockerfile.stages[-1].label])
+    if declared and not as_typed:
+        targets = (*own.targets, *given.targets) if own.targets else ()
+    # With flavors, a given value may hold placeholders, as one in a BUILD file does.
+    overrides = {**recipes.parse_args(options.build_args), **given.build_args}
+    templates = {n: v for n, v in overrides.items() if flavor_files and recipes.fill(v, {}) is None}
+    recipe = recipes.Recipe(
+        dockerfile,
+        build_args={**own.build_args, **templates},
+        contexts=contexts,
+        flavors=tuple(load_flavor(file, view.read(base / file, file)) for file in flavor_files),
+        pins=() if given.plain else read_pins(root, options.pins, base, view),
+        targets=() if flavor_files else tuple(dict.fromkeys(targets)),
+        platform=given.platform or own.platform or host_platform(),
+        onbuild_images=(*own.onbuild_images, *given.onbuild_images),
+        scoped_args=(*own.scoped_args, *given.scoped_args),
+        lock=load_lock(view.read(base / lock, lock) if view.is_file(base / lock) else None, lock),
+        matrix=given.matrix,
+    )
+    recipes.check_declared([*recipe.matrix, *recipe.scoped_args], recipe.known_args(), path)
+    overrides = {name: value for name, value in overrides.items() if name not in templates}
+    context = of_target(own.context) if declared else typed(os.path.dirname(given.dockerfile))
+    context = context if given.context is None else typed(given.context)
+    plan = recipes.plan(recipe, overrides)
+    return Project(recipe, context, overrides, plan, base, tuple(given.targets), options)
+
+
+def _declaration(given: Given, view: View) -> Declaration | None:
+    found = {one.name: one for one in declarations(given, view)}
+    if given.name and given.name not in found:
+        cause = f"it has no dockerfile_stages named {given.name}."
+        raise InputError(cause, suggest(given.name, found), given.dockerfile)
+    if len(found) > 1 and not given.name:
+        cause = f"it has several dockerfile_stages: {', '.join(sorted(found))}."
+        raise NeedsPantsError(cause, "choose one with --stages, or give --plain.", given.dockerfile)
+    return found[given.name] if given.name else next(iter(found.values()), None)

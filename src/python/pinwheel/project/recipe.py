@@ -1,0 +1,238 @@
+"""A Dockerfile with its flavors, pins and build args, and the plan that they give."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from pinwheel.dockerfile.document import Dockerfile
+from pinwheel.dockerfile.evaluate import Invocation
+from pinwheel.dockerfile.scope import host_platform, needs_no_declaration
+from pinwheel.dockerfile.scoping import scoped
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.errors import InputError, suggest
+from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan, Variant, instantiate
+from pinwheel.pins import pin_file as pin_files
+from pinwheel.project import overrides as pin_overrides
+from pinwheel.project.flavors import Flavor, Section, check_distinct
+from pinwheel.project.lock_file import Lock
+from pinwheel.text import shorten
+
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(flavor|flavor_tag|local|base|archs|arch|arch_tag)\}")
+_MOST_CELLS = 1024
+_AXES = {"arch": {ARCH}, "arch_tag": {ARCH, FLAVOR}}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    dockerfile: Dockerfile
+    build_args: Mapping[str, str] = field(default_factory=dict)  # May hold placeholders.
+    contexts: Mapping[str, Ref] = field(default_factory=dict)
+    flavors: tuple[Flavor, ...] = ()
+    pins: tuple[Pin, ...] = ()
+    targets: tuple[str, ...] = ()  # Without flavors, what is built. Empty means every stage.
+    platform: str = field(default_factory=host_platform)
+    onbuild_images: tuple[str, ...] = ()
+    scoped_args: tuple[str, ...] = ()
+    lock: Lock = field(default_factory=Lock)
+    # Without flavors, the values of build args that are planned in every combination.
+    matrix: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # For a bisection: it takes the place of the pin or override of its name, whatever sets that.
+    trial: Pin | None = None
+
+    @property
+    def bases(self) -> Mapping[str, str]:
+        return self.lock.bases
+
+    def with_pin(self, pin: Pin) -> Recipe:
+        return replace(self, pins=tuple(pin if own.file == pin.file else own for own in self.pins))
+
+    def known_args(self) -> set[str]:
+        answered = (name for pin in self.pins for name in pin.args.values())
+        return {*self.dockerfile.declared_args(), *answered}
+
+
+def parse_args(pairs: Iterable[str]) -> dict[str, str]:
+    args = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not name or not equals:
+            # Docker would take it from the environment, where no key could see it.
+            raise InputError(f"{shorten(pair)!r} is not NAME=VALUE.", "give a name and a value.")
+        args[name] = value
+    return args
+
+
+def parse_context(value: str) -> Ref:
+    if value.startswith("docker-image://"):
+        return Ref("image", value.removeprefix("docker-image://"))
+    if "://" in value or value.startswith("target:"):
+        cause = f"Pinwheel cannot key the context {shorten(value)}."
+        raise InputError(cause, "give a folder or docker-image://NAME, or make it a source pin.")
+    return Ref("folder", value)
+
+
+def undeclared(names: Iterable[str], known: set[str]) -> list[str]:
+    return [name for name in names if name not in known and not needs_no_declaration(name)]
+
+
+def check_declared(names: Iterable[str], known: set[str], file: str = "", line: int = 0) -> None:
+    """BuildKit drops a misspelt build arg in silence and builds the default."""
+    for name in undeclared(names, known):
+        cause = f"no ARG and no pin declares the build arg {shorten(name)}."
+        raise InputError(cause, suggest(name, known), file, line)
+
+
+def unplanned(revision: str, error: InputError) -> str:
+    """The reason to rebuild everything when the older of two trees has no plan."""
+    place = f"{error.file}: " if error.file else ""
+    return f"there is no plan at {shorten(revision)} ({place}{error.cause.rstrip('.')})"
+
+
+def fill(template: str, values: Mapping[str, str]) -> str | None:
+    """None if a placeholder has no value here, as `{arch}` has none for a wheel."""
+    if any(name not in values for name in _PLACEHOLDER.findall(template)):
+        return None
+    return _PLACEHOLDER.sub(lambda match: values[match[1]], template)
+
+
+def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
+    if "," in recipe.platform:
+        cause = f"{shorten(recipe.platform)} is several platforms, and a plan is for one."
+        raise InputError(cause, "ask once for each.")
+    check_distinct(recipe.flavors)
+    _check_pins(recipe.pins)
+    dockerfile, cells = scoped(recipe.dockerfile, recipe.scoped_args), variants(recipe, overrides)
+    axes = _axes(recipe) if recipe.flavors else {name: {name} for name in recipe.matrix}
+    return recipe.lock.applied(instantiate(dockerfile, cells, axes))
+
+
+def variants(recipe: Recipe, overrides: Mapping[str, str]) -> list[Variant]:
+    found = [] if recipe.flavors else _matrix_variants(recipe, overrides)
+    for flavor in recipe.flavors:
+        _check_flavor(recipe, flavor)
+        archs: list[str | None] = [*flavor.architectures] or [None]
+        cells = [*((arch, flavor.images) for arch in archs), (None, flavor.wheels)]
+        found += [_variant(recipe, overrides, on, flavor, arch) for arch, on in cells if on]
+    return found
+
+
+def _matrix_variants(recipe: Recipe, overrides: Mapping[str, str]) -> list[Variant]:
+    if (size := math.prod(map(len, recipe.matrix.values()))) > _MOST_CELLS:
+        cause = f"the matrix has {size} cells, more than the limit of {_MOST_CELLS}."
+        raise InputError(cause, "split it.")
+    targets = recipe.targets or tuple(stage.label for stage in recipe.dockerfile.stages)
+    cells = (dict(zip(recipe.matrix, row)) for row in itertools.product(*recipe.matrix.values()))
+    return [
+        replace(_variant(recipe, {**overrides, **cell}, targets), labels=cell) for cell in cells
+    ]
+
+
+def _variant(
+    recipe: Recipe,
+    overrides: Mapping[str, str],
+    targets: tuple[str, ...],
+    flavor: Flavor | None = None,
+    arch: str | None = None,
+) -> Variant:
+    values = flavor.placeholders(arch) if flavor else {}
+    filled = {name: fill(template, values) for name, template in recipe.build_args.items()}
+    args = {name: value for name, value in filled.items() if value is not None}
+    pins, own_axes = [], dict[str, set[str]]()
+    for pin in recipe.pins:
+        pin = original = pin_files.answering(pin, args)
+        for override in pin_overrides.applied(pin, flavor, arch) if flavor else ():
+            pin = override.pin
+            axes = {FLAVOR, ARCH} if override.section.arch else {FLAVOR}
+            own_axes.update(dict.fromkeys((pin.context, *original.args.values()), axes))
+        pin = pin_files.answering(pin, overrides)
+        pins.append(recipe.trial if recipe.trial and recipe.trial.name == pin.name else pin)
+    for section in flavor.sections(arch) if flavor else ():
+        args.update(section.args)
+        if section.arch:
+            own_axes.update({name: {FLAVOR, ARCH} for name in section.args})
+    args.update(overrides)
+    for pin in pins:
+        args.update(pin_files.arg_values(pin))
+    contexts = {**{pin.context: Ref("pin", pin.name) for pin in pins}, **recipe.contexts}
+    labels = {FLAVOR: flavor.name, **({ARCH: arch} if arch else {})} if flavor else {}
+    invocation = Invocation(args, contexts, recipe.platform, recipe.onbuild_images)
+    return Variant(targets, invocation, labels, tuple(pins), own_axes)
+
+
+def _splits_every_flavor(flavor: Flavor, pin: Pin) -> bool:
+    """Whether the stages that read the pin get a flavor in their address, in other flavors too.
+
+    Users have written those addresses down. An architecture's own pin, or a source of another
+    kind, renames only the stages of its own cell.
+    """
+    return any(one.pin.kind == pin.kind for one in pin_overrides.applied(pin, flavor, None))
+
+
+def _axes(recipe: Recipe) -> dict[str, set[str]]:
+    axes: dict[str, set[str]] = {}
+    for name, template in recipe.build_args.items():
+        for placeholder in _PLACEHOLDER.findall(template):
+            axes.setdefault(name, set()).update(_AXES.get(placeholder, {FLAVOR}))
+    for pin in recipe.pins:
+        for name in axes.keys() & pin.args.values():
+            fix = f"set it in each flavor's [pins.{pin.name}] instead."
+            raise InputError(f"the pin's build arg {name} holds a placeholder.", fix, pin.file)
+    for flavor in recipe.flavors:
+        pins = [pin for pin in recipe.pins if _splits_every_flavor(flavor, pin)]
+        for name in (*flavor.args, *(n for pin in pins for n in (pin.context, *pin.args.values()))):
+            axes.setdefault(name, set()).add(FLAVOR)
+    return axes
+
+
+def _check_pins(pins: tuple[Pin, ...]) -> None:
+    owners: dict[tuple[str, str], Pin] = {}
+    for pin in pins:
+        args = (("build arg", name) for name in pin.args.values())
+        for claim in (("name", pin.name), ("context", pin.context), *args):
+            other = owners.setdefault(claim, pin)
+            if other is not pin:
+                cause = f"{other.file} has the {claim[0]} {claim[1]} too."
+                raise InputError(cause, "give each pin its own.", pin.file)
+
+
+def _check_flavor(recipe: Recipe, flavor: Flavor) -> None:
+    known = recipe.known_args()
+    for section in (*flavor.sections(None), *flavor.arch_sections.values()):
+        _check_not_misplaced(recipe, flavor, section)
+        for name in undeclared(section.args, known):
+            check_declared([name], known, flavor.file, section.table.table("args").line(name))
+        section.pins.allow(pin.name for pin in recipe.pins)
+    stages = [stage.label for stage in recipe.dockerfile.stages]
+    for key, names in (("images", flavor.images), ("wheels", flavor.wheels)):
+        for name in set(names).difference(stages):
+            cause = f"{recipe.dockerfile.path} has no stage named {shorten(name)}."
+            raise flavor.table.error(key, cause, suggest(name, stages))
+
+
+def _check_not_misplaced(recipe: Recipe, flavor: Flavor, section: Section) -> None:
+    """In TOML, a line that is added at the end of the file belongs to its last table."""
+    for name in {
+        "base",
+        "local",
+        "no_wheel",
+        "tag",
+    } & section.args.keys() - flavor.table.values.keys():
+        is_awaited = any(f"{{{name}}}" in value for value in recipe.build_args.values())
+        if is_awaited or name not in recipe.known_args():
+            cause = f"{name} is below [args], where it is a build arg and not the flavor's {name}."
+            fix = "move this line above the first table."
+            raise section.table.table("args").error(name, cause, fix)
+
+
+def flavors_by_node(recipe: Recipe, planned: Plan) -> dict[str, set[str]]:
+    """For each node, the flavors that need it."""
+    found: dict[str, set[str]] = {name: set() for name in planned.nodes}
+    for flavor in recipe.flavors:
+        roots = (root.node for root in planned.roots if root.labels[FLAVOR] == flavor.name)
+        for node in planned.closure(roots):
+            found[node.name].add(flavor.name)
+    return found

@@ -1,1 +1,0 @@
-"""Flavors, and the jobs that turn a plan into images and wheels."""

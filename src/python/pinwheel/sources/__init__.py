@@ -1,1 +1,0 @@
-"""What builds read from outside: source pins and build contexts."""

@@ -1,0 +1,70 @@
+"""Makes the `inputs` of a Dockerfile: packages, and plain or generated files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from pants.core.goals.package import PackageFieldSet
+from pants.core.target_types import FileSourceField
+from pants.core.util_rules.source_files import SourceFilesRequest
+from pants.engine.fs import EMPTY_DIGEST, Digest, FileEntry
+from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import SourcesField, Target
+from pants.engine.unions import UnionMembership
+from pants.util.logging import LogLevel
+
+from pinwheel.builds import made_inputs
+from pinwheel.dockerfile.stage import Ref
+from pinwheel_pants import bridge
+from pinwheel_pants.requests import InputsRequest, Project, ProjectWithInputs, Run
+from pinwheel_pants.util_rules import inputs, projects
+from pinwheel_pants.util_rules.jobs import run_job
+
+_FOLDER = "files"
+
+
+async def with_inputs(run: Run, project: Project) -> Project:
+    """With a folder for each input. Until then, no stage that reads one can be keyed."""
+    return (
+        (await bridge.make_inputs(InputsRequest(run, project))).project
+        if project.inputs
+        else project
+    )
+
+
+async def _output(owner: Target, target: Target, unions: UnionMembership) -> Digest:
+    kinds = (kind for kind in unions.get(PackageFieldSet) if kind.is_applicable(target))
+    if packages := await bridge.packages(kind.create(target) for kind in kinds):
+        return await bridge.merge_digests(package.digest for package in packages)
+    request = SourceFilesRequest(
+        [target.get(SourcesField)], for_sources_types=[FileSourceField], enable_codegen=True
+    )
+    digest = (await bridge.source_files(request)).snapshot.digest
+    if digest == EMPTY_DIGEST:
+        cause = f"`inputs` names {target.address}, a `{target.alias}` that gives no files."
+        fix = "name a target that can be packaged, or one that holds or generates files."
+        raise projects.bad_field(owner, cause, fix)
+    return digest
+
+
+@rule
+async def make_project_inputs(request: InputsRequest, unions: UnionMembership) -> ProjectWithInputs:
+    run, project = request.run, request.project
+    (owner,), contexts = await bridge.targets([project.address]), dict(project.recipe.contexts)
+    for name in project.inputs:
+        await inputs.closure(project, name)  # Refuses what would be a cycle.
+        targets = await inputs.named(project, name)
+        digest = await bridge.merge_digests([await _output(owner, t, unions) for t in targets])
+        entries = await bridge.digest_entries(digest)
+        executables = {e.path for e in entries if isinstance(e, FileEntry) and e.is_executable}
+        what, call = f"Keeping the input {name}", (made_inputs.keep, _FOLDER, executables)
+        files = await bridge.add_prefix(digest, _FOLDER)
+        folder = await run_job(run, None, what, LogLevel.DEBUG, *call, files=files)
+        contexts[name] = Ref("folder", folder)
+    planned = project.replanned(replace(project.recipe, contexts=contexts), {})
+    return ProjectWithInputs(replace(planned, inputs={}))
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()
