@@ -18,14 +18,14 @@ from support.registry import Registry
 
 @pytest.fixture
 def env(docker_env, tmp_path):
-    own = {"PYTHONPATH": os.pathsep.join(sys.path), "PINWHEEL_CACHE": str(tmp_path / "cache")}
-    return {**os.environ, **docker_env, **own}
+    return {**os.environ, **docker_env, "PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 @pytest.fixture
 def pinwheel(env, tmp_path):
     def run(*args, status=0, cwd="repo", **more):
         argv = [sys.executable, "-m", "pinwheel", *map(str, args)]
+        more["PINWHEEL_CACHE"] = str(tmp_path / "state/pinwheel")
         options = {"cwd": tmp_path / cwd, "env": {**env, **more}, "text": True}
         done = subprocess.run(argv, capture_output=True, **options)
         assert done.returncode == status, done.stderr
@@ -83,7 +83,8 @@ def test_a_terminal_gets_a_live_row_with_the_steps_output(env, tmp_path, nonce):
     text = f"FROM {BUSYBOX} AS slow\nRUN --network=none echo [b]{nonce} && sleep 1"
     ours, theirs = pty.openpty()
     argv = [sys.executable, "-m", "pinwheel", "build", write(tmp_path / "r", {"Dockerfile": text})]
-    with subprocess.Popen(argv, env={**env, "CI": "", "TERM": "xterm"}, stderr=theirs) as process:
+    env = {**env, "CI": "", "TERM": "xterm", "PINWHEEL_CACHE": str(tmp_path / "cache")}
+    with subprocess.Popen(argv, env=env, stderr=theirs) as process:
         os.close(theirs)
         seen = b""
         with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
@@ -122,7 +123,9 @@ def test_a_pass_is_cached_until_its_image_or_a_file_of_it_changes(pinwheel, tmp_
     )
 
 
-def test_the_command_and_pants_share_pins_flavors_locks_and_results(pinwheel, env, tmp_path, nonce):
+def test_the_command_and_pants_share_pins_flavors_locks_and_results(
+    pinwheel, docker_env, tmp_path, nonce
+):
     first = commit(tmp_path / "lib", {"lib.c": nonce})
     files = {
         "BUILD": """
@@ -141,14 +144,14 @@ def test_the_command_and_pants_share_pins_flavors_locks_and_results(pinwheel, en
             COPY note /
         """,
         "docker/new.toml": f'base = "{BUSYBOX}"\nimages = ["app"]\n[architectures]\na = "a"\nb = "b"',
-        "docker/old.toml": 'base = "localhost/absent:1"\nimages = ["app"]',
+        "docker/old.toml": 'base = "localhost/absent:1"\nimages = ["app"]\n[architectures]\na = "a"',
         "3rdparty/lib/pin.toml": f'repo = "{tmp_path}/lib"\nref = "main"\n[args]\ncommit = "LIB_COMMIT"\n',
         "3rdparty/lib/BUILD": "source_pin()",
         "note": "1",
     }
     root = write(tmp_path / "repo", files)
     build = partial(pinwheel, "build", "Dockerfile", "--format=json", cwd="repo/docker")
-    with Pants(root, tmp_path / "state", env).configure('flavors = "new"') as pants:
+    with Pants(root, tmp_path / "state", docker_env).configure('flavors = "new"') as pants:
         assert "is unlocked" in build(status=2).stderr
         written = pinwheel("lock", "docker/Dockerfile", "--format=json").json["written"]
         assert written == ["3rdparty/lib/pin.toml", "docker/Dockerfile.lock"]

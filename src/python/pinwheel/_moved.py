@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import functools
 import importlib
+import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Callable
@@ -81,6 +84,7 @@ _NAMES = {
         "compare": f"{__name__}:compare",
         "read_recipe": f"{__name__}:read_recipe",
     },
+    "pinwheel.engine.api": {"opened": f"{__name__}:opened", "call": f"{__name__}:call"},
     "pinwheel.commands.prune": {"tidy": "prune"},
     "pinwheel_pants.requests": {
         "SurveyRequest": "CacheQueryRequest",
@@ -153,3 +157,19 @@ def read_recipe(args: Any, view: Any = None) -> Any:
 
 def compare(args: Any, changed: list[str], since: str | None) -> Any:
     return importlib.import_module("pinwheel.cli.planning").compared(args, changed, since)[1]
+
+
+@contextmanager
+def opened(path: str, method: str, route: str) -> Iterator[tuple[int, Any]]:
+    """This and the next were in `pinwheel.builder.api`."""
+    session = importlib.import_module("requests").Session()
+    session.mount(
+        "http+docker://", importlib.import_module("docker.transport").UnixHTTPAdapter(path)
+    )
+    with session, session.request(method, f"http+docker://localhost{route}", stream=True) as answer:
+        yield answer.status_code, answer.raw
+
+
+def call(path: str, method: str, route: str) -> tuple[int, Any]:
+    with opened(path, method, route) as (status, body):
+        return status, json.loads(body.read() or "null")

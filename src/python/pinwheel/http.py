@@ -1,30 +1,122 @@
-"""How HTTP redirects are followed, by downloads and by the registry client alike."""
+"""Every request to a registry, a package index or GitHub. urllib3 does the retrying."""
 
 from __future__ import annotations
 
-import urllib.request
-from http import HTTPStatus
-from typing import Any
+import base64
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+import requests
+import urllib3
+from requests import PreparedRequest, Response
+from urllib3.exceptions import ProtocolError, ReadTimeoutError
 
-class Redirects(urllib.request.HTTPRedirectHandler):
-    """Follows those that curl and pip do. A login goes only to the server that it was for."""
+T = TypeVar("T")
 
-    def http_error_308(self, req: urllib.request.Request, fp: Any, _: int, *args: Any) -> Any:
-        # Before 3.11, Python knows no 308. It differs from a 307 only in how it may be cached.
-        return self.http_error_307(req, fp, HTTPStatus.TEMPORARY_REDIRECT, *args)
+LIBRARY_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError)
+SERVER_ERRORS = frozenset(range(500, 600))
 
-    def redirect_request(self, req: urllib.request.Request, *args: Any) -> Any:
-        new = super().redirect_request(req, *args)
-        # Before 3.13, Python follows a HEAD with a GET, which for a layer is gigabytes.
-        if new and req.get_method() == "HEAD":
-            new.method = "HEAD"
-        login = req.get_header("Authorization")
-        if new and login and same_origin(new.full_url, req.full_url):
-            new.add_unredirected_header("Authorization", login)
-        return new
+
+@dataclass(frozen=True)
+class Stream:
+    """A body that is too large for memory."""
+
+    chunks: Callable[[], Iterator[bytes]]
+    size: int
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self.chunks()
+
+    def __len__(self) -> int:
+        return self.size
+
+
+@dataclass(frozen=True)
+class Client:
+    # Gives the Authorization header for a URL, or "". It is asked again after each redirect.
+    login: Callable[[str], str]
+    timeout: float
+    tries: int = 1
+    pause: float = 0  # The second try follows at once; then twice this, doubling.
+    repeated_statuses: frozenset[int] = SERVER_ERRORS | {408, 429}
+    uses_proxy: bool = True
+
+    def send(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | Stream | None = None
+    ) -> Response:
+        """Any status is an answer. The body is unread, and in `raw` as the server stores it."""
+        return self._send(method, url, headers, body, self._retry())
+
+    def get(self, url: str, headers: Mapping[str, str], read: Callable[[Response], T]) -> T:
+        """A body that is cut short uses up a try too. urllib3 stops watching at the headers."""
+        retry = self._retry()
+        while True:
+            with self._send("GET", url, headers, None, retry) as response:
+                try:
+                    return read(response)
+                except (ProtocolError, ReadTimeoutError) as error:
+                    retry = (response.raw.retries or retry).increment("GET", url, error=error)
+            retry.sleep()
+
+    def _retry(self) -> urllib3.Retry:
+        return urllib3.Retry(
+            self.tries - 1,
+            allowed_methods=None,
+            status_forcelist=self.repeated_statuses,
+            backoff_factor=self.pause,
+            raise_on_status=False,
+            respect_retry_after_header=False,  # A registry's quota can ask for hours.
+        )
+
+    def _send(
+        self, method: str, url: str, headers: Mapping[str, str], body: Any, retry: urllib3.Retry
+    ) -> Response:
+        with _Session(self.login) as session:
+            session.trust_env = self.uses_proxy
+            session.headers.update({"User-Agent": "pinwheel", "Accept-Encoding": "identity"})
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, _SystemTrust(max_retries=retry))
+            return session.request(
+                method, url, data=body, headers=headers, timeout=self.timeout, stream=True
+            )
+
+
+class _Session(requests.Session):
+    def __init__(self, login: Callable[[str], str]) -> None:
+        super().__init__()
+        self._login, self.auth = login, self.rebuild_auth
+
+    def rebuild_auth(self, request: PreparedRequest, _: object = None) -> PreparedRequest:
+        request.headers.pop("Authorization", None)
+        if login := self._login(request.url or ""):
+            request.headers["Authorization"] = login
+        return request
+
+    def get_redirect_target(self, response: Response) -> str | None:
+        """A write that a redirect turned into a GET would seem to have succeeded."""
+        keeps_method = response.request.method in ("GET", "HEAD") or response.status_code >= 307
+        return super().get_redirect_target(response) if keeps_method else None
+
+
+class _SystemTrust(requests.adapters.HTTPAdapter):
+    def cert_verify(self, connection: Any, url: str, verify: Any, cert: Any) -> None:
+        """As git and docker do, trust this machine's authorities and not certifi's."""
+        if verify is not True:
+            super().cert_verify(connection, url, verify, cert)  # type: ignore[no-untyped-call]
+
+
+def basic(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
 def same_origin(one: str, other: str) -> bool:
-    return urlsplit(one)[:2] == urlsplit(other)[:2]
+    return urlsplit(one.lower())[:2] == urlsplit(other.lower())[:2]
+
+
+def cause_of(error: BaseException) -> str:
+    """The libraries wrap an error several times, and quote URLs that can hold a signature."""
+    while isinstance(error, LIBRARY_ERRORS) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return str(error)

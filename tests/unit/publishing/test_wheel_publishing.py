@@ -5,6 +5,7 @@ import tracemalloc
 from dataclasses import replace
 
 import pytest
+from urllib3 import Retry
 
 from pinwheel.errors import BuildError, InputError
 from pinwheel.publishing import git_index, github_api, github_release
@@ -24,6 +25,7 @@ TO_GIT = Destination("files", "git+index.git", base_url="https://files.invalid")
 def waits(monkeypatch):
     seconds = []
     monkeypatch.setattr(github_api, "sleep", seconds.append)
+    monkeypatch.setattr(Retry, "sleep", lambda retry, *_: seconds.append(retry.get_backoff_time()))
     monkeypatch.setattr(git_index, "sleep", lambda _: None)
     for name in ("GITHUB_API_URL", "GITHUB_TOKEN", "GH_TOKEN"):
         monkeypatch.delenv(name, raising=False)
@@ -102,7 +104,7 @@ def test_rate_limits_and_server_errors_are_waited_out(github, publish, waits, mo
     github.fail("POST", "/assets", 403, message="You have exceeded a secondary rate limit", times=2)
     github.fail("POST", "/assets", 502)
     assert "rate limit" in publish()
-    assert waits == [7, 31, 1, 2, 60, 120, 1]
+    assert waits == [7, 31, 0, 2, 60, 120, 1]
     assert set(github.files()) == ASSETS
 
 

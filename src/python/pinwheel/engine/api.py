@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
-import socket
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import IO, Any
+from collections.abc import Mapping
+from typing import Any
 
 from pinwheel import disk
+from pinwheel.errors import BuildError
+from pinwheel.text import shorten
 
 _TIMEOUT_SECONDS = 600  # An engine that is exporting layers can be slow to answer.
-_CUT = "the answer was cut short"
+_VERSION = "1.44"  # Docker 26 to 29 all serve it, so no call is spent on negotiating.
 
 
 def socket_of(env: Mapping[str, str]) -> str:
@@ -27,27 +26,25 @@ def socket_of(env: Mapping[str, str]) -> str:
     return host.removeprefix("unix://") or "/var/run/docker.sock"
 
 
-@contextmanager
-def opened(path: str, method: str, route: str) -> Iterator[tuple[int, IO[bytes]]]:
-    """The status and the body. Raises OSError if no engine answers."""
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(_TIMEOUT_SECONDS)
-        connection.connect(path)
-        # HTTP/1.0 has no chunks, and the answer ends with the connection.
-        connection.sendall(f"{method} {route} HTTP/1.0\r\nHost: docker\r\n\r\n".encode())
-        with connection.makefile("rb") as answer:
-            status = answer.readline()[9:12]
-            while (line := answer.readline()).strip():
-                pass
-            if not (line and status.isdigit()):
-                raise ConnectionError(_CUT)
-            yield int(status), answer
+def ask(path: str, method: str, *args: object, **named: object) -> Any:
+    """Calls a method of the SDK's `APIClient`. None if the engine has no such thing."""
+    # These load slowly, and the commands that only plan do not need them.
+    from docker.api import APIClient
+    from docker.errors import APIError
 
+    from pinwheel.http import cause_of
 
-def call(path: str, method: str, route: str) -> tuple[int, Any]:
-    """The status and the JSON. Raises OSError if no engine answers."""
-    with opened(path, method, route) as (status, body):
-        try:
-            return status, json.loads(body.read() or "null")
-        except ValueError:
-            raise ConnectionError(_CUT) from None
+    class Client(APIClient):  # type: ignore[misc]
+        # The SDK fails on logins in config.json that docker takes, and these calls need none.
+        _general_configs = property(lambda _: {"auths": {"": {}}}, lambda *_: None)
+
+    try:
+        with Client(f"unix://{path}", _VERSION, _TIMEOUT_SECONDS) as client:
+            client.trust_env = False
+            return getattr(client, method)(*args, **named)
+    except APIError as error:
+        if error.status_code in (400, 404):
+            return None
+        raise BuildError(f"the engine failed: {shorten(str(error.explanation), 400)}") from None
+    except OSError as error:
+        raise BuildError(f"the engine went away: {cause_of(error)}.") from None

@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
-from urllib.parse import quote
 
 from pinwheel.engine import api
 from pinwheel.errors import BuildError, InputError
@@ -86,7 +85,9 @@ class Engine:
         """None where no engine answers."""
         if self._socket:
             with suppress(BuildError):
-                found = self._call("GET", "/version") if shutil.which(self.docker) else None
+                found = (
+                    self._ask("version", api_version=False) if shutil.which(self.docker) else None
+                )
                 return found and str(found["Version"])
             return None
         try:
@@ -102,12 +103,10 @@ class Engine:
         """Those that exist."""
         pending = sorted(set(names))
         if self._socket:
-            routes = [f"/images/{quote(name)}/json" for name in pending]
             with ThreadPoolExecutor(4) as pool:
-                each = pool.map if len(routes) > 1 else map
-                return [
-                    _image(found) for found in each(partial(self._call, "GET"), routes) if found
-                ]
+                each = pool.map if len(pending) > 1 else map
+                answers = each(partial(self._ask, "inspect_image"), pending)
+                return [_image(answer) for answer in answers if answer]
         found: list[Image] = []
         for start in range(0, len(pending), _INSPECTED_AT_ONCE):
             batch = pending[start : start + _INSPECTED_AT_ONCE]
@@ -129,10 +128,10 @@ class Engine:
 
     def tag(self, image: str, name: str) -> None:
         """`name` ends in a tag."""
-        repository, _, tag = map(quote, name.rpartition(":"))
+        repository, _, tag = name.rpartition(":")
         if not self._socket:
             self.run("tag", image, name)
-        elif self._call("POST", f"/images/{quote(image)}/tag?repo={repository}&tag={tag}") is None:
+        elif not self._ask("tag", image, repository, tag):
             raise BuildError(f"the image {image} vanished from the engine.", "run again.")
 
     def untag(self, *names: str) -> None:
@@ -141,13 +140,13 @@ class Engine:
             return
         for name in names:
             with suppress(BuildError):
-                self._call("DELETE", f"/images/{quote(name)}")
+                self._ask("remove_image", name)
 
     def has_bridge(self) -> bool:
         if not self._socket:
             return not self.attempt("network", "inspect", "bridge").returncode
         try:
-            return self._call("GET", "/networks/bridge") is not None
+            return self._ask("inspect_network", "bridge") is not None
         except BuildError:
             return False
 
@@ -158,23 +157,16 @@ class Engine:
 
     def is_listening(self) -> bool:
         """On its socket. That is far quicker to ask than its version."""
-        with suppress(OSError), api.opened(self._socket, "GET", "/_ping") as (status, _):
-            return status == 200
+        with suppress(BuildError):
+            return bool(self._socket and self._ask("ping"))
         return False
 
     @cached_property
     def _socket(self) -> str:
         return api.socket_of(self.env)
 
-    def _call(self, method: str, route: str) -> Any:
-        """None if there is no such thing."""
-        try:
-            status, answer = api.call(self._socket, method, route)
-        except OSError as error:
-            raise BuildError(f"the engine went away: {error.strerror or error}.") from None
-        if status >= 400 and status not in (400, 404):
-            raise BuildError(f"the engine failed: {shorten(str(answer), 400)}")
-        return None if status >= 400 else answer or {}
+    def _ask(self, method: str, *args: object, **named: object) -> Any:
+        return api.ask(self._socket, method, *args, **named)
 
     @property
     def is_on_this_machine(self) -> bool:
@@ -195,7 +187,7 @@ class Engine:
     @cached_property
     def has_containerd_store(self) -> bool:
         if self._socket:
-            return "containerd.snapshotter" in str(self._call("GET", "/info").get("DriverStatus"))
+            return "containerd.snapshotter" in str(self._ask("info").get("DriverStatus"))
         return "containerd.snapshotter" in self.run("info", "--format", "{{json .DriverStatus}}")
 
     @cached_property

@@ -5,17 +5,17 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from http.client import HTTPException, HTTPResponse
 from io import BytesIO
-from ssl import SSLError
 from typing import IO, Any
 from urllib.parse import urlencode, urljoin
 
+from urllib3 import HTTPResponse
+
+from pinwheel import http
 from pinwheel.oci.names import Name
 from pinwheel.oci.transport import Transport
 
@@ -82,9 +82,9 @@ class Repository:
             if response is None:
                 return None
             data = response.read(_LARGEST_MANIFEST + 1)
-            if response.length and len(data) <= _LARGEST_MANIFEST:
+            if response.length_remaining and len(data) <= _LARGEST_MANIFEST:
                 raise self._transport.failure(f"the manifest {reference} was cut off")
-            found = Manifest(response.headers.get_content_type(), data)
+            found = Manifest(response.headers.get("Content-Type", "").partition(";")[0], data)
         try:
             is_sound = isinstance(found.json, dict) and reference in (found.digest, _tag(reference))
         except ValueError:
@@ -144,7 +144,7 @@ class Repository:
             if status != 201:
                 with source._request("GET", f"blobs/{blob['digest']}") as content:
                     # Short of its size, the upload would wait for the rest.
-                    if content is None or content.length not in (None, blob["size"]):
+                    if content is None or content.length_remaining not in (None, blob["size"]):
                         raise source._transport.failure(f"it has lost {blob['digest']}")
                     self._upload(place, blob, content)
 
@@ -169,13 +169,13 @@ class Repository:
                 except (ValueError, AttributeError, TypeError):
                     raise self._transport.failure(f"its list of {field} is not JSON") from None
                 following = re.search(r'<([^>]+)>; *rel="?next', response.headers.get("Link", ""))
-            seen.add(response.url)
-            path = urljoin(response.url, following[1]) if following else ""
+            seen.add(page := str(response.url))
+            path = urljoin(page, following[1]) if following else ""
             if path in seen:
                 raise self._transport.failure(f"its pages of {field} run in a circle")
         return found
 
-    def _upload(self, place: str, blob: Mapping[str, Any], content: bytes | IO[bytes]) -> None:
+    def _upload(self, place: str, blob: Mapping[str, Any], content: Any) -> None:
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(blob["size"])}
         url = f"{place}{'&' if '?' in place else '?'}{urlencode({'digest': blob['digest']})}"
         self._write("PUT", url, headers, content)
@@ -185,7 +185,7 @@ class Repository:
             return response is not None
 
     def _write(
-        self, method: str, path: str, headers: dict[str, str], body: bytes | IO[bytes], *scopes: str
+        self, method: str, path: str, headers: dict[str, str], body: Any, *scopes: str
     ) -> tuple[int, str]:
         with self._request(method, path, headers, body, scopes) as response:
             if response is None:
@@ -206,8 +206,8 @@ class Repository:
         response = self._transport.send(method, url, headers, body, scopes)
         try:
             yield response
-        except (ConnectionError, TimeoutError, HTTPException, socket.timeout, SSLError) as error:
-            raise self._transport.failure(str(error)) from None
+        except http.LIBRARY_ERRORS as error:
+            raise self._transport.failure(http.cause_of(error)) from None
         finally:
             if response:
                 response.close()

@@ -1,28 +1,29 @@
-"""Requests to GitHub's REST API: credentials, redirects, paging, rate limits and retries."""
+"""Requests to GitHub's REST API: credentials, paging and rate limits."""
 
 from __future__ import annotations
 
-import http.client
 import json
 import os
 import re
-import urllib.request
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from email.message import Message
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from time import sleep, time
 from typing import Any
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
+from requests import Response
+
+from pinwheel import http
 from pinwheel.errors import BuildError, InputError
 from pinwheel.text import duration, shorten
 from pinwheel.wheels.index import urls
-from pinwheel.wheels.index.files import File, chunks_of, digest
+from pinwheel.wheels.index.files import File, digest
 
 TRIES = 6
 LONGEST_WAIT_SECONDS = 15 * 60
 _TIMEOUT_SECONDS = 300
-_MOST_REDIRECTS = 5
+_BYTES = "application/octet-stream"
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _FIXES = {
     401: "set GITHUB_TOKEN to a token that is still valid.",
     403: "give the token write access to the repository's contents.",
@@ -47,7 +48,7 @@ def token_for(url: str) -> str:
 @dataclass(frozen=True)
 class Reply:
     status: int  # 0 if the connection failed.
-    headers: Message = field(default_factory=Message)
+    headers: Mapping[str, str] = field(default_factory=dict)
     data: Any = None
     message: str = ""
 
@@ -65,8 +66,8 @@ class Reply:
         return BuildError(f"cannot {doing}: {answer.rstrip('. ')}.", fix)
 
 
-def _parse(response: http.client.HTTPResponse) -> Any:
-    return json.loads(response.read() or b"null")
+def _parse(response: Response) -> Any:
+    return json.loads(response.raw.read() or b"null")
 
 
 class Api:
@@ -80,16 +81,17 @@ class Api:
         self._token = token_for(self.url)
         if not self._token:
             raise InputError("there is no GitHub token.", "set GITHUB_TOKEN or GH_TOKEN.")
-        # With no handler for errors or redirects, every status comes back as a response.
-        self._opener = urllib.request.OpenerDirector()
-        self._opener.add_handler(urllib.request.ProxyHandler())
-        self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler())
-        self._opener.add_handler(urllib.request.UnknownHandler())
+        self._client = http.Client(
+            lambda url: f"Bearer {self._token}" if token_for(url) else "",
+            _TIMEOUT_SECONDS,
+            tries=TRIES,
+            pause=1,
+            repeated_statuses=http.SERVER_ERRORS,
+        )
 
     def call(self, method: str, url: str, **fields: str) -> Reply:
-        body = File.of("", json.dumps(fields).encode()) if fields else None
-        return self._retry(lambda: self._send(method, url, body))
+        body = json.dumps(fields).encode() if fields else None
+        return self._send(self._client, method, url, {"Content-Type": "application/json"}, body)
 
     def pages(self, url: str, doing: str) -> Iterator[Any]:
         url += "?per_page=100"
@@ -103,25 +105,20 @@ class Api:
 
     def upload(self, url: str, file: File) -> Reply:
         """Not repeated after a failure, which may have left an asset of that name."""
-        headers = {"Content-Type": "application/octet-stream"}
-        return self._retry(lambda: self._send("POST", url, file, headers), lambda _: False)
+        headers, body = {"Content-Type": _BYTES}, http.Stream(file.chunks, file.size)
+        return self._send(replace(self._client, tries=1), "POST", url, headers, body)
 
     def sha256(self, url: str) -> Reply:
-        def read(response: http.client.HTTPResponse) -> str:
-            found = digest(chunks_of(response))
-            if response.length:  # A sized read does not complain of an early end.
-                raise http.client.IncompleteRead(b"", response.length)
-            return found
+        def read(response: Response) -> str:
+            return digest(response.raw.stream(1 << 20))
 
-        headers = {"Accept": "application/octet-stream"}
-        return self._retry(lambda: self._send("GET", url, None, headers, read))
+        return self._send(self._client, "GET", url, {"Accept": _BYTES}, read=read)
 
     def probe(self, url: str) -> Reply:
         """Start a download as an installer would, with no token. A new one may lag."""
-        return self._retry(
-            lambda: self._send("GET", url, None, {"Accept": "*/*"}, lambda _: None, public=True),
-            lambda reply: reply.is_transient or reply.status == 404,
-        )
+        statuses = http.SERVER_ERRORS | {404}
+        client = replace(self._client, login=lambda _: "", repeated_statuses=statuses)
+        return self._send(client, "GET", url, {"Accept": "*/*"}, read=lambda _: None)
 
     def back_off(self, reply: Reply, failures: int) -> None:
         self._wait(2**failures, f"GitHub failed ({reply.message or reply.status})")
@@ -130,63 +127,43 @@ class Api:
         self._say(f"{why}; trying again in {duration(seconds)}")
         sleep(seconds)
 
-    def _retry(
-        self,
-        send: Callable[[], Reply],
-        may_pass: Callable[[Reply], bool] = lambda reply: reply.is_transient,
-    ) -> Reply:
-        failures, limits, waited = 0, 0, 0.0
-        while True:
-            reply = send()
-            if seconds := _rate_limit(reply, limits):
-                limits, waited = limits + 1, waited + seconds
-                if waited > LONGEST_WAIT_SECONDS or limits > 2 * TRIES:
-                    raise BuildError(
-                        f"GitHub's rate limit holds for another {duration(seconds)}. Pinwheel"
-                        f" waits at most {LONGEST_WAIT_SECONDS // 60} min for one request.",
-                        "run again later; what is already published is kept.",
-                    )
-                self._wait(seconds, "GitHub's rate limit is reached")
-            elif may_pass(reply) and failures < TRIES - 1:
-                self.back_off(reply, failures)
-                failures += 1
-            else:
-                return reply
-
     def _send(
         self,
+        client: http.Client,
         method: str,
         url: str,
-        body: File | None,
-        extra: dict[str, str] | None = None,
-        read: Callable[[http.client.HTTPResponse], Any] = _parse,
-        public: bool = False,
+        headers: Mapping[str, str],
+        body: bytes | http.Stream | None = None,
+        read: Callable[[Response], Any] = _parse,
     ) -> Reply:
-        headers = {
-            "Accept": "application/vnd.github+json",
-            "User-Agent": "pinwheel",
-            "X-GitHub-Api-Version": "2022-11-28",
-        }
-        if body:
-            headers.update({"Content-Type": "application/json", "Content-Length": str(body.size)})
-        headers.update(extra or {})
-        try:
-            for _ in range(_MOST_REDIRECTS + 1):
-                data = body.chunks() if body else None
-                request = urllib.request.Request(url, data, headers, method=method)
-                if not public and token_for(url):
-                    request.add_header("Authorization", f"Bearer {self._token}")
-                with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
-                    status, location = response.status, response.headers.get("Location")
-                    if status < 300:
-                        return Reply(status, response.headers, read(response))
-                    if status >= 400 or not location:
-                        message = _complaint(response.read(1 << 16)) or response.reason
-                        return Reply(status, response.headers, None, self._clean(message))
-                url = urljoin(url, location)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            return Reply(0, message=self._clean(str(getattr(error, "reason", error))))
-        return Reply(status, message="too many redirects")
+        """Waits out a rate limit, which GitHub may state only in the answer's body."""
+
+        def reply_of(response: Response) -> Reply:
+            if response.status_code < 300:
+                return Reply(response.status_code, response.headers, read(response))
+            message = _complaint(response.raw.read(1 << 16)) or response.reason
+            return Reply(response.status_code, response.headers, None, self._clean(message))
+
+        headers, limits, waited = {**_HEADERS, **headers}, 0, 0.0
+        while True:
+            try:
+                if method == "GET":
+                    reply = client.get(url, headers, reply_of)
+                else:
+                    with client.send(method, url, headers, body) as response:
+                        reply = reply_of(response)
+            except (*http.LIBRARY_ERRORS, ValueError) as error:
+                return Reply(0, message=self._clean(http.cause_of(error)))
+            if not (seconds := _rate_limit(reply, limits)):
+                return reply
+            limits, waited = limits + 1, waited + seconds
+            if waited > LONGEST_WAIT_SECONDS or limits > 2 * TRIES:
+                raise BuildError(
+                    f"GitHub's rate limit holds for another {duration(seconds)}. Pinwheel"
+                    f" waits at most {LONGEST_WAIT_SECONDS // 60} min for one request.",
+                    "run again later; what is already published is kept.",
+                )
+            self._wait(seconds, "GitHub's rate limit is reached")
 
     def _clean(self, message: str) -> str:
         return shorten(message.replace(self._token, "***"), 300)

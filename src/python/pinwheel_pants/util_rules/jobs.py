@@ -38,10 +38,16 @@ from pinwheel_pants.requests import Library, LibraryRequest, Report, Run, Select
 from pinwheel_pants.subsystems import DEFAULT_ENV_VARS, ImageTests, Pinwheel
 
 logger = logging.getLogger(__name__)
+logging.getLogger("urllib3").setLevel(logging.ERROR)  # Or Pants would show each retry.
 
 _WORKER = ("-m", "pinwheel.builds.processes.worker", "call")
 _SERVER = ForkServer()  # It lives as long as Pants' own process.
 _NAMED_CACHE = "pinwheel"
+# As plugins, these can each be in a folder of its own.
+_IMPORTED = (
+    *("pinwheel", "packaging", "elftools", "tomlkit", "zstandard", "docker"),
+    *("requests", "urllib3", "certifi", "charset_normalizer", "idna"),
+)
 
 
 def cache_folder(options: Pinwheel, root: BuildRoot, env: Mapping[str, str]) -> Path:
@@ -51,9 +57,7 @@ def cache_folder(options: Pinwheel, root: BuildRoot, env: Mapping[str, str]) -> 
 
 def library_env(env: Mapping[str, str]) -> dict[str, str]:
     """Adds the path on which Pants found the library and its needs."""
-    specs = map(
-        importlib.util.find_spec, ("pinwheel", "packaging", "elftools", "tomlkit", "zstandard")
-    )
+    specs = map(importlib.util.find_spec, _IMPORTED)
     folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
     kept = {name: value for name, value in env.items() if not name.startswith("PYTHON")}
     return {**kept, "PYTHONPATH": os.pathsep.join(dict.fromkeys(folders))}

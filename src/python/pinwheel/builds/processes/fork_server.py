@@ -30,7 +30,7 @@ LIBRARY = "library"
 _RUNNABLE = ("pinwheel.builds.processes.worker", "pinwheel.builds.image_tests")
 _COMMON = (
     *("pinwheel.builds.installed", "pinwheel.builds.cache_query", "pinwheel.builds.tags"),
-    *("pinwheel.cache.shared", "concurrent.futures.thread", "encodings.idna"),
+    *("pinwheel.cache.shared", "docker", "netrc", "concurrent.futures.thread", "encodings.idna"),
 )
 
 
