@@ -26,13 +26,18 @@ pex_binary(
     entry_point="pinwheel.cli.main:main",
     # pytest is imported only inside images.
     dependencies=["src/python:library", "!!3rdparty/python:requirements#pytest"],
+    # zstandard is compiled, so the file holds a wheel of it for each Python.
+    complete_platforms=[":platforms"],
+    shebang="/usr/bin/env python3",
     output_path="pinwheel.pex",
 )
+
+files(name="platforms", sources=["build-support/platforms/*.json"])
 
 # What the integration tests copy. A change to any of it must keep them from passing from cache.
 files(name="launcher", sources=["pants", "build-support/*"])
 
-files(name="manual", sources=["docs/adopt.md", "docs/bump.md", "docs/reference.md"])
+files(name="manual", sources=[f"docs/{page}.md" for page in ("adopt", "api", "bump", "reference", "tutorial")])
 
 files(
     name="recipes",
@@ -47,7 +52,7 @@ files(
 target(
     name="repository",
     dependencies=[
-        *(":configuration", ":launcher", ":manual", ":project", ":recipes"),
+        *(":configuration", ":launcher", ":manual", ":platforms", ":project", ":recipes"),
         *("src/python:backend", "src/python:library"),
     ],
 )

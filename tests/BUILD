@@ -3,6 +3,9 @@ python_sources(
     sources=["support/*.py", "rehearsal/*.py", "unit/**/*.py", "!**/test_*.py", "!**/conftest.py"],
 )
 
+# They need Pants' own environment, in which integration/test_rules.py runs them.
+files(name="rules", sources=["rules/*.py"])
+
 resource(name="released-names", source="unit/released_names.txt")
 
 python_test_utils(name="conftest", sources=["integration/conftest.py"])
@@ -40,8 +43,10 @@ python_tests(
         ("integration/test_command.py", "integration/test_python_pins.py"): {
             "dependencies": [*INTEGRATION, "3rdparty/python:requirements#pip"],
         },
-        "integration/test_install.py": {"dependencies": [*INTEGRATION, "//:manual", "//:project"]},
+        "integration/test_api.py": {"dependencies": [*INTEGRATION, "//:manual", "3rdparty/python:requirements#pip"]},
+        "integration/test_rules.py": {"dependencies": [*INTEGRATION, ":released-names", ":rules"]},
         (
+            "integration/test_install.py",
             "integration/test_mori_bump.py",
             "integration/test_rehearsal.py",
             "integration/test_release.py",

@@ -1,10 +1,12 @@
 """The `pinwheel` command as a process, beside Docker and beside Pants."""
 
+import json
 import os
 import pty
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +79,16 @@ def test_a_docker_build_line_works_with_one_word_replaced(pinwheel, engine, tmp_
         "app.Dockerfile:8: stage stage-2 failed"
         in pinwheel("build", *flags[:2], ".", status=1).stderr
     )
+
+
+def test_a_login_that_is_empty_does_not_stop_a_build(pinwheel, env, tmp_path):
+    """`docker` takes it, and Docker's Python SDK does not."""
+    own = Path(env.get("DOCKER_CONFIG", tmp_path), "config.json")
+    config = json.loads(own.read_text()) if own.exists() else {}
+    config["auths"] = {"localhost:1": {"auth": ""}}
+    file = write(tmp_path / "config", {"config.json": json.dumps(config)}) / "config.json"
+    write(tmp_path / "repo", {"Dockerfile": f"FROM {BUSYBOX}\nLABEL a=1"})
+    assert pinwheel("build", "-q", ".", DOCKER_CONFIG=str(file.parent)).stdout.startswith("sha256:")
 
 
 def test_a_terminal_gets_a_live_row_with_the_steps_output(env, tmp_path, nonce):

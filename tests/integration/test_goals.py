@@ -43,6 +43,9 @@ FILES = {
     "BUILD": f"""
         dockerfile_stages(name="s")
         release_image(name="app", stage=":s#app", repository="localhost/{NONCE}")
+        release_image(name="placed", stage=":s#app", repository="localhost/{NONCE}", output_path="a/b")
+        kernel_wheel(name="placed-wheel", stage=":s#wheel", local="rocm1000", output_path="whl")
+        kernel_wheel(name="astray", stage=":s#wheel", local="rocm1000", output_path="a/../..")
         kernel_wheel(name="wheel", stage=":s#wheel", local="rocm1000")
         kernel_wheel(name="twin", stage=":s#twin", local="rocm1000")
         kernel_wheel(name="gpu-wheel", stage=":s#wheel", local="rocm720", architectures=["gfx942"])
@@ -208,6 +211,13 @@ def test_a_wheel_is_retagged_and_then_reused(pants):
     # Under another name it misses Pants' cache, and comes to our store.
     assert "//:twin" in pants("package", ":twin").built
     assert wheel.read_bytes() == first
+
+
+def test_output_path_is_a_folder_below_dist(pants):
+    pants("--pinwheel-provenance", "package", ":placed", ":placed-wheel")
+    assert len(list(pants.root.glob("dist/a/b/placed.*"))) == 3
+    assert len(list(pants.root.glob("dist/whl/k-1.0+rocm1000-py3-none-any.whl*"))) == 3
+    assert "`output_path` leaves dist/" in pants.attempt("package", ":astray").error
 
 
 def test_a_wheel_without_its_architecture_is_refused(pants):

@@ -1,4 +1,4 @@
-"""docs/adopt.md, followed outside the checkout with only the installed package."""
+"""The tutorial and docs/adopt.md, followed outside the checkout with only the installed package."""
 
 import json
 import os
@@ -12,7 +12,7 @@ import uuid
 import pytest
 import uv
 
-from support import reference
+from support import reference, tutorial
 from support.engines import PYTHON
 from support.files import ROOT, commit, write
 from support.nested import EXECUTABLE, WHEEL, Pants
@@ -48,7 +48,7 @@ def urls(tmp_path_factory):
     else:
         subprocess.run([*UV, *build], check=True)
     (wheel,) = home.glob("*.whl")
-    assert wheel.name in PAGE
+    assert wheel.name in tutorial.PAGE
     return {"wheel": wheel.as_uri(), "git": f"git+file://localhost{home}/git"}
 
 
@@ -100,20 +100,46 @@ def test_the_reference_is_current(adopter):
     assert page == (ROOT / "docs/reference.md").read_text(), "run build-support/reference"
 
 
-def test_the_page_installs_the_command(urls, tmp_path):
-    user = new_user(tmp_path, urls["wheel"], {})
+def test_the_tutorial_builds_and_tests_with_no_pants(urls, tmp_path, docker_env):
+    user = Pants(tmp_path, tmp_path, {**docker_env, "PINWHEEL": urls["wheel"]})
     path = os.pathsep.join([os.path.dirname(os.path.realpath(sys.executable)), user.env["PATH"]])
     # Only its own folder moves, since pip's settings may be in the real home.
-    assert CAUSE in follow(user, COMMAND.replace("~/", f"{tmp_path}/"), PATH=path)
+    scripts = [script.replace("~/", f"{tmp_path}/") for script, _ in tutorial.STEPS]
+    whole = "exec 2>&1\n" + "echo NEXT STEP\n".join(scripts)
+    said = follow(user, whole, PATH=path, PINWHEEL_CACHE=str(tmp_path / "cache"))
+    for (_, shown), output in zip(tutorial.STEPS, said.split("NEXT STEP")):
+        assert all(tutorial.shows(line, output) for line in shown.splitlines()), output
     assert not list(tmp_path.glob(".pinwheel/lib/*/site-packages/pants"))
 
 
-@pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(10, 15)])
-def test_the_command_runs_on_later_pythons(urls, tmp_path, version):
+def python_of(version):
     find = 'source "$0/build-support/environments.sh"; find_python "$1" "this test"'
-    python = subprocess.check_output(["bash", "-c", find, ROOT, version], text=True).strip()
-    venv = tmp_path / "venv"
+    return subprocess.check_output(["bash", "-c", find, ROOT, version], text=True).strip()
+
+
+@full
+def test_the_pex_runs_on_every_python(urls, tmp_path):
+    with Pants.in_repository(tmp_path, {}) as pants:
+        pants("package", "//:pinwheel")
+    user = new_user(tmp_path, urls["wheel"], {"PEX_ROOT": str(tmp_path / "pex")})
+    for minor in range(9, 15):
+        command = f"{python_of(f'3.{minor}')} {pants.root}/dist/pinwheel.pex"
+        assert CAUSE in follow(user, COMMAND.replace("pinwheel ", f"{command} "))
+        imports = "import docker, zstandard, pinwheel.commands.build"
+        follow(user, f"{command} -c '{imports}'", PEX_INTERPRETER="1")
+
+
+@pytest.mark.parametrize(
+    "version",
+    [
+        *(pytest.param(f"3.{minor}", marks=full) for minor in range(10, 13)),
+        "3.13",
+        pytest.param("3.14", marks=full),
+    ],
+)
+def test_the_command_runs_on_later_pythons(urls, tmp_path, version):
+    python, venv = python_of(version), tmp_path / "venv"
     subprocess.run([*UV, "venv", f"--python={python}", venv], check=True)
     subprocess.run([*UV, "pip", "install", f"--python={venv}", urls["wheel"]], check=True)
     user = new_user(tmp_path, urls["wheel"], {"PATH": f"{venv}/bin:{os.environ['PATH']}"})
-    assert CAUSE in follow(user, COMMAND.partition("\n\n")[2])
+    assert CAUSE in follow(user, COMMAND)

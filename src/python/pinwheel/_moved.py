@@ -70,6 +70,7 @@ _NAMES = {
         "remembered": "recorded",
     },
     "pinwheel.builds.pin_trees": {"recall_pin": "recorded_pin", "owes_pin": "is_unshared_pin"},
+    "pinwheel.builds.stages": {"result_of": f"{__name__}:result_of"},
     "pinwheel.builds.session": {
         "Session.recall": "get",
         "Session.recall_shared": "get_shared",
@@ -157,6 +158,11 @@ def read_recipe(args: Any, view: Any = None) -> Any:
 
 def compare(args: Any, changed: list[str], since: str | None) -> Any:
     return importlib.import_module("pinwheel.cli.planning").compared(args, changed, since)[1]
+
+
+def result_of(record: Any, key: str, image: Any) -> Any:
+    stages = importlib.import_module("pinwheel.builds.stages")
+    return stages.result_from(stages.StageRecord.of(record), key, image)
 
 
 @contextmanager

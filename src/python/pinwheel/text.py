@@ -57,7 +57,7 @@ def count(number: int, noun: str) -> str:
 
 
 def capped(items: Sequence[str], most: int) -> list[str]:
-    return [*items[:most], *[f"and {len(items) - most} more"] * (len(items) > most)]
+    return [*items[:most], f"and {len(items) - most} more"] if len(items) > most else [*items]
 
 
 def duration(seconds: float) -> str:

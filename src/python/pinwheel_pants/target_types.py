@@ -1,41 +1,20 @@
-"""The target types and their fields."""
+"""The target types. Their fields can be imported from here too."""
 
+# ruff: noqa: F405
 from __future__ import annotations
 
-import posixpath
-from dataclasses import replace
-from typing import Any
-
-from pants.core.goals.test import TestExtraEnvVarsField, TestTimeoutField
-from pants.engine.fs import GlobMatchErrorBehavior, PathGlobs
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
-    BoolField,
-    Dependencies,
-    DictStringToStringField,
-    DictStringToStringSequenceField,
     InvalidTargetException,
-    MultipleSourcesField,
-    SingleSourceField,
-    StringField,
-    StringSequenceField,
     Target,
     TargetGenerator,
 )
-from pants.source.filespec import FilespecMatcher
 from pants.util.strutil import softwrap
 
-from pinwheel.builds.image_tests import conftests_of
-
-
-class InferredDependenciesField(Dependencies):
-    help = "Addresses of targets that this one depends on, beside those that are inferred."
-
-
-class PinSourcesField(MultipleSourcesField):
-    default = ("pin.toml", "patches/**")
-    default_glob_match_error_behavior = GlobMatchErrorBehavior.ignore
-    help = "The pin's file and its patches."
+from pinwheel_pants.fields.images import *  # noqa: F403
+from pinwheel_pants.fields.stages import *  # noqa: F403
+from pinwheel_pants.fields.tests import *  # noqa: F403
+from pinwheel_pants.fields.wheels import *  # noqa: F403
 
 
 class SourcePin(Target):
@@ -50,95 +29,6 @@ class SourcePin(Target):
         that it answers to.
         """
     )
-
-
-class DockerfileSourceField(SingleSourceField):
-    default = "Dockerfile"
-    required = False
-    help = "The Dockerfile, in this folder or below it."
-
-
-class ContextField(StringField):
-    alias = "context"
-    default = "."
-    help = softwrap(
-        """
-        The build context: this folder or one below it. Pants lets a target own only such files,
-        and stages must own what they copy for `--changed-since` to select them.
-        """
-    )
-
-
-class FlavorFilesField(StringSequenceField):
-    alias = "flavors"
-    help = "Globs of flavor files. Each flavor says which stages it builds, and for what."
-
-
-class TargetStagesField(StringSequenceField):
-    alias = "targets"
-    help = "Without flavors, generate only these stages and those that they need."
-
-
-class BuildArgsField(DictStringToStringField):
-    alias = "build_args"
-    help = softwrap(
-        """
-        Build args. With flavors, a value may hold `{flavor}`, `{flavor_tag}`, `{local}`, `{base}`,
-        `{arch}`, `{arch_tag}` and `{archs}` (a wheel's architectures, joined by `;`). An arg whose
-        placeholder has no value, as `{arch}` has none for a wheel, is not passed.
-        """
-    )
-
-
-class NamedContextsField(DictStringToStringField):
-    alias = "contexts"
-    help = "Named contexts: a folder below this one, or `docker-image://NAME`."
-
-
-class InputsField(DictStringToStringSequenceField):
-    alias = "inputs"
-    help = softwrap(
-        """
-        Named contexts that other backends make, such as `{"app": ["src/app:bin"]}`. Each holds the
-        outputs of its targets: a package at its path below `dist/`, and plain or generated files
-        at their paths from the build root. A stage is keyed by the content of what it reads there.
-        """
-    )
-
-
-class PlatformField(StringField):
-    alias = "platform"
-    help = "The platform to build for, such as `linux/amd64`. The default is this machine's."
-
-
-class OnbuildImagesField(StringSequenceField):
-    alias = "onbuild_images"
-    help = softwrap(
-        """
-        Base images whose ONBUILD triggers read the context or build args. Stages that start from
-        one are keyed by the whole context. A build tells you when an image belongs here.
-        """
-    )
-
-
-class ScopedArgsField(StringSequenceField):
-    alias = "scoped_args"
-    help = softwrap(
-        """
-        ARGs to withhold from the steps above the first one that names them, so that a new value
-        does not rerun those steps. `fix` writes the same move into the Dockerfile.
-        """
-    )
-
-
-class StageSourcesField(MultipleSourcesField):
-    default_glob_match_error_behavior = GlobMatchErrorBehavior.ignore
-    help = "The Dockerfile, flavor files and context files that the stage reads. Generated."
-
-    def path_globs(self, unmatched_build_file_globs: Any) -> PathGlobs:  # type: ignore[misc]
-        # Some name what could come to exist. Pants obeys the setting above only for default globs.
-        quiet = replace(unmatched_build_file_globs, error_behavior=GlobMatchErrorBehavior.ignore)
-        return super().path_globs(quiet)
 
 
 class DockerfileStage(Target):
@@ -177,96 +67,21 @@ class DockerfileStages(TargetGenerator):
     )
 
 
-class StageAddressField(StringField):
-    alias = "stage"
-    required = True
-    help = softwrap(
-        """
-        The address of a `dockerfile_stage`, such as `:stages#final`. That of a `dockerfile_stages`,
-        such as `:stages`, means whichever of its stages is the last.
-        """
-    )
-
-
-class FlavorField(StringField):
-    alias = "flavor"
-    help = "The flavor that this belongs to. It is left out unless `[pinwheel].flavors` has it."
-
-
-class ArchField(StringField):
-    alias = "arch"
-    help = "The architecture, one of its flavor's, that this was built for."
-
-
-class StagesAddressField(StringField):
-    alias = "dockerfile"
-    required = True
-    help = "The address of a `dockerfile_stages` target that has flavors."
-
-
-class StageNameField(StringField):
-    alias = "stage"
-    required = True
-    help = "The name of a stage. There is a target for each flavor that lists it."
-
-
-class RepositoryField(StringField):
-    alias = "repository"
-    help = "The image's repository. The default is the target's name."
-
-
-class RegistriesField(StringSequenceField):
-    alias = "registries"
-    help = softwrap(
-        """
-        Prefixes for the repository, such as `registry.example.com/team`. `publish` pushes to each,
-        and skips an image that has none.
-        """
-    )
-
-
-class ImageTagsField(StringSequenceField):
-    alias = "image_tags"
-    default = ("latest",)
-    help = softwrap(
-        """
-        The image's tags. They may hold `{flavor}`, `{flavor_tag}`, `{arch}` and `{arch_tag}`, and
-        `{version}`. A tag never causes a build.
-        """
-    )
-
-
-class NightlyRepositoriesField(StringSequenceField):
-    alias = "nightly_repositories"
-    help = "Under `[pinwheel].nightly`, the repositories that take the place of `repository`."
-
-
-class VersionFromField(StringField):
-    alias = "version_from"
-    help = "The name of the pin whose version is `{version}`, unless `[pinwheel].version` is set."
-
-
-NAMING_FIELDS = (
-    *(RepositoryField, RegistriesField, ImageTagsField),
-    *(NightlyRepositoriesField, VersionFromField),
-)
-
-
 class ReleaseImage(Target):
     alias = "release_image"
     core_fields = (
         *COMMON_TARGET_FIELDS,
         *(StageAddressField, FlavorField, ArchField, InferredDependenciesField),
-        *NAMING_FIELDS,
+        *(*NAMING_FIELDS, ImageOutputPathField),
     )
     help = "A stage with its tags and registries. `run` opens a shell in it."
 
 
 class ReleaseImages(TargetGenerator):
     alias = "release_images"
-    core_fields = (*COMMON_TARGET_FIELDS, StagesAddressField, StageNameField, *NAMING_FIELDS)
     generated_target_cls = ReleaseImage
-    copied_fields = (*COMMON_TARGET_FIELDS, *NAMING_FIELDS)
+    copied_fields = (*COMMON_TARGET_FIELDS, *NAMING_FIELDS, ImageOutputPathField)
+    core_fields = (*copied_fields, StagesAddressField, StageNameField)
     moved_fields = ()
     help = softwrap(
         """
@@ -276,42 +91,21 @@ class ReleaseImages(TargetGenerator):
     )
 
 
-class LocalVersionField(StringField):
-    alias = "local"
-    required = True
-    help = "The local version, such as `rocm1000`, that follows the `+` in the wheel's version."
-
-
-class ArchitecturesField(StringSequenceField):
-    alias = "architectures"
-    help = "The GPU architectures for which the wheel must hold code objects."
-
-
-class PlatformTagField(StringField):
-    alias = "platform_tag"
-    help = softwrap(
-        """
-        The wheel's platform tag, or `auto` for the oldest manylinux that its binaries meet. The
-        default keeps the tag that it was built with.
-        """
-    )
-
-
 class KernelWheel(Target):
     alias = "kernel_wheel"
     core_fields = (
         *COMMON_TARGET_FIELDS,
         *(StageAddressField, FlavorField, InferredDependenciesField),
-        *(LocalVersionField, ArchitecturesField, PlatformTagField),
+        *(LocalVersionField, ArchitecturesField, PlatformTagField, WheelOutputPathField),
     )
     help = "The one wheel at the root of a stage, retagged and audited."
 
 
 class KernelWheels(TargetGenerator):
     alias = "kernel_wheels"
-    core_fields = (*COMMON_TARGET_FIELDS, StagesAddressField, StageNameField, PlatformTagField)
     generated_target_cls = KernelWheel
-    copied_fields = (*COMMON_TARGET_FIELDS, PlatformTagField)
+    copied_fields = (*COMMON_TARGET_FIELDS, PlatformTagField, WheelOutputPathField)
+    core_fields = (*copied_fields, StagesAddressField, StageNameField)
     moved_fields = ()
     help = softwrap(
         """
@@ -319,53 +113,6 @@ class KernelWheels(TargetGenerator):
         among its `wheels`, with that flavor's local version and architectures.
         """
     )
-
-
-class WheelAddressesField(StringSequenceField):
-    alias = "wheels"
-    required = True
-    help = "The addresses of `kernel_wheels` or `kernel_wheel` targets."
-
-
-class UploadToField(StringField):
-    alias = "upload_to"
-    required = True
-    help = (
-        "Where the wheels go: `github:OWNER/REPO` for a release, or a folder from the build root."
-    )
-
-
-class IndexField(StringField):
-    alias = "index"
-    required = True
-    help = "Where the pages go: `git+URL`, or a folder from the build root."
-
-
-class ReleaseTagField(StringField):
-    alias = "release_tag"
-    default = "v{version}"
-    help = "The release or sub-folder. It may hold the wheel's `{name}` and public `{version}`."
-
-
-class BaseUrlField(StringField):
-    alias = "base_url"
-    help = "Where the folder `upload_to` is served. Between two folders, links can be relative."
-
-
-class BranchField(StringField):
-    alias = "branch"
-    help = "The branch of the index's git repository. The default is that repository's own."
-
-
-class IndexPathField(StringField):
-    alias = "path"
-    help = "The index's root inside its repository or folder."
-
-
-DESTINATION_FIELDS = (
-    *(UploadToField, IndexField, ReleaseTagField),
-    *(BaseUrlField, BranchField, IndexPathField),
-)
 
 
 class WheelIndex(Target):
@@ -376,41 +123,6 @@ class WheelIndex(Target):
         *DESTINATION_FIELDS,
     )
     help = "A static package index. `publish` uploads its wheels, verifies them, then lists them."
-
-
-class ImageTestSourceField(SingleSourceField):
-    expected_file_extensions = (".py",)
-    help = "The pytest file. Each `conftest.py` beside it or above it comes along."
-
-    @property
-    def filespec_matcher(self) -> FilespecMatcher:
-        """Pants finds a file's owners by this, so an edit of a conftest.py selects the test."""
-        return FilespecMatcher([self.file_path, *conftests_of(self.file_path)], ())
-
-
-class ImageAddressField(StringField):
-    alias = "image"
-    required = True
-    help = "The address of the `release_image` or `dockerfile_stage` to run in."
-
-
-class ImageTestTimeoutField(TestTimeoutField):
-    help = "Seconds after which the container is ended. The default is `[test].timeout_default`."
-
-
-class ImageTestEnvField(TestExtraEnvVarsField):
-    help = softwrap(
-        """
-        `NAME=VALUE`, or `NAME` for the host's value: variables for the tests. Of
-        `[test].extra_env_vars` they get only those that bring nothing of the host.
-        """
-    )
-
-
-class NetworkField(BoolField):
-    alias = "network"
-    default = False
-    help = "Whether the tests can reach the network. Without it they have only loopback."
 
 
 _TEST_FIELDS = (ImageTestTimeoutField, ImageTestEnvField, NetworkField, InferredDependenciesField)
@@ -428,18 +140,6 @@ class ImageTest(Target):
     )
 
 
-class ImageTestSourcesField(MultipleSourcesField):
-    default = ("test_*.py", "*_test.py")
-    expected_file_extensions = (".py",)
-    help = "Globs of pytest files."
-
-
-class ImageAddressesField(StringSequenceField):
-    alias = "images"
-    required = True
-    help = "The addresses of `release_images` or `release_image` targets."
-
-
 class ImageTestsGenerator(TargetGenerator):
     alias = "image_tests"
     core_fields = (*COMMON_TARGET_FIELDS, ImageTestSourcesField, ImageAddressesField)
@@ -447,14 +147,6 @@ class ImageTestsGenerator(TargetGenerator):
     copied_fields = COMMON_TARGET_FIELDS
     moved_fields = _TEST_FIELDS
     help = "Generates an `image_test`, at `path:name#file/image`, for each file in each image."
-
-
-class ConftestSourcesField(MultipleSourcesField):
-    help = "None. With the conftest.py among them, `tailor` would give it no Python target."
-
-    @property
-    def filespec_matcher(self) -> FilespecMatcher:
-        return FilespecMatcher([posixpath.join(self.address.spec_path, "conftest.py")], ())
 
 
 class ImageTestConftest(Target):

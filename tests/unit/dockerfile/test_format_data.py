@@ -2,6 +2,7 @@
 
 It is not in this repository. DOCKERFILE_FORMAT_DATA names a folder with `testfiles` and
 `testfiles-negative` from frontend/dockerfile/parser, and `envVarTest` and `wordsTest` from shell.
+Without it, tests/integration/test_syntax.py still holds the parser against BuildKit itself.
 """
 
 import json

@@ -204,3 +204,11 @@ def test_names(text, repository, reference):
 def test_what_names_no_image(text):
     with pytest.raises(InputError, match="cannot name an image"):
         names.parse(text)
+
+
+def test_a_write_that_is_redirected_to_a_page_has_not_succeeded():
+    def answer(request):
+        return (302, {"Location": "/sign-in"}, b"") if request.method == "PUT" else (200, {}, b"")
+
+    with mock(answer) as registry, pytest.raises(RegistryError, match="302"):
+        registry.repository().put_manifest(Manifest.of(MANIFEST), "v1")

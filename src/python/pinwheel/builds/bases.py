@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pinwheel.builds import sharing
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
+from pinwheel.cache.records import BaseRecord, OriginRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import bases
 from pinwheel.errors import RegistryBusyError
@@ -56,7 +57,7 @@ def _is_refreshed(session: Session, base: Base) -> bool:
 def recorded_base(session: Session, base: Base) -> str | None:
     """The engine's image of that name comes first, so that retagging one is never missed."""
     refresh = _is_refreshed(session, base)
-    if refresh and not session.get("base", base.key, refresh):
+    if refresh and not session.load(BaseRecord, base.key, refresh):
         return None
     # A locked base may have lost its tag, or never have had one in a registry.
     locked = base.name.partition("@")[2]
@@ -65,11 +66,11 @@ def recorded_base(session: Session, base: Base) -> str | None:
     if image and any(f"{one}/".startswith(f"{image.platform}/") for one in base.platforms):
         return image.id
     # Losing a tag must not rebuild everything on a newer base by accident.
-    record = session.get("base", base.key)
+    record = session.load(BaseRecord, base.key)
     # The engine describes an index by one of its platforms, so this may be a newer one of ours.
-    if image and record and record["image"] != image.id and session.engine.has_containerd_store:
+    if image and record and record.image != image.id and session.engine.has_containerd_store:
         return None
-    return record["image"] if record else None
+    return record.image if record else None
 
 
 def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
@@ -87,11 +88,10 @@ def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
                 cache = session.settings.cache
                 image = bases.acquire(session.engine, base.name, base.platform, cache, scratch, log)
             seconds = time.monotonic() - started
-        record = session.store.get("base", base.key)
-        if seconds or not record or record["image"] != image.id:
+        if seconds or session.store.load(BaseRecord, base.key) != BaseRecord(image.id):
             if base.others and not image.place:
                 bases.complete(session.engine, base.name, image.id, base.platforms)
-            session.record("base", base.key, image=image.id)
+            session.save(base.key, BaseRecord(image.id))
         try:
             _share(session, base, image.id)
         except RegistryBusyError as error:
@@ -104,6 +104,6 @@ def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
 def _share(session: Session, base: Base, image_id: str) -> None:
     # A base that its own registry still serves needs no copy in ours.
     if session.settings.shared and sharing.at_origin(base.name, image_id, base.platform):
-        session.record("origin", image_id, name=base.name, platform=base.platform)
+        session.save(image_id, OriginRecord(base.name, base.platform))
         sharing.share(session, "origin", image_id)
     sharing.share(session, "base", base.key, is_new=_is_refreshed(session, base))

@@ -14,6 +14,7 @@ from pinwheel.builds.build_request import refreshed as refreshed
 from pinwheel.builds.context_name import context_name
 from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.session import Session
+from pinwheel.cache.records import FilesRecord
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.scope import args_left_in_scope
 from pinwheel.dockerfile.stage import Ref, Stage
@@ -150,7 +151,7 @@ class _Job:
         if self.unit.root.files_only and not self.options.is_trial:  # Its consumers will want this.
             image, found = self.call(partial(contents.build_and_hash, self.session.engine), here)
             if found:
-                self.session.record("files", image.id, hash=found)
+                self.session.save(image.id, FilesRecord(found))
         else:
             image = self.call(partial(buildx.build, self.session.engine), here)
         return replace(image, tags=(stored_name(image.id),))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pinwheel.builds import bases, build_request, file_times, pin_trees, sharing, stages
 from pinwheel.builds.results import Result, Settings
 from pinwheel.builds.session import Session
+from pinwheel.cache.records import BaseRecord, StageRecord, TimeRecord
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import containers
@@ -84,8 +85,8 @@ def recorded(
     pending: set[Ref] = set()
     for ref, base in _one_platform_each(units).items():
         if image_id := bases.recorded_base(session, base):
-            known[ref], record = Result(image_id), session.store.get("base", base.key)
-            if not record or record["image"] != image_id or session.is_unshared(record):
+            known[ref], record = Result(image_id), session.store.load(BaseRecord, base.key)
+            if record != BaseRecord(image_id) or session.must_share(BaseRecord, base.key):
                 pending.add(ref)
     for ref, pin in {r: p for unit in units for r, p in pin_trees.pins_of(unit).items()}.items():
         if result := pin_trees.recorded_pin(session, pin):
@@ -100,20 +101,21 @@ def recorded(
             continue
         with suppress(InputError):  # If this unit is wanted, its own job will report it.
             key = stages.build_key(session, unit, known, files, compute=False)
-            refresh, ref = (
-                bool(build_request.refreshed(session, unit)),
-                Ref("stage", unit.root.name),
-            )
-            found = session.get("stage", key, refresh) if isinstance(key, str) else None
+            if not isinstance(key, str):
+                continue
+            found = session.load(StageRecord, key, bool(build_request.refreshed(session, unit)))
+            ref = Ref("stage", unit.root.name)
             compares_times = file_times.can_be_compared(unit, known, files)
             if found and file_times.is_trusted(found, compares_times):
                 known[ref] = replace(
-                    stages.result_of(found, str(key), None),
+                    stages.result_from(found, key, None),
                     plan_key=stages.plan_keys(session, unit, known, files)[ref.name],
                     context_files=file_times.handed_on(unit, known, files),
                 )
-                # No job would run for a need of something that is cached.
-                if session.is_unshared(found) or pending.intersection(stages.needs_of(unit)):
+                # A cached stage asks for none of its needs, so their jobs would never run.
+                if session.must_share(StageRecord, key) or pending.intersection(
+                    stages.needs_of(unit)
+                ):
                     pending.add(ref)
     return known, pending
 
@@ -132,12 +134,9 @@ def _priorities(session: Session, units: Sequence[Unit]) -> dict[str, float]:
     """For each unit, the longest path from its start to the end, by past times."""
     behind: dict[str, float] = {}
     for unit in reversed(units):
-        record = session.get("time", stages.time_key(unit))
-        seconds = (
-            record["seconds"]
-            if record
-            else session.history(unit.dockerfile).seconds(unit.root.name)
-        )
+        record = session.load(TimeRecord, stages.time_key(unit))
+        history = session.history(unit.dockerfile)
+        seconds = record.seconds if record else history.seconds(unit.root.name)
         path = behind[unit.root.name] = behind.get(unit.root.name, 0) + (seconds or 1)
         for ref in unit.needs:
             if ref.kind == "stage":

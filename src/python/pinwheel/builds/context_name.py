@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 
 from pinwheel.builds.session import Session
+from pinwheel.cache.records import ContextRecord
 from pinwheel.context.contexts import Contexts
 from pinwheel.graph.units import Unit
 
@@ -21,12 +22,12 @@ def context_name(session: Session, unit: Unit, snapshot: Contexts) -> str:
     key = f"{session.settings.workspace / unit.dockerfile} {unit.root.name}"
     stamps = snapshot.snapshot_stamps()
     with session.store.lock(f"context {key}"):
-        record = session.store.get("context", key)
+        record = session.store.load(ContextRecord, key)
         if (
             record is None
-            or len(record["sent"]) > len(stamps) + _MOST_OLD_STAMPS
-            or any(record["sent"].get(stamp, held) != held for stamp, held in stamps.items())
+            or len(record.sent) > len(stamps) + _MOST_OLD_STAMPS
+            or any(record.sent.get(stamp, held) != held for stamp, held in stamps.items())
         ):
-            record = {"name": f"context-{uuid.uuid4().hex}", "sent": {}}
-        session.store.put("context", key, {**record, "sent": {**record["sent"], **stamps}})
-    return str(record["name"])
+            record = ContextRecord(f"context-{uuid.uuid4().hex}", {})
+        session.save(key, ContextRecord(record.name, {**record.sent, **stamps}))
+    return record.name

@@ -8,10 +8,10 @@ and the steps that BuildKit cached for it are not used either.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
+from pinwheel.cache.records import StageRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.keys import Files
 from pinwheel.graph.units import Unit
@@ -52,8 +52,8 @@ def handed_on(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> int:
     return 0 if _last_run(unit) and not unit.is_open else min(_context_files(unit, needs, files), 2)
 
 
-def is_trusted(record: Mapping[str, Any], compares_times: bool | None) -> bool:
-    return "compares_times" in record or not compares_times
+def is_trusted(record: StageRecord, compares_times: bool | None) -> bool:
+    return record.compares_times is not None or not compares_times
 
 
 def steps_of(unit: Unit, compares_times: bool) -> str:
@@ -63,7 +63,7 @@ def steps_of(unit: Unit, compares_times: bool) -> str:
 
 def note_old_record(session: Session, unit: Unit, key: str) -> None:
     """Before a build that replaces a record of release 5fcd5df."""
-    record = session.store.get("stage", key)
+    record = session.store.load(StageRecord, key)
     if record and not is_trusted(record, True):
         session.store.put("steps", _node_key(session, unit), {"are_old": True})
 

@@ -8,6 +8,7 @@ from pinwheel.builds import building, sharing, stages
 from pinwheel.builds.building import BuildOptions, Needs
 from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.session import Session
+from pinwheel.cache.records import PackagesRecord
 from pinwheel.engine import packages
 from pinwheel.graph.units import Unit
 from pinwheel.project import lock_file
@@ -16,13 +17,13 @@ from pinwheel.project import lock_file
 def packages_in(session: Session, image_id: str) -> Mapping[str, str] | None:
     """None if they are not on record, and the image is gone."""
     with session.store.lock(f"packages {image_id}"):
-        record = session.get("packages", image_id)
+        record = session.load(PackagesRecord, image_id)
         if not record and (image := sharing.find(session, [image_id]).get(image_id)):
             with session.store.scratch() as scratch:
-                record = {"packages": packages.installed(session.engine, image, scratch)}
-            session.record("packages", image_id, **record)
+                record = PackagesRecord(packages.installed(session.engine, image, scratch))
+            session.save(image_id, record)
         sharing.share(session, "packages", image_id)
-    return record["packages"] if record else None
+    return record.packages if record else None
 
 
 def added_by(
@@ -51,5 +52,6 @@ def build_and_compare(
     if locked is not None and isinstance(result, Result) and result.seconds is not None:
         found = added_by(session, unit, needs, result)
         text = "" if isinstance(found, Missing) else lock_file.drift(unit.root.name, locked, found)
-        session.warnings += [text] * bool(text)
+        if text:
+            session.warnings.append(text)
     return result

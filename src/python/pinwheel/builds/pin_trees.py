@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from pinwheel.builds import sharing
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
+from pinwheel.cache.records import PinRecord
 from pinwheel.context import tree
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
@@ -26,38 +25,38 @@ def pins_of(unit: Unit) -> dict[Ref, Pin]:
 
 def recorded_pin(session: Session, pin: Pin) -> Result | None:
     key = pin_facts(pin).key
-    record = session.get("pin", fetch.record_key(pin)) if pin.checksum else None
+    record = session.load(PinRecord, fetch.record_key(pin)) if pin.checksum else None
     if not record or (pin.release and not _is_of_release(session, record, pin)):
         return None
-    return Result(record["tree"], key, key)
+    return Result(record.tree, key, key)
 
 
 def is_like_git(session: Session, pin: Pin) -> bool:
     """A record of release 5fcd5df can hold a submodule that git leaves out, or half of a patch."""
-    record = session.store.get("pin", fetch.record_key(pin))
-    if record is None or "like_git" in record:
+    record = session.store.load(PinRecord, fetch.record_key(pin))
+    if record is None or record.like_git:
         return True
     if patches.has_mails(pin):
         return False
     if pin.kind != "git" or not pin.submodules:
         return True
-    folder = session.store.folder(record["tree"])
+    folder = session.store.folder(record.tree)
     return folder.is_dir() and not (folder / ".gitmodules").exists()
 
 
-def _is_of_release(session: Session, record: Mapping[str, Any], pin: Pin) -> bool:
+def _is_of_release(session: Session, record: PinRecord, pin: Pin) -> bool:
     """A version that was edited beside its old checksum must fail, and not build the old files."""
-    if "release" in record:
-        return bool(record["release"] == pin.release)
+    if record.release is not None:
+        return record.release == pin.release
     # A record without that field is of a source release, whose files say their version.
-    metadata = session.store.folder(record["tree"]) / "PKG-INFO"
+    metadata = session.store.folder(record.tree) / "PKG-INFO"
     return (
         metadata.is_file() and f"Version: {pin.ref}".encode() in metadata.read_bytes().splitlines()
     )
 
 
 def is_unshared_pin(session: Session, pin: Pin) -> bool:
-    return session.is_unshared(session.store.get("pin", fetch.record_key(pin)) or {})
+    return session.must_share(PinRecord, fetch.record_key(pin))
 
 
 def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
@@ -79,8 +78,7 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
                     return result
                 content = tree.tree_hash(root)
                 store.keep(root, content)
-            release = {"release": pin.release} if pin.release else {}
-            session.record("pin", fetch.record_key(pin), tree=content, like_git=True, **release)
+            session.save(fetch.record_key(pin), PinRecord(content, True, pin.release or None))
             result = Result(content, key, key, time.monotonic() - started)
         sharing.share(session, "pin", fetch.record_key(pin))
     return result

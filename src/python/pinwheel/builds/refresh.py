@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from pinwheel.builds import sharing
 from pinwheel.builds.session import Session
+from pinwheel.cache.records import RefreshRecord
 from pinwheel.dockerfile.links import familiar
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.keys import digest
@@ -87,11 +88,11 @@ def marks(session: Session, unit: Unit) -> dict[str, str]:
     for node in (node for node in unit.nodes if node.name in keys):
         key = keys[node.name]
         if is_wanted(session, unit.dockerfile, node):
-            session.record("refresh", key, mark=digest(session.settings.run)[:16], at=time.time())
+            session.save(key, RefreshRecord(digest(session.settings.run)[:16], time.time()))
             sharing.share(session, "refresh", key)
-        known = [session.store.get("refresh", key)]
+        known = [session.store.load(RefreshRecord, key)]
         with session.sharing() as shared:
-            known.append(shared.get("refresh", key) if shared else None)
+            known.append(RefreshRecord.of(shared.get("refresh", key)) if shared else None)
         if records := [record for record in known if record]:
-            found[node.name] = max(records, key=lambda record: record["at"])["mark"]
+            found[node.name] = max(records, key=lambda record: record.at).mark
     return found

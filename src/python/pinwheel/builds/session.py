@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pinwheel.builds.results import Settings
 from pinwheel.cache.history import History
 from pinwheel.cache.local import Store
-from pinwheel.cache.records import Kind
+from pinwheel.cache.records import Kind, R, Record
 from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
 from pinwheel.engine.log import Log
@@ -72,6 +72,17 @@ class Session:
         from pinwheel.cache.shared import SharedStore  # Slow to import, and a hit needs none.
 
         return SharedStore(self.settings.shared)
+
+    def load(self, kind: type[R], key: str, refresh: bool = False) -> R | None:
+        """From this machine's store, else the team's. With `refresh`, only what this run wrote."""
+        return kind.of(self.get(kind.KIND, key, refresh))
+
+    def save(self, key: str, record: Record) -> None:
+        self.record(record.KIND, key, **record.to_json())
+
+    def must_share(self, kind: type[Record], key: str) -> bool:
+        is_writer = self.settings.shared_is_writable
+        return is_writer and self.is_unshared(self.store.get(kind.KIND, key) or {})
 
     def get(self, kind: Kind, key: str, refresh: bool = False) -> Mapping[str, Any] | None:
         record = self.store.get(kind, key)

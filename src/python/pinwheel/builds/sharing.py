@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pinwheel.builds import file_times
 from pinwheel.builds.session import Session
-from pinwheel.cache.records import Kind
+from pinwheel.cache.records import Kind, OriginRecord, StageRecord
 from pinwheel.engine.client import Engine, Image, image_at, stored_name
 from pinwheel.errors import RegistryBusyError, RegistryError
 from pinwheel.oci import names
@@ -47,8 +47,8 @@ def _find_shared(session: Session, image_id: str) -> Image | None:
     with session.sharing() as shared:
         if shared and (image := _whole(shared.repository, image_id, "")):
             return image
-    if session.settings.shared and (origin := session.get("origin", image_id)):
-        return at_origin(origin["name"], image_id, origin["platform"])
+    if session.settings.shared and (origin := session.load(OriginRecord, image_id)):
+        return at_origin(origin.name, image_id, origin.platform)
     return None
 
 
@@ -147,7 +147,8 @@ def share(
         assert shared
         place = session.settings.shared
         theirs = None if is_new else shared.get(kind, key)
-        is_outdated = theirs and not file_times.is_trusted(theirs, value.get("compares_times"))
+        stage = StageRecord.of(theirs) if kind == "stage" else None
+        is_outdated = stage and not file_times.is_trusted(stage, value.get("compares_times"))
         if is_outdated or not _is_usable(session, theirs):
             if not is_new and shared.is_unreadable(kind, key):
                 cause = "The shared store answers 500 for a record, which is left as it is."

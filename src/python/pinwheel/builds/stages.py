@@ -6,7 +6,6 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from pinwheel.builds import bases, build_request, building, file_times, sharing
 from pinwheel.builds.build_request import refreshed
@@ -15,6 +14,7 @@ from pinwheel.builds.one_version import check_one_version
 from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.session import Session
 from pinwheel.cache.history import PastBuild
+from pinwheel.cache.records import FilesRecord, StageRecord, TimeRecord
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents
@@ -30,20 +30,20 @@ def needs_of(unit: Unit) -> list[Ref]:
 
 def files_hash(session: Session, image_id: str, compute: bool) -> str | None:
     """None if it is not known, and it may not `compute` it or cannot read the image."""
-    record = session.get("files", image_id)
-    if compute and (not record or session.is_unshared(record)):
+    record = session.load(FilesRecord, image_id)
+    if compute and (not record or session.must_share(FilesRecord, image_id)):
         with session.store.lock(f"files {image_id}"), session.store.scratch() as scratch:
-            record = session.store.get("files", image_id)
+            record = session.store.load(FilesRecord, image_id)
             if not record and (image := sharing.find(session, [image_id]).get(image_id)):
                 try:
-                    record = {"hash": contents.files_hash(session.engine, image.name, scratch)}
+                    record = FilesRecord(contents.files_hash(session.engine, image.name, scratch))
                 except BuildError:
                     if not image.place:
                         raise
                     return None
-                session.record("files", image_id, **record)
+                session.save(image_id, record)
             sharing.share(session, "files", image_id)
-    return record["hash"] if record else None
+    return record.hash if record else None
 
 
 def build_key(
@@ -63,7 +63,7 @@ def build_key(
     frontend = bases.frontend_of(unit)
     built_by = frontend and needs[Ref("image", frontend)].identity
     # Without it, the key would be that of results which took these for the stage's platform.
-    marks = ["foreign sources"] * any(map(unit.foreign_sources, unit.nodes))
+    marks = ["foreign sources"] if any(map(unit.foreign_sources, unit.nodes)) else []
     # Without it, the key would be that of the same files with the epoch for their time.
     if file_times.has_epoch(unit) and unit.keeps_times:
         marks.append("keeps times")
@@ -80,9 +80,9 @@ def plan_keys(session: Session, unit: Unit, needs: Needs, files: Files) -> dict[
     return {node.name: facts[Ref("stage", node.name)].key for node in unit.nodes}
 
 
-def result_of(record: Mapping[str, Any], key: str, image: Image | None) -> Result:
+def result_from(record: StageRecord, key: str, image: Image | None) -> Result:
     tags, place = (image.tags, image.place) if image else ((), "")
-    return Result(record["image"], build_key=key, args=record["args"], tags=tags, place=place)
+    return Result(record.image, build_key=key, args=record.args, tags=tags, place=place)
 
 
 def build_stage(
@@ -110,9 +110,9 @@ def build_stage(
             if isinstance(built, Missing):
                 return built
             image, args = built
-            session.record("stage", key, image=image.id, args=args, compares_times=compares_times)
+            session.save(key, record := StageRecord(image.id, args, compares_times))
             file_times.note_build(session, unit, compares_times)
-            result = result_of({"image": image.id, "args": args}, key, image)
+            result = result_from(record, key, image)
             # What an open stage gave is the team's until a refresh, even if we could not read it.
             stays = unit.is_open and not refreshed(session, unit)
             result = replace(result, seconds=time.monotonic() - started, yields_to_team=stays)
@@ -139,21 +139,21 @@ def _share(session: Session, result: Result) -> None:
 def _cached(
     session: Session, unit: Unit, key: str, local: bool, compares_times: bool
 ) -> Result | None:
-    def usable(record: Mapping[str, Any] | None) -> Result | None:
+    def usable(record: StageRecord | None) -> Result | None:
         if record is None or not file_times.is_trusted(record, compares_times):
             return None
-        wanted = record["image"]
+        wanted = record.image
         image = (
             sharing.load(session, wanted) if local else sharing.find(session, [wanted]).get(wanted)
         )
-        return result_of(record, key, image) if image else None
+        return result_from(record, key, image) if image else None
 
     refresh = bool(refreshed(session, unit))
-    record = session.get("stage", key, refresh)
+    record = session.load(StageRecord, key, refresh)
     if (result := usable(record)) or refresh or record is None:
         return result
     # Ours is gone, but the team may have another result for the same key.
-    theirs = session.get_shared("stage", key)
+    theirs = StageRecord.of(session.get_shared("stage", key))
     return usable(theirs) if theirs != record else None
 
 
@@ -168,7 +168,7 @@ def _note(
         part_of = "" if name == unit.root.name else unit.root.name
         history.record(name, replace(past, plan_key=planned, part_of=part_of))
     if seconds is not None and session.settings.builders:
-        session.record("time", time_key(unit), seconds=seconds)
+        session.save(time_key(unit), TimeRecord(seconds))
         sharing.share(session, "time", time_key(unit))
 
 

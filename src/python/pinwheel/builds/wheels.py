@@ -7,16 +7,15 @@ import posixpath
 import shutil
 import sys
 import time
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import pinwheel.wheels
 from pinwheel.builds import sharing, stages
 from pinwheel.builds.processes import process_settings
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
+from pinwheel.cache.records import WheelRecord
 from pinwheel.context.tree import file_sha256
 from pinwheel.engine import contents
 from pinwheel.errors import BuildError, InputError
@@ -42,8 +41,8 @@ def build_wheel(session: Session, spec: WheelSpec, image_id: str, out: Path) -> 
     key = digest("wheel", files, spec.local, spec.architectures, spec.platform, code)
     out.mkdir(parents=True, exist_ok=True)
     with session.store.lock(key), session.store.scratch() as scratch:
-        record, started, seconds = session.get("wheel", key), time.monotonic(), None
-        if not record or not _copy(session, record, out / record["name"]):
+        record, started, seconds = session.load(WheelRecord, key), time.monotonic(), None
+        if not record or not _copy(session, record, out / record.name):
             image = sharing.load(session, image_id)
             if image is None:
                 return None
@@ -52,22 +51,22 @@ def build_wheel(session: Session, spec: WheelSpec, image_id: str, out: Path) -> 
             )
             sha256 = file_sha256(shutil.copyfile(wheel, out / wheel.name))
             session.store.keep(wheel.parent, sha256)
-            record = {"name": wheel.name, "sha256": sha256, "files": files}
+            record = WheelRecord(wheel.name, sha256, files)
             seconds = time.monotonic() - started
-            session.record("wheel", key, **record)
-        sharing.share(session, "wheel", key, file=out / record["name"])
-    return Result(record["sha256"], build_key=key, seconds=seconds, file=record["name"])
+            session.save(key, record)
+        sharing.share(session, "wheel", key, file=out / record.name)
+    return Result(record.sha256, build_key=key, seconds=seconds, file=record.name)
 
 
-def _copy(session: Session, record: Mapping[str, Any], copy: Path) -> bool:
+def _copy(session: Session, record: WheelRecord, copy: Path) -> bool:
     """From either store, checked."""
-    if copy.name != record["name"]:
+    if copy.name != record.name:
         return False
-    stored = session.store.folder(record["sha256"]) / copy.name
-    if stored.is_file() and file_sha256(shutil.copyfile(stored, copy)) == record["sha256"]:
+    stored = session.store.folder(record.sha256) / copy.name
+    if stored.is_file() and file_sha256(shutil.copyfile(stored, copy)) == record.sha256:
         return True
     with session.sharing() as shared, copy.open("wb") as file:
-        if shared and shared.repository.download(f"sha256:{record['sha256']}", file):
+        if shared and shared.repository.download(f"sha256:{record.sha256}", file):
             return True
     copy.unlink()
     return False

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pinwheel import disk
-from pinwheel.cache.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
+from pinwheel.cache.records import STORE_FORMAT, Kind, R, hashed, unwrapped, wrapped
 
 
 class Store:
@@ -24,6 +24,9 @@ class Store:
             return unwrapped(json.loads(self._path(kind, key).read_bytes()), kind, key)
         except (OSError, ValueError):
             return None
+
+    def load(self, kind: type[R], key: str) -> R | None:
+        return kind.of(self.get(kind.KIND, key))
 
     def put(self, kind: Kind, key: str, value: dict[str, Any]) -> None:
         disk.write_atomically(self._path(kind, key), json.dumps(wrapped(kind, key, value)).encode())

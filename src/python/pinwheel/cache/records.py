@@ -1,10 +1,12 @@
-"""The form of a record, which is the same in every store."""
+"""What a store holds under a key. The form is the same in every store."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, ClassVar, Literal, TypeVar
 
 STORE_FORMAT = 1
 
@@ -27,6 +29,92 @@ Kind = Literal[
     "time",
     "wheel",
 ]
+
+R = TypeVar("R", bound="Record")
+
+
+@dataclass(frozen=True)
+class Record:
+    """A field that older releases did not write has a default. None is not written."""
+
+    KIND: ClassVar[Kind]
+
+    @classmethod
+    def of(cls: type[R], value: Mapping[str, Any] | None) -> R | None:
+        known = {one.name for one in fields(cls)}
+        return cls(**{name: value[name] for name in known & value.keys()}) if value else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class StageRecord(Record):
+    KIND = "stage"  # By build key.
+    image: str
+    args: Mapping[str, str]  # The ARGs that a stage built FROM it inherits.
+    compares_times: bool | None = None  # See `builds.file_times`.
+
+
+@dataclass(frozen=True)
+class FilesRecord(Record):
+    KIND = "files"  # By image.
+    hash: str
+
+
+@dataclass(frozen=True)
+class PackagesRecord(Record):
+    KIND = "packages"  # By image.
+    packages: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class BaseRecord(Record):
+    KIND = "base"  # By name and platforms.
+    image: str
+
+
+@dataclass(frozen=True)
+class OriginRecord(Record):
+    KIND = "origin"  # By image: a base that its own registry still serves.
+    name: str
+    platform: str
+
+
+@dataclass(frozen=True)
+class PinRecord(Record):
+    KIND = "pin"
+    tree: str
+    like_git: bool = False  # See `builds.pin_trees.is_like_git`.
+    release: str | None = None
+
+
+@dataclass(frozen=True)
+class WheelRecord(Record):
+    KIND = "wheel"
+    name: str
+    sha256: str
+    files: str = ""  # The hash of its stage's files.
+
+
+@dataclass(frozen=True)
+class RefreshRecord(Record):
+    KIND = "refresh"  # By the text of an open stage's first RUN.
+    mark: str
+    at: float
+
+
+@dataclass(frozen=True)
+class TimeRecord(Record):
+    KIND = "time"  # By Dockerfile and node.
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ContextRecord(Record):
+    KIND = "context"  # By checkout and node. See `builds.context_name`.
+    name: str
+    sent: Mapping[str, str]
 
 
 def hashed(key: str) -> str:

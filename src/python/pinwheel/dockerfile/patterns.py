@@ -74,7 +74,7 @@ def _compile(pattern: str, deep: bool) -> re.Pattern[str]:
             negated = token[1] == "^"
             items = re.findall(r"\\.|.", token[1 + negated : -1], re.DOTALL)
             inside = "".join(item if item == "-" else re.escape(item[-1]) for item in items)
-            parts.append(f"[{'^' * negated}{re.sub('-{2,}', '-', inside)}]")
+            parts.append(f"[{'^' if negated else ''}{re.sub('-{2,}', '-', inside)}]")
         else:
             parts.append(re.escape(token[-1]))
     try:
@@ -139,7 +139,7 @@ def parse_ignore_file(data: bytes, file: str) -> Rules:
         if body in ("/", "."):  # The root itself is never matched.
             continue
         try:
-            rules.add("!" * pattern.startswith("!") + body)
+            rules.add(f"!{body}" if pattern.startswith("!") else body)
         except PatternError as error:
             raise InputError(f"{error}.", "correct or remove the line.", file, number) from None
     return rules

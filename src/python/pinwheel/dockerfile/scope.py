@@ -36,9 +36,10 @@ def needs_no_declaration(name: str) -> bool:
 
 
 def word_error(word: str, error: words.WordError, file: str, line: int) -> InputError:
-    unset = isinstance(error, words.UnsetError)
-    fix = "pass that build arg." if unset else "correct the word, or put it in single quotes."
-    fix = "simplify it, or move that work into a RUN." if "the limit of" in str(error) else fix
+    fix = {
+        words.UnsetError: "pass that build arg.",
+        words.LimitError: "simplify it, or move that work into a RUN.",
+    }.get(type(error), "correct the word, or put it in single quotes.")
     return InputError(
         f"cannot expand {shorten(word)}: {shorten(str(error), 120)}.", fix, file, line
     )

@@ -334,7 +334,8 @@ class StageReader:
             if ref.kind == "folder":
                 self.use(Link(ref, frozenset([name])))
                 self.files.append(FileRead(".", folder=ref.name))
-        inputs = f"{'the whole file, ' * self.is_disputed}the whole context and every build arg"
+        file = "the whole file, " if self.is_disputed else ""
+        inputs = f"{file}the whole context and every build arg"
         self.note(line, f"{cause}, so {inputs} are part of the key")
 
     def note(self, line: int, text: str) -> None:

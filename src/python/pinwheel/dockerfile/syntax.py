@@ -107,7 +107,7 @@ def _directives(lines: list[str], file: str, strict: bool = True) -> dict[str, s
 
 def _respelt(token: re.Match[str]) -> str:
     """Escapes a bare blank and drops a last backtick, neither of which changes the value."""
-    return f"`{token[0]}" if token[0] in SPACE else token[0] * (token[0] != "`")
+    return f"`{token[0]}" if token[0] in SPACE else ("" if token[0] == "`" else token[0])
 
 
 class _Parser:

@@ -25,6 +25,10 @@ class WordError(ValueError):
     """A word that cannot be expanded. The caller knows its place."""
 
 
+class LimitError(WordError):
+    """A word that is valid, but too long or too deeply nested."""
+
+
 class UnsetError(WordError):
     """`${NAME?}` or `${NAME:?}` found no value."""
 
@@ -71,7 +75,7 @@ def _join(pieces: list[tuple[str, bool]]) -> str:
 
 def _check_length(length: int) -> None:
     if length > MAX_LENGTH:
-        raise WordError(f"it expands to more than the limit of {MAX_LENGTH >> 10} KiB")
+        raise LimitError(f"it expands to more than the limit of {MAX_LENGTH >> 10} KiB")
 
 
 class _Lexer:
@@ -137,7 +141,7 @@ class _Lexer:
             raise WordError("${...} does not start with a name")
         self.depth += 1
         if self.depth > MAX_NESTING:
-            raise WordError(f"${{...}} is nested deeper than the limit of {MAX_NESTING}")
+            raise LimitError(f"${{...}} is nested deeper than the limit of {MAX_NESTING}")
         result = self.braced(self.name())
         self.depth -= 1
         return result
@@ -228,4 +232,4 @@ def _replace(value: str, pieces: list[list[str]], replacement: str, everywhere: 
 def _filled(template: str, match: str) -> str:
     """`//` gives Go's regexp a template, in which $0 is the match and any other group is empty."""
     _check_length((template.count("$0") + template.count("${0}")) * len(match))
-    return _GROUP.sub(lambda group: group[1] or match * ("0" in group.groups()), template)
+    return _GROUP.sub(lambda group: group[1] or (match if "0" in group.groups() else ""), template)

@@ -67,7 +67,7 @@ def build_and_push(engine: Engine, name: str, request: Request, scratch: Path, l
     from pinwheel.oci.repository import Repository  # Slow to import, and most builds need none.
 
     output = f"type=image,name={name},push=true,store=false,unpack=false{_COMPRESSION}"
-    output += ",rewrite-timestamp=true" * request.clamps_times
+    output += ",rewrite-timestamp=true" if request.clamps_times else ""
     # After BuildKit's push, buildx 0.13 tries one of its own from the engine, and fails.
     harmless = r"pushing \S+ with docker|\"rewrite-timestamp\" conflicts with \"unpack\""
     _run(engine, request, output, harmless, scratch, log)

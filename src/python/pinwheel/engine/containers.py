@@ -92,7 +92,8 @@ def run_pytest(
         *(f"--env={name}={value}" for name, value in env.items()),
         f"--env=PINWHEEL_GPU={int(bool(devices))}",
         *(device_flags(devices) if is_here else (f"--device={device}" for device in devices)),
-        *("--ipc=host",) * bool(devices),  # GPU libraries share more memory than Docker allows.
+        # GPU libraries share more memory than Docker allows.
+        *(["--ipc=host"] if devices else []),
         *("--workdir=/pinwheel/sources", "--entrypoint=python3", stored_name(image_id)),
         *("/pinwheel/in_image.py", "--junitxml=/pinwheel-results/junit.xml", *args),
     ]

@@ -20,6 +20,7 @@ from pinwheel.errors import InputError
 OLDEST_DOCKER = 26
 
 _INSTALL = f"install Docker Engine {OLDEST_DOCKER} or later with buildx, and start it"
+_OR_PRIVATE = ", or choose the private engine with --pinwheel-engine=private"
 _PLUGIN_FOLDERS = [
     f"{prefix}/{folder}/docker/cli-plugins"
     for prefix in ("/usr/local", "/usr")
@@ -33,7 +34,7 @@ def can_be_private() -> bool:
 
 def connect(choice: str, cache: Path, on_start: Callable[[], None] = lambda: None) -> Engine:
     """`choice` is auto, system or private. `on_start` is called if this started an engine."""
-    or_private = ", or choose the private engine with --pinwheel-engine=private" * can_be_private()
+    or_private = _OR_PRIVATE if can_be_private() else ""
     if choice != "private":
         docker = shutil.which("docker") or "docker"
         engine = Engine(docker, _buildx(docker), "default")

@@ -95,7 +95,7 @@ class _Renderer:
                 elif name.startswith("global ARG "):
                     self.global_args[name.removeprefix("global ARG ")] = value
             self.stage(node)
-        head = [f"# syntax={frontend}"] * bool(frontend) + [f"# escape={self.escape}"]
+        head = ([f"# syntax={frontend}"] if frontend else []) + [f"# escape={self.escape}"]
         if checks := self.unit.root.stage.settings.get("check"):
             head.append(f"# check={checks}")
         for index, (name, value) in enumerate(self.global_args.items()):

@@ -171,7 +171,7 @@ def _groups(report: Report) -> dict[tuple[str, ...], list[_Line]]:
         shown = f"all {len(entries)}" if len(entries) == sizes[family] > 1 else variants
         cost = [duration(sum(times))] if times else []
         again, total = max((e.change and e.change.runs) or (0, 0) for e in entries)
-        cost += [f"{again} of {count(total, 'RUN')}"] * (again < total)
+        cost += [f"{again} of {count(total, 'RUN')}"] if again < total else []
         return _Line(shorten(family, 200), shown, after, ", ".join(cost))
 
     return {
@@ -212,5 +212,5 @@ def _code(text: str) -> str:
     """Nothing in a code span is markup, a mention or a link."""
     text = shorten(text, 2000)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    pad = " " * (len(fence) > 1)
+    pad = " " if len(fence) > 1 else ""
     return f"{fence}{pad}{text}{pad}{fence}"

@@ -48,7 +48,7 @@ def movable_pins(dockerfile: Dockerfile) -> set[str]:
 
 def verdict(found: Sequence[Finding], warn: Collection[str]) -> tuple[int, str]:
     """The exit status and the text. A finding of a rule in `warn` does not fail."""
-    text = "".join(f"{item}{' (warning)' * (item.rule in warn)}\n" for item in found)
+    text = "".join(f"{item} (warning)\n" if item.rule in warn else f"{item}\n" for item in found)
     return int(any(item.rule not in warn for item in found)), text
 
 

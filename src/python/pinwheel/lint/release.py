@@ -47,6 +47,6 @@ def unlocked_packages(recipe: Recipe, plan: Plan) -> Iterator[Finding]:
             stage, _, variant = unit.root.name.partition("/")
             missing.setdefault((stage, unit.root.stage.line), []).append(variant)
     for (stage, line), variants in missing.items():
-        where = f" for {', '.join(variants)}" * any(variants)
+        where = f" for {', '.join(variants)}" if any(variants) else ""
         cause = f"the lock does not say what {stage} installs{where}."
         yield Finding(plan.dockerfile, line, "unlocked-packages", cause, "run generate-lockfiles.")

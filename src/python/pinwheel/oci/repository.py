@@ -138,7 +138,7 @@ class Repository:
             if self.has_blob(blob["digest"]):
                 continue
             link = {"mount": blob["digest"], "from": source.name.path}
-            query = f"?{urlencode(link)}" * (source.name.registry == self.name.registry)
+            query = f"?{urlencode(link)}" if source.name.registry == self.name.registry else ""
             scope = f"repository:{source.name.path}:pull"
             status, place = self._write("POST", f"blobs/uploads/{query}", {}, b"", scope)
             if status != 201:

@@ -35,7 +35,8 @@ def between(repo: Repository, old: str, new: str) -> Changes:
     for head, path in zip(rows[::2], rows[1::2]):
         old_mode, new_mode, before, after, _ = head[1:].split()
         if _SUBMODULE in (old_mode, new_mode):
-            before, after = before * (old_mode == _SUBMODULE), after * (new_mode == _SUBMODULE)
+            before = before if old_mode == _SUBMODULE else ""
+            after = after if new_mode == _SUBMODULE else ""
             submodules.append((path, before, after))
         elif _BUILD_FILE.fullmatch(path):
             build_files.append(path)

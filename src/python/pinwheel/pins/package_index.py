@@ -120,7 +120,7 @@ class Releases:
     def _links_of(self, url: str) -> list[Link]:
         path = self._scratch / "index-page"
         url = Path(url).as_uri() + "/" if url.startswith("/") else url
-        page = url + "index.html" * url.startswith("file:")
+        page = f"{url}index.html" if url.startswith("file:") else url
         answer = download_answer(page, path, self._pin, self._remotes, ACCEPT)
         try:
             return links_in(path.read_bytes(), answer, url)

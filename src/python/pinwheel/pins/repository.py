@@ -103,7 +103,7 @@ class Repository:
         """Every branch and tag as it is now, with its history."""
         if self._has_refs:
             return
-        options = ["--prune", *["--unshallow"] * self._shallow.exists()]
+        options = ["--prune", "--unshallow"] if self._shallow.exists() else ["--prune"]
         self._checked(
             self._fetch(options, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         )

@@ -90,4 +90,5 @@ def _additions(text: str, path: tuple[str, ...], value: str, others: list[str]) 
             yield f"{text[: pair.end()]}, {dotted}{new}{text[pair.end() :]}"
     for found in re.finditer(rf"\[\s*{re.escape(header)}\s*\][^\r\n]*", text):
         yield text[: found.end()] + newline + new + text[found.end() :]
-    yield text + newline * (not text.endswith("\n")) + newline.join(("", f"[{header}]", new, ""))
+    ended = text if text.endswith("\n") else text + newline
+    yield ended + newline.join(("", f"[{header}]", new, ""))

@@ -13,7 +13,8 @@ from pinwheel.provenance.listing import Record
 def purl(path: str, version: str, **qualifiers: str) -> str:
     pairs = (f"{key}={quote(value, ':')}" for key, value in sorted(qualifiers.items()) if value)
     query = "&".join(pairs)
-    return f"pkg:{quote(path)}{'@' * bool(version)}{quote(version, ':')}{'?' * bool(query)}{query}"
+    release = f"@{quote(version, ':')}" if version else ""
+    return f"pkg:{quote(path)}{release}" + (f"?{query}" if query else "")
 
 
 def of_image(image: str, digest: str) -> str:

@@ -6,7 +6,9 @@ stand-in here, and Pants finds the real rule by the types of its request and its
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from pants.backend.python.util_rules.pex import Pex, PexRequest, create_pex
 from pants.core.goals.package import (
@@ -49,6 +51,7 @@ from pants.engine.internals.build_files import (
     parse_address_family,
 )
 from pants.engine.internals.graph import OwnersRequest
+from pants.engine.internals.mapper import AddressMap
 from pants.engine.internals.options_parsing import parse_options
 from pants.engine.process import (
     FallibleProcessResult,
@@ -67,30 +70,11 @@ from pants.engine.target import (
     TransitiveTargetsRequest,
 )
 from pants.engine.unions import UnionRule, union
+from pants.version import PANTS_SEMVER
 
 from pinwheel.builds.cache_query import CacheQuery
 from pinwheel.builds.results import Result
-from pinwheel_pants.requests import (
-    BuildRequest,
-    Built,
-    CacheQueryRequest,
-    Declarations,
-    InputsRequest,
-    Library,
-    LibraryRequest,
-    ParseRequest,
-    Project,
-    ProjectRequest,
-    ProjectWithInputs,
-    Pytest,
-    PytestRequest,
-    Report,
-    Reported,
-    Tested,
-    TestJob,
-    Wheel,
-    WheelJob,
-)
+from pinwheel_pants import requests
 
 
 @union(in_scope_types=[EnvironmentName])
@@ -99,52 +83,54 @@ class _Request:
 
 
 @rule(polymorphic=True)
-async def _declarations(request: _Request, environment: EnvironmentName) -> Declarations:
+async def _declarations(request: _Request, environment: EnvironmentName) -> requests.Declarations:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _project(request: _Request, environment: EnvironmentName) -> Project:
+async def _project(request: _Request, environment: EnvironmentName) -> requests.Project:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _supplied(request: _Request, environment: EnvironmentName) -> ProjectWithInputs:
+async def _with_inputs(
+    request: _Request, environment: EnvironmentName
+) -> requests.ProjectWithInputs:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _survey(request: _Request, environment: EnvironmentName) -> CacheQuery:
+async def _cache_query(request: _Request, environment: EnvironmentName) -> CacheQuery:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _built(request: _Request, environment: EnvironmentName) -> Built:
+async def _built(request: _Request, environment: EnvironmentName) -> requests.Built:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _library(request: _Request, environment: EnvironmentName) -> Library:
+async def _library(request: _Request, environment: EnvironmentName) -> requests.Library:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _pytest(request: _Request, environment: EnvironmentName) -> Pytest:
+async def _pytest(request: _Request, environment: EnvironmentName) -> requests.Pytest:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _tested(request: _Request, environment: EnvironmentName) -> Tested:
+async def _tested(request: _Request, environment: EnvironmentName) -> requests.Tested:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _wheel(request: _Request, environment: EnvironmentName) -> Wheel:
+async def _wheel(request: _Request, environment: EnvironmentName) -> requests.Wheel:
     raise NotImplementedError
 
 
 @rule(polymorphic=True)
-async def _reported(request: _Request, environment: EnvironmentName) -> Reported:
+async def _reported(request: _Request, environment: EnvironmentName) -> requests.Reported:
     raise NotImplementedError
 
 
@@ -205,7 +191,7 @@ async def execute(process: Process) -> FallibleProcessResult:
     return await intrinsics.execute_process(process, **implicitly())
 
 
-async def execute_beside(process: Process, request: BuildRequest) -> FallibleProcessResult:
+async def execute_beside(process: Process, request: requests.BuildRequest) -> FallibleProcessResult:
     done, _ = await concurrently(
         intrinsics.execute_process(process, **implicitly()),
         _built(**implicitly({request: _Request})),
@@ -285,58 +271,76 @@ def source_globs(field: SourcesField) -> tuple[Sequence[str], Sequence[str]]:
     return field.filespec.includes, field.filespec.excludes
 
 
+def parse_build_file(file: FileContent, *more: Any) -> AddressMap:
+    if PANTS_SEMVER.release >= (2, 34):
+        more = (ast.parse(file.content, file.path), *more)
+    return AddressMap.parse(file.path, file.content.decode(), *more)
+
+
 def test_result(
     result: FallibleProcessResult, address: Address, output: ShowOutput, reports: Snapshot
 ) -> TestResult:
     return TestResult.from_fallible_process_result((result,), address, output, xml_results=reports)
 
 
-async def parse(request: ParseRequest) -> Declarations:
+async def parse(request: requests.ParseRequest) -> requests.Declarations:
     return await _declarations(**implicitly({request: _Request}))
 
 
-async def projects(generators: Iterable[Target]) -> Sequence[Project]:
+async def projects(generators: Iterable[Target]) -> Sequence[requests.Project]:
     return await concurrently(
-        _project(**implicitly({ProjectRequest(target): _Request})) for target in generators
+        _project(**implicitly({requests.ProjectRequest(target): _Request})) for target in generators
     )
 
 
-async def make_inputs(request: InputsRequest) -> ProjectWithInputs:
-    return await _supplied(**implicitly({request: _Request}))
+async def make_inputs(request: requests.InputsRequest) -> requests.ProjectWithInputs:
+    return await _with_inputs(**implicitly({request: _Request}))
 
 
-async def query_cache(request: CacheQueryRequest) -> CacheQuery:
-    return await _survey(**implicitly({request: _Request}))
+async def query_cache(request: requests.CacheQueryRequest) -> CacheQuery:
+    return await _cache_query(**implicitly({request: _Request}))
 
 
-async def build(requests: Iterable[BuildRequest]) -> list[Result]:
-    done = await concurrently(_built(**implicitly({request: _Request})) for request in requests)
+async def build(many: Iterable[requests.BuildRequest]) -> list[Result]:
+    done = await concurrently(_built(**implicitly({request: _Request})) for request in many)
     return [built.result for built in done]
 
 
-async def library() -> Library:
-    return await _library(**implicitly({LibraryRequest(): _Request}))
+async def library() -> requests.Library:
+    return await _library(**implicitly({requests.LibraryRequest(): _Request}))
 
 
-async def pytest() -> Pytest:
-    return await _pytest(**implicitly({PytestRequest(): _Request}))
+async def pytest() -> requests.Pytest:
+    return await _pytest(**implicitly({requests.PytestRequest(): _Request}))
 
 
-async def test(jobs: Iterable[TestJob]) -> Sequence[Tested]:
+async def test(jobs: Iterable[requests.TestJob]) -> Sequence[requests.Tested]:
     return await concurrently(_tested(**implicitly({job: _Request})) for job in jobs)
 
 
-async def wheels(jobs: Iterable[WheelJob]) -> Sequence[Wheel]:
+async def wheels(jobs: Iterable[requests.WheelJob]) -> Sequence[requests.Wheel]:
     return await concurrently(_wheel(**implicitly({job: _Request})) for job in jobs)
 
 
-async def report(reports: Iterable[Report]) -> None:
+async def report(reports: Iterable[requests.Report]) -> None:
     await concurrently(_reported(**implicitly({item: _Request})) for item in reports)
 
 
 def rules() -> Iterable[Rule | UnionRule]:
-    requests = (
-        *(ParseRequest, ProjectRequest, CacheQueryRequest, BuildRequest, LibraryRequest),
-        *(PytestRequest, InputsRequest, TestJob, WheelJob, Report),
+    many = (
+        *(
+            requests.ParseRequest,
+            requests.ProjectRequest,
+            requests.CacheQueryRequest,
+            requests.BuildRequest,
+            requests.LibraryRequest,
+        ),
+        *(
+            requests.PytestRequest,
+            requests.InputsRequest,
+            requests.TestJob,
+            requests.WheelJob,
+            requests.Report,
+        ),
     )
-    return [*collect_rules(), *(UnionRule(_Request, kind) for kind in requests)]
+    return [*collect_rules(), *(UnionRule(_Request, kind) for kind in many)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from pants.backend.python.util_rules.pex import Pex, PexRequest
 from pants.core.goals.package import BuiltPackage, EnvironmentAwarePackageRequest, PackageFieldSet
@@ -30,6 +31,7 @@ from pants.engine.internals.build_files import (
     OptionalAddressFamily,
 )
 from pants.engine.internals.graph import Owners, OwnersRequest
+from pants.engine.internals.mapper import AddressMap
 from pants.engine.internals.options_parsing import _Options
 from pants.engine.process import (
     FallibleProcessResult,
@@ -52,27 +54,7 @@ from pants.engine.unions import UnionRule
 
 from pinwheel.builds.cache_query import CacheQuery
 from pinwheel.builds.results import Result
-from pinwheel_pants.requests import (
-    BuildRequest,
-    Built,
-    CacheQueryRequest,
-    Declarations,
-    InputsRequest,
-    Library,
-    LibraryRequest,
-    ParseRequest,
-    Project,
-    ProjectRequest,
-    ProjectWithInputs,
-    Pytest,
-    PytestRequest,
-    Report,
-    Reported,
-    Tested,
-    TestJob,
-    Wheel,
-    WheelJob,
-)
+from pinwheel_pants import requests
 
 
 async def paths(globs: PathGlobs) -> Paths:
@@ -132,9 +114,10 @@ async def execute(process: Process) -> FallibleProcessResult:
     return await Get(FallibleProcessResult, Process, process)
 
 
-async def execute_beside(process: Process, request: BuildRequest) -> FallibleProcessResult:
+async def execute_beside(process: Process, request: requests.BuildRequest) -> FallibleProcessResult:
     done, _ = await MultiGet(
-        Get(FallibleProcessResult, Process, process), Get(Built, BuildRequest, request)
+        Get(FallibleProcessResult, Process, process),
+        Get(requests.Built, requests.BuildRequest, request),
     )
     return done
 
@@ -210,51 +193,57 @@ def source_globs(field: SourcesField) -> tuple[Sequence[str], Sequence[str]]:
     return field.filespec["includes"], field.filespec.get("excludes", ())
 
 
+def parse_build_file(file: FileContent, *more: Any) -> AddressMap:
+    return AddressMap.parse(file.path, file.content.decode(), *more)
+
+
 def test_result(
     result: FallibleProcessResult, address: Address, output: ShowOutput, reports: Snapshot
 ) -> TestResult:
     return TestResult.from_fallible_process_result(result, address, output, xml_results=reports)
 
 
-async def parse(request: ParseRequest) -> Declarations:
-    return await Get(Declarations, ParseRequest, request)
+async def parse(request: requests.ParseRequest) -> requests.Declarations:
+    return await Get(requests.Declarations, requests.ParseRequest, request)
 
 
-async def projects(generators: Iterable[Target]) -> Sequence[Project]:
-    return await MultiGet(Get(Project, ProjectRequest(target)) for target in generators)
+async def projects(generators: Iterable[Target]) -> Sequence[requests.Project]:
+    return await MultiGet(
+        Get(requests.Project, requests.ProjectRequest(target)) for target in generators
+    )
 
 
-async def make_inputs(request: InputsRequest) -> ProjectWithInputs:
-    return await Get(ProjectWithInputs, InputsRequest, request)
+async def make_inputs(request: requests.InputsRequest) -> requests.ProjectWithInputs:
+    return await Get(requests.ProjectWithInputs, requests.InputsRequest, request)
 
 
-async def query_cache(request: CacheQueryRequest) -> CacheQuery:
-    return await Get(CacheQuery, CacheQueryRequest, request)
+async def query_cache(request: requests.CacheQueryRequest) -> CacheQuery:
+    return await Get(CacheQuery, requests.CacheQueryRequest, request)
 
 
-async def build(requests: Iterable[BuildRequest]) -> list[Result]:
-    done = await MultiGet(Get(Built, BuildRequest, request) for request in requests)
+async def build(many: Iterable[requests.BuildRequest]) -> list[Result]:
+    done = await MultiGet(Get(requests.Built, requests.BuildRequest, request) for request in many)
     return [built.result for built in done]
 
 
-async def library() -> Library:
-    return await Get(Library, LibraryRequest())
+async def library() -> requests.Library:
+    return await Get(requests.Library, requests.LibraryRequest())
 
 
-async def pytest() -> Pytest:
-    return await Get(Pytest, PytestRequest())
+async def pytest() -> requests.Pytest:
+    return await Get(requests.Pytest, requests.PytestRequest())
 
 
-async def test(jobs: Iterable[TestJob]) -> Sequence[Tested]:
-    return await MultiGet(Get(Tested, TestJob, job) for job in jobs)
+async def test(jobs: Iterable[requests.TestJob]) -> Sequence[requests.Tested]:
+    return await MultiGet(Get(requests.Tested, requests.TestJob, job) for job in jobs)
 
 
-async def wheels(jobs: Iterable[WheelJob]) -> Sequence[Wheel]:
-    return await MultiGet(Get(Wheel, WheelJob, job) for job in jobs)
+async def wheels(jobs: Iterable[requests.WheelJob]) -> Sequence[requests.Wheel]:
+    return await MultiGet(Get(requests.Wheel, requests.WheelJob, job) for job in jobs)
 
 
-async def report(reports: Iterable[Report]) -> None:
-    await MultiGet(Get(Reported, Report, item) for item in reports)
+async def report(reports: Iterable[requests.Report]) -> None:
+    await MultiGet(Get(requests.Reported, requests.Report, item) for item in reports)
 
 
 def rules() -> Iterable[Rule | UnionRule]:

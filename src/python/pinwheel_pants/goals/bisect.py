@@ -24,7 +24,7 @@ from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, TestJob
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import builds, pins, projects
-from pinwheel_pants.util_rules.jobs import run_job
+from pinwheel_pants.util_rules.jobs import run_job, run_plain_job
 
 logger = logging.getLogger(__name__)
 
@@ -112,8 +112,9 @@ async def bisect(
     good, bad = goal.good, goal.bad or bisecting.position(pin)
     verdicts: list[Verdict] = []
     while True:
-        call = (bisecting.next_to_try, pin, good, bad, tuple(verdicts))
-        good, bad, trial = await run_job(run, None, "Choosing what to try", LogLevel.DEBUG, *call)
+        good, bad, trial = await run_plain_job(
+            run, "", bisecting.next_to_try, pin, good, bad, verdicts
+        )
         if isinstance(trial, str):
             break
         jobs = await _jobs(run, tests, trial)

@@ -11,7 +11,6 @@ from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import AllTargets, AllUnexpandedTargets, FilteredTargets
 from pants.engine.unions import UnionMembership
 from pants.option.option_types import BoolOption, StrOption
-from pants.util.logging import LogLevel
 from pants.util.strutil import softwrap
 
 from pinwheel.cache.local import Store
@@ -25,7 +24,7 @@ from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import impacts, pins, projects
 from pinwheel_pants.util_rules.changes import Question
-from pinwheel_pants.util_rules.jobs import run_job
+from pinwheel_pants.util_rules.jobs import run_plain_job
 
 
 class BumpSubsystem(Outputting, GoalSubsystem):
@@ -74,9 +73,7 @@ async def bump(
     found = await projects.all_projects(declared)
     if goal.check:
         scoped = [(pin, bumping.scope_of(pin, found, options.flavors, goal.arch)) for pin in named]
-        checked = await run_job(
-            run, None, "Checking pins", LogLevel.INFO, bumping.standings, scoped
-        )
+        checked = await run_plain_job(run, "Checking pins", bumping.standings, scoped)
         behind = [standing for standing in checked if standing.needs_bump]
         with goal.output(console) as output:
             output("".join(f"{standing}\n" for standing in behind))
@@ -85,8 +82,8 @@ async def bump(
     pin, root = pins.only(named), run.settings.workspace
     scope = bumping.scope_of(pin, found, options.flavors, goal.arch)
     files = await bridge.read_files(PathGlobs([pin.file, *(f.file for f in scope.flavors)]))
-    call = (bumping.prepare, pin, scope, files, goal.to)
-    moves = await run_job(run, None, f"Comparing {pin.name} with {goal.to}", LogLevel.INFO, *call)
+    doing = f"Comparing {pin.name} with {goal.to}"
+    moves = await run_plain_job(run, doing, bumping.prepare, pin, scope, files, goal.to)
     question = Question(root, options, unions, {}, new_files=moves.files)
     if not pin.context:
         arg = bisecting.arg_of(pin)

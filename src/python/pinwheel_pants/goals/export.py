@@ -12,7 +12,6 @@ from pants.engine.goal import Goal, GoalSubsystem, Outputting
 from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets
 from pants.option.option_types import EnumOption
-from pants.util.logging import LogLevel
 
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import ARCH, FLAVOR
@@ -23,7 +22,7 @@ from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, Run, Selection
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import builds, made_inputs, naming, pins, projects
-from pinwheel_pants.util_rules.jobs import run_job
+from pinwheel_pants.util_rules.jobs import run_plain_job
 
 
 class Format(Enum):
@@ -95,7 +94,7 @@ async def bake(
     trees = pins_of(project.plan, entries, folder)
     folders = {pin.name: path for pin, path in trees}
     text = bake_file(project.recipe, project.overrides, project.context, entries, folders)
-    await run_job(run, None, "Fetching pins", LogLevel.DEBUG, write_bake, file, text, trees)
+    await run_plain_job(run, "Fetching pins", write_bake, file, text, trees)
     console.print_stdout(f"docker buildx bake --file {file}")
     return Bake(0)
 

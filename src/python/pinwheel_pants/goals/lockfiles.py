@@ -17,7 +17,6 @@ from pants.engine.fs import FileContent
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets
 from pants.engine.unions import UnionRule
-from pants.util.logging import LogLevel
 
 from pinwheel.commands import locking
 from pinwheel.project.project import Project
@@ -25,7 +24,7 @@ from pinwheel_pants import bridge
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import builds, made_inputs, projects
-from pinwheel_pants.util_rules.jobs import run_job
+from pinwheel_pants.util_rules.jobs import run_plain_job
 
 _RESOLVE = "pinwheel"
 
@@ -60,8 +59,10 @@ async def generate_locks(
     found = await projects.all_projects(everything)
     # A job cannot be given Pants' addresses.
     plain = [Project(one.recipe, one.context, one.overrides, one.plan) for one in found]
-    call = (locking.lock_sources, plain, run.flavors)
-    locks: locking.Locks = await run_job(run, None, "Locking pins and bases", LogLevel.INFO, *call)
+    locks: locking.Locks
+    locks = await run_plain_job(
+        run, "Locking pins and bases", locking.lock_sources, plain, run.flavors
+    )
     for project in found if options.lock_packages else ():
         project = locks.applied(project)
         if nodes := locking.open_stages(project, run.flavors):

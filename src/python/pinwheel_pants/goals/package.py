@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pants.backend.docker.package_types import BuiltDockerImage
-from pants.core.goals.package import BuiltPackage, BuiltPackageArtifact, PackageFieldSet
+from pants.core.goals.package import (
+    BuiltPackage,
+    BuiltPackageArtifact,
+    OutputPathField,
+    PackageFieldSet,
+)
 from pants.engine.addresses import Address, UnparsedAddressInputs
 from pants.engine.fs import EMPTY_DIGEST, FileContent
 from pants.engine.rules import Rule, collect_rules, rule
@@ -21,7 +27,7 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, WheelJob
 from pinwheel_pants.subsystems import Pinwheel, Publishing
-from pinwheel_pants.util_rules import builds, naming, provenance, stock_docker
+from pinwheel_pants.util_rules import builds, naming, projects, provenance, stock_docker
 
 _NOTHING = BuiltPackage(EMPTY_DIGEST, ())
 
@@ -46,8 +52,16 @@ class IndexFieldSet(PackageFieldSet):
     required_fields = (types.WheelAddressesField,)
 
 
-async def _described(address: Address, image: Result, names: tuple[str, ...]) -> BuiltPackage:
-    path = address.path_safe_spec.lstrip(".") + image_file.SUFFIX
+def _output_path(target: Target, file: str) -> str:
+    given = target.get(OutputPathField).value if target.has_field(OutputPathField) else ""
+    path = posixpath.normpath(posixpath.join(given or "", file))
+    if path.startswith(("/", "../")):
+        raise projects.bad_field(target, "`output_path` leaves dist/.", "name a folder below it.")
+    return path
+
+
+async def _described(target: Target, image: Result, names: tuple[str, ...]) -> BuiltPackage:
+    path = _output_path(target, target.address.path_safe_spec.lstrip(".") + image_file.SUFFIX)
     content = FileContent(path, image_file.dump(image, names))
     lines = [f"  only in the shared store: {image.place}"] if image.place else []
     shown = tuple(lines or (f"  image {name}" for name in names))
@@ -76,7 +90,7 @@ async def package_stage(field_set: StageFieldSet, run: Run, everything: AllTarge
     ):
         return _NOTHING
     image, _ = await builds.local_image(run, target)
-    return await _described(address, image, (stored_name(image.identity),))
+    return await _described(target, image, (stored_name(image.identity),))
 
 
 async def _with_documents(package: BuiltPackage, found: Sequence[Document]) -> BuiltPackage:
@@ -113,7 +127,7 @@ async def package_image(
     names = await naming.image_names(target, options)
     project, node = await builds.ready_node(run, target)
     image = await builds.drive(run, project, tags.named_image(node, names, options.load or is_base))
-    package = await _described(target.address, image, names)
+    package = await _described(target, image, names)
     if not options.provenance:
         return package
     name = naming.repository_of(target)
@@ -130,7 +144,9 @@ async def package_wheel(
         return _NOTHING
     (wheel,) = await bridge.wheels([WheelJob(run, target)])
     name, digest = wheel.result.file, f"sha256:{wheel.result.identity}"
-    package = BuiltPackage(wheel.digest, (BuiltPackageArtifact(name),))
+    path = _output_path(target, name)
+    files = await bridge.add_prefix(wheel.digest, posixpath.dirname(path))
+    package = BuiltPackage(files, (BuiltPackageArtifact(path),))
     if not options.provenance:
         return package
     documents = await provenance.documents(run, target, "wheel", name, digest)

@@ -89,7 +89,9 @@ async def publish_release_image(
     target = (await bridge.targets([request.field_set.address]))[0]
     if await builds.left_out(run, target.address, target):
         return PublishProcesses()
-    names = await naming.image_names(target, ours, naming.UNKNOWN_VERSION * options.dry_run)
+    names = await naming.image_names(
+        target, ours, naming.UNKNOWN_VERSION if options.dry_run else ""
+    )
     if not naming.registries_of(target, ours):
         return PublishProcesses([PublishPackages(names, description="(it has no `registries`)")])
     unlocked = await _unlocked(target, options)

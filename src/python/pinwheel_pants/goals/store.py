@@ -9,14 +9,13 @@ from pants.engine.goal import Goal, GoalSubsystem
 from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import AllUnexpandedTargets
 from pants.option.option_types import BoolOption, StrOption
-from pants.util.logging import LogLevel
 
 from pinwheel.cache.pruning import parse_age, parse_size
 from pinwheel.commands.prune import Limits, prune
 from pinwheel.errors import InputError
 from pinwheel_pants.requests import Run
 from pinwheel_pants.util_rules import made_inputs, projects
-from pinwheel_pants.util_rules.jobs import run_job
+from pinwheel_pants.util_rules.jobs import run_plain_job
 
 
 class StoreSubsystem(GoalSubsystem):
@@ -49,9 +48,7 @@ async def store(
         (project.units.closure([root.node for root in project.plan.roots]), project.context)
         for project in found
     ]
-    console.write_stdout(
-        await run_job(run, None, "Reading the stores", LogLevel.DEBUG, prune, wanted, limits)
-    )
+    console.write_stdout(await run_plain_job(run, "", prune, wanted, limits))
     return StoreGoal(0)
 
 

@@ -82,7 +82,7 @@ async def find_putative_targets(
         source = posixpath.relpath(file, folder or ".")
         own = {} if source == types.DockerfileSourceField.default else {"source": source}
         stages = _target(types.DockerfileStages, folder, f"{prefix}stages", file, taken, **own)
-        stage = f":{stages.name}" + f"#{proposal.last_node}" * proposal.is_named
+        stage = f":{stages.name}#{proposal.last_node}" if proposal.is_named else f":{stages.name}"
         own = {"stage": stage, "repository": proposal.repository}
         found += [stages, _target(types.ReleaseImage, folder, f"{prefix}image", file, taken, **own)]
     hidden = adoption.hidden(Path(root.path)) if "" in request.dirs else []

@@ -24,7 +24,7 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import BuildRequest, Built, CacheQueryRequest, Project, Report, Run
 from pinwheel_pants.util_rules import made_inputs, projects
-from pinwheel_pants.util_rules.jobs import has_job_environment, run_here, run_job
+from pinwheel_pants.util_rules.jobs import has_job_environment, run_here, run_job, run_plain_job
 
 _QUICK_SECONDS = 0.25
 # The engine of each cache query that was quick last time. It only decides where the next one runs.
@@ -119,16 +119,15 @@ async def report_result(run: Run, subject: str, result: Result) -> None:
 async def query_project(request: CacheQueryRequest) -> CacheQuery:
     run, project = request.run, request.project
     roots = project.selected(run.flavors)
-    call = (query_cache, project.units.closure(roots), project.context, roots)
+    units = project.units.closure(roots)
     key = (project.address, run.settings.engine, run.settings.cache, run.settings.shared)
     last = _QUICK_QUERIES.pop(key, None)
     found: CacheQuery
     # Starting a process would take longer than the query. No engine is started from here.
     if last and last.is_listening() and has_job_environment(run):
-        found = await run_here(run, *call)
+        found = await run_here(run, query_cache, units, project.context, roots)
     else:
-        description = f"Looking for what is already built of {project.address}"
-        found = await run_job(run, None, description, LogLevel.DEBUG, *call)
+        found = await run_plain_job(run, "", query_cache, units, project.context, roots)
     if found.seconds < _QUICK_SECONDS:
         _QUICK_QUERIES[key] = found.engine
     return found

@@ -110,7 +110,7 @@ async def _of_content(question: Question, target: Target, found: Compared) -> Ch
     node, own = (await projects.stage_of(target)).generated_name or "", target.address.target_name
     if isinstance(target, types.DockerfileStage):
         return found.comparison.of_node(node)
-    naming = [field.alias for field in types.NAMING_FIELDS]
+    naming = [field.alias for field in (*types.NAMING_FIELDS, types.ImageOutputPathField)]
     if question.past and (how := await redeclared(target.address, question.past, *naming)):
         return Change((how.cause,), (own,))
     if not target.address.generated_name:

@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 from pants.base.exceptions import MappingError
 from pants.engine.internals.build_files import BUILDFileEnvVarExtractor
 from pants.engine.internals.defaults import BuildFileDefaults, BuildFileDefaultsParserState
-from pants.engine.internals.mapper import AddressMap
 from pants.engine.internals.parser import BuildFilePreludeSymbols, Parser
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import RegisteredTargetTypes
@@ -36,8 +35,8 @@ async def parse_build_files(
         try:
             names = BUILDFileEnvVarExtractor.get_env_vars(file)
             env = await bridge.environment([*names, *prelude.referenced_env_vars])
-            parsed = AddressMap.parse(
-                file.path, file.content.decode(), parser, prelude, env, False, defaults, None, None
+            parsed = bridge.parse_build_file(
+                file, parser, prelude, env, False, defaults, None, None
             )
         except (MappingError, SyntaxError, ValueError):
             continue

@@ -190,6 +190,12 @@ async def run_job(
     return await _value_of(run, pickle.loads(result.stdout))
 
 
+async def run_plain_job(run: Run, doing: str, job: Callable[..., object], *args: object) -> Any:
+    """A job that is of no one Dockerfile. Without `doing`, the user is not told of it."""
+    level = LogLevel.INFO if doing else LogLevel.DEBUG
+    return await run_job(run, None, doing or job.__name__, level, job, *args)
+
+
 async def run_here(run: Run, job: Callable[..., object], *args: object) -> Any:
     """In Pants' own process, where nothing can cancel it. So only for a quick job."""
     return await _value_of(run, answer(Call(run.settings, None, job, args)))

@@ -120,5 +120,6 @@ def _settings(files: dict[str, bytes]) -> list[object]:
             return [data]
         ours = values.get("pinwheel", {})
         found += [ours.get("build_args"), ours.get("pins")]
-        found += [values.get("DEFAULT")] * ("%(" in str(found))
+        if "%(" in str(found):
+            found.append(values.get("DEFAULT"))
     return found if any(found) else []

@@ -39,10 +39,10 @@ def install(
     python: Sequence[str] = (sys.executable, "-s"),
 ) -> None:
     """For this process's children. CI uploads the folder `links`, so it gets only a link."""
-    data = settings.logs.with_name("pinwheel-site") / str(os.getpid())
+    data = settings.logs.with_name("pinwheel-settings") / str(os.getpid())
     script = data.with_suffix(".sh")
     disk.write_atomically(data, pickle.dumps((settings, engine)))
-    own = {"PINWHEEL_SITE": str(data), "PYTHONPATH": f"{LIBRARY}:{env['PYTHONPATH']}"}
+    own = {"PINWHEEL_SETTINGS": str(data), "PYTHONPATH": f"{LIBRARY}:{env['PYTHONPATH']}"}
     own["PYTHONDONTWRITEBYTECODE"] = "1"  # The library's folder is Pants' and must not change.
     exports = "".join(f"export {shlex.quote('='.join(pair))}\n" for pair in {**env, **own}.items())
     text = f'{exports}exec {shlex.join(python)} "$@"\n'
@@ -56,7 +56,7 @@ def install(
 @contextmanager
 def session() -> Iterator[Session]:
     """An error ends the process with its message."""
-    opened = Session(*pickle.loads(Path(os.environ["PINWHEEL_SITE"]).read_bytes()))
+    opened = Session(*pickle.loads(Path(os.environ["PINWHEEL_SETTINGS"]).read_bytes()))
     try:
         yield opened
     except PinwheelError as error:

@@ -1,0 +1,1 @@
+"""The fields of the target types. Their `help` is the reference."""

@@ -1,0 +1,33 @@
+"""The examples of docs/api.md."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pinwheel
+from support import tutorial
+from support.files import ROOT, write
+from support.registry import Registry
+from support.wheel_script import MAKE_WHEEL
+
+PAGE = (ROOT / "docs/api.md").read_text()
+
+
+def test_the_examples_run(docker_env, tmp_path):
+    env = {**os.environ, **docker_env, "PYTHONPATH": os.pathsep.join(sys.path)}
+    env["PINWHEEL_CACHE"] = str(tmp_path / "cache")
+    files = re.sub("(?m)^pinwheel .*", "", tutorial.STEPS[1][0] + tutorial.STEPS[2][0])
+    subprocess.run(["bash", "-euc", files], cwd=tmp_path, check=True)
+    write(tmp_path, {"make.py": MAKE_WHEEL.replace('"/k-', '"k-')})
+    subprocess.run([sys.executable, "../make.py"], cwd=tmp_path / "demo", check=True)
+    program = "".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
+    with Registry(tmp_path / "registry") as registry:
+        program = program.replace("registry.example.com", registry.host)
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path / "demo", env=env, check=True)
+        assert "1" in registry.repository("demo").tags()
+
+
+def test_the_page_has_every_function_of_the_api():
+    functions = {name for name in pinwheel.__all__ if name.islower()}
+    assert functions == set(re.findall(r"pinwheel\.([a-z_]+)\(", PAGE))

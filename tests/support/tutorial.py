@@ -1,0 +1,16 @@
+"""docs/tutorial.md, with a base image that is on this machine."""
+
+import re
+
+from support.engines import PYTHON
+from support.files import ROOT
+
+PAGE = (ROOT / "docs/tutorial.md").read_text().replace("python:3.12-slim", PYTHON)
+# Each script, and the lines that the page shows of its output.
+STEPS = re.findall(r"```sh\n(.*?)```\n\n```text\n(.*?)```", PAGE, re.DOTALL)
+assert len(STEPS) == PAGE.count("```sh")
+
+
+def shows(line, output):
+    pattern = ".*".join(re.escape(part.strip()) for part in line.split("..."))
+    return re.search(f"(?m)^{pattern}$", output)
