@@ -70,7 +70,7 @@ def test_damaged_bytes_are_neither_read_nor_copied(registry, private, tmp_path):
     registry.blob_file(layer).write_bytes(b"wrong")
     assert source.read_blob(layer) is None
     private.log_in(tmp_path)
-    with pytest.raises(RegistryError, match="DIGEST_INVALID"):
+    with pytest.raises(RegistryError, match="it has damaged sha256:"):
         private.repository("damaged").copy_blobs(source, image)
     registry.blob_file(image.digest).write_bytes(image.data + b" ")
     assert source.manifest(image.digest) is None

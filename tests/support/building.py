@@ -44,7 +44,8 @@ class Workspace:
     def __init__(self, root, engine, cache=None):
         self.root, self.engine = Path(root, "workspace"), engine
         self.root.mkdir(parents=True, exist_ok=True)
-        self.settings = Settings(self.root, cache or Path(root, "cache"), Path(root, "logs"), "")
+        cache = cache or Path(root, "cache")
+        self.settings = Settings(self.root, cache, Path(root, "logs"), "", patience=0.5)
         self.built = []
 
     def build(self, target="", args=None, refresh=(), **recipe):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pinwheel import disk
-from pinwheel.engine import discovery
+from pinwheel.engine import debian, discovery
 from pinwheel.engine.client import stored_name
 from pinwheel.engine.private import PrivateEngine
 from pinwheel.errors import PinwheelError
@@ -16,6 +16,8 @@ from support.building import Workspace
 from support.files import write
 
 BUSYBOX, PYTHON = "localhost/pinwheel-test/busybox:1", "localhost/pinwheel-test/python:1"
+DOCKER_PACKAGES = ["containerd", "docker-buildx", "docker-cli", "docker.io"]
+CLASSIC = {"features": {"containerd-snapshotter": False}, "storage-driver": "overlay2"}
 
 _BASES = """
     FROM localhost/bootstrap/debian:trixie AS python
@@ -65,12 +67,15 @@ def as_users_docker(engine, scratch):
 
 
 @contextmanager
-def private_engine(cache):
-    """A second engine, empty, which is removed afterwards."""
+def private_engine(cache, suite="trixie", daemon=None):
+    """A second engine, empty, which is removed afterwards. Debian forky has Docker 28."""
     if not discovery.can_be_private():
         unavailable("the private engine needs root on Debian")
-    private = PrivateEngine(cache)
+    private = PrivateEngine(cache, suite, daemon)
     programs = disk.default_cache() / "engine/programs"
+    if suite != "trixie":
+        packages = {debian.host_suite(): ["runc"], suite: DOCKER_PACKAGES}
+        programs = debian.unpack(packages, disk.default_cache() / f"tools/docker-{suite}")
     if programs.exists():  # Only saves the download.
         private.home.mkdir(parents=True)
         (private.home / "programs").symlink_to(programs)

@@ -78,6 +78,7 @@ class Pants:
             env_vars.add = ["SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT"]
             [pinwheel]
             cache_dir = {json.dumps(str(cache or self.state / "pinwheel"))}
+            registry_patience = 0.5
             {extra}
         """
         write(

@@ -11,6 +11,7 @@ from pathlib import Path
 from pinwheel import disk
 from pinwheel.engine import debian
 from pinwheel.oci import names
+from pinwheel.oci.access import Access
 from pinwheel.oci.repository import Repository
 
 USER, PASSWORD = "tester", "correct horse"
@@ -73,7 +74,7 @@ class Registry:
     __enter__, __exit__ = start, stop
 
     def repository(self, path):
-        return Repository(names.parse(f"{self.host}/{path}"))
+        return Repository(names.parse(f"{self.host}/{path}"), Access(patience=0.5))
 
     def log_in(self, docker_config):
         file = Path(docker_config, "config.json")

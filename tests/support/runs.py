@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pinwheel.builds.results import Settings
 from pinwheel.builds.scheduler import stage_result
+from pinwheel.builds.summary import subjects
 from pinwheel.builds.thread_driver import ThreadDriver
 from pinwheel.commands import prune
 from pinwheel.errors import PinwheelError
@@ -41,7 +42,7 @@ class Runner:
 
     def __init__(self, folder, engine, files, **settings):
         self.root, self.engine = write(Path(folder, "checkout"), files), engine
-        own = Settings(self.root, Path(folder, "cache"), Path(folder, "logs"), "")
+        own = Settings(self.root, Path(folder, "cache"), Path(folder, "logs"), "", patience=0.5)
         self.settings = replace(own, **settings)
 
     def project(self):
@@ -81,7 +82,7 @@ class Runner:
             outcome,
             built=stages_built(driver),
             steps=steps_that_ran(driver.settings.logs),
-            warnings=[event.subject for event in driver.events if event.kind == "warning"],
+            warnings=subjects(driver.events, "warning"),
         )
 
 

@@ -34,7 +34,35 @@ class RegistryError(BuildError):
     """A registry that does not answer, or refuses."""
 
 
-class RegistryBusyError(RegistryError):
+class RegistryRefusedError(RegistryError):
+    """A registry that understood a request, and would refuse it again."""
+
+    status = 0
+    codes: tuple[str, ...] = ()  # Those of the OCI specification, such as DIGEST_INVALID.
+
+
+class RegistryDeniedError(RegistryRefusedError):
+    """A registry that answers 401 or 403 to our login."""
+
+
+class ImmutableTagError(RegistryError):
+    """A registry that will not move a tag."""
+
+
+class DamagedBlobError(RegistryError):
+    """A blob whose bytes are not those that its digest names."""
+
+    digest = registry = ""
+
+
+class RegistryAwayError(RegistryError):
+    """A failure that may pass, such as a connection that was refused or cut."""
+
+    registry = ""
+    retry_after = 0.0  # In seconds.
+
+
+class RegistryBusyError(RegistryAwayError):
     """A registry that answers with 429 or 5xx, which says nothing of what it holds."""
 
 

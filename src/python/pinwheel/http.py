@@ -1,22 +1,28 @@
-"""Every request to a registry, a package index or GitHub. urllib3 does the retrying."""
+"""Every request to a registry, a package index or GitHub."""
 
 from __future__ import annotations
 
 import base64
+import ssl
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import requests
 import urllib3
 from requests import PreparedRequest, Response
-from urllib3.exceptions import ProtocolError, ReadTimeoutError
+from urllib3.exceptions import InsecureRequestWarning, ProtocolError, ReadTimeoutError
 
 T = TypeVar("T")
 
 LIBRARY_ERRORS = (requests.RequestException, urllib3.exceptions.HTTPError)
 SERVER_ERRORS = frozenset(range(500, 600))
+
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
+
+# Only a registry that Docker's own settings call insecure goes unverified.
+urllib3.disable_warnings(InsecureRequestWarning)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,9 @@ class Client:
     pause: float = 0  # The second try follows at once; then twice this, doubling.
     repeated_statuses: frozenset[int] = SERVER_ERRORS | {408, 429}
     uses_proxy: bool = True
+    tls: ssl.SSLContext | None = None  # By default, this machine's authorities.
+    # A copy of the client shares them, so that not every request costs a handshake.
+    connections: urllib3.PoolManager = field(default_factory=lambda: urllib3.PoolManager(maxsize=8))
 
     def send(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | Stream | None = None
@@ -73,14 +82,21 @@ class Client:
     def _send(
         self, method: str, url: str, headers: Mapping[str, str], body: Any, retry: urllib3.Retry
     ) -> Response:
-        with _Session(self.login) as session:
-            session.trust_env = self.uses_proxy
-            session.headers.update({"User-Agent": "pinwheel", "Accept-Encoding": "identity"})
-            for scheme in ("http://", "https://"):
-                session.mount(scheme, _SystemTrust(max_retries=retry))
-            return session.request(
-                method, url, data=body, headers=headers, timeout=self.timeout, stream=True
-            )
+        session, adapter = _Session(self.login), _SystemTrust(max_retries=retry)
+        adapter.poolmanager, adapter.tls = self.connections, self.tls
+        session.trust_env = self.uses_proxy
+        session.headers.update({"User-Agent": "pinwheel", "Accept-Encoding": "identity"})
+        session.adapters = dict.fromkeys(("http://", "https://"), adapter)
+        verify = not self.tls or self.tls.verify_mode != ssl.CERT_NONE
+        return session.request(
+            method,
+            url,
+            data=body,
+            headers=headers,
+            timeout=self.timeout,
+            stream=True,
+            verify=verify,
+        )
 
 
 class _Session(requests.Session):
@@ -101,6 +117,12 @@ class _Session(requests.Session):
 
 
 class _SystemTrust(requests.adapters.HTTPAdapter):
+    tls: ssl.SSLContext | None = None
+
+    def build_connection_pool_key_attributes(self, *args: Any, **named: Any) -> Any:
+        host, pool = super().build_connection_pool_key_attributes(*args, **named)
+        return host, {**pool, "ssl_context": self.tls}
+
     def cert_verify(self, connection: Any, url: str, verify: Any, cert: Any) -> None:
         """As git and docker do, trust this machine's authorities and not certifi's."""
         if verify is not True:
@@ -112,11 +134,20 @@ def basic(user: str, password: str) -> str:
 
 
 def same_origin(one: str, other: str) -> bool:
-    return urlsplit(one.lower())[:2] == urlsplit(other.lower())[:2]
+    return _origin(one) == _origin(other)
 
 
-def cause_of(error: BaseException) -> str:
+def _origin(url: str) -> tuple[str, str]:
+    scheme, host = urlsplit(url.lower())[:2]
+    return scheme, host.removesuffix(_DEFAULT_PORTS.get(scheme, ""))
+
+
+def innermost(error: BaseException) -> BaseException:
     """The libraries wrap an error several times, and quote URLs that can hold a signature."""
     while isinstance(error, LIBRARY_ERRORS) and (inner := error.__cause__ or error.__context__):
         error = inner
-    return str(error)
+    return error
+
+
+def cause_of(error: BaseException) -> str:
+    return str(innermost(error))

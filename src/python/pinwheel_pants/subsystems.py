@@ -9,6 +9,7 @@ from pants.option.option_types import (
     BoolOption,
     DictOption,
     EnumOption,
+    FloatOption,
     SkipOption,
     StrListOption,
     StrOption,
@@ -17,6 +18,7 @@ from pants.option.subsystem import Subsystem
 from pants.util.strutil import softwrap
 
 from pinwheel.lint.findings import RULES
+from pinwheel.oci.access import PATIENCE_SECONDS
 from pinwheel.project.options import DEFAULT_PINS, GPU_DEVICES
 
 DEFAULT_ENV_VARS = [
@@ -25,7 +27,9 @@ DEFAULT_ENV_VARS = [
     *("DOCKER_TLS_VERIFY", "DBUS_SESSION_BUS_ADDRESS", "PINWHEEL_DEBIAN_MIRROR"),
     *("GIT_ASKPASS", "GIT_CONFIG_GLOBAL", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO"),
     *("SSL_CERT_DIR", "SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
-    *("http_proxy", "https_proxy", "no_proxy", "NETRC"),
+    *("http_proxy", "https_proxy", "no_proxy", "NETRC", "BUILDX_CONFIG", "KUBECONFIG"),
+    # For credential helpers.
+    *("AWS_*", "AZURE_*", "CLOUDSDK_*", "GOOGLE_*", "GNUPGHOME", "PASSWORD_STORE_DIR"),
 ]
 
 
@@ -92,7 +96,7 @@ class Pinwheel(Subsystem):
         help=softwrap(
             """
             A repository in an OCI registry, such as `registry.example.com/team/cache`, through
-            which machines share stages, images and wheels. It needs the containerd image store.
+            which machines share stages, images and wheels.
             """
         ),
     )
@@ -108,10 +112,22 @@ class Pinwheel(Subsystem):
         help=softwrap(
             """
             Where stages are built, each place with its limit on parallel builds: the URL of a
-            Docker host, the name of a buildx builder, or `local`. All but `local` need a shared
+            Docker host, the name of a buildx builder, or `local`. A Docker host needs a shared
             store that can be written.
             """
         ),
+    )
+    allow = StrListOption(
+        help=softwrap(
+            """
+            What a RUN may ask for beyond its sandbox: `network.host`, `security.insecure` or
+            `device`, as for `docker build --allow`.
+            """
+        ),
+    )
+    registry_patience = FloatOption(
+        default=PATIENCE_SECONDS,
+        help="The seconds for which a registry that is down or busy is tried again.",
     )
     mirrors = DictOption[str](
         advanced=True, help="URL prefixes of pins, each with its replacement. They are in no key."
@@ -145,8 +161,8 @@ class Pinwheel(Subsystem):
         advanced=True,
         help=softwrap(
             """
-            The environment, as `NAME` or `NAME=VALUE`, of git, docker and their credential
-            helpers. It is in no key and reaches no RUN, except by `secrets`.
+            The environment, as `NAME`, `PREFIX*` or `NAME=VALUE`, of git, docker and their
+            credential helpers. It is in no key and reaches no RUN, except by `secrets`.
             """
         ),
     )
@@ -177,8 +193,8 @@ class ImageTests(Subsystem):
         default="",
         help=softwrap(
             """
-            The GPUs of `host`, such as `gfx942`. If set, its containers get `gpu_devices`, and a
-            pass is cached under this name.
+            The GPUs of `host`, or of an engine outside the container that Pants runs in, such as
+            `gfx942`. If set, tests get `gpu_devices`, and a pass is cached under this name.
             """
         ),
     )

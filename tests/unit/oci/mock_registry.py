@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
 
 from pinwheel.oci import names
+from pinwheel.oci.access import Access
 from pinwheel.oci.repository import INDEX, MANIFEST, Manifest, Repository, descriptor, digest_of
 from support.servers import serve
 
@@ -31,7 +32,7 @@ class Mock:
         return self.url.removeprefix("http://")
 
     def repository(self, path="app"):
-        return Repository(names.parse(f"{self.host}/{path}"))
+        return Repository(names.parse(f"{self.host}/{path}"), Access(patience=0.5))
 
 
 @contextmanager
@@ -80,7 +81,8 @@ class InMemory:
             kept[digest_of(request.body)] = request.body
             if kind == "manifests":
                 kept[name] = request.body
-            return 201, {}, b""
+            is_listed = self.has_api and b'"subject"' in request.body and kind == "manifests"
+            return 201, {"OCI-Subject": "yes"} if is_listed else {}, b""
         if kind == "referrers" and self.has_api:
             return self.referrers(name, int(request.query.get("page", [0])[0]))
         data = {"blobs": self.blobs, "manifests": self.manifests}.get(kind, {}).get(name)
@@ -95,7 +97,8 @@ class InMemory:
             if (found := json.loads(data)).get("subject", {}).get("digest") == digest
         ]
         link = {"Link": f'<?page={page + 1}>; rel="next"'} if entries[page + 1 :] else {}
-        return 200, link, Manifest.of(INDEX, manifests=entries[page : page + 1]).data
+        listed = Manifest.of(INDEX, manifests=entries[page : page + 1])
+        return 200, {**link, "Content-Type": INDEX}, listed.data
 
 
 def push_image(repository, tag="v1", layer=b"layer", config=b'{"os": "linux"}'):

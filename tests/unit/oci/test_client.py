@@ -75,7 +75,8 @@ def test_a_realm_that_gives_no_token_is_one_error(reply):
 def test_a_credential_helper_is_asked_for_this_registry(configure, tmp_path, monkeypatch):
     script = """
         #!/bin/sh
-        [ "$1 $(cat)" = "get one.test" ] && echo '{"Username": "me", "Secret": "hunter2"}'
+        [ "$1 $(cat)" = "get one.test" ] && echo '{"Username": "me", "Secret": "hunter2"}' && exit
+        echo credentials not found in native keychain && exit 1
     """
     write(tmp_path, {"docker-credential-mock": script})
     (tmp_path / "docker-credential-mock").chmod(0o755)

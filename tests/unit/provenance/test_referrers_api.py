@@ -30,16 +30,16 @@ def test_a_registry_with_the_api_gets_no_tag_and_nothing_twice():
 
 @pytest.mark.parametrize("has_api", [True, False])
 def test_a_rerun_after_a_kill_ends_in_the_same_state(has_api, monkeypatch):
-    image, own, send = Manifest.of(MANIFEST), documents(subject()), Transport.send
+    image, own, send = Manifest.of(MANIFEST), documents(subject()), Transport.send_once
     states, writes = [], itertools.count(1)
 
-    def send_or_die(self, method, *rest):
+    def send_or_die(self, method, *rest, **named):
         # A kill before a read leaves what a kill before the next write would.
         if method not in ("GET", "HEAD") and next(writes) == 0:
             raise KeyboardInterrupt
-        return send(self, method, *rest)
+        return send(self, method, *rest, **named)
 
-    monkeypatch.setattr(Transport, "send", send_or_die)
+    monkeypatch.setattr(Transport, "send_once", send_or_die)
     monkeypatch.setattr(attachments, "_SETTLE_SECONDS", (0, 0))
     with mock(lambda request: states[-1](request)) as registry:
         for survived in itertools.count():

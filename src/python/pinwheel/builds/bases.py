@@ -9,10 +9,13 @@ from pinwheel.builds import sharing
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import BaseRecord, OriginRecord
+from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import bases
+from pinwheel.engine.client import Image
 from pinwheel.errors import RegistryBusyError
 from pinwheel.graph.units import Unit
+from pinwheel.oci import names
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class Base:
     @property
     def platforms(self) -> tuple[str, ...]:
         return self.platform, *self.others
+
+    @property
+    def is_native(self) -> bool:
+        return self.platforms == (host_platform(),)
 
     @property
     def key(self) -> str:
@@ -61,16 +68,44 @@ def recorded_base(session: Session, base: Base) -> str | None:
         return None
     # A locked base may have lost its tag, or never have had one in a registry.
     locked = base.name.partition("@")[2]
-    names = filter(None, (base.name, locked) if session.trusts_tags else ())
-    image = next(iter(session.engine.images(names)), None)
+    asked = filter(None, (base.name, locked) if session.trusts_tags else ())
+    image = next(iter(session.engine.images(asked)), None)
     if image and any(f"{one}/".startswith(f"{image.platform}/") for one in base.platforms):
-        return image.id
+        return _id_of(session, base, image)
     # Losing a tag must not rebuild everything on a newer base by accident.
-    record = session.load(BaseRecord, base.key)
+    may_be_the_teams = base.is_native or session.engine.has_containerd_store
+    record = (session if may_be_the_teams else session.store).load(BaseRecord, base.key)
     # The engine describes an index by one of its platforms, so this may be a newer one of ours.
     if image and record and record.image != image.id and session.engine.has_containerd_store:
         return None
     return record.image if record else None
+
+
+def _id_of(session: Session, base: Base, image: Image) -> str:
+    """The digest that it was pulled by, so that the classic store agrees with the other.
+
+    That store keeps one platform under a digest, so a foreign base goes by its configuration.
+    """
+    repository = names.parse(base.name).repository
+    pulled = (names.parse(origin) for origin in image.origins if names.is_image_name(origin))
+    digests = [name.digest for name in pulled if name.repository == repository]
+    if not base.is_native or not digests or image.engine_id in digests:
+        return image.engine_id
+    record, locked = session.store.load(BaseRecord, base.key), base.name.partition("@")[2]
+    # Results may rest on the id that is on record.
+    if record and record.image in (image.engine_id, *digests):
+        return record.image
+    return locked if locked in digests else digests[0]
+
+
+def _in_engine(session: Session, base: Base, image_id: str) -> Image | None:
+    engine = session.engine
+    if stored := engine.stored_image(image_id):
+        return stored
+    for image in engine.images([image_id, base.name]):
+        if image_id in (image.engine_id, _id_of(session, base, image)):
+            return engine.keep(image.engine_id, image_id=image_id)
+    return None
 
 
 def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
@@ -79,21 +114,22 @@ def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
         started, seconds = time.monotonic(), None
         image = None
         if known := recorded_base(session, base):
-            if session.engine.image(known):
-                image = session.engine.keep(known)
-            else:
-                image = (sharing.load if local else sharing.find_shared)(session, known)
+            elsewhere = sharing.load if local else sharing.find_shared
+            image = _in_engine(session, base, known) or elsewhere(session, known)
         if image is None:
             with session.store.scratch() as scratch, session.log(base.name) as log:
-                cache = session.settings.cache
-                image = bases.acquire(session.engine, base.name, base.platform, cache, scratch, log)
+                given = (session.settings.cache, scratch, log, session.access)
+                image = bases.acquire(session.engine, base.name, base.platform, *given)
+            if (image_id := _id_of(session, base, image)) != image.id:
+                session.note_image(image.id)
+                image = session.engine.keep(image.id, image_id=image_id)
             seconds = time.monotonic() - started
         if seconds or session.store.load(BaseRecord, base.key) != BaseRecord(image.id):
             if base.others and not image.place:
                 bases.complete(session.engine, base.name, image.id, base.platforms)
             session.save(base.key, BaseRecord(image.id))
         try:
-            _share(session, base, image.id)
+            _share(session, base, image)
         except RegistryBusyError as error:
             session.warnings.append(
                 f"The base {base.name} is left for a later run to share: {error}"
@@ -101,9 +137,13 @@ def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
         return Result(image.id, seconds=seconds, place=image.place)
 
 
-def _share(session: Session, base: Base, image_id: str) -> None:
+def _share(session: Session, base: Base, image: Image) -> None:
+    if not session.settings.shared:
+        return
+    # No registry can be asked for an image by its configuration.
+    has_manifest = image.id != image.engine_id or session.engine.has_containerd_store
     # A base that its own registry still serves needs no copy in ours.
-    if session.settings.shared and sharing.at_origin(base.name, image_id, base.platform):
-        session.save(image_id, OriginRecord(base.name, base.platform))
-        sharing.share(session, "origin", image_id)
+    if has_manifest and sharing.is_at_origin(base.name, image.id, session.access):
+        session.save(image.id, OriginRecord(base.name, base.platform))
+        sharing.share(session, "origin", image.id)
     sharing.share(session, "base", base.key, is_new=_is_refreshed(session, base))

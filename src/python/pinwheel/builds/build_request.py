@@ -16,7 +16,7 @@ from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.scope import is_proxy_arg
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine import buildx
+from pinwheel.engine import buildx, entitlements
 from pinwheel.engine.client import Image
 from pinwheel.engine.render import Parent, render
 from pinwheel.graph.units import Unit
@@ -80,6 +80,7 @@ def _flags(
     flags = [f"--no-cache-filter={name}" for name in refreshed(session, unit)]
     flags += [f"--secret={secret}" for secret in session.settings.secrets]
     flags += [f"--ssh={agent}" for agent in session.settings.ssh]
+    flags += entitlements.flags(unit, session.settings.allow)
     # Where a stage declares one, Docker's own configuration would else replace the given value.
     proxies = unit.root.proxy_args.items() if unit.is_open or declares_proxy(unit, needs) else ()
     flags += [f"--build-arg={name}={value}" for name, value in proxies]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Callable, TypeVar
@@ -22,7 +22,7 @@ from pinwheel.engine import buildx, contents, discovery, pool
 from pinwheel.engine.bases import check_triggers
 from pinwheel.engine.client import Engine, Image, stored_name
 from pinwheel.engine.log import Log
-from pinwheel.errors import BuildError, InputError
+from pinwheel.errors import BuildError, InputError, RegistryAwayError
 from pinwheel.graph.units import Unit
 
 Needs = Mapping[Ref, Result]
@@ -47,7 +47,7 @@ def check_builders(limits: Mapping[str, object], shared_store: str) -> None:
         if type(limit) is not int or limit < 1:
             cause = f"the builder {name} has no limit on parallel builds."
             raise InputError(cause, "give a whole number of 1 or more.", "[pinwheel].builders")
-        if name != OWN_ENGINE and not shared_store:
+        if "://" in name and not shared_store:
             cause = f"what {name} builds has no way to come here."
             raise InputError(cause, "set [pinwheel].shared_store.", "[pinwheel].builders")
 
@@ -88,6 +88,10 @@ def build(
             image = job.on_any_builder(images)
     except _Unreadable as error:
         return not_local(needs, *error.args)
+    # A working name is gone once its image has an id, which is noted next.
+    for name, following in zip(job.noted, job.noted[1:]):
+        if following == image.id:
+            session.store.forget("image", name)
     return image, _args_left(unit, images, needs)
 
 
@@ -104,29 +108,42 @@ class _Job:
     options: BuildOptions
     scratch: Path
     cache_ids: Mapping[str, str]
+    noted: list[str] = field(default_factory=list)  # The working names and ids of its images.
 
     def on_any_builder(self, images: Mapping[Ref, Image]) -> Image:
         session = self.session
         limits = {} if self.options.local else dict(session.settings.builders)
-        # Results pass through the registry, so without it only this engine can build.
-        while limits and (OWN_ENGINE in limits or session.settings.shared_is_writable):
-            usable = (
-                limits if session.settings.shared_is_writable else {OWN_ENGINE: limits[OWN_ENGINE]}
-            )
+        while usable := self.usable(limits):
             with pool.turn(session.settings.cache / "turns", usable, self.options.priority) as name:
                 if name == OWN_ENGINE:
                     return self.on_own_engine(images)
                 engine = discovery.other(session.engine, name)
+                why = ""
                 try:
-                    if engine.can_build() and (image := self.through_registry(engine, images)):
+                    if engine.can_build() and (image := self.on_other(engine, images)):
                         return image
                 except BuildError as error:
                     # A builder that dies in mid-step reports the step as failed.
                     if isinstance(error, buildx.StepError) and engine.can_build():
                         raise
-            session.warnings.append(f"The builder {name} failed, so its work went to another.")
+                    why = " Its error: " + error.cause.partition("\n")[0]
+            session.warnings.append(f"The builder {name} failed, so its work went to another.{why}")
             del limits[name]
         return self.on_own_engine(images)
+
+    def usable(self, limits: Mapping[str, int]) -> dict[str, int]:
+        """What a Docker host builds passes through the shared store."""
+        is_writer = self.session.settings.shared_is_writable
+        return {name: limit for name, limit in limits.items() if is_writer or "://" not in name}
+
+    def on_other(self, builder: Engine, images: Mapping[Ref, Image]) -> Image | None:
+        image = self.through_registry(builder, images)
+        if image or not builder.builder_name:
+            return image
+        here = sorted({need.name for need in images.values() if not need.place})
+        build = partial(buildx.build_through_files, builder, self.session.engine, here)
+        image = self.call(build, images, builder)
+        return replace(image, tags=(stored_name(image.id),))
 
     def on_own_engine(self, images: Mapping[Ref, Image]) -> Image:
         # Stacking layers on an image in the registry takes none of its bytes.
@@ -137,23 +154,24 @@ class _Job:
             and not self.options.local
             and not build_request.count_runs(self.unit)
         )
-        if may_stay and self.session.settings.shared_is_writable:
+        is_writer = self.session.settings.shared_is_writable
+        if may_stay and is_writer and self.session.engine.has_containerd_store:
             with suppress(BuildError):
                 if image := self.through_registry(self.session.engine, images, ours=True):
                     return image
         # BuildKit would leave the layers that no step reads in the registry, and the image broken.
-        here = {}
+        engine, here = self.session.engine, {}
         for ref, need in images.items():
             loaded = sharing.load(self.session, need.id) if need.place else need
             if loaded is None:
                 raise _Unreadable(ref)
             here[ref] = loaded
         if self.unit.root.files_only and not self.options.is_trial:  # Its consumers will want this.
-            image, found = self.call(partial(contents.build_and_hash, self.session.engine), here)
+            image, found = self.call(partial(contents.build_and_hash, engine), here, engine)
             if found:
                 self.session.save(image.id, FilesRecord(found))
         else:
-            image = self.call(partial(buildx.build, self.session.engine), here)
+            image = self.call(partial(buildx.build, engine), here, engine)
         return replace(image, tags=(stored_name(image.id),))
 
     def through_registry(
@@ -167,25 +185,39 @@ class _Job:
             reachable[ref] = found
         with session.sharing(write=True) as shared:
             if shared:
-                push = partial(buildx.build_and_push, engine, shared.named(shared.new_tag()))
-                digest = self.call(push, reachable)
+                name = shared.named(shared.new_tag())
+                push = partial(buildx.build_and_push, engine, name, access=session.access)
+                digest = self.call(push, reachable, engine)
                 if manifest := shared.repository.manifest(digest):
                     shared.repository.put_manifest(manifest, shared.image_tag(digest))
                     return sharing.find_shared(session, digest)
         return None
 
+    def note(self, name: str) -> None:
+        self.session.note_image(name)
+        self.noted.append(name)
+
     def call(
-        self, builder: Callable[[buildx.Request, Path, Log], _T], images: Mapping[Ref, Image]
+        self,
+        builder: Callable[[buildx.Request, Path, Log], _T],
+        images: Mapping[Ref, Image],
+        engine: Engine,
     ) -> _T:
         given = (self.unit, self.needs, images, self.files, self.scratch, self.options.is_trial)
         request = build_request.request(self.session, *given, self.cache_ids)
+        flags, base = request.flags, images.get(base_of(self.unit)[0])
+        if not engine.builder_name and not engine.has_containerd_store:  # It has no such cache.
+            flags = [flag for flag in flags if not flag.startswith(("--cache-from", "--cache-to"))]
+        layers = len(base.layers) if base else 0
+        request = replace(request, flags=flags, base_layers=layers, note=self.note)
         name = self.unit.root.name
         plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
         try:
             with self.session.log(self.options.log or name) as log:
                 return builder(request, self.scratch, log)
         except BuildError as error:
-            if isinstance(error, buildx.StepError) or plain == request.flags:
+            is_elsewhere = isinstance(error, (buildx.StepError, RegistryAwayError))
+            if is_elsewhere or plain == request.flags:
                 raise
         # BuildKit fails on a cached step whose layer it cannot get, rather than run it.
         with self.session.log(self.options.log or name) as log:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from pinwheel.builds import bases, build_request, file_times, pin_trees, sharing, stages
+from pinwheel.builds import bases, build_request, file_times, losses, pin_trees, sharing, stages
 from pinwheel.builds.results import Result, Settings
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import BaseRecord, StageRecord, TimeRecord
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine import containers
+from pinwheel.engine import containers, policy
 from pinwheel.engine.client import Engine
-from pinwheel.errors import InputError, RegistryError
+from pinwheel.errors import InputError
 from pinwheel.graph.units import Unit
 
 
@@ -35,7 +36,10 @@ def query_cache(
 ) -> CacheQuery:
     """`units` are in order, each after its needs. Without `roots`, each of them is one."""
     started = time.monotonic()
+    _enforce_policy(session, units)
     known, pending = recorded(session, units, context)
+    if losses.mark_unshared(session):
+        known, pending = recorded(session, units, context)
     needs = {Ref("stage", unit.root.name): stages.needs_of(unit) for unit in units}
     pins = {ref: pin for unit in units for ref, pin in pin_trees.pins_of(unit).items()}
     pending.update(ref for ref, pin in pins.items() if not pin_trees.is_like_git(session, pin))
@@ -59,7 +63,7 @@ def query_cache(
     priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
     gpus = containers.gpus(session.settings.gpu_devices)
     seconds = time.monotonic() - started
-    return CacheQuery(session.engine, session.settings, gpus, cached, priorities, seconds)
+    return CacheQuery(session.engine, session.lasting_settings, gpus, cached, priorities, seconds)
 
 
 def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result]:
@@ -120,12 +124,25 @@ def recorded(
     return known, pending
 
 
+def _enforce_policy(session: Session, units: Sequence[Unit]) -> None:
+    dockerfile = session.settings.workspace / units[0].dockerfile if units else None
+    if not dockerfile or not os.path.exists(f"{dockerfile}{policy.SUFFIX}"):
+        return
+    if not policy.can_evaluate(session.engine):
+        cause = "buildx before 0.31 cannot evaluate a policy"
+        session.warnings.append(f"{units[0].dockerfile}{policy.SUFFIX} is not enforced: {cause}.")
+        return
+    named = (base for unit in units for base in bases.bases_of(unit).values())
+    nodes = [node for unit in units for node in unit.nodes]
+    sources = [(f"docker-image://{one.name}", its) for one in named for its in one.platforms]
+    sources += [(url, "") for node in nodes for url in node.stage.downloads]
+    sources += [(".", "") for node in nodes if node.stage.files or node.pins]
+    policy.enforce(session.engine, dockerfile, sources)
+
+
 def _check_sharing(session: Session) -> None:
     """Once for the run, so that not every job has to find it out."""
     with session.sharing() as shared:
-        if shared and not session.engine.has_containerd_store:
-            cause = "Docker's older image store does not keep an image's digest."
-            raise RegistryError(cause, "turn on its containerd image store.")
         if shared:
             shared.repository.ping()
 

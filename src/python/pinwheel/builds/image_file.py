@@ -14,7 +14,7 @@ SUFFIX = ".image.json"
 def dump(image: Result, names: Sequence[str]) -> bytes:
     whole = {
         "format": FORMAT,
-        "digest": image.identity,
+        "digest": image.place.partition("@")[2] or image.identity,
         "names": names,
         "place": image.place or "engine",
         "plan_key": image.plan_key,

@@ -20,7 +20,7 @@ from pinwheel.builds.processes import process_settings
 from pinwheel.builds.session import Session
 from pinwheel.context.tree import file_sha256
 from pinwheel.engine import containers, discovery
-from pinwheel.engine.client import Engine, stored_name
+from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import digest
 
@@ -97,7 +97,7 @@ def _engine_with(session: Session, image_id: str) -> Engine | None:
     engine = require_engine(session) if host else session.engine
     if sharing.load(session, image_id, engine):
         return engine
-    if host and session.engine.image(stored_name(image_id)):
+    if host and session.engine.stored_image(image_id):
         containers.send(session.engine, engine, image_id)
         return engine
     return None

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from pinwheel.builds import building, sharing, stages
 from pinwheel.builds.building import BuildOptions, Needs
@@ -10,20 +12,36 @@ from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import PackagesRecord
 from pinwheel.engine import packages
+from pinwheel.errors import BuildError
 from pinwheel.graph.units import Unit
 from pinwheel.project import lock_file
 
 
 def packages_in(session: Session, image_id: str) -> Mapping[str, str] | None:
-    """None if they are not on record, and the image is gone."""
+    """None if they are not on record, and the image cannot be read."""
     with session.store.lock(f"packages {image_id}"):
         record = session.load(PackagesRecord, image_id)
         if not record and (image := sharing.find(session, [image_id]).get(image_id)):
-            with session.store.scratch() as scratch:
-                record = PackagesRecord(packages.installed(session.engine, image, scratch))
+            try:
+                with session.store.scratch() as scratch:
+                    record = PackagesRecord(packages.installed(session.engine, image, scratch))
+            except BuildError:
+                if not image.place:
+                    raise
+                return None
             session.save(image_id, record)
         sharing.share(session, "packages", image_id)
     return record.packages if record else None
+
+
+def share_with_packages(session: Session, result: Result) -> None:
+    """A runner that publishes the image later then need not pull it to list them."""
+    with ThreadPoolExecutor(1) as pool:
+        shared = pool.submit(stages.share_result, session, result)
+        if not result.place:
+            with suppress(BuildError):
+                packages_in(session, result.identity)
+    shared.result()
 
 
 def added_by(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.oci.access import PATIENCE_SECONDS
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Settings:
     shared_is_writable: bool = False
     builders: tuple[tuple[str, int], ...] = ()  # Each with its limit on parallel builds.
     test_host: str = ""
+    patience: float = PATIENCE_SECONDS  # With a registry that is away.
+    allow: tuple[str, ...] = ()  # BuildKit's entitlements.
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,9 @@ class Scheduler:
         else:
             result = yield from self.build_without_sharing(request)
             if self.query.settings.shared_is_writable:
-                what, share = f"Sharing {label}", stages.share_result
+                unit, what = self.project.units.of(ref.name), f"Sharing {label}"
+                has_packages = unit.is_open or not unit.root.files_only
+                share = installed.share_with_packages if has_packages else stages.share_result
                 yield Job(what, share, (result,), is_shown=False, outlasts_failure=True)
         assert result
         return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from pinwheel.builds.results import Settings
@@ -15,8 +15,9 @@ from pinwheel.cache.records import Kind, R, Record
 from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
 from pinwheel.engine.log import Log
-from pinwheel.errors import RegistryError
+from pinwheel.errors import RegistryAwayError, RegistryError
 from pinwheel.git.command import Remotes
+from pinwheel.oci.access import Access
 
 if TYPE_CHECKING:
     from pinwheel.cache.shared import SharedStore
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 class Session:
     def __init__(self, settings: Settings, engine: Engine | None = None) -> None:
         self.settings = settings
+        # For the run's later jobs, which try a store again that was away.
+        self.lasting_settings = settings
+        # The records of this machine that were read, and that the shared store should have.
+        self.shared_records: dict[tuple[Kind, str], Mapping[str, Any]] = {}
         self.store = Store(settings.cache)
         self.started_engine = False
         self.trusts_tags = True  # Whether a base is the engine's image of that name.
@@ -39,6 +44,13 @@ class Session:
         return self._engine or discovery.connect(
             self.settings.engine, self.settings.cache, on_start
         )
+
+    @cached_property
+    def access(self) -> Access:
+        """No engine is started for the sake of its settings."""
+        settings = self.settings
+        daemon = cache(lambda: (self._engine or discovery.system()).registry_settings())
+        return Access(settings.patience, daemon, settings.cache / "outages", settings.run)
 
     @property
     def remotes(self) -> Remotes:
@@ -55,7 +67,7 @@ class Session:
 
     @contextmanager
     def sharing(self, write: bool = False) -> Iterator[SharedStore | None]:
-        """A shared store that fails costs a warning, and is left alone from then on."""
+        """A shared store that fails costs a warning, and is left alone for the rest of the job."""
         settings = self.settings
         try:
             is_open = settings.shared and (settings.shared_is_writable or not write)
@@ -66,12 +78,14 @@ class Session:
             )
             shared = self.settings.shared if write else ""
             self.settings = replace(self.settings, shared=shared, shared_is_writable=False)
+            if not isinstance(error, RegistryAwayError):
+                self.lasting_settings = self.settings
 
     @cached_property
     def _shared(self) -> SharedStore:
         from pinwheel.cache.shared import SharedStore  # Slow to import, and a hit needs none.
 
-        return SharedStore(self.settings.shared)
+        return SharedStore(self.settings.shared, self.access, self.settings.shared_is_writable)
 
     def load(self, kind: type[R], key: str, refresh: bool = False) -> R | None:
         """From this machine's store, else the team's. With `refresh`, only what this run wrote."""
@@ -90,6 +104,8 @@ class Session:
             return record if record and record["run"] == self.settings.run else None
         if record:
             self.store.touch(kind, key)
+            if self.settings.shared_is_writable and not self.is_unshared(record):
+                self.shared_records.setdefault((kind, key), record)
         return record or self.get_shared(kind, key)
 
     def get_shared(self, kind: Kind, key: str) -> Mapping[str, Any] | None:
@@ -103,10 +119,14 @@ class Session:
     def record(self, kind: Kind, key: str, **values: object) -> None:
         self._put(kind, key, {**values, "run": self.settings.run})
 
+    def note_image(self, name: str) -> None:
+        """Makes an id, or a name in the engine, known to pruning."""
+        self.store.put("image", name, {"image": name})
+
     def _put(self, kind: Kind, key: str, value: dict[str, Any]) -> None:
         # A key can come to name another image, and pruning must still know the first as ours.
         if (old := self.store.get(kind, key)) and old.get("image") != value.get("image"):
-            self.store.put("image", old["image"], {"image": old["image"]})
+            self.note_image(old["image"])
         self.store.put(kind, key, value)
 
     def is_unshared(self, record: Mapping[str, Any]) -> bool:

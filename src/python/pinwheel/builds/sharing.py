@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinwheel.builds import file_times
+from pinwheel.builds import damage, file_times
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import Kind, OriginRecord, StageRecord
+from pinwheel.engine import transfers
 from pinwheel.engine.client import Engine, Image, image_at, stored_name
-from pinwheel.errors import RegistryBusyError, RegistryError
+from pinwheel.errors import ImmutableTagError, RegistryAwayError, RegistryBusyError, RegistryError
 from pinwheel.oci import names
-from pinwheel.text import shorten
+from pinwheel.oci.access import Access
 
 if TYPE_CHECKING:
+    from pinwheel.cache.shared import SharedStore
     from pinwheel.oci.repository import Manifest, Repository
 
 
 def find(session: Session, ids: Iterable[str]) -> dict[str, Image]:
     """Those that exist now, in the engine or else in a registry."""
     wanted = set(ids)
-    # A stored name is a tag like any other, so check that nobody has moved it.
-    local = session.engine.images(map(stored_name, wanted))
-    found = {image.id: image for image in local if image.is_stored and image.id in wanted}
+    found = session.engine.stored(wanted)
     if session.settings.shared and (others := wanted - found.keys()):
         with ThreadPoolExecutor(8) as pool:
             remote = pool.map(lambda image_id: find_shared(session, image_id), others)
@@ -45,41 +46,56 @@ def find_shared(session: Session, image_id: str) -> Image | None:
 def _find_shared(session: Session, image_id: str) -> Image | None:
     """Raises if a base's own registry is busy, so that no writer takes the base for lost."""
     with session.sharing() as shared:
-        if shared and (image := _whole(shared.repository, image_id, "")):
+        manifest = shared and damage.sound_manifest(session, shared, image_id)
+        image = (
+            shared and manifest and _whole(shared.repository, manifest.digest, manifest, image_id)
+        )
+        if image:
             return image
     if session.settings.shared and (origin := session.load(OriginRecord, image_id)):
-        return at_origin(origin.name, image_id, origin.platform)
+        return at_origin(origin.name, image_id, origin.platform, session.access)
     return None
 
 
-def at_origin(name: str, image_id: str, platform: str) -> Image | None:
+def at_origin(
+    name: str, image_id: str, platform: str, access: Access | None = None
+) -> Image | None:
     """A base in the registry that it came from. Raises if that is too busy to tell."""
+    with _origin(name, access) as repository:
+        manifest = repository and repository.image(image_id, platform)
+        if repository and manifest:
+            return _whole(repository, image_id, manifest, image_id)
+    return None
+
+
+def is_at_origin(name: str, image_id: str, access: Access) -> bool:
+    """As `at_origin`, at no cost to a quota."""
+    with _origin(name, access) as repository:
+        return bool(repository and repository.digest(image_id))
+    return False
+
+
+@contextmanager
+def _origin(name: str, access: Access | None) -> Iterator[Repository | None]:
     from pinwheel.oci.repository import Repository
 
     parsed = names.parse(name)
     try:
-        return None if parsed.is_local else _whole(Repository(parsed), image_id, platform)
+        yield None if parsed.is_local else Repository(parsed, access)
     except RegistryBusyError:
         raise
     except RegistryError:  # Out of our reach, and so likely out of the team's.
-        return None
+        pass
 
 
-def _whole(repository: Repository, image_id: str, platform: str) -> Image | None:
-    manifest = repository.image(image_id, platform) if platform else _first(repository, image_id)
-    if manifest is None or not repository.is_whole(manifest):
+def _whole(repository: Repository, digest: str, found: Manifest, image_id: str) -> Image | None:
+    # A base from `docker build` is an index: the image, then its attestations.
+    manifest = repository.manifest(found.manifests[0]["digest"]) if found.manifests else found
+    if manifest is None or not manifest.blobs or not repository.is_whole(manifest):
         return None
     config = repository.read_blob(manifest.blobs[0]["digest"])
-    place = f"{repository.name.repository}@{image_id}"
+    place = f"{repository.name.repository}@{digest}"
     return image_at(place, image_id, json.loads(config)) if config else None
-
-
-def _first(repository: Repository, image_id: str) -> Manifest | None:
-    """A base from `docker build` is an index: the image, then its attestations."""
-    found = repository.manifest(image_id)
-    if found and found.manifests:
-        found = repository.manifest(found.manifests[0]["digest"])
-    return found if found and found.blobs else None
 
 
 def load(session: Session, image_id: str, engine: Engine | None = None) -> Image | None:
@@ -87,29 +103,27 @@ def load(session: Session, image_id: str, engine: Engine | None = None) -> Image
     engine = engine or session.engine
     # Of two pulls at once, one would remove the name that the other is about to read.
     with session.store.lock(f"load {image_id}"):
-        image = engine.image(stored_name(image_id))
-        if image and image.id == image_id:
+        if image := engine.stored_image(image_id):
             return image
         remote = find_shared(session, image_id)
         if remote is None:
             return None
         is_named = engine.image(remote.place) is not None
-        pulled = engine.attempt("pull", "--quiet", f"--platform={remote.platform}", remote.place)
-        if pulled.returncode:
-            session.warnings.append(f"Cannot pull {remote.place}: {shorten(pulled.stderr, 300)}")
+        try:
+            transfers.pull(engine, remote.place, remote.platform, session.access)
+        except RegistryError as error:
+            if isinstance(error, RegistryAwayError) or not damage.look_for(session, image_id):
+                session.warnings.append(f"C{error.cause[1:]}")
             return None
-        image = engine.keep(remote.place)
+        image = engine.keep(remote.place, image_id=image_id)
         if not is_named:  # Else the user's own tags in that repository would go too.
             engine.untag(remote.place)
-    return image if image.id == image_id else None
+    return image
 
 
-def push(engine: Engine, image_id: str, name: str) -> None:
+def push(engine: Engine, image_id: str, name: str, access: Access | None = None) -> None:
     engine.tag(stored_name(image_id), name)
-    result = engine.attempt("push", "--quiet", name)
-    if result.returncode:
-        fix = "check the registry and `docker login`."
-        raise RegistryError(f"cannot push {name}: {shorten(result.stderr, 300)}.", fix)
+    transfers.push(engine, name, access or Access())
 
 
 def share_image(session: Session, image_id: str) -> Image | None:
@@ -119,17 +133,33 @@ def share_image(session: Session, image_id: str) -> Image | None:
             return None
         if image := _find_shared(session, image_id):
             return image
-        if session.settings.shared and (image := session.engine.image(stored_name(image_id))):
-            name = shared.named(shared.image_tag(image_id))
-            try:
-                push(session.engine, image_id, name)
-            finally:
-                session.engine.untag(name)
-            # A registry takes a manifest only once it has the blobs.
-            if shared.manifest(image_id):
-                place = f"{shared.repository.name.repository}@{image_id}"
-                return replace(image, tags=(), place=place)
+        if session.settings.shared and (image := session.engine.stored_image(image_id)):
+            damaged = damage.known(session, shared, image_id)
+            manifest = None if damaged else _pushed(session, shared, image)
+            if manifest is None or not shared.repository.is_whole(manifest):
+                manifest = damage.push_other_bytes(session, shared, image, damaged)
+            place = f"{shared.repository.name.repository}@{manifest.digest}"
+            return replace(image, tags=(), place=place)
     return None
+
+
+def _pushed(session: Session, shared: SharedStore, image: Image) -> Manifest | None:
+    # What this engine pushes of another kind's image does not itself show which image it is.
+    is_own = image.id == image.engine_id
+    tag = shared.image_tag(image.id) if is_own else shared.new_tag()
+    session.note_image(name := shared.named(tag))
+    try:
+        push(session.engine, image.id, name, session.access)
+    finally:
+        session.engine.untag(name)
+    session.store.forget("image", name)
+    manifest = shared.manifest(tag)
+    if manifest is None or not manifest.stands_for(image.engine_id):
+        raise RegistryError(f"after its push, {name} is not our image.", "run again.")
+    if not is_own:
+        manifest = manifest.standing_for(image.id)
+        shared.repository.put_manifest(manifest, shared.image_tag(image.id))
+    return manifest
 
 
 def share(
@@ -156,7 +186,10 @@ def share(
                 return
             if "image" in value and not share_image(session, value["image"]):
                 return
-            shared.put(kind, key, value, file)
+            try:
+                shared.put(kind, key, value, file)
+            except ImmutableTagError as error:
+                session.warnings.append(f"The shared store keeps its old record: {error}")
         session.store.put(kind, key, {**record, "shared": place})
 
 

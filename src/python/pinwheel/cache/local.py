@@ -31,6 +31,9 @@ class Store:
     def put(self, kind: Kind, key: str, value: dict[str, Any]) -> None:
         disk.write_atomically(self._path(kind, key), json.dumps(wrapped(kind, key, value)).encode())
 
+    def forget(self, kind: Kind, key: str) -> None:
+        self._path(kind, key).unlink(missing_ok=True)
+
     def has(self, kind: Kind, key: str) -> bool:
         return self._path(kind, key).exists()
 

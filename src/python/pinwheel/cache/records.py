@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -14,6 +14,7 @@ Kind = Literal[
     "base",
     "cache_mount",
     "context",
+    "damage",
     "facts",
     "files",
     "history",
@@ -108,6 +109,12 @@ class RefreshRecord(Record):
 class TimeRecord(Record):
     KIND = "time"  # By Dockerfile and node.
     seconds: float
+
+
+@dataclass(frozen=True)
+class DamageRecord(Record):
+    KIND = "damage"  # By shared store and image: the blobs that the registry holds damaged.
+    blobs: Sequence[str]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A team's store, in one repository of any OCI registry.
 
-A record is a small manifest, tagged by its kind and key. An image is tagged by its digest, which
+A record is a small manifest, tagged by its kind and key. An image is tagged by its id, which
 keeps the registry from collecting it.
 """
 
@@ -11,18 +11,22 @@ import json
 import re
 import secrets
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pinwheel.cache.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
-from pinwheel.errors import InputError, RegistryFaultError
+from pinwheel.errors import InputError, RegistryAwayError, RegistryFaultError
 from pinwheel.oci import names
+from pinwheel.oci.access import Access
 from pinwheel.oci.repository import EMPTY, EMPTY_BLOB, MANIFEST, Manifest, Repository
 
 # Older stores have this tag. It is as one of `SharedStore.new_tag`.
 LAST_BUILT = "last-built"
 
-_RECORD = "pinwheel.record"
+_RECORD, _DAMAGED = "pinwheel.record", "pinwheel.damaged"
+_SECONDS_FOR_ONE_FAULT = 5
 _CREATED, _TIME = "org.opencontainers.image.created", "%Y-%m-%dT%H:%M:%SZ"
 
 
@@ -53,18 +57,40 @@ def _record_in(manifest: Manifest) -> dict[str, Any]:
 
 
 class SharedStore:
-    def __init__(self, repository: str) -> None:
-        self.repository = Repository(check_name(repository))
+    def __init__(self, repository: str, access: Access | None = None, writes: bool = False) -> None:
+        self.repository = Repository(check_name(repository), access, writes)
         self._unreadable: set[str] = set()
 
     def manifest(self, tag: str) -> Manifest | None:
+        hasty = self.repository.hastily(_SECONDS_FOR_ONE_FAULT)
         try:
-            return self.repository.manifest(tag)
+            return hasty.manifest(tag)
         except RegistryFaultError:
             # A registry answers 500 for one damaged manifest too, but then 404 for a new tag.
             self.repository.manifest(self.new_tag())
-            self._unreadable.add(tag)
-            return None
+        except RegistryAwayError:
+            return self.repository.manifest(tag)
+        with suppress(RegistryFaultError):
+            return self.repository.hastily(0).manifest(tag)
+        self._unreadable.add(tag)
+        return None
+
+    def image(self, image_id: str) -> Manifest | None:
+        found = self.manifest(self.image_tag(image_id))
+        return found if found and found.stands_for(image_id) else None
+
+    def damaged_blobs(self, image_id: str) -> list[str]:
+        found = self.manifest(self.image_tag(image_id))
+        return str((found.json.get("annotations") or {}).get(_DAMAGED, "")).split() if found else []
+
+    def mark_damaged(self, image_id: str, blobs: Sequence[str]) -> None:
+        """Takes the image's place, so that others build it and a writer pushes other bytes."""
+        self.repository.put_blob(EMPTY, EMPTY_BLOB)
+        kind, notes = "application/vnd.pinwheel.damage.v1", {_DAMAGED: " ".join(blobs)}
+        mark = Manifest.of(
+            MANIFEST, artifactType=kind, config=EMPTY, layers=[EMPTY], annotations=notes
+        )
+        self.repository.put_manifest(mark, self.image_tag(image_id))
 
     def is_unreadable(self, kind: Kind, key: str) -> bool:
         """Whether a `get` gave nothing, though the record may be there."""

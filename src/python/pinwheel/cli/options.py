@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import os
 from dataclasses import replace
 
 from pinwheel.cli import planning
 from pinwheel.cli.flags import add_list
 from pinwheel.errors import InputError
+from pinwheel.oci.access import PATIENCE_SECONDS
 from pinwheel.project import loading
 from pinwheel.project.options import Options
 from pinwheel.project.project import Project
@@ -18,14 +20,26 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
     add_list(parser, "--index-url", "URL", "a Python index (default: the one that pip uses)")
 
 
+def add_patience_flag(parser: argparse.ArgumentParser) -> None:
+    text = f"how long to wait for a registry that is down or busy; default: {PATIENCE_SECONDS:g}"
+    parser.add_argument("--registry-patience", type=float, metavar="SECONDS", help=text)
+
+
+def add_machine_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--shared-store", metavar="REPOSITORY", help="where the team's results are")
+    parser.add_argument("--shared-store-write", action="store_true", help="put results there too")
+    parser.add_argument("--engine", choices=("auto", "system", "private"), help="default: auto")
+    parser.add_argument("--builder", metavar="NAME", help="of buildx; default: $BUILDX_BUILDER")
+    add_patience_flag(parser)
+
+
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add_source_flags(parser)
     add_list(parser, "--refresh", "NAME", "an open stage to run, or a base to pull, again")
     add_list(parser, "--secret", "SPEC", "as in docker build")
     add_list(parser, "--ssh", "SPEC", "as in docker build")
-    parser.add_argument("--shared-store", metavar="REPOSITORY", help="where the team's results are")
-    parser.add_argument("--shared-store-write", action="store_true", help="put results there too")
-    parser.add_argument("--engine", choices=("auto", "system", "private"), help="default: auto")
+    add_list(parser, "--allow", "ENTITLEMENT", "network.host, security.insecure or device")
+    add_machine_flags(parser)
     parser.add_argument(
         "-j", "--jobs", type=_positive, metavar="N", help="default: one for each core"
     )
@@ -42,22 +56,33 @@ def with_source_flags(options: Options, args: argparse.Namespace) -> Options:
     return replace(options, flavors=flavors, indexes=args.index_url or options.indexes)
 
 
+def with_machine_flags(options: Options, args: argparse.Namespace) -> Options:
+    patience = args.registry_patience
+    options = replace(
+        options,
+        shared_store=options.shared_store if args.shared_store is None else args.shared_store,
+        shared_store_write=options.shared_store_write or args.shared_store_write,
+        engine=args.engine or options.engine,
+        builder=args.builder or os.environ.get("BUILDX_BUILDER", ""),
+        registry_patience=options.registry_patience if patience is None else patience,
+    )
+    if args.shared_store_write and not options.shared_store:
+        raise InputError("there is no shared store to write.", "give --shared-store.")
+    return options
+
+
 def with_run_flags(project: Project, args: argparse.Namespace) -> Project:
-    options = with_source_flags(project.options, args)
+    options = with_machine_flags(with_source_flags(project.options, args), args)
     options = replace(
         options,
         refresh=args.refresh,
         secrets=(*options.secrets, *args.secret),
         ssh=(*options.ssh, *args.ssh),
-        shared_store=options.shared_store if args.shared_store is None else args.shared_store,
-        shared_store_write=options.shared_store_write or args.shared_store_write,
-        engine=args.engine or options.engine,
+        allow=(*options.allow, *args.allow),
         jobs=args.jobs or 0,
     )
     if args.flavors and not project.recipe.flavors:
         raise InputError("it has no flavors.", "leave out --flavors.", project.plan.dockerfile)
-    if args.shared_store_write and not options.shared_store:
-        raise InputError("there is no shared store to write.", "give --shared-store.")
     return replace(project, options=options)
 
 

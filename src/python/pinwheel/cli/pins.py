@@ -7,6 +7,8 @@ import json
 import sys
 
 from pinwheel.cli.flags import add_format
+from pinwheel.cli.options import add_patience_flag
+from pinwheel.oci.access import PATIENCE_SECONDS, Access, check_patience
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -14,15 +16,19 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     parser = commands.add_parser("pins", help=summary, description=summary)
     parser.add_argument("image", metavar="IMAGE", help="a name with a tag or a digest")
     parser.add_argument("--pin", default="", metavar="NAME", help="only this pin, such as mori")
+    add_patience_flag(parser)
     add_format(parser, "env", "json")
     parser.set_defaults(run=_pins)
 
 
 def _pins(args: argparse.Namespace) -> int:
+    from pinwheel.engine import discovery
     from pinwheel.provenance.listing import env_lines
     from pinwheel.provenance.lookup import candidates
 
-    digest, found = candidates(args.image, args.pin)
+    patience = PATIENCE_SECONDS if args.registry_patience is None else args.registry_patience
+    access = Access(check_patience(patience), discovery.system().registry_settings)
+    digest, found = candidates(args.image, args.pin, access)
     if args.format == "json":
         result = {"digest": digest, "candidates": [{"pins": pins} for pins in found]}
         print(json.dumps(result, indent=2))

@@ -102,15 +102,16 @@ def _deliver(
     image = yield from tags.named_image(node, names, delivery.load or bool(delivery.outputs))
     for output in delivery.outputs:
         yield Job(f"Exporting {node}", _export, (image.identity, output))
+    digest = image.identity
     if delivery.push:
         documents = []
         if delivery.provenance:
             name = names[0].rpartition(":")[0]
             documents = yield from documents_of(project, node, "image", name, image.identity)
         movable = [name for name in names if delivery.move_tags or name.endswith(":latest")]
-        release = ImageRelease(image.identity, names, movable, documents)
-        yield Job(f"Pushing {', '.join(names)}", push_image, (release,))
-    return BuiltImage(node, image.identity, names)
+        release = ImageRelease(image.identity, names, movable, documents, project.base_names(node))
+        digest = yield Job(f"Pushing {', '.join(names)}", push_image, (release,))
+    return BuiltImage(node, digest, names)
 
 
 def _export(session: Session, image_id: str, output: str) -> None:

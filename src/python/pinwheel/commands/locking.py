@@ -173,8 +173,7 @@ def lock_bases(session: Session, wanted: Sequence[str], dockerfile: str) -> dict
             image = session.engine.image(text)
             digest = session.engine.keep(text).id if image else ""
         else:
-            manifest = Repository(name).manifest(name.reference)
-            digest = manifest.digest if manifest else ""
+            digest = Repository(name, session.access).digest(name.reference) or ""
         if not digest:
             place = "the engine" if name.is_local else name.registry
             raise InputError(f"{place} has no image {text}.", "check the name.", dockerfile)

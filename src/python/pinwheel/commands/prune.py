@@ -101,14 +101,16 @@ def _local(session: Session, needed: set[str]) -> Iterator[Item]:
             if value.get("files") in needed:
                 needed.add(name)
     # A job that was killed in a push or a pull leaves the image's name in the shared store.
-    ours = (f"{STORE_REPOSITORY}:", *(session.settings.shared + end for end in (":image-", "@")))
-    for image in session.engine.images(stored_name(name) for name in used if ":" in name):
+    ends = (":image-", ":built-", "@")
+    ours = (f"{STORE_REPOSITORY}:", *(session.settings.shared + end for end in ends))
+    names = [stored_name(one) if one.startswith("sha256:") else one for one in used if ":" in one]
+    images = {image.id: image for image in session.engine.images(names)}
+    for image in images.values():
+        ids = {image.id, *image.stored_ids}
         # Any other tag is a release's or the user's own.
-        is_named = any(not tag.startswith(ours) for tag in image.tags)
-        remove = partial(session.engine.untag, *image.tags)
-        yield Item(
-            "images", image.size, used.get(image.id, 0), is_named or image.id in needed, remove
-        )
+        is_kept = not needed.isdisjoint(ids) or any(not tag.startswith(ours) for tag in image.tags)
+        at = max(used.get(name, 0) for name in (*ids, *image.tags))
+        yield Item("images", image.size, at, is_kept, partial(session.engine.untag, *image.tags))
     for name, at in used.items():
         if ":" not in name and (folder := store.folder(name)).is_dir():
             yield Item(
@@ -143,12 +145,16 @@ def _shared(shared: SharedStore, needed: set[str]) -> Iterator[Item]:
     """A registry tells no last use, so an image is as old as the newest record of it."""
     repository, written = shared.repository, dict[str, float]()
     manifests, kinds, kept = dict[str, Manifest](), dict[str, str](), set(needed)
+    ids: dict[str, str] = {}
     for tag in repository.tags():
         # Unlike a lookup, this must not take a failure for a miss where a tag is not ours.
         manifest = shared.manifest(tag) if shared.is_ours(tag) else repository.manifest(tag)
         if manifest is None:
             continue
         names, at = mentions(manifest)
+        if shared.is_ours(tag) and tag.startswith("image-"):  # Its id need not be its digest.
+            ids[manifest.digest] = tag.replace("image-", "sha256:")
+            names = {ids[manifest.digest]}
         written.update((name, max(at, written.get(name, 0))) for name in (*names, manifest.digest))
         # Deleting a manifest deletes all of its tags.
         if not shared.is_ours(tag) or not needed.isdisjoint({*names, shared.named(tag)}):
@@ -156,6 +162,7 @@ def _shared(shared: SharedStore, needed: set[str]) -> Iterator[Item]:
         if shared.is_ours(tag):
             manifests[manifest.digest] = manifest
             kinds[manifest.digest] = _KINDS.get(tag.partition("-")[0], "records")
+    written.update({digest: written[image_id] for digest, image_id in ids.items()})
     counted: set[str] = set()
     # A layer counts for the last of its images to go, since only then is it freed.
     for digest in sorted(manifests, key=lambda name: (name not in kept, -written[name])):

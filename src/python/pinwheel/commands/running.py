@@ -12,13 +12,16 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from pinwheel.builds import refresh
-from pinwheel.builds.building import check_builders
+from pinwheel.builds.building import OWN_ENGINE, check_builders
 from pinwheel.builds.results import Settings
+from pinwheel.builds.session import Session
 from pinwheel.builds.thread_driver import Progress, ThreadDriver
 from pinwheel.cache.records import hashed
 from pinwheel.cache.shared import check_name
 from pinwheel.context.contexts import is_awaited
+from pinwheel.engine import discovery, entitlements
 from pinwheel.errors import InputError
+from pinwheel.oci.access import check_patience
 from pinwheel.project.options import GPU_DEVICES
 from pinwheel.project.project import Project
 
@@ -27,7 +30,11 @@ def settings_of(project: Project, needs_index: bool = False) -> Settings:
     options, workspace = project.options, project.workspace.absolute()
     if options.shared_store:
         check_name(options.shared_store)
-    check_builders(options.builders, options.shared_store)
+    builders = options.builders
+    if options.builder:
+        name = OWN_ENGINE if options.builder == "default" else options.builder
+        builders = {name: options.jobs or os.cpu_count() or 1}
+    check_builders(builders, options.shared_store)
     needs_index |= any(pin.kind == "python" for pin in project.plan.pins.values())
     return Settings(
         workspace=workspace,
@@ -45,7 +52,9 @@ def settings_of(project: Project, needs_index: bool = False) -> Settings:
         gpu_devices=GPU_DEVICES,
         shared=options.shared_store,
         shared_is_writable=bool(options.shared_store and options.shared_store_write),
-        builders=tuple(options.builders.items()),
+        builders=tuple(builders.items()),
+        patience=check_patience(options.registry_patience),
+        allow=entitlements.checked(options.allow),
     )
 
 
@@ -78,5 +87,13 @@ def start(
 ) -> ThreadDriver:
     require_inputs(project, nodes)
     driver = ThreadDriver(settings_of(project, needs_index), None, project.options.jobs, progress)
+    if project.options.builder:
+        driver.call(_require_builder, project.options.builder)
     driver.query(project, nodes)
     return driver
+
+
+def _require_builder(session: Session, name: str) -> None:
+    builder = discovery.other(session.engine, name)
+    if builder.builder_name and (fault := builder.builder_fault()):
+        raise InputError(f"the builder {name} cannot be used: {fault}", "see `docker buildx ls`.")

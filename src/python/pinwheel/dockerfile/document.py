@@ -18,7 +18,8 @@ _KEYWORDS = {
     **dict.fromkeys(("ADD", "COPY"), 2),
 }
 _OFFICIAL_FRONTEND = re.compile(
-    r"(docker\.io/)?docker/dockerfile(-upstream)?(:[\w.-]+)?(@sha256:[0-9a-f]{64})?"
+    # A mirror may put any registry and folders before it.
+    r"([\w.:-]+/)*docker/dockerfile(-upstream)?(:[\w.-]+)?(@sha256:[0-9a-f]{64})?"
 )
 
 

@@ -77,6 +77,7 @@ class Stage:
     notes: tuple[str, ...]
     cache_mounts: tuple[CacheMount, ...] = ()
     mounted_roots: frozenset[int] = frozenset()  # The slots of which a RUN may mount the root.
+    downloads: tuple[str, ...] = ()  # The URLs of ADD.
 
     @property
     def escape(self) -> str:

@@ -39,8 +39,11 @@ def is_remote(source: str) -> bool:
 
 def is_pinned_download(instruction: Instruction, source: str) -> bool:
     by_commit = re.search(r"(#|[?&](checksum|commit)=)[0-9a-f]{40}\b", source)
-    is_git = not source.startswith("http") or re.search(r"\.git[#?]", source)
-    return bool(instruction.flag("checksum") or (by_commit and is_git))
+    return bool(instruction.flag("checksum") or (by_commit and is_git(source)))
+
+
+def is_git(source: str) -> bool:
+    return not source.startswith("http") or bool(re.search(r"\.git([#?]|$)", source))
 
 
 def file_hash(dockerfile: Dockerfile) -> str:
@@ -65,6 +68,7 @@ class StageReader:
         self.files: list[FileRead] = []
         self.cache_mounts: list[CacheMount] = []
         self.mounted_roots: set[int] = set()
+        self.downloads: list[str] = []
         self.notes: list[str] = []
         self.consulted: set[str] = set()
         self.older: list[str] = []  # What the steps leave unsaid about BuildKit 0.13's reading.
@@ -110,6 +114,7 @@ class StageReader:
             notes=tuple(dict.fromkeys(self.notes)),
             cache_mounts=tuple(dict.fromkeys(self.cache_mounts)),
             mounted_roots=frozenset(self.mounted_roots),
+            downloads=tuple(self.downloads),
         )
 
     def read_header(self, header: Instruction, base: Ref, platform: str) -> str:
@@ -284,6 +289,10 @@ class StageReader:
                 yield from ((word, path) for path in self.source_paths(word, instruction.line))
 
     def read_download(self, instruction: Instruction, source: str) -> None:
+        self.downloads.append(source)
+        # Docker 26's own frontend refuses the first, and takes the second for a web page.
+        if is_git(source) and (instruction.flag("checksum") or "?" in source.partition("#")[0]):
+            self.needs_frontend = True
         if not is_pinned_download(instruction, source):
             self.is_open = True
             self.note(instruction.line, f"what {shorten(source)} serves is not part of the key")

@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
-from pinwheel.engine import debian
+from pinwheel.engine import debian, transfers
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError, InputError
 from pinwheel.oci import names
+from pinwheel.oci.access import Access
 from pinwheel.text import shorten
 
 
 def acquire(
-    engine: Engine, name: str, platform: str, cache: Path, scratch: Path, log: Log
+    engine: Engine,
+    name: str,
+    platform: str,
+    cache: Path,
+    scratch: Path,
+    log: Log,
+    access: Access | None = None,
 ) -> Image:
     repository, _, suite = name.rpartition(":")
     if repository == debian.BOOTSTRAP_REPOSITORY:
@@ -24,10 +32,17 @@ def acquire(
         except BuildError as error:
             raise BuildError(error.cause + log.excerpt(), error.fix) from None
         engine.run("import", '--change=CMD ["bash"]', str(scratch / "base.tar"), name)
-    elif log.run([engine.docker, "pull", f"--platform={platform}", "--", name], engine.env):
-        fix = "check the name, the network and `docker login`."
-        raise BuildError(f"cannot pull the image {shorten(name, 200)}.{log.excerpt()}", fix)
+    else:
+        pull = partial(_pull, engine, name, platform, log)
+        (access or Access()).patiently(names.parse(name).registry, pull)
     return engine.keep(name)
+
+
+def _pull(engine: Engine, name: str, platform: str, log: Log) -> None:
+    if log.run([engine.docker, "pull", f"--platform={platform}", "--", name], engine.env):
+        cause = f"cannot pull the image {shorten(name, 200)}.{log.excerpt()}"
+        said, fix = log.tail().strip(), "check the name, the network and `docker login`."
+        raise transfers.failure(names.parse(name).registry, said.rpartition("\n")[2], cause, fix)
 
 
 def complete(engine: Engine, name: str, image_id: str, platforms: Iterable[str]) -> None:

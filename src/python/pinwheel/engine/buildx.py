@@ -6,17 +6,24 @@ import re
 import signal
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import Callable
 
+from pinwheel.engine import archives, classic_times, entitlements, transfers
 from pinwheel.engine.client import STORE_REPOSITORY, Engine, Image
 from pinwheel.engine.log import Log
 from pinwheel.engine.render import Rendered
 from pinwheel.errors import BuildError
 from pinwheel.oci import names
+from pinwheel.oci.access import Access
 from pinwheel.text import encode, shorten
 
 _COMPRESSION = ",compression=zstd,oci-mediatypes=true"
+_CLAMP = ",rewrite-timestamp=true"
+# After BuildKit's push, buildx 0.13 tries one of its own from the engine, and fails.
+_HARMLESS_AFTER_PUSH = r'pushing \S+ with docker|"rewrite-timestamp" conflicts with "unpack"'
 _KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 
 
@@ -30,6 +37,9 @@ class Request:
     named_contexts: Mapping[str, Path] = field(default_factory=dict)
     flags: Sequence[str] = ()
     clamps_times: bool = False  # To the build arg SOURCE_DATE_EPOCH.
+    base_layers: int = 0  # How many of the image's layers are those of its FROM.
+    # It is told each name and id before the engine has it, so that pruning can find a leftover.
+    note: Callable[[str], None] = lambda _: None
 
 
 class StepError(BuildError):
@@ -47,35 +57,107 @@ class OneOutputError(BuildError):
 
 
 def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
-    # The image is named before its digest is known, so it is never without a name to prune.
-    name = f"{STORE_REPOSITORY}:building-{uuid.uuid4().hex}"
-    output = f"type=image,name={name}{_COMPRESSION * engine.has_containerd_store}"
-    if request.clamps_times and engine.has_containerd_store:
-        output += ",rewrite-timestamp=true,unpack=false"
+    name = _working_name(request)
+    output = f"type=image,name={name}"
+    if engine.has_containerd_store:
+        output += _COMPRESSION + (f"{_CLAMP},unpack=false" if request.clamps_times else "")
     # Docker 26 insists on unpacking, and gives up on that once the image is whole and named.
     _run(engine, request, output, r'"rewrite-timestamp" conflicts with "unpack"', scratch, log)
-    image = engine.keep(name, is_private=True)
+    epoch = request.rendered.build_args.get("SOURCE_DATE_EPOCH", "")
+    if request.clamps_times and epoch.isdecimal() and not engine.has_containerd_store:
+        built = _found(engine, name)
+        classic_times.lower_times(engine, built, name, request.base_layers, int(epoch), scratch)
+    return _kept(engine, name, request)
+
+
+def build_through_files(
+    builder: Engine, engine: Engine, needs: Sequence[str], request: Request, scratch: Path, log: Log
+) -> Image:
+    """On a builder that cannot see the engine. `needs` are names of the engine's images."""
+    name, archive = _working_name(request), scratch / "image.tar"
+    flags = list(request.flags)
+    for number, need in enumerate(needs):
+        layout = archives.layout_of(engine, need, scratch / f"layout-{number}")
+        flags.append(f"--build-context={need}={layout}")
+    output = f"type=docker,name={name},{csv_field('dest', archive)}{_COMPRESSION}"
+    output += _CLAMP if request.clamps_times else ""
+    _run(builder, replace(request, flags=flags), output, "", scratch, log)
+    engine.run("load", "--quiet", f"--input={archive}")
+    return _kept(engine, name, request)
+
+
+def csv_field(name: str, value: object) -> str:
+    """For the flags of docker and buildx that take several, separated by commas."""
+    return '"{}={}"'.format(name, str(value).replace('"', '""'))
+
+
+def _working_name(request: Request) -> str:
+    """The image is named before its digest is known, so it is never without a name to prune."""
+    name = f"{STORE_REPOSITORY}:building-{uuid.uuid4().hex}"
+    request.note(name)
+    return name
+
+
+def _found(engine: Engine, name: str) -> Image:
+    if image := engine.image(name):
+        return image
+    raise BuildError(f"the image {name} vanished from the engine.", "run again.")
+
+
+def _kept(engine: Engine, name: str, request: Request) -> Image:
+    image = _found(engine, name)
+    request.note(image.id)
+    if not image.is_stored:
+        engine.tag(name, image.name)
     engine.untag(name)
     return image
 
 
-def build_and_push(engine: Engine, name: str, request: Request, scratch: Path, log: Log) -> str:
+def build_and_push(
+    engine: Engine,
+    name: str,
+    request: Request,
+    scratch: Path,
+    log: Log,
+    access: Access | None = None,
+) -> str:
     """Returns the digest that the registry has under `name`, which must be a new tag.
 
     The engine keeps nothing, so it pulls no layer that no step reads.
     """
     from pinwheel.oci.repository import Repository  # Slow to import, and most builds need none.
 
-    output = f"type=image,name={name},push=true,store=false,unpack=false{_COMPRESSION}"
-    output += ",rewrite-timestamp=true" if request.clamps_times else ""
-    # After BuildKit's push, buildx 0.13 tries one of its own from the engine, and fails.
-    harmless = r"pushing \S+ with docker|\"rewrite-timestamp\" conflicts with \"unpack\""
-    _run(engine, request, output, harmless, scratch, log)
-    place = names.parse(name)
-    pushed = Repository(place).manifest(place.reference)
+    place, access = names.parse(name), access or Access()
+    if engine.builder_name or engine.has_containerd_store:
+        output = _pushing(name) + _COMPRESSION + (_CLAMP if request.clamps_times else "")
+        run = partial(_run, engine, request, output, _HARMLESS_AFTER_PUSH, scratch, log)
+        transfers.building(place.registry, access, run)
+    else:  # The classic store's BuildKit cannot push.
+        image = transfers.building(
+            place.registry, access, lambda: build(engine, request, scratch, log)
+        )
+        engine.tag(image.name, name)
+        try:
+            transfers.push(engine, name, access)
+        finally:
+            engine.untag(name)
+    pushed = Repository(place, access).digest(place.reference)
     if pushed is None:
         raise _failure(request, log)
-    return pushed.digest
+    return pushed
+
+
+def push_as_gzip(engine: Engine, image: Image, name: str, scratch: Path) -> None:
+    """Gives its zstd layers other digests. The caller must check that the registry has `name`."""
+    (scratch / "empty").mkdir()
+    output = f"{_pushing(name)},compression=gzip,force-compression=true,oci-mediatypes=true"
+    argv = command(engine, f"FROM {image.name}\n", scratch)[len(engine.buildx) :]
+    flags = (f"--platform={image.platform}", f"--output={output}")
+    engine.attempt_buildx(*argv, *flags, str(scratch / "empty"))
+
+
+def _pushing(name: str) -> str:
+    return f"type=image,name={name},push=true,store=false,unpack=false"
 
 
 def _run(
@@ -99,7 +181,7 @@ def _run(
         if isinstance(failure, StepError) and not engine.can_build():
             raise BuildError(f"the engine went away while it built {request.node}.", "run again.")
         ending = log.tail()[-1000:]
-        if not isinstance(failure, StepError) and re.search(harmless, ending):
+        if harmless and not isinstance(failure, StepError) and re.search(harmless, ending):
             return
         # Two exports of one shared stage can collide in containerd.
         if last_try or not re.search(r"parent snapshot \S+ does not exist", ending):
@@ -130,7 +212,7 @@ def _failure(request: Request, log: Log) -> BuildError:
     message = f"stage {node} failed: {shorten(cause, 400)}.{log.excerpt(output)}"
     if not status:
         kind = OneOutputError if "multiple outputs currently unsupported" in cause else BuildError
-        return kind(message, "", request.dockerfile, line)
+        return kind(message, entitlements.fix_for(cause), request.dockerfile, line)
     is_killed = int(status[1]) in _KILLED or int(status[1]) > 255
     error = (KilledStepError if is_killed else StepError)(message, "", request.dockerfile, line)
     error.node = node

@@ -11,41 +11,25 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 from pinwheel.engine import api
+from pinwheel.engine.images import (
+    STORE_REPOSITORY,
+    Image,
+    image_at,
+    inspected,
+    proof_name,
+    stored_name,
+)
 from pinwheel.errors import BuildError, InputError
+from pinwheel.oci.access import DaemonSettings
 from pinwheel.text import shorten
 
-# No registry serves these names, so a missing image fails on loopback and goes no further.
-STORE_REPOSITORY = "localhost/pinwheel"
+__all__ = ["STORE_REPOSITORY", "Engine", "Image", "image_at", "stored_name"]
 
 _INSPECTED_AT_ONCE = 500
-
-
-def stored_name(image_id: str) -> str:
-    """A name that can only ever mean this image."""
-    return f"{STORE_REPOSITORY}:{image_id.partition(':')[2]}"
-
-
-@dataclass(frozen=True)
-class Image:
-    # The manifest's digest; in Docker's older image store, the configuration's.
-    id: str
-    tags: tuple[str, ...]
-    env: Mapping[str, str]
-    triggers: tuple[str, ...]
-    platform: str
-    size: int = 0
-    place: str = ""  # Its name in a registry, if that is where it was found.
-
-    @property
-    def name(self) -> str:
-        return self.place or stored_name(self.id)
-
-    @property
-    def is_stored(self) -> bool:
-        return stored_name(self.id) in self.tags
 
 
 @dataclass(frozen=True)
@@ -68,6 +52,8 @@ class Engine:
             "DOCKER_DEFAULT_PLATFORM",
         )
         kept = {name: value for name, value in os.environ.items() if not name.startswith(unkeyed)}
+        if builders := os.environ.get("BUILDX_CONFIG"):  # Where the user's builders are described.
+            kept["BUILDX_CONFIG"] = builders
         if self.overrides:
             kept = {name: value for name, value in kept.items() if not _selects_engine(name)}
         return {**kept, **dict(self.overrides)}
@@ -106,24 +92,40 @@ class Engine:
             with ThreadPoolExecutor(4) as pool:
                 each = pool.map if len(pending) > 1 else map
                 answers = each(partial(self._ask, "inspect_image"), pending)
-                return [_image(answer) for answer in answers if answer]
+                return [inspected(answer) for answer in answers if answer]
         found: list[Image] = []
         for start in range(0, len(pending), _INSPECTED_AT_ONCE):
             batch = pending[start : start + _INSPECTED_AT_ONCE]
             result = self.attempt("image", "inspect", "--", *batch)
             if "connect to the docker" in result.stderr.lower():
                 raise BuildError(f"the engine went away: {shorten(result.stderr, 400)}")
-            found += map(_image, json.loads(result.stdout or "[]"))
+            found += map(inspected, json.loads(result.stdout or "[]"))
         return found
 
-    def keep(self, name: str, is_private: bool = False) -> Image:
-        """Gives an image its stored name, so that moving or pruning other tags leaves it."""
+    def stored(self, ids: Iterable[str]) -> dict[str, Image]:
+        """Those that the engine keeps under their stored name."""
+        wanted = set(ids)
+        found = self.images(map(stored_name, wanted))
+        return {one: replace(image, id=one) for image in found for one in image.stored_ids & wanted}
+
+    def stored_image(self, image_id: str) -> Image | None:
+        return self.stored([image_id]).get(image_id)
+
+    def keep(self, name: str, is_private: bool = False, image_id: str = "") -> Image:
+        """Gives an image its stored name, so that moving or pruning other tags leaves it.
+
+        `image_id` is for an image that another kind of engine built, or a registry named.
+        """
         image = self.image(name)
         if image is None:
             raise BuildError(f"the image {name} vanished from the engine.", "run again.")
+        image = replace(image, id=image_id or image.id)
         if not image.is_stored:
             # The engine finds a name sooner than an id, but others can move a name that they know.
-            self.tag(name if is_private else image.id, stored_name(image.id))
+            source = name if is_private else image.engine_id
+            if image.id != image.engine_id:
+                self.tag(source, proof_name(image.id, image.engine_id))
+            self.tag(source, stored_name(image.id))
         return image
 
     def tag(self, image: str, name: str) -> None:
@@ -170,7 +172,7 @@ class Engine:
 
     @property
     def is_on_this_machine(self) -> bool:
-        """Whether it can mount our files. Another socket may be the end of a tunnel."""
+        """Even then it may not see our files, as when we run in one of its containers."""
         if self._socket:
             return not self.is_other
         host = self.env.get("DOCKER_HOST") or self.run(
@@ -181,20 +183,48 @@ class Engine:
     def can_build(self) -> bool:
         if not self.builder_name:
             return self.version() is not None
-        result = _capture([*self.buildx, "inspect", "--bootstrap", self.builder_name], self.env)
-        return not result.returncode and "Error:" not in result.stdout
+        return not self.builder_fault()
+
+    def builder_fault(self) -> str:
+        """Why the named builder cannot build. Empty if it can."""
+        result = self.attempt_buildx("inspect", "--bootstrap", "--", self.builder_name)
+        said = result.stderr if result.returncode else result.stdout.partition("\nError:")[2]
+        lines = said.strip().splitlines() or ["buildx failed"]
+        return (
+            shorten(lines[-1 if result.returncode else 0], 300) if said or result.returncode else ""
+        )
+
+    def attempt_buildx(
+        self, *args: str, cwd: Path | None = None
+    ) -> subprocess.CompletedProcess[str]:
+        return _capture([*self.buildx, *args], self.env, cwd)
 
     @cached_property
     def has_containerd_store(self) -> bool:
+        return "containerd.snapshotter" in str(self.info().get("DriverStatus"))
+
+    def info(self) -> dict[str, Any]:
         if self._socket:
-            return "containerd.snapshotter" in str(self._ask("info").get("DriverStatus"))
-        return "containerd.snapshotter" in self.run("info", "--format", "{{json .DriverStatus}}")
+            return self._ask("info") or {}
+        return dict(json.loads(self.run("info", "--format={{json .}}")))
+
+    def registry_settings(self) -> DaemonSettings:
+        """None are set where no engine answers."""
+        try:
+            found = self.info().get("RegistryConfig") or {}
+        except (BuildError, OSError):
+            return DaemonSettings()
+        hosts = [
+            name for name, one in (found.get("IndexConfigs") or {}).items() if not one["Secure"]
+        ]
+        insecure = (*hosts, *(found.get("InsecureRegistryCIDRs") or ()))
+        return DaemonSettings(insecure, tuple(found.get("Mirrors") or ()))
 
     @cached_property
     def builder(self) -> str:
         """By default the engine's own: no other kind can read the engine's images."""
         is_found = len(self.buildx) == 1 and os.access(self.buildx[0], os.X_OK)
-        if not is_found and _capture([*self.buildx, "version"], self.env).returncode:
+        if not is_found and self.attempt_buildx("version").returncode:
             fix = "install Docker's buildx plugin (docker-buildx, or docker-buildx-plugin)."
             raise InputError("this Docker has no buildx.", fix)
         if self._socket and not self.builder_name:
@@ -206,25 +236,15 @@ def _selects_engine(name: str) -> bool:
     return name in ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH")
 
 
-def _capture(argv: list[str], env: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+def _capture(
+    argv: list[str], env: Mapping[str, str], cwd: Path | None = None
+) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
-        argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-    )
-
-
-def image_at(place: str, image_id: str, config: Mapping[str, Any]) -> Image:
-    """From the configuration that a registry holds."""
-    data = {name.capitalize(): config.get(name) for name in ("config", "os", "architecture")}
-    return replace(_image({**data, "Id": image_id}), place=place)
-
-
-def _image(data: dict[str, Any]) -> Image:
-    config = data.get("Config") or {}
-    return Image(
-        id=data["Id"],
-        tags=tuple(data.get("RepoTags") or ()),
-        env=dict(item.partition("=")[::2] for item in config.get("Env") or ()),
-        triggers=tuple(config.get("OnBuild") or ()),
-        platform=f"{data.get('Os')}/{data.get('Architecture')}",
-        size=data.get("Size") or 0,
+        argv,
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from pinwheel import disk
+from pinwheel.engine.buildx import csv_field
 from pinwheel.engine.client import Engine, stored_name
 from pinwheel.errors import BuildError
 from pinwheel.text import shorten
@@ -18,6 +19,8 @@ from pinwheel.text import shorten
 # Read now, so that it is of one version with the code that was imported.
 _IN_IMAGE = Path(__file__).with_name("in_image.py").read_bytes()
 _DOCKER_FAILED, _NO_SUCH_COMMAND = 125, 127
+_CREATE = ("create", "--attach=stdin", "--attach=stdout", "--attach=stderr")
+_START = ("start", "--attach", "--interactive")
 _CRASH_REPORT = (
     '<testsuites><testsuite name="pytest" tests="1" errors="1" failures="0" skipped="0">'
     '<testcase name="pytest"><error message="ended with status {status} and no report"/></testcase>'
@@ -37,6 +40,7 @@ def gpus(devices: Sequence[str]) -> str:
 def device_flags(devices: Sequence[str]) -> list[str]:
     """With the devices' groups, for an image whose user is not root."""
     paths = [inner for device in map(Path, devices) for inner in (device, *device.glob("*"))]
+    paths = [path for path in paths if path.exists()]  # We may be in a container without them.
     groups = sorted({path.stat().st_gid for path in paths} - {0})
     return [
         *(f"--device={device}" for device in devices),
@@ -97,14 +101,31 @@ def run_pytest(
         *("--workdir=/pinwheel/sources", "--entrypoint=python3", stored_name(image_id)),
         *("/pinwheel/in_image.py", "--junitxml=/pinwheel-results/junit.xml", *args),
     ]
-    if is_here:
-        volumes = [f"--volume={mounted}:/pinwheel:ro,z", f"--volume={results}:/pinwheel-results:z"]
-        volumes.append(f"--volume={pex}:/pinwheel/pytest.pex:ro,z")
-        status = _attached(engine, output, "run", "--rm", *volumes, *options)
+    # A remote engine refuses the mounts, and so does one that has other files at these paths.
+    mounts = _mounts(mounted, pex, results)
+    created = engine.attempt(*_CREATE, "--rm", *mounts, *options) if is_here else None
+    if created and not created.returncode:
+        status = _attached(engine, output, *_START, created.stdout.strip())
     else:
         shutil.copytree(pex, mounted / "pytest.pex", dirs_exist_ok=True)
         status = _with_copies(engine, options, mounted, results, output)
     return _outcome(status, results, report, output)
+
+
+def _mounts(mounted: Path, pex: Path, results: Path) -> list[str]:
+    """Only --volume can relabel for SELinux, but it creates a source that the engine lacks.
+
+    So one thing in each folder is also given to --mount, which makes the engine check it first.
+    """
+    checks = {mounted / "in_image.py": "in_image.py", pex / ".deps": "pytest.pex/.deps"}
+    return [
+        *(f"--volume={mounted}:/pinwheel:ro,z", f"--volume={pex}:/pinwheel/pytest.pex:ro,z"),
+        f"--volume={results}:/pinwheel-results:z",
+        *(
+            f"--mount=type=bind,readonly,{csv_field('source', path)},target=/pinwheel/{inside}"
+            for path, inside in checks.items()
+        ),
+    ]
 
 
 def _outcome(docker_status: int, results: Path, report: Path, output: IO[str] | None) -> int:
@@ -136,17 +157,14 @@ def _attached(engine: Engine, output: IO[str] | None, *args: str) -> int:
 def _with_copies(
     engine: Engine, options: Sequence[str], mounted: Path, results: Path, output: IO[str] | None
 ) -> int:
-    """Another machine cannot mount our files."""
     engine.attempt(
         "container", "prune", "--force", "--filter=label=pinwheel=test", "--filter=until=24h"
     )
-    container = engine.run(
-        "create", "--attach=stdin", "--attach=stdout", "--attach=stderr", *options
-    ).strip()
+    container = engine.run(*_CREATE, *options).strip()
     try:
         engine.run("cp", f"{mounted}/.", f"{container}:/pinwheel")
         engine.run("cp", str(results), f"{container}:/pinwheel-results")
-        status = _attached(engine, output, "start", "--attach", "--interactive", container)
+        status = _attached(engine, output, *_START, container)
         for name in ("junit.xml", "status"):
             engine.attempt("cp", f"{container}:/pinwheel-results/{name}", str(results))
         return status
@@ -163,6 +181,7 @@ def send(source: Engine, destination: Engine, image_id: str) -> None:
     if saving.returncode or result.returncode:
         cause = shorten(result.stderr.decode(errors="replace"), 300)
         raise BuildError(f"cannot send the image to the test host: {cause}")
+    destination.keep(stored_name(image_id), is_private=True, image_id=image_id)
 
 
 def shell_command(

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from pinwheel.engine.buildx import OneOutputError, Request, build, command
+from pinwheel.engine.buildx import OneOutputError, Request, build, command, csv_field
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError
@@ -71,7 +71,7 @@ def folder_output(folder: Path) -> str:
 
 
 def _output(kind: str, destination: Path) -> str:
-    return 'type={},"dest={}"'.format(kind, str(destination).replace('"', '""'))
+    return f"type={kind},{csv_field('dest', destination)}"
 
 
 def export(engine: Engine, image: str, output: str, scratch: Path) -> None:

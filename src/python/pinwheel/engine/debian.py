@@ -106,6 +106,8 @@ def _download(suite: str, names: list[str], keyring: Path, state: Path) -> list[
         "APT::Update::Error-Mode": "any",
         "Acquire::Languages": "none",
         "Acquire::Retries": 3,
+        # The index of a suite that is not yet released expires in a week, sooner than some mirrors.
+        "Acquire::Check-Valid-Until": str(suite == host_suite()).lower(),
     }
     apt = ["apt-get", "-q", *(f"-o{name}={value}" for name, value in options.items())]
     _run([*apt, "update"])

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Callable
 
 from pinwheel import disk
-from pinwheel.engine import api, debian
+from pinwheel.engine import api, debian, diagnosis
 from pinwheel.engine.client import Engine
 from pinwheel.engine.private import PrivateEngine
 from pinwheel.errors import InputError
@@ -34,33 +34,38 @@ def can_be_private() -> bool:
 
 def connect(choice: str, cache: Path, on_start: Callable[[], None] = lambda: None) -> Engine:
     """`choice` is auto, system or private. `on_start` is called if this started an engine."""
-    or_private = _OR_PRIVATE if can_be_private() else ""
-    if choice != "private":
-        docker = shutil.which("docker") or "docker"
-        engine = Engine(docker, _buildx(docker), "default")
-        version = engine.version()
-        if version is not None:
-            major = re.match(r"\d+", version)
-            if major and int(major[0]) < OLDEST_DOCKER:
-                cause = (
-                    f"Docker Engine {version} is too old: Pinwheel needs {OLDEST_DOCKER} or later."
-                )
-                raise InputError(cause, f"upgrade it{or_private}.")
-            return _with_its_network(engine)
-        # Building somewhere else than the user asked would lose their images.
-        for name in ("DOCKER_HOST", "DOCKER_CONTEXT"):
-            if os.environ.get(name):
-                cause = f"no engine answers at {name}={os.environ[name]}."
-                raise InputError(cause, f"start it or unset {name}{or_private}.")
-        if choice == "system" or not can_be_private():
-            fix = f"{_INSTALL}; `docker version` must work for this user{or_private}."
-            raise InputError("no Docker engine answers.", fix)
-    elif not can_be_private():
-        raise InputError("the private engine needs root on Debian.", f"{_INSTALL}.")
+    if engine := users_engine(choice):
+        return engine
     private = PrivateEngine(cache)
     if private.start():
         on_start()
     return private.engine
+
+
+def users_engine(choice: str) -> Engine | None:
+    """None if the private engine is the one to use."""
+    or_private = _OR_PRIVATE if can_be_private() else ""
+    if choice != "private":
+        engine = system()
+        if (version := engine.version()) is not None:
+            major = re.match(r"\d+", version)
+            if not major or int(major[0]) >= OLDEST_DOCKER:
+                return _with_its_network(engine)
+            cause, fix = diagnosis.of_version(engine, version, OLDEST_DOCKER)
+            raise InputError(cause, f"{fix}{or_private}.")
+        # Building somewhere else than the user asked would lose their images.
+        if choice == "system" or diagnosis.chosen_engine() or not can_be_private():
+            cause, fix = diagnosis.of_silence(engine, _INSTALL)
+            raise InputError(cause, f"{fix}{or_private}.")
+    elif not can_be_private():
+        raise InputError("the private engine needs root on Debian.", f"{_INSTALL}.")
+    return None
+
+
+def system() -> Engine:
+    """The engine that `docker` reaches, whether or not it answers."""
+    docker = shutil.which("docker") or "docker"
+    return Engine(docker, _buildx(docker), "default")
 
 
 def other(engine: Engine, name: str) -> Engine:

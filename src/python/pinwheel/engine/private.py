@@ -13,6 +13,7 @@ import shlex
 import signal
 import subprocess
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,8 +30,11 @@ _STOP_SECONDS = 20
 
 
 class PrivateEngine:
-    def __init__(self, cache: Path) -> None:
-        self.home = cache / "engine"
+    def __init__(
+        self, cache: Path, suite: str = _SUITE, daemon: Mapping[str, object] | None = None
+    ) -> None:
+        """`suite` is the Debian whose Docker it is, and `daemon` changes its daemon.json."""
+        self.home, self._suite, self._daemon = cache / "engine", suite, daemon or {}
         self._lock = cache / "engine.lock"
         self._programs = self.home / "programs"
         # A socket's path has 108 bytes at most, and the cache may lie anywhere.
@@ -54,7 +58,7 @@ class PrivateEngine:
             if self.is_running():
                 return False
             packages = {debian.host_suite() or "": ["runc"]}
-            packages.setdefault(_SUITE, []).extend(_PACKAGES)
+            packages.setdefault(self._suite, []).extend(_PACKAGES)
             debian.unpack(packages, self._programs)
             self._stop()
             self._launch()
@@ -104,6 +108,7 @@ class PrivateEngine:
             "features": {"containerd-snapshotter": True},
             "bridge": "none",
             **dict.fromkeys(("iptables", "ip6tables", "ip-forward", "ip-masq"), False),
+            **self._daemon,
         }
         (self.home / "daemon.json").write_text(json.dumps(config, indent=2))
         folders = [self._programs / "usr/bin", self._programs / "usr/sbin", "/usr/sbin", "/sbin"]

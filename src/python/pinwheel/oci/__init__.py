@@ -1,1 +1,1 @@
-"""A small client of the OCI distribution API. It moves manifests; engines move layers."""
+"""A small client of the OCI distribution API."""

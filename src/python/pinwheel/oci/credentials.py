@@ -9,9 +9,14 @@ import subprocess
 from pinwheel import disk
 from pinwheel.errors import InputError
 from pinwheel.oci.names import DOCKER_HUB
+from pinwheel.text import redact, shorten
 
 # In place of a user's name, this marks the secret as an OAuth refresh token.
 TOKEN_USER = "<token>"
+
+
+class HelperError(InputError):
+    """A credential helper that failed. A public repository can still be read without it."""
 
 
 def login(registry: str) -> tuple[str, str] | None:
@@ -41,7 +46,12 @@ def _from_helper(helper: str, server: str) -> tuple[str, str] | None:
     except FileNotFoundError:
         fix = "install it, or remove it from Docker's config.json."
         raise InputError(f"the credential helper {command[0]} is not on the PATH.", fix) from None
-    if result.returncode:  # It has no login for this server.
-        return None
+    if result.returncode:
+        said = " ".join(f"{result.stdout} {result.stderr}".split())
+        # The protocol's own words for a server that the helper has no login for.
+        if not said or said.startswith("credentials not found"):
+            return None
+        fix = "under Pants, add the variables that it needs to [pinwheel].env_vars."
+        raise HelperError(f"{command[0]} failed: {shorten(redact(said), 200)}", fix)
     found = json.loads(result.stdout)
     return found["Username"], found["Secret"]

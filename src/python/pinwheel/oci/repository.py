@@ -2,89 +2,114 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from io import BytesIO
-from typing import IO, Any
-from urllib.parse import urlencode, urljoin
-
-from urllib3 import HTTPResponse
+from typing import IO, Any, Callable
+from urllib.parse import urlencode, urljoin, urlsplit
 
 from pinwheel import http
-from pinwheel.oci.names import Name
+from pinwheel.errors import (
+    DamagedBlobError,
+    ImmutableTagError,
+    RegistryDeniedError,
+    RegistryError,
+    RegistryRefusedError,
+)
+from pinwheel.oci import blobs
+from pinwheel.oci.access import Access
+from pinwheel.oci.manifests import (
+    EMPTY,
+    EMPTY_BLOB,
+    INDEX,
+    MANIFEST,
+    Manifest,
+    descriptor,
+    digest_of,
+)
+from pinwheel.oci.names import DOCKER_HUB, Name
 from pinwheel.oci.transport import Transport
 
-MANIFEST = "application/vnd.oci.image.manifest.v1+json"
-INDEX = "application/vnd.oci.image.index.v1+json"
+__all__ = [
+    "EMPTY",
+    "EMPTY_BLOB",
+    "INDEX",
+    "MANIFEST",
+    "Manifest",
+    "Repository",
+    "descriptor",
+    "digest_of",
+]
 
 _DOCKER = "application/vnd.docker.distribution.manifest"
 _ACCEPT = {"Accept": f"{MANIFEST}, {INDEX}, {_DOCKER}.v2+json, {_DOCKER}.list.v2+json"}
 _LARGEST_MANIFEST = 4 << 20  # The most that a registry must accept.
-
-
-def digest_of(data: bytes) -> str:
-    return f"sha256:{hashlib.sha256(data).hexdigest()}"
-
-
-def descriptor(media_type: str, data: bytes) -> dict[str, Any]:
-    return {"mediaType": media_type, "digest": digest_of(data), "size": len(data)}
-
-
-# What an artifact has in place of a configuration.
-EMPTY_BLOB = b"{}"
-EMPTY = descriptor("application/vnd.oci.empty.v1+json", EMPTY_BLOB)
+_LARGEST_LIST = 64 << 20
+_BLOBS_AT_ONCE = 4
+_PLACEHOLDER = Manifest.of(
+    MANIFEST, artifactType="application/vnd.pinwheel.placeholder", config=EMPTY, layers=[EMPTY]
+)
 
 
 @dataclass(frozen=True)
-class Manifest:
-    media_type: str
+class _Answer:
+    status: int
+    url: str
+    headers: Mapping[str, str]
     data: bytes
 
-    @classmethod
-    def of(cls, media_type: str, **fields: object) -> Manifest:
-        whole = {"schemaVersion": 2, "mediaType": media_type, **fields}
-        return cls(media_type, json.dumps(whole, sort_keys=True).encode())
-
     @property
-    def digest(self) -> str:
-        return digest_of(self.data)
-
-    @cached_property
-    def json(self) -> dict[str, Any]:
-        found: dict[str, Any] = json.loads(self.data)
-        return found
-
-    @property
-    def blobs(self) -> list[dict[str, Any]]:
-        """The configuration and the layers. An index has none."""
-        return [*filter(None, [self.json.get("config")]), *(self.json.get("layers") or ())]
-
-    @property
-    def manifests(self) -> list[dict[str, Any]]:
-        """The entries of an index."""
-        return list(self.json.get("manifests") or ())
+    def location(self) -> str:
+        return urljoin(self.url, self.headers.get("Location", ""))
 
 
 class Repository:
-    def __init__(self, name: Name) -> None:
-        self.name, self._transport = name, Transport(name.registry)
+    def __init__(self, name: Name, access: Access | None = None, writes: bool = False) -> None:
+        """With `writes`, it is created if need be, and never read from a mirror."""
+        self.name, self.access, self._writes = name, access or Access(), writes
+        # Quay creates a repository only when it is asked for a token that can push to it.
+        scopes = [f"repository:{name.path}:pull,push"] if writes else []
+        self._transport = Transport(name.registry, self.access, scopes)
+        self._patience: float | None = None
+
+    def hastily(self, seconds: float) -> Repository:
+        """The same, for a caller that has another way if the registry does not answer."""
+        other = copy.copy(self)
+        other._patience = seconds
+        return other
 
     def ping(self) -> None:
-        self._exists("manifests/latest")
+        self._read("HEAD", "manifests/latest", _ACCEPT)
+
+    def check_writable(self) -> None:
+        """Starts an upload, and drops it."""
+        place = self._start_upload()
+        with suppress(RegistryError):
+            self._request("DELETE", place)
+
+    def digest(self, reference: str) -> str | None:
+        """Of a tag's manifest. Docker Hub counts each GET against a quota, and no HEAD."""
+        answer = self._read("HEAD", f"manifests/{reference}", _ACCEPT)
+        if answer is None:
+            return None
+        named = answer.headers.get("Docker-Content-Digest", "")
+        if re.fullmatch(r"sha256:[0-9a-f]{64}", named):
+            return named
+        found = self.manifest(reference)
+        return found.digest if found else None
 
     def manifest(self, reference: str) -> Manifest | None:
-        with self._request("GET", f"manifests/{reference}", _ACCEPT) as response:
-            if response is None:
-                return None
-            data = response.read(_LARGEST_MANIFEST + 1)
-            if response.length_remaining and len(data) <= _LARGEST_MANIFEST:
-                raise self._transport.failure(f"the manifest {reference} was cut off")
-            found = Manifest(response.headers.get("Content-Type", "").partition(";")[0], data)
+        answer = self._read("GET", f"manifests/{reference}", _ACCEPT)
+        if answer is None:
+            return None
+        found = Manifest(answer.headers.get("Content-Type", "").partition(";")[0], answer.data)
         try:
             is_sound = isinstance(found.json, dict) and reference in (found.digest, _tag(reference))
         except ValueError:
@@ -100,19 +125,35 @@ class Repository:
                 return self.manifest(entry["digest"])
         return found if found and found.blobs else None
 
-    def put_manifest(self, manifest: Manifest, tag: str = "") -> None:
-        headers = {"Content-Type": manifest.media_type}
-        self._write("PUT", f"manifests/{tag or manifest.digest}", headers, manifest.data)
+    def put_manifest(self, manifest: Manifest, tag: str = "") -> bool:
+        """Whether the registry itself lists it among the referrers of its subject."""
+        path, headers = f"manifests/{tag or manifest.digest}", {"Content-Type": manifest.media_type}
+        try:
+            return "OCI-Subject" in self._write("PUT", path, headers, manifest.data).headers
+        except RegistryRefusedError as error:
+            # ECR answers TAG_INVALID, and Harbor 412.
+            if not tag or not ("TAG_INVALID" in error.codes or error.status in (409, 412)):
+                raise
+            if self.digest(tag) == manifest.digest:
+                return False
+            cause = f"the registry will not move the tag {self.name.repository}:{tag}."
+            raise ImmutableTagError(cause, "delete the tag, or make it mutable.") from None
 
     def delete_manifest(self, digest: str) -> None:
-        with self._request("DELETE", f"manifests/{digest}"):
-            pass
+        try:
+            self._request("DELETE", f"manifests/{digest}")
+        except RegistryRefusedError as error:
+            if error.status not in (405, 501) and "UNSUPPORTED" not in error.codes:
+                raise
+            cause = f"the registry {self.name.registry} does not let its clients delete."
+            raise RegistryError(cause, "allow deletes, or use its own retention rules.") from None
 
     def is_whole(self, manifest: Manifest) -> bool:
-        return all(self.has_blob(blob["digest"]) for blob in manifest.blobs)
+        return all(self.has_blob(blob["digest"], blob["size"]) for blob in manifest.blobs)
 
-    def has_blob(self, digest: str) -> bool:
-        return self._exists(f"blobs/{digest}")
+    def has_blob(self, digest: str, size: int | None = None) -> bool:
+        found = self._size_of(digest)
+        return found is not None and (size is None or found in (0, size))
 
     def read_blob(self, digest: str) -> bytes | None:
         buffer = BytesIO()
@@ -120,97 +161,175 @@ class Repository:
 
     def download(self, digest: str, file: IO[bytes]) -> bool:
         """False if it is missing or damaged."""
+        for mirror in self._mirrors:
+            with suppress(RegistryError):
+                if mirror.has_blob(digest):
+                    return mirror.download(digest, file)
         hasher = hashlib.sha256()
-        with self._request("GET", f"blobs/{digest}") as response:
-            while response and (chunk := response.read(1 << 20)):
-                hasher.update(chunk)
-                file.write(chunk)
-        return response is not None and digest == f"sha256:{hasher.hexdigest()}"
+        with suppress(DamagedBlobError), closing(self._open(digest)) as blob:
+            while data := blob.read(blobs.BLOCK):
+                hasher.update(data)
+                file.write(data)
+            return digest == f"sha256:{hasher.hexdigest()}"
+        return False
 
     def put_blob(self, blob: Mapping[str, Any], content: bytes | IO[bytes]) -> None:
         """`blob` is its descriptor."""
         if not self.has_blob(blob["digest"]):
-            self._upload(self._write("POST", "blobs/uploads/", {}, b"")[1], blob, content)
+            self._upload(blob, BytesIO(content) if isinstance(content, bytes) else content)
 
-    def copy_blobs(self, source: Repository, manifest: Manifest) -> None:
-        """Within one registry they are linked, and no byte moves."""
-        for blob in manifest.blobs:
-            if self.has_blob(blob["digest"]):
-                continue
-            link = {"mount": blob["digest"], "from": source.name.path}
-            query = f"?{urlencode(link)}" if source.name.registry == self.name.registry else ""
-            scope = f"repository:{source.name.path}:pull"
-            status, place = self._write("POST", f"blobs/uploads/{query}", {}, b"", scope)
-            if status != 201:
-                with source._request("GET", f"blobs/{blob['digest']}") as content:
-                    # Short of its size, the upload would wait for the rest.
-                    if content is None or content.length_remaining not in (None, blob["size"]):
-                        raise source._transport.failure(f"it has lost {blob['digest']}")
-                    self._upload(place, blob, content)
+    def copy_blobs(
+        self, source: Repository, manifest: Manifest, bases: Sequence[Repository] = ()
+    ) -> None:
+        """What `source` or one of `bases` has in this registry is linked, and no byte moves."""
+        near = [one for one in (source, *bases) if one.name.registry == self.name.registry]
+        distinct = {blob["digest"]: blob for blob in manifest.blobs}.values()
+        with ThreadPoolExecutor(_BLOBS_AT_ONCE) as pool:
+            list(pool.map(partial(self._copy_blob, source, near), distinct))
 
     def tags(self) -> list[str]:
         return self._list("tags/list?n=1000", "tags", "application/json") or []
 
     def referrers(self, digest: str) -> list[dict[str, Any]] | None:
         """The manifests whose subject it is. None if the registry lacks this API."""
-        return self._list(f"referrers/{digest}", "manifests", INDEX)
+        return self._list(f"referrers/{digest}", "manifests", INDEX, is_optional=True)
 
-    def _list(self, path: str, field: str, accept: str) -> list[Any] | None:
+    def _copy_blob(
+        self, source: Repository, near: Sequence[Repository], blob: Mapping[str, Any]
+    ) -> None:
+        digest, place = blob["digest"], ""
+        if (size := self._size_of(digest)) is not None:
+            if size not in (0, blob["size"]):
+                raise blobs.damaged(self._transport, digest, "damaged")
+            return
+        if origin := next((one for one in near if one is source or one._offers(digest)), None):
+            link = urlencode({"mount": digest, "from": origin.name.path})
+            scope = f"repository:{origin.name.path}:pull"
+            answer = self._write("POST", f"blobs/uploads/?{link}", {}, b"", scope)
+            if answer.status == 201:
+                return
+            place = answer.location
+        try:
+            with closing(source._open(digest, blob["size"])) as content:
+                self._upload(blob, content, place)
+        except RegistryRefusedError as error:
+            if "DIGEST_INVALID" not in error.codes:
+                raise
+            raise blobs.damaged(source._transport, digest, "damaged") from None
+
+    def _offers(self, digest: str) -> bool:
+        with suppress(RegistryError):
+            return self.hastily(0).has_blob(digest)
+        return False
+
+    def _size_of(self, digest: str) -> int | None:
+        """None if it is missing, and 0 if the registry does not say."""
+        answer = self._read("HEAD", f"blobs/{digest}", _ACCEPT)
+        if answer is None:
+            return None
+        size = answer.headers.get("Content-Length", "")
+        return int(size) if size.isdecimal() else 0
+
+    def _open(self, digest: str, size: int | None = None) -> blobs.Download:
+        return blobs.Download(self._transport, f"{self.name.path}/blobs/{digest}", size)
+
+    def _upload(self, blob: Mapping[str, Any], content: blobs.Source, place: str = "") -> None:
+        hasty = self.hastily(0)  # The upload has a patience of its own.
+        is_there = partial(hasty.has_blob, blob["digest"])
+        blobs.Upload(self._transport, blob, content, hasty._start_upload, is_there).run(place)
+
+    def _start_upload(self) -> str:
+        return self._write("POST", "blobs/uploads/", {}, b"").location
+
+    def _list(
+        self, path: str, field: str, accept: str, is_optional: bool = False
+    ) -> list[Any] | None:
         found: list[Any] = []
         seen: set[str] = set()
         while path:
-            with self._request("GET", path, {"Accept": accept}) as response:
-                if response is None:
-                    if seen:
-                        raise self._transport.failure(f"it lost a page of its {field}")
-                    return None
-                try:
-                    found += json.load(response).get(field) or []
-                except (ValueError, AttributeError, TypeError):
-                    raise self._transport.failure(f"its list of {field} is not JSON") from None
-                following = re.search(r'<([^>]+)>; *rel="?next', response.headers.get("Link", ""))
-            seen.add(page := str(response.url))
-            path = urljoin(page, following[1]) if following else ""
+            may_lack = is_optional and not seen
+            try:
+                answer = self._request("GET", path, {"Accept": accept}, most=_LARGEST_LIST)
+            except RegistryRefusedError as error:
+                if not may_lack or isinstance(error, RegistryDeniedError):
+                    raise
+                return None
+            if answer is None and seen:
+                raise self._transport.failure(f"it lost a page of its {field}")
+            if answer is None or (
+                may_lack and accept not in answer.headers.get("Content-Type", "")
+            ):
+                return None
+            try:
+                found += json.loads(answer.data).get(field) or []
+            except (ValueError, AttributeError, TypeError):
+                raise self._transport.failure(f"its list of {field} is not JSON") from None
+            following = re.search(r'<([^>]+)>; *rel="?next', answer.headers.get("Link", ""))
+            seen.add(answer.url)
+            path = urljoin(answer.url, following[1]) if following else ""
             if path in seen:
                 raise self._transport.failure(f"its pages of {field} run in a circle")
         return found
 
-    def _upload(self, place: str, blob: Mapping[str, Any], content: Any) -> None:
-        headers = {"Content-Type": "application/octet-stream", "Content-Length": str(blob["size"])}
-        url = f"{place}{'&' if '?' in place else '?'}{urlencode({'digest': blob['digest']})}"
-        self._write("PUT", url, headers, content)
+    @cached_property
+    def _mirrors(self) -> list[Repository]:
+        if self.name.registry != DOCKER_HUB or self._writes:
+            return []
+        urls = map(urlsplit, self.access.daemon().mirrors)
+        names = (Name(url.netloc, f"{url.path}/{self.name.path}".lstrip("/")) for url in urls)
+        return [Repository(name, replace(self.access, patience=0)) for name in names]
 
-    def _exists(self, path: str) -> bool:
-        with self._request("HEAD", path, _ACCEPT) as response:
-            return response is not None
+    def _read(self, method: str, path: str, headers: Mapping[str, str]) -> _Answer | None:
+        for mirror in self._mirrors:
+            with suppress(RegistryError):
+                if answer := mirror._request(method, path, headers):
+                    return answer
+        # A registry may deny a repository that it lacks. To take that for "no such tag" could
+        # overwrite a release, so a writer makes the repository exist and then asks again.
+        creations: list[Callable[[], object]] = [
+            partial(self._upload, EMPTY, BytesIO(EMPTY_BLOB)),
+            partial(self.put_manifest, _PLACEHOLDER),
+        ]
+        for create in creations if self._writes and self._patience != 0 else ():
+            with suppress(RegistryDeniedError):
+                return self._request(method, path, headers)
+            create()
+        return self._request(method, path, headers)
 
     def _write(
-        self, method: str, path: str, headers: dict[str, str], body: Any, *scopes: str
-    ) -> tuple[int, str]:
-        with self._request(method, path, headers, body, scopes) as response:
-            if response is None:
-                raise self._transport.failure(f"it has no repository {self.name.path}")
-            return response.status, response.headers.get("Location", "")
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes, *scopes: str
+    ) -> _Answer:
+        answer = self._request(method, path, headers, body, scopes)
+        if answer is None:
+            raise self._transport.failure(f"it has no repository {self.name.path}")
+        return answer
 
-    @contextmanager
     def _request(
         self,
         method: str,
         path: str,
         headers: Mapping[str, str] | None = None,
-        body: bytes | IO[bytes] | None = None,
-        scopes: tuple[str, ...] = (),
-    ) -> Iterator[HTTPResponse | None]:
+        body: bytes | None = None,
+        scopes: Sequence[str] = (),
+        most: int = _LARGEST_MANIFEST,
+    ) -> _Answer | None:
         is_whole = path.startswith(("/", "http://", "https://"))
         url = path if is_whole else f"{self.name.path}/{path}"
-        response = self._transport.send(method, url, headers, body, scopes)
-        try:
-            yield response
-        except http.LIBRARY_ERRORS as error:
-            raise self._transport.failure(http.cause_of(error)) from None
-        finally:
-            if response:
-                response.close()
+
+        def ask() -> _Answer | None:
+            response = self._transport.send_once(method, url, headers, body, scopes)
+            if response is None:
+                return None
+            try:
+                with response:
+                    data = response.read(most + 1)
+            except http.LIBRARY_ERRORS as error:
+                raise self._transport.lost_connection(error) from None
+            if response.length_remaining and len(data) <= most:
+                raise self._transport.away("an answer was cut off")
+            return _Answer(response.status, str(response.url), response.headers, data)
+
+        return self._transport.patiently(ask, self._patience)
 
 
 def _tag(reference: str) -> str:

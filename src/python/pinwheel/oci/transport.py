@@ -1,36 +1,60 @@
-"""Requests to one registry, with its login."""
+"""Requests to one registry, with its login. Every failure becomes a kind of `RegistryError`."""
 
 from __future__ import annotations
 
 import json
-import re
+import math
+import socket
+import ssl
+import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import IO, Any
-from urllib.parse import urlencode, urljoin
+from typing import IO, Callable, TypeVar, Union
+from urllib.parse import urljoin
 
-from urllib3 import HTTPResponse
+from requests import Response
+from urllib3 import HTTPResponse, Retry
 
 from pinwheel import http
-from pinwheel.errors import RegistryBusyError, RegistryError, RegistryFaultError
-from pinwheel.oci import credentials
-from pinwheel.oci.names import DOCKER_HUB
+from pinwheel.errors import (
+    RegistryAwayError,
+    RegistryBusyError,
+    RegistryDeniedError,
+    RegistryError,
+    RegistryFaultError,
+    RegistryRefusedError,
+)
+from pinwheel.oci import credentials, endpoints, tokens
+from pinwheel.oci.access import Access
+from pinwheel.oci.endpoints import Endpoint
 from pinwheel.text import shorten
 
-_TIMEOUT_SECONDS = 30
-_LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
+_T = TypeVar("_T")
+_Body = Union[bytes, http.Stream, None]
+
+TIMEOUT_SECONDS = 30
+
+_BUSY = (http.SERVER_ERRORS - {501}) | {408, 429}
+_AWAY_FIX = "check it, or raise --pinwheel-registry-patience, and run again."
 
 
 class Transport:
-    def __init__(self, registry: str) -> None:
-        self._registry, self._authorization = registry, ""
-        is_loopback = _LOOPBACK.fullmatch(registry)
-        host = f"registry-1.{registry}" if registry == DOCKER_HUB else registry
-        self._root = f"{'http' if is_loopback else 'https'}://{host}/v2/"
-        self._client = http.Client(
-            self._login, _TIMEOUT_SECONDS, tries=3, pause=0.25, uses_proxy=not is_loopback
-        )
+    def __init__(
+        self, registry: str, access: Access | None = None, scopes: Sequence[str] = ()
+    ) -> None:
+        """Every token is asked for `scopes`, beside what the registry's challenge names."""
+        self.registry, self._access = registry, access or Access()
+        self._endpoint: Endpoint | None = None  # The one that has answered.
+        self._authorization = self._challenge = ""
+        self._scopes, self._lock = list(scopes), threading.Lock()
+        self._helper_error: credentials.HelperError | None = None
+        uses_proxy = not endpoints.is_loopback(registry)
+        self._client = http.Client(lambda _: "", TIMEOUT_SECONDS, uses_proxy=uses_proxy)
+
+    def patiently(self, action: Callable[[], _T], at_most: float | None = None) -> _T:
+        return self._access.patiently(self.registry, action, at_most)
 
     def send(
         self,
@@ -40,80 +64,149 @@ class Transport:
         body: bytes | IO[bytes] | None = None,
         scopes: Sequence[str] = (),
     ) -> HTTPResponse | None:
-        """None for 404. `path` may be a URL that the registry gave. A stream is sent only once."""
-        url, headers, client = urljoin(self._root, path), headers or {}, self._client
-        content: Any = body
-        if body is not None and not isinstance(body, bytes):
-            chunks = iter(partial(body.read, 1 << 20), b"")
-            content = http.Stream(lambda: chunks, int(headers["Content-Length"]))
-            client = replace(client, tries=1, timeout=client.timeout * client.tries)
+        """As `send_once`, with patience. A file is read into memory."""
+        data = body if body is None or isinstance(body, bytes) else body.read()
+        return self.patiently(partial(self.send_once, method, path, headers, data, scopes))
+
+    def send_once(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str] | None = None,
+        body: _Body = None,
+        scopes: Sequence[str] = (),
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> HTTPResponse | None:
+        """None for 404. `path` may be a URL that the registry gave."""
+        request = partial(self._request, method, path, headers or {}, body, timeout)
         try:
-            response = client.send(method, url, headers, content)
+            # To a token that lacks the source of a mount, a registry just starts an upload.
+            if new := [scope for scope in scopes if scope not in self._scopes]:
+                self._authorize(self._challenge, new)
+            endpoint, response = self._on_any_endpoint(request)
             # A host that we were redirected to would name a realm of its own.
-            is_own = http.same_origin(response.url, self._root)
-            if response.status_code == 401 and is_own and content is body:
+            if response.status_code == 401 and http.same_origin(response.url, endpoint.root):
                 response.close()
-                self._authorize(response.headers.get("WWW-Authenticate", ""), scopes)
-                response = client.send(method, url, headers, content)
+                self._authorize(response.headers.get("WWW-Authenticate", "Basic"), ())
+                response = request(endpoint)
         except http.LIBRARY_ERRORS as error:
-            raise self.failure(http.cause_of(error)) from None
-        status, answer = response.status_code, response.raw
-        if status < 300:
+            raise self.lost_connection(error) from None
+        if response.status_code < 300:
+            answer: HTTPResponse = response.raw
             answer.url = response.url
             return answer
-        with response:
-            if status == 404:
-                return None
-            cause = f"{status} {response.reason} {_codes(answer)}".strip()
-        failure = self.failure(cause, is_denied=status in (401, 403))
-        if status in client.repeated_statuses:
-            kind = RegistryFaultError if status == 500 else RegistryBusyError
-            raise kind(failure.cause, failure.fix)
-        raise failure
+        refusal = self._refusal(response)
+        if response.status_code == 404:
+            return None
+        raise refusal
 
     def failure(self, cause: str, is_denied: bool = False) -> RegistryError:
-        fix = f"run `docker login {self._registry}`." if is_denied else "check it, and run again."
-        return RegistryError(f"the registry {self._registry} failed: {shorten(cause, 300)}.", fix)
+        text = f"the registry {self.registry} failed: {shorten(cause, 300)}."
+        if not is_denied:
+            return RegistryError(text, "check it, and run again.")
+        if self._helper_error:
+            return RegistryDeniedError(f"{text} {self._helper_error.cause}", self._helper_error.fix)
+        return RegistryDeniedError(text, f"run `docker login {self.registry}`.")
 
-    def _login(self, url: str) -> str:
-        return self._authorization if http.same_origin(url, self._root) else ""
+    def away(
+        self, cause: str, kind: type[RegistryAwayError] = RegistryAwayError, retry_after: float = 0
+    ) -> RegistryAwayError:
+        error = kind(self.failure(cause).cause, _AWAY_FIX)
+        error.registry, error.retry_after = self.registry, retry_after
+        return error
+
+    def lost_connection(self, error: BaseException) -> RegistryError:
+        inner = http.innermost(error)
+        if isinstance(inner, ssl.SSLError) and inner.errno == ssl.SSL_ERROR_SSL:
+            folder = endpoints.CERTIFICATES / self.registry
+            fix = (
+                f"put its authority in {folder}/ca.crt, or add it to Docker's insecure-registries."
+            )
+            return RegistryError(self.failure(inner.strerror or "").cause, fix)
+        # A machine that is offline should not wait for a name.
+        return self.away(str(inner), retry_after=math.inf if type(inner) is socket.gaierror else 0)
+
+    def _on_any_endpoint(
+        self, request: Callable[[Endpoint], Response]
+    ) -> tuple[Endpoint, Response]:
+        if self._endpoint:
+            return self._endpoint, request(self._endpoint)
+        errors, refused = [], None
+        for endpoint in endpoints.endpoints(self.registry, self._access):
+            try:
+                response = request(endpoint)
+            except http.LIBRARY_ERRORS as error:
+                errors.append(error)
+                continue
+            # Go and nginx answer plain HTTP on a port for TLS with a 400 that is no JSON.
+            is_json = "json" in response.headers.get("Content-Type", "")
+            if response.status_code != 400 or is_json or endpoint.tls:
+                self._endpoint = endpoint
+                return endpoint, response
+            refused = endpoint, response
+        if refused:
+            return refused
+        raise errors[0]
+
+    def _request(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: _Body,
+        timeout: float,
+        endpoint: Endpoint,
+    ) -> Response:
+        def login(url: str) -> str:
+            return self._authorization if http.same_origin(url, endpoint.root) else ""
+
+        client = replace(self._client, login=login, timeout=timeout, tls=endpoint.tls)
+        return client.send(method, urljoin(endpoint.root, path), headers, body)
 
     def _authorize(self, challenge: str, scopes: Sequence[str]) -> None:
-        login = credentials.login(self._registry)
-        basic = http.basic(*login) if login else ""
-        fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
-        if not challenge.lower().startswith("bearer"):
-            self._authorization = basic
-            return
-        realm = fields.get("realm", "")
-        if not realm.startswith(("https://", self._root.partition("//")[0] + "//")):
-            raise self.failure("it asks for the login without TLS")
-        wanted = [*fields.get("scope", "").split(), *scopes]
-        query = {"service": fields.get("service", ""), "scope": wanted}
-        request: tuple[Any, ...]
-        if login and login[0] == credentials.TOKEN_USER:
-            grant = {"grant_type": "refresh_token", "refresh_token": login[1]}
-            form = {**query, **grant, "scope": " ".join(wanted), "client_id": "pinwheel"}
-            headers = {"Content-Type": "application/x-www-form-urlencoded"}
-            request, basic = ("POST", realm, headers, urlencode(form).encode()), ""
-        else:
-            url = f"{realm}{'&' if '?' in realm else '?'}{urlencode(query, doseq=True)}"
-            request = ("GET", url, {})
-        client = replace(
-            self._client, login=lambda to: basic if http.same_origin(to, realm) else ""
-        )
+        with self._lock:
+            fields = tokens.fields_of(challenge)
+            wanted = [*self._scopes, *scopes, *fields.get("scope", "").split()]
+            if challenge.lower().startswith("bearer"):
+                self._authorization = f"Bearer {self._token(fields, tokens.merged(wanted))}"
+            elif challenge and (login := self._login()):
+                self._authorization = http.basic(*login)
+            self._challenge, self._scopes = challenge, list(dict.fromkeys(wanted))
+
+    def _login(self) -> tuple[str, str] | None:
         try:
-            with client.send(*request) as response:
-                if not response.ok:
-                    raise ValueError(f"{response.status_code} {response.reason}")
-                granted = response.json()
-            self._authorization = f"Bearer {granted.get('token') or granted['access_token']}"
-        except (*http.LIBRARY_ERRORS, ValueError, KeyError, AttributeError) as error:
-            raise self.failure(f"it gave no token ({http.cause_of(error)})", True) from None
+            return credentials.login(self.registry)
+        except credentials.HelperError as error:
+            self._helper_error = error
+            return None
 
+    def _token(self, fields: dict[str, str], scopes: list[str]) -> str:
+        assert self._endpoint
+        allowed = ("https://",) if self._endpoint.tls else ("https://", "http://")
+        if not fields.get("realm", "").startswith(allowed):
+            raise self.failure("it asks for the login without TLS")
+        client = replace(self._client, tls=self._endpoint.tls)
+        with tokens.ask(client, fields, scopes, self._login()) as response:
+            if response.status_code in _BUSY:
+                raise self._refusal(response)
+            with suppress(ValueError, KeyError, AttributeError):
+                granted = json.loads(response.content) if response.ok else {}
+                return str(granted.get("token") or granted["access_token"])
+        raise self.failure(f"it gave no token ({response.status_code} {response.reason})", True)
 
-def _codes(answer: HTTPResponse) -> str:
-    try:
-        return ", ".join(item["code"] for item in json.loads(answer.read(1 << 16))["errors"])
-    except (*http.LIBRARY_ERRORS, ValueError, KeyError, TypeError):
-        return ""
+    def _refusal(self, response: Response) -> RegistryError:
+        status, codes, wait = response.status_code, tuple[str, ...](), 0.0
+        with response, suppress(*http.LIBRARY_ERRORS, ValueError, KeyError, TypeError):
+            codes = tuple(one["code"] for one in json.loads(response.raw.read(1 << 16))["errors"])
+        cause = f"{status} {response.reason} {', '.join(map(str, codes))}".strip()
+        if status in _BUSY:
+            with suppress(*http.LIBRARY_ERRORS):
+                wait = Retry().get_retry_after(response.raw) or 0
+            return self.away(
+                cause, RegistryFaultError if status == 500 else RegistryBusyError, wait
+            )
+        failure = self.failure(cause, is_denied=status in (401, 403))
+        if not isinstance(failure, RegistryRefusedError):
+            failure = RegistryRefusedError(failure.cause, failure.fix)
+        failure.status, failure.codes = status, codes
+        return failure

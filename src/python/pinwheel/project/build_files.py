@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path, PurePosixPath
 
@@ -48,6 +49,17 @@ def declarations_of(root: Path, dockerfile: str, view: View = DISK) -> list[Decl
 
 def all_declarations(root: Path) -> list[Declaration]:
     return list(declarations_in(root, "**"))
+
+
+def all_registries(root: Path) -> Iterator[str]:
+    """The `registries` of release images, where they are plain values."""
+    for path in DISK.glob(root, ["**/BUILD", "**/BUILD.*"]):
+        with suppress(SyntaxError, ValueError):
+            tree = ast.parse(DISK.read(root / path, path))
+            for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+                if getattr(call.func, "id", "") in ("release_image", "release_images"):
+                    for word in (word for word in call.keywords if word.arg == "registries"):
+                        yield from ast.literal_eval(_Constants(tree).visit(word.value)) or ()
 
 
 def declarations_in(root: Path, folder: str, view: View = DISK) -> Iterator[Declaration]:

@@ -12,6 +12,7 @@ from typing import Any
 from pinwheel import disk
 from pinwheel.context.view import DISK, View
 from pinwheel.errors import InputError
+from pinwheel.oci.access import PATIENCE_SECONDS
 from pinwheel.toml_file import Table
 
 PANTS_FILE = "pants.toml"
@@ -38,6 +39,10 @@ class Options:
     ssh: Sequence[str] = ()
     indexes: Sequence[str] = ()  # Of Python packages. Empty means the one that pip uses.
     lint_warn: Sequence[str] = ()  # As `[pinwheel-lint].warn`.
+    registries: Sequence[str] = ()
+    registry_patience: float = PATIENCE_SECONDS
+    allow: Sequence[str] = ()
+    builder: str = ""  # One buildx builder in place of `builders`.
     jobs: int = 0  # How many run at once. 0 means one for each core.
 
 
@@ -80,6 +85,9 @@ def read_options(root: Path, view: View = DISK) -> Options:
         ssh=texts(ours, "ssh"),
         indexes=texts(file.table("python-repos"), "indexes"),
         lint_warn=texts(file.table("pinwheel-lint"), "warn"),
+        registries=texts(ours, "registries"),
+        registry_patience=ours.values.get("registry_patience", PATIENCE_SECONDS),
+        allow=texts(ours, "allow"),
     )
 
 

@@ -56,6 +56,10 @@ class Planned:
         labels = [stage.label for stage in self.recipe.dockerfile.stages]
         preflight.check(self.plan.closure(nodes), self.recipe.dockerfile.path, labels)
 
+    def base_names(self, node: str) -> list[str]:
+        refs = (ref for needed in self.plan.closure([node]) for ref in needed.inputs[:1])
+        return sorted({ref.name for ref in refs if ref.kind == "image"})
+
     def label(self, ref: Ref) -> str:
         """What messages call a node."""
         return ref.name if ref.kind == "stage" else f"{ref.kind} {ref.name}"

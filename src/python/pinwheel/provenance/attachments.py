@@ -26,14 +26,14 @@ _SETTLE_SECONDS = (0.1, 0.3)
 
 
 def attach(repository: Repository, image: Manifest, documents: Sequence[Document]) -> None:
-    entries = [_put(repository, image, document) for document in documents]
-    if repository.referrers(image.digest) is None:
+    listed = _listed(repository, image.digest) if documents else []
+    known = {entry["digest"] for entry in listed}
+    if entries := [entry for one in documents if (entry := _put(repository, image, one, known))]:
         _add_to_tag(repository, image.digest, entries)
 
 
 def attached(repository: Repository, digest: str, media_type: str) -> Iterator[bytes]:
-    # A registry may have gained the API since the tag was written.
-    entries = [*(repository.referrers(digest) or ()), *_tagged(repository, digest)]
+    entries = _listed(repository, digest)
     for name in sorted({e["digest"] for e in entries if e.get("artifactType") == media_type}):
         manifest = repository.manifest(name)
         layers = manifest.json.get("layers", ()) if manifest else ()
@@ -49,7 +49,15 @@ def attached(repository: Repository, digest: str, media_type: str) -> Iterator[b
         yield from filter(None, found)
 
 
-def _put(repository: Repository, image: Manifest, document: Document) -> dict[str, Any]:
+def _listed(repository: Repository, digest: str) -> list[dict[str, Any]]:
+    """A registry may have gained the referrers API since the tag was written."""
+    return [*(repository.referrers(digest) or ()), *_tagged(repository, digest)]
+
+
+def _put(
+    repository: Repository, image: Manifest, document: Document, listed: set[str]
+) -> dict[str, Any] | None:
+    """The entry that the list under a tag needs, if any."""
     layer = descriptor(document.media_type, document.data)
     manifest = Manifest.of(
         MANIFEST,
@@ -62,8 +70,11 @@ def _put(repository: Repository, image: Manifest, document: Document) -> dict[st
     )
     repository.put_blob(EMPTY, EMPTY_BLOB)
     repository.put_blob(layer, document.data)
-    if repository.manifest(manifest.digest) is None:
-        repository.put_manifest(manifest)
+    if manifest.digest in listed and repository.digest(manifest.digest):
+        return None
+    # Only this answer tells: a registry without the API may still answer 200 for referrers.
+    if repository.put_manifest(manifest):
+        return None
     return {**descriptor(MANIFEST, manifest.data), "artifactType": document.media_type}
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pinwheel.provenance import cyclonedx, slsa
 from pinwheel.provenance.materials import Subject, materials
@@ -16,6 +16,11 @@ class Document:
     suffix: str
     media_type: str
     data: bytes
+
+    def moved_to(self, old: str, new: str) -> Document:
+        """For an image that got the digest `new` only when it was pushed."""
+        before, after = (digest.partition(":")[2].encode() for digest in (old, new))
+        return replace(self, data=self.data.replace(before, after))
 
 
 def documents(subject: Subject) -> list[Document]:

@@ -6,6 +6,7 @@ import json
 
 from pinwheel.errors import BuildError, InputError, suggest
 from pinwheel.oci import names
+from pinwheel.oci.access import Access
 from pinwheel.oci.repository import Repository
 from pinwheel.provenance import slsa
 from pinwheel.provenance.attachments import attached
@@ -13,20 +14,25 @@ from pinwheel.provenance.listing import Record
 from pinwheel.text import shorten
 
 
-def candidates(image: str, only: str = "") -> tuple[str, list[list[Record]]]:
+def candidates(
+    image: str, only: str = "", access: Access | None = None
+) -> tuple[str, list[list[Record]]]:
     """The image's digest, and each distinct set of pins that gave it."""
     name = names.parse(image)
     if name.is_local:
         raise InputError(f"{image} is in no registry.", "give the name that it was published as.")
-    repository = Repository(name)
+    repository = Repository(name, access)
     manifest = repository.manifest(name.reference)
     if manifest is None:
         raise InputError(f"the registry has no image {image}.", "check the name and the tag.")
+    # From Docker's classic store, release 5fcd5df named an image by its configuration.
+    config = [blob["digest"] for blob in manifest.blobs[:1]]
     found = [
         pins
         for digest in (manifest.digest, *(entry["digest"] for entry in manifest.manifests))
         for data in attached(repository, digest, slsa.MEDIA_TYPE)
-        if (pins := slsa.pins_in(data, digest)) is not None
+        for subject in (digest, *config)
+        if (pins := slsa.pins_in(data, subject)) is not None
     ]
     if not found:
         fix = "publish it with Pinwheel, or copy it together with its referrers."

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Callable
 
-from pinwheel.builds import sharing
+from pinwheel.builds import damage, sharing
 from pinwheel.builds.session import Session
-from pinwheel.engine.client import stored_name
-from pinwheel.errors import BuildError, RegistryError
+from pinwheel.errors import BuildError, DamagedBlobError, ImmutableTagError, RegistryError
 from pinwheel.oci import names
 from pinwheel.oci.repository import Manifest, Repository
 from pinwheel.provenance.attachments import attach
@@ -22,6 +21,7 @@ class ImageRelease:
     names: Sequence[str]
     movable: Sequence[str]  # Those of the names that may already mean another image.
     documents: Sequence[Document] = ()
+    bases: Sequence[str] = ()  # Their repositories may have some of its layers.
 
 
 def publish_image(session: Session, release: ImageRelease) -> None:
@@ -30,10 +30,12 @@ def publish_image(session: Session, release: ImageRelease) -> None:
 
 def push_image(
     session: Session, release: ImageRelease, say: Callable[[str], object] = lambda _: None
-) -> None:
-    places = {text: Repository(names.parse(text)) for text in release.names}
-    before = {text: place.manifest(place.name.reference) for text, place in places.items()}
-    others = {text: old for text, old in before.items() if old and not _is(old, release.image_id)}
+) -> str:
+    """Gives the digest of the first name, which is not always the image's id."""
+    publisher = _Publisher(session, release)
+    places = {text: Repository(names.parse(text), session.access, True) for text in release.names}
+    before = {text: publisher.named_by(place) for text, place in places.items()}
+    others = {text: old for text, old in before.items() if old and not publisher.is_ours(old)}
     if taken := [text for text in others if text not in release.movable]:
         listed = "".join(f"\n  {text} is {others[text].digest}" for text in taken)
         cause = f"nothing was pushed, since a release tag would move to {release.image_id}:{listed}"
@@ -44,41 +46,93 @@ def push_image(
         old = before[text]
         is_there = bool(old and text not in others and place.is_whole(old))
         if not is_there:
-            _push(session, release.image_id, text, place)
-        manifest = place.manifest(place.name.reference)
-        if not (manifest and _is(manifest, release.image_id) and place.is_whole(manifest)):
+            publisher.push(text, place)
+        manifest = publisher.named_by(place)
+        if not (manifest and publisher.is_ours(manifest) and place.is_whole(manifest)):
             raise BuildError(f"after its push, {text} is not our image.", "run again.")
-        attach(place, manifest, release.documents)
+        publisher.done.append((place, manifest))
+        documents = [one.moved_to(release.image_id, manifest.digest) for one in release.documents]
+        attach(place, manifest, documents)
         session.record("published", text, image=release.image_id)
         moved = f", moved from {others[text].digest}" if text in others else ""
         say(f"{'already there:' if is_there else 'pushed'} {text}@{manifest.digest}{moved}")
+    return publisher.done[0][1].digest if publisher.done else release.image_id
 
 
-def _is(manifest: Manifest, image_id: str) -> bool:
-    """Docker's older image store knows an image by its configuration."""
-    return image_id in (manifest.digest, manifest.json.get("config", {}).get("digest"))
+class _Publisher:
+    def __init__(self, session: Session, release: ImageRelease) -> None:
+        self.session, self.release, self.id = session, release, release.image_id
+        self.local = session.engine.stored_image(self.id)
+        self.done: list[tuple[Repository, Manifest]] = []
+        self._manifests: dict[str, Manifest] = {}
 
+    def named_by(self, place: Repository) -> Manifest | None:
+        """Each manifest is fetched once, since Docker Hub counts that against a quota."""
+        digest = place.digest(place.name.reference)
+        if digest and digest not in self._manifests and (found := place.manifest(digest)):
+            self._manifests[digest] = found
+        return self._manifests.get(digest or "")
 
-def _push(session: Session, image_id: str, text: str, place: Repository) -> None:
-    """By the cheapest way: a manifest alone, links to blobs, the engine's push, or a copy."""
-    manifest = place.manifest(image_id)
-    if manifest and place.is_whole(manifest):
-        place.put_manifest(manifest, place.name.reference)
-        return
-    is_local = session.engine.image(stored_name(image_id)) is not None
-    source = manifest = None
-    with session.sharing() as shared:
-        if shared and (shared.repository.name.registry == place.name.registry or not is_local):
-            source, manifest = shared.repository, shared.repository.manifest(image_id)
-    if source and manifest:
+    def is_ours(self, manifest: Manifest) -> bool:
+        if manifest.stands_for(self.id) or (
+            self.local and manifest.stands_for(self.local.engine_id)
+        ):
+            return True
+        # An engine of the other kind may have pushed it, with its layers compressed another way.
+        stored = self._in_store()
+        return bool(
+            stored and stored[1].blobs and manifest.stands_for(stored[1].blobs[0]["digest"])
+        )
+
+    def push(self, text: str, place: Repository) -> None:
+        """By the cheapest way: a manifest alone, links to blobs, the engine's push, or a copy."""
+        stored = self._in_store()
+        sources = [*([stored] if stored else []), *self.done]
+        near = [one for one in sources if one[0].name.registry == place.name.registry]
+        # Only an engine that knows the image by its manifest pushes those very bytes.
+        local = self.local
+        is_exact = local and local.engine_id == self.id and self.session.engine.has_containerd_store
+        if is_exact and not near and place.digest(self.id):
+            self._refuse_damaged(place)
+            near = [(place, found) for found in filter(None, [place.manifest(self.id)])]
+        for source, manifest in near or (sources if not is_exact else []):
+            try:
+                self._copy(source, manifest, place)
+                return
+            except RegistryError as error:
+                if not local or isinstance(error, ImmutableTagError):
+                    raise
+        if not local:
+            raise BuildError(f"the image for {text} is gone.", "run again.")
+        self._refuse_damaged(place)
+        sharing.push(self.session.engine, self.id, text, self.session.access)
+
+    def _copy(self, source: Repository, manifest: Manifest, place: Repository) -> None:
+        parsed = map(names.parse, self.release.bases)
+        bases = [Repository(name, self.session.access) for name in parsed if not name.is_local]
         try:
-            place.copy_blobs(source, manifest)
-            place.put_manifest(manifest, place.name.reference)
-            return
-        except RegistryError as error:
-            if not is_local:
-                fix = f"{error.fix} If the shared store is at fault, give --pinwheel-load."
-                raise RegistryError(error.cause, fix) from None
-    if not is_local:
-        raise BuildError(f"the image for {text} is gone.", "run again.")
-    sharing.push(session.engine, image_id, text)
+            place.copy_blobs(source, manifest, bases)
+        except DamagedBlobError as error:
+            if not self.session.settings.shared.startswith(f"{error.registry}/"):
+                raise
+            damage.note(self.session, self.id, [error.digest])
+            fix = "run again, with --pinwheel-load, and the image is built anew."
+            raise RegistryError(error.cause, fix) from None
+        self._manifests[manifest.digest] = manifest
+        place.put_manifest(manifest, place.name.reference)
+
+    def _in_store(self) -> tuple[Repository, Manifest] | None:
+        with self.session.sharing() as shared:
+            if shared and (manifest := damage.sound_manifest(self.session, shared, self.id)):
+                return shared.repository, manifest
+        return None
+
+    def _refuse_damaged(self, place: Repository) -> None:
+        """The store's registry would link the engine's push to its damaged copy of a layer."""
+        error = None
+        with self.session.sharing() as shared:
+            is_near = shared and shared.repository.name.registry == place.name.registry
+            if shared and is_near and damage.known(self.session, shared, self.id):
+                error = damage.unhealed(shared, self.id)
+        if error:
+            raise error

@@ -103,7 +103,8 @@ async def publish_release_image(
     name = naming.repository_of(target)
     documents = await provenance.documents(run, target, "image", name, image.identity)
     movable = [name for name in names if options.move_tags or name.endswith(":latest")]
-    release = ImageRelease(image.identity, names, movable, documents)
+    project, node = await builds.checked_node(target)
+    release = ImageRelease(image.identity, names, movable, documents, project.base_names(node))
     process = await job_aloud(run, found, EMPTY_DIGEST, {}, publish_image, release)
     return PublishProcesses([PublishPackages(names, process)])
 

@@ -90,7 +90,7 @@ async def run_test_job(
                 **await bridge.environment(shared),
                 **await bridge.environment(test[types.ImageTestEnvField].sorted()),
             },
-            gpus=options.host_gpus if options.host else found.gpus,
+            gpus=options.host_gpus or ("" if options.host else found.gpus),
             devices=options.gpu_devices,
             network=test[types.NetworkField].value,
             report=f"{test.address.path_safe_spec}.xml",

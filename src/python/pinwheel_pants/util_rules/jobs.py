@@ -32,7 +32,9 @@ from pinwheel.builds.processes.worker import Call, Reply, answer
 from pinwheel.builds.results import Settings
 from pinwheel.builds.summary import Event
 from pinwheel.cache.shared import check_name
+from pinwheel.engine import entitlements
 from pinwheel.errors import BuildError
+from pinwheel.oci.access import check_patience
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Library, LibraryRequest, Report, Run, Selection
 from pinwheel_pants.subsystems import DEFAULT_ENV_VARS, ImageTests, Pinwheel
@@ -61,6 +63,13 @@ def library_env(env: Mapping[str, str]) -> dict[str, str]:
     folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
     kept = {name: value for name, value in env.items() if not name.startswith("PYTHON")}
     return {**kept, "PYTHONPATH": os.pathsep.join(dict.fromkeys(folders))}
+
+
+def _spelt_out(entries: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """Pants 2.17 takes no wildcard for a variable's name."""
+    patterns = [entry for entry in entries if entry.endswith("*") and "=" not in entry]
+    matched = (name for pattern in patterns for name in env if name.startswith(pattern[:-1]))
+    return [*sorted(matched), *(entry for entry in entries if entry not in patterns)]
 
 
 @rule
@@ -93,8 +102,10 @@ async def start_run(
         shared_is_writable=bool(options.shared_store and options.shared_store_write),
         builders=tuple(options.builders.items()),
         test_host=tests.host,
+        patience=check_patience(options.registry_patience),
+        allow=entitlements.checked(options.allow),
     )
-    passed = await bridge.environment(options.env_vars)
+    passed = await bridge.environment(_spelt_out(options.env_vars, env))
     links = Path(root.path, global_options.named_caches_dir, _NAMED_CACHE)
     return Run(
         settings, selection.flavors, library_env(passed), run_id, links, selection.common_names
@@ -203,7 +214,7 @@ async def run_here(run: Run, job: Callable[..., object], *args: object) -> Any:
 
 def has_job_environment(run: Run) -> bool:
     """Whether Pants' own process has what `[pinwheel].env_vars` gives a job."""
-    names = {*DEFAULT_ENV_VARS, *run.env} - {"PYTHONPATH"}
+    names = {*_spelt_out(DEFAULT_ENV_VARS, os.environ), *run.env} - {"PYTHONPATH"}
     return all(os.environ.get(name) == run.env.get(name) for name in names)
 
 

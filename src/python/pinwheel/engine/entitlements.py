@@ -1,0 +1,40 @@
+"""What a RUN may do beyond its sandbox, once the user has allowed it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from pinwheel.errors import InputError, suggest
+from pinwheel.graph.units import Unit
+from pinwheel.text import shorten
+
+# Each with the flag of a RUN that asks for it.
+_FLAGS = {"network.host": "--network=", "security.insecure": "--security=", "device": "--device="}
+
+
+def checked(allowed: Sequence[str]) -> tuple[str, ...]:
+    for name in allowed:
+        if name not in _FLAGS and not name.startswith("device="):
+            raise InputError(f"{shorten(name)} is no entitlement.", suggest(name, _FLAGS))
+    return tuple(allowed)
+
+
+def flags(unit: Unit, allowed: Sequence[str]) -> list[str]:
+    """Only those that the unit may need: an engine fails a build that is granted one it forbids."""
+    text = " ".join(step.text for node in unit.nodes for step in node.stage.steps)
+    text = re.sub(r"--network=(none|default)|--security=sandbox", "", text)
+    is_unknown = any(node.stage.reads_anything for node in unit.nodes)
+    needed = (name for name in allowed if is_unknown or _FLAGS[name.partition("=")[0]] in text)
+    return [f"--allow={name}" for name in needed]
+
+
+def fix_for(cause: str) -> str:
+    """Empty unless that is BuildKit's refusal of an entitlement."""
+    found = re.search(r"(network\.host|security\.insecure|\bdevice)\b.* not allowed(.*)", cause)
+    if not found:
+        return ""
+    if "daemon configuration" in found[2]:
+        setting = f"builder.entitlements.{found[1].replace('.', '-')}"
+        return f"set {setting} in Docker's daemon.json, or use a builder that allows {found[1]}."
+    return f"if you trust this step, give --allow={found[1]}, or under Pants --pinwheel-allow."

@@ -1,0 +1,79 @@
+"""An image, and the names under which an engine keeps ours.
+
+An image's id is the same on every machine: it is the id that the engine which built it gave it.
+That is the digest of its manifest, or in Docker's classic store that of its configuration. An
+engine of the other kind calls the same image otherwise, and then keeps it under two names.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+# No registry serves these names, so a missing image fails on loopback and goes no further.
+STORE_REPOSITORY = "localhost/pinwheel"
+
+
+def stored_name(image_id: str) -> str:
+    """A name that can only ever mean this image."""
+    return f"{STORE_REPOSITORY}:{image_id.partition(':')[2]}"
+
+
+def proof_name(image_id: str, engine_id: str) -> str:
+    """Anybody can move a stored name. This one also says which image it was put on."""
+    return f"{stored_name(image_id)}-is-{engine_id.partition(':')[2][:32]}"
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    tags: tuple[str, ...]
+    env: Mapping[str, str]
+    triggers: tuple[str, ...]
+    platform: str
+    size: int = 0
+    place: str = ""  # Its name in a registry, if that is where it was found.
+    engine_id: str = ""  # What the engine that has it calls it.
+    layers: tuple[str, ...] = ()  # The digests of their uncompressed bytes.
+    origins: tuple[str, ...] = ()  # Each `repository@digest` that it was pulled or pushed as.
+
+    @property
+    def name(self) -> str:
+        return self.place or stored_name(self.id)
+
+    @property
+    def is_stored(self) -> bool:
+        return self.id in self.stored_ids
+
+    @property
+    def stored_ids(self) -> set[str]:
+        """Those under whose stored name the engine keeps it."""
+        own, prefix = self.engine_id or self.id, f"{STORE_REPOSITORY}:"
+        named = (
+            f"sha256:{tag.removeprefix(prefix)}" for tag in self.tags if tag.startswith(prefix)
+        )
+        return {one for one in named if one == own or proof_name(one, own) in self.tags}
+
+
+def image_at(place: str, image_id: str, config: Mapping[str, Any]) -> Image:
+    """From the configuration that a registry holds."""
+    data = {name.capitalize(): config.get(name) for name in ("config", "os", "architecture")}
+    layers = tuple((config.get("rootfs") or {}).get("diff_ids") or ())
+    return replace(inspected({**data, "Id": image_id}), place=place, engine_id="", layers=layers)
+
+
+def inspected(data: Mapping[str, Any]) -> Image:
+    """From what `docker image inspect` gives."""
+    config = data.get("Config") or {}
+    return Image(
+        id=data["Id"],
+        tags=tuple(data.get("RepoTags") or ()),
+        env=dict(item.partition("=")[::2] for item in config.get("Env") or ()),
+        triggers=tuple(config.get("OnBuild") or ()),
+        platform=f"{data.get('Os')}/{data.get('Architecture')}",
+        size=data.get("Size") or 0,
+        engine_id=data["Id"],
+        layers=tuple((data.get("RootFS") or {}).get("Layers") or ()),
+        origins=tuple(data.get("RepoDigests") or ()),
+    )
