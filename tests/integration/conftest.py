@@ -3,7 +3,8 @@ import uuid
 import pytest
 
 from support.building import Workspace
-from support.engines import as_users_docker, shared_engine
+from support.engines import BUSYBOX, PYTHON, as_users_docker, shared_engine
+from support.team import COMPONENTS, empty, new_team
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +26,28 @@ def workspace(engine, tmp_path):
 def nonce():
     """In a Dockerfile, keeps BuildKit's own cache from answering for an earlier test."""
     return uuid.uuid4().hex[:12]
+
+
+@pytest.fixture(scope="module")
+def whole_team(engine, tmp_path_factory):
+    with new_team(tmp_path_factory.mktemp("team")) as team:
+        team.busybox, team.python = (team.add_base(engine, name) for name in (BUSYBOX, PYTHON))
+        yield team
+
+
+@pytest.fixture
+def team(whole_team):
+    empty(whole_team.one)
+    empty(whole_team.two)
+    return whole_team
+
+
+@pytest.fixture
+def store(team):
+    return team.new_store()
+
+
+@pytest.fixture
+def components(team, nonce):
+    text = COMPONENTS.format(base=team.busybox, compiler=team.busybox, nonce=nonce)
+    return {"Dockerfile": text, "small.c": "one\n", "other": nonce}

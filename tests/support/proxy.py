@@ -146,7 +146,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self):
         with suppress(OSError):
-            super().handle()
+            # containerd tries plain HTTP only if its TLS handshake is answered in HTTP.
+            if self.rfile.peek(1).startswith(b"\x16"):
+                self.wfile.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            else:
+                super().handle()
 
     def handle_any(self):
         proxy, login = self.server.proxy, self.headers.get("Authorization", "")
@@ -169,7 +173,8 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = handle_any
 
     def forward(self, proxy, request, cut):
-        headers = {name: value for name, value in self.headers.items() if name != "Authorization"}
+        headers = {name: ", ".join(self.headers.get_all(name)) for name in self.headers}
+        headers.pop("Authorization", None)
         headers["X-Forwarded-Proto"] = proxy.scheme
         backend = http.client.HTTPConnection("127.0.0.1", proxy.registry.port)
         try:

@@ -17,6 +17,21 @@ from pinwheel.oci.repository import Repository
 from support.engines import private_engine, unavailable
 from support.registry import Registry
 
+COMPONENTS = """
+    FROM {base} AS toolchain
+    RUN echo RAN toolchain && echo {nonce} > /toolchain
+
+    FROM {compiler} AS small-build
+    COPY small.c /
+    RUN --network=none echo RAN small && mkdir /out && echo {nonce} | cat /small.c - > /out/small
+    FROM scratch AS small
+    COPY --from=small-build /out/ /
+
+    FROM toolchain AS app
+    COPY --link --from=small / /opt/
+    COPY --link other /opt/
+"""
+
 
 @contextmanager
 def own_disk(folder, size):

@@ -110,7 +110,12 @@ class Scheduler:
 
     def node(self, request: Request) -> Steps[Result]:
         ref, label = request.ref, self.project.label(request.ref)
-        result = None if request.local else self.query.cached.get(ref)
+        result = self.query.cached.get(ref)
+        if result and request.local:
+            # Building would ask for every need first, and so fetch each pin.
+            is_shared = ref.kind == "stage" and result.place
+            pull = Job(f"Pulling {label}", stages.pull_result, (result,))
+            result = (yield pull) if is_shared else None
         if result:
             return result
         if request.pin:

@@ -126,6 +126,12 @@ def build_stage(
     return replace(result, plan_key=keys[unit.root.name], context_files=handed_on)
 
 
+def pull_result(session: Session, result: Result) -> Result | None:
+    """None if the shared store cannot give its image after all."""
+    image = sharing.load(session, result.identity)
+    return image and replace(result, tags=image.tags, place="")
+
+
 def share_result(session: Session, result: Result) -> None:
     with session.store.lock(result.build_key):
         _share(session, result)

@@ -11,6 +11,10 @@ from pinwheel.text import shorten
 
 # Each with the flag of a RUN that asks for it.
 _FLAGS = {"network.host": "--network=", "security.insecure": "--security=", "device": "--device="}
+_NO_DEVICE_SETTING = (
+    " Docker 28 lacks that setting: there, give the device the CDI annotation"
+    " org.mobyproject.buildkit.device.autoallow, and leave out --allow."
+)
 
 
 def checked(allowed: Sequence[str]) -> tuple[str, ...]:
@@ -36,5 +40,6 @@ def fix_for(cause: str) -> str:
         return ""
     if "daemon configuration" in found[2]:
         setting = f"builder.entitlements.{found[1].replace('.', '-')}"
-        return f"set {setting} in Docker's daemon.json, or use a builder that allows {found[1]}."
+        fix = f"set {setting} in Docker's daemon.json, or use a builder that allows {found[1]}."
+        return fix + _NO_DEVICE_SETTING * (found[1] == "device")
     return f"if you trust this step, give --allow={found[1]}, or under Pants --pinwheel-allow."

@@ -1,0 +1,109 @@
+"""A shared store that is away for a while, or has lost or damaged what it held."""
+
+import itertools
+import os
+import signal
+import time
+
+import pytest
+
+from pinwheel.oci.access import PATIENCE_SECONDS
+from support.proxy import Answer, proxy_for
+from support.registry import Registry
+from support.runs import Child, Runner
+from support.slow import full
+from support.team import empty
+from support.traffic import layers
+
+
+@pytest.mark.parametrize("seconds", [2, pytest.param(30, marks=full)])
+@pytest.mark.parametrize("fault", ["500", "no answer"])
+def test_a_store_that_is_down_in_mid_run_costs_no_rebuild(
+    team, components, tmp_path, seconds, fault
+):
+    with Registry(tmp_path / "registry") as registry, proxy_for(registry) as proxy:
+        proxy.log_in(team.docker_config)
+        store = {"shared": f"{proxy.host}/store", "shared_is_writable": True}
+        assert Runner(tmp_path / "a", team.one, components, **store).run().warnings == []
+        ends, numbers = [], itertools.count()
+
+        def outage(request):
+            """It begins once the run has had a record from the store."""
+            if "v1-stage-" in request.path and next(numbers) == 1:
+                ends.append(time.monotonic() + seconds)
+            if ends and time.monotonic() < ends[0]:
+                if fault == "no answer":
+                    raise ConnectionResetError
+                return Answer(500)
+            return None
+
+        proxy.behave = outage
+        second = Runner(tmp_path / "b", team.two, {**components, "other": "new"}, **store)
+        outcome = second.run(patience=PATIENCE_SECONDS)
+    assert ends and (outcome.built, outcome.steps, outcome.warnings) == (["app"], [], [])
+
+
+@pytest.mark.parametrize("lost", ["record", "image", "layer"])
+def test_what_the_store_lost_is_shared_again(team, store, components, tmp_path, lost):
+    writer, repository = (
+        Runner(tmp_path / "a", team.one, components, **store),
+        team.repository(store),
+    )
+    digest = writer.run().digest
+    if lost == "layer":
+        team.registry.blob_file(layers(repository, digest)[-1]).unlink()
+    for tag in repository.tags():
+        if tag.startswith({"record": "v1-stage-", "image": f"image-{digest[7:]}"}.get(lost, "/")):
+            repository.delete_manifest(repository.digest(tag))
+    again = writer.run()
+    assert (again.built, again.warnings) == ([], [])
+    other = Runner(tmp_path / "b", team.two, components, shared=store["shared"]).run(local=True)
+    assert (other.built, other.digest, other.warnings) == ([], digest, [])
+
+
+def test_a_damaged_layer_is_replaced_for_the_whole_team(team, store, components, tmp_path, nonce):
+    digest = Runner(tmp_path / "a", team.one, components, **store).run().digest
+    file = team.registry.blob_file(layers(team.repository(store), digest)[-1])
+    file.write_bytes(file.read_bytes()[::-1])
+    healer = Runner(tmp_path / "b", team.two, components, **store).run(local=True)
+    assert healer.built == ["app"] and "is damaged" in "".join(healer.warnings)
+
+    empty(team.one)
+    names = [f"{registry.host}/{nonce}:1" for registry in (team.registry, team.far)]
+    fresh = Runner(tmp_path / "c", team.one, components, shared=store["shared"]).run(publish=names)
+    assert (fresh.error, fresh.built, fresh.warnings) == ("", [], [])
+    for name in names:
+        empty(team.two)
+        assert team.two.run("run", "--rm", "--network=none", name, "cat", "/opt/other") == nonce
+
+
+def test_a_publish_that_meets_a_damaged_layer_says_so_and_the_next_succeeds(
+    team, store, components, tmp_path, nonce
+):
+    digest = Runner(tmp_path / "a", team.one, components, **store).run().digest
+    file = team.registry.blob_file(layer := layers(team.repository(store), digest)[-1])
+    file.write_bytes(file.read_bytes()[::-1])
+    fresh, name = (
+        Runner(tmp_path / "b", team.two, components, **store),
+        f"{team.far.host}/{nonce}:1",
+    )
+    assert f"it has damaged {layer}" in fresh.run(publish=[name]).error
+    assert fresh.run(publish=[name]).error == ""
+    empty(team.two)
+    assert team.two.run("run", "--rm", "--network=none", name, "cat", "/opt/other") == nonce
+
+
+def test_a_job_killed_before_it_records_leaves_nothing_after_pruning(
+    team, tmp_path, nonce, monkeypatch
+):
+    files = {"Dockerfile": "FROM scratch\nCOPY note /", "note": nonce}
+    runner = Runner(tmp_path, team.one, files)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "pinwheel.builds.stages.StageRecord.__init__",
+            lambda *_: os.kill(os.getpid(), signal.SIGKILL),
+        )
+        assert Child(runner.run).wait() is None
+    assert team.one.run("images", "--all", "--quiet")
+    runner.tidy(size=0)
+    assert team.one.run("images", "--all", "--quiet") == ""
