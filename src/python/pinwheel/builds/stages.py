@@ -129,7 +129,7 @@ def build_stage(
 def pull_result(session: Session, result: Result) -> Result | None:
     """None if the shared store cannot give its image after all."""
     image = sharing.load(session, result.identity)
-    return image and replace(result, tags=image.tags, place="")
+    return replace(result, tags=image.tags, place="") if image else None
 
 
 def share_result(session: Session, result: Result) -> None:
