@@ -32,6 +32,7 @@ python_tests(
     extra_env_vars=[
         *("CI", "HOME", "PINWHEEL_CACHE", "PINWHEEL_DEBIAN_MIRROR", "XDG_CACHE_HOME"),
         *("PINWHEEL_TEST_PANTS", "PINWHEEL_TEST_WHEEL", "PINWHEEL_FULL_REHEARSAL", "PYENV_ROOT"),
+        "PINWHEEL_TEST_FRONTEND",
         *("PINWHEEL_FAULT_INJECTIONS", "PINWHEEL_FAULT_SEED"),
         *("PINWHEEL_SEQUENCE_STEPS", "PINWHEEL_SEQUENCE_SEED"),
         *("DOCKER_CONFIG", "DOCKER_CONTEXT", "DOCKER_HOST"),
@@ -40,7 +41,13 @@ python_tests(
     ],
     timeout=900,
     overrides={
-        ("integration/test_command.py", "integration/test_python_pins.py"): {
+        (
+            "integration/test_command.py",
+            "integration/test_doctor.py",
+            "integration/test_engine_features.py",
+            "integration/test_engines.py",
+            "integration/test_python_pins.py",
+        ): {
             "dependencies": [*INTEGRATION, "3rdparty/python:requirements#pip"],
         },
         "integration/test_api.py": {"dependencies": [*INTEGRATION, "//:manual", "3rdparty/python:requirements#pip"]},

@@ -9,10 +9,11 @@ import pytest
 from pinwheel.builds import sharing
 from support.building import plain_build
 from support.crane import crane
-from support.engines import BUSYBOX, PYTHON
-from support.files import commit, write
+from support.engines import BUSYBOX, PYTHON, as_users_docker
+from support.files import commit, replace, write
+from support.nested import Pants
 from support.proxy import proxy_for
-from support.registry import Registry
+from support.registry import PASSWORD, USER, Registry
 from support.runs import EPOCH
 from support.setups import Setup, new_machine
 from support.slow import full
@@ -169,3 +170,32 @@ def test_engines_of_both_stores_build_on_each_others_results(stores, registry, b
             write(machine.repo, {"note": "two"})
             assert build(machine, *store, f"-t{app}:3", "--push")["built"] == built
         assert exported(f"{plain}:3")["opt/note"][1] == b"two"
+
+
+@full
+def test_pants_publishes_from_the_classic_store_with_a_clouds_login(
+    registry, bases, nonce, tmp_path
+):
+    app, plain = f"{registry.host}/{nonce}", f"{bases.host}/{nonce}"
+    helper = f"""#!/bin/sh\necho '{{"Username": "{USER}", "Secret": "'"$AWS_SESSION_TOKEN"'"}}'"""
+    with new_machine(Setup(28, "classic")) as machine:
+        pinned = check_out(machine, registry, nonce)
+        files = {
+            "BUILD": f"""
+                dockerfile_stages(name="s")
+                release_image(name="app", stage=":s#app", registries=["{registry.host}"], repository="{nonce}", image_tags=["1", "2"])
+            """,
+            "3rdparty/lib/BUILD": "source_pin()",
+        }
+        env = as_users_docker(machine.engine, tmp_path)
+        write(tmp_path, {"docker-credential-cloud": helper})
+        (tmp_path / "docker-credential-cloud").chmod(0o755)
+        replace(tmp_path / "config.json", "{", '{"credsStore": "cloud", ')
+        env.update(PATH=f"{tmp_path}:{env['PATH']}", AWS_SESSION_TOKEN=PASSWORD)
+        with Pants(write(machine.repo, files), tmp_path / "state", env).configure() as pants:
+            pants("--pinwheel-publish-despite-unlocked", "package", "publish", "//:app")
+            digest = pants.digest("app")
+            assert crane("digest", f"{plain}:2").decode().strip() == digest
+            assert pinned in machine.pinwheel("pins", f"{app}@{digest}").stdout
+            pants("package", "//:app")
+            assert pants.digest("app") == digest

@@ -73,7 +73,7 @@ def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result
         if ref.kind == "pin" and session.store.folder(result.identity).is_dir():
             found[ref] = result
         elif image := images.get(result.identity):
-            found[ref] = replace(result, tags=image.tags, place=image.place)
+            found[ref] = stages.located(result, image)
     return found
 
 

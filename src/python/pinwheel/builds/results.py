@@ -46,6 +46,7 @@ class Result:
     place: str = ""  # Where an image is, if the engine does not have it.
     yields_to_team: bool = False  # It must not replace a record that the shared store has.
     context_files: int = 0  # How many it hands on with their times. See `file_times`.
+    origins: tuple[str, ...] = ()  # Each `repository@digest` that the engine has pushed it as.
 
 
 @dataclass(frozen=True)

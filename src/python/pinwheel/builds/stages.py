@@ -81,8 +81,12 @@ def plan_keys(session: Session, unit: Unit, needs: Needs, files: Files) -> dict[
 
 
 def result_from(record: StageRecord, key: str, image: Image | None) -> Result:
-    tags, place = (image.tags, image.place) if image else ((), "")
-    return Result(record.image, build_key=key, args=record.args, tags=tags, place=place)
+    result = Result(record.image, build_key=key, args=record.args)
+    return located(result, image) if image else result
+
+
+def located(result: Result, image: Image) -> Result:
+    return replace(result, tags=image.tags, place=image.place, origins=image.origins)
 
 
 def build_stage(
@@ -129,7 +133,7 @@ def build_stage(
 def pull_result(session: Session, result: Result) -> Result | None:
     """None if the shared store cannot give its image after all."""
     image = sharing.load(session, result.identity)
-    return replace(result, tags=image.tags, place="") if image else None
+    return located(result, image) if image else None
 
 
 def share_result(session: Session, result: Result) -> None:

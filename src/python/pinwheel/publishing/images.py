@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Callable
 
-from pinwheel.builds import damage, sharing
+from pinwheel.builds import damage, image_file, sharing
 from pinwheel.builds.session import Session
 from pinwheel.errors import BuildError, DamagedBlobError, ImmutableTagError, RegistryError
 from pinwheel.oci import names
@@ -22,10 +23,13 @@ class ImageRelease:
     movable: Sequence[str]  # Those of the names that may already mean another image.
     documents: Sequence[Document] = ()
     bases: Sequence[str] = ()  # Their repositories may have some of its layers.
+    image_file: Path | None = None  # Where `package` writes its `.image.json`.
 
 
 def publish_image(session: Session, release: ImageRelease) -> None:
-    push_image(session, release, print)
+    digest = push_image(session, release, print)
+    if release.image_file:
+        image_file.correct_digest(release.image_file, release.image_id, digest)
 
 
 def push_image(

@@ -86,6 +86,7 @@ NAMING_FIELDS = (
 
 
 class ImageOutputPathField(OutputPathField):
+    default = None  # A current Pants has a template here, which names a file.
     help = softwrap(
         """
         The folder below `dist/` for the `.image.json` file, which is named after the target's

@@ -32,6 +32,7 @@ class PlatformTagField(StringField):
 
 
 class WheelOutputPathField(OutputPathField):
+    default = None  # A current Pants has a template here, which names a file.
     help = "The folder below `dist/` for the wheel. The default is `dist/` itself."
 
 

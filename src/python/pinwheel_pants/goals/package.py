@@ -60,8 +60,12 @@ def _output_path(target: Target, file: str) -> str:
     return path
 
 
+def image_file_path(target: Target) -> str:
+    return _output_path(target, target.address.path_safe_spec.lstrip(".") + image_file.SUFFIX)
+
+
 async def _described(target: Target, image: Result, names: tuple[str, ...]) -> BuiltPackage:
-    path = _output_path(target, target.address.path_safe_spec.lstrip(".") + image_file.SUFFIX)
+    path = image_file_path(target)
     content = FileContent(path, image_file.dump(image, names))
     lines = [f"  only in the shared store: {image.place}"] if image.place else []
     shown = tuple(lines or (f"  image {name}" for name in names))

@@ -11,6 +11,7 @@ from pants.core.goals.publish import (
     PublishProcesses,
     PublishRequest,
 )
+from pants.core.util_rules.distdir import DistDir
 from pants.engine.fs import EMPTY_DIGEST, FileContent
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
@@ -24,6 +25,7 @@ from pinwheel.publishing.images import ImageRelease, publish_image
 from pinwheel.publishing.jobs import publish_index
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
+from pinwheel_pants.goals.package import image_file_path
 from pinwheel_pants.requests import Report, Run, TestJob, WheelJob
 from pinwheel_pants.subsystems import Pinwheel, Publishing
 from pinwheel_pants.util_rules import builds, naming, projects, provenance
@@ -84,7 +86,12 @@ async def _require_tests(
 
 @rule
 async def publish_release_image(
-    request: PublishImage, run: Run, ours: Pinwheel, options: Publishing, everything: AllTargets
+    request: PublishImage,
+    run: Run,
+    ours: Pinwheel,
+    options: Publishing,
+    everything: AllTargets,
+    dist: DistDir,
 ) -> PublishProcesses:
     target = (await bridge.targets([request.field_set.address]))[0]
     if await builds.left_out(run, target.address, target):
@@ -104,7 +111,9 @@ async def publish_release_image(
     documents = await provenance.documents(run, target, "image", name, image.identity)
     movable = [name for name in names if options.move_tags or name.endswith(":latest")]
     project, node = await builds.checked_node(target)
-    release = ImageRelease(image.identity, names, movable, documents, project.base_names(node))
+    file = run.settings.workspace / dist.relpath / image_file_path(target)
+    bases = project.base_names(node)
+    release = ImageRelease(image.identity, names, movable, documents, bases, file)
     process = await job_aloud(run, found, EMPTY_DIGEST, {}, publish_image, release)
     return PublishProcesses([PublishPackages(names, process)])
 
