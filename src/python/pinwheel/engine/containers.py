@@ -109,7 +109,15 @@ def run_pytest(
     else:
         shutil.copytree(pex, mounted / "pytest.pex", dirs_exist_ok=True)
         status = _with_copies(engine, options, mounted, results, output)
+    if status and not (results / "status").is_file() and _lacks_python(engine, image_id):
+        status = _NO_SUCH_COMMAND
     return _outcome(status, results, report, output)
+
+
+def _lacks_python(engine: Engine, image_id: str) -> bool:
+    """`docker run` has a status for that, and `docker start` has not."""
+    run = ("run", "--rm", "--pull=never", "--network=none", "--entrypoint=python3")
+    return engine.attempt(*run, stored_name(image_id), "-V").returncode == _NO_SUCH_COMMAND
 
 
 def _mounts(mounted: Path, pex: Path, results: Path) -> list[str]:
