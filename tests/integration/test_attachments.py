@@ -61,13 +61,13 @@ def published(server):
 
 def spy(monkeypatch, before):
     """Calls `before` with the method and the path of each request."""
-    send = Transport.send
+    send = Transport.send_once
 
-    def watched(self, method, path, *rest):
+    def watched(self, method, path, *rest, **named):
         before(method, path)
-        return send(self, method, path, *rest)
+        return send(self, method, path, *rest, **named)
 
-    monkeypatch.setattr(Transport, "send", watched)
+    monkeypatch.setattr(Transport, "send_once", watched)
 
 
 def test_documents_refer_to_the_image_and_are_written_once(published, monkeypatch):

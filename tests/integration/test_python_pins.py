@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pinwheel.builds.image_tests import PYTEST_LOCK
 from support.engines import PYTHON, private_engine
-from support.files import ROOT, commit, git, replace, write
+from support.files import commit, git, replace, write
 from support.nested import Pants
 from support.python_index import add_release
 from support.servers import serve_folder
@@ -46,8 +47,15 @@ def repository(tmp_path_factory, docker_env):
         wheel = make_wheel(home / "index/demo", files, version=f"1.{number}", tag="py3-none-any")
         add_release(home / "index", wheel, yanked=number in (YANKED, 12))
     # The image tests' pytest must come from somewhere too.
-    lock = ROOT / "src/python/pinwheel_pants/goals/pytest_lock.txt"
-    pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", f"--requirement={lock}"]
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "download",
+        "--quiet",
+        "--no-deps",
+        f"--requirement={PYTEST_LOCK}",
+    ]
     subprocess.run(
         [*pip, "--platform=any", "--only-binary=:all:", f"--dest={home}/pytest"], check=True
     )
