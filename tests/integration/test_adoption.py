@@ -23,7 +23,7 @@ def repository(tmp_path_factory, docker_env):
         f"{FILE}.dockerignore": "*.o\n",
         "src/k.c": "1",
         "tool/Dockerfile": "FROM scratch\nCOPY . /\n",
-        ".github/ci/Dockerfile": "FROM scratch\n",
+        ".ci/Dockerfile": "FROM scratch\n",
         "tool/Dockerfile.needy": "ARG BASE\nFROM $BASE\n",
         "3rdparty/x/pin.toml": f'repo = "x"\ncommit = "{"a" * 40}"\n',
     }
@@ -46,7 +46,7 @@ def scope(pants):
 
 def test_tailor_puts_each_target_in_its_context(pants):
     assert "tool/Dockerfile.needy:2: FROM $BASE expands to nothing" in pants.tailored.stderr
-    assert "Pants ignores .github/ci/Dockerfile" in pants.tailored.stderr
+    assert "Pants ignores .ci/Dockerfile" in pants.tailored.stderr
     targets = {t["address"]: t for t in json.loads(pants("peek", "::").stdout)}
     assert targets[IMAGE]["stage"] == ":gpu-stages"
     assert targets[IMAGE]["repository"] == "my-repo-gpu"

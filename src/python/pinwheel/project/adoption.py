@@ -52,7 +52,7 @@ def propose(workspace: Path, path: str, data: bytes, pins: tuple[Pin, ...]) -> P
 
 
 def hidden(workspace: Path) -> list[str]:
-    """Dockerfiles that git tracks in folders such as `.github`, which Pants ignores by default."""
+    """Dockerfiles that git tracks in folders such as `.ci`, which Pants ignores by default."""
     if not (workspace / ".git").exists():
         return []
     listed = os.fsdecode(run_git("-C", workspace, "ls-files", "-z").stdout).split("\0")
