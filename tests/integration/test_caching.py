@@ -9,6 +9,7 @@ import pytest
 from support.engines import PYTHON
 from support.files import commit, replace, write
 from support.nested import Pants
+from support.slow import full_only
 
 DOCKERFILE = """
     FROM scratch AS mori-src
@@ -68,7 +69,7 @@ class Release:
         return outcome, sorted(name for name, _ in fresh)
 
 
-@pytest.mark.parametrize("daemon", [True, False], ids=["pantsd", "no-pantsd"])
+@pytest.mark.parametrize("daemon", [True, *full_only(False)], ids=["pantsd", "no-pantsd"])
 def test_a_change_runs_only_what_depends_on_it(daemon, engine, docker_env, tmp_path, nonce):
     first = commit(tmp_path / "mori", {"mori.c": "one"})
     second = commit(tmp_path / "mori", {"mori.c": "two"})

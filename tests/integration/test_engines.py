@@ -16,7 +16,7 @@ from support.proxy import proxy_for
 from support.registry import PASSWORD, USER, Registry
 from support.runs import EPOCH
 from support.setups import Setup, new_machine
-from support.slow import full
+from support.slow import full, full_only
 from support.team import empty
 from support.traffic import layers
 
@@ -96,7 +96,7 @@ def exported(name):
         return {m.name: (m, m.isreg() and tar.extractfile(m).read()) for m in members}
 
 
-@pytest.mark.parametrize("setup", [*IN_CI, *(pytest.param(s, marks=full) for s in OTHERS)], ids=str)
+@pytest.mark.parametrize("setup", [*IN_CI, *full_only(*OTHERS)], ids=str)
 def test_build_test_share_and_publish(setup, registry, bases, nonce):
     app, plain = f"{registry.host}/{nonce}/app", f"{bases.host}/{nonce}/app"
     store = f"--shared-store={registry.host}/{nonce}/store"

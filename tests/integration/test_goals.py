@@ -13,6 +13,7 @@ import pytest
 from support.engines import BUSYBOX, PYTHON
 from support.files import ROOT, commit, replace, write
 from support.nested import Pants
+from support.slow import full
 from support.wheel_script import MAKE_WHEEL
 
 NONCE = uuid.uuid4().hex[:12]
@@ -164,6 +165,7 @@ def test_each_conftest_above_a_single_test_selects_it(pants, conftest, selection
     assert "tests/deep/er:single" in said.stdout.split()
 
 
+@full
 def test_only_the_code_that_runs_a_test_voids_its_pass(docker_env, tmp_path):
     code = shutil.copytree(ROOT / "src/python", tmp_path / "code", copy_function=shutil.copyfile)
     pants = Pants(write(tmp_path / "repo", FILES), tmp_path / "state", docker_env, daemon=False)

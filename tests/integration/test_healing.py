@@ -11,13 +11,13 @@ from pinwheel.oci.access import PATIENCE_SECONDS
 from support.proxy import Answer, proxy_for
 from support.registry import Registry
 from support.runs import Child, Runner
-from support.slow import full
+from support.slow import full, full_only
 from support.team import empty
 from support.traffic import layers
 
 
-@pytest.mark.parametrize("seconds", [2, pytest.param(30, marks=full)])
-@pytest.mark.parametrize("fault", ["500", "no answer"])
+@pytest.mark.parametrize("seconds", [2, *full_only(30)])
+@pytest.mark.parametrize("fault", ["no answer", *full_only("500")])
 def test_a_store_that_is_down_in_mid_run_costs_no_rebuild(
     team, components, tmp_path, seconds, fault
 ):
@@ -43,7 +43,7 @@ def test_a_store_that_is_down_in_mid_run_costs_no_rebuild(
     assert ends and (outcome.built, outcome.steps, outcome.warnings) == (["app"], [], [])
 
 
-@pytest.mark.parametrize("lost", ["record", "image", "layer"])
+@pytest.mark.parametrize("lost", ["layer", *full_only("record", "image")])
 def test_what_the_store_lost_is_shared_again(team, store, components, tmp_path, lost):
     writer, repository = (
         Runner(tmp_path / "a", team.one, components, **store),
@@ -77,6 +77,7 @@ def test_a_damaged_layer_is_replaced_for_the_whole_team(team, store, components,
         assert team.two.run("run", "--rm", "--network=none", name, "cat", "/opt/other") == nonce
 
 
+@full
 def test_a_publish_that_meets_a_damaged_layer_says_so_and_the_next_succeeds(
     team, store, components, tmp_path, nonce
 ):

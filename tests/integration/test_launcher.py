@@ -6,8 +6,10 @@ import subprocess
 import time
 
 from support.files import ROOT, write
+from support.slow import full
 
 
+@full
 def test_two_at_once_recover_from_an_interrupted_install(tmp_path):
     write(tmp_path / "repo", {"pants.toml": '[GLOBAL]\npants_version = "2.17.1"\npantsd = false'})
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("PANTS", "PEX", "PYTHON"))}

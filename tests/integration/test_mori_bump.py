@@ -26,6 +26,7 @@ def pants(tmp_path, docker_env):
         yield pants
 
 
+@full
 def test_the_readmes_bump_rebuilds_mori_and_two_images_and_nothing_else(pants):
     # The store is new, but BuildKit has these steps from `./pants package ::`.
     build_and_test = ("--pinwheel-test-args=-k 'store or gpu'", "package", "test", *IMAGES)

@@ -15,6 +15,7 @@ from support.files import commit, git, replace, write
 from support.git_server import history, serve_git
 from support.nested import Pants
 from support.registry import Registry
+from support.slow import full
 
 PLANTED = 61
 NONCE = uuid.uuid4().hex[:12]
@@ -165,6 +166,7 @@ def test_bump_moves_an_arg_of_an_adopted_dockerfile(pants):
 BISECT = ("bisect", "--pin=3rdparty/mori", "--bad=main")
 
 
+@full
 def test_bisect_finds_one_in_100_with_seven_builds_of_one_component(pants):
     pants("package", "//:image")
     outcome = pants(*BISECT, f"--good={pants.commits[0]}", "//:test")

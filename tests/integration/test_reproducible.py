@@ -7,6 +7,7 @@ from pinwheel.engine.client import stored_name
 from support.building import Workspace
 from support.engines import PYTHON, private_engine
 from support.files import write
+from support.slow import full
 from support.wheel_script import MAKE_WHEEL
 
 DOCKERFILE = f"""
@@ -23,6 +24,7 @@ DOCKERFILE = f"""
 """
 
 
+@full
 def test_two_empty_engines_give_the_same_wheel_and_manifest(engine, tmp_path):
     results, base = [], engine.image(PYTHON).id
     for name in ("one", "two"):

@@ -7,7 +7,7 @@ import pytest
 
 from support.files import commit, git, replace, write
 from support.nested import Pants
-from support.slow import full
+from support.slow import full, full_only
 
 VENDORS = ("rocm700", "rocm720", "rocm724", "rocm1000", "rocm1010")
 CELLS = [f"{flavor}/{arch}" for flavor in VENDORS[:-1] for arch in ("gfx942", "gfx950")]
@@ -74,6 +74,7 @@ def test_a_mori_bump_selects_mori_the_vendor_images_and_their_tests(pants):
         assert f"Left out 10 targets of {vendors};" in pants(*CHANGED, OURS, goal).stderr
 
 
+@full
 def test_with_mori_off_a_bump_selects_no_image(pants):
     bump_mori(pants)
     assert selected(pants, "--pinwheel-build-args=ENABLE_MORI=0") == {"3rdparty/mori:mori"}
@@ -87,7 +88,7 @@ def test_a_ucx_bump_selects_nixl_and_not_mori(pants):
     assert not [address for address in found if "kernel" in address or "debian" in address]
 
 
-@pytest.mark.parametrize("action", ["add", "edit", "delete"])
+@pytest.mark.parametrize("action", ["add", *full_only("edit", "delete")])
 def test_a_copied_file_selects_the_stages_that_read_it(pants, action):
     path = pants.root / "src/hip/rocm_probe" / ("new.hip" if action == "add" else "setup.py")
     path.unlink() if action == "delete" else path.write_text("changed")
@@ -97,6 +98,7 @@ def test_a_copied_file_selects_the_stages_that_read_it(pants, action):
     assert not found & IMAGES
 
 
+@full
 def test_a_flavor_file_selects_its_images(pants):
     replace(pants.root / "docker/flavors/debian.toml", '"rocm57"', '"rocm571"')
     found = selected(pants)
@@ -197,6 +199,7 @@ def test_impact_of_other_files(pants, file, old, new, expected):
     assert products(impact(pants)) == expected
 
 
+@full
 def test_impact_of_a_new_flavor_is_its_products(pants):
     flavor = (pants.root / "docker/flavors/debian.toml").read_text()
     write(pants.root, {"docker/flavors/twin.toml": flavor})
@@ -204,6 +207,7 @@ def test_impact_of_a_new_flavor_is_its_products(pants):
     assert products(impact(pants)) == {*twins, "docker:rocm-probe#twin"}
 
 
+@full
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
@@ -220,6 +224,7 @@ def test_what_is_new_has_that_one_cause(pants, file, old, new, cause):
     assert {reason.partition(" (")[0] for reason in reasons} == {f"{cause}: it is new"}
 
 
+@full
 def test_impact_lists_what_a_retired_flavor_takes_away(pants):
     (pants.root / "docker/flavors/rocm700.toml").unlink()
     (pants.root / "docker/flavors/debian.toml").unlink()
@@ -230,6 +235,7 @@ def test_impact_lists_what_a_retired_flavor_takes_away(pants):
     assert pants("impact", "::").stdout.startswith("Takes away 4 images, 2 wheels, 4 tests\n")
 
 
+@full
 def test_impact_takes_everything_where_only_the_old_pants_could_tell(pants):
     replace(pants.root / "pants.toml", "[pinwheel]", '[pinwheel]\nbuild_args = ["ENABLE_NIXL=0"]')
     found = impact(pants)

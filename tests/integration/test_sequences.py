@@ -11,6 +11,7 @@ import pytest
 
 from support.random_projects import Project
 from support.sequences import Sequence, new_world
+from support.slow import full
 
 STEPS = int(os.environ.get("PINWHEEL_SEQUENCE_STEPS", "8"))
 SEED = int(os.environ.get("PINWHEEL_SEQUENCE_SEED", "0"))
@@ -38,6 +39,7 @@ def edited(sequence, *paths, **args):
     return replace(sequence.state, versions=versions, args={**sequence.state.args, **args})
 
 
+@full
 def test_make_sees_real_times_and_a_revert_behind_a_cache_mount(world):
     rules = ("prebuilt", "pair", "cached")
     project = Project(Random(0), world.base, "", rules, ("COPY from a stage",), "315532800")
@@ -54,6 +56,7 @@ def test_no_edit_undoes_a_refresh(world):
         sequence.step("set", edited(sequence, A=0, B=1))
 
 
+@full
 def test_the_tag_follows_an_image_that_only_the_team_has(world):
     with Sequence(world, Project(Random(0), world.base, "", ("plain",), ("COPY",), "")) as sequence:
         sequence.states.append(edited(sequence, "plain/a"))
