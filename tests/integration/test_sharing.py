@@ -133,8 +133,9 @@ def test_runners_with_pants(team, store, address, tmp_path):
         assert (outcome.built, "Warning" in outcome.stderr) == (["//:s#app"], False)
         assert team.one.image(first.digest("app")) is None
 
-        write(first.root, {"note": "three"})  # Leaves two images unneeded, with a record each.
-        assert "Removed 6 items" in first("store", "--shared", "--max-size=0").stdout
+        # That leaves two images unneeded, with a record each, and the first one's packages.
+        write(first.root, {"note": "three"})
+        assert "Removed 5 items" in first("store", "--shared", "--max-size=0").stdout
 
 
 def test_a_failure_cancels_no_push(team, store, components, tmp_path):
