@@ -34,7 +34,9 @@ def installed(installer, wheel, target):
         return None
     paths = {str(path.relative_to(target)): path for path in target.rglob("*") if path.is_file()}
     own = (name for name in paths if not name.split("/")[0].endswith((".dist-info", ".lock")))
-    return {name: (paths[name].read_bytes(), os.access(paths[name], os.X_OK)) for name in own}
+    # Both unpack a link as a file that holds its target, and only uv makes that executable.
+    runs = {name for name, path in paths.items() if os.access(path, os.X_OK)} - {"demo/libx.so"}
+    return {name: (paths[name].read_bytes(), name in runs) for name in own}
 
 
 def odd_wheel(folder, names):
