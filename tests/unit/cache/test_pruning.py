@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from pinwheel.cache.pruning import Item, doomed, parse_age, parse_size, table
 from pinwheel.errors import InputError
+from support.properties import seeded
 
 
 def item(size, used, is_needed=False, kind="images"):
@@ -34,6 +35,7 @@ def test_the_least_recently_used_go_until_the_rest_fits():
 small = st.integers(0, 20)
 
 
+@seeded(100)
 @given(st.lists(st.builds(item, small, small, st.booleans())), small, st.integers(0, 100))
 def test_both_limits_are_met_with_nothing_needed_and_no_more_than_it_takes(items, before, most):
     gone = doomed(items, before, most)

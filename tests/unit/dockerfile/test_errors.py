@@ -3,16 +3,17 @@
 import os
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pinwheel.dockerfile import syntax
 from pinwheel.dockerfile.normal import normal_form
 from pinwheel.errors import InputError
 from support.planning import keys_of, load
+from support.properties import seeded
 
 EXAMPLES = int(os.environ.get("PINWHEEL_FUZZ_EXAMPLES", 600))
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=EXAMPLES)
+SEEDED = seeded(EXAMPLES)
 
 
 @pytest.mark.parametrize(

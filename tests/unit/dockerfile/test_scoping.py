@@ -4,13 +4,14 @@ import codecs
 import textwrap
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pinwheel.dockerfile import scoping
 from pinwheel.dockerfile.rewrite import with_scoped_args
 from pinwheel.errors import InputError
 from support.planning import keys_of, load
+from support.properties import seeded
 
 
 def fixed(text, *names):
@@ -115,7 +116,7 @@ LINES = [
 ]
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@seeded(300)
 @given(st.lists(st.sampled_from(LINES), min_size=4, max_size=16))
 def test_fix_and_scoping_agree_and_lose_no_comment(lines):
     text = "\n".join(["FROM image AS s", *lines])

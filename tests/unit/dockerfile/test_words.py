@@ -1,12 +1,13 @@
 import fnmatch
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pinwheel.dockerfile import words
+from support.properties import seeded
 
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
+SEEDED = seeded(300)
 ENV = {"A": "gfx950-rocm720", "P": "a/b/c.tar.gz", "EMPTY": "", "STAR": "a*b", "LINES": "a\nab"}
 
 

@@ -4,11 +4,12 @@ import random
 import struct
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pinwheel.errors import InputError
 from pinwheel.wheels.audit import Report, audit
+from support.properties import seeded
 from unit.wheels.wheel_factory import bundle, code_object, compress, library, make_wheel
 
 BOTH = ("gfx942", "gfx950")
@@ -127,7 +128,7 @@ def test_a_broken_bundle_is_a_problem(tmp_path, message):
 SAMPLE = library(PLAIN, compress(PLAIN), compress(PLAIN, 1, "zlib"), needs=["GLIBC_2.34"])
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@seeded(150)
 @given(st.dictionaries(st.integers(0, len(SAMPLE) - 1), st.integers(0, 255), max_size=20))
 def test_a_damaged_binary_gets_a_report_and_no_exception(tmp_path_factory, changes):
     data = bytes(changes.get(at, byte) for at, byte in enumerate(SAMPLE))
