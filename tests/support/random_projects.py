@@ -20,7 +20,7 @@ RULES = {
     "prebuilt": "if newer /in/prebuilt/a /prebuilt; then cp /in/prebuilt/a /prebuilt; fi; cp /prebuilt /out/",
     "pair": "cd /in/pair; if newer a b; then cp a /out/pair; else cp b /out/pair; fi",
     "apart": "cd /in/apart; if newer a b; then cp a /out/apart; else cp b /out/apart; fi",
-    "cached": "cd /in/cached; for f in a b; do if newer $f /work/$f; then cp $f /work/$f; fi; done; cat /work/a /work/b > /out/cached",
+    "cached": "cd /in/cached; for f in a b; do if newer $f /kept/$f; then cp $f /kept/$f; fi; done; cat /kept/a /kept/b > /out/cached",
     "plain": "cp -a /in/plain /out/",
 }
 _NEWER = 'newer() { [ ! -e $2 ] || [ "$(stat -c %y $1)" \\> "$(stat -c %y $2)" ]; };'
@@ -74,7 +74,7 @@ class Project:
             lines.append(copy)
             mounts.append(mount)
         if "cached" in self.rules:
-            mounts.append("--mount=type=cache,target=/work")
+            mounts.append("--mount=type=cache,target=/kept")
         script = "; ".join(RULES[rule] for rule in self.rules)
         gather = "cp /download /a /b /out/" if self.mirror else ":"
         head = f"RUN --network=none {' '.join(mounts)} set -e; {_NEWER} mkdir /out; {gather}"
