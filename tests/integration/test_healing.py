@@ -61,6 +61,29 @@ def test_what_the_store_lost_is_shared_again(team, store, components, tmp_path, 
     assert (other.built, other.digest, other.warnings) == ([], digest, [])
 
 
+def test_a_layer_that_is_lost_just_after_its_push_keeps_its_digest(team, components, tmp_path):
+    with Registry(tmp_path / "registry") as registry, proxy_for(registry) as proxy:
+        proxy.log_in(team.docker_config)
+        repository, pushed, lost = registry.repository("store"), [], []
+
+        def lose_a_layer(request):
+            """Of each image, when its manifest is first read back."""
+            tag = request.path.rpartition("/")[2]
+            if request.method == "PUT" and tag.startswith("image-"):
+                pushed.append(tag)
+            elif tag in pushed and tag not in lost and (manifest := repository.manifest(tag)):
+                lost.append(tag)
+                registry.blob_file(manifest.blobs[-1]["digest"]).unlink()
+
+        proxy.behave = lose_a_layer
+        store = {"shared": f"{proxy.host}/store", "shared_is_writable": True}
+        outcome = Runner(tmp_path / "a", team.one, components, **store).run()
+        tag = f"image-{outcome.digest[7:]}"
+        manifest = repository.manifest(tag)
+        assert (tag in lost, outcome.warnings) == (True, [])
+        assert manifest.digest == outcome.digest and repository.is_whole(manifest)
+
+
 def test_a_damaged_layer_is_replaced_for_the_whole_team(team, store, components, tmp_path, nonce):
     digest = Runner(tmp_path / "a", team.one, components, **store).run().digest
     file = team.registry.blob_file(layers(team.repository(store), digest)[-1])

@@ -135,15 +135,23 @@ def share_image(session: Session, image_id: str) -> Image | None:
             return image
         if session.settings.shared and (image := session.engine.stored_image(image_id)):
             damaged = damage.known(session, shared, image_id)
-            manifest = None if damaged else _pushed(session, shared, image)
-            if manifest is None or not shared.repository.is_whole(manifest):
-                manifest = damage.push_other_bytes(session, shared, image, damaged)
+            manifest = None if damaged else _pushed_whole(session, shared, image)
+            manifest = manifest or damage.push_other_bytes(session, shared, image, damaged)
             place = f"{shared.repository.name.repository}@{manifest.digest}"
             return replace(image, tags=(), place=place)
     return None
 
 
-def _pushed(session: Session, shared: SharedStore, image: Image) -> Manifest | None:
+def _pushed_whole(session: Session, shared: SharedStore, image: Image) -> Manifest | None:
+    """None if the registry holds a layer cut short.
+
+    A layer that it has merely lost comes back with a second push, and the image keeps its digest.
+    """
+    pushes = (_pushed(session, shared, image) for _ in range(2))
+    return next(filter(shared.repository.is_whole, pushes), None)
+
+
+def _pushed(session: Session, shared: SharedStore, image: Image) -> Manifest:
     # What this engine pushes of another kind's image does not itself show which image it is.
     is_own = image.id == image.engine_id
     tag = shared.image_tag(image.id) if is_own else shared.new_tag()
