@@ -16,6 +16,7 @@ from support.building import plain_build
 from support.engines import BUSYBOX
 from support.files import commit, write
 from support.nested import Pants
+from support.slow import full
 
 DOCKERFILE = f"""
     FROM scratch AS mori-src
@@ -142,6 +143,7 @@ def test_an_engine_that_does_not_answer_is_not_replaced(refused, tmp_path):
     assert "no engine answers at DOCKER_HOST=" in refused(DOCKER_HOST="unix:///nonexistent.sock")
 
 
+@full
 def test_links_and_names_that_pants_cannot_read_reach_the_image(docker_env, engine, tmp_path):
     files = {
         "Dockerfile": "FROM scratch\nCOPY etc /etc\n",

@@ -8,7 +8,9 @@ import pytest
 from support.engines import PYTHON
 from support.files import commit, git, replace, write
 from support.nested import Pants
+from support.slow import full
 
+pytestmark = full
 NONCE = uuid.uuid4().hex[:12]
 STOCK = ("python", "shell", "docker", "experimental.adhoc")
 BACKENDS = [*(f"pants.backend.{name}" for name in STOCK), "pinwheel_pants"]

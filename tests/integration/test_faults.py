@@ -30,9 +30,9 @@ from support.team import empty, new_team, own_disk
 
 SEED = os.environ.get("PINWHEEL_FAULT_SEED", "0")
 INJECTIONS = int(os.environ.get("PINWHEEL_FAULT_INJECTIONS", 0))
-# Without a number, one of each family.
+# Without a number, one of each family that needs no start of Pants.
 QUICK = (
-    *("kill_job", "kill_pantsd", "kill_engine", "lose_builder", "stop_store"),
+    *("kill_job", "kill_engine", "lose_builder", "stop_store"),
     *("fill_local_store", "delete_blob", "corrupt_shared_entry", "edit_source"),
 )
 

@@ -8,7 +8,9 @@ from support.engines import BUSYBOX
 from support.files import commit, git, replace, write
 from support.git_server import history
 from support.nested import Pants
+from support.slow import full
 
+pytestmark = full
 DOCKERFILE = f"""
     FROM scratch AS lib-src
     FROM scratch AS sources

@@ -6,6 +6,7 @@ from support.building import plain_build
 from support.engines import BUSYBOX
 from support.files import write
 from support.nested import Pants
+from support.slow import full
 
 DOWNLOAD = "cat /proc/sys/kernel/random/uuid > /download"
 
@@ -51,6 +52,7 @@ def pants(docker_env, tmp_path_factory):
         yield pants
 
 
+@full
 @pytest.mark.parametrize(
     ("given", "ran"),
     [("Deps", ["a", "b"]), ("//b:s#deps", ["b"]), ("a:s#deps, b:s#DEPS", ["a", "b"])],
@@ -60,6 +62,7 @@ def test_each_spelling_finds_its_stage_and_each_stage_has_its_log(pants, given, 
     assert "RAN b" in (pants.logs / "b_s_deps.log").read_text()
 
 
+@full
 @pytest.mark.parametrize(
     ("given", "message"),
     [
@@ -72,6 +75,7 @@ def test_what_names_nothing_to_refresh_is_refused(pants, given, message):
     assert message in pants.attempt(f"--pinwheel-refresh={given}", "package", "::").error
 
 
+@full
 def test_only_publish_is_emptied_by_what_it_skips(pants):
     outcome = pants("--pinwheel-publish-dry-run", "--pinwheel-refresh=a:s#deps", "package", "::")
     assert (outcome.steps, "Wrote dist/a.image.image.json" in outcome.stderr) == (["a"], True)

@@ -11,6 +11,7 @@ from support.github import TOKEN, bare_repository, serve_branch, serve_github
 from support.installers import install
 from support.nested import Pants
 from support.registry import PASSWORD, Registry
+from support.slow import full
 
 ARCHS = ("gfx942", "gfx950")
 WHEEL = "rocm_probe-0.1.0+debian724-py3-none-linux_x86_64.whl"
@@ -87,6 +88,7 @@ def test_a_release_can_be_pulled_and_installed(pants, engine, tmp_path):
     assert {method for method, *_ in pants.registry.requests()} <= {"GET", "HEAD"}
 
 
+@full
 def test_a_date_is_one_manifest_and_a_tag_moves_only_on_request(pants, engine):
     before = tags(pants)
     pants.registry.requests()

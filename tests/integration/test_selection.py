@@ -80,6 +80,7 @@ def test_with_mori_off_a_bump_selects_no_image(pants):
     assert selected(pants, "--pinwheel-build-args=ENABLE_MORI=0") == {"3rdparty/mori:mori"}
 
 
+@full
 def test_a_ucx_bump_selects_nixl_and_not_mori(pants):
     replace(pants.root / "3rdparty/ucx/pin.toml", '"v1.19.x"', '"v1.20.x"')
     found = selected(pants)
@@ -174,6 +175,7 @@ def test_an_image_test_rests_on_its_image_and_its_helpers_alone(pants):
 
 
 RARER_EDITS = [
+    ("src/python/pinwheel/text.py", "MAX_BYTES = 4", "MAX_BYTES = 5", set()),
     ("BUILD", "dockerfile_stages(", "# A comment.\ndockerfile_stages(tags=['x'],", set()),
     ("BUILD", "build_args={", "build_args={'NIC_BACKEND': 'bnxt', ", IMAGES | TESTS),
     ("docker/flavors/rocm1000.toml", '"8d581370b", ', "", GFX1250),
@@ -190,7 +192,6 @@ RARER_EDITS = [
     [
         ("docker/flavors/rocm720.toml", "[args]", "# A comment.\n[args]", set()),
         ("3rdparty/mori-wheel/pin.toml", "[args]", "# A comment.\n[args]", set()),
-        ("src/python/pinwheel/text.py", "MAX_BYTES = 4", "MAX_BYTES = 5", set()),
         *(pytest.param(*edit, marks=full) for edit in RARER_EDITS),
     ],
 )
@@ -262,7 +263,7 @@ def test_a_dry_run_lists_ten_tags_and_three_wheels(pants):
     assert all("unlocked: pin sglang" in marks for marks in listed.values())
 
 
-@pytest.mark.parametrize("spelling", ["rocm10", "rocm1000", "1000"])
+@pytest.mark.parametrize("spelling", ["rocm10", *full_only("rocm1000", "1000")])
 def test_a_nightly_has_a_date_and_its_own_repositories(pants, spelling):
     flags = (f"--pinwheel-flavors={spelling}", "--pinwheel-nightly=20260919", VERSION)
     nightly = ("rocm/sgl-dev", "lmsysorg/sglang-rocm")
@@ -270,6 +271,7 @@ def test_a_nightly_has_a_date_and_its_own_repositories(pants, spelling):
     assert dry_run(pants, *flags).keys() == {*expected, "sglang-kernel+rocm1000 wheel"}
 
 
+@full
 def test_a_flavor_is_added_and_retired_by_its_file(pants):
     flavors = pants.root / "docker/flavors"
     text = (flavors / "rocm720.toml").read_text()
@@ -282,6 +284,7 @@ def test_a_flavor_is_added_and_retired_by_its_file(pants):
     pants(*WARN, "lint", "::")
 
 
+@full
 def test_lint_fails_for_a_tested_flavor_that_is_not_released(pants):
     pants(*WARN, "lint", "::")
     replace(pants.root / "docker/flavors/rocm1000.toml", 'wheels = ["sglang-kernel"]', "")

@@ -25,6 +25,7 @@ from support.nested import Pants
 from support.relay import relay
 from support.runs import EPOCH, Runner
 from support.servers import serve
+from support.slow import full
 from support.team import COMPONENTS, empty
 from support.traffic import Traffic, layers, read
 from support.wheel_script import MAKE_WHEEL
@@ -138,6 +139,7 @@ def test_runners_with_pants(team, store, address, tmp_path):
         assert "Removed 5 items" in first("store", "--shared", "--max-size=0").stdout
 
 
+@full
 def test_a_failure_cancels_no_push(team, store, components, tmp_path):
     """Dependents and tests start before the push of what they need has ended."""
     files = {
@@ -391,6 +393,7 @@ def test_a_refresh_by_the_team_outdates_each_machines_steps(team, store, tmp_pat
     assert run(one, "3") == new != old
 
 
+@full
 def test_a_tag_follows_an_image_that_another_machine_built(team, store, tmp_path):
     files = {
         "Dockerfile": f"FROM {team.busybox}\nCOPY note /",
