@@ -9,7 +9,9 @@ from support.engines import BUSYBOX
 from support.files import commit, git, replace, write
 from support.monolith import MONOLITH
 from support.nested import Pants
+from support.slow import full
 
+pytestmark = full
 NONCE = uuid.uuid4().hex[:12]
 FILE = "docker/gpu.Dockerfile"
 IMAGE = "//:gpu-image"

@@ -124,8 +124,6 @@ def test_a_change_runs_only_what_depends_on_it(daemon, engine, docker_env, tmp_p
         assert outcome.built == ["//:s#full/a"]
         assert loaded() == "one"
 
-    if daemon:  # The case with no daemon goes on, since it starts Pants anew anyway.
-        return
     elsewhere = tmp_path / "another place"
     shutil.copytree(root, elsewhere, ignore=shutil.ignore_patterns(".pants.d", ".pids", "dist"))
     with Pants(elsewhere, tmp_path / "state", docker_env, daemon) as release.pants:

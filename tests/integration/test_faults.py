@@ -25,7 +25,7 @@ from support.files import commit, write
 from support.nested import Pants
 from support.relay import relay
 from support.runs import EPOCH, Child, Outcome, Runner
-from support.slow import full_only
+from support.slow import full
 from support.team import empty, new_team, own_disk
 
 SEED = os.environ.get("PINWHEEL_FAULT_SEED", "0")
@@ -221,7 +221,8 @@ def test_the_next_run_is_as_a_clean_one(world, name, number, tmp_path):
     pytest.fail("every run was over before its fault")
 
 
-@pytest.mark.parametrize("way", ["links", *full_only("engine", "copy")])
+@full
+@pytest.mark.parametrize("way", ["links", "engine", "copy"])
 def test_a_publish_that_is_killed_at_each_request_can_be_run_again(
     world, way, tmp_path, monkeypatch
 ):

@@ -177,6 +177,7 @@ def test_bisect_finds_one_in_100_with_seven_builds_of_one_component(pants):
     assert git(pants.root, "status", "--porcelain") == ""
 
 
+@full
 def test_bisect_skips_a_commit_that_does_not_build(pants):
     broken = f"test $(cat /src/n) != {PLANTED - 2} && cp /src/n"
     replace(pants.root / "Dockerfile", "cp /src/n", broken)
@@ -186,6 +187,7 @@ def test_bisect_skips_a_commit_that_does_not_build(pants):
     assert f"The first bad commit is `{bad}`" in outcome.stdout
 
 
+@full
 def test_ctrl_c_in_a_bisection_leaves_the_tree_alone(pants):
     with pants.start(*BISECT, f"--good={pants.commits[70]}", "//:test") as process:
         next(line for line in process.stderr if "Building //:s#mori" in line)
@@ -201,6 +203,7 @@ def test_reproduce_names_the_files_that_differ(pants):
     assert outcome.stdout.count("gives the same digest") == 2
 
 
+@full
 def test_the_registry_says_which_commits_gave_an_image(pants):
     git(
         pants.home / "served/mori", "checkout", "--quiet", "--force", "-b", "docs", pants.commits[0]

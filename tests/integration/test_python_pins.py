@@ -18,6 +18,8 @@ from support.nested import Pants
 from support.python_index import add_release
 from support.servers import serve_folder
 from support.slow import full
+
+pytestmark = full
 from unit.wheels.wheel_factory import make_wheel
 
 FIRST_BAD, YANKED = 10, 8
@@ -101,13 +103,11 @@ def stopped(outcome):
     return outcome.error
 
 
-@full
 def test_a_test_host_that_is_down_is_no_verdict(pants, tmp_path):
     outcome = pants.attempt(f"--pinwheel-test-host=unix://{tmp_path}/none", *BISECT, "--", "-x")
     assert "no engine answers at" in stopped(outcome)
 
 
-@full
 def test_a_test_host_that_dies_during_a_test_is_no_verdict(pants, tmp_path):
     write(pants.root, {"test_demo.py": "import time\ndef test_waits():\n    time.sleep(600)\n"})
     with private_engine(tmp_path) as host, ThreadPoolExecutor() as pool:
@@ -120,7 +120,6 @@ def test_a_test_host_that_dies_during_a_test_is_no_verdict(pants, tmp_path):
         assert "did not run to a verdict" in stopped(bisection.result())
 
 
-@full
 def test_a_step_that_is_killed_is_no_verdict(pants):
     replace(
         pants.root / "Dockerfile", "python3 -m zipfile", "sh -c 'kill -9 $$' && python3 -m zipfile"
@@ -128,13 +127,11 @@ def test_a_step_that_is_killed_is_no_verdict(pants):
     assert "status 137" in stopped(pants.attempt(*BISECT, "--bisect-broken-is-bad"))
 
 
-@full
 def test_a_stage_that_fails_without_the_pin_is_no_verdict(pants):
     broken = f"FROM {PYTHON} AS tools\nRUN false\nFROM tools AS image"
     replace(pants.root / "Dockerfile", f"FROM {PYTHON} AS image", broken)
     assert "stage tools failed" in stopped(pants.attempt(*BISECT, "--bisect-broken-is-bad"))
 
 
-@full
 def test_selecting_no_test_is_no_verdict(pants):
     assert "status 5" in stopped(pants.attempt(*BISECT, "--", "-k", "misspelt"))

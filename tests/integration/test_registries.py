@@ -332,6 +332,7 @@ def test_a_registry_with_no_delete(proxy):
         at(proxy, writes=True).delete_manifest(image.digest)
 
 
+@full
 def test_crane_reads_what_we_write(two, authority):
     source, target, image = two
     copy(source, target, image)

@@ -89,7 +89,8 @@ def test_a_ucx_bump_selects_nixl_and_not_mori(pants):
     assert not [address for address in found if "kernel" in address or "debian" in address]
 
 
-@pytest.mark.parametrize("action", ["add", *full_only("edit", "delete")])
+@full
+@pytest.mark.parametrize("action", ["add", "edit", "delete"])
 def test_a_copied_file_selects_the_stages_that_read_it(pants, action):
     path = pants.root / "src/hip/rocm_probe" / ("new.hip" if action == "add" else "setup.py")
     path.unlink() if action == "delete" else path.write_text("changed")
@@ -144,6 +145,7 @@ def test_impact_of_a_bump_is_what_pants_selects(pants):
     assert "pin mori" in pants("impact", "--format=mermaid", "//:rocm").stdout
 
 
+@full
 def test_impact_sees_inside_the_dockerfile(pants):
     dockerfile = pants.root / "docker/rocm.Dockerfile"
     replace(dockerfile, " AS mori-build\n", " AS mori-build\n# Only a comment.\n")

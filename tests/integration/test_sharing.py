@@ -70,6 +70,7 @@ def address(tmp_path):
         yield address
 
 
+@full
 def test_runners_with_pants(team, store, address, tmp_path):
     values = {"base": team.python, "repo": tmp_path / "lib"}
     values["commit"] = commit(tmp_path / "lib", {"lib.c": "one"})
