@@ -18,9 +18,9 @@ from support.nested import Pants
 from support.python_index import add_release
 from support.servers import serve_folder
 from support.slow import full
+from unit.wheels.wheel_factory import make_wheel
 
 pytestmark = full
-from unit.wheels.wheel_factory import make_wheel
 
 FIRST_BAD, YANKED = 10, 8
 FILES = {
