@@ -3,15 +3,17 @@
 import asyncio
 import os
 import re
+import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import rattler
 
 PREFIX = Path("/opt/python")
 HOST_CERTIFICATES = Path("/run/secrets/ca-certificates")
+# Each package's record in conda-meta names it, so it must be the same in every build.
+CACHE = "/tmp/rattler-cache"
 
 # Of an ELF symbol table: the size of an entry, and where its binding and type are.
 SYMBOL_SIZE, SYMBOL_INFO = 24, 4
@@ -22,7 +24,15 @@ async def install(specs: list[str]) -> None:
     present = [rattler.PrefixRecord.from_path(file) for file in PREFIX.glob("conda-meta/*.json")]
     kept = [f"{one.name.normalized} =={one.version} {one.build}" for one in present]
     machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], [*kept, *specs], virtual_packages=machine)
+    # conda's own variables, which rattler does not read.
+    alias = os.environ.get("CONDA_CHANNEL_ALIAS")
+    pinned = os.environ.get("CONDA_PINNED_PACKAGES", "").split("&")
+    records = await rattler.solve(
+        [f"{alias}/conda-forge" if alias else "conda-forge"],
+        [*kept, *specs],
+        virtual_packages=machine,
+        constraints=list(filter(None, pinned)),
+    )
     await rattler.install(records, PREFIX, show_progress=False)
 
 
@@ -46,7 +56,7 @@ def keep_protobuf_to_itself() -> None:
 if __name__ == "__main__":
     if HOST_CERTIFICATES.is_file() and HOST_CERTIFICATES.stat().st_size:
         os.environ["SSL_CERT_FILE"] = str(HOST_CERTIFICATES)
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["RATTLER_CACHE_DIR"] = cache
-        asyncio.run(install(sys.argv[1:]))
+    os.environ["RATTLER_CACHE_DIR"] = CACHE
+    asyncio.run(install(sys.argv[1:]))
+    shutil.rmtree(CACHE)
     keep_protobuf_to_itself()

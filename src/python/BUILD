@@ -2,4 +2,4 @@ python_sources(name="library", sources=["pinwheel/**/*.py"], dependencies=[":dat
 
 python_sources(name="backend", sources=["pinwheel_pants/**/*.py"], dependencies=[":data"])
 
-resources(name="data", sources=["**/*.txt", "**/*.html", "**/py.typed"])
+resources(name="data", sources=["**/*.txt", "**/*.html", "**/py.typed", "**/scripts/*"])

@@ -12,6 +12,7 @@ from pants.engine.unions import UnionRule
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.goals import (
+    archive,
     bisect,
     bump,
     engine,
@@ -56,5 +57,5 @@ def rules() -> Iterable[Rule | UnionRule]:
     graph = (bridge, conftests, declarations, generation, inference, projects)
     work = (pex, builds, jobs, summary, made_inputs, wheels)
     stock = (lint, lockfiles, package, publish, run, tailor, test)
-    ours = (bisect, bump, engine, export, impact, reproduce, store, why)
+    ours = (archive, bisect, bump, engine, export, impact, reproduce, store, why)
     return [rule for module in (*graph, *work, *stock, *ours) for rule in module.rules()]

@@ -132,10 +132,35 @@ class Pinwheel(Subsystem):
     mirrors = DictOption[str](
         advanced=True, help="URL prefixes of pins, each with its replacement. They are in no key."
     )
+    update = StrListOption(
+        help=softwrap(
+            """
+            Packages, stages or bases that `generate-lockfiles` moves to their newest releases; or
+            `all`. Commas separate them. Without it, a lock moves only what an edit needs.
+            """
+        ),
+    )
+    offline = BoolOption(
+        default=False,
+        help="Refuse to give any step the network, be it unlocked or short of a locked file.",
+    )
+    archive = StrOption(
+        default="",
+        help="A folder or `oci://NAME:TAG` that `pinwheel-archive` wrote. It is tried first.",
+    )
+    package_sources = StrListOption(
+        help=softwrap(
+            """
+            Where locked files are sought first: `deb=URL`, `pypi=URL` or `conda=URL`. With
+            `snapshot=URL`, in which `@SNAPSHOTID@` stands for the time, a Debian file that has
+            left its mirror is sought there, and not in the archives that apt knows of.
+            """
+        ),
+    )
     lock_packages = BoolOption(
         default=True,
         advanced=True,
-        help="Whether `generate-lockfiles` builds the open stages to record their packages.",
+        help="Whether `generate-lockfiles` builds the open stages to lock their packages.",
     )
     engine = EnumOption(
         default=EngineChoice.AUTO,

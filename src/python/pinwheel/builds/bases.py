@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from pinwheel.builds import sharing
+from pinwheel.builds import archived, locked_bases, sharing
+from pinwheel.builds.lock_policy import give_up_lock
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import BaseRecord, OriginRecord
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine import bases
+from pinwheel.engine import bases, debian
 from pinwheel.engine.client import Image
 from pinwheel.errors import RegistryBusyError
+from pinwheel.graph.stage_lock import StageLock
 from pinwheel.graph.units import Unit
 from pinwheel.oci import names
+from pinwheel.packages.sources import UnavailableError
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Base:
     name: str
     platform: str
     others: tuple[str, ...] = ()  # More platforms that the same unit needs of it.
+    lock: StageLock | None = field(default=None, compare=False)  # Of one that is bootstrapped.
 
     @property
     def platforms(self) -> tuple[str, ...]:
@@ -51,7 +55,11 @@ def bases_of(unit: Unit) -> dict[Ref, Base]:
         for slot, platform in uses:
             if node.inputs[slot].kind == "image":
                 wanted.setdefault(node.inputs[slot], set()).add(platform)
-    found = {ref: Base(ref.name, min(its), tuple(sorted(its)[1:])) for ref, its in wanted.items()}
+    locks = {name: lock for node in unit.nodes for name, lock in node.base_locks.items()}
+    found = {
+        ref: Base(ref.name, min(its), tuple(sorted(its)[1:]), locks.get(ref.name))
+        for ref, its in wanted.items()
+    }
     if frontend := frontend_of(unit):
         found[Ref("image", frontend)] = Base(frontend, unit.root.stage.platform)
     return found
@@ -110,16 +118,30 @@ def _in_engine(session: Session, base: Base, image_id: str) -> Image | None:
 
 def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
     """With `local`, the image ends up in the engine."""
+    try:
+        return _acquire(session, base, local)
+    except UnavailableError as error:
+        loose = replace(base, name=debian.plain_name(base.name), lock=None)
+        give_up_lock(session, loose.name, error.cause)
+        return replace(_acquire(session, loose, local), lacks_lock=True)
+
+
+def _acquire(session: Session, base: Base, local: bool) -> Result:
     with session.store.lock(base.name):
         started, seconds = time.monotonic(), None
         image = None
         if known := recorded_base(session, base):
             elsewhere = sharing.load if local else sharing.find_shared
             image = _in_engine(session, base, known) or elsewhere(session, known)
+        if image is None and (image := archived.base(session, base.key, known)):
+            seconds = time.monotonic() - started
         if image is None:
             with session.store.scratch() as scratch, session.log(base.name) as log:
-                given = (session.settings.cache, scratch, log, session.access)
-                image = bases.acquire(session.engine, base.name, base.platform, *given)
+                if base.lock:
+                    image = locked_bases.make(session, base.name, base.lock, scratch, log)
+                else:
+                    given = (session.settings.cache, scratch, log, session.access)
+                    image = bases.acquire(session.engine, base.name, base.platform, *given)
             if (image_id := _id_of(session, base, image)) != image.id:
                 session.note_image(image.id)
                 image = session.engine.keep(image.id, image_id=image_id)

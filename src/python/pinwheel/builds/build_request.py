@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builds import bases, file_times, pin_trees, refresh
+from pinwheel.builds import bases, file_times, package_steps, pin_trees, refresh
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
@@ -50,13 +50,14 @@ def request(
     scratch: Path,
     is_trial: bool,
     cache_ids: Mapping[str, str] | None = None,
+    recording: package_steps.Holds | None = None,
 ) -> buildx.Request:
     parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
     frontend = bases.frontend_of(unit)
     frontend = frontend and parents[Ref("image", frontend)].name
     marks = {} if is_trial else refresh.marks(session, unit)
-    rendered = render(unit, parents, frontend, _through_links(unit, files), marks, cache_ids)
-    named = {}
+    given, named = package_steps.prepared(session, unit, images, files, scratch, recording)
+    rendered = render(given, parents, frontend, _through_links(unit, files), marks, cache_ids)
     for name, ref in rendered.contexts.items():
         named[name] = scratch / name if ref.kind == "pin" else files.folder(ref.name).root
         if ref.kind == "pin" and not named[name].exists():
@@ -71,6 +72,7 @@ def request(
         named_contexts=named,
         flags=_flags(session, unit, needs, files, is_trial),
         clamps_times=file_times.are_clamped(unit),
+        locked_at=file_times.locked_at(unit, needs, files),
     )
 
 

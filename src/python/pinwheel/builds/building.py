@@ -12,6 +12,8 @@ from typing import Callable, TypeVar
 from pinwheel.builds import build_request, cache_mounts, file_times, sharing
 from pinwheel.builds.build_request import refreshed as refreshed
 from pinwheel.builds.context_name import context_name
+from pinwheel.builds.lock_policy import check_offline
+from pinwheel.builds.package_steps import Holds
 from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import FilesRecord
@@ -40,6 +42,7 @@ class BuildOptions:
     is_trial: bool = False  # Every step runs anew, and nothing is shared.
     defers_sharing: bool = False  # To `stages.share_result`, so that no dependent waits for a push.
     log: str = ""  # The name of its log, where the node's own would not be enough.
+    recording: Holds | None = None  # Its root's steps write down what they fetch.
 
 
 def check_builders(limits: Mapping[str, object], shared_store: str) -> None:
@@ -56,10 +59,11 @@ def not_local(needs: Needs, *gone: Ref) -> Missing:
     return Missing(tuple(ref for ref, need in needs.items() if need.place or ref in gone))
 
 
-def snapshot(unit: Unit, files: Contexts, scratch: Path) -> Contexts:
+def snapshot(unit: Unit, files: Contexts, scratch: Path, needs: Needs | None = None) -> Contexts:
     reads = [read for node in unit.nodes for read in node.stage.files]
     folders = {ref.name for node in unit.nodes for ref in node.inputs if ref.kind == "folder"}
-    return files.snapshot(reads, sorted(folders), scratch, file_times.earliest(unit))
+    earliest = file_times.locked_at(unit, needs or {}, files) or file_times.earliest(unit)
+    return files.snapshot(reads, sorted(folders), scratch, earliest)
 
 
 def build(
@@ -71,6 +75,7 @@ def build(
     scratch: Path,
 ) -> tuple[Image, dict[str, str]] | Missing:
     """The image, and the ARGs that a stage built FROM it inherits."""
+    check_offline(session, unit)
     wanted = {ref: need.identity for ref, need in needs.items() if ref.kind != "pin"}
     found = sharing.find(session, wanted.values())
     if gone := [ref for ref, image_id in wanted.items() if image_id not in found]:
@@ -204,7 +209,9 @@ class _Job:
         engine: Engine,
     ) -> _T:
         given = (self.unit, self.needs, images, self.files, self.scratch, self.options.is_trial)
-        request = build_request.request(self.session, *given, self.cache_ids)
+        request = build_request.request(
+            self.session, *given, self.cache_ids, self.options.recording
+        )
         flags, base = request.flags, images.get(base_of(self.unit)[0])
         if not engine.builder_name and not engine.has_containerd_store:  # It has no such cache.
             flags = [flag for flag in flags if not flag.startswith(("--cache-from", "--cache-to"))]

@@ -9,7 +9,16 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from pinwheel.builds import bases, build_request, file_times, losses, pin_trees, sharing, stages
+from pinwheel.builds import (
+    bases,
+    build_request,
+    file_times,
+    locked_stages,
+    losses,
+    pin_trees,
+    sharing,
+    stages,
+)
 from pinwheel.builds.results import Result, Settings
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import BaseRecord, StageRecord, TimeRecord
@@ -37,6 +46,7 @@ def query_cache(
     """`units` are in order, each after its needs. Without `roots`, each of them is one."""
     started = time.monotonic()
     _enforce_policy(session, units)
+    locked_stages.check_requests(session, units, context)
     known, pending = recorded(session, units, context)
     if losses.mark_unshared(session):
         known, pending = recorded(session, units, context)

@@ -7,6 +7,7 @@ and the steps that BuildKit cached for it are not used either.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from pinwheel.builds.results import Result
@@ -15,8 +16,15 @@ from pinwheel.cache.records import StageRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.keys import Files
 from pinwheel.graph.units import Unit
+from pinwheel.packages.requests import lists_packages
 
 _EPOCH = "build arg SOURCE_DATE_EPOCH"
+_MAY_HOLD_A_TREE = re.compile(r"^ADD |^COPY(?: --\S+)*? --from=")
+# A program that compares or sets times, where a command starts.
+_COMPILES = re.compile(
+    r"(?m)(?:^|[;&|(]|\b(?:then|do|sudo|exec) |-c )\s*(?:\w+=\S* +)*"
+    r"(?:g?make|ninja|cmake|meson|scons|cargo|touch)(?![\w-])"
+)
 
 
 def has_epoch(unit: Unit) -> bool:
@@ -25,7 +33,33 @@ def has_epoch(unit: Unit) -> bool:
 
 def are_clamped(unit: Unit) -> bool:
     """An open stage is left as it is: it cannot repeat, and new times would void its bytecode."""
-    return has_epoch(unit) and not (unit.is_open or unit.keeps_times)
+    is_built_on = bool(unit.root.lock) and unit.is_read_later
+    return has_epoch(unit) and not (unit.is_open or unit.keeps_times or is_built_on)
+
+
+def locked_at(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> int:
+    """The time of the new files of a locked stage that a later RUN sees. 0 if they keep theirs.
+
+    At the lock's date they are newer than the packages' own files, so bytecode stays valid. A
+    stage that may hold sources beside their outputs keeps its times, which `make` could compare.
+    """
+    lock = unit.root.lock
+    if not (lock and has_epoch(unit) and unit.is_read_later) or unit.is_open:
+        return 0
+    steps = [step for node in unit.nodes for step in node.stage.steps]
+    copies = {step.line for step in steps if step.keyword in ("ADD", "COPY")}
+    copied = {
+        (read.folder, path)
+        for read in (read for node in unit.nodes for read in node.stage.files)
+        for path, entry in (files(read) if read.line in copies else {}).items()
+        if entry.startswith("file ") and not lists_packages(path)
+    }
+    has_sources = (
+        len(copied) + sum(need.context_files for need in needs.values()) > 1
+        or any(step.line in copies and _MAY_HOLD_A_TREE.search(step.text) for step in steps)
+        or any(step.command and _COMPILES.search(" ".join(step.command.words)) for step in steps)
+    )
+    return 0 if has_sources else lock.date
 
 
 def earliest(unit: Unit) -> int:
@@ -49,7 +83,9 @@ def can_be_compared(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> bo
 
 def handed_on(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> int:
     """For `Result.context_files`. What a sealed compile hands on is its output."""
-    return 0 if _last_run(unit) and not unit.is_open else min(_context_files(unit, needs, files), 2)
+    if locked_at(unit, needs, files) or (_last_run(unit) and not (unit.is_open or unit.is_locked)):
+        return 0
+    return min(_context_files(unit, needs, files), 2)
 
 
 def is_trusted(record: StageRecord, compares_times: bool | None) -> bool:

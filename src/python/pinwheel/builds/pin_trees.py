@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
-from pinwheel.builds import sharing
+from pinwheel.builds import archived, sharing
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import PinRecord
@@ -68,7 +68,9 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
             started = time.monotonic()
             with store.scratch() as scratch:
                 try:
-                    root = fetch.fetch(pin, session.remotes, session.settings.indexes, scratch)
+                    root = archived.pin_tree(session, pin, scratch) or fetch.fetch(
+                        pin, session.remotes, session.settings.indexes, scratch
+                    )
                 except BuildError as error:
                     if not result or damaged or is_checked:
                         raise

@@ -9,6 +9,7 @@ from pinwheel.builds import sharing
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import RefreshRecord
 from pinwheel.dockerfile.links import familiar
+from pinwheel.engine.debian import plain_name
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node, Plan
@@ -60,7 +61,7 @@ def _images_of(node: Node) -> Iterator[str]:
 
 
 def _names_image(word: str, image: str) -> bool:
-    return familiar(word) in (familiar(image), familiar(image.partition("@")[0]))
+    return familiar(word) in map(familiar, (image, plain_name(image.partition("@")[0])))
 
 
 def is_wanted(session: Session, dockerfile: str, node: Node) -> bool:

@@ -31,6 +31,12 @@ class Settings:
     test_host: str = ""
     patience: float = PATIENCE_SECONDS  # With a registry that is away.
     allow: tuple[str, ...] = ()  # BuildKit's entitlements.
+    offline: bool = False  # No step may have the network.
+    is_release: bool = False  # Its results are published, so each lock must be kept to.
+    archive: str = ""  # A folder or an oci:// name.
+    package_sources: tuple[tuple[str, str], ...] = ()  # Each a kind of file and a URL.
+    is_locking: bool = False
+    update: tuple[str, ...] = ()  # The packages, stages and bases that locking may move.
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,7 @@ class Result:
     yields_to_team: bool = False  # It must not replace a record that the shared store has.
     context_files: int = 0  # How many it hands on with their times. See `file_times`.
     origins: tuple[str, ...] = ()  # Each `repository@digest` that the engine has pushed it as.
+    lacks_lock: bool = False  # It, or something below it, was built open in spite of a lock.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable, Generic, TypeVar, Union
 
-from pinwheel.builds import bases, installed, pin_trees, stages
+from pinwheel.builds import bases, installed, locked_stages, pin_trees, stages
 from pinwheel.builds.building import BuildOptions
 from pinwheel.builds.cache_query import CacheQuery
 from pinwheel.builds.results import Result
@@ -156,7 +156,7 @@ class Scheduler:
             results = yield from needs(unit, lost, request.unshared)
             args = (unit, project.context, results, options, locked)
             try:
-                answer = yield Job(what, installed.build_and_compare, args, self._log(ref))
+                answer = yield Job(what, locked_stages.build_stage, args, self._log(ref))
             except PinwheelError:
                 yield from needs(unit)  # The failure must not cancel the pushes of its needs.
                 raise

@@ -20,6 +20,7 @@ from pinwheel.git.command import Remotes
 from pinwheel.oci.access import Access
 
 if TYPE_CHECKING:
+    from pinwheel.cache.archive import Archive
     from pinwheel.cache.shared import SharedStore
 
 
@@ -86,6 +87,12 @@ class Session:
         from pinwheel.cache.shared import SharedStore  # Slow to import, and a hit needs none.
 
         return SharedStore(self.settings.shared, self.access, self.settings.shared_is_writable)
+
+    @cached_property
+    def archive(self) -> Archive | None:
+        from pinwheel.cache.archive import Archive  # Slow to import, and a hit needs none.
+
+        return Archive(self.settings.archive, self.access) if self.settings.archive else None
 
     def load(self, kind: type[R], key: str, refresh: bool = False) -> R | None:
         """From this machine's store, else the team's. With `refresh`, only what this run wrote."""

@@ -67,6 +67,10 @@ def build_key(
     # Without it, the key would be that of the same files with the epoch for their time.
     if file_times.has_epoch(unit) and unit.keeps_times:
         marks.append("keeps times")
+    if unit.is_locked:
+        marks.append(
+            f"times {file_times.are_clamped(unit)} {file_times.locked_at(unit, needs, files)}"
+        )
     if build_request.declares_proxy(unit, needs):
         marks.append(digest("proxies", build_request.configured_proxies()))
     return digest("build", facts[Ref("stage", unit.root.name)].key, built_by, *marks)
@@ -101,7 +105,7 @@ def build_stage(
         compares_times = file_times.can_be_compared(unit, needs, files)
         result = _cached(session, unit, key, options.local, compares_times)
         if result is None:
-            files = building.snapshot(unit, files, scratch)
+            files = building.snapshot(unit, files, scratch, needs)
             # The workspace may have been edited since it was keyed. The snapshot is what counts.
             key = build_key(session, unit, needs, files, compute=True)
             if isinstance(key, Missing):

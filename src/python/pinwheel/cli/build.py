@@ -59,6 +59,7 @@ def _build(args: argparse.Namespace) -> int:
     started, style = time.monotonic(), "quiet" if args.quiet else args.progress
     _find_dockerfile(args)
     project, (names, delivery) = _refreshed(options.project_of(args), args), _delivery(args)
+    project = replace(project, options=replace(project.options, is_release=delivery.push))
     with progress.shown(style) as shown:
         done = deliver(project, names, delivery, shown)
     progress.print_summary(done.events, started, style)

@@ -18,9 +18,10 @@ from pinwheel.project.options import read_options
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
-    summary = "fix each pin and base, and record what the open stages install"
+    summary = "fix each pin and base, and each file that apt, pip, uv and conda fetch"
     lock = planning.add_command(commands, "lock", summary)
     lock.add_argument("--no-packages", action="store_true", help="build nothing, and list none")
+    add_list(lock, "--update", "NAME", "a package, a stage or a base to move to its newest; or all")
     planning.add_build_flags(lock)
     options.add_run_flags(lock)
     add_format(lock, "text", "json")
@@ -48,7 +49,8 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 def _lock(args: argparse.Namespace) -> int:
     from pinwheel.cli import progress
-    from pinwheel.commands.lock import lock
+    from pinwheel.commands.lock import lock_and_compare
+    from pinwheel.commands.package_locking import report
 
     started, given = time.monotonic(), planning.given_by(args)
     if given.targets or given.name:
@@ -59,14 +61,17 @@ def _lock(args: argparse.Namespace) -> int:
         replace(given, targets=() if given.flavor_files else loading.stage_labels(args.file))
     ]
     projects = [options.with_run_flags(loading.load(one), args) for one in every]
+    update = [word.strip() for text in args.update for word in text.split(",")]
+    projects = [replace(one, options=replace(one.options, update=update)) for one in projects]
     planning.warn_of_dropped_args(given, projects[0])
     with progress.shown(args.progress) as shown:
-        files, events = lock(projects, not args.no_packages, shown)
+        files, events, changes = lock_and_compare(projects, not args.no_packages, shown)
     progress.print_summary(events, started, args.progress)
     paths = [os.path.relpath(projects[0].workspace / file) for file in files]
     if args.format == "json":
-        print(json.dumps({"written": paths}))
+        print(json.dumps({"written": paths, **changes}))
     else:
+        print(report(changes), end="\n" * bool(changes["moved"]))
         print("\n".join(f"Wrote {path}" for path in paths) or "Everything was locked already.")
     return 0
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 import pinwheel
-from pinwheel.cli import build, doctor, engine, graph, index, lint, lock, pins, test, wheel
+from pinwheel.cli import archive, build, doctor, engine, graph, index, lint, lock, pins, test, wheel
 from pinwheel.errors import PinwheelError
 
 
@@ -21,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
     )
     root.add_argument("--version", action="version", version=f"pinwheel {pinwheel.__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (build, test, graph, lock, lint, wheel, index, pins, engine, doctor):
+    for module in (build, test, graph, lock, archive, lint, wheel, index, pins, engine, doctor):
         module.register(commands)
     return root
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import os
 from dataclasses import replace
+from pathlib import Path
 
 from pinwheel.cli import planning
 from pinwheel.cli.flags import add_list
 from pinwheel.errors import InputError
 from pinwheel.oci.access import PATIENCE_SECONDS
 from pinwheel.project import loading
-from pinwheel.project.options import Options
+from pinwheel.project.options import Options, archive_place
 from pinwheel.project.project import Project
 
 
@@ -39,6 +40,9 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add_list(parser, "--secret", "SPEC", "as in docker build")
     add_list(parser, "--ssh", "SPEC", "as in docker build")
     add_list(parser, "--allow", "ENTITLEMENT", "network.host, security.insecure or device")
+    add_list(parser, "--package-source", "KIND=URL", "where deb, pypi or conda files are sought")
+    parser.add_argument("--archive", default="", metavar="PLACE", help="what `archive` wrote")
+    parser.add_argument("--offline", action="store_true", help="give no step the network")
     add_machine_flags(parser)
     parser.add_argument(
         "-j", "--jobs", type=_positive, metavar="N", help="default: one for each core"
@@ -80,6 +84,9 @@ def with_run_flags(project: Project, args: argparse.Namespace) -> Project:
         ssh=(*options.ssh, *args.ssh),
         allow=(*options.allow, *args.allow),
         jobs=args.jobs or 0,
+        offline=options.offline or args.offline,
+        archive=archive_place(args.archive, Path()) or options.archive,
+        package_sources=(*args.package_source, *options.package_sources),
     )
     if args.flavors and not project.recipe.flavors:
         raise InputError("it has no flavors.", "leave out --flavors.", project.plan.dockerfile)

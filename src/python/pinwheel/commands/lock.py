@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 from pinwheel import disk
 from pinwheel.builds.summary import Event
 from pinwheel.builds.thread_driver import Progress, ThreadDriver
-from pinwheel.commands import locking, running
+from pinwheel.commands import locking, package_locking, running
 from pinwheel.project.project import Project
 
 
@@ -16,16 +17,26 @@ def lock(
     projects: Sequence[Project], packages: bool = True, progress: Progress = nullcontext
 ) -> tuple[list[str], list[Event]]:
     """Locks the projects of one Dockerfile. Gives the files that it wrote, and what it built."""
+    return lock_and_compare(projects, packages, progress)[:2]
+
+
+def lock_and_compare(
+    projects: Sequence[Project], packages: bool = True, progress: Progress = nullcontext
+) -> tuple[list[str], list[Event], package_locking.Changes]:
     first = projects[0]
+    package_locking.check_update(first.options.update, projects)
     flavors = frozenset(name for project in projects for name in project.selected_flavors)
-    driver = ThreadDriver(running.settings_of(first), None, first.options.jobs, progress)
+    settings = replace(running.settings_of(first), is_locking=True)
+    driver = ThreadDriver(settings, None, first.options.jobs, progress)
     locks: locking.Locks = driver.call(locking.lock_sources, projects, flavors)
-    for project in map(locks.applied, projects) if packages else ():
-        if nodes := locking.open_stages(project, flavors):
-            running.require_inputs(project, nodes)
-            driver.query(project, nodes)
-            (listed,) = driver.run([locking.list_packages(project, nodes)])
-            locks = locks.with_packages(project.plan.dockerfile, listed)
+    if packages:
+        locks = driver.call(package_locking.lock_bases, projects, flavors, locks)
+    for one in projects if packages else ():
+        for node in locking.open_stages(locks.applied(one), flavors):
+            project = locks.applied(one)
+            running.require_inputs(project, [node])
+            driver.query(project, [node])
+            (locks,) = driver.run([package_locking.lock_stage(project, node, settings, locks)])
     files = locks.to_write(projects)
     for name, data in files.items():
         path = first.workspace / name
@@ -33,4 +44,4 @@ def lock(
             disk.replace_content(path, data)
         else:
             disk.write_atomically(path, data, 0o644)
-    return sorted(files), driver.events
+    return sorted(files), driver.events, package_locking.changes(projects, locks)

@@ -57,6 +57,9 @@ class Locks:
         lock = replace(self.locks[project.plan.dockerfile], packages=project.recipe.lock.packages)
         return project.replanned(with_files(project.recipe, self.files, lock), {})
 
+    def with_lock(self, project: Planned, lock: Lock) -> Locks:
+        return replace(self, locks={**self.locks, project.plan.dockerfile: lock})
+
     def with_packages(self, dockerfile: str, packages: Mapping[str, Mapping[str, str]]) -> Locks:
         lock = self.locks[dockerfile]
         lock = replace(lock, packages={**lock.packages, **packages})
@@ -90,7 +93,7 @@ def lock_sources(session: Session, projects: Sequence[Project], flavors: frozens
 
 def open_stages(project: Planned, flavors: frozenset[str]) -> list[str]:
     units = project.units.closure(project.selected(flavors))
-    return [unit.root.name for unit in units if unit.is_open]
+    return [unit.root.name for unit in units if any(node.stage.is_open for node in unit.nodes)]
 
 
 def list_packages(project: Planned, nodes: Sequence[str]) -> Steps[dict[str, Mapping[str, str]]]:
@@ -153,9 +156,14 @@ def still_used(lock: Lock, plans: Sequence[Plan]) -> Lock:
     """What the lock says of the bases and nodes of these plans, which were made without it."""
     named = {name for plan in plans for name in preflight.floating_bases(plan.nodes.values())}
     known = {name for plan in plans for name in plan.nodes}
+    every = [node for plan in plans for node in plan.nodes.values()]
+    lockable = {node.name for node in every if node.stage.can_be_locked}
+    lockable.update(ref.name for node in every for ref in node.inputs if ref.kind == "image")
     return Lock(
         {name: digest for name, digest in lock.bases.items() if name in named},
         {name: listed for name, listed in lock.packages.items() if name in known},
+        {name: files for name, files in lock.files.items() if name in lockable},
+        {name: why for name, why in lock.open.items() if name in known},
     )
 
 

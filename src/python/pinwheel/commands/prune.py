@@ -94,7 +94,7 @@ def _local(session: Session, needed: set[str]) -> Iterator[Item]:
         ("base", "image"),
         ("image", "image"),
     )
-    for kind, field in (*kinds, ("pin", "tree"), ("wheel", "sha256")):
+    for kind, field in (*kinds, ("pin", "tree"), ("wheel", "sha256"), ("package", "folder")):
         for _, value, at in store.records(kind):
             name = value[field]
             used[name] = max(at, used.get(name, 0))

@@ -35,7 +35,7 @@ def differences(
     """Empty if the two are the same. The stored result stays as it is."""
     files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
     with session.store.scratch() as scratch:
-        files = building.snapshot(unit, files, scratch)
+        files = building.snapshot(unit, files, scratch, needs)
         built = building.build(
             session, unit, needs, files, BuildOptions(local=True, is_trial=True), scratch
         )
@@ -52,7 +52,7 @@ def differences(
     found = list(_compared(old, new))
     if counts_by_files(unit):
         return found
-    hint = "set the build arg SOURCE_DATE_EPOCH, and seal the stage"
+    hint = "set the build arg SOURCE_DATE_EPOCH, and seal or lock the stage"
     return found or [f"the files are the same, but times or history differ: {hint}"]
 
 

@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
-import shutil
-import subprocess
-import sys
 import uuid
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -22,7 +18,9 @@ from pinwheel.context.contexts import is_awaited
 from pinwheel.engine import discovery, entitlements
 from pinwheel.errors import InputError
 from pinwheel.oci.access import check_patience
-from pinwheel.project.options import GPU_DEVICES
+from pinwheel.packages.defaults import checked_sources
+from pinwheel.packages.defaults import index_of_pip as index_of_pip
+from pinwheel.project.options import GPU_DEVICES, archive_place
 from pinwheel.project.project import Project
 
 
@@ -55,19 +53,12 @@ def settings_of(project: Project, needs_index: bool = False) -> Settings:
         builders=tuple(builders.items()),
         patience=check_patience(options.registry_patience),
         allow=entitlements.checked(options.allow),
+        offline=options.offline,
+        is_release=options.is_release,
+        archive=archive_place(options.archive, workspace),
+        package_sources=checked_sources(options.package_sources),
+        update=tuple(options.update),
     )
-
-
-def index_of_pip() -> tuple[str, ...]:
-    """pip's help names the index that its settings give. Empty on a machine without pip."""
-    if given := os.environ.get("PIP_INDEX_URL") or os.environ.get("UV_DEFAULT_INDEX"):
-        return (given,)
-    for python in filter(None, (sys.executable, shutil.which("python3"))):
-        argv, env = [python, "-m", "pip", "download", "--help"], {**os.environ, "COLUMNS": "999"}
-        said = subprocess.run(argv, env=env, capture_output=True, text=True).stdout
-        if found := re.search(r"--index-url .*\(default:? (\S+?)\)", said):
-            return (found[1],)
-    return ()
 
 
 def require_inputs(project: Project, nodes: Sequence[str]) -> None:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Callable
+from typing import Callable, Literal
 
 from pinwheel.dockerfile import flags
+from pinwheel.dockerfile.stage import Command
 from pinwheel.dockerfile.syntax import Instruction
 from pinwheel.dockerfile.words import SPACE
+
+_ONE_HEREDOC = re.compile(r"""\d*<<-?\s*(?:"[^"<]*"|'[^'<]*'|[^\s<"'])+""")
 
 
 def normal_form(instruction: Instruction, escape: str, rename: Callable[[str], str] = str) -> str:
@@ -23,6 +26,20 @@ def normal_form(instruction: Instruction, escape: str, rename: Callable[[str], s
         parts.append("--")
     line = end_line(" ".join([*parts, rest] if rest else parts), escape)
     return line + "".join(f"\n{doc.content}{doc.name}" for doc in instruction.heredocs)
+
+
+def command_of(run: Instruction, escape: str, rename: Callable[[str], str] = str) -> Command:
+    given = tuple(normal_flag("RUN", flag, escape, rename) for flag in run.flags)
+    if run.is_json:
+        return Command(given, run.args, "exec")
+    if len(run.heredocs) != 1 or not _ONE_HEREDOC.fullmatch(run.rest):
+        whole = run.rest + "".join(f"\n{doc.content}{doc.name}" for doc in run.heredocs)
+        return Command(given, (whole,), "shell")
+    text = run.heredocs[0].content
+    form: Literal["script", "shell"] = "script" if text.startswith("#!") else "shell"
+    if re.match(r"\d*<<-", run.rest):
+        text = re.sub(r"(?m)^\t+", "", text)
+    return Command(given, (text,), form)
 
 
 def normal_flag(keyword: str, flag: str, escape: str, rename: Callable[[str], str] = str) -> str:

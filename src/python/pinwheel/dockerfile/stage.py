@@ -37,6 +37,21 @@ class CacheMount:
 
 
 @dataclass(frozen=True)
+class Command:
+    """What a RUN starts."""
+
+    flags: tuple[str, ...]  # In normal form.
+    # The arguments of the exec form, or the one text that the shell is given.
+    words: tuple[str, ...]
+    # A script is a heredoc with a #! line. The shell is given the name of a file that holds it.
+    form: Literal["exec", "shell", "script"]
+
+    @property
+    def has_network(self) -> bool:
+        return [flag for flag in self.flags if flag.startswith("--network=")] != ["--network=none"]
+
+
+@dataclass(frozen=True)
 class Step:
     """An instruction in normal form. Keys hash this text and BuildKit is given this text.
 
@@ -48,6 +63,7 @@ class Step:
     line: int
     # The name and unexpanded value of each variable that an ARG or ENV sets.
     assigns: tuple[tuple[str, str], ...] = ()
+    command: Command | None = field(default=None, compare=False)  # Of a RUN.
 
     def filled(self, names: Sequence[str]) -> str:
         return _SLOT.sub(lambda match: names[int(match[1])], self.text)
@@ -78,6 +94,7 @@ class Stage:
     cache_mounts: tuple[CacheMount, ...] = ()
     mounted_roots: frozenset[int] = frozenset()  # The slots of which a RUN may mount the root.
     downloads: tuple[str, ...] = ()  # The URLs of ADD.
+    can_be_locked: bool = False  # It is open, and by its RUNs alone.
 
     @property
     def escape(self) -> str:
@@ -92,6 +109,10 @@ class Stage:
     def source_platform(self) -> str:
         """For an image in `--from` or a mount, BuildKit takes the target's, and not the stage's."""
         return self.settings.get("target platform", self.platform)
+
+    @property
+    def networked_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.command and step.command.has_network]
 
     @property
     def has_triggers(self) -> bool:

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Callable, Literal
 from pinwheel.dockerfile import flags, words
 from pinwheel.dockerfile.document import Dockerfile, arg_words, env_words
 from pinwheel.dockerfile.links import Link, Links, familiar
-from pinwheel.dockerfile.normal import end_line, normal_flag, normal_form
+from pinwheel.dockerfile.normal import command_of, end_line, normal_flag, normal_form
 from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.scope import (
     GlobalScope,
@@ -68,6 +68,7 @@ class StageReader:
         self.files: list[FileRead] = []
         self.cache_mounts: list[CacheMount] = []
         self.mounted_roots: set[int] = set()
+        self.runs_with_network = False  # `is_open` is for all other uses of the network.
         self.downloads: list[str] = []
         self.notes: list[str] = []
         self.consulted: set[str] = set()
@@ -106,7 +107,8 @@ class StageReader:
             inputs=tuple(self.slots),
             steps=tuple(self.steps),
             files=tuple(dict.fromkeys(self.files)),
-            is_open=self.is_open,
+            is_open=self.is_open or self.runs_with_network,
+            can_be_locked=self.runs_with_network and not self.is_open,
             consulted=frozenset(self.consulted),
             settings=settings,
             reads_anything=self.reads_anything,
@@ -166,7 +168,8 @@ class StageReader:
             return self.use(link)
 
         text = normal_form(instruction, self.file.escape, rename)
-        step = Step(keyword, text, line, tuple(env_words(instruction)))
+        command = command_of(instruction, self.file.escape, rename) if keyword == "RUN" else None
+        step = Step(keyword, text, line, tuple(env_words(instruction)), command)
         self.add(step)
         self.variables.assign_older(step)
         if instruction.flags or instruction.heredocs:
@@ -242,7 +245,7 @@ class StageReader:
 
     def read_run(self, instruction: Instruction) -> None:
         line = instruction.line
-        self.is_open |= instruction.flag("network") != ["none"]
+        self.runs_with_network |= instruction.flag("network") != ["none"]
         for value in instruction.flag("mount"):
             options = flags.mount_options(value)
             if options.get("from") or options.get("type", "bind").lower() == "bind":

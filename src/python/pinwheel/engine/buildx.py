@@ -40,6 +40,17 @@ class Request:
     base_layers: int = 0  # How many of the image's layers are those of its FROM.
     # It is told each name and id before the engine has it, so that pruning can find a leftover.
     note: Callable[[str], None] = lambda _: None
+    locked_at: int = 0  # If set, times are clamped to this, which no step is told.
+
+    @property
+    def is_clamped(self) -> bool:
+        return self.clamps_times or bool(self.locked_at)
+
+    @property
+    def time_options(self) -> str:
+        """For --output."""
+        own = f",source-date-epoch={self.locked_at}" if self.locked_at else ""
+        return _CLAMP + own if self.is_clamped else ""
 
 
 class StepError(BuildError):
@@ -60,11 +71,11 @@ def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
     name = _working_name(request)
     output = f"type=image,name={name}"
     if engine.has_containerd_store:
-        output += _COMPRESSION + (f"{_CLAMP},unpack=false" if request.clamps_times else "")
+        output += _COMPRESSION + request.time_options + ",unpack=false" * request.is_clamped
     # Docker 26 insists on unpacking, and gives up on that once the image is whole and named.
     _run(engine, request, output, r'"rewrite-timestamp" conflicts with "unpack"', scratch, log)
-    epoch = request.rendered.build_args.get("SOURCE_DATE_EPOCH", "")
-    if request.clamps_times and epoch.isdecimal() and not engine.has_containerd_store:
+    epoch = str(request.locked_at or request.rendered.build_args.get("SOURCE_DATE_EPOCH", ""))
+    if request.is_clamped and epoch.isdecimal() and not engine.has_containerd_store:
         built = _found(engine, name)
         classic_times.lower_times(engine, built, name, request.base_layers, int(epoch), scratch)
     return _kept(engine, name, request)
@@ -80,7 +91,7 @@ def build_through_files(
         layout = archives.layout_of(engine, need, scratch / f"layout-{number}")
         flags.append(f"--build-context={need}={layout}")
     output = f"type=docker,name={name},{csv_field('dest', archive)}{_COMPRESSION}"
-    output += _CLAMP if request.clamps_times else ""
+    output += request.time_options
     _run(builder, replace(request, flags=flags), output, "", scratch, log)
     engine.run("load", "--quiet", f"--input={archive}")
     return _kept(engine, name, request)
@@ -129,7 +140,7 @@ def build_and_push(
 
     place, access = names.parse(name), access or Access()
     if engine.builder_name or engine.has_containerd_store:
-        output = _pushing(name) + _COMPRESSION + (_CLAMP if request.clamps_times else "")
+        output = _pushing(name) + _COMPRESSION + request.time_options
         run = partial(_run, engine, request, output, _HARMLESS_AFTER_PUSH, scratch, log)
         transfers.building(place.registry, access, run)
     else:  # The classic store's BuildKit cannot push.

@@ -9,6 +9,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
+from urllib.parse import quote, unquote
 
 from pinwheel import disk
 from pinwheel.errors import BuildError, InputError
@@ -18,6 +19,26 @@ from pinwheel.text import redact
 BOOTSTRAP_REPOSITORY = "localhost/bootstrap/debian"
 
 _HOST_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+
+
+def is_bootstrapped(image: str) -> bool:
+    return image.startswith(f"{BOOTSTRAP_REPOSITORY}:") and "@" not in image
+
+
+def locked_name(image: str, lock_hash: str) -> str:
+    return f"{image}-locked-{lock_hash[:16]}"
+
+
+def plain_name(image: str) -> str:
+    return re.sub("-locked-[0-9a-f]{16}$", "", image) if is_bootstrapped(image) else image
+
+
+def suite_of(image: str) -> str:
+    return plain_name(image).rpartition(":")[2]
+
+
+def can_bootstrap() -> bool:
+    return bool(host_suite() and shutil.which("perl"))
 
 
 def host_suite() -> str | None:
@@ -65,33 +86,71 @@ def keyring_in(root: Path) -> Path:
     return root / _HOST_KEYRING.relative_to("/")
 
 
-def bootstrap(suite: str, cache: Path, archive: Path, log: IO[bytes]) -> None:
-    """Writes a minimal Debian root file system to `archive`."""
-    own = host_suite()
-    if own is None or not shutil.which("perl"):
+def base_files(suite: str, cache: Path, scratch: Path) -> dict[str, str]:
+    """The SHA-256 of each file that `bootstrap` would fetch today, by its path in the mirror."""
+    apt = _updated_apt(suite, keyring_in(_mmdebstrap(cache)), scratch)
+    options = ["-oAPT::Install-Recommends=false", "-oAcquire::ForceHash=SHA256", "--print-uris"]
+    listed = _run([*apt, *options, "--yes", "install", "?essential", "apt"])
+    names = re.findall(r"(?m)^'\S+' ([^_\s]+)_", listed)
+    # Only `download` prints the hashes.
+    listed = _run([*apt, *options, "download", *names], scratch)
+    found = re.findall(r"(?m)^'\S+?/(pool/\S+)' \S+ \d+ SHA256:(\w+)", listed)
+    return {unquote(path): sha256 for path, sha256 in found}
+
+
+def _mmdebstrap(cache: Path) -> Path:
+    own = host_suite() or ""
+    return unpack({own: ["mmdebstrap"]}, cache / "tools" / f"mmdebstrap-{own}")
+
+
+def bootstrap(
+    suite: str,
+    cache: Path,
+    archive: Path,
+    log: IO[bytes],
+    repository: Path | None = None,
+    date: int = 0,
+) -> None:
+    """Writes a minimal Debian root file system to `archive`.
+
+    From a `repository` of checked files, it has the same bytes each time, with times up to `date`.
+    """
+    if not can_bootstrap():
         name = f"{BOOTSTRAP_REPOSITORY}:{suite}"
         raise InputError(
             f"{name} is made with mmdebstrap, which needs Debian and perl.",
             f"`docker pull debian:{suite} && docker tag debian:{suite} {name}`.",
         )
-    root = unpack({own: ["mmdebstrap"]}, cache / "tools" / f"mmdebstrap-{own}")
+    root = _mmdebstrap(cache)
     # The image names its own keyring; ours is only for the first download.
     sources = f"deb [signed-by={_HOST_KEYRING}] {mirror()} {suite} main"
     command = [
         *("perl", str(root / "usr/bin/mmdebstrap"), "--variant=apt"),
         '--customize-hook=printf "%s\\n" "$PINWHEEL_SOURCES" > "$1/etc/apt/sources.list"',
-        *(suite, str(archive), sources.replace(str(_HOST_KEYRING), str(keyring_in(root)))),
     ]
+    env = {**os.environ, "PINWHEEL_SOURCES": sources, "TMPDIR": str(archive.parent)}
+    origin = sources.replace(str(_HOST_KEYRING), str(keyring_in(root)))
+    if repository:
+        origin = f"deb [trusted=yes] copy://{quote(str(repository))} {suite} main"
+        # mmdebstrap copies these two from the host. A container gets its own.
+        command.append('--customize-hook=: > "$1/etc/hostname"; : > "$1/etc/resolv.conf"')
+        env["SOURCE_DATE_EPOCH"] = str(date)
+    command += [suite, str(archive), origin]
     if os.geteuid() == 0:  # Its mounts then end with it, even if it is killed.
         command = ["unshare", "--mount", "--propagation=private", *command]
-    env = {**os.environ, "PINWHEEL_SOURCES": sources, "TMPDIR": str(archive.parent)}
     if subprocess.run(
-        command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log, umask=0o022
     ).returncode:
         raise BuildError(f"mmdebstrap could not make Debian {suite}.")
 
 
 def _download(suite: str, names: list[str], keyring: Path, state: Path) -> list[Path]:
+    _run([*_updated_apt(suite, keyring, state), "download", *names], state)
+    return sorted(state.glob("*.deb"))
+
+
+def _updated_apt(suite: str, keyring: Path, state: Path) -> list[str]:
+    """The command of an apt that knows this suite alone, and has nothing installed."""
     for folder in ("lists/partial", "archives/partial", "parts"):
         (state / folder).mkdir(parents=True)
     (state / "status").touch()
@@ -111,8 +170,7 @@ def _download(suite: str, names: list[str], keyring: Path, state: Path) -> list[
     }
     apt = ["apt-get", "-q", *(f"-o{name}={value}" for name, value in options.items())]
     _run([*apt, "update"])
-    _run([*apt, "download", *names], state)
-    return sorted(state.glob("*.deb"))
+    return apt
 
 
 def _run(argv: list[str], cwd: Path | None = None) -> str:

@@ -37,6 +37,7 @@ class Image:
     engine_id: str = ""  # What the engine that has it calls it.
     layers: tuple[str, ...] = ()  # The digests of their uncompressed bytes.
     origins: tuple[str, ...] = ()  # Each `repository@digest` that it was pulled or pushed as.
+    shell: tuple[str, ...] = ()  # From a SHELL instruction.
 
     @property
     def name(self) -> str:
@@ -71,6 +72,7 @@ def inspected(data: Mapping[str, Any]) -> Image:
         tags=tuple(data.get("RepoTags") or ()),
         env=dict(item.partition("=")[::2] for item in config.get("Env") or ()),
         triggers=tuple(config.get("OnBuild") or ()),
+        shell=tuple(config.get("Shell") or ()),
         platform=f"{data.get('Os')}/{data.get('Architecture')}",
         size=data.get("Size") or 0,
         engine_id=data["Id"],

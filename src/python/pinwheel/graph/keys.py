@@ -74,6 +74,9 @@ def stage_facts(node: Node, identities: Sequence[str], files: Files) -> Facts:
         prefix = "" if read.folder is None else f"/context-{slot}/"
         found.update((prefix + path, entry) for path, entry in files(read).items())
     settings = {**stage.settings, "platform": stage.platform}
+    settings.update(node.lock.facts if node.lock else {})
+    if node.lacks_lists and node.is_open:
+        settings["apt lists"] = "fetched first"
     steps = [step.text for step in stage.steps]
     key = digest("stage", settings, steps, found, list(identities))
     lines = [step.line for step in stage.steps]

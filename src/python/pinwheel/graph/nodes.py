@@ -10,6 +10,7 @@ from pinwheel.dockerfile.document import Dockerfile
 from pinwheel.dockerfile.evaluate import Invocation, evaluate
 from pinwheel.dockerfile.scope import is_engine_arg, is_proxy_arg
 from pinwheel.dockerfile.stage import Ref, Stage
+from pinwheel.graph.stage_lock import StageLock
 
 FLAVOR, ARCH, TARGET = "flavor", "arch", "target"
 # For each kind of pin, what its file calls the location, the ref and the checksum.
@@ -77,6 +78,15 @@ class Node:
     pins: tuple[Pin, ...]  # Those read as a context or through a build arg.
     files_only: bool  # Nothing from an image or a RUN is in it, except by COPY.
     proxy_args: Mapping[str, str]
+    lock: StageLock | None = None  # With one, its steps get these files in place of the network.
+    # It is built on a locked stage, which lacks the lists that `apt-get update` would have left.
+    lacks_lists: bool = False
+    base_locks: Mapping[str, StageLock] = field(default_factory=dict)  # By the name in `inputs`.
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it is built with the network."""
+        return self.stage.is_open and not self.lock
 
     @property
     def needs(self) -> list[str]:

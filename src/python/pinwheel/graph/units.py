@@ -5,12 +5,13 @@ from __future__ import annotations
 import heapq
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from pinwheel.dockerfile.stage import Ref, slot
 from pinwheel.graph.nodes import Node, Plan
+from pinwheel.graph.stage_lock import StageLock
 
 # The caches of tools that find an entry by its content or its address, and never by its time.
 _BY_CONTENT = re.compile(
@@ -44,7 +45,16 @@ class Unit:
 
     @property
     def is_open(self) -> bool:
-        return any(node.stage.is_open for node in self.nodes)
+        return any(node.is_open for node in self.nodes)
+
+    @property
+    def is_locked(self) -> bool:
+        return any(node.lock for node in self.nodes)
+
+    def with_lock(self, lock: StageLock | None) -> Unit:
+        """With this lock on its root, and none on the nodes that fold into it."""
+        folded = (replace(node, lock=None) for node in self.nodes[:-1])
+        return replace(self, nodes=(*folded, replace(self.root, lock=lock)))
 
     @property
     def timed_caches(self) -> list[str]:

@@ -41,7 +41,7 @@ def export(
     try:
         _expand_zstd(download)
         if tarfile.is_tarfile(download):
-            _untar(download, writer)
+            untar(download, writer)
         else:
             _unzip(download, writer)
     except (
@@ -76,7 +76,7 @@ def _write(source: IO[bytes], path: Path, mode: int) -> None:
     path.chmod(0o755 if mode & stat.S_IXUSR else 0o644)
 
 
-def _untar(archive: Path, writer: TreeWriter) -> None:
+def untar(archive: Path, writer: TreeWriter) -> None:
     with tarfile.open(archive) as tar:
         for member in tar:
             if member.issym():

@@ -44,6 +44,17 @@ class Options:
     allow: Sequence[str] = ()
     builder: str = ""  # One buildx builder in place of `builders`.
     jobs: int = 0  # How many run at once. 0 means one for each core.
+    offline: bool = False
+    archive: str = ""
+    package_sources: Sequence[str] = ()
+    update: Sequence[str] = ()
+    is_release: bool = False  # As in `pants publish`.
+
+
+def archive_place(given: str, folder: Path) -> str:
+    """`folder` is where a relative path starts."""
+    is_no_path = not given or given.startswith("oci://")
+    return given if is_no_path else str(folder.absolute() / os.path.expanduser(given))
 
 
 def read_options(root: Path, view: View = DISK) -> Options:
@@ -88,6 +99,9 @@ def read_options(root: Path, view: View = DISK) -> Options:
         registries=texts(ours, "registries"),
         registry_patience=ours.values.get("registry_patience", PATIENCE_SECONDS),
         allow=texts(ours, "allow"),
+        offline=ours.flag("offline", False),
+        archive=text("archive", ""),
+        package_sources=texts(ours, "package_sources"),
     )
 
 

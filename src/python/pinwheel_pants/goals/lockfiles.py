@@ -1,7 +1,8 @@
-"""`generate-lockfiles`: pins, then bases, then what the open stages install on those."""
+"""`generate-lockfiles`: pins, then bases, then the packages of each stage."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -18,13 +19,15 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets
 from pants.engine.unions import UnionRule
 
-from pinwheel.commands import locking
+from pinwheel.commands import locking, package_locking
 from pinwheel.project.project import Project
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import builds, made_inputs, projects
 from pinwheel_pants.util_rules.jobs import run_plain_job
+
+logger = logging.getLogger(__name__)
 
 _RESOLVE = "pinwheel"
 
@@ -59,17 +62,23 @@ async def generate_locks(
     found = await projects.all_projects(everything)
     # A job cannot be given Pants' addresses.
     plain = [Project(one.recipe, one.context, one.overrides, one.plan) for one in found]
+    package_locking.check_update(run.settings.update, plain)
     locks: locking.Locks
     locks = await run_plain_job(
         run, "Locking pins and bases", locking.lock_sources, plain, run.flavors
     )
-    for project in found if options.lock_packages else ():
-        project = locks.applied(project)
-        if nodes := locking.open_stages(project, run.flavors):
-            project.check(nodes)
+    if options.lock_packages:
+        given = (plain, run.flavors, locks)
+        locks = await run_plain_job(run, "Locking Debian", package_locking.lock_bases, *given)
+    for one in found if options.lock_packages else ():
+        for node in locking.open_stages(locks.applied(one), run.flavors):
+            project = locks.applied(one)
+            project.check([node])
             project = await made_inputs.with_inputs(run, project)
-            packages = await builds.drive(run, project, locking.list_packages(project, nodes))
-            locks = locks.with_packages(project.plan.dockerfile, packages)
+            steps = package_locking.lock_stage(project, node, run.settings, locks)
+            locks = await builds.drive(run, project, steps)
+    if report := package_locking.report(package_locking.changes(found, locks)):
+        logger.info(report)
     files = locks.to_write(found)
     digest = await bridge.create_digest(FileContent(*item) for item in files.items())
     return GenerateLockfileResult(digest, _RESOLVE, ", ".join(sorted(files)) or "no file")

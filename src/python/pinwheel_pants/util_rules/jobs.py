@@ -16,10 +16,11 @@ from pants.backend.python.subsystems.repos import PythonRepos
 from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.fs import EMPTY_DIGEST, Digest, FileContent
-from pants.engine.internals.session import RunId
+from pants.engine.internals.session import RunId, SessionValues
 from pants.engine.process import InteractiveProcess, Process, ProcessCacheScope
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.option.global_options import GlobalOptions
+from pants.option.options_bootstrapper import OptionsBootstrapper
 from pants.util.docutil import bin_name
 from pants.util.logging import LogLevel
 
@@ -35,6 +36,8 @@ from pinwheel.cache.shared import check_name
 from pinwheel.engine import entitlements
 from pinwheel.errors import BuildError
 from pinwheel.oci.access import check_patience
+from pinwheel.packages.defaults import checked_sources
+from pinwheel.project.options import archive_place
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Library, LibraryRequest, Report, Run, Selection
 from pinwheel_pants.subsystems import DEFAULT_ENV_VARS, ImageTests, Pinwheel
@@ -82,7 +85,9 @@ async def start_run(
     global_options: GlobalOptions,
     root: BuildRoot,
     env: CompleteEnvironmentVars,
+    session: SessionValues,
 ) -> Run:
+    command_line = session[OptionsBootstrapper]
     if options.shared_store:
         check_name(options.shared_store)
     check_builders(options.builders, options.shared_store)
@@ -104,6 +109,12 @@ async def start_run(
         test_host=tests.host,
         patience=check_patience(options.registry_patience),
         allow=entitlements.checked(options.allow),
+        offline=options.offline,
+        is_release="publish" in command_line.args,
+        archive=archive_place(options.archive, Path(root.path)),
+        package_sources=checked_sources(options.package_sources),
+        is_locking="generate-lockfiles" in command_line.args,
+        update=tuple(word.strip() for text in options.update for word in text.split(",")),
     )
     passed = await bridge.environment(_spelt_out(options.env_vars, env))
     links = Path(root.path, global_options.named_caches_dir, _NAMED_CACHE)

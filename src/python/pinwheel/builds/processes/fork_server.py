@@ -35,9 +35,8 @@ _COMMON = (
 
 
 def library_code(root: Path = Path(__file__).parents[3]) -> dict[str, bytes]:
-    return {
-        str(file.relative_to(root)): file.read_bytes() for file in root.glob("pinwheel/**/*.py")
-    }
+    files = (*root.glob("pinwheel/**/*.py"), *root.glob("pinwheel/packages/scripts/*"))
+    return {str(file.relative_to(root)): file.read_bytes() for file in files}
 
 
 class ForkServer:

@@ -1,0 +1,71 @@
+"""A unit whose networked steps are rewritten to record their packages, or to find them offline."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pinwheel import disk
+from pinwheel.builds.package_sources import Finder
+from pinwheel.builds.session import Session
+from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine.client import Image
+from pinwheel.graph.nodes import Node
+from pinwheel.graph.stage_lock import LockedFile
+from pinwheel.graph.units import Unit
+from pinwheel.packages import layout, steps
+
+
+@dataclass(frozen=True)
+class Holds:
+    """For a build that records. See `layout.for_recording`."""
+
+    held: Sequence[LockedFile] = ()
+    shunned: Sequence[LockedFile] = ()
+    places: Mapping[str, Path] = field(default_factory=dict)
+
+
+def prepared(
+    session: Session,
+    unit: Unit,
+    images: Mapping[Ref, Image],
+    files: Contexts,
+    scratch: Path,
+    recording: Holds | None = None,
+) -> tuple[Unit, dict[str, Path]]:
+    """With the named contexts that the new steps mount."""
+    shells: dict[Ref, Sequence[str]] = {ref: image.shell for ref, image in images.items()}
+    contexts: dict[str, Path] = {}
+    parents, nodes = dict(images), []
+    for node in unit.nodes:
+        own, base = Ref("stage", node.name), node.inputs[0]
+        shell = shells.get(base) or steps.DEFAULT_SHELL
+        shells[own] = steps.shell_after(node.stage.steps, shell)
+        if base in parents:
+            parents[own] = parents[base]
+        mode = _mode(node, bool(recording) and node is unit.root)
+        if mode:
+            name = f"pinwheel-packages-{len(contexts)}"
+            folder = contexts[name] = scratch / name
+            disk.remove_tree(folder)
+            if node.lock:
+                finder = Finder(session, unit.nodes, parents.get(own), files)
+                address = finder.conda_address(node.lock)
+                layout.for_replay(folder, node.lock, finder.obtain(node.lock), address)
+            elif recording and mode == "record":
+                layout.for_recording(folder, node.lacks_lists, **vars(recording))
+            else:
+                layout.for_open_steps(folder)
+            node = replace(node, stage=steps.wrapped(node.stage, shell, name, mode))
+        nodes.append(node)
+    return replace(unit, nodes=tuple(nodes)), contexts
+
+
+def _mode(node: Node, records: bool) -> steps.Mode | None:
+    if node.lock:
+        return "replay"
+    if records:
+        return "record"
+    return "open" if node.lacks_lists and node.stage.networked_steps else None

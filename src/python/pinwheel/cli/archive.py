@@ -1,0 +1,34 @@
+"""`pinwheel archive`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from pathlib import Path
+
+from pinwheel.cli import options, planning
+from pinwheel.project.options import archive_place
+
+
+def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    summary = "write the bases, pins and packages that a build needs, for a machine with no network"
+    archive = planning.add_command(commands, "archive", summary)
+    archive.add_argument("--to", required=True, metavar="PLACE", help="a folder, or oci://NAME:TAG")
+    planning.add_build_flags(archive)
+    options.add_run_flags(archive)
+    archive.set_defaults(run=_archive)
+
+
+def _archive(args: argparse.Namespace) -> int:
+    from pinwheel.cli import progress
+    from pinwheel.commands import archiving, running
+
+    started, project = time.monotonic(), options.project_of(args)
+    nodes = [root.node for root in project.roots(project.selected_flavors)]
+    project.check(nodes)
+    with progress.shown(args.progress) as shown:
+        driver = running.start(project, nodes, shown)
+        (written,) = driver.run([archiving.archive(project, nodes, archive_place(args.to, Path()))])
+    progress.print_summary(driver.events, started, args.progress)
+    print(f"Wrote {written} to {args.to}")
+    return 0

@@ -1,0 +1,129 @@
+"""Writing all that some nodes are built from into an archive."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pinwheel.builds import archived, bases, package_files, pin_trees, scheduler, sharing, stages
+from pinwheel.builds.building import Needs, base_of
+from pinwheel.builds.lock_policy import MEND
+from pinwheel.builds.package_sources import Finder
+from pinwheel.builds.scheduler import Job, Steps
+from pinwheel.builds.session import Session
+from pinwheel.cache.archive import Archive, Contents
+from pinwheel.context.contexts import Contexts
+from pinwheel.context.tree import file_sha256
+from pinwheel.errors import InputError
+from pinwheel.graph.units import Unit
+from pinwheel.pins import fetch
+from pinwheel.project import preflight
+from pinwheel.project.project import Planned
+from pinwheel.text import count
+
+
+@dataclass(frozen=True)
+class Written:
+    bases: int
+    pins: int
+    packages: int
+    size: int  # In bytes.
+
+    def __str__(self) -> str:
+        sources = f"{count(self.bases, 'base')}, {count(self.pins, 'pin')}"
+        return f"{sources} and {count(self.packages, 'package file')} ({self.size / 1e6:.0f} MB)"
+
+
+def archive(project: Planned, nodes: Sequence[str], place: str) -> Steps[Written]:
+    """What each unit starts from is built, since a stage's sources can be named in its parent."""
+    _require_locks(project, nodes)
+    units, needs = project.units.closure(list(nodes)), []
+    for unit in units:
+        wanted = stages.needs_of(unit)
+        if not unit.is_locked:
+            unit = Unit(
+                unit.dockerfile, unit.nodes, {r: False for r in wanted if r.kind != "stage"}
+            )
+        needs.append((yield from scheduler.needs(unit, [r for r in wanted if r.kind == "image"])))
+    written: Written = yield Job(f"Writing {place}", write, (units, needs, project.context, place))
+    return written
+
+
+def _require_locks(project: Planned, names: Sequence[str]) -> None:
+    nodes = project.plan.closure(names)
+    loose = preflight.unlocked(nodes) + [f"stage {node.name}" for node in nodes if node.is_open]
+    if loose:
+        cause = f"an archive cannot hold what is not locked: {', '.join(loose)}."
+        raise InputError(cause, MEND, project.plan.dockerfile)
+    for node in (node for node in nodes if node.stage.downloads):
+        cause = f"an archive cannot hold what ADD downloads in {node.name}."
+        raise InputError(cause, "make it a pin.", project.plan.dockerfile, node.stage.line)
+
+
+def write(
+    session: Session, units: Sequence[Unit], needs: Sequence[Needs], context: str, place: str
+) -> Written:
+    with session.store.scratch() as scratch:
+        packer = _Packer(session, scratch, Contents(), {})
+        for unit, its_needs in zip(units, needs):
+            packer.add_bases(unit, its_needs)
+            packer.add_pins(unit, its_needs)
+            packer.add_packages(unit, its_needs, context)
+        Archive(place, session.access, writes=True).add(packer.contents, packer.files)
+        size = sum(path.stat().st_size for path in packer.files.values())
+    listed = packer.contents
+    return Written(len(listed.bases), len(listed.pins), len(listed.packages), size)
+
+
+@dataclass
+class _Packer:
+    session: Session
+    scratch: Path
+    contents: Contents
+    files: dict[str, Path]
+
+    def add_bases(self, unit: Unit, needs: Needs) -> None:
+        for ref, base in bases.bases_of(unit).items():
+            if needs[ref].lacks_lock:
+                raise InputError(f"the files of {ref.name} are gone.", MEND, unit.dockerfile)
+            if base.key not in self.contents.bases:
+                if not (image := sharing.load(self.session, needs[ref].identity)):
+                    raise scheduler.removed(ref.name)
+                archived.pack_base(self.session, image, path := self.new_path())
+                self.contents.bases[base.key] = {"image": image.id, "sha256": self.add(path)}
+
+    def add_pins(self, unit: Unit, needs: Needs) -> None:
+        for ref, pin in pin_trees.pins_of(unit).items():
+            if (key := fetch.record_key(pin)) not in self.contents.pins:
+                tree = self.scratch / key / "tree"
+                pin_trees.copy_pin(self.session, pin, needs[ref], tree)
+                archived.pack_pin(tree, path := self.new_path())
+                about = {"name": pin.name, "release": pin.release, "tree": needs[ref].identity}
+                self.contents.pins[key] = {**about, "sha256": self.add(path)}
+
+    def add_packages(self, unit: Unit, needs: Needs, context: str) -> None:
+        session = self.session
+        for node in unit.nodes:
+            if not node.lock:
+                continue
+            base = needs.get(base_of(unit)[0])
+            parent = sharing.find(session, [base.identity]).get(base.identity) if base else None
+            files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
+            finder = Finder(session, unit.nodes, parent, files)
+            if address := finder.conda_address(node.lock):
+                places = {node.lock.conda_address: package_files.keep_text(session, address)}
+                self.add_named({node.lock.conda_address: "the address of conda's server"}, places)
+            self.add_named({f.sha256: f.name for f in node.lock.files}, finder.obtain(node.lock))
+
+    def add_named(self, names: Mapping[str, str], places: Mapping[str, Path]) -> None:
+        self.files.update(places)
+        self.contents.packages.update((s, {"name": name, "sha256": s}) for s, name in names.items())
+
+    def new_path(self) -> Path:
+        return self.scratch / f"{len(self.contents.bases)}-{len(self.contents.pins)}.tar"
+
+    def add(self, path: Path) -> str:
+        sha256 = file_sha256(path)
+        self.files[sha256] = path
+        return sha256

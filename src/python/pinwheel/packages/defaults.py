@@ -1,0 +1,86 @@
+"""The sources that this machine's own tools use. Pinwheel knows the host of no registry."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pinwheel.errors import InputError
+from pinwheel.git.command import Remotes
+from pinwheel.graph.nodes import Pin
+from pinwheel.pins.package_index import Releases
+from pinwheel.text import redact, shorten
+
+_SOURCE = re.compile(r"(deb|pypi|conda|snapshot)=((?:https?://|file://|/).+)")
+_RATTLER = Pin(
+    *("py-rattler", "", "python", "py-rattler", "0.30.0"),
+    checksum="01f325df4a174af9f7ebdc286f2c8dcda71f9719d2c3a96c8d6768aa76714a6d",
+    context="",
+    wheel="cp312-cp312-manylinux_2_39_x86_64",
+)
+_ASK_RATTLER = """
+import sys
+sys.path.insert(0, sys.argv[1])
+import rattler
+print(rattler.Channel("c").base_url)
+"""
+
+
+def checked_sources(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
+    """From the option `package_sources`."""
+    found = []
+    for text in given:
+        if not (parts := _SOURCE.fullmatch(text)):
+            cause = f"{shorten(redact(text), 200)} is no source of packages."
+            fix = "write deb=URL, pypi=URL, conda=URL or snapshot=URL."
+            raise InputError(cause, fix, "[pinwheel].package_sources")
+        found.append((parts[1], parts[2]))
+    return tuple(found)
+
+
+def index_of_pip() -> tuple[str, ...]:
+    """pip's help names the index that its settings give. Empty on a machine without pip."""
+    if given := os.environ.get("PIP_INDEX_URL") or os.environ.get("UV_DEFAULT_INDEX"):
+        return (given,)
+    for python in filter(None, (sys.executable, shutil.which("python3"))):
+        argv, env = [python, "-m", "pip", "download", "--help"], {**os.environ, "COLUMNS": "999"}
+        said = subprocess.run(argv, env=env, capture_output=True, text=True).stdout
+        if found := re.search(r"--index-url .*\(default:? (\S+?)\)", said):
+            return (found[1],)
+    return ()
+
+
+def apt_sources() -> list[str]:
+    listed = re.findall(r"(?m)^'(https?://\S+)/dists/", _said("apt-get", "update", "--print-uris"))
+    return list(dict.fromkeys(filter(None, [os.environ.get("PINWHEEL_DEBIAN_MIRROR"), *listed])))
+
+
+def snapshot_archives(settings: str | None = None) -> list[str]:
+    """From `apt-config dump`, by default the host's. apt has them built in since version 2.7."""
+    settings = _said("apt-config", "dump") if settings is None else settings
+    found = re.findall(r'(?m)^Acquire::Snapshots::URI::\S+ "(http[^"]+@SNAPSHOTID@/?)"', settings)
+    return list(dict.fromkeys(found))
+
+
+def conda_alias(remotes: Remotes, indexes: Sequence[str], scratch: Path) -> list[str]:
+    """Where conda's own library looks for a channel that is given by its name."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64") or not indexes:
+        return []
+    Releases(_RATTLER, remotes, indexes, scratch).download_locked(scratch / "rattler.whl")
+    with zipfile.ZipFile(scratch / "rattler.whl") as wheel:
+        wheel.extractall(scratch / "rattler")
+    said = _said(sys.executable, "-I", "-B", "-c", _ASK_RATTLER, str(scratch / "rattler"))
+    return re.findall(r"^(https?://\S+)/c/?$", said)
+
+
+def _said(*argv: str) -> str:
+    if not shutil.which(argv[0]):
+        return ""
+    return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout

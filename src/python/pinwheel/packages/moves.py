@@ -1,0 +1,67 @@
+"""How one list of locked files differs from another, by package."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from pinwheel.graph.stage_lock import LockedFile, plain_name
+
+
+@dataclass(frozen=True)
+class Move:
+    package: str  # As in deb/curl.
+    old: str  # Empty if it is new.
+    new: str  # Empty if it is gone.
+
+    def __str__(self) -> str:
+        return f"{self.package}: {self.old or 'none'} -> {self.new or 'none'}"
+
+
+def package_of(file: LockedFile) -> str:
+    return f"{file.kind}/{file.release[0]}"
+
+
+def is_named(file: LockedFile, names: Collection[str]) -> bool:
+    """By `curl` or `deb/curl`."""
+    wanted = set(map(plain_name, names))
+    return bool({plain_name(file.release[0]), plain_name(package_of(file))} & wanted)
+
+
+def moves(old: Iterable[LockedFile], new: Iterable[LockedFile]) -> list[Move]:
+    before, after = _by_package(old), _by_package(new)
+    found = []
+    for name in sorted({*before, *after}):
+        was, now = before.get(name, set()), after.get(name, set())
+        if {file.sha256 for file in was} != {file.sha256 for file in now}:
+            same = _versions(was) == _versions(now)
+            found.append(Move(name, _versions(was), _versions(now) + " (another file)" * same))
+    return found
+
+
+def displaced(old: Sequence[LockedFile], new: Sequence[LockedFile]) -> list[LockedFile]:
+    """The old files for which the same suite or channel has now given another release."""
+    releases, places = {(f.kind, f.release) for f in new}, set(map(_place, new))
+    return [f for f in old if _place(f) in places and (f.kind, f.release) not in releases]
+
+
+def mentioned(files: Iterable[LockedFile], output: str) -> list[LockedFile]:
+    """Those whose packages a solver names in its complaint."""
+    words = {plain_name(word) for word in re.findall(r"[\w+][\w+.-]*[\w+]", output)}
+    return [file for file in files if plain_name(file.release[0]) in words]
+
+
+def _place(file: LockedFile) -> tuple[str, str]:
+    return package_of(file), file.path.split("/")[0] if file.kind == "conda" else file.suite
+
+
+def _by_package(files: Iterable[LockedFile]) -> dict[str, set[LockedFile]]:
+    found: dict[str, set[LockedFile]] = {}
+    for file in files:
+        found.setdefault(package_of(file), set()).add(file)
+    return found
+
+
+def _versions(files: Iterable[LockedFile]) -> str:
+    return ", ".join(sorted({file.release[1] for file in files}))

@@ -1,0 +1,62 @@
+# A step with no network, whose package managers find the locked files.
+pinwheel_before() {
+    : > "$pinwheel_tmp/started"
+    pinwheel_attempts=$(pinwheel_network_attempts)
+    pinwheel_use_empty_caches
+    pinwheel_use_apt_settings replay.conf
+    pinwheel_system mkdir -p -m 777 "$pinwheel_tmp/lists" "$pinwheel_tmp/lists/partial"
+
+    export PIP_NO_INDEX=1 PIP_DISABLE_PIP_VERSION_CHECK=1 UV_OFFLINE=1
+    export PIP_FIND_LINKS="${PIP_FIND_LINKS:+$PIP_FIND_LINKS }$pinwheel_in/pypi"
+    export UV_FIND_LINKS="${UV_FIND_LINKS:+$UV_FIND_LINKS,}$pinwheel_in/pypi"
+    if [ -n "$pinwheel_conda_address" ]; then
+        export CONDA_CHANNEL_ALIAS="file://$pinwheel_in/conda"
+        export MAMBA_CHANNEL_ALIAS="$CONDA_CHANNEL_ALIAS"
+    fi
+    # With the first, an installer's bytecode holds the hash of its source in place of a time.
+    # Bytecode that an import writes always holds a time.
+    export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-$pinwheel_date}" PYTHONDONTWRITEBYTECODE=1
+    export PYTHONHASHSEED="${PYTHONHASHSEED:-0}"
+
+    [ -z "$pinwheel_reuses_lists" ] || pinwheel_system apt-get -qq update || true
+}
+
+# The kernel's counts of packets with no route, and of connections and datagrams that nobody took.
+pinwheel_network_attempts() {
+    while read -r pinwheel_names && read -r pinwheel_counts; do
+        set -- $pinwheel_counts
+        for pinwheel_name in $pinwheel_names; do
+            case $pinwheel_name in OutNoRoutes | AttemptFails | NoPorts) echo "$1" ;; esac
+            shift
+        done
+    done < /proc/net/snmp
+    [ ! -r /proc/net/snmp6 ] || while read -r pinwheel_name pinwheel_count; do
+        [ "$pinwheel_name" != Ip6OutNoRoutes ] || echo "$pinwheel_count"
+    done < /proc/net/snmp6
+}
+
+pinwheel_after() {
+    # `curl | sh` ends well when curl fails, and would leave an image that lacks something.
+    if [ "$(pinwheel_network_attempts)" != "$pinwheel_attempts" ]; then
+        echo "pinwheel: this step tried to reach the network, and went on without it." >&2
+        exit 1
+    fi
+    [ ! -e "$pinwheel_caches" ] || rm -rf "$pinwheel_caches"
+    for log in dpkg.log alternatives.log fontconfig.log apt/history.log apt/term.log \
+        apt/eipp.log.xz; do
+        [ ! "/var/log/$log" -nt "$pinwheel_tmp/started" ] || : > "/var/log/$log"
+    done
+    # ldconfig's cache for itself holds inode numbers.
+    set -- /var/cache/ldconfig/aux-cache
+    [ ! "$1" -nt "$pinwheel_tmp/started" ] || rm -f "$1"
+    [ -z "$pinwheel_conda_address" ] || pinwheel_restore_conda_records
+}
+
+pinwheel_restore_conda_records() {
+    address=$(printf '%s\n' "$pinwheel_conda_address" | sed 's/[\\&|]/\\&/g')
+    pinwheel_conda_folders | while IFS= read -r folder; do
+        find "$folder" -maxdepth 1 -type f -newer "$pinwheel_tmp/started" -exec sed -i \
+            -e "s|file://$pinwheel_in/conda|$address|g" \
+            -e "s|^==> .* <==\$|==> $pinwheel_day <==|" {} + || exit
+    done
+}

@@ -1,0 +1,106 @@
+"""Where locked files can be had, and downloading one. Its hash decides whether it is the one."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from pinwheel.context.tree import file_sha256
+from pinwheel.errors import BuildError
+from pinwheel.git.command import Remotes
+from pinwheel.graph.nodes import Pin
+from pinwheel.graph.stage_lock import Kind, LockedFile, text_hash
+from pinwheel.pins.download import NotFoundError, download_answer
+from pinwheel.pins.index_page import ACCEPT, links_in
+from pinwheel.text import redact, shorten
+
+_URL = re.compile(r"""https?://[^\s"'`<>|;\\()\[\],]+""")
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+# Downloads word their errors for a pin.
+_NO_PIN = Pin("", "", "archive", "", "", "", "")
+
+
+class WrongBytesError(BuildError):
+    """A source has a file of the locked name, with another hash."""
+
+
+class UnavailableError(BuildError):
+    """No source has a locked file."""
+
+
+def plain_address(url: str) -> str:
+    """One spelling for a source's URL, with no login, token or default port."""
+    parts = urlsplit(url)
+    port = {"http": ":80", "https": ":443"}.get(parts.scheme, "")
+    host = parts.netloc.rpartition("@")[2].removesuffix(port).lower()
+    path = re.sub(r"^/t/[\w-]+(?=/)", "", unquote(parts.path))
+    return f"{parts.scheme}://{host}{path}".rstrip("/")
+
+
+def address_hash(url: str) -> str:
+    return text_hash(plain_address(url))
+
+
+def urls_in(texts: Iterable[str], variables: Mapping[str, str]) -> list[str]:
+    def value(match: re.Match[str]) -> str:
+        return variables.get(match[1] or match[2], match[0])
+
+    found = (url for text in texts for url in _URL.findall(_VARIABLE.sub(value, text)))
+    return [url for url in dict.fromkeys(found) if re.match(r"\w+://[^/]", url)]
+
+
+def at_snapshot(template: str, date: int) -> str:
+    """apt's own spelling of a snapshot archive has @SNAPSHOTID@ for the time."""
+    return template.replace("@SNAPSHOTID@", time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(date)))
+
+
+@dataclass
+class Sources:
+    by_kind: Mapping[Kind, Sequence[str]]
+    remotes: Remotes
+    # Why a source cannot be reached. It is then not asked for the other files.
+    away: dict[str, str] = field(default_factory=dict)
+
+    def download(self, file: LockedFile, into: Path) -> str:
+        """Returns the SHA-256, which is the locked one if the file has one."""
+        wrong, faults = "", []
+        for source in dict.fromkeys(map(self.remotes.mirrored, self.by_kind.get(file.kind, ()))):
+            try:
+                for url in () if source in self.away else self._urls(file, source, into):
+                    download_answer(url, into, _NO_PIN, self.remotes)
+                    if (found := file_sha256(into)) == file.sha256 or not file.sha256:
+                        return found
+                    wrong = f"{redact(url)} has the SHA-256 {found}"
+            except NotFoundError:
+                continue
+            except BuildError as error:
+                if "HTTP Error 4" not in error.cause:
+                    self.away[source] = error.cause
+                faults.append(error.cause)
+            if source in self.away and not faults:
+                faults.append(self.away[source])
+        if wrong:
+            cause = f"{file.name} is locked to {file.sha256}, but {shorten(wrong, 500)}."
+            raise WrongBytesError(cause, "distrust that source, or update the package in the lock.")
+        why = f": {faults[0]}" if faults else "."
+        raise UnavailableError(f"no source has the locked file {file.name}{why}")
+
+    def _urls(self, file: LockedFile, source: str, page: Path) -> Iterator[str]:
+        root = Path(source).as_uri() if source.startswith("/") else source.rstrip("/")
+        if file.kind != "pypi":
+            yield f"{root}/{quote(file.path, safe='/~')}"
+            return
+        url = f"{root}/{file.release[0]}/"
+        asked = f"{url}index.html" if url.startswith("file:") else url
+        answer = download_answer(asked, page, _NO_PIN, self.remotes, ACCEPT)
+        try:
+            links = links_in(page.read_bytes(), answer, url)
+        except (ValueError, LookupError, TypeError, OSError, EOFError):
+            return  # One of the stage's addresses that is no Python index.
+        for link in links:
+            if unquote(urlsplit(link.url).path).endswith(f"/{file.name}"):
+                yield link.url.partition("#")[0]

@@ -1,0 +1,54 @@
+"""A stage's RUNs, rewritten to start through scripts/step.sh. Their commands stay as they are."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from pinwheel.dockerfile.stage import Command, Stage, Step
+from pinwheel.packages.layout import MOUNTED_AT
+
+Mode = Literal["record", "replay", "open"]
+
+RECORD_FOLDER = "/.pinwheel-record"
+DEFAULT_SHELL = ("/bin/sh", "-c")
+
+
+def shell_after(steps: Sequence[Step], shell: Sequence[str]) -> Sequence[str]:
+    given = [step.text.removeprefix("SHELL ") for step in steps if step.keyword == "SHELL"]
+    return tuple(json.loads(given[-1])) if given else shell
+
+
+def wrapped(stage: Stage, shell: Sequence[str], context: str, mode: Mode) -> Stage:
+    """`shell` is that of its FROM, and `context` names the folder from `layout`."""
+    steps, networked = [], stage.networked_steps
+    for index, step in enumerate(stage.steps):
+        is_first = bool(networked) and step is networked[0]
+        if is_first and mode == "record":
+            text = f"COPY --from={context} --chmod=777 /record/ {RECORD_FOLDER}"
+            steps.append(Step("COPY", text, step.line))
+        if step.command and step.command.has_network and (is_first or mode != "open"):
+            own = shell_after(stage.steps[:index], shell)
+            step = replace(step, text=_run(step.command, own, context, mode))
+        steps.append(step)
+    return replace(stage, steps=tuple(steps))
+
+
+def _run(command: Command, shell: Sequence[str], context: str, mode: Mode) -> str:
+    # /dev is no part of the image, so a mount in it leaves not even an empty folder.
+    flags = [
+        *command.flags,
+        f"--mount=from={context},target={MOUNTED_AT}",
+        "--mount=type=tmpfs,target=/dev/pinwheel/tmp",
+    ]
+    if mode == "replay":
+        flags = [*(flag for flag in flags if not flag.startswith("--network=")), "--network=none"]
+    started = {
+        "exec": command.words,
+        "shell": (*shell, *command.words),
+        "script": ("--script", *command.words, *shell),
+    }
+    words = ["/bin/sh", f"{MOUNTED_AT}/step.sh", *started[command.form]]
+    return " ".join(["RUN", *flags, json.dumps(words, ensure_ascii=False)])

@@ -1,0 +1,123 @@
+"""The part of a lock file that lists one stage's files, as JSON and back."""
+
+from __future__ import annotations
+
+import calendar
+import json
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from pinwheel.graph.stage_lock import KINDS, Kind, LockedFile, StageLock
+from pinwheel.text import shorten
+
+_DATE = "%Y-%m-%dT%H:%M:%SZ"
+_SHA256 = "[0-9a-f]{64}"
+# These texts become paths, and words in scripts.
+_PART = r"(?!\.\.?(?:/|$| ))[\w+~%@=,:!.][\w+~%@=,:!.-]*"
+_PATH = rf"{_PART}(?:/{_PART})*"
+_NAMES: Mapping[Kind, str] = {
+    "deb": rf"{_PATH}\.u?deb",
+    "pypi": rf"(?=[^-]+-[^-]){_PART}\.(?:whl|tar\.\w+|tgz|zip)",
+    "conda": rf"{_PATH}/{_PART}/(?=.+-.+-){_PART}\.(?:conda|tar\.bz2)",
+}
+_FLAGS = ("reuses_lists", "leaves_lists")
+
+
+def to_json(lock: StageLock) -> dict[str, Any]:
+    """One line for each file, once it is indented."""
+    files: dict[str, Any] = {}
+    for file in lock.files:
+        listed = files.setdefault(file.kind, {})
+        listed = listed.setdefault(file.suite, {}) if file.kind == "deb" else listed
+        listed[file.path] = file.sha256
+    entries = {f.path: OneLine(f.entry) for f in lock.of_kind("conda")}
+    whole = {
+        **files,
+        "addresses": {kind: list(hashes) for kind, hashes in lock.addresses.items()},
+        "conda_address": lock.conda_address,
+        "conda_index": entries,
+        "date": _date_text(lock.date),
+        "earlier_dates": list(map(_date_text, lock.earlier_dates)),
+        "platform": lock.platform,
+        "requests": lock.requests,
+        "suites": {name: OneLine(fields) for name, fields in lock.suites.items()},
+        **{name: getattr(lock, name) for name in _FLAGS},
+    }
+    return {name: value for name, value in whole.items() if value}
+
+
+class OneLine(dict[str, Any]):
+    """An object that `indented` does not spread over lines."""
+
+
+def indented(value: object, margin: str = "") -> str:
+    if not isinstance(value, Mapping) or isinstance(value, OneLine) or not value:
+        return json.dumps(value, sort_keys=True)
+    inner = f"{margin}  "
+    lines = (f"{inner}{json.dumps(key)}: {indented(value[key], inner)}" for key in sorted(value))
+    return "{\n" + ",\n".join(lines) + f"\n{margin}}}"
+
+
+def from_json(data: Any) -> StageLock:
+    """Raises ValueError, with a text for people, if it is not what `to_json` could give."""
+    try:
+        files = [
+            LockedFile("deb", path, sha256, _checked(suite, rf"{_PATH}(?: {_PATH})?", "suite"))
+            for suite, listed in data.get("deb", {}).items()
+            for path, sha256 in listed.items()
+        ]
+        files += [LockedFile("pypi", *item) for item in data.get("pypi", {}).items()]
+        files += [
+            LockedFile("conda", path, sha256, entry=dict(data["conda_index"][path]))
+            for path, sha256 in data.get("conda", {}).items()
+        ]
+        for file in files:
+            _checked(file.path, _NAMES[file.kind], f"path of a {file.kind} file")
+            _checked(file.sha256, _SHA256, f"SHA-256 for {shorten(file.name)}")
+        suites = {
+            _checked(suite, _PATH, "suite"): {
+                _checked(name, r"\w+", "field"): _checked(text, r"[^\r\n\0]*", "line")
+                for name, text in fields.items()
+            }
+            for suite, fields in data.get("suites", {}).items()
+        }
+        address = _SHA256 if data.get("conda") else ""
+        return StageLock(
+            date=_date(data["date"]),
+            earlier_dates=tuple(map(_date, data.get("earlier_dates", ()))),
+            platform=_checked(data["platform"], _PATH, "platform"),
+            files=ordered(files),
+            suites=suites,
+            addresses={
+                kind: tuple(_checked(one, _SHA256, "SHA-256") for one in hashes)
+                for kind, hashes in data.get("addresses", {}).items()
+            },
+            conda_address=_checked(data.get("conda_address", ""), address, "conda_address"),
+            reuses_lists=bool(data.get("reuses_lists")),
+            leaves_lists=bool(data.get("leaves_lists")),
+            requests=str(data.get("requests", "")),
+        )
+    except KeyError as error:
+        raise ValueError(f"{shorten(str(error))} is missing") from None
+    except (AttributeError, TypeError):
+        raise ValueError("a value is of the wrong type") from None
+
+
+def ordered(files: list[LockedFile]) -> tuple[LockedFile, ...]:
+    return tuple(sorted(set(files), key=lambda f: (KINDS.index(f.kind), f.suite, f.path)))
+
+
+def _date_text(date: int) -> str:
+    return time.strftime(_DATE, time.gmtime(date))
+
+
+def _date(text: str) -> int:
+    return calendar.timegm(time.strptime(text, _DATE))
+
+
+def _checked(text: str, pattern: str, what: str) -> str:
+    if len(text) > 1000 or not re.fullmatch(pattern, text, re.ASCII):
+        raise ValueError(f"{shorten(repr(text), 120)} is no {what}")
+    return text
