@@ -29,7 +29,7 @@ from pinwheel.packages.sources import Sources, UnavailableError, address_hash, p
 from pinwheel.packages.steps import RECORD_FOLDER
 from pinwheel.project import locked_files
 
-_MOST_RETRIES = 4
+_MOST_RETRIES = 6
 _HERE = BuildOptions(local=True)
 
 
@@ -134,7 +134,7 @@ class _Locker:
             try:
                 return self.recorded(Holds(held, shunned, places))
             except StepError as error:
-                if not (blamed := moves.mentioned(held, error.cause)):
+                if not (blamed := moves.blamed(held, error.cause)):
                     break
                 held = [file for file in held if file not in blamed]
         return free
@@ -204,6 +204,7 @@ class _Locker:
             conda_address=min(conda, default=""),
             reuses_lists=found.reuses_lists,
             leaves_lists=found.leaves_lists,
+            uses_uv=found.uses_uv,
             requests=self.requests,
         )
         try:

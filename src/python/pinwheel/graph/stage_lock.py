@@ -59,6 +59,7 @@ class StageLock:
     conda_address: str = ""  # conda writes it into the image.
     reuses_lists: bool = False  # A step installs with no `apt-get update` of its own.
     leaves_lists: bool = False  # An open build would keep apt's lists for later stages.
+    uses_uv: bool = False
     requests: str = ""  # The hash of what asked for these files. See `packages.requests`.
     earlier_dates: tuple[int, ...] = ()  # Of older locks, from which it has kept files.
 
@@ -78,7 +79,7 @@ class StageLock:
     def facts(self) -> dict[str, str]:
         """All of it that can change the image, by names that `why` can show."""
         entries = [[file.path, file.entry] for file in self.of_kind("conda")]
-        rest = [self.suites, entries, self.conda_address, self.reuses_lists]
+        rest = [self.suites, entries, self.conda_address, self.reuses_lists, *["uv"] * self.uses_uv]
         return {
             "locked date": str(self.date),
             "locked indexes": text_hash(json.dumps(rest, sort_keys=True)),

@@ -33,6 +33,7 @@ def for_replay(folder: Path, lock: StageLock, places: Places, conda_address: str
         date=lock.date,
         day=time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(lock.date)),
         reuses_lists=lock.reuses_lists,
+        uses_uv=lock.uses_uv,
         conda_address=conda_address,
     )
     _write_debs(folder / "deb", lock, places)

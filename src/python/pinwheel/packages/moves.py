@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from pinwheel.graph.stage_lock import LockedFile, plain_name
+
+_COMPLAINT = re.compile(
+    "unmet dependencies|conflict is caused by|ERROR: |No solution found|Could not solve"
+)
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,12 @@ def displaced(old: Sequence[LockedFile], new: Sequence[LockedFile]) -> list[Lock
     return [f for f in old if _place(f) in places and (f.kind, f.release) not in releases]
 
 
-def mentioned(files: Iterable[LockedFile], output: str) -> list[LockedFile]:
-    """Those whose packages a solver names in its complaint."""
-    words = {plain_name(word) for word in re.findall(r"[\w+][\w+.-]*[\w+]", output)}
-    return [file for file in files if plain_name(file.release[0]) in words]
+def blamed(files: Sequence[LockedFile], output: str) -> list[LockedFile]:
+    """Those whose packages a solver's complaint names most often. It names their users too."""
+    complaint = _COMPLAINT.split(output, maxsplit=1)[-1]
+    words = Counter(plain_name(word) for word in re.findall(r"\w[\w+.-]*[\w+]", complaint))
+    counts = [words[plain_name(file.release[0])] for file in files]
+    return [file for file, count in zip(files, counts) if count and count == max(counts)]
 
 
 def _place(file: LockedFile) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from pinwheel.graph.stage_lock import FLAT, LockedFile, plain_name
 from pinwheel.packages.layout import MOUNTED_AT
 
 _PYTHON_FILE = r"[^/\s?#]+\.(?:whl|tar\.\w+|tgz|zip)"
-_PIP_REQUEST = re.compile(r'(https?://\S+) "GET (\S+) HTTP/[\d.]+" [23]\d\d')
+_PIP_DOWNLOAD = re.compile(r"(?m)^\S+ +(?:Downloading|Using cached) (\S+)")
 _PIP_PAGE = re.compile(r"Fetched page (https?://\S+) as ")
 _UV_REQUEST = re.compile(r"Sending fresh GET request for: (https?://\S+)")
 _HELD_PYTHON_FILE = re.compile(
@@ -37,6 +37,7 @@ class Recording:
     suites: dict[str, dict[str, str]] = field(default_factory=dict)
     reuses_lists: bool = False
     leaves_lists: bool = False
+    uses_uv: bool = False
 
 
 def read(logs: Mapping[str, bytes]) -> Recording:
@@ -97,11 +98,12 @@ def _release_fields(releases: str, source: str, suite: str, has_dists: bool) -> 
 def _read_python(found: Recording, log: str) -> None:
     found.held.update(one or other for one, other in _HELD_PYTHON_FILE.findall(log))
     by_uv = _UV_REQUEST.findall(log)
+    found.uses_uv = bool(by_uv) or "Selecting: " in log
     indexes: dict[str, list[str]] = {}
     for page in dict.fromkeys([*_PIP_PAGE.findall(log), *by_uv]):
         index, _, project = page.rstrip("/").rpartition("/")
         indexes.setdefault(plain_name(project), []).append(f"{index}/")
-    for url in [*map("".join, _PIP_REQUEST.findall(log)), *by_uv]:
+    for url in [*_PIP_DOWNLOAD.findall(log), *by_uv]:
         name = unquote(re.split("[?#]", url)[0].rpartition("/")[2])
         # A file from no index was asked for by its URL, which cannot be answered offline.
         if re.fullmatch(_PYTHON_FILE, name) and "-" in name:

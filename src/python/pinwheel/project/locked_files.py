@@ -22,7 +22,7 @@ _NAMES: Mapping[Kind, str] = {
     "pypi": rf"(?=[^-]+-[^-]){_PART}\.(?:whl|tar\.\w+|tgz|zip)",
     "conda": rf"{_PATH}/{_PART}/(?=.+-.+-){_PART}\.(?:conda|tar\.bz2)",
 }
-_FLAGS = ("reuses_lists", "leaves_lists")
+_FLAGS = ("reuses_lists", "leaves_lists", "uses_uv")
 
 
 def to_json(lock: StageLock) -> dict[str, Any]:
@@ -97,6 +97,7 @@ def from_json(data: Any) -> StageLock:
             conda_address=_checked(data.get("conda_address", ""), address, "conda_address"),
             reuses_lists=bool(data.get("reuses_lists")),
             leaves_lists=bool(data.get("leaves_lists")),
+            uses_uv=bool(data.get("uses_uv")),
             requests=str(data.get("requests", "")),
         )
     except KeyError as error:

@@ -49,7 +49,17 @@ pinwheel_after() {
     # ldconfig's cache for itself holds inode numbers.
     set -- /var/cache/ldconfig/aux-cache
     [ ! "$1" -nt "$pinwheel_tmp/started" ] || rm -f "$1"
+    [ -z "$pinwheel_uses_uv" ] || pinwheel_forget_uv_times || exit
     [ -z "$pinwheel_conda_address" ] || pinwheel_restore_conda_records
+}
+
+# uv notes the time of a wheel that it finds in a folder, and of none that it finds in an index.
+pinwheel_forget_uv_times() {
+    find / -xdev -path '*.dist-info/uv_cache.json' -newer "$pinwheel_tmp/started" 2> /dev/null |
+        while IFS= read -r note; do
+            [ ! -e "${note%/*}/direct_url.json" ] || continue
+            rm "$note" && sed -i '/\.dist-info\/uv_cache\.json,/d' "${note%/*}/RECORD" || exit
+        done
 }
 
 pinwheel_restore_conda_records() {
@@ -57,6 +67,7 @@ pinwheel_restore_conda_records() {
     pinwheel_conda_folders | while IFS= read -r folder; do
         find "$folder" -maxdepth 1 -type f -newer "$pinwheel_tmp/started" -exec sed -i \
             -e "s|file://$pinwheel_in/conda|$address|g" \
+            -e "s|/file/*$pinwheel_in/conda||" \
             -e "s|^==> .* <==\$|==> $pinwheel_day <==|" {} + || exit
     done
 }
