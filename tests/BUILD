@@ -54,6 +54,7 @@ python_tests(
         "integration/test_rules.py": {"dependencies": [*INTEGRATION, ":released-names", ":rules"]},
         (
             "integration/test_install.py",
+            "integration/test_hermetic.py",
             "integration/test_mori_bump.py",
             "integration/test_rehearsal.py",
             "integration/test_release.py",

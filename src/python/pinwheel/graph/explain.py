@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from pinwheel.dockerfile.stage import Ref, Step, slot
 from pinwheel.graph.keys import Facts
-from pinwheel.text import count, redact, shorten
+from pinwheel.text import capped, count, redact, shorten
 
 _MOST_FILES = 5
 _ARG = re.compile(r"ARG ([^=]+)=(.*)", re.DOTALL)
@@ -109,7 +109,23 @@ def _setting_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list
     # Another release of a pin has another checksum too, which tells a reader nothing more.
     if "release" in names and "release" in old and "release" in new:
         names = [name for name in names if name != "sha256"]
-    return [_change(name, old.get(name), new.get(name)) for name in names]
+    locked = [name for name in names if name.startswith("locked ")]
+    plain = [_change(name, old.get(name), new.get(name)) for name in names if name not in locked]
+    return plain + _lock_differences(locked, old, new)
+
+
+def _lock_differences(
+    names: list[str], old: Mapping[str, str], new: Mapping[str, str]
+) -> list[str]:
+    if not names:
+        return []
+    if "locked date" not in old or "locked date" not in new:
+        return ["it is now locked" if "locked date" in new else "it is no longer locked"]
+    lines = []
+    for name in (name for name in names if name not in ("locked date", "locked indexes")):
+        verb = "drops" if name not in new else "has other bytes for" if name in old else "adds"
+        lines.append(f"the lock {verb} {name.split()[-1].rpartition('/')[2]}")
+    return capped(sorted(lines, key=lambda line: line.split()[-1]), 10) or ["the lock changed"]
 
 
 def _step_differences(old: Facts, new: Facts, explained: set[str]) -> list[str]:

@@ -16,15 +16,17 @@ from pinwheel.text import count, duration, redact, shorten
 # GitHub refuses a comment of more than 65,536 characters.
 _LONGEST_COMMENT = 60_000
 
-Kind = Literal["pin", "open stage", "compile", "copy", "alias", "image", "wheel", "test"]
+Kind = Literal[
+    "pin", "open stage", "locked stage", "compile", "copy", "alias", "image", "wheel", "test"
+]
 # What takes time, in the order of a build.
-_COSTLY: Sequence[Kind] = ("open stage", "compile", "image", "wheel", "test")
+_COSTLY: Sequence[Kind] = ("open stage", "locked stage", "compile", "image", "wheel", "test")
 
 
 def kind_of(node: Node) -> Kind:
     """A stage that runs commands with no network counts as a compile."""
     if node.stage.is_open:
-        return "open stage"
+        return "locked stage" if node.lock else "open stage"
     if any(step.keyword == "RUN" for step in node.stage.steps):
         return "compile"
     return "copy" if node.stage.steps else "alias"

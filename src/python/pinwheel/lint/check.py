@@ -31,6 +31,7 @@ def lint(
         *floating.findings(plan),
         *release.unreleased(recipe, coverage or release.Coverage()),
         *release.unlocked_packages(recipe, plan),
+        *release.open_stages(recipe, plan),
     }
     for name in undeclared([*recipe.build_args, *recipe.matrix, *given], known):
         cause = f"no ARG declares {shorten(name)}, so a build drops it."

@@ -50,3 +50,12 @@ def unlocked_packages(recipe: Recipe, plan: Plan) -> Iterator[Finding]:
         where = f" for {', '.join(variants)}" if any(variants) else ""
         cause = f"the lock does not say what {stage} installs{where}."
         yield Finding(plan.dockerfile, line, "unlocked-packages", cause, "run generate-lockfiles.")
+
+
+def open_stages(recipe: Recipe, plan: Plan) -> Iterator[Finding]:
+    """Those that locking has tried, and had to leave with the network."""
+    for name, why in recipe.lock.open.items():
+        if (node := plan.nodes.get(name)) and node.is_open:
+            cause = f"{node.stage.name} is built with the network: {why}"
+            fix = "make that download a pin, or move it to a small stage of its own."
+            yield Finding(plan.dockerfile, node.stage.line, "open-stage", cause, fix)

@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Literal
 
 from pinwheel.builds import cache_query, installed
-from pinwheel.builds.scheduler import Job, Request, Steps, removed
+from pinwheel.builds.lock_policy import MEND
+from pinwheel.builds.scheduler import Job, Request, Steps, removed, stage_result
 from pinwheel.builds.session import Session
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
@@ -20,6 +21,13 @@ def documents_of(
     project: Planned, node: str, kind: Literal["image", "wheel"], name: str, digest: str
 ) -> Steps[list[Document]]:
     nodes = project.plan.closure([node])
+    if (
+        any(one.lock or one.base_locks for one in nodes)
+        and (yield from stage_result(node)).lacks_lock
+    ):
+        raise BuildError(
+            f"{name} was not built from its lock, which its provenance would name.", MEND
+        )
     subject = Subject(kind, name, digest, project.plan.dockerfile, nodes, "", {}, {}, {}, {})
     args = (subject, project.units.closure([node]), project.context)
     for _ in range(2):
@@ -41,7 +49,7 @@ def describe(
     packages: dict[str, Mapping[str, str] | None] = {
         unit.root.name: installed.packages_in(session, known[Ref("stage", unit.root.name)].identity)
         for unit in units
-        if unit.is_open or (unit is units[-1] and subject.kind == "image")
+        if unit.is_open or unit.is_locked or (unit is units[-1] and subject.kind == "image")
     }
     if gone := [Ref("stage", name) for name, found in packages.items() if found is None]:
         return gone

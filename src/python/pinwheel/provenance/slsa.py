@@ -13,9 +13,15 @@ MEDIA_TYPE = "application/vnd.in-toto+json"
 BUILD_TYPE = "urn:pinwheel:build-type:stage:v1"
 
 
+def _locked_files(subject: Subject) -> list[dict[str, Any]]:
+    locks = (lock for node in subject.nodes for lock in (*node.base_locks.values(), node.lock))
+    files = {(f"{f.kind}/{f.name}", f.sha256) for lock in locks if lock for f in lock.files}
+    return [{"name": name, "digest": {"sha256": sha256}} for name, sha256 in sorted(files)]
+
+
 def statement(subject: Subject, materials: Sequence[Material]) -> dict[str, Any]:
     root = subject.nodes[-1]
-    stages = [{"name": n.name, "needs": n.needs, "open": n.stage.is_open} for n in subject.nodes]
+    stages = [{"name": n.name, "needs": n.needs, "open": n.is_open} for n in subject.nodes]
     definition = {
         "buildType": BUILD_TYPE,
         "externalParameters": {
@@ -26,7 +32,8 @@ def statement(subject: Subject, materials: Sequence[Material]) -> dict[str, Any]
             "args": build_args(subject),
         },
         "internalParameters": {"planKey": subject.plan_key, "stages": stages},
-        "resolvedDependencies": [found for item in materials for found in _descriptors(item)],
+        "resolvedDependencies": [found for item in materials for found in _descriptors(item)]
+        + _locked_files(subject),
     }
     return {
         "_type": "https://in-toto.io/Statement/v1",

@@ -68,7 +68,7 @@ def fold(plan: Plan, changes: Mapping[Ref, Change]) -> list[Box]:
     for node in sorted(plan.nodes.values(), key=lambda node: node.stage.line):
         box = add(Ref("stage", node.name), node.stage.name, node.labels)
         box.runs |= any(step.keyword == "RUN" for step in node.stage.steps)
-        box.is_open |= node.stage.is_open
+        box.is_open |= node.is_open
         if node.inputs[0].kind == "image":
             box.bases[node.inputs[0].name] = None
         for need in needs_of(node):

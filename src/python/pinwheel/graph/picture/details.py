@@ -46,7 +46,7 @@ def of_stage(node: Node, texts: Texts) -> dict[str, Any]:
     steps = [(stage.line, f"FROM {names[0]}")]
     steps += [(step.line, step.filled(names).rstrip("\n")) for step in stage.steps]
     return {
-        "open": stage.is_open,
+        "open": node.is_open,
         "images": [visible(ref.name) for ref in node.inputs if ref.kind == "image"],
         "folders": [visible(ref.name) for ref in node.inputs if ref.kind == "folder"],
         "args": args,
