@@ -354,3 +354,22 @@ def test_an_archive_is_enough(project, packages, kind, request):
     project.forget()
     project.build("--offline", "--no-cache", f"--archive={place}")
     assert project.run(VERSIONS) == "1.0~rc+1 1.0"
+
+
+@full
+def test_another_index_is_never_served_from_the_old_ones_lock(project, packages):
+    other = Packages(packages.root / "next", f"{packages.url}/next")
+    other.wheel("beta", "0.5")
+    project.write(f"""
+        FROM {INSTALLER} AS settings
+        ARG INDEX=simple
+        RUN true
+        FROM settings AS app
+        RUN pip install --index-url URL/$INDEX beta
+    """)
+    project.lock()
+    changed = "--build-arg=INDEX=next/simple"
+    said = project.pinwheel("build", "Dockerfile", changed, status=2).stderr
+    assert "Dockerfile:4: app names other URLs than when its packages were locked" in said
+    replace(project.root / "Dockerfile", "INDEX=simple", "INDEX=next/simple")
+    assert project.lock("--format=json").json["moved"] == {"app": ["pypi/beta: 1.0 -> 0.5"]}

@@ -56,7 +56,7 @@ def request(
     frontend = bases.frontend_of(unit)
     frontend = frontend and parents[Ref("image", frontend)].name
     marks = {} if is_trial else refresh.marks(session, unit)
-    given, named = package_steps.prepared(session, unit, images, files, scratch, recording)
+    given, named = package_steps.prepared(session, unit, needs, images, files, scratch, recording)
     rendered = render(given, parents, frontend, _through_links(unit, files), marks, cache_ids)
     for name, ref in rendered.contexts.items():
         named[name] = scratch / name if ref.kind == "pin" else files.folder(ref.name).root

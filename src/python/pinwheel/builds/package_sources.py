@@ -14,15 +14,15 @@ from pathlib import Path
 from pinwheel.builds import package_files
 from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
-from pinwheel.dockerfile import words
 from pinwheel.engine.client import Image
 from pinwheel.engine.contents import output_of
 from pinwheel.errors import BuildError
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.stage_lock import KINDS, Kind, LockedFile, StageLock
-from pinwheel.packages import defaults, sources
-from pinwheel.packages.requests import lists_packages
-from pinwheel.packages.sources import Sources, UnavailableError, address_hash
+from pinwheel.packages import addresses, defaults
+from pinwheel.packages.addresses import address_hash
+from pinwheel.packages.requests import lists_packages, sources_hash, with_variables
+from pinwheel.packages.sources import Sources, UnavailableError
 
 _MOST_FILES, _LARGEST_FILE = 500, 100_000
 
@@ -46,6 +46,7 @@ class Finder:
     nodes: tuple[Node, ...] = ()  # The stage, and those that fold into it.
     parent: Image | None = None
     files: Contexts | None = None
+    args: Mapping[str, str] = field(default_factory=dict)  # Those that the parent hands on.
     _turn: threading.Lock = field(default_factory=threading.Lock)
     _sources: Sources | None = None
 
@@ -59,12 +60,20 @@ class Finder:
                 with self._turn:
                     archives = self._snapshots if file.kind == "deb" else []
                 dates = (lock.date, *lock.earlier_dates)
-                urls = [sources.at_snapshot(one, date) for one in archives for date in dates]
+                urls = [addresses.at_snapshot(one, date) for one in archives for date in dates]
                 with suppress(UnavailableError):
                     return Sources({"deb": urls}, usual.remotes, usual.away).download(file, into)
                 raise error
 
         return package_files.obtain(self.session, only or lock.files, download)
+
+    @cached_property
+    def sources_hash(self) -> str:
+        return sources_hash(self.nodes, self._inherited, self.files) if self.files else ""
+
+    @property
+    def _inherited(self) -> Mapping[str, str]:
+        return {**self.args, **(self.parent.env if self.parent else {})}
 
     def conda_address(self, lock: StageLock) -> str:
         if not lock.conda_address:
@@ -73,8 +82,8 @@ class Finder:
         url = self._remembered(wanted) or self.named(wanted) or self.conda_default(wanted)
         if not url:
             raise UnavailableError("no setting here names the server of its conda packages.")
-        package_files.keep_text(self.session, sources.plain_address(url))
-        return sources.plain_address(url)
+        package_files.keep_text(self.session, addresses.plain_address(url))
+        return addresses.plain_address(url)
 
     def named(self, wanted: str) -> str:
         """The URL of this hash in the settings or the stage, with its login. Else empty."""
@@ -82,7 +91,7 @@ class Finder:
         return (
             _matching(own, wanted)
             or _matching(self._in_stage, wanted)
-            or _matching(sources.urls_in([self._of_parent], {}), wanted)
+            or _matching(addresses.urls_in([self._of_parent], {}), wanted)
         )
 
     def conda_default(self, wanted: str) -> str:
@@ -123,14 +132,12 @@ class Finder:
 
     @cached_property
     def _in_stage(self) -> list[str]:
-        variables = dict(self.parent.env) if self.parent else {}
-        found = sources.urls_in(variables.values(), {})
-        for step in (step for node in self.nodes for step in node.stage.steps):
-            for name, word in step.assigns:
-                with suppress(words.WordError):
-                    variables[name] = words.expand(word, variables.get)
-            found += sources.urls_in([step.text], variables)
-        return found + sources.urls_in(islice(self._context_texts(), _MOST_FILES), variables)
+        variables = self._inherited
+        found = addresses.urls_in(variables.values(), {})
+        steps = (step for node in self.nodes for step in node.stage.steps)
+        for step, variables in with_variables(steps, self._inherited):
+            found += addresses.urls_in([step.text], variables)
+        return found + addresses.urls_in(islice(self._context_texts(), _MOST_FILES), variables)
 
     def _context_texts(self) -> Iterator[str]:
         if not (files := self.files):

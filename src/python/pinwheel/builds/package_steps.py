@@ -7,11 +7,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pinwheel import disk
+from pinwheel.builds.lock_policy import MEND
 from pinwheel.builds.package_sources import Finder
+from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import Image
+from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.stage_lock import LockedFile
 from pinwheel.graph.units import Unit
@@ -30,6 +33,7 @@ class Holds:
 def prepared(
     session: Session,
     unit: Unit,
+    needs: Mapping[Ref, Result],
     images: Mapping[Ref, Image],
     files: Contexts,
     scratch: Path,
@@ -38,20 +42,25 @@ def prepared(
     """With the named contexts that the new steps mount."""
     shells: dict[Ref, Sequence[str]] = {ref: image.shell for ref, image in images.items()}
     contexts: dict[str, Path] = {}
-    parents, nodes = dict(images), []
+    origins: dict[Ref, Ref] = {}  # The image that each node is built on in the end.
+    nodes = []
     for node in unit.nodes:
         own, base = Ref("stage", node.name), node.inputs[0]
         shell = shells.get(base) or steps.DEFAULT_SHELL
         shells[own] = steps.shell_after(node.stage.steps, shell)
-        if base in parents:
-            parents[own] = parents[base]
+        origins[own] = origins.get(base, base)
         mode = _mode(node, bool(recording) and node is unit.root)
         if mode:
             name = f"pinwheel-packages-{len(contexts)}"
             folder = contexts[name] = scratch / name
             disk.remove_tree(folder)
             if node.lock:
-                finder = Finder(session, unit.nodes, parents.get(own), files)
+                origin = origins[own]
+                args = needs[origin].args if origin in needs else {}
+                finder = Finder(session, unit.nodes, images.get(origin), files, args)
+                if node is unit.root and finder.sources_hash != node.lock.sources:
+                    cause = f"{node.name} names other URLs than when its packages were locked."
+                    raise InputError(cause, MEND, unit.dockerfile, node.stage.line)
                 address = finder.conda_address(node.lock)
                 layout.for_replay(folder, node.lock, finder.obtain(node.lock), address)
             elif recording and mode == "record":

@@ -24,8 +24,9 @@ from pinwheel.graph.keys import digest
 from pinwheel.graph.stage_lock import LockedFile, StageLock
 from pinwheel.graph.units import Unit
 from pinwheel.packages import moves, recording
+from pinwheel.packages.addresses import address_hash, plain_address
 from pinwheel.packages.requests import other_download, requests_hash
-from pinwheel.packages.sources import Sources, UnavailableError, address_hash, plain_address
+from pinwheel.packages.sources import Sources, UnavailableError
 from pinwheel.packages.steps import RECORD_FOLDER
 from pinwheel.project import locked_files
 
@@ -68,11 +69,17 @@ class _Locker:
         self.requests = requests_hash(self.node, self.files)
         base = self.needs.get(building.base_of(self.unit)[0])
         self.parent = sharing.load(self.session, base.identity) if base else None
-        self.finder = Finder(self.session, self.unit.nodes, self.parent, self.files)
+        self.finder = Finder(
+            self.session, self.unit.nodes, self.parent, self.files, base.args if base else {}
+        )
 
     def outcome(self) -> Outcome:
         old = self.old
-        if old and old.requests == self.requests and self.kept() == list(old.files):
+        is_current = old and (old.requests, old.sources) == (
+            self.requests,
+            self.finder.sources_hash,
+        )
+        if old and is_current and self.update is not None and self.kept() == list(old.files):
             with suppress(StepError, UnavailableError):
                 return self.built(old)
         # Flavors that share a stage must share its lock. A stage that stays open is tried once.
@@ -124,7 +131,8 @@ class _Locker:
             free = self.recorded(Holds())
         except StepError as error:
             raise self.failed("it fails while its downloads are recorded.", error) from None
-        held = [f for f in moves.displaced(self.kept(), free[0].files) if self.place_of(f)]
+        displaced = moves.displaced(self.kept(), free[0].files)
+        held = [f for f in displaced if self.has_same_source(f, free[0]) and self.place_of(f)]
         for _ in range(_MOST_RETRIES):
             if not held:
                 break
@@ -138,6 +146,13 @@ class _Locker:
                     break
                 held = [file for file in held if file not in blamed]
         return free
+
+    def has_same_source(self, file: LockedFile, new: StageLock) -> bool:
+        """A release of a source that the stage no longer uses must not be kept."""
+        assert self.old
+        if file.kind == "conda":
+            return self.old.conda_address == new.conda_address
+        return {*self.old.addresses.get(file.kind, ())} <= {*new.addresses.get(file.kind, ())}
 
     def place_of(self, file: LockedFile) -> Path | None:
         assert self.old
@@ -206,6 +221,7 @@ class _Locker:
             leaves_lists=found.leaves_lists,
             uses_uv=found.uses_uv,
             requests=self.requests,
+            sources=self.finder.sources_hash,
         )
         try:
             return locked_files.from_json(locked_files.to_json(lock.after(self.old, bool(used))))

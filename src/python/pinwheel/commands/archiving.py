@@ -110,7 +110,7 @@ class _Packer:
             base = needs.get(base_of(unit)[0])
             parent = sharing.find(session, [base.identity]).get(base.identity) if base else None
             files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
-            finder = Finder(session, unit.nodes, parent, files)
+            finder = Finder(session, unit.nodes, parent, files, base.args if base else {})
             if address := finder.conda_address(node.lock):
                 places = {node.lock.conda_address: package_files.keep_text(session, address)}
                 self.add_named({node.lock.conda_address: "the address of conda's server"}, places)

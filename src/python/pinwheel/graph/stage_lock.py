@@ -61,6 +61,7 @@ class StageLock:
     leaves_lists: bool = False  # An open build would keep apt's lists for later stages.
     uses_uv: bool = False
     requests: str = ""  # The hash of what asked for these files. See `packages.requests`.
+    sources: str = ""  # The hash of the URLs that it names, likewise.
     earlier_dates: tuple[int, ...] = ()  # Of older locks, from which it has kept files.
 
     def after(self, old: StageLock | None, holds_files: bool = False) -> StageLock:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -13,13 +11,11 @@ from pinwheel.context.tree import file_sha256
 from pinwheel.errors import BuildError
 from pinwheel.git.command import Remotes
 from pinwheel.graph.nodes import Pin
-from pinwheel.graph.stage_lock import Kind, LockedFile, text_hash
+from pinwheel.graph.stage_lock import Kind, LockedFile
 from pinwheel.pins.download import NotFoundError, download_answer
 from pinwheel.pins.index_page import ACCEPT, links_in
 from pinwheel.text import redact, shorten
 
-_URL = re.compile(r"""https?://[^\s"'`<>|;\\()\[\],]+""")
-_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
 # Downloads word their errors for a pin.
 _NO_PIN = Pin("", "", "archive", "", "", "", "")
 
@@ -30,32 +26,6 @@ class WrongBytesError(BuildError):
 
 class UnavailableError(BuildError):
     """No source has a locked file."""
-
-
-def plain_address(url: str) -> str:
-    """One spelling for a source's URL, with no login, token or default port."""
-    parts = urlsplit(url)
-    port = {"http": ":80", "https": ":443"}.get(parts.scheme, "")
-    host = parts.netloc.rpartition("@")[2].removesuffix(port).lower()
-    path = re.sub(r"^/t/[\w-]+(?=/)", "", unquote(parts.path))
-    return f"{parts.scheme}://{host}{path}".rstrip("/")
-
-
-def address_hash(url: str) -> str:
-    return text_hash(plain_address(url))
-
-
-def urls_in(texts: Iterable[str], variables: Mapping[str, str]) -> list[str]:
-    def value(match: re.Match[str]) -> str:
-        return variables.get(match[1] or match[2], match[0])
-
-    found = (url for text in texts for url in _URL.findall(_VARIABLE.sub(value, text)))
-    return [url for url in dict.fromkeys(found) if re.match(r"\w+://[^/]", url)]
-
-
-def at_snapshot(template: str, date: int) -> str:
-    """apt's own spelling of a snapshot archive has @SNAPSHOTID@ for the time."""
-    return template.replace("@SNAPSHOTID@", time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(date)))
 
 
 @dataclass

@@ -42,6 +42,7 @@ def to_json(lock: StageLock) -> dict[str, Any]:
         "earlier_dates": list(map(_date_text, lock.earlier_dates)),
         "platform": lock.platform,
         "requests": lock.requests,
+        "sources": lock.sources,
         "suites": {name: OneLine(fields) for name, fields in lock.suites.items()},
         **{name: getattr(lock, name) for name in _FLAGS},
     }
@@ -98,6 +99,7 @@ def from_json(data: Any) -> StageLock:
             reuses_lists=bool(data.get("reuses_lists")),
             leaves_lists=bool(data.get("leaves_lists")),
             uses_uv=bool(data.get("uses_uv")),
+            sources=str(data.get("sources", "")),
             requests=str(data.get("requests", "")),
         )
     except KeyError as error:
