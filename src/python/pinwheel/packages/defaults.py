@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import platform
 import re
 import shutil
 import subprocess
@@ -25,12 +24,6 @@ _RATTLER = Pin(
     context="",
     wheel="cp312-cp312-manylinux_2_39_x86_64",
 )
-_ASK_RATTLER = """
-import sys
-sys.path.insert(0, sys.argv[1])
-import rattler
-print(rattler.Channel("c").base_url)
-"""
 
 
 def checked_sources(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
@@ -71,13 +64,12 @@ def snapshot_archives(settings: str | None = None) -> list[str]:
 
 def conda_alias(remotes: Remotes, indexes: Sequence[str], scratch: Path) -> list[str]:
     """Where conda's own library looks for a channel that is given by its name."""
-    if (sys.platform, platform.machine()) != ("linux", "x86_64") or not indexes:
+    if not indexes:
         return []
     Releases(_RATTLER, remotes, indexes, scratch).download_locked(scratch / "rattler.whl")
     with zipfile.ZipFile(scratch / "rattler.whl") as wheel:
-        wheel.extractall(scratch / "rattler")
-    said = _said(sys.executable, "-I", "-B", "-c", _ASK_RATTLER, str(scratch / "rattler"))
-    return re.findall(r"^(https?://\S+)/c/?$", said)
+        source = wheel.read("rattler/channel/channel_config.py").decode()
+    return re.findall(r'channel_alias: str = "([^"]+)"', source)
 
 
 def _said(*argv: str) -> str:
