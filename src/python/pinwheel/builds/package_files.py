@@ -11,10 +11,8 @@ from pinwheel.builds import sharing
 from pinwheel.builds.session import Session
 from pinwheel.context.tree import file_sha256
 from pinwheel.graph.stage_lock import LockedFile, text_hash
-from pinwheel.packages.sources import UnavailableError
+from pinwheel.packages.sources import PARALLEL_DOWNLOADS, UnavailableError
 from pinwheel.text import count
-
-PARALLEL_DOWNLOADS = 8
 
 # Writes the file to the path, and returns its SHA-256.
 Download = Callable[[LockedFile, Path], str]

@@ -62,7 +62,7 @@ class Finder:
                 dates = (lock.date, *lock.earlier_dates)
                 urls = [addresses.at_snapshot(one, date) for one in archives for date in dates]
                 with suppress(UnavailableError):
-                    return Sources({"deb": urls}, usual.remotes, usual.away).download(file, into)
+                    return usual.at("deb", urls).download(file, into)
                 raise error
 
         return package_files.obtain(self.session, only or lock.files, download)

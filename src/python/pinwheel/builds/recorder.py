@@ -26,7 +26,7 @@ from pinwheel.graph.units import Unit
 from pinwheel.packages import moves, recording
 from pinwheel.packages.addresses import address_hash, plain_address
 from pinwheel.packages.requests import other_download, requests_hash
-from pinwheel.packages.sources import Sources, UnavailableError
+from pinwheel.packages.sources import PARALLEL_DOWNLOADS, Sources, UnavailableError
 from pinwheel.packages.steps import RECORD_FOLDER
 from pinwheel.project import locked_files
 
@@ -181,17 +181,17 @@ class _Locker:
         used = [file for file in holds.held if {file.name, file.sha256} & found.held]
         urls = {url: self.reachable(url) for its in found.files.values() for url in its}
 
+        anywhere = Sources({}, self.session.remotes)
+
         def hashed(file: LockedFile) -> LockedFile:
             if file.sha256 and package_files.stored(self.session, file.sha256):
                 return file
-            sources = Sources(
-                {file.kind: [urls[u] for u in found.files[file]]}, self.session.remotes
-            )
+            sources = anywhere.at(file.kind, [urls[url] for url in found.files[file]])
             return replace(
                 file, sha256=package_files.fetch(self.session, file, sources.download)[0]
             )
 
-        with ThreadPoolExecutor(package_files.PARALLEL_DOWNLOADS) as pool:
+        with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
             try:
                 files = [*pool.map(hashed, found.files)]
             except UnavailableError as error:

@@ -13,6 +13,9 @@ from typing import Any, Literal
 Kind = Literal["deb", "pypi", "conda"]
 KINDS: tuple[Kind, ...] = ("deb", "pypi", "conda")
 
+# Raise this whenever packages/scripts could make another image from the same lock.
+REPLAY_FORMAT = 1
+
 # Stands for the suite of an apt source that has none, as in `deb https://example.com/apt ./`.
 FLAT = "flat"
 
@@ -80,7 +83,14 @@ class StageLock:
     def facts(self) -> dict[str, str]:
         """All of it that can change the image, by names that `why` can show."""
         entries = [[file.path, file.entry] for file in self.of_kind("conda")]
-        rest = [self.suites, entries, self.conda_address, self.reuses_lists, *["uv"] * self.uses_uv]
+        rest = [
+            REPLAY_FORMAT,
+            self.suites,
+            entries,
+            self.conda_address,
+            self.reuses_lists,
+            self.uses_uv,
+        ]
         return {
             "locked date": str(self.date),
             "locked indexes": text_hash(json.dumps(rest, sort_keys=True)),

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
+
+import urllib3
 
 from pinwheel.context.tree import file_sha256
 from pinwheel.errors import BuildError
@@ -15,6 +17,8 @@ from pinwheel.graph.stage_lock import Kind, LockedFile
 from pinwheel.pins.download import NotFoundError, download_answer
 from pinwheel.pins.index_page import ACCEPT, links_in
 from pinwheel.text import redact, shorten
+
+PARALLEL_DOWNLOADS = 8
 
 # Downloads word their errors for a pin.
 _NO_PIN = Pin("", "", "archive", "", "", "", "")
@@ -34,6 +38,13 @@ class Sources:
     remotes: Remotes
     # Why a source cannot be reached. It is then not asked for the other files.
     away: dict[str, str] = field(default_factory=dict)
+    connections: urllib3.PoolManager = field(
+        default_factory=lambda: urllib3.PoolManager(maxsize=PARALLEL_DOWNLOADS)
+    )
+
+    def at(self, kind: Kind, urls: Sequence[str]) -> Sources:
+        """Other sources, over the same connections."""
+        return replace(self, by_kind={kind: urls})
 
     def download(self, file: LockedFile, into: Path) -> str:
         """Returns the SHA-256, which is the locked one if the file has one."""
@@ -41,7 +52,7 @@ class Sources:
         for source in dict.fromkeys(map(self.remotes.mirrored, self.by_kind.get(file.kind, ()))):
             try:
                 for url in () if source in self.away else self._urls(file, source, into):
-                    download_answer(url, into, _NO_PIN, self.remotes)
+                    download_answer(url, into, _NO_PIN, self.remotes, "*/*", self.connections)
                     if (found := file_sha256(into)) == file.sha256 or not file.sha256:
                         return found
                     wrong = f"{redact(url)} has the SHA-256 {found}"
@@ -66,7 +77,7 @@ class Sources:
             return
         url = f"{root}/{file.release[0]}/"
         asked = f"{url}index.html" if url.startswith("file:") else url
-        answer = download_answer(asked, page, _NO_PIN, self.remotes, ACCEPT)
+        answer = download_answer(asked, page, _NO_PIN, self.remotes, ACCEPT, self.connections)
         try:
             links = links_in(page.read_bytes(), answer, url)
         except (ValueError, LookupError, TypeError, OSError, EOFError):

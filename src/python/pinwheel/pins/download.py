@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import shutil
+from dataclasses import replace
 from email.message import Message
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+import urllib3
 from requests import Response
 from requests.utils import get_netrc_auth
 
@@ -33,8 +35,15 @@ def download(url: str, into: Path, pin: Pin, remotes: Remotes) -> None:
 
 
 def download_answer(
-    url: str, into: Path, pin: Pin, remotes: Remotes, accept: str = "*/*"
+    url: str,
+    into: Path,
+    pin: Pin,
+    remotes: Remotes,
+    accept: str = "*/*",
+    connections: urllib3.PoolManager | None = None,
 ) -> Answer:
+    """With `connections`, a run of downloads spares a look-up and a handshake for each."""
+
     def failure(cause: str, kind: type[BuildError] = BuildError) -> BuildError:
         cause = f"cannot download {shorten(url, 300)}: {shorten(cause, 200)}."
         return kind(cause, "check the URL and the network.", pin.file, pin.lines.get("url", 0))
@@ -62,6 +71,7 @@ def download_answer(
             return Answer(url, Message())
         plain = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         client = http.Client(login, remotes.timeout, remotes.attempts, remotes.pause)
+        client = replace(client, connections=connections or client.connections)
         return client.get(plain, {"Accept": accept}, save)
     except (*http.LIBRARY_ERRORS, OSError, ValueError) as error:
         raise failure(http.cause_of(error)) from None

@@ -46,9 +46,11 @@ pinwheel_after() {
         apt/eipp.log.xz; do
         [ ! "/var/log/$log" -nt "$pinwheel_tmp/started" ] || : > "/var/log/$log"
     done
-    # ldconfig's cache for itself holds inode numbers.
-    set -- /var/cache/ldconfig/aux-cache
-    [ ! "$1" -nt "$pinwheel_tmp/started" ] || rm -f "$1"
+    # The first holds inode numbers. The ids are random, and each container must make its own.
+    for file in /var/cache/ldconfig/aux-cache /var/lib/dbus/machine-id; do
+        [ -L "$file" ] || [ ! "$file" -nt "$pinwheel_tmp/started" ] || rm -f "$file"
+    done
+    [ ! /etc/machine-id -nt "$pinwheel_tmp/started" ] || : > /etc/machine-id
     [ -z "$pinwheel_uses_uv" ] || pinwheel_forget_uv_times || exit
     [ -z "$pinwheel_conda_address" ] || pinwheel_restore_conda_records
 }
