@@ -5,12 +5,29 @@ A name is that of a .hip file, or `bitcode`. MoRI's own MORI_PRECOMPILE would hi
 
 import os
 import sys
+import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from mori.jit import config, core
 
+BITCODE_FOLDER = "/tmp/mori-bitcode"
+
+this_thread = threading.local()
+make_random_folder = tempfile.mkdtemp
+
+
+def make_folder(*args: Any, **named: Any) -> Any:
+    """The bitcode's source lies in a temporary folder, and hipcc hashes its path into a symbol."""
+    if not getattr(this_thread, "builds_bitcode", False):
+        return make_random_folder(*args, **named)
+    os.mkdir(BITCODE_FOLDER)
+    return BITCODE_FOLDER
+
 
 def compile_kernel(name: str) -> None:
+    this_thread.builds_bitcode = name == "bitcode"
     if name == "bitcode":
         core.ensure_bitcode()
         return
@@ -23,5 +40,6 @@ def compile_kernel(name: str) -> None:
 
 
 if __name__ == "__main__":
+    tempfile.mkdtemp = make_folder
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         list(pool.map(compile_kernel, sys.argv[1:]))

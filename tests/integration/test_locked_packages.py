@@ -48,7 +48,8 @@ def project(installer, engine, docker_env, packages, tmp_path):
 
 
 @pytest.fixture
-def repository(store):
+def repository(team, store, docker_env):
+    team.registry.log_in(docker_env["DOCKER_CONFIG"])
     return store["shared"]
 
 
