@@ -1,10 +1,13 @@
 """Locks of files, through the command, against real apt, pip, uv and micromamba."""
 
+import hashlib
 import json
 import shutil
 
 import pytest
 
+from pinwheel.oci import names
+from pinwheel.oci.repository import Repository
 from support.conda import conda_program
 from support.files import replace
 from support.locking import INSTALLER, Project, make_installer
@@ -338,7 +341,8 @@ def test_a_push_refuses_a_lock_that_is_old_or_short_of_a_file(project, packages,
     assert "cannot be built from its lock" in project.pinwheel(*push, status=1).stderr
 
 
-@pytest.mark.parametrize("kind", ["folder", *full_only("registry")])
+@full
+@pytest.mark.parametrize("kind", ["folder", "registry"])
 def test_an_archive_is_enough(project, packages, kind, request):
     place = project.home / "archive"
     if kind == "registry":
@@ -374,3 +378,40 @@ def test_another_index_is_never_served_from_the_old_ones_lock(project, packages)
     assert "Dockerfile:4: app names other URLs than when its packages were locked" in said
     replace(project.root / "Dockerfile", "INDEX=simple", "INDEX=next/simple")
     assert project.lock("--format=json").json["moved"] == {"app": ["pypi/beta: 1.0 -> 0.5"]}
+
+
+@full
+def test_locking_leaves_a_cache_mount_as_it_is(project, nonce):
+    step = f"RUN --mount=type=cache,id=ccache-{nonce},target=/c echo >> /c/runs && cp /c/runs /"
+    project.write(f"FROM {INSTALLER}\n{step}")
+    project.build()
+    project.lock()
+    project.build()
+    assert project.run("wc -l < /runs") == "2"
+
+
+@full
+def test_lint_and_the_provenance_tell_which_stages_are_open(project, repository):
+    project.write(f"{BOTH}\n    FROM app AS last\n    RUN {FETCH} 2>/dev/null")
+    project.lock()
+    said = project.pinwheel("lint", "Dockerfile", status=1).stdout
+    assert "Dockerfile:6" in said
+    assert "last is built with the network" in said
+    name = f"{repository}-told"
+    pushed = project.pinwheel(
+        "build", "Dockerfile", "--push", "--provenance=true", "-t", f"{name}:1", "--format=json"
+    )
+    digest = pushed.json["images"][0]["digest"]
+    registry = Repository(names.parse(name))
+    (attached,) = (
+        registry.manifest(one["digest"])
+        for one in registry.manifest(digest.replace(":", "-")).json["manifests"]
+        if "in-toto" in one["artifactType"]
+    )
+    statement = json.loads(registry.read_blob(attached.json["layers"][0]["digest"]))
+    definition = statement["predicate"]["buildDefinition"]
+    stages = definition["internalParameters"]["stages"]
+    assert {stage["name"]: stage["open"] for stage in stages} == {"app": False, "last": True}
+    sha256 = hashlib.sha256(project.packages.old[1].read_bytes()).hexdigest()
+    wheel = {"name": "pypi/beta-1.0-py3-none-any.whl", "digest": {"sha256": sha256}}
+    assert wheel in definition["resolvedDependencies"]

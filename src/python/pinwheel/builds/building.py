@@ -88,7 +88,7 @@ def build(
     files.rename_snapshot(context_name(session, unit, files))
     mounts = cache_mounts.in_use(session, unit, needs, files)
     try:
-        with nullcontext({}) if options.is_trial else mounts as cache_ids:
+        with nullcontext(_trial_ids(unit, options)) if options.is_trial else mounts as cache_ids:
             job = _Job(session, unit, needs, files, options, scratch, cache_ids)
             image = job.on_any_builder(images)
     except _Unreadable as error:
@@ -98,6 +98,12 @@ def build(
         if following == image.id:
             session.store.forget("image", name)
     return image, _args_left(unit, images, needs)
+
+
+def _trial_ids(unit: Unit, options: BuildOptions) -> dict[str, str]:
+    """BuildKit empties the cache mounts of a trial, and locking must not cost a ccache."""
+    mounts = unit.root.stage.cache_mounts if options.recording else ()
+    return {mount.id: f"pinwheel-recording/{mount.id}" for mount in mounts}
 
 
 class _Unreadable(Exception):

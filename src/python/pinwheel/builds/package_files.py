@@ -11,6 +11,7 @@ from pinwheel.builds import sharing
 from pinwheel.builds.session import Session
 from pinwheel.context.tree import file_sha256
 from pinwheel.graph.stage_lock import LockedFile, text_hash
+from pinwheel.graph.units import Unit
 from pinwheel.packages.sources import PARALLEL_DOWNLOADS, UnavailableError
 from pinwheel.text import count
 
@@ -74,6 +75,15 @@ def keep_text(session: Session, text: str) -> Path:
     return path
 
 
+def stored_names(unit: Unit) -> set[str]:
+    """Of what its locks list, here and in the shared store. Pruning must keep the last copy."""
+    locks = [lock for node in unit.nodes for lock in (node.lock, *node.base_locks.values()) if lock]
+    hashes = {file.sha256 for lock in locks for file in lock.files}
+    hashes.update(one for lock in locks for some in lock.addresses.values() for one in some)
+    hashes.update(lock.conda_address for lock in locks if lock.conda_address)
+    return hashes | set(map(_folder_name, hashes))
+
+
 def _keep(session: Session, file: Path, sha256: str) -> Path:
     path = _path(session, sha256)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -84,5 +94,9 @@ def _keep(session: Session, file: Path, sha256: str) -> Path:
 
 
 def _path(session: Session, sha256: str) -> Path:
-    # A wheel that was built here can have the same hash, and is kept in a folder of that name.
-    return session.store.folder(text_hash(f"package {sha256}")) / "file"
+    return session.store.folder(_folder_name(sha256)) / "file"
+
+
+def _folder_name(sha256: str) -> str:
+    """A wheel that was built here can have the same hash, and is kept in a folder of that name."""
+    return text_hash(f"package {sha256}")

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pinwheel.builds import building, installed, package_files, sharing, stages
+from pinwheel.builds import building, installed, sharing, stages
 from pinwheel.builds.building import BuildOptions, Needs
 from pinwheel.builds.package_sources import Finder
 from pinwheel.builds.package_steps import Holds
+from pinwheel.builds.recorded_lock import StaysOpen, lock_of
 from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
@@ -24,9 +24,8 @@ from pinwheel.graph.keys import digest
 from pinwheel.graph.stage_lock import LockedFile, StageLock
 from pinwheel.graph.units import Unit
 from pinwheel.packages import moves, recording
-from pinwheel.packages.addresses import address_hash, plain_address
 from pinwheel.packages.requests import other_download, requests_hash
-from pinwheel.packages.sources import PARALLEL_DOWNLOADS, Sources, UnavailableError
+from pinwheel.packages.sources import UnavailableError
 from pinwheel.packages.steps import RECORD_FOLDER
 from pinwheel.project import locked_files
 
@@ -39,10 +38,6 @@ class Outcome:
     lock: StageLock | None
     why_open: str = ""
     packages: Mapping[str, str] = field(default_factory=dict)  # What it adds to its FROM.
-
-
-class _StaysOpen(Exception):
-    """Holds the reason for the lock, which names no host, and maybe details for the user."""
 
 
 def lock_stage(
@@ -105,7 +100,7 @@ class _Locker:
             self.check_lockable()
             lock, expected = self.smallest_change()
             return self.proven(lock, expected)
-        except _StaysOpen as reason:
+        except StaysOpen as reason:
             # If the stage fails by itself, this says so in its own words.
             outcome = self.built(None, reason.args[0])
             self.session.warnings.append(f"{self.node.name} stays open: {' '.join(reason.args)}")
@@ -113,13 +108,13 @@ class _Locker:
 
     def check_lockable(self) -> None:
         if not self.node.stage.can_be_locked:
-            raise _StaysOpen("it uses the network for more than RUN.")
+            raise StaysOpen("it uses the network for more than RUN.")
         if any(node.stage.is_open for node in self.unit.nodes[:-1]):
-            raise _StaysOpen("it is built in one with another stage that uses the network.")
+            raise StaysOpen("it is built in one with another stage that uses the network.")
         if self.parent and self.parent.triggers:
-            raise _StaysOpen("its base has ONBUILD triggers.")
+            raise StaysOpen("its base has ONBUILD triggers.")
         if program := other_download(self.node):
-            raise _StaysOpen(f"it downloads with {program}.")
+            raise StaysOpen(f"it downloads with {program}.")
 
     def kept(self) -> list[LockedFile]:
         files = self.old.files if self.old and self.update is not None else ()
@@ -175,63 +170,13 @@ class _Locker:
                     has = packages.installed(engine, built[0], other)
             finally:
                 engine.untag(built[0].name)
-        return self.lock_of(found, holds), has
-
-    def lock_of(self, found: recording.Recording, holds: Holds) -> StageLock:
-        used = [file for file in holds.held if {file.name, file.sha256} & found.held]
-        urls = {url: self.reachable(url) for its in found.files.values() for url in its}
-
-        anywhere = Sources({}, self.session.remotes)
-
-        def hashed(file: LockedFile) -> LockedFile:
-            if file.sha256 and package_files.stored(self.session, file.sha256):
-                return file
-            sources = anywhere.at(file.kind, [urls[url] for url in found.files[file]])
-            return replace(
-                file, sha256=package_files.fetch(self.session, file, sources.download)[0]
-            )
-
-        with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
-            try:
-                files = [*pool.map(hashed, found.files)]
-            except UnavailableError as error:
-                hint = "If the source needs a login, give it in [pinwheel].package_sources."
-                raise _StaysOpen("Pinwheel cannot fetch its files.", error.cause, hint) from None
-        files += [file for file in used if file.name not in {one.name for one in files}]
-        addresses: dict[str, set[str]] = {}
-        for file, its in found.files.items():
-            addresses.setdefault(file.kind, set()).update(map(address_hash, its))
-        for kind, hashes in self.old.addresses.items() if self.old else ():
-            if any(file.kind == kind for file in used):
-                addresses.setdefault(kind, set()).update(hashes)
-        if len(conda := addresses.pop("conda", set())) > 1:
-            raise _StaysOpen("its conda packages are from several servers.")
-        old_suites = self.old.suites if self.old else {}
-        suites = {
-            name: old_suites[name] for f in used if (name := f.suite.split(" ")[0]) in old_suites
-        }
-        lock = StageLock(
-            date=int(time.time()),
-            platform=self.node.stage.platform,
-            files=locked_files.ordered(files),
-            suites={**suites, **found.suites},
-            addresses={kind: tuple(sorted(hashes)) for kind, hashes in addresses.items()},
-            conda_address=min(conda, default=""),
-            reuses_lists=found.reuses_lists,
-            leaves_lists=found.leaves_lists,
-            uses_uv=found.uses_uv,
+        blank = StageLock(
+            int(time.time()),
+            self.node.stage.platform,
             requests=self.requests,
             sources=self.finder.sources_hash,
         )
-        try:
-            return locked_files.from_json(locked_files.to_json(lock.after(self.old, bool(used))))
-        except ValueError as error:
-            raise _StaysOpen("a lock cannot hold one of its files.", f"{error}.") from None
-
-    def reachable(self, url: str) -> str:
-        """The same address as the settings or the stage spell it, which may be with a login."""
-        package_files.keep_text(self.session, plain_address(url))
-        return self.finder.named(address_hash(url)) or plain_address(url)
+        return lock_of(self.finder, blank, found, holds.held, self.old), has
 
     def proven(self, lock: StageLock, expected: Mapping[str, str]) -> Outcome:
         try:
@@ -242,11 +187,11 @@ class _Locker:
         if other := sorted(
             name for name in {*has, *expected} if has.get(name) != expected.get(name)
         ):
-            raise _StaysOpen(f"without the network it gets another {other[0]}.")
+            raise StaysOpen(f"without the network it gets another {other[0]}.")
         return self.built(lock)
 
     def failed(self, why: str, error: StepError) -> Exception:
-        return error if isinstance(error, KilledStepError) else _StaysOpen(why, f"\n{error}")
+        return error if isinstance(error, KilledStepError) else StaysOpen(why, f"\n{error}")
 
     def build(self, lock: StageLock | None) -> Result:
         unit = self.unit.with_lock(lock)

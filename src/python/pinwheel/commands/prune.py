@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builds import cache_query, file_times, refresh, stages
+from pinwheel.builds import cache_query, file_times, package_files, refresh, stages
 from pinwheel.builds.session import Session
 from pinwheel.cache import pruning
 from pinwheel.cache.pruning import Item
@@ -63,6 +63,7 @@ def _needed(session: Session, wanted: Wanted) -> set[str]:
         needed.update(r.identity for r in cache_query.recorded(session, units, context)[0].values())
         needed.update(stages.time_key(unit) for unit in units)
         needed.update(key for unit in units for key in refresh.record_keys(unit).values())
+        needed.update(name for unit in units for name in package_files.stored_names(unit))
     images = [name for name in needed if name.startswith("sha256:")]
     return {*needed, *filter(None, (stages.files_hash(session, one, False) for one in images))}
 
@@ -114,7 +115,11 @@ def _local(session: Session, needed: set[str]) -> Iterator[Item]:
     for name, at in used.items():
         if ":" not in name and (folder := store.folder(name)).is_dir():
             yield Item(
-                "pins and wheels", _size(folder), at, name in needed, partial(store.drop, name)
+                "pins, packages and wheels",
+                _size(folder),
+                at,
+                name in needed,
+                partial(store.drop, name),
             )
     for folder in filter(Path.is_dir, store.git_cache.glob("*")):
         at = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
