@@ -414,4 +414,4 @@ def test_lint_and_the_provenance_tell_which_stages_are_open(project, repository)
     assert {stage["name"]: stage["open"] for stage in stages} == {"app": False, "last": True}
     sha256 = hashlib.sha256(project.packages.old[1].read_bytes()).hexdigest()
     wheel = {"name": "pypi/beta-1.0-py3-none-any.whl", "digest": {"sha256": sha256}}
-    assert wheel in definition["resolvedDependencies"]
+    assert {**wheel, "annotations": {"role": "locked file"}} in definition["resolvedDependencies"]

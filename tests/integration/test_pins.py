@@ -110,8 +110,11 @@ def test_a_lock_holds_commits_trees_digests_and_packages(pants):
     pin = (pants.root / "3rdparty/mori/pin.toml").read_text()
     assert f'commit = "{pants.commits[0]}"' in pin
     assert "# The first release." in pin and "[trees]" in pin
-    assert json.loads((pants.root / "Dockerfile.lock").read_text()) == {
-        "format": 1,
+    lock = json.loads((pants.root / "Dockerfile.lock").read_text())
+    assert list(lock.pop("files")) == ["toolchain"]
+    assert lock == {
+        "format": 2,
+        "open": {},
         "bases": {pants.base: pants.digest_1},
         "packages": {"toolchain": {"pypi/cmake": "4.3.4"}},
     }
@@ -133,7 +136,9 @@ def test_moved_tags_change_no_locked_build_and_drift_is_named(pants, engine):
     pants(f"--pinwheel-cache-dir={pants.home / 'empty'}", "package", "//:image")
     assert pants.digest("image") == before
 
-    replace(pants.root / "Dockerfile.lock", pants.digest_1, second)
+    packages = json.loads((pants.root / "Dockerfile.lock").read_text())["packages"]
+    format_1 = {"format": 1, "bases": {pants.base: second}, "packages": packages}
+    (pants.root / "Dockerfile.lock").write_text(json.dumps(format_1))
     said = pants("package", "//:s#toolchain").stderr
     assert "toolchain drifted from its lock in 1 package:\n  pypi/cmake: 4.3.4 -> 4.4.0" in said
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -17,8 +18,10 @@ DEFAULT_SHELL = ("/bin/sh", "-c")
 
 
 def shell_after(steps: Sequence[Step], shell: Sequence[str]) -> Sequence[str]:
-    given = [step.text.removeprefix("SHELL ") for step in steps if step.keyword == "SHELL"]
-    return tuple(json.loads(given[-1])) if given else shell
+    for step in (step for step in steps if step.keyword == "SHELL"):
+        with suppress(ValueError):  # BuildKit refuses that step.
+            shell = json.loads(step.text.removeprefix("SHELL "))
+    return shell
 
 
 def wrapped(stage: Stage, shell: Sequence[str], context: str, mode: Mode) -> Stage:

@@ -16,7 +16,8 @@ BUILD_TYPE = "urn:pinwheel:build-type:stage:v1"
 def _locked_files(subject: Subject) -> list[dict[str, Any]]:
     locks = (lock for node in subject.nodes for lock in (*node.base_locks.values(), node.lock))
     files = {(f"{f.kind}/{f.name}", f.sha256) for lock in locks if lock for f in lock.files}
-    return [{"name": name, "digest": {"sha256": sha256}} for name, sha256 in sorted(files)]
+    notes = {"role": "locked file"}
+    return [{"name": n, "digest": {"sha256": s}, "annotations": notes} for n, s in sorted(files)]
 
 
 def statement(subject: Subject, materials: Sequence[Material]) -> dict[str, Any]:
