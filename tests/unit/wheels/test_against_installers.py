@@ -6,6 +6,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import zipfile
 from importlib.resources import files
 from random import Random
 
@@ -47,7 +48,11 @@ def odd_wheel(folder, names):
 
 
 def check_retag(wheel, folder, installers):
-    before = [installed(command, wheel, folder / f"a{i}") for i, command in enumerate(installers)]
+    # uv unpacks members in parallel, so of two with one name it keeps either. pip keeps the last.
+    with zipfile.ZipFile(wheel) as archive:
+        has_twins = len(set(archive.namelist())) < len(archive.namelist())
+    judges = [PIP] if has_twins else installers
+    before = [installed(command, wheel, folder / f"a{i}") for i, command in enumerate(judges)]
     assert None not in before
     result = retag(wheel, "rocm1", folder / "out")
     assert audit(result).problems == ()
