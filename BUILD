@@ -9,6 +9,7 @@ dockerfile_stages(
         # Gives sealed stages fixed times, and so the same digest on every machine.
         "SOURCE_DATE_EPOCH": "315532800",
     },
+    compiler_caches=["ccache"],
 )
 
 resources(name="project", sources=["pyproject.toml", "README.md"])
@@ -37,7 +38,7 @@ files(name="platforms", sources=["build-support/platforms/*.json"])
 # What the integration tests copy. A change to any of it must keep them from passing from cache.
 files(name="launcher", sources=["pants", "build-support/*"])
 
-files(name="manual", sources=[f"docs/{page}.md" for page in ("adopt", "api", "bump", "reference", "tutorial")])
+files(name="manual", sources=[f"docs/{page}.md" for page in ("adopt", "api", "bump", "develop", "reference", "tutorial")])
 
 files(
     name="recipes",

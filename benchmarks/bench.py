@@ -7,11 +7,12 @@ import os
 import re
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,6 +62,18 @@ def wait_until_idle(seconds: float = 20) -> None:
         time.sleep(1)  # Also lets pantsd see an edit, as it would a person's.
         if busy_ticks() - before < os.sysconf("SC_CLK_TCK") / 10:
             return
+
+
+def comparison(results: Mapping[tuple[str, str], Sequence[Sample]]) -> str:
+    """By case and tool. The first of the two tools is Pinwheel."""
+    tools = list(dict.fromkeys(tool for _, tool in results))
+    lines = [f"| Case | {' | '.join(tools)} | Ratio | Runs |", "|---" * 5 + "|"]
+    for case in dict.fromkeys(case for case, _ in results):
+        samples = [results[case, tool] for tool in tools]
+        ours, theirs = (statistics.median(one.seconds for one in own) for own in samples)
+        cells = (f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}", str(len(samples[0])))
+        lines.append(f"| {' | '.join((case, *cells))} |")
+    return "\n".join(lines)
 
 
 class Runner:

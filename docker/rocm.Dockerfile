@@ -7,6 +7,7 @@
 # - `<name>-src` is replaced by the tree pinned in 3rdparty/<name>/pin.toml. It has no .git,
 #   so a project that takes its version from git tags gets the pin's in a build arg.
 #   A pin of a wheel gives a folder that holds that one file.
+# - C, C++ and HIP go through ccache, whose mount BUILD names as one that travels.
 # - The secret `ca-certificates` is optional. It lets a download pass a proxy that re-signs TLS.
 
 ARG BASE_IMAGE=localhost/bootstrap/debian:trixie
@@ -85,8 +86,8 @@ Pin: release n=bookworm
 Pin-Priority: 100
 PINS
 # MoRI's wheel links to the packages of the last line, which only Debian 12 has.
-apt-install ca-certificates g++ hipcc libamdhip64-dev libcares2 libhsa-runtime-dev libibverbs-dev \
-    libnuma-dev libpci3 librocm-smi-dev make ninja-build python3 \
+apt-install ca-certificates ccache g++ hipcc libamdhip64-dev libcares2 libhsa-runtime-dev \
+    libibverbs-dev libnuma-dev libpci3 librocm-smi-dev make ninja-build python3 \
     libabsl20220623 libgrpc++1.51 libgrpc29 libprotobuf32 libre2-9
 hipconfig --version | grep '^7\.'
 # It also names Ubuntu's re2, of which it uses no symbol.
@@ -131,13 +132,15 @@ FROM base AS debian-runtime
 RUN apt-install libamdhip64-5 mpich python3 ucx-utils
 
 FROM debian-runtime AS debian-toolchain
-RUN apt-install cython3 hipcc libmpich-dev python3-dev python3-pip python3-setuptools
+RUN apt-install ccache cython3 hipcc libmpich-dev python3-dev python3-pip python3-setuptools
 
 FROM ${PROBE_TOOLCHAIN} AS rocm-probe-build
 COPY src/hip/rocm_probe /src
 ARG GPU_ARCHS
-RUN --network=none <<'EOF'
+RUN --network=none --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 export SOURCE_DATE_EPOCH=315532800
 python3 -m pip wheel --verbose --no-index --no-deps --no-build-isolation --wheel-dir /wheel /src
 EOF
@@ -154,8 +157,11 @@ FROM scratch AS rocm-probe-files
 COPY --from=rocm-probe-files-build /out/ /
 
 FROM debian-toolchain AS mpi4py-build
-RUN --network=none --mount=from=mpi4py-src,target=/src,rw <<'EOF'
+RUN --network=none --mount=from=mpi4py-src,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 export SOURCE_DATE_EPOCH=315532800
 # The bindings are one huge generated C file, which is slow to optimise further.
 export CFLAGS="-O1 -g0"
@@ -176,7 +182,20 @@ CMD ["rocm-probe"]
 # ---- MoRI and NIXL from their makers' wheels: the transfer image ----
 
 FROM rocm-debian AS mori-wheel-build
-RUN --network=none --mount=from=mori-wheel-src,target=/in install-component /in/*.whl
+RUN --network=none --mount=from=mori-wheel-src,target=/in <<'EOF'
+set -eu
+cd /in
+set -- *.whl
+# With --pinwheel-source, the folder can be that of an unpacked wheel, in which kernels are edited.
+if [ ! -e "$1" ]; then
+    set -- "/tmp/$(basename *.dist-info .dist-info)-py3-none-any.whl"
+    python3 -c 'import pathlib, sys, zipfile
+with zipfile.ZipFile(sys.argv[1], "w", strict_timestamps=False) as wheel:
+    for path in sorted(pathlib.Path().rglob("*")):
+        wheel.write(path)' "$1"
+fi
+install-component "$1"
+EOF
 
 FROM scratch AS mori-wheel
 COPY --from=mori-wheel-build /out/ /
@@ -198,16 +217,20 @@ ENV MORI_GPU_ARCHS=${GPU_ARCH} \
     MORI_JIT_CACHE_DIR=/opt/mori/jit
 
 FROM mori-kernel-toolchain AS mori-kernels-build
-RUN --network=none python3 /compile_mori_kernels.py ep_internode ccl_kernels bitcode shmem_kernels \
-    cast_kernel ep_local_expert_count fabric_copy scatter_gather
+RUN --network=none --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh \
+    . /use-ccache.sh && python3 /compile_mori_kernels.py ep_internode ccl_kernels bitcode \
+    shmem_kernels cast_kernel ep_local_expert_count fabric_copy scatter_gather
 
 FROM scratch AS mori-kernels
 COPY --from=mori-kernels-build /opt/mori/ /opt/mori/
 
 # These take minutes. An image without them compiles each when it is first used.
 FROM mori-kernel-toolchain AS mori-large-kernels-build
-RUN --network=none python3 /compile_mori_kernels.py ep_intranode ep_internode_v1 ep_internode_v1ll \
-    ep_async_ll
+RUN --network=none --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh \
+    . /use-ccache.sh && python3 /compile_mori_kernels.py ep_intranode ep_internode_v1 \
+    ep_internode_v1ll ep_async_ll
 
 FROM scratch AS mori-large-kernels
 COPY --from=mori-large-kernels-build /opt/mori/ /opt/mori/
@@ -345,8 +368,8 @@ EOF
 COPY --chmod=755 docker/scripts/pip-install /usr/local/sbin/
 RUN --mount=type=secret,id=ca-certificates <<'EOF'
 set -eu
-apt-install autoconf automake build-essential ca-certificates curl git libdrm-dev libibverbs-dev \
-    libnuma-dev libopenmpi-dev libpci-dev librdmacm-dev libtool pkg-config rdma-core
+apt-install autoconf automake build-essential ca-certificates ccache curl git libdrm-dev \
+    libibverbs-dev libnuma-dev libopenmpi-dev libpci-dev librdmacm-dev libtool pkg-config rdma-core
 
 # Components are laid over the image as files, so nothing may remain of a base's own copies.
 python3 -m pip uninstall -y aiter amd-aiter amd-mori sgl-kernel sglang sglang-kernel
@@ -382,8 +405,11 @@ ARG AITER_PREBUILD_KERNELS=1
 # With 0, AITER leaves out what needs Composable Kernel.
 ARG ENABLE_CK=1
 ARG GPU_ARCH
-RUN --network=none --mount=from=aiter-src,target=/src,rw <<'EOF'
+RUN --network=none --mount=from=aiter-src,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 export SOURCE_DATE_EPOCH=315532800 SETUPTOOLS_SCM_PRETEND_VERSION="$AITER_VERSION"
 cd /src
 # The source release has these folders where the wheel does, and setup.py moves them there itself.
@@ -404,6 +430,9 @@ FROM toolchain AS fht-build
 ARG GPU_ARCH
 # Unless forced, its setup.py looks for a CUDA wheel to download.
 RUN --network=none --mount=from=fht-src,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh \
+    . /use-ccache.sh && \
     FAST_HADAMARD_TRANSFORM_FORCE_BUILD=TRUE PYTORCH_ROCM_ARCH="$GPU_ARCH" install-component /src
 
 FROM scratch AS fht
@@ -415,6 +444,9 @@ COPY --from=fht-build /out/ /
 FROM toolchain AS tvm-ffi-build
 ARG TVM_FFI_VERSION
 RUN --network=none --mount=from=tvm-ffi-src,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh \
+    . /use-ccache.sh && \
     SETUPTOOLS_SCM_PRETEND_VERSION="$TVM_FFI_VERSION" install-component /src
 
 FROM scratch AS tvm-ffi
@@ -427,8 +459,11 @@ RUN python3 -m pip install --no-cache-dir patchelf "z3-solver==$Z3_VERSION"
 
 FROM tilelang-toolchain AS tilelang-build
 COPY --from=tvm-ffi / /
-RUN --network=none --mount=from=tilelang-src,target=/src,rw <<'EOF'
+RUN --network=none --mount=from=tilelang-src,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 # Its wheel asks for Python's stable ABI, which an image with one Python does not need.
 export CMAKE_ARGS="-DUSE_CUDA=OFF -DUSE_ROCM=ON -DROCM_PATH=/opt/rocm -DSKBUILD_SABI_VERSION="
 # The label would say "cuda", and needs git.
@@ -461,8 +496,11 @@ ENV PATH=/usr/local/go/bin:${PATH} \
 RUN --mount=from=mooncake-etcd,target=/in cp -R /in /etcd && cd /etcd && go mod tidy
 
 FROM mooncake-toolchain AS mooncake-build
-RUN --network=none --mount=from=mooncake-src,target=/src,rw <<'EOF'
+RUN --network=none --mount=from=mooncake-src,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 export SOURCE_DATE_EPOCH=315532800 GOPROXY=off GOSUMDB=off
 # CMake 4 refuses a submodule that was written for a CMake older than 3.5.
 export CMAKE_POLICY_VERSION_MINIMUM=3.5
@@ -504,8 +542,11 @@ FROM mooncake-${ENABLE_MOONCAKE} AS mooncake-layer
 FROM toolchain AS mori-build
 ARG GPU_ARCH
 ARG MORI_GIT_VERSION=""
-RUN --network=none --mount=from=mori-src,target=/src,rw <<'EOF'
+RUN --network=none --mount=from=mori-src,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 export SETUPTOOLS_SCM_PRETEND_VERSION="$MORI_GIT_VERSION"
 # The pip SDK brings its own NUMA and libdrm.
 sysdeps=/opt/rocm/lib/rocm_sysdeps
@@ -531,8 +572,11 @@ FROM mori-${ENABLE_MORI} AS mori-layer
 # ---- UCX, taskflow and NIXL ----
 
 FROM toolchain AS ucx-build
-RUN --network=none --mount=from=ucx-src,target=/src,rw <<'EOF'
+RUN --network=none --mount=from=ucx-src,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 export SOURCE_DATE_EPOCH=315532800
 cd /src
 ./autogen.sh
@@ -587,8 +631,11 @@ EOF
 FROM nixl-toolchain AS nixl-build
 RUN --network=none --mount=from=nixl-src,target=/src,rw \
     --mount=from=ucx,source=/opt/ucx,target=/opt/ucx \
-    --mount=from=taskflow,target=/opt/taskflow <<'EOF'
+    --mount=from=taskflow,target=/opt/taskflow \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 cd /src
 rm -rf subprojects
 cp -a /wraps/subprojects .
@@ -631,8 +678,11 @@ COPY --from=sglang-src /3rdparty/amd/wheel/sgl-kernel/ /
 # The released wheel: all architectures in one, built with CMake.
 FROM toolchain AS sglang-kernel-build
 ARG GPU_ARCHS
-RUN --network=none --mount=from=sglang-kernel-tree,target=/src,rw <<'EOF'
+RUN --network=none --mount=from=sglang-kernel-tree,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 export SOURCE_DATE_EPOCH=315532800 AMDGPU_TARGET="$GPU_ARCHS" PYTORCH_ROCM_ARCH="$GPU_ARCHS"
 cd /src
 cp CMakeLists_rocm.txt CMakeLists.txt
@@ -653,8 +703,11 @@ COPY --from=sglang-kernel-build /wheel/ /
 # The image's copy: setup_rocm.py picks the FP8 type and shared memory for one architecture.
 FROM toolchain AS sglang-ops-build
 ARG GPU_ARCH
-RUN --network=none --mount=from=sglang-kernel-tree,target=/src,rw <<'EOF'
+RUN --network=none --mount=from=sglang-kernel-tree,target=/src,rw \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 cd /src
 cp pyproject_rocm.toml pyproject.toml
 cp setup_rocm.py setup.py
@@ -983,8 +1036,11 @@ CMD ["/bin/bash"]
 FROM aiter-toolchain AS aiter-kernels-build
 COPY --from=aiter / /
 ARG GPU_ARCH
-RUN --network=none --mount=source=docker/scripts/compile_paged_attention.py,target=/script <<'EOF'
+RUN --network=none --mount=source=docker/scripts/compile_paged_attention.py,target=/script \
+    --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
+. /use-ccache.sh
 export AITER_ROOT_DIR=/opt/aiter GPU_ARCHS="$GPU_ARCH" PYTHONHASHSEED=0
 python3 /script
 mkdir /out

@@ -50,7 +50,9 @@ python_tests(
         ): {
             "dependencies": [*INTEGRATION, "3rdparty/python:requirements#pip"],
         },
-        "integration/test_api.py": {"dependencies": [*INTEGRATION, "//:manual", "3rdparty/python:requirements#pip"]},
+        ("integration/test_api.py", "integration/test_develop.py"): {
+            "dependencies": [*INTEGRATION, "//:manual", "3rdparty/python:requirements#pip"],
+        },
         "integration/test_rules.py": {"dependencies": [*INTEGRATION, ":released-names", ":rules"]},
         (
             "integration/test_install.py",

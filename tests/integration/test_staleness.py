@@ -37,14 +37,14 @@ def test_other_bytes_with_the_same_size_and_mtime(workspace):
 
 def test_an_edit_between_keying_and_building_is_stored_under_its_own_key(workspace, monkeypatch):
     write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nCOPY f /f", "f": "before"})
-    snapshot = contexts.Contexts.snapshot
+    snapshot = contexts.Contexts.copied_to
 
     def edit_first(*args):
         write(workspace.root, {"f": "after"})
         return snapshot(*args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(contexts.Contexts, "snapshot", edit_first)
+        patch.setattr(contexts.Contexts, "copied_to", edit_first)
         assert workspace.read(workspace.build(), "/f") == "after"
     write(workspace.root, {"f": "before"})
     assert workspace.read(workspace.build(), "/f") == "before"
@@ -313,14 +313,14 @@ def test_the_mode_and_owner_of_a_mounted_root_count(workspace, nonce):
 def test_an_edit_between_two_stages_puts_no_two_versions_in_an_image(workspace, monkeypatch, nonce):
     text = f"FROM scratch AS s\nCOPY f /\nFROM {BUSYBOX}\nCOPY --from=s /f /one\nCOPY f /two"
     write(workspace.root, {"Dockerfile": text, "f": nonce})
-    snapshot = contexts.Contexts.snapshot
+    snapshot = contexts.Contexts.copied_to
 
     def edit_afterwards(*args):
         copy = snapshot(*args)
         write(workspace.root, {"f": "edited"})
         return copy
 
-    monkeypatch.setattr(contexts.Contexts, "snapshot", edit_afterwards)
+    monkeypatch.setattr(contexts.Contexts, "copied_to", edit_afterwards)
     with pytest.raises(BuildError, match="Dockerfile:3: f was edited during the build"):
         workspace.build()
     files = workspace.files(workspace.build())

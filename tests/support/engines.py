@@ -31,6 +31,11 @@ _BASES = """
     FROM scratch AS busybox
     COPY --from=links /out/ /
 """
+_COMPILER = """
+    FROM localhost/bootstrap/debian:trixie AS gcc
+    RUN apt-get update && apt-get install -y --no-install-recommends ccache gcc libc6-dev \\
+        && rm -rf /var/lib/apt/lists/*
+"""
 
 
 def unavailable(reason):
@@ -51,6 +56,17 @@ def shared_engine(scratch):
     except PinwheelError as error:
         unavailable(f"needs a Docker engine: {error}")
     return engine
+
+
+def compiler_image(engine, scratch):
+    """Debian with gcc and ccache."""
+    workspace, name = (
+        Workspace(scratch, engine, disk.default_cache()),
+        "localhost/pinwheel-test/gcc:1",
+    )
+    write(workspace.root, {"Dockerfile": _COMPILER})
+    engine.run("tag", stored_name(workspace.build().identity), name)
+    return name
 
 
 def as_users_docker(engine, scratch):

@@ -6,8 +6,14 @@ from support.engines import PYTHON
 from support.files import ROOT
 
 PAGE = (ROOT / "docs/tutorial.md").read_text().replace("python:3.12-slim", PYTHON)
-# Each script, and the lines that the page shows of its output.
-STEPS = re.findall(r"```sh\n(.*?)```\n\n```text\n(.*?)```", PAGE, re.DOTALL)
+
+
+def steps_of(page):
+    """Each script, and the lines that the page shows of its output."""
+    return re.findall(r"```sh\n((?:(?!```).)*)```\n\n```text\n(.*?)```", page, re.DOTALL)
+
+
+STEPS = steps_of(PAGE)
 assert len(STEPS) == PAGE.count("```sh")
 
 

@@ -7,9 +7,12 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+_LASTING_SECONDS = 14 * 86400
 
 
 def default_cache(env: Mapping[str, str] = os.environ) -> Path:
@@ -61,8 +64,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     with ExitStack() as stack:
         with locked(parent / "lock"):
             for other in parent.glob("run-*"):
-                with suppress(OSError), _held(other):
-                    remove_tree(other)
+                remove_unless_held(other)
             folder = Path(tempfile.mkdtemp(dir=parent, prefix="run-"))
             stack.enter_context(_held(folder))
         stack.callback(remove_tree, folder)
@@ -70,10 +72,32 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _held(folder: Path) -> Iterator[None]:
+def lasting_folder(parent: Path, name: str, waits: bool = False) -> Iterator[Path]:
+    """Held by one process at a time. Unless it `waits`, a second gets a BlockingIOError.
+
+    Making one sweeps away those that nobody has used for two weeks.
+    """
+    folder = parent / name
+    with locked(parent / "lock"):
+        for other in () if folder.exists() else parent.iterdir():
+            if other.is_dir() and other.stat().st_mtime < time.time() - _LASTING_SECONDS:
+                remove_unless_held(other)
+        folder.mkdir(exist_ok=True)
+        os.utime(folder)
+    with _held(folder, waits):
+        yield folder
+
+
+def remove_unless_held(folder: Path) -> None:
+    with suppress(OSError), _held(folder):
+        remove_tree(folder)
+
+
+@contextmanager
+def _held(folder: Path, waits: bool = False) -> Iterator[None]:
     handle = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(handle, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
     finally:
         os.close(handle)

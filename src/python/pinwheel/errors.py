@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 class PinwheelError(Exception):
     exit_status = 1
+    shell: tuple[str, ...] = ()  # The command that opens a shell where it happened.
 
     def __init__(self, cause: str, fix: str = "", file: str = "", line: int = 0) -> None:
         # Passing every field up lets the error be pickled across the worker's boundary.

@@ -69,6 +69,12 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60} h {minutes % 60} min"
 
 
+def size_text(size: float) -> str:
+    units = {"TB": 10**12, "GB": 10**9, "MB": 10**6, "kB": 10**3}
+    unit = next((unit for unit in units if size >= units[unit]), "kB")
+    return f"{size / units[unit]:.1f} {unit}"
+
+
 def redact(text: str) -> str:
     """Without the credentials of any URL in it."""
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)

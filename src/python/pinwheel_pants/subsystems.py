@@ -19,7 +19,7 @@ from pants.util.strutil import softwrap
 
 from pinwheel.lint.findings import RULES
 from pinwheel.oci.access import PATIENCE_SECONDS
-from pinwheel.project.options import DEFAULT_PINS, GPU_DEVICES
+from pinwheel.project.options import COMPILER_CACHE_SIZE, DEFAULT_PINS, GPU_DEVICES
 
 DEFAULT_ENV_VARS = [
     *("HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK"),
@@ -74,6 +74,24 @@ class Pinwheel(Subsystem):
             """
         ),
     )
+    source = StrListOption(
+        help=softwrap(
+            """
+            `PIN=DIR`: a working checkout that stands in for a pin, with its edits and submodules
+            and less what git ignores. Such a run shares nothing, and `publish` refuses it.
+            """
+        ),
+    )
+    shell_on_failure = BoolOption(
+        default=False,
+        help=softwrap(
+            """
+            Prepare a shell at a RUN that fails, with its mounts, ARGs and working folder. `run`
+            opens it, and the other goals print the command that does.
+            """
+        ),
+    )
+    trace = StrOption(default="", help="A file to write the run's jobs to, for Perfetto.")
     version = StrOption(
         default="", help="The `{version}` of image tags. The default is from their `version_from`."
     )
@@ -103,6 +121,10 @@ class Pinwheel(Subsystem):
     shared_store_write = BoolOption(
         default=False,
         help="Whether results go to the shared store. Leave it off for pull requests.",
+    )
+    compiler_cache_size = StrOption(
+        default=COMPILER_CACHE_SIZE,
+        help="The most that the shared store keeps of one stage's `compiler_caches`.",
     )
     load = BoolOption(
         default=False,

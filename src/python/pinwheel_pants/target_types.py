@@ -54,7 +54,7 @@ class DockerfileStages(TargetGenerator):
         *COMMON_TARGET_FIELDS,
         *(DockerfileSourceField, ContextField, FlavorFilesField, TargetStagesField),
         *(BuildArgsField, NamedContextsField, InputsField, PlatformField),
-        *(OnbuildImagesField, ScopedArgsField),
+        *(OnbuildImagesField, ScopedArgsField, CompilerCachesField),
     )
     generated_target_cls = DockerfileStage
     copied_fields = COMMON_TARGET_FIELDS

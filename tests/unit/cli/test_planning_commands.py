@@ -120,6 +120,7 @@ def test_text_gives_causes_and_the_time_of_past_builds(tmp_path):
         "  sources\n"
         "  stage-5  2 min 5 s, 3 of 4 RUNs  after sources\n"
         "Rebuild 2, reuse 1. Expect 2 min 5 s for the 1 with a past build.\n"
+        "The longest path takes at least 2 min 5 s.\n"
     )
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builds import bases, file_times, package_steps, pin_trees, refresh
+from pinwheel.builds import bases, compiler_caches, file_times, package_steps, pin_trees, refresh
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
@@ -56,13 +56,18 @@ def request(
     frontend = bases.frontend_of(unit)
     frontend = frontend and parents[Ref("image", frontend)].name
     marks = {} if is_trial else refresh.marks(session, unit)
+    cache_ids = {**compiler_caches.ids(unit, is_trial, marks), **(cache_ids or {})}
     given, named = package_steps.prepared(session, unit, needs, images, files, scratch, recording)
     rendered = render(given, parents, frontend, _through_links(unit, files), marks, cache_ids)
     for name, ref in rendered.contexts.items():
-        named[name] = scratch / name if ref.kind == "pin" else files.folder(ref.name).root
-        if ref.kind == "pin" and not named[name].exists():
-            pin = pin_trees.pins_of(unit)[ref]
-            pin_trees.copy_pin(session, pin, needs[ref], named[name] / "tree")
+        if ref.kind != "pin":
+            named[name] = files.folder(ref.name).root
+        elif (pin := pin_trees.pins_of(unit)[ref]).checkout:  # See `context_files.private_copy`.
+            named[name] = files.folder(None).root.with_name(name)
+        else:
+            named[name] = scratch / name
+            if not named[name].exists():
+                pin_trees.copy_pin(session, pin, needs[ref], named[name] / "tree")
     return buildx.Request(
         dockerfile=unit.dockerfile,
         node=unit.root.name,
@@ -79,7 +84,8 @@ def request(
 def _flags(
     session: Session, unit: Unit, needs: Mapping[Ref, Result], files: Contexts, is_trial: bool
 ) -> list[str]:
-    flags = [f"--no-cache-filter={name}" for name in refreshed(session, unit)]
+    spared = {node.stage.name for node in unit.nodes if node.compiler_caches}  # See their `ids`.
+    flags = [f"--no-cache-filter={one}" for one in refreshed(session, unit) if one not in spared]
     flags += [f"--secret={secret}" for secret in session.settings.secrets]
     flags += [f"--ssh={agent}" for agent in session.settings.ssh]
     flags += entitlements.flags(unit, session.settings.allow)

@@ -9,9 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, TypeVar
 
-from pinwheel.builds import build_request, cache_mounts, file_times, sharing
+from pinwheel.builds import (
+    build_request,
+    cache_mounts,
+    compiler_caches,
+    context_files,
+    failed_step,
+    sharing,
+)
 from pinwheel.builds.build_request import refreshed as refreshed
-from pinwheel.builds.context_name import context_name
 from pinwheel.builds.lock_policy import check_offline
 from pinwheel.builds.package_steps import Holds
 from pinwheel.builds.results import Missing, Result
@@ -60,10 +66,8 @@ def not_local(needs: Needs, *gone: Ref) -> Missing:
 
 
 def snapshot(unit: Unit, files: Contexts, scratch: Path, needs: Needs | None = None) -> Contexts:
-    reads = [read for node in unit.nodes for read in node.stage.files]
-    folders = {ref.name for node in unit.nodes for ref in node.inputs if ref.kind == "folder"}
-    earliest = file_times.locked_at(unit, needs or {}, files) or file_times.earliest(unit)
-    return files.snapshot(reads, sorted(folders), scratch, earliest)
+    reads, folders, earliest = context_files.wanted(unit, needs or {}, files)
+    return files.snapshot(reads, folders, scratch, earliest)
 
 
 def build(
@@ -85,7 +89,6 @@ def build(
         base = node.inputs[0]
         if base.kind == "image" and not node.stage.reads_anything:
             check_triggers(images[base], base.name, unit.dockerfile, node.stage.line)
-    files.rename_snapshot(context_name(session, unit, files))
     mounts = cache_mounts.in_use(session, unit, needs, files)
     try:
         with nullcontext(_trial_ids(unit, options)) if options.is_trial else mounts as cache_ids:
@@ -177,7 +180,7 @@ class _Job:
             if loaded is None:
                 raise _Unreadable(ref)
             here[ref] = loaded
-        if self.unit.root.files_only and not self.options.is_trial:  # Its consumers will want this.
+        if self.unit.is_component and not self.options.is_trial:  # Its consumers will want this.
             image, found = self.call(partial(contents.build_and_hash, engine), here, engine)
             if found:
                 self.session.save(image.id, FilesRecord(found))
@@ -214,7 +217,34 @@ class _Job:
         images: Mapping[Ref, Image],
         engine: Engine,
     ) -> _T:
-        given = (self.unit, self.needs, images, self.files, self.scratch, self.options.is_trial)
+        session, is_trial = self.session, self.options.is_trial
+        caches = [] if is_trial else compiler_caches.restore(session, self.unit, images, engine)
+        try:
+            built = self.call_buildkit(builder, self.request(images, engine, self.unit))
+        except buildx.StepError as error:
+            compiler_caches.save(session, caches)  # Hours of compiling may lie before the failure.
+            if not is_trial and not isinstance(error, buildx.KilledStepError):
+                self.offer_shell(error, images, engine)
+            raise
+        session.compiler_caches += caches
+        return built
+
+    def offer_shell(
+        self, error: buildx.StepError, images: Mapping[Ref, Image], engine: Engine
+    ) -> None:
+        session, request = self.session, partial(self.request, images, engine)
+        if not session.settings.shell_on_failure:
+            error.fix = failed_step.HINT
+        elif engine is not session.engine:
+            error.fix = "for a shell at this step, build it on this machine's engine."
+        else:
+            try:
+                failed_step.add_shell(session, self.unit, images, error, request, self.scratch)
+            except BuildError as other:
+                error.fix = f"no shell could be made at this step: {other.cause}"
+
+    def request(self, images: Mapping[Ref, Image], engine: Engine, unit: Unit) -> buildx.Request:
+        given = (unit, self.needs, images, self.files, self.scratch, self.options.is_trial)
         request = build_request.request(
             self.session, *given, self.cache_ids, self.options.recording
         )
@@ -222,7 +252,11 @@ class _Job:
         if not engine.builder_name and not engine.has_containerd_store:  # It has no such cache.
             flags = [flag for flag in flags if not flag.startswith(("--cache-from", "--cache-to"))]
         layers = len(base.layers) if base else 0
-        request = replace(request, flags=flags, base_layers=layers, note=self.note)
+        return replace(request, flags=flags, base_layers=layers, note=self.note)
+
+    def call_buildkit(
+        self, builder: Callable[[buildx.Request, Path, Log], _T], request: buildx.Request
+    ) -> _T:
         name = self.unit.root.name
         plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
         try:

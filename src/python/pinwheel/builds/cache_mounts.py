@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
-from pinwheel.builds import sharing
+from pinwheel.builds import checkouts, sharing
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.context import tree
@@ -130,7 +130,11 @@ def _needed_sources(session: Session, unit: Unit, needs: Mapping[Ref, Result]) -
         if not index or any(slot(index) in step.text for step in _early_steps(unit, node))
     }
     for ref in early & unit.needs.keys():
-        if ref.kind == "pin":
+        if pin := checkouts.of(unit).get(ref):
+            with checkouts.files(session, pin, needs[ref]) as part:
+                files = (item for item in part.entries.items() if not item[1].startswith("folder "))
+                yield from (_Source(_hash(*item), part.times[item[0]] / 1e9) for item in files)
+        elif ref.kind == "pin":
             root = session.store.folder(needs[ref].identity)
             for path in tree.walk(root):
                 yield _Source(_hash(path, tree.entry(str(root / path))), _NOW)

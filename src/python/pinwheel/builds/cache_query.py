@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 from pinwheel.builds import (
     bases,
     build_request,
+    context_files,
+    costs,
     file_times,
     locked_stages,
     losses,
@@ -21,8 +23,7 @@ from pinwheel.builds import (
 )
 from pinwheel.builds.results import Result, Settings
 from pinwheel.builds.session import Session
-from pinwheel.cache.records import BaseRecord, StageRecord, TimeRecord
-from pinwheel.context.contexts import Contexts
+from pinwheel.cache.records import BaseRecord, StageRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import containers, policy
 from pinwheel.engine.client import Engine
@@ -109,7 +110,7 @@ def recorded(
                 pending.add(ref)
     if not units:
         return known, pending
-    files = Contexts.of(session.settings.workspace, units[0].dockerfile, context)
+    files = context_files.in_workspace(session, units[0].dockerfile, context)
     for unit in units:
         if not all(ref in known for ref in stages.needs_of(unit)):
             continue
@@ -160,10 +161,9 @@ def _check_sharing(session: Session) -> None:
 def _priorities(session: Session, units: Sequence[Unit]) -> dict[str, float]:
     """For each unit, the longest path from its start to the end, by past times."""
     behind: dict[str, float] = {}
+    past = costs.past_costs(session, units)
     for unit in reversed(units):
-        record = session.load(TimeRecord, stages.time_key(unit))
-        history = session.history(unit.dockerfile)
-        seconds = record.seconds if record else history.seconds(unit.root.name)
+        seconds = past[unit.root.name].seconds if unit.root.name in past else 0
         path = behind[unit.root.name] = behind.get(unit.root.name, 0) + (seconds or 1)
         for ref in unit.needs:
             if ref.kind == "stage":

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from pinwheel.builds import installed, stages
+from pinwheel.builds import context_files, installed, stages
 from pinwheel.builds.building import BuildOptions, Needs
 from pinwheel.builds.lock_policy import MEND, give_up_lock
 from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.session import Session
-from pinwheel.context.contexts import Contexts
 from pinwheel.engine.buildx import KilledStepError, StepError
 from pinwheel.errors import InputError
 from pinwheel.graph.units import Unit
@@ -50,13 +49,16 @@ def build_stage(
         lacks_lock |= unit.is_locked
         unit = unit.with_lock(None)
         result = installed.build_and_compare(session, unit, context, needs, options, packages)
-    return replace(result, lacks_lock=lacks_lock) if isinstance(result, Result) else result
+    if isinstance(result, Missing):
+        return result
+    caches = tuple({cache.key: cache for cache in session.compiler_caches}.values())
+    return replace(result, lacks_lock=lacks_lock, compiler_caches=caches)
 
 
 def check_requests(session: Session, units: Iterable[Unit], context: str) -> None:
     """An edit can make a step take less than it would with the network, and still succeed."""
     for unit in (unit for unit in units if unit.is_locked and not session.settings.is_locking):
-        files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
+        files = context_files.in_workspace(session, unit.dockerfile, context)
         for node in unit.nodes:
             if node.lock and node.lock.requests != requests_hash(node, files):
                 cause = f"{node.name} has changed since its packages were locked."
@@ -73,5 +75,5 @@ def _is_in_locked_step(unit: Unit, error: StepError) -> bool:
 def _with_mend(error: StepError) -> StepError:
     fix = f"this stage is locked, and has no network. If the step needs more than its lock, {MEND}"
     mended = StepError(error.cause, fix, error.file, error.line)
-    mended.node = error.node
+    mended.node, mended.shell = error.node, error.shell
     return mended

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
-from pinwheel.builds import archived, sharing
+from pinwheel.builds import archived, checkouts, sharing
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import PinRecord
@@ -24,6 +24,8 @@ def pins_of(unit: Unit) -> dict[Ref, Pin]:
 
 
 def recorded_pin(session: Session, pin: Pin) -> Result | None:
+    if pin.checkout:
+        return checkouts.snapshot(session, pin)
     key = pin_facts(pin).key
     record = session.load(PinRecord, fetch.record_key(pin)) if pin.checksum else None
     if not record or (pin.release and not _is_of_release(session, record, pin)):
@@ -60,6 +62,8 @@ def is_unshared_pin(session: Session, pin: Pin) -> bool:
 
 
 def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
+    if pin.checkout:
+        return checkouts.snapshot(session, pin)
     store, key = session.store, pin_facts(pin).key
     with store.lock(key):
         result = recorded_pin(session, pin)
@@ -88,6 +92,10 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
 
 def copy_pin(session: Session, pin: Pin, result: Result, destination: Path) -> None:
     """The copy is checked, not the original, so a damaged store cannot reach a build."""
+    if pin.checkout:
+        with checkouts.files(session, pin, result) as part:
+            tree.snapshot(part.source, part.entries, destination)
+        return
     stored = session.store.folder(result.identity)
     for attempt in ("first", "second"):
         copy = destination.with_name(f"{destination.name}-{attempt}")

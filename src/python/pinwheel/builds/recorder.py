@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pinwheel.builds import building, installed, sharing, stages
+from pinwheel.builds import building, context_files, installed, sharing, stages
 from pinwheel.builds.building import BuildOptions, Needs
 from pinwheel.builds.package_sources import Finder
 from pinwheel.builds.package_steps import Holds
@@ -160,8 +160,9 @@ class _Locker:
         session, engine = self.session, self.session.engine
         options = BuildOptions(local=True, is_trial=True, recording=holds)
         with session.store.scratch() as scratch:
-            files = building.snapshot(self.open, self.files, scratch)
-            built = building.build(session, self.open, self.needs, files, options, scratch)
+            given = (session, self.open, self.needs)
+            with context_files.private_copy(*given, self.files, scratch) as copy:
+                built = building.build(*given, copy, options, scratch)
             if isinstance(built, Missing):
                 raise _removed(built)
             try:

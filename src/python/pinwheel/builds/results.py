@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.oci.access import PATIENCE_SECONDS
+
+if TYPE_CHECKING:
+    from pinwheel.builds.compiler_caches import Cache
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,9 @@ class Settings:
     package_sources: tuple[tuple[str, str], ...] = ()  # Each a kind of file and a URL.
     is_locking: bool = False
     update: tuple[str, ...] = ()  # The packages, stages and bases that locking may move.
+    compiler_cache_bytes: int = 5 * 10**9  # For each stage, in the shared store.
+    shell_on_failure: bool = False
+    has_checkouts: bool = False  # Nothing that it builds may leave this machine.
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,8 @@ class Result:
     context_files: int = 0  # How many it hands on with their times. See `file_times`.
     origins: tuple[str, ...] = ()  # Each `repository@digest` that the engine has pushed it as.
     lacks_lock: bool = False  # It, or something below it, was built open in spite of a lock.
+    ended: float = 0  # When it was built.
+    compiler_caches: tuple[Cache, ...] = ()  # Those that its build used, and nobody has saved.
 
 
 @dataclass(frozen=True)

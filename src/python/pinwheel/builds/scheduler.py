@@ -7,15 +7,26 @@ Nothing here runs anything. Each function is a generator that yields either a `J
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Generator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable, Generic, TypeVar, Union
 
-from pinwheel.builds import bases, installed, locked_stages, pin_trees, stages
+from pinwheel.builds import (
+    bases,
+    compiler_caches,
+    costs,
+    installed,
+    locked_stages,
+    pin_trees,
+    stages,
+)
 from pinwheel.builds.building import BuildOptions
 from pinwheel.builds.cache_query import CacheQuery
 from pinwheel.builds.results import Result
+from pinwheel.builds.session import Session
+from pinwheel.builds.summary import Event
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.log import log_path
 from pinwheel.errors import BuildError, PinwheelError
@@ -100,6 +111,11 @@ def removed(name: str) -> BuildError:
     return BuildError(f"the image of {name} was removed during the run.", "run again.")
 
 
+def _share(session: Session, result: Result, has_packages: bool, time_key: str) -> None:
+    (installed.share_with_packages if has_packages else stages.share_result)(session, result)
+    costs.share(session, time_key)
+
+
 @dataclass(frozen=True)
 class Scheduler:
     """For one Dockerfile in one run."""
@@ -121,24 +137,45 @@ class Scheduler:
         if request.pin:
             result = yield Job(f"Fetching {label}", pin_trees.fetch_pin, (request.pin,))
         elif request.base:
-            args = (request.base, request.local)
-            result = yield Job(f"Getting {label}", bases.acquire_base, args, self._log(ref))
+            given = (request.base, request.local)
+            result = yield Job(f"Getting {label}", bases.acquire_base, given, self._log(ref))
         elif request.local or request.unshared:
             result = yield from self._build_stage(request)
+            if not request.unshared:
+                result = yield from self._with_caches_saved(ref, result)
         else:
             result = yield from self.build_without_sharing(request)
             if self.query.settings.shared_is_writable:
                 unit, what = self.project.units.of(ref.name), f"Sharing {label}"
                 has_packages = unit.is_open or not unit.root.files_only
-                share = installed.share_with_packages if has_packages else stages.share_result
-                yield Job(what, share, (result,), is_shown=False, outlasts_failure=True)
+                args = (result, has_packages, costs.time_key(unit))
+                yield Job(what, _share, args, is_shown=False, outlasts_failure=True)
+            result = yield from self._with_caches_saved(ref, result)
         assert result
-        return result
+        is_new = result.seconds is not None and not result.ended
+        return replace(result, ended=time.time()) if is_new else result
+
+    def event(self, ref: Ref, result: Result) -> Event:
+        event = Event.of(self.project.label(ref), result.seconds)
+        if event.kind != "built":
+            return event
+        waited_for = stages.needs_of(self.project.units.of(ref.name)) if ref.kind == "stage" else []
+        return replace(event, ended=result.ended, needs=tuple(map(self.project.label, waited_for)))
+
+    def _with_caches_saved(self, ref: Ref, result: Result) -> Steps[Result]:
+        if result.compiler_caches:
+            what, args = (
+                f"Saving the compiler cache of {self.project.label(ref)}",
+                (result.compiler_caches,),
+            )
+            yield Job(what, compiler_caches.save, args, is_shown=False, outlasts_failure=True)
+        return replace(result, compiler_caches=())
 
     def build_without_sharing(self, request: Request) -> Steps[Result]:
         """Its needs are pushed meanwhile, each as soon as it is built. Its own push is left."""
         pushes = []
-        if self.query.settings.shared_is_writable and request.ref not in self.query.cached:
+        has_more = self.query.settings.shared_is_writable or self.project.recipe.compiler_caches
+        if has_more and request.ref not in self.query.cached:
             unit = self.project.units.of(request.ref.name)
             pushes = [Request(ref) for ref in unit.needs if ref.kind == "stage"]
         result: Result

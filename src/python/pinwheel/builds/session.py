@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from pinwheel.builds.results import Settings
+from pinwheel.builds.summary import Event
 from pinwheel.cache.history import History
 from pinwheel.cache.local import Store
 from pinwheel.cache.records import Kind, R, Record
@@ -20,6 +21,7 @@ from pinwheel.git.command import Remotes
 from pinwheel.oci.access import Access
 
 if TYPE_CHECKING:
+    from pinwheel.builds.compiler_caches import Cache
     from pinwheel.cache.archive import Archive
     from pinwheel.cache.shared import SharedStore
 
@@ -35,6 +37,8 @@ class Session:
         self.started_engine = False
         self.trusts_tags = True  # Whether a base is the engine's image of that name.
         self.warnings: list[str] = []
+        self.events: list[Event] = []
+        self.compiler_caches: list[Cache] = []  # Those that the job's builds have used.
         self._engine = engine
 
     @cached_property

@@ -5,17 +5,26 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 
-from pinwheel.builds import bases, build_request, building, file_times, sharing
+from pinwheel.builds import (
+    bases,
+    build_request,
+    building,
+    context_files,
+    costs,
+    file_times,
+    sharing,
+)
 from pinwheel.builds.build_request import refreshed
 from pinwheel.builds.building import BuildOptions, Needs
+from pinwheel.builds.costs import time_key as time_key
 from pinwheel.builds.one_version import check_one_version
 from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.session import Session
 from pinwheel.cache.history import PastBuild
-from pinwheel.cache.records import FilesRecord, StageRecord, TimeRecord
-from pinwheel.context.contexts import Contexts
+from pinwheel.cache.records import FilesRecord, StageRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents
 from pinwheel.engine.client import Image
@@ -97,16 +106,17 @@ def build_stage(
     session: Session, unit: Unit, context: str, needs: Needs, options: BuildOptions | None = None
 ) -> Result | Missing:
     options = options or BuildOptions()
-    files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
+    files = context_files.in_workspace(session, unit.dockerfile, context)
     key = build_key(session, unit, needs, files, compute=True)
     if isinstance(key, Missing):
         return key
-    with session.store.lock(key), session.store.scratch() as scratch:
+    with session.store.lock(key), session.store.scratch() as scratch, ExitStack() as stack:
         compares_times = file_times.can_be_compared(unit, needs, files)
         result = _cached(session, unit, key, options.local, compares_times)
         if result is None:
-            files = building.snapshot(unit, files, scratch, needs)
-            # The workspace may have been edited since it was keyed. The snapshot is what counts.
+            copy = context_files.private_copy(session, unit, needs, files, scratch)
+            files = stack.enter_context(copy)
+            # The workspace may have been edited since it was keyed. The copy is what counts.
             key = build_key(session, unit, needs, files, compute=True)
             if isinstance(key, Missing):
                 return key
@@ -123,11 +133,16 @@ def build_stage(
             result = result_from(record, key, image)
             # What an open stage gave is the team's until a refresh, even if we could not read it.
             stays = unit.is_open and not refreshed(session, unit)
-            result = replace(result, seconds=time.monotonic() - started, yields_to_team=stays)
+            if unit.is_component:  # Now, and not in series when its consumer's turn comes.
+                files_hash(session, image.id, compute=True)
+            seconds, base = time.monotonic() - started, needs.get(building.base_of(unit)[0])
+            result = replace(result, seconds=seconds, yields_to_team=stays)
+            costs.note(session, unit, seconds, image.id, base.identity if base else "")
         else:
             check_one_version(session, unit, needs, files)
         if not options.defers_sharing:
             _share(session, result)
+            costs.share(session, time_key(unit))
         keys = plan_keys(session, unit, needs, files)
     _note(session, unit, needs, keys, result.seconds)
     handed_on = file_times.handed_on(unit, needs, files)
@@ -174,17 +189,10 @@ def _cached(
 def _note(
     session: Session, unit: Unit, needs: Needs, keys: Mapping[str, str], seconds: float | None
 ) -> None:
-    """For `why`, for expected times and for the order of later builds."""
+    """For `why`, and for expected times."""
     started_from = {f"{ref.kind} {ref.name}": need.identity for ref, need in needs.items()}
     past = PastBuild("", time.time(), seconds, started_from, bool(refreshed(session, unit)))
     history = session.history(unit.dockerfile)
     for name, planned in keys.items():
         part_of = "" if name == unit.root.name else unit.root.name
         history.record(name, replace(past, plan_key=planned, part_of=part_of))
-    if seconds is not None and session.settings.builders:
-        session.save(time_key(unit), TimeRecord(seconds))
-        sharing.share(session, "time", time_key(unit))
-
-
-def time_key(unit: Unit) -> str:
-    return f"{unit.dockerfile} {unit.root.name}"

@@ -13,10 +13,23 @@ _MOST_BUILT, _MOST_REUSED = 30, 4
 
 @dataclass(frozen=True)
 class Event:
-    kind: Literal["built", "reused", "left out", "no GPU", "warning", "started engine"]
+    kind: Literal[
+        "built",
+        "reused",
+        "job",
+        "compiler cache",
+        "left out",
+        "no GPU",
+        "warning",
+        "started engine",
+    ]
     subject: str
-    amount: float = 0  # Seconds for what was built; for "no GPU", the tests skipped.
+    # The seconds of a build or a job, the tests skipped, or the reused entries of a compiler cache.
+    amount: float = 0
     flavor: str = ""
+    ended: float = 0
+    needs: tuple[str, ...] = ()  # The subjects that a build waited for.
+    total: int = 0  # The entries of a compiler cache that were reused or added.
 
     @classmethod
     def of(cls, subject: str, seconds: float | None) -> Event:
@@ -30,6 +43,16 @@ def subjects(events: Collection[Event], kind: str) -> list[str]:
     return sorted({event.subject for event in events if event.kind == kind} - built)
 
 
+def critical_path(built: Collection[Event]) -> list[Event]:
+    """The build that ended last, and before each the need that it waited for longest."""
+    events = {event.subject: event for event in built if event.ended}
+    path, candidates = [], list(events)
+    while candidates:
+        path.append(events.pop(max(candidates, key=lambda subject: events[subject].ended)))
+        candidates = [subject for subject in path[-1].needs if subject in events]
+    return path[::-1]
+
+
 def summary(events: Iterable[Event], seconds: float) -> str:
     unique = sorted(set(events), key=lambda event: (-event.amount, event.subject))
     built, reused = [event for event in unique if event.kind == "built"], subjects(unique, "reused")
@@ -40,6 +63,13 @@ def summary(events: Iterable[Event], seconds: float) -> str:
         rows = zip([*times, ""], capped([event.subject for event in built], _MOST_BUILT))
         lines += [f"  built  {time:>11}  {subject}" for time, subject in rows]
         lines += [f"  reused {'':>11}  {subject}" for subject in capped(reused, _MOST_REUSED)]
+    if len(path := critical_path(built)) > 1:
+        steps = [f"{event.subject.rpartition('#')[2]} ({duration(event.amount)})" for event in path]
+        total = duration(sum(event.amount for event in path))
+        lines.append(f"Critical path, {total}: {' -> '.join(capped(steps, _MOST_BUILT))}")
+    if caches := [event for event in unique if event.kind == "compiler cache"]:
+        hits, used = int(sum(one.amount for one in caches)), sum(one.total for one in caches)
+        lines.append(f"Compiler caches: {hits / used:.0%} hits, {hits} of {used} entries")
     if skipped := int(sum(event.amount for event in unique if event.kind == "no GPU")):
         lines.append(f"Skipped {count(skipped, 'test')} marked gpu: this machine has no GPU.")
     if left := [event for event in unique if event.kind == "left out"]:

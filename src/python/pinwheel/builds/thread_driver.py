@@ -51,8 +51,11 @@ class ThreadDriver:
 
     def call(self, function: Callable[..., object], *args: object) -> Any:
         """A job, at once and in this thread."""
-        reply = worker.answer(worker.Call(self.settings, self.engine, function, args))
-        self.events += [Event("warning", text) for text in reply.warnings]
+        return self._call(Job(getattr(function, "__name__", "job"), function, args))
+
+    def _call(self, job: Job) -> Any:
+        reply = worker.answer(worker.Call(self.settings, self.engine, job.function, job.args))
+        self.events += reply.reported(job.description)
         if reply.started_engine:
             self.events.append(Event("started engine", ""))
         if reply.error:
@@ -91,7 +94,7 @@ class ThreadDriver:
                 raise self._failure
             try:
                 with self._progress(job) if job.is_shown else nullcontext():
-                    return self.call(job.function, *job.args)
+                    return self._call(job)
             except PinwheelError as error:
                 self._failure = self._failure or error
                 raise
@@ -105,7 +108,7 @@ class ThreadDriver:
 
     def _reported(self, request: Request) -> Steps[Result]:
         result = yield from self.scheduler.node(request)
-        self.events.append(Event.of(self.scheduler.project.label(request.ref), result.seconds))
+        self.events.append(self.scheduler.event(request.ref, result))
         return result
 
 

@@ -18,6 +18,8 @@ class Store:
         self._root = cache / "store" / f"v{STORE_FORMAT}"
         self._scratch = cache / "tmp"
         self.git_cache = cache / "git"
+        self.copies = self._root / "copies"  # Of contexts and checkouts. See `context.kept_copy`.
+        self.hashes = self._root / "hashes"  # See `context.hashes`.
 
     def get(self, kind: Kind, key: str) -> dict[str, Any] | None:
         try:

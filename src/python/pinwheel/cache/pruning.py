@@ -9,6 +9,7 @@ from typing import Callable
 
 from pinwheel.errors import InputError
 from pinwheel.text import count, shorten
+from pinwheel.text import size_text as size_text
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -45,11 +46,6 @@ def doomed(items: Sequence[Item], before: float | None, most: int | None) -> lis
             found.append(item)
             total -= item.size
     return found
-
-
-def size_text(size: float) -> str:
-    unit = next((unit for unit in "tgm" if size >= _BYTES[unit]), "k")
-    return f"{size / _BYTES[unit]:.1f} {unit.upper() if unit != 'k' else unit}B"
 
 
 def table(title: str, items: Sequence[Item], removed: Sequence[Item]) -> str:

@@ -13,7 +13,8 @@ STORE_FORMAT = 1
 Kind = Literal[
     "base",
     "cache_mount",
-    "context",
+    "checkout",
+    "compiler_cache",
     "damage",
     "facts",
     "files",
@@ -111,19 +112,15 @@ class RefreshRecord(Record):
 class TimeRecord(Record):
     KIND = "time"  # By Dockerfile and node.
     seconds: float
+    disk_bytes: int | None = None
+    pull_bytes: int | None = None
+    images: Sequence[str] | None = None  # Its own and its base, until it is shared.
 
 
 @dataclass(frozen=True)
 class DamageRecord(Record):
     KIND = "damage"  # By shared store and image: the blobs that the registry holds damaged.
     blobs: Sequence[str]
-
-
-@dataclass(frozen=True)
-class ContextRecord(Record):
-    KIND = "context"  # By checkout and node. See `builds.context_name`.
-    name: str
-    sent: Mapping[str, str]
 
 
 def hashed(key: str) -> str:

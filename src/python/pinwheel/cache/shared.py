@@ -11,7 +11,7 @@ import json
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -100,8 +100,18 @@ class SharedStore:
         manifest = self.manifest(_tag(kind, key))
         return unwrapped(_record_in(manifest), kind, key) if manifest else None
 
-    def put(self, kind: Kind, key: str, value: dict[str, Any], file: Path | None = None) -> None:
-        """A file goes along as a blob, which the value's `sha256` names."""
+    def put(
+        self,
+        kind: Kind,
+        key: str,
+        value: dict[str, Any],
+        file: Path | None = None,
+        blobs: Sequence[Mapping[str, object]] = (),
+    ) -> None:
+        """A file goes along as a blob, which the value's `sha256` names.
+
+        `blobs` describes others that the registry has, and must keep for the record's sake.
+        """
         layer = EMPTY
         self.repository.put_blob(EMPTY, EMPTY_BLOB)
         if file:
@@ -118,7 +128,7 @@ class SharedStore:
         }
         kind_of = f"application/vnd.pinwheel.record.v{STORE_FORMAT}"
         manifest = Manifest.of(
-            MANIFEST, artifactType=kind_of, config=EMPTY, layers=[layer], annotations=notes
+            MANIFEST, artifactType=kind_of, config=EMPTY, layers=[layer, *blobs], annotations=notes
         )
         self.repository.put_manifest(manifest, _tag(kind, key))
 

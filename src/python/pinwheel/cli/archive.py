@@ -29,6 +29,6 @@ def _archive(args: argparse.Namespace) -> int:
     with progress.shown(args.progress) as shown:
         driver = running.start(project, nodes, shown)
         (written,) = driver.run([archiving.archive(project, nodes, archive_place(args.to, Path()))])
-    progress.print_summary(driver.events, started, args.progress)
+    progress.print_summary(driver.events, started, args.progress, args.trace)
     print(f"Wrote {written} to {args.to}")
     return 0

@@ -62,7 +62,7 @@ def _build(args: argparse.Namespace) -> int:
     project = replace(project, options=replace(project.options, is_release=delivery.push))
     with progress.shown(style) as shown:
         done = deliver(project, names, delivery, shown)
-    progress.print_summary(done.events, started, style)
+    progress.print_summary(done.events, started, style, args.trace)
     if args.iidfile:
         _write(args.iidfile, "\n".join(image.digest for image in done.images))
     if args.format == "json":

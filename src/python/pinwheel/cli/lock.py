@@ -66,7 +66,7 @@ def _lock(args: argparse.Namespace) -> int:
     planning.warn_of_dropped_args(given, projects[0])
     with progress.shown(args.progress) as shown:
         files, events, changes = lock_and_compare(projects, not args.no_packages, shown)
-    progress.print_summary(events, started, args.progress)
+    progress.print_summary(events, started, args.progress, args.trace)
     paths = [os.path.relpath(projects[0].workspace / file) for file in files]
     if args.format == "json":
         print(json.dumps({"written": paths, **changes}))

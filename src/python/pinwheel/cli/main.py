@@ -9,7 +9,20 @@ import sys
 from collections.abc import Sequence
 
 import pinwheel
-from pinwheel.cli import archive, build, doctor, engine, graph, index, lint, lock, pins, test, wheel
+from pinwheel.cli import (
+    archive,
+    build,
+    doctor,
+    engine,
+    graph,
+    index,
+    lint,
+    lock,
+    pins,
+    run,
+    test,
+    wheel,
+)
 from pinwheel.errors import PinwheelError
 
 
@@ -21,7 +34,20 @@ def parser() -> argparse.ArgumentParser:
     )
     root.add_argument("--version", action="version", version=f"pinwheel {pinwheel.__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (build, test, graph, lock, archive, lint, wheel, index, pins, engine, doctor):
+    for module in (
+        build,
+        test,
+        run,
+        graph,
+        lock,
+        archive,
+        lint,
+        wheel,
+        index,
+        pins,
+        engine,
+        doctor,
+    ):
         module.register(commands)
     return root
 
@@ -36,7 +62,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except PinwheelError as error:
-        print(error, file=sys.stderr)
+        print(error, file=sys.stderr, flush=True)
+        if error.shell:
+            os.execvp(error.shell[0], error.shell)
         return error.exit_status
     except BrokenPipeError:  # As under `| head`. Python would complain again while exiting.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

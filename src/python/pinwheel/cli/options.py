@@ -12,7 +12,7 @@ from pinwheel.cli.flags import add_list
 from pinwheel.errors import InputError
 from pinwheel.oci.access import PATIENCE_SECONDS
 from pinwheel.project import loading
-from pinwheel.project.options import Options, archive_place
+from pinwheel.project.options import COMPILER_CACHE_SIZE, Options, archive_place
 from pinwheel.project.project import Project
 
 
@@ -43,6 +43,12 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add_list(parser, "--package-source", "KIND=URL", "where deb, pypi or conda files are sought")
     parser.add_argument("--archive", default="", metavar="PLACE", help="what `archive` wrote")
     parser.add_argument("--offline", action="store_true", help="give no step the network")
+    add_list(parser, "--source", "PIN=DIR", "a working checkout in place of a pin")
+    add_list(parser, "--compiler-cache", "ID", "a cache mount that travels by the shared store")
+    text = f"the most that the store keeps of each stage's; default: {COMPILER_CACHE_SIZE}"
+    parser.add_argument("--compiler-cache-size", metavar="SIZE", help=text)
+    parser.add_argument("--shell-on-failure", action="store_true", help="open the step that failed")
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="write the jobs, for Perfetto")
     add_machine_flags(parser)
     parser.add_argument(
         "-j", "--jobs", type=_positive, metavar="N", help="default: one for each core"
@@ -87,6 +93,8 @@ def with_run_flags(project: Project, args: argparse.Namespace) -> Project:
         offline=options.offline or args.offline,
         archive=archive_place(args.archive, Path()) or options.archive,
         package_sources=(*args.package_source, *options.package_sources),
+        compiler_cache_size=args.compiler_cache_size or options.compiler_cache_size,
+        shell_on_failure=args.shell_on_failure,
     )
     if args.flavors and not project.recipe.flavors:
         raise InputError("it has no flavors.", "leave out --flavors.", project.plan.dockerfile)

@@ -75,6 +75,8 @@ def given_by(args: argparse.Namespace) -> Given:
         flavor_files=args.flavor_file,
         name=args.stages or "",
         plain=args.plain,
+        sources=getattr(args, "source", ()),
+        compiler_caches=getattr(args, "compiler_cache", ()),
     )
 
 

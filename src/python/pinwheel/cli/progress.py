@@ -8,7 +8,9 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
 
+from pinwheel.builds import trace
 from pinwheel.builds.scheduler import Job
 from pinwheel.builds.summary import Event, summary
 from pinwheel.builds.thread_driver import Progress
@@ -25,7 +27,11 @@ def shown(style: str) -> Iterator[Progress]:
         yield nullcontext if style == "quiet" else _plain
 
 
-def print_summary(events: Sequence[Event], started: float, style: str) -> None:
+def print_summary(
+    events: Sequence[Event], started: float, style: str, trace_file: Path | None = None
+) -> None:
+    if trace_file:
+        trace.write(events, trace_file)
     if any(event.kind == "started engine" for event in events):
         _say("Started Pinwheel's private Docker engine. `pinwheel engine stop` stops it.")
     wanted = [event for event in events if style != "quiet" or event.kind == "warning"]

@@ -46,7 +46,7 @@ def _test(args: argparse.Namespace) -> int:
             progress=shown,
         )
     sys.stderr.writelines(result.output for result in done.results if not result.passed)
-    progress.print_summary(done.events, started, args.progress)
+    progress.print_summary(done.events, started, args.progress, args.trace)
     if args.format == "json":
         tests = [{**asdict(result), "passed": result.passed} for result in done.results]
         nodes = {kind: subjects(done.events, kind) for kind in ("built", "reused")}

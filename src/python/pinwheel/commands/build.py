@@ -91,6 +91,8 @@ def deliver(
         cause = f"an output holds one image, and there are {len(roots)}."
         raise InputError(cause, f"name one, as in --target {roots[0].node}.")
     named = _names_by_node(project, roots, names)
+    if delivery.push:
+        project.check_release(named)
     driver = running.start(project, list(named), progress)
     images = driver.run(_deliver(project, node, own, delivery) for node, own in named.items())
     return Build(images, driver.events)

@@ -5,14 +5,17 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from pinwheel.builds.costs import past_costs_in_haste
+from pinwheel.builds.session import Session
 from pinwheel.cache.history import History
 from pinwheel.cache.local import Store
-from pinwheel.commands import why
+from pinwheel.commands import running, why
 from pinwheel.context.contexts import Contexts
 from pinwheel.context.view import DISK, View
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Comparison, Keyed
+from pinwheel.graph.forecast import forecast, rebuilt
 from pinwheel.graph.report import Entry, Report, kind_of
 from pinwheel.project import loading
 from pinwheel.project.loading import Given
@@ -44,12 +47,16 @@ def keyed_at(revision: str, given: Given, now: Project) -> Keyed | str:
 
 
 def report(project: Project, found: Comparison) -> Report:
-    plan, history, entries = found.new.plan, _history(project), []
+    plan, entries = found.new.plan, []
+    roots = [root.node for root in plan.roots]
+    units = project.units.closure(roots) if found.changes else []
+    session = Session(running.settings_of(project))
+    past = past_costs_in_haste(session, rebuilt(units, found.changes))
     for name, node in plan.nodes.items():
         change = found.changes.get(Ref("stage", name))
         fields = {"stage": node.stage.name, "args": node.labels}
         variant = " ".join(f"{axis}={value}" for axis, value in node.labels.items())
-        seconds = history.seconds(name) if change else None
+        seconds = past[name].seconds if name in past else None
         kind, key = kind_of(node), found.new.key(name)
         entries.append(Entry(node.stage.name, variant, fields, change, seconds, kind, key))
     # Docker takes no number as a target, and builds the last stage when given none.
@@ -59,7 +66,9 @@ def report(project: Project, found: Comparison) -> Report:
         for root in plan.roots
         if found.of_root(root)
     ]
-    return Report(entries, jobs, found.notes(plan.nodes), images=len(jobs))
+    expected = forecast(units, roots, found.changes, past)
+    notes = [*found.notes(plan.nodes), *session.warnings]
+    return Report(entries, jobs, notes, images=len(jobs), forecast=expected)
 
 
 def explain(project: Project) -> dict[str, why.Answer]:

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builds import cache_query, file_times, package_files, refresh, stages
+from pinwheel.builds import cache_query, compiler_caches, file_times, package_files, refresh, stages
 from pinwheel.builds.session import Session
 from pinwheel.cache import pruning
 from pinwheel.cache.pruning import Item
@@ -63,6 +63,7 @@ def _needed(session: Session, wanted: Wanted) -> set[str]:
         needed.update(r.identity for r in cache_query.recorded(session, units, context)[0].values())
         needed.update(stages.time_key(unit) for unit in units)
         needed.update(key for unit in units for key in refresh.record_keys(unit).values())
+        needed.update(key for unit in units for key in compiler_caches.keys(unit))
         needed.update(name for unit in units for name in package_files.stored_names(unit))
     images = [name for name in needed if name.startswith("sha256:")]
     return {*needed, *filter(None, (stages.files_hash(session, one, False) for one in images))}
@@ -121,6 +122,12 @@ def _local(session: Session, needed: set[str]) -> Iterator[Item]:
                 name in needed,
                 partial(store.drop, name),
             )
+    for folder in filter(Path.is_dir, store.copies.glob("*")):
+        remove = partial(disk.remove_unless_held, folder)
+        yield Item("context copies", _size(folder), folder.stat().st_mtime, False, remove)
+    for file in store.hashes.glob("*"):
+        status, remove = file.stat(), partial(file.unlink, missing_ok=True)
+        yield Item("file hashes", status.st_size, status.st_mtime, False, remove)
     for folder in filter(Path.is_dir, store.git_cache.glob("*")):
         at = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
         yield Item("git repositories", _size(folder), at, False, partial(_drop_repository, folder))
@@ -166,7 +173,8 @@ def _shared(shared: SharedStore, needed: set[str]) -> Iterator[Item]:
             kept.update((manifest.digest, *(entry["digest"] for entry in manifest.manifests)))
         if shared.is_ours(tag):
             manifests[manifest.digest] = manifest
-            kinds[manifest.digest] = _KINDS.get(tag.partition("-")[0], "records")
+            record = "compiler caches" if "-compiler_cache-" in tag else "records"
+            kinds[manifest.digest] = _KINDS.get(tag.partition("-")[0], record)
     written.update({digest: written[image_id] for digest, image_id in ids.items()})
     counted: set[str] = set()
     # A layer counts for the last of its images to go, since only then is it freed.

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pinwheel.builds import building, file_times, scheduler
+from pinwheel.builds import building, context_files, file_times, scheduler
 from pinwheel.builds.building import BuildOptions, Needs
 from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.scheduler import Job, Steps
 from pinwheel.builds.session import Session
-from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents
 from pinwheel.engine.client import stored_name
@@ -33,12 +32,11 @@ def differences(
     session: Session, unit: Unit, context: str, needs: Needs, first: Result
 ) -> list[str]:
     """Empty if the two are the same. The stored result stays as it is."""
-    files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
+    files = context_files.in_workspace(session, unit.dockerfile, context)
+    options = BuildOptions(local=True, is_trial=True)
     with session.store.scratch() as scratch:
-        files = building.snapshot(unit, files, scratch, needs)
-        built = building.build(
-            session, unit, needs, files, BuildOptions(local=True, is_trial=True), scratch
-        )
+        with context_files.private_copy(session, unit, needs, files, scratch) as copy:
+            built = building.build(session, unit, needs, copy, options, scratch)
         if isinstance(built, Missing):
             raise scheduler.removed(built.needs[0].name)
         second = built[0]

@@ -12,6 +12,7 @@ from pinwheel.builds.building import OWN_ENGINE, check_builders
 from pinwheel.builds.results import Settings
 from pinwheel.builds.session import Session
 from pinwheel.builds.thread_driver import Progress, ThreadDriver
+from pinwheel.cache.pruning import parse_size
 from pinwheel.cache.records import hashed
 from pinwheel.cache.shared import check_name
 from pinwheel.context.contexts import is_awaited
@@ -20,6 +21,7 @@ from pinwheel.errors import InputError
 from pinwheel.oci.access import check_patience
 from pinwheel.packages.defaults import checked_sources
 from pinwheel.packages.defaults import index_of_pip as index_of_pip
+from pinwheel.project import sources
 from pinwheel.project.options import GPU_DEVICES, archive_place
 from pinwheel.project.project import Project
 
@@ -34,6 +36,7 @@ def settings_of(project: Project, needs_index: bool = False) -> Settings:
         builders = {name: options.jobs or os.cpu_count() or 1}
     check_builders(builders, options.shared_store)
     needs_index |= any(pin.kind == "python" for pin in project.plan.pins.values())
+    has_checkouts = bool(project.recipe.sources)
     return Settings(
         workspace=workspace,
         cache=options.cache_dir.absolute(),
@@ -49,7 +52,9 @@ def settings_of(project: Project, needs_index: bool = False) -> Settings:
         ssh=tuple(options.ssh),
         gpu_devices=GPU_DEVICES,
         shared=options.shared_store,
-        shared_is_writable=bool(options.shared_store and options.shared_store_write),
+        shared_is_writable=bool(
+            options.shared_store and options.shared_store_write and not has_checkouts
+        ),
         builders=tuple(builders.items()),
         patience=check_patience(options.registry_patience),
         allow=entitlements.checked(options.allow),
@@ -58,6 +63,9 @@ def settings_of(project: Project, needs_index: bool = False) -> Settings:
         archive=archive_place(options.archive, workspace),
         package_sources=checked_sources(options.package_sources),
         update=tuple(options.update),
+        compiler_cache_bytes=parse_size(options.compiler_cache_size),
+        shell_on_failure=options.shell_on_failure,
+        has_checkouts=has_checkouts,
     )
 
 
@@ -77,6 +85,7 @@ def start(
     needs_index: bool = False,
 ) -> ThreadDriver:
     require_inputs(project, nodes)
+    sources.check_read(project.recipe.sources, project.recipe.pins, project.plan.closure(nodes))
     driver = ThreadDriver(settings_of(project, needs_index), None, project.options.jobs, progress)
     if project.options.builder:
         driver.call(_require_builder, project.options.builder)

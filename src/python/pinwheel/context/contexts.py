@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-import stat
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pinwheel.context import tree
 from pinwheel.context.folder import Folder as Folder
+from pinwheel.context.kept_copy import MAIN, KeptCopy, Part
 from pinwheel.context.view import DISK, View
 from pinwheel.dockerfile.patterns import PatternError
 from pinwheel.dockerfile.stage import FileRead
 from pinwheel.errors import InputError
-from pinwheel.graph.keys import digest
 
 _AWAITED = f"{os.devnull}/"  # No folder can lie below it, so none is read by mistake.
 
@@ -35,19 +34,29 @@ class Contexts:
         self._folders: dict[str | None, Folder] = {None: main}
         self._base, self._dockerfile, self._view = base, dockerfile, view
         self._reads: dict[FileRead, dict[str, str]] = {}
+        self._hashes: Path | None = None
 
     @classmethod
-    def of(cls, base: Path, dockerfile: str, context: str, view: View = DISK) -> Contexts:
+    def of(
+        cls,
+        base: Path,
+        dockerfile: str,
+        context: str,
+        view: View = DISK,
+        hashes: Path | None = None,
+    ) -> Contexts:
         """Paths are relative to `base`. The Dockerfile's own ignore file comes first."""
         own = base / f"{dockerfile}.dockerignore"
         root = _existing(base / context, view)
-        main = Folder(root, own if view.is_file(own) else root / ".dockerignore", view)
-        return cls(main, base, dockerfile, view)
+        main = Folder(root, own if view.is_file(own) else root / ".dockerignore", view, hashes)
+        found = cls(main, base, dockerfile, view)
+        found._hashes = hashes
+        return found
 
     def folder(self, name: str | None) -> Folder:
         if name not in self._folders:
             root = _existing(self._base / (name or ""), self._view)
-            self._folders[name] = Folder(root, root / ".dockerignore", self._view)
+            self._folders[name] = Folder(root, root / ".dockerignore", self._view, self._hashes)
         return self._folders[name]
 
     def __call__(self, read: FileRead) -> Mapping[str, str]:
@@ -64,8 +73,7 @@ class Contexts:
     ) -> Contexts:
         """A private copy of what is read, which nobody can edit while it is being built.
 
-        BuildKit updates its earlier copy of the contexts that have the main one's name. This
-        copy has a new name, so BuildKit takes all of it.
+        It has a new name, so BuildKit takes all of it.
         """
         paths: dict[str | None, set[str]] = {name: set() for name in (None, *folders)}
         for read in reads:
@@ -77,23 +85,29 @@ class Contexts:
         result._folders = copies
         return result
 
-    def rename_snapshot(self, name: str) -> None:
-        main = self._folders[None]
-        main.root = main.root.rename(main.root.with_name(name))
-
-    def snapshot_stamps(self) -> dict[str, str]:
-        """What each path of a snapshot holds, by all that BuildKit compares to see a change.
-
-        That is a file's name, size and time. For a folder it is only the name: BuildKit keeps
-        its old checksum when only its mode has changed.
-        """
-        stamps = {}
-        for index, folder in enumerate(self._folders.values()):
-            for path in tree.walk(folder.root):
-                status = (folder.root / path).lstat()
-                seen = () if stat.S_ISDIR(status.st_mode) else (status.st_size, status.st_mtime_ns)
-                stamps[digest(index, path, *seen)[:16]] = digest(folder.entry(path))[:16]
-        return stamps
+    def copied_to(
+        self,
+        copy: KeptCopy,
+        reads: Sequence[FileRead],
+        folders: Sequence[str],
+        not_before: int,
+        others: Mapping[str, Part],
+    ) -> Contexts:
+        """As `snapshot`, but into a copy that lasts. It is to hold `others` too."""
+        names: dict[str | None, str] = {None: MAIN}
+        names.update((name, f"folder-{index}") for index, name in enumerate(folders))
+        parts = {}
+        for name, part in names.items():
+            paths = (path for read in reads if read.folder == name for path in self(read))
+            parts[part] = self.folder(name).part(paths, not_before)
+        copy.update({**parts, **others})
+        held = {part: copy.entries(part) for part in parts}
+        copies = {name: Folder.known(copy.root(part), held[part]) for name, part in names.items()}
+        result = Contexts(copies[None], copy.root(MAIN).parent, self._dockerfile)
+        result._folders = copies
+        if all(held[name] == part.entries for name, part in parts.items()):
+            result._reads = {read: self._reads[read] for read in reads}
+        return result
 
 
 def _existing(folder: Path, view: View) -> Path:

@@ -6,11 +6,13 @@ import os
 import posixpath
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, starmap, takewhile
 from pathlib import Path
 
 from pinwheel.context import tree
+from pinwheel.context.hashes import Hashes
+from pinwheel.context.kept_copy import Part
 from pinwheel.context.view import DISK, View
 from pinwheel.dockerfile import patterns
 from pinwheel.dockerfile.patterns import Rules, Verdict, has_wildcard
@@ -24,7 +26,14 @@ _MOST_HOPS = 4096  # Ends a loop of links.
 class Folder:
     """One context, seen through its ignore file."""
 
-    def __init__(self, root: Path, ignore_file: Path | None = None, view: View = DISK) -> None:
+    def __init__(
+        self,
+        root: Path,
+        ignore_file: Path | None = None,
+        view: View = DISK,
+        hashes: Path | None = None,
+    ) -> None:
+        """`hashes` is a folder in which the hashes of its files are kept between runs."""
         if sys.getfilesystemencoding() != "utf-8":  # No pattern would match a non-ASCII name.
             raise InputError("this locale does not read file names as UTF-8.", "set PYTHONUTF8=1.")
         self.root, self._view = view.resolve(root), view
@@ -34,18 +43,37 @@ class Folder:
             self._ignore = patterns.parse_ignore_file(view.read(ignore_file, shown), shown)
         self._verdicts = {"": Verdict()}
         self._entries: dict[str, str] = {}
+        self._hashes = Hashes(self.root, hashes)
+
+    @classmethod
+    def known(cls, root: Path, entries: dict[str, str]) -> Folder:
+        """A private copy, whose files need not be read again."""
+        folder = cls(root)
+        folder._entries = entries
+        return folder
 
     def entries(self, read: FileRead) -> dict[str, str]:
         try:
-            return {path: self.entry(path) for path in self.select(read)}
+            return self._entries_of(self.select(read))
         except OSError as error:
             fix = "make it readable, or list it in .dockerignore."
             raise InputError(f"cannot be read: {error.strerror}.", fix, error.filename) from None
 
     def entry(self, path: str) -> str:
-        if path not in self._entries:
-            self._entries[path] = tree.entry(self._at(path))
-        return self._entries[path]
+        return self._entries.get(path) or self._entries_of({path})[path]
+
+    def _entries_of(self, paths: set[str]) -> dict[str, str]:
+        start, locate = os.path.join(self.root, ""), self._view.locate
+        places = {path: locate(start + path) for path in paths - self._entries.keys()}
+        if places:
+            self._entries.update(self._hashes.entries(places))
+        # In order, since each key sorts them again.
+        return {path: self._entries[path] for path in sorted(paths)}
+
+    def part(self, paths: Iterable[str], not_before: int) -> Part:
+        """For a copy of these paths, in which none is older than `not_before`."""
+        entries, times = self._entries_of(tree.with_parents(paths)), self._hashes.times
+        return Part(self.root, entries, {p: max(times[p], not_before * 10**9) for p in entries})
 
     def select(self, read: FileRead) -> set[str]:
         found: set[str] = set()
@@ -130,17 +158,21 @@ class Folder:
     def _below(self, start: str, exclude: Rules) -> Iterator[str]:
         """`start` and what is in it, each folder before its content."""
         yield start
-        pending = [(start, Verdict())]
+        pending = [(start, Verdict())] if self._is_folder(start) else []
         while pending:
             folder, verdict = pending.pop()
-            for name in self._names(folder):
-                path = posixpath.join(folder, name)
-                inner = path[len(start) :].lstrip("/")
-                judged = exclude.judge(inner, verdict)
-                spared = judged.matched and self._is_folder(path) and exclude.may_spare_below(inner)
-                if self._is_sent(path) and (not judged.matched or spared):
+            prefix = f"{folder}/" if folder else ""
+            for name, is_folder in self._view.children(self._full(folder)):
+                path, judged = prefix + name, verdict
+                if exclude:
+                    inner = path[len(start) :].lstrip("/")
+                    judged = exclude.judge(inner, verdict)
+                    if judged.matched and not (is_folder and exclude.may_spare_below(inner)):
+                        continue
+                if not self._ignore or self._is_sent(path):
                     yield path
-                    pending.append((path, judged))
+                    if is_folder:
+                        pending.append((path, judged))
 
     def _is_sent(self, path: str) -> bool:
         if not self._verdict(path).matched:
@@ -152,7 +184,7 @@ class Folder:
 
     def _verdict(self, path: str) -> Verdict:
         if path not in self._verdicts:
-            self._verdicts[path] = self._ignore.judge(path, self._verdict(posixpath.dirname(path)))
+            self._verdicts[path] = self._ignore.judge(path, self._verdict(path.rpartition("/")[0]))
         return self._verdicts[path]
 
     def _is_folder(self, path: str) -> bool:

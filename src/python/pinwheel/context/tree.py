@@ -58,32 +58,42 @@ def snapshot(
 
     Without that argument all get the present time, as the files of a new clone do.
     """
-    wanted = set()
-    for path in paths:
-        while path and path not in wanted:
-            wanted.add(path)
-            path = os.path.dirname(path)
     destination.mkdir(parents=True)
     made, now = [], time.time_ns()
-    for path in sorted(wanted):
-        origin, copy = source / path, destination / path
-        try:
-            mode, changed = (status := origin.lstat()).st_mode, status.st_mtime_ns
-            if stat.S_ISDIR(mode):
-                copy.mkdir()
-            elif stat.S_ISFIFO(mode):
-                os.mkfifo(copy)
-            elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-                shutil.copyfile(origin, copy, follow_symlinks=False)
-            else:
-                continue
-        except FileNotFoundError:  # Deleted meanwhile. The copy, not the original, is keyed.
-            continue
-        made.append((copy, mode, now if not_before is None else max(changed, not_before * 10**9)))
-    for copy, mode, changed in reversed(made):
-        os.utime(copy, ns=(changed, changed), follow_symlinks=False)
+    for path in sorted(with_parents(paths)):
+        if status := copy(source / path, destination / path):
+            changed = now if not_before is None else max(status.st_mtime_ns, not_before * 10**9)
+            made.append((destination / path, status.st_mode, changed))
+    for place, mode, changed in reversed(made):
+        os.utime(place, ns=(changed, changed), follow_symlinks=False)
         if not stat.S_ISLNK(mode):
-            copy.chmod(stat.S_IMODE(mode))
+            place.chmod(stat.S_IMODE(mode))
+
+
+def with_parents(paths: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for path in paths:
+        while path and path not in found:
+            found.add(path)
+            path = path.rpartition("/")[0]
+    return found
+
+
+def copy(origin: Path, destination: Path) -> os.stat_result | None:
+    """Without its mode, time or content if it is a folder. None if it is a socket, or is gone."""
+    try:
+        mode = (status := origin.lstat()).st_mode
+        if stat.S_ISDIR(mode):
+            destination.mkdir()
+        elif stat.S_ISFIFO(mode):
+            os.mkfifo(destination)
+        elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+            shutil.copyfile(origin, destination, follow_symlinks=False)
+        else:
+            return None
+    except FileNotFoundError:  # Deleted meanwhile. The copy, not the original, is keyed.
+        return None
+    return status
 
 
 class TreeWriter:

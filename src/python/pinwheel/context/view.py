@@ -22,6 +22,11 @@ class View:
     def names(self, folder: str) -> list[str]:
         return os.listdir(folder)
 
+    def children(self, folder: str) -> list[tuple[str, bool]]:
+        """Each name in a folder, and whether it is a folder itself, and no link to one."""
+        places = ((name, self.locate(os.path.join(folder, name))) for name in self.names(folder))
+        return [(name, os.path.isdir(at) and not os.path.islink(at)) for name, at in places]
+
     def resolve(self, path: Path) -> Path:
         """The absolute path, with every link followed."""
         done, pending, links = "/", list(reversed(path.absolute().parts[1:])), 0
@@ -64,4 +69,10 @@ class View:
         return read_bytes(Path(self.locate(str(self.resolve(path)))), shown)
 
 
-DISK = View()
+class _Disk(View):
+    def children(self, folder: str) -> list[tuple[str, bool]]:
+        with os.scandir(folder) as listing:
+            return [(item.name, item.is_dir(follow_symlinks=False)) for item in listing]
+
+
+DISK: View = _Disk()

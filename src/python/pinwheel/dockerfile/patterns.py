@@ -91,13 +91,20 @@ class Verdict:
     rules: frozenset[int] = frozenset()
 
 
+_NO_MATCH = Verdict()
+
+
 class Rules:
     """Ordered patterns, of which the last to match decides. `!` takes a match back."""
 
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self._rules: list[tuple[bool, re.Pattern[str], str]] = []
+        self._any: re.Pattern[str] | None = None  # It matches wherever a rule does.
         for pattern in patterns:
             self.add(pattern)
+
+    def __bool__(self) -> bool:
+        return bool(self._rules)
 
     def add(self, pattern: str) -> None:
         pattern = pattern.strip(SPACE)
@@ -108,8 +115,15 @@ class Rules:
             text = pattern.removeprefix("!")
             prefix = re.split(r"[*?[\\^]", text)[0]
             self._rules.append((pattern[0] == "!", _compile(text, deep=True), prefix))
+            self._any = None
 
     def judge(self, path: str, parent: Verdict) -> Verdict:
+        if not parent.rules:  # Most paths match nothing, and one search tells.
+            if self._any is None:
+                either = "|".join(f"(?:{regex.pattern})" for _, regex, _ in self._rules)
+                self._any = re.compile(either, re.ASCII | re.DOTALL)
+            if not self._any.fullmatch(path):
+                return _NO_MATCH
         matched = False
         hits = set(parent.rules)
         for index, (negated, regex, _) in enumerate(self._rules):

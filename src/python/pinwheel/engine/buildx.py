@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable
 
-from pinwheel.engine import archives, classic_times, entitlements, transfers
+from pinwheel.engine import archives, classic_times, entitlements, first_error, transfers
 from pinwheel.engine.client import STORE_REPOSITORY, Engine, Image
 from pinwheel.engine.log import Log
 from pinwheel.engine.render import Rendered
@@ -219,7 +219,7 @@ def _failure(request: Request, log: Log) -> BuildError:
     if status := re.search(r"did not complete successfully: exit code: (\d+)$", cause):
         cause = f"the command exited with status {status[1]}"
     step = re.search(r"^#(\d+) ERROR: process", text, re.MULTILINE)
-    output = re.findall(rf"^#{step[1]} \d+\.\d+ (.*)", text, re.MULTILINE) if step else []
+    output = first_error.excerpt(log.lines_of_step(step[1])) if step else []
     message = f"stage {node} failed: {shorten(cause, 400)}.{log.excerpt(output)}"
     if not status:
         kind = OneOutputError if "multiple outputs currently unsupported" in cause else BuildError

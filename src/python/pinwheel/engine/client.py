@@ -111,6 +111,10 @@ class Engine:
     def stored_image(self, image_id: str) -> Image | None:
         return self.stored([image_id]).get(image_id)
 
+    def sizes_on_disk(self, ids: Iterable[str]) -> dict[str, int]:
+        """By id, of those that the engine has."""
+        return {one: image.size for one, image in self.stored(ids).items()}
+
     def keep(self, name: str, is_private: bool = False, image_id: str = "") -> Image:
         """Gives an image its stored name, so that moving or pruning other tags leaves it.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import IO
 
 from pinwheel import disk
 from pinwheel.engine.buildx import csv_field
-from pinwheel.engine.client import Engine, stored_name
+from pinwheel.engine.client import Engine, Image, stored_name
 from pinwheel.errors import BuildError
 from pinwheel.text import shorten
 
@@ -192,15 +193,36 @@ def send(source: Engine, destination: Engine, image_id: str) -> None:
     destination.keep(stored_name(image_id), is_private=True, image_id=image_id)
 
 
+def passing_shell(
+    engine: Engine, image: Image, has_network: bool, options: Sequence[str], script: str
+) -> str:
+    """A shell script that runs a script of the image, and then removes the image and itself."""
+    network = f"--network={engine.network if has_network else 'none'}"
+    run = [*_with_terminal(engine), network, *options, image.name, "/bin/sh", script]
+    settings = (item for item in engine.env.items() if item[0].startswith("DOCKER_"))
+    lines = [
+        *(f"export {name}={shlex.quote(value)}" for name, value in settings),
+        shlex.join(run),
+        f"{shlex.join([engine.docker, 'rmi', image.name])} > /dev/null",
+        'rm "$0"',
+        "exit 1",  # The build has failed, whatever the shell's last command gave.
+    ]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _with_terminal(engine: Engine) -> list[str]:
+    # Only the final process can tell whether it has a terminal.
+    docker = ("sh", "-c", 'd=$1; shift; [ -t 0 ] && set -- --tty "$@"; exec "$d" run "$@"', "sh")
+    return [*docker, engine.docker, "--rm", "--interactive", "--pull=never", "--entrypoint="]
+
+
 def shell_command(
     engine: Engine, image_id: str, devices: Sequence[str], has_command: bool
 ) -> list[str]:
     """Opens a shell, unless the caller appends a command."""
-    # Only the final process can tell whether it has a terminal.
-    docker = ("sh", "-c", 'd=$1; shift; [ -t 0 ] && set -- --tty "$@"; exec "$d" run "$@"', "sh")
     shell = ("sh", "-c", "if command -v bash > /dev/null; then exec bash; else exec sh; fi")
     return [
-        *(*docker, engine.docker, "--rm", "--interactive", "--pull=never", "--entrypoint="),
+        *_with_terminal(engine),
         *(f"--network={engine.network}", *device_flags(devices), stored_name(image_id)),
         *(() if has_command else shell),
     ]

@@ -40,11 +40,13 @@ class File(NamedTuple):
 
 
 @contextmanager
-def output_of(engine: Engine, dockerfile: str, scratch: Path) -> Iterator[tarfile.TarFile]:
+def output_of(
+    engine: Engine, dockerfile: str, scratch: Path, context: Path | None = None
+) -> Iterator[tarfile.TarFile]:
     """A stream of the last stage's files. `docker export` would hide its /etc/hosts and /dev."""
     (scratch / "empty").mkdir(exist_ok=True)
     argv = [*command(engine, dockerfile, scratch), "--quiet"]
-    argv += ["--output=type=tar,dest=-", str(scratch / "empty")]
+    argv += ["--output=type=tar,dest=-", str(context or scratch / "empty")]
     errors = scratch / "errors"
     with errors.open("wb") as stderr:
         process = subprocess.Popen(

@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 _SHOWN_LINES = 20
@@ -43,7 +43,13 @@ class Log:
         self.file.seek(max(0, size - _TAIL_BYTES))
         return self.file.read().decode(errors="replace")
 
+    def lines_of_step(self, number: str) -> Iterator[str]:
+        """What the step that BuildKit calls by this number has printed."""
+        self.file.seek(0)
+        start = re.compile(rf"#{number} \d+\.\d+ (.*)".encode())
+        return (found[1].decode(errors="replace") for found in map(start.match, self.file) if found)
+
     def excerpt(self, lines: Sequence[str] | None = None) -> str:
         """The end of a failure's message."""
-        shown = (self.tail().splitlines() if lines is None else lines)[-_SHOWN_LINES:]
+        shown = self.tail().splitlines()[-_SHOWN_LINES:] if lines is None else lines
         return "".join(f"\n  | {line[:500]}" for line in shown) + f"\nLog: {self.path}"

@@ -14,6 +14,7 @@ from pinwheel.dockerfile.normal import with_mount_id
 from pinwheel.dockerfile.scope import is_proxy_arg
 from pinwheel.dockerfile.stage import CacheMount, Ref, Step
 from pinwheel.errors import InputError
+from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.units import Unit
 
@@ -56,6 +57,11 @@ def render(
     `cache_ids` gives cache mounts other ids.
     """
     return _Renderer(unit, images, whole, dict(marks or {}), cache_ids or {}).render(frontend)
+
+
+def checkout_context(pin: str) -> str:
+    """BuildKit knows its earlier copy by this name, so no other pin may ever get it."""
+    return f"pinwheel-checkout-{digest(pin)[:16]}"
 
 
 def _with_cache_id(text: str, mount: CacheMount, new_id: str, escape: str) -> str:
@@ -144,7 +150,10 @@ class _Renderer:
             # BuildKit knows its earlier copy by this name, so it follows the snapshot's order.
             is_folder = ref.kind == "folder"
             number = self.folders.index(ref.name) if is_folder else len(self.out.contexts)
-            context = self.names[ref] = f"pinwheel-{ref.kind}-{number}"
+            context = f"pinwheel-{ref.kind}-{number}"
+            if any(pin.checkout and Ref("pin", pin.name) == ref for pin in reader.pins):
+                context = checkout_context(ref.name)
+            self.names[ref] = context
             self.out.contexts[context] = ref
             if ref.kind == "pin":
                 alias = self.names[ref] = f"{context}-files"

@@ -45,6 +45,9 @@ def digest(*parts: object) -> str:
 
 def pin_facts(pin: Pin) -> Facts:
     """A checksum names the content, so where it is fetched from is no part of a locked key."""
+    if pin.checkout:  # Its files count in build keys alone, since only a run reads them.
+        standing = {"source": "a working checkout"}
+        return Facts(digest("pin", standing, pin.name), f"pin {pin.name}", standing)
     name = "commit" if pin.kind == "git" else "sha256"
     settings = {name: pin.checksum or f"{pin.ref} of {pin.location} (unlocked)"}
     if pin.kind == "git":

@@ -9,7 +9,7 @@ from typing import Literal
 from pinwheel.dockerfile.document import Dockerfile
 from pinwheel.dockerfile.evaluate import Invocation, evaluate
 from pinwheel.dockerfile.scope import is_engine_arg, is_proxy_arg
-from pinwheel.dockerfile.stage import Ref, Stage
+from pinwheel.dockerfile.stage import CacheMount, Ref, Stage
 from pinwheel.graph.stage_lock import StageLock
 
 FLAVOR, ARCH, TARGET = "flavor", "arch", "target"
@@ -44,6 +44,8 @@ class Pin:
     reverts: tuple[str, ...] = ()
     # By their paths in the workspace, all the files that an override could list as patches.
     patch_files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
+    checkout: str = ""  # The folder that stands in for its files. See `project.sources`.
+    unapplied: str = ""  # For a message: the changes of the pin that its checkout does not get.
 
     @property
     def fields(self) -> dict[str, str]:
@@ -82,6 +84,7 @@ class Node:
     # It is built on a locked stage, which lacks the lists that `apt-get update` would have left.
     lacks_lists: bool = False
     base_locks: Mapping[str, StageLock] = field(default_factory=dict)  # By the name in `inputs`.
+    compiler_caches: tuple[CacheMount, ...] = ()  # Those that travel through the shared store.
 
     @property
     def is_open(self) -> bool:

@@ -6,12 +6,13 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Callable, Literal, NamedTuple
 
+from pinwheel.graph.forecast import Forecast
 from pinwheel.graph.impact import Change
 from pinwheel.graph.nodes import Node
-from pinwheel.text import count, duration, redact, shorten
+from pinwheel.text import count, duration, redact, shorten, size_text
 
 # GitHub refuses a comment of more than 65,536 characters.
 _LONGEST_COMMENT = 60_000
@@ -59,6 +60,7 @@ class Report:
     notes: Sequence[str]
     removed: Sequence[Removal] = ()
     images: int = 0  # Those that rebuild and have no entry, as the command's targets have none.
+    forecast: Forecast = field(default_factory=Forecast)
 
     @property
     def cost(self) -> dict[Kind, int]:
@@ -97,7 +99,10 @@ def as_json(report: Report) -> str:
     reuse = [entry.fields for entry in report.entries if not entry.change]
     removed = [{"address": f"{r.family}#{r.variant}", "kind": r.kind} for r in report.removed]
     whole = {"rebuild": rebuild, "reuse": reuse, "removed": removed, "notes": report.notes}
-    return json.dumps({"cost": report.cost, **whole}, indent=2) + "\n"
+    return (
+        json.dumps({"cost": report.cost, "expected": asdict(report.forecast), **whole}, indent=2)
+        + "\n"
+    )
 
 
 def as_github(report: Report) -> str:
@@ -119,13 +124,18 @@ def as_text(report: Report) -> str:
             out.append(f"  {'  '.join(cells)}".rstrip())
     if report.removed:
         out += ["No longer built", *(f"  {family}  {names}" for family, names in _removals(report))]
-    out += [_total(report), *(f"Note: {note}" for note in report.notes)]
+    out += [
+        _total(report),
+        *_expected(report.forecast),
+        *(f"Note: {note}" for note in report.notes),
+    ]
     return "".join(f"{line}\n" for line in out)
 
 
 def as_markdown(report: Report) -> str:
     headline = _headline(report)
     out = [f"**{headline}.** {_total(report)}" if headline else f"**{_total(report)}**"]
+    out += _expected(report.forecast)
     for causes, lines in _groups(report).items():
         out += ["", "<br>".join(map(_code, causes)), ""]
         for line in lines:
@@ -208,6 +218,18 @@ def _total(report: Report) -> str:
     if times := [entry.seconds for entry in report.rebuilt if entry.seconds is not None]:
         text += f" Expect {duration(sum(times))} for the {len(times)} with a past build."
     return text
+
+
+def _expected(forecast: Forecast) -> list[str]:
+    found = []
+    if forecast.seconds is not None:
+        least = "at least " if forecast.unknown else ""
+        found.append(f"The longest path takes {least}{duration(forecast.seconds)}.")
+    if forecast.disk_bytes is not None:
+        found.append(f"The new layers need {size_text(forecast.disk_bytes)} of disk.")
+    if forecast.pull_bytes is not None:
+        found.append(f"A user pulls up to {size_text(forecast.pull_bytes)}.")
+    return [" ".join(found)] if found else []
 
 
 def _code(text: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from pinwheel.dockerfile.stage import Ref, slot
+from pinwheel.dockerfile.stage import CacheMount, Ref, slot
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.stage_lock import StageLock
 
@@ -26,6 +26,10 @@ _SETS_ROOT = re.compile(
 )
 
 
+def is_by_content(mount: CacheMount) -> bool:
+    return bool(_BY_CONTENT.search(f"{mount.id} {mount.target}"))
+
+
 @dataclass(frozen=True)
 class Unit:
     """One call of BuildKit: a stored node, and before it the nodes that fold into it."""
@@ -38,6 +42,7 @@ class Unit:
     keeps_times: bool = False
     reads_times: bool = False  # One of its RUNs can see the files of a sealed need of that kind.
     is_read_later: bool = False  # A RUN of another unit can see its files.
+    is_copied: bool = False  # A COPY or a mount of another stage reads it.
 
     @property
     def root(self) -> Node:
@@ -46,6 +51,11 @@ class Unit:
     @property
     def is_open(self) -> bool:
         return any(node.is_open for node in self.nodes)
+
+    @property
+    def is_component(self) -> bool:
+        """Whether it holds only files, by whose hash other stages are keyed."""
+        return self.root.files_only and self.is_copied
 
     @property
     def is_locked(self) -> bool:
@@ -60,7 +70,7 @@ class Unit:
     def timed_caches(self) -> list[str]:
         """The ids of its cache mounts that may hold outputs which a tool judges by their times."""
         mounts = (mount for node in self.nodes for mount in node.stage.cache_mounts)
-        return sorted({m.id for m in mounts if not _BY_CONTENT.search(f"{m.id} {m.target}")})
+        return sorted({m.id for m in mounts if not is_by_content(m)})
 
     def foreign_sources(self, node: Node) -> list[int]:
         """The slots of the images that a node reads for another platform than the result's."""
@@ -114,6 +124,7 @@ class Units:
             keeps_times=name in self._timed,
             reads_times=reads_times,
             is_read_later=name in self._readers[0],
+            is_copied=name in self._readers[1],
         )
 
     @cached_property

@@ -35,6 +35,7 @@ class Declaration:
     platform: str = ""
     onbuild_images: Sequence[str] = ()
     scoped_args: Sequence[str] = ()
+    compiler_caches: Sequence[str] = ()
 
     def from_root(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, path))

@@ -17,6 +17,7 @@ from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
 from pinwheel.project import recipe as recipes
+from pinwheel.project import sources
 from pinwheel.project.build_files import Declaration, NeedsPantsError, declarations_of
 from pinwheel.project.flavors import load_flavor
 from pinwheel.project.lock_file import load_lock, lock_path
@@ -40,6 +41,8 @@ class Given:
     flavor_files: Sequence[str] = ()
     name: str = ""  # Of the `dockerfile_stages` target, where the Dockerfile has several.
     plain: bool = False  # Read no pants.toml, BUILD file or pin.
+    sources: Sequence[str] = ()  # Each PIN=DIR: a working checkout in place of a pin.
+    compiler_caches: Sequence[str] = ()
 
 
 def find_root(folder: Path) -> Path:
@@ -116,6 +119,8 @@ def load(given: Given, view: View = DISK, as_typed: bool = False) -> Project:
         scoped_args=(*own.scoped_args, *given.scoped_args),
         lock=load_lock(view.read(base / lock, lock) if view.is_file(base / lock) else None, lock),
         matrix=given.matrix,
+        sources=sources.parse(given.sources, Path()),
+        compiler_caches=(*own.compiler_caches, *given.compiler_caches),
     )
     recipes.check_declared([*recipe.matrix, *recipe.scoped_args], recipe.known_args(), path)
     overrides = {name: value for name, value in overrides.items() if name not in templates}

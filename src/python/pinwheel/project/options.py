@@ -18,6 +18,7 @@ from pinwheel.toml_file import Table
 PANTS_FILE = "pants.toml"
 GPU_DEVICES = ("/dev/kfd", "/dev/dri")
 _PLACEHOLDER = re.compile(r"%\(([\w.]+)\)s")
+COMPILER_CACHE_SIZE = "5GB"
 DEFAULT_PINS = ("3rdparty/*/pin.toml",)
 
 
@@ -49,6 +50,8 @@ class Options:
     package_sources: Sequence[str] = ()
     update: Sequence[str] = ()
     is_release: bool = False  # As in `pants publish`.
+    compiler_cache_size: str = COMPILER_CACHE_SIZE
+    shell_on_failure: bool = False
 
 
 def archive_place(given: str, folder: Path) -> str:
@@ -102,6 +105,7 @@ def read_options(root: Path, view: View = DISK) -> Options:
         offline=ours.flag("offline", False),
         archive=text("archive", ""),
         package_sources=texts(ours, "package_sources"),
+        compiler_cache_size=text("compiler_cache_size", COMPILER_CACHE_SIZE),
     )
 
 

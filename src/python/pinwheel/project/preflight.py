@@ -17,7 +17,7 @@ from pinwheel.text import shorten
 def check(nodes: Sequence[Node], dockerfile: str, stage_names: Sequence[str]) -> None:
     for node in nodes:
         stage = node.stage
-        for pin in node.pins:
+        for pin in (pin for pin in node.pins if not pin.checkout):
             require_locked(pin)
             require_whole(pin)
         if "file" in stage.settings:

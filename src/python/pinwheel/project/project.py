@@ -12,7 +12,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import FLAVOR, Plan, Root
 from pinwheel.graph.units import Units
-from pinwheel.project import flavors, preflight
+from pinwheel.project import flavors, preflight, sources
 from pinwheel.project.options import Options
 from pinwheel.project.recipe import Recipe, flavors_by_node, plan
 from pinwheel.text import shorten
@@ -55,6 +55,9 @@ class Planned:
     def check(self, nodes: Iterable[str]) -> None:
         labels = [stage.label for stage in self.recipe.dockerfile.stages]
         preflight.check(self.plan.closure(nodes), self.recipe.dockerfile.path, labels)
+
+    def check_release(self, nodes: Iterable[str]) -> None:
+        sources.require_pinned(self.plan.closure(nodes), self.recipe.pins, self.recipe.contexts)
 
     def base_names(self, node: str) -> list[str]:
         refs = (ref for needed in self.plan.closure([node]) for ref in needed.inputs[:1])

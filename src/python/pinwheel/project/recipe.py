@@ -16,6 +16,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan, Variant, instantiate
 from pinwheel.pins import pin_file as pin_files
+from pinwheel.project import compiler_caches, sources
 from pinwheel.project import overrides as pin_overrides
 from pinwheel.project.flavors import Flavor, Section, check_distinct
 from pinwheel.project.lock_file import Lock
@@ -42,6 +43,8 @@ class Recipe:
     matrix: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # For a bisection: it takes the place of the pin or override of its name, whatever sets that.
     trial: Pin | None = None
+    sources: Mapping[str, str] = field(default_factory=dict)  # By pin, a checkout in its place.
+    compiler_caches: tuple[str, ...] = ()  # The ids of cache mounts.
 
     @property
     def bases(self) -> Mapping[str, str]:
@@ -107,7 +110,8 @@ def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
     _check_pins(recipe.pins)
     dockerfile, cells = scoped(recipe.dockerfile, recipe.scoped_args), variants(recipe, overrides)
     axes = _axes(recipe) if recipe.flavors else {name: {name} for name in recipe.matrix}
-    return recipe.lock.applied(instantiate(dockerfile, cells, axes))
+    planned = recipe.lock.applied(instantiate(dockerfile, cells, axes))
+    return compiler_caches.marked(planned, dockerfile, recipe.compiler_caches)
 
 
 def variants(recipe: Recipe, overrides: Mapping[str, str]) -> list[Variant]:
@@ -159,8 +163,9 @@ def _variant(
         args.update(pin_files.arg_values(pin))
     contexts = {**{pin.context: Ref("pin", pin.name) for pin in pins}, **recipe.contexts}
     labels = {FLAVOR: flavor.name, **({ARCH: arch} if arch else {})} if flavor else {}
+    given = tuple(sources.standing_in(pin, recipe.sources) for pin in pins)
     invocation = Invocation(args, contexts, recipe.platform, recipe.onbuild_images)
-    return Variant(targets, invocation, labels, tuple(pins), own_axes)
+    return Variant(targets, invocation, labels, given, own_axes)
 
 
 def _splits_every_flavor(flavor: Flavor, pin: Pin) -> bool:

@@ -17,7 +17,7 @@ from pinwheel.text import shorten
 
 Record = Mapping[str, Any]
 
-FIELDS = ("repo", "url", "package", "ref", "version", "commit", "sha256")
+FIELDS = ("repo", "url", "package", "ref", "version", "commit", "sha256", "source")
 
 # A record from a registry is unsigned, so it must not get to set PATH or PROMPT_COMMAND.
 _OF_A_SOURCE = re.compile(
@@ -28,9 +28,10 @@ _OF_A_SOURCE = re.compile(
 
 
 def record(pin: Pin) -> dict[str, Any]:
-    """In the words of `pin.toml`. An unlocked pin has no commit."""
+    """In the words of `pin.toml`. An unlocked pin has no commit, and nor has a checkout."""
     fields = {"version": pin.version, **pin.fields}
     optional = {"wheel": pin.wheel, "cherry_picks": [*pin.cherry_picks], "reverts": [*pin.reverts]}
+    optional["source"] = pin.checkout
     folder = posixpath.dirname(pin.file)
     return {
         "name": pin.name,

@@ -69,9 +69,10 @@ def _pins(subject: Subject) -> list[Material]:
     found = []
     for name, pin in sorted({p.name: p for node in subject.nodes for p in node.pins}.items()):
         is_private = privacy.is_on_disk(pin.location)
+        pin = replace(pin, checkout="a working checkout") if pin.checkout else pin
         record = listing.record(replace(pin, location="") if is_private else pin)
         version = pin.checksum or pin.ref if pin.kind == "git" else pin.ref
-        stages = tuple(node.name for node in subject.nodes if pin in node.pins)
+        stages = tuple(node.name for node in subject.nodes if name in {p.name for p in node.pins})
         known = Material("pin", name, version, purls.of_pin(record), record.get("sha256", ""))
         found.append(replace(known, stages=stages, pin=record, tree=subject.trees.get(name, "")))
     return found

@@ -129,11 +129,6 @@ async def _wheel(request: _Request, environment: EnvironmentName) -> requests.Wh
     raise NotImplementedError
 
 
-@rule(polymorphic=True)
-async def _reported(request: _Request, environment: EnvironmentName) -> requests.Reported:
-    raise NotImplementedError
-
-
 async def paths(globs: PathGlobs) -> Paths:
     return await intrinsics.path_globs_to_paths(globs)
 
@@ -322,10 +317,6 @@ async def wheels(jobs: Iterable[requests.WheelJob]) -> Sequence[requests.Wheel]:
     return await concurrently(_wheel(**implicitly({job: _Request})) for job in jobs)
 
 
-async def report(reports: Iterable[requests.Report]) -> None:
-    await concurrently(_reported(**implicitly({item: _Request})) for item in reports)
-
-
 def rules() -> Iterable[Rule | UnionRule]:
     many = (
         *(
@@ -340,7 +331,6 @@ def rules() -> Iterable[Rule | UnionRule]:
             requests.InputsRequest,
             requests.TestJob,
             requests.WheelJob,
-            requests.Report,
         ),
     )
     return [*collect_rules(), *(UnionRule(_Request, kind) for kind in many)]

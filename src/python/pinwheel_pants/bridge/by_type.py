@@ -242,9 +242,5 @@ async def wheels(jobs: Iterable[requests.WheelJob]) -> Sequence[requests.Wheel]:
     return await MultiGet(Get(requests.Wheel, requests.WheelJob, job) for job in jobs)
 
 
-async def report(reports: Iterable[requests.Report]) -> None:
-    await MultiGet(Get(requests.Reported, requests.Report, item) for item in reports)
-
-
 def rules() -> Iterable[Rule | UnionRule]:
     return ()

@@ -107,6 +107,16 @@ class ScopedArgsField(StringSequenceField):
     )
 
 
+class CompilerCachesField(StringSequenceField):
+    alias = "compiler_caches"
+    help = softwrap(
+        """
+        The ids of cache mounts, such as `ccache`, whose new entries a writer saves to the shared
+        store, and which every machine restores before a stage compiles. They are in no key.
+        """
+    )
+
+
 class StageSourcesField(MultipleSourcesField):
     default_glob_match_error_behavior = GlobMatchErrorBehavior.ignore
     help = "The Dockerfile, flavor files and context files that the stage reads. Generated."

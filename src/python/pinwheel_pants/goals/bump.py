@@ -89,7 +89,7 @@ async def bump(
         arg = bisecting.arg_of(pin)
         new = arg_pins.find(document.load(moves.files[pin.file], pin.file), arg, pin.location)
         question = Question(root, options, unions, {arg: new.checksum or new.ref})
-    report, _compared = await impacts.report(question, everything, Store(run.settings.cache))
+    report, _compared = await impacts.report(question, everything, Store(run.settings.cache), run)
     with goal.output(console) as output:
         output(f"{moves.markdown()}\n### Impact\n\n{as_markdown(report)}")
     moves.write(root)

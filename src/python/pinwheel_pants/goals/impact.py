@@ -26,7 +26,7 @@ from pinwheel.graph import picture
 from pinwheel.graph.report import FORMATS
 from pinwheel.project import recipe
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import Selection
+from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import impacts, projects
 from pinwheel_pants.util_rules.changes import Compared, Question
@@ -86,7 +86,7 @@ async def impact(
     unions: UnionMembership,
     build_root: BuildRoot,
     env: CompleteEnvironmentVars,
-    _: Selection,  # Checks the options.
+    run: Run,
 ) -> Impact:
     root, new_values = Path(build_root.path), recipe.parse_args(goal.set)
     known = {n for p in await projects.all_projects(everything) for n in p.recipe.known_args()}
@@ -101,7 +101,7 @@ async def impact(
         question = Question(root, options, unions, new_values, None, past, sweeping)
         wanted = (await bridge.transitive_targets(t.address for t in targets)).closure
         store = Store(cache_folder(options, build_root, env))
-        report, compared = await impacts.report(question, list(wanted), store)
+        report, compared = await impacts.report(question, list(wanted), store, run)
     write = FORMATS.get(goal.format.value)
     with goal.output(console) as output:
         output(write(report) if write else _drawn(compared, goal.format))

@@ -26,9 +26,9 @@ from pinwheel.publishing.jobs import publish_index
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.goals.package import image_file_path
-from pinwheel_pants.requests import Report, Run, TestJob, WheelJob
+from pinwheel_pants.requests import Run, TestJob, WheelJob
 from pinwheel_pants.subsystems import Pinwheel, Publishing
-from pinwheel_pants.util_rules import builds, naming, projects, provenance
+from pinwheel_pants.util_rules import builds, naming, projects, provenance, summary
 from pinwheel_pants.util_rules.jobs import job_aloud
 
 _GITHUB = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_API_URL")
@@ -58,8 +58,9 @@ class IndexFieldSet(PublishFieldSet[PublishIndex]):
 async def _unlocked(target: Target, options: Publishing) -> str:
     """Refuses unlocked inputs, or in a dry run gives the words that mark them."""
     stage = await projects.stage_of(target)
-    plan = (await projects.project_of(stage)).plan
-    names = ", ".join(preflight.unlocked(plan.closure([stage.generated_name or ""])))
+    project, nodes = await projects.project_of(stage), [stage.generated_name or ""]
+    project.check_release(nodes)
+    names = ", ".join(preflight.unlocked(project.plan.closure(nodes)))
     if names and not (options.dry_run or options.despite_unlocked):
         fix = "run `pants generate-lockfiles`, or give --pinwheel-publish-despite-unlocked."
         raise InputError(f"{target.address} has unlocked inputs: {names}.", fix)
@@ -81,7 +82,7 @@ async def _require_tests(
         raise BuildError(f"nothing was published, since tests failed: {failed}.", fix)
     if failed or not own:
         why = f"although tests failed: {failed}" if failed else "with no test"
-        await bridge.report([Report(run, Event("warning", f"{image.address} goes out {why}."))])
+        summary.report(run, Event("warning", f"{image.address} goes out {why}."))
 
 
 @rule

@@ -1,20 +1,25 @@
-"""`run`: a shell, or the command after `--`, in an image."""
+"""`run`: a shell, or the command after `--`, in an image or a stage."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pants.core.goals.run import RunFieldSet, RunInSandboxBehavior, RunRequest, RunSubsystem
+from pants.engine.addresses import Address
 from pants.engine.fs import EMPTY_DIGEST
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.unions import UnionRule
 
 from pinwheel.engine import containers
+from pinwheel.errors import PinwheelError
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
 from pinwheel_pants.util_rules import builds
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,13 +28,34 @@ class ImageRunFieldSet(RunFieldSet):
     run_in_sandbox_behavior = RunInSandboxBehavior.NOT_SUPPORTED
 
 
-@rule
-async def run_image(field_set: ImageRunFieldSet, run: Run, options: RunSubsystem) -> RunRequest:
-    image, found = await builds.local_image(run, (await bridge.targets([field_set.address]))[0])
+@dataclass(frozen=True)
+class StageRunFieldSet(RunFieldSet):
+    required_fields = (types.StageSourcesField,)
+    run_in_sandbox_behavior = RunInSandboxBehavior.NOT_SUPPORTED
+
+
+async def _container(address: Address, run: Run, options: RunSubsystem) -> RunRequest:
+    try:
+        image, found = await builds.local_image(run, (await bridge.targets([address]))[0])
+    except PinwheelError as error:
+        if not error.shell:
+            raise
+        logger.error(str(error))
+        return RunRequest(digest=EMPTY_DIGEST, args=error.shell)
     devices = run.settings.gpu_devices if found.gpus else ()
     args = containers.shell_command(found.engine, image.identity, devices, bool(options.args))
     return RunRequest(digest=EMPTY_DIGEST, args=args, extra_env=dict(found.engine.overrides))
 
 
+@rule
+async def run_image(field_set: ImageRunFieldSet, run: Run, options: RunSubsystem) -> RunRequest:
+    return await _container(field_set.address, run, options)
+
+
+@rule
+async def run_stage(field_set: StageRunFieldSet, run: Run, options: RunSubsystem) -> RunRequest:
+    return await _container(field_set.address, run, options)
+
+
 def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), *ImageRunFieldSet.rules()]
+    return [*collect_rules(), *ImageRunFieldSet.rules(), *StageRunFieldSet.rules()]

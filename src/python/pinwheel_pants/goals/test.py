@@ -24,9 +24,9 @@ from pinwheel.builds.processes import process_settings
 from pinwheel.builds.summary import Event
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Pytest, PytestRequest, Report, Run, Tested, TestJob
+from pinwheel_pants.requests import Pytest, PytestRequest, Run, Tested, TestJob
 from pinwheel_pants.subsystems import ImageTests
-from pinwheel_pants.util_rules import builds, projects
+from pinwheel_pants.util_rules import builds, projects, summary
 from pinwheel_pants.util_rules.jobs import cached_process
 
 
@@ -114,7 +114,7 @@ async def run_test_job(
             break
     for report in await bridge.digest_contents(result.output_digest):
         event = Event("no GPU", test.address.spec, image_tests.skipped_for_gpu(report.content))
-        await bridge.report([Report(run, event)])
+        summary.report(run, event)
     return Tested(image.identity, result, found)
 
 

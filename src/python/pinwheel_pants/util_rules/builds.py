@@ -22,8 +22,8 @@ from pinwheel.engine.client import Engine
 from pinwheel.errors import PinwheelError
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import BuildRequest, Built, CacheQueryRequest, Project, Report, Run
-from pinwheel_pants.util_rules import made_inputs, projects
+from pinwheel_pants.requests import BuildRequest, Built, CacheQueryRequest, Project, Run
+from pinwheel_pants.util_rules import made_inputs, projects, summary
 from pinwheel_pants.util_rules.jobs import has_job_environment, run_here, run_job, run_plain_job
 
 _QUICK_SECONDS = 0.25
@@ -39,8 +39,22 @@ async def _job(run: Run, found: CacheQuery, job: Job) -> object:
     return await run_job(run, found, job.description + log, level, job.function, *job.args)
 
 
-async def _requests(run: Run, project: Project, requests: Sequence[Request]) -> object:
-    return await bridge.build(BuildRequest(run, project, **vars(one)) for one in requests)
+async def _requests(
+    run: Run, project: Project, found: CacheQuery, requests: Sequence[Request]
+) -> list[Result]:
+    """A hit is answered here, since pantsd would keep a rule's request for as long as it lives."""
+    hits = {
+        one: found.cached[one.ref] for one in requests if one.ref in found.cached and not one.local
+    }
+    summary.report(run, *(Event("reused", project.label(one.ref)) for one in hits))
+    misses = [one for one in requests if one not in hits]
+    built = (
+        await bridge.build(BuildRequest(run, project, **vars(one)) for one in misses)
+        if misses
+        else ()
+    )
+    results = {**hits, **dict(zip(misses, built))}
+    return [results[one] for one in requests]
 
 
 async def drive(run: Run, project: Project, steps: Steps[Any]) -> Any:
@@ -51,7 +65,7 @@ async def drive(run: Run, project: Project, steps: Steps[Any]) -> Any:
             if isinstance(step, Job):
                 answer = await _job(run, found, step)
             else:
-                answer = await _requests(run, project, step)
+                answer = await _requests(run, project, found, step)
         except PinwheelError as error:
             answer = error
     return step.value
@@ -67,7 +81,7 @@ async def left_out(run: Run, address: Address, target: Target) -> bool:
     if not flavors or flavors & run.flavors:
         return False
     event = Event("left out", address.spec, flavor=" ".join(sorted(flavors)))
-    await bridge.report([Report(run, event)])
+    summary.report(run, event)
     return True
 
 
@@ -112,7 +126,7 @@ async def unshared_image(
 
 
 async def report_result(run: Run, subject: str, result: Result) -> None:
-    await bridge.report([Report(run, Event.of(subject, result.seconds))])
+    summary.report(run, Event.of(subject, result.seconds))
 
 
 @rule
@@ -138,8 +152,9 @@ async def build_node(request: BuildRequest) -> Built:
     run, project = request.run, request.project
     found = await bridge.query_cache(CacheQueryRequest(run, project))
     own = Request(request.ref, request.base, request.pin, request.local, request.unshared)
-    result = await drive(run, project, Scheduler(project, found, run.common_names).node(own))
-    await report_result(run, project.label(request.ref), result)
+    order = Scheduler(project, found, run.common_names)
+    result = await drive(run, project, order.node(own))
+    summary.report(run, order.event(request.ref, result))
     return Built(result)
 
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pants.engine.addresses import Address
 from pants.engine.target import Target
 
+from pinwheel.builds.costs import past_costs_in_haste
 from pinwheel.cache.history import History
 from pinwheel.cache.local import Store
+from pinwheel.graph.forecast import Forecast, forecast, rebuilt
 from pinwheel.graph.report import Entry, Kind, Report, kind_of
 from pinwheel_pants import target_types as types
+from pinwheel_pants.requests import Project, Run
 from pinwheel_pants.util_rules import changes, projects, retired
 from pinwheel_pants.util_rules.changes import Compared, Question
+from pinwheel_pants.util_rules.jobs import run_here, run_plain_job
 
 _KINDS: dict[type[Target], Kind] = {
     types.ReleaseImage: "image",
@@ -29,10 +34,29 @@ def _family(target: Target) -> tuple[str, str]:
     return head, name
 
 
+async def _forecast(
+    run: Run, project: Project, nodes: Mapping[str, bool], compared: Compared
+) -> tuple[Forecast, dict[str, float]]:
+    """With the time of each stage, by its address."""
+    needed = {need for name in nodes for need in project.plan.nodes[name].needs}
+    images = [name for name, is_released in nodes.items() if is_released]
+    units = project.units.closure([*images, *(nodes.keys() - needed)])
+    changed = compared.comparison.changes
+    args = (past_costs_in_haste, rebuilt(units, changed))
+    # Only a job has the environment in which a registry's login works.
+    past = (
+        await run_plain_job(run, "", *args) if run.settings.shared else await run_here(run, *args)
+    )
+    times = {project.address_of(name).spec: cost.seconds for name, cost in past.items()}
+    return forecast(units, images, changed, past), times
+
+
 async def report(
-    question: Question, wanted: Sequence[Target], store: Store
+    question: Question, wanted: Sequence[Target], store: Store, run: Run | None = None
 ) -> tuple[Report, list[Compared]]:
+    """With a `run`, the expected costs come from the shared store too."""
     compared: dict[Address, Compared] = {}
+    stages: dict[Project, dict[str, bool]] = {}  # Each node, and whether it is released.
     ranked: list[tuple[tuple[object, ...], Entry]] = []
     jobs: dict[tuple[str, str], list[str]] = {}
     notes: dict[str, None] = {}
@@ -42,6 +66,8 @@ async def report(
         if project.address not in compared:
             compared[project.address] = await changes.compare(question, project)
         change = await changes.change_of(question, target, compared[project.address])
+        own = stages.setdefault(project, {})
+        own[node] = own.get(node, False) or isinstance(target, types.ReleaseImage)
         seconds, kind, key = None, _KINDS.get(type(target), "copy"), ""
         if isinstance(target, types.DockerfileStage):
             kind = kind_of(project.plan.nodes[node])
@@ -60,9 +86,9 @@ async def report(
         ranked.append(((rank, project.address, project.order[node], target.address), entry))
 
     for pin in (target.address for target in wanted if isinstance(target, types.SourcePin)):
-        found = (c.comparison.of_pin_in(pin.spec_path) for c in compared.values())
+        of_pin = (c.comparison.of_pin_in(pin.spec_path) for c in compared.values())
         entry = Entry(
-            pin.spec, "", {"address": pin.spec}, next(filter(None, found), None), kind="pin"
+            pin.spec, "", {"address": pin.spec}, next(filter(None, of_pin), None), kind="pin"
         )
         ranked.append(((-1, pin), entry))
 
@@ -72,4 +98,12 @@ async def report(
     ]
     entries = [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
     removed = await retired.removals(await retired.generators_of(wanted), compared)
-    return Report(entries, matrix, sorted(notes), removed), list(compared.values())
+    expected, times = Forecast(), dict[str, float]()
+    for project, nodes in stages.items():
+        if run:
+            found, own_times = await _forecast(run, project, nodes, compared[project.address])
+            expected = expected.beside(found)
+            times.update(own_times)
+    entries = [replace(e, seconds=times.get(e.fields["address"], e.seconds)) for e in entries]
+    whole = Report(entries, matrix, sorted(notes), removed, forecast=expected)
+    return whole, list(compared.values())

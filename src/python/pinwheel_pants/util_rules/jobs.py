@@ -31,7 +31,7 @@ from pinwheel.builds.processes import process_settings
 from pinwheel.builds.processes.fork_server import ForkServer, library_code
 from pinwheel.builds.processes.worker import Call, Reply, answer
 from pinwheel.builds.results import Settings
-from pinwheel.builds.summary import Event
+from pinwheel.cache.pruning import parse_size
 from pinwheel.cache.shared import check_name
 from pinwheel.engine import entitlements
 from pinwheel.errors import BuildError
@@ -39,8 +39,9 @@ from pinwheel.oci.access import check_patience
 from pinwheel.packages.defaults import checked_sources
 from pinwheel.project.options import archive_place
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import Library, LibraryRequest, Report, Run, Selection
+from pinwheel_pants.requests import Library, LibraryRequest, Run, Selection
 from pinwheel_pants.subsystems import DEFAULT_ENV_VARS, ImageTests, Pinwheel
+from pinwheel_pants.util_rules import summary
 
 logger = logging.getLogger(__name__)
 logging.getLogger("urllib3").setLevel(logging.ERROR)  # Or Pants would show each retry.
@@ -104,7 +105,9 @@ async def start_run(
         gpu_devices=tests.gpu_devices,
         mirrors=tuple(options.mirrors.items()),
         shared=options.shared_store,
-        shared_is_writable=bool(options.shared_store and options.shared_store_write),
+        shared_is_writable=bool(
+            options.shared_store and options.shared_store_write and not options.source
+        ),
         builders=tuple(options.builders.items()),
         test_host=tests.host,
         patience=check_patience(options.registry_patience),
@@ -115,12 +118,17 @@ async def start_run(
         package_sources=checked_sources(options.package_sources),
         is_locking="generate-lockfiles" in command_line.args,
         update=tuple(word.strip() for text in options.update for word in text.split(",")),
+        compiler_cache_bytes=parse_size(options.compiler_cache_size),
+        shell_on_failure=options.shell_on_failure,
+        has_checkouts=bool(options.source),
     )
     passed = await bridge.environment(_spelt_out(options.env_vars, env))
     links = Path(root.path, global_options.named_caches_dir, _NAMED_CACHE)
-    return Run(
+    run = Run(
         settings, selection.flavors, library_env(passed), run_id, links, selection.common_names
     )
+    summary.begin(run)
+    return run
 
 
 @rule
@@ -142,6 +150,11 @@ async def cached_process(
     inputs = fields.pop("inputs", None) or {
         process_settings.LIBRARY: (await bridge.library()).digest
     }
+    if (
+        run.settings.has_checkouts
+        and fields.get("cache_scope") is not ProcessCacheScope.PER_SESSION
+    ):
+        fields["cache_scope"] = ProcessCacheScope.PER_RESTART_SUCCESSFUL  # No remote cache gets it.
     return Process(
         [*process_settings.LAUNCH, f".{_NAMED_CACHE}", *argv],
         level=LogLevel.DEBUG,
@@ -173,7 +186,7 @@ async def job_aloud(
     return InteractiveProcess(argv, env={**run.env, **env}, input_digest=inputs)
 
 
-async def _value_of(run: Run, reply: Reply) -> Any:
+def _value_of(run: Run, reply: Reply, description: str) -> Any:
     if reply.started_engine:
         logger.info(
             f"Started Pinwheel's private Docker engine, which keeps running.\n"
@@ -181,7 +194,7 @@ async def _value_of(run: Run, reply: Reply) -> Any:
             f"  stop it:                   {bin_name()} engine -- stop\n"
             f"  remove it and its images:  {bin_name()} engine -- remove"
         )
-    await bridge.report(Report(run, Event("warning", text)) for text in reply.warnings)
+    summary.report(run, *reply.reported(description.partition(" (log: ")[0]))
     if reply.error:
         raise reply.error
     return reply.value
@@ -209,7 +222,7 @@ async def run_job(
     if result.exit_code:
         output = result.stderr.decode(errors="replace")
         raise BuildError(f"{description} ended with status {result.exit_code}.\n{output}")
-    return await _value_of(run, pickle.loads(result.stdout))
+    return _value_of(run, pickle.loads(result.stdout), description)
 
 
 async def run_plain_job(run: Run, doing: str, job: Callable[..., object], *args: object) -> Any:
@@ -220,7 +233,7 @@ async def run_plain_job(run: Run, doing: str, job: Callable[..., object], *args:
 
 async def run_here(run: Run, job: Callable[..., object], *args: object) -> Any:
     """In Pants' own process, where nothing can cancel it. So only for a quick job."""
-    return await _value_of(run, answer(Call(run.settings, None, job, args)))
+    return _value_of(run, answer(Call(run.settings, None, job, args)), job.__name__)
 
 
 def has_job_environment(run: Run) -> bool:

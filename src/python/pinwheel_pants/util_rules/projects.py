@@ -6,7 +6,9 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from pants.base.build_environment import get_buildroot
 from pants.engine.addresses import Address, UnparsedAddressInputs
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets, Target
@@ -20,7 +22,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
-from pinwheel.project import flavors, recipe
+from pinwheel.project import flavors, recipe, sources
 from pinwheel.project.lock_file import load_lock, lock_path
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -84,6 +86,8 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
         onbuild_images=target[types.OnbuildImagesField].value or (),
         lock=load_lock(found.get(lock), lock),
         scoped_args=target[types.ScopedArgsField].value or (),
+        sources={} if past else sources.parse(options.source, Path(get_buildroot())),
+        compiler_caches=target[types.CompilerCachesField].value or (),
     )
     named = (*planned.build_args, *planned.scoped_args)
     recipe.check_declared(named, planned.known_args(), target.description_of_origin)
@@ -119,8 +123,13 @@ async def check_options(everything: AllUnexpandedTargets, options: Pinwheel) -> 
     recipe.check_declared(recipe.parse_args(options.build_args), known, "--pinwheel-build-args")
     every_flavor = [flavor for planned in recipes for flavor in planned.flavors]
     uses = Counter(name for plan in plans.values() for name in plan.nodes)
+    selected = flavors.select(every_flavor, options.flavors)
+    if options.source:
+        nodes = [node for p in found for node in p.plan.closure(p.selected(selected))]
+        pins = await load_pins(options, None)
+        sources.check_read(sources.parse(options.source, Path()), pins, nodes)
     return Selection(
-        flavors.select(every_flavor, options.flavors),
+        selected,
         refresh.resolved(options.refresh, plans),
         frozenset(name for name in uses if uses[name] > 1),
     )

@@ -5,8 +5,12 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+from pants.base.build_root import BuildRoot
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.streaming_workunit_handler import (
     WorkunitsCallback,
@@ -14,12 +18,34 @@ from pants.engine.streaming_workunit_handler import (
     WorkunitsCallbackFactoryRequest,
 )
 from pants.engine.unions import UnionRule
-from pants.util.logging import LogLevel
 
+from pinwheel.builds import trace
 from pinwheel.builds.summary import Event, summary
-from pinwheel_pants.requests import Report, Reported
+from pinwheel.errors import InputError
+from pinwheel_pants.requests import Report, Reported, Run
+from pinwheel_pants.subsystems import Pinwheel
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Current:
+    """Outside Pants' graph, which would keep a node for each event for as long as pantsd lives."""
+
+    run: str = ""
+    events: list[Event] = field(default_factory=list)
+
+
+_CURRENT = _Current()  # A pantsd does one run at a time.
+
+
+def begin(run: Run) -> None:
+    _CURRENT.run = run.settings.run
+
+
+def report(run: Run, *events: Event) -> None:
+    if run.settings.run == _CURRENT.run:  # Pants also checks the requests of its last run.
+        _CURRENT.events += events
 
 
 class SummaryRequest:
@@ -27,29 +53,39 @@ class SummaryRequest:
 
 
 class _Summary(WorkunitsCallback):
-    def __init__(self) -> None:
-        self._events: list[Event] = []
-        self._started = time.monotonic()
+    def __init__(self, trace_file: Path | None) -> None:
+        self._trace_file, self._started = trace_file, time.monotonic()
+        _CURRENT.run, _CURRENT.events = "", []
 
     @property
     def can_finish_async(self) -> bool:
         return False
 
-    def __call__(self, *, completed_workunits: Iterable[Any], finished: bool, **_: Any) -> None:
-        found = (unit.get("metadata", {}).get("pinwheel_event") for unit in completed_workunits)
-        self._events += filter(None, found)
-        if finished and self._events:
-            logger.info(summary(self._events, time.monotonic() - self._started))
+    def __call__(self, *, finished: bool, **_: Any) -> None:
+        if not finished:
+            return
+        if text := summary(_CURRENT.events, time.monotonic() - self._started):
+            logger.info(text)
+        try:
+            if self._trace_file:
+                trace.write(_CURRENT.events, self._trace_file)
+        except InputError as error:
+            logger.warning(str(error))
 
 
-@rule(desc="Note for Pinwheel's summary", level=LogLevel.DEBUG)
+@rule
 async def note_event(request: Report) -> Reported:
+    """For other plugins."""
+    report(request.run, request.event)
     return Reported(request.event)
 
 
 @rule
-async def summary_callback(_: SummaryRequest) -> WorkunitsCallbackFactory:
-    return WorkunitsCallbackFactory(_Summary)
+async def summary_callback(
+    _: SummaryRequest, options: Pinwheel, root: BuildRoot
+) -> WorkunitsCallbackFactory:
+    file = Path(root.path, options.trace) if options.trace else None
+    return WorkunitsCallbackFactory(partial(_Summary, file))
 
 
 def rules() -> Iterable[Rule | UnionRule]:

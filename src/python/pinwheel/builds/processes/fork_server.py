@@ -35,7 +35,7 @@ _COMMON = (
 
 
 def library_code(root: Path = Path(__file__).parents[3]) -> dict[str, bytes]:
-    files = (*root.glob("pinwheel/**/*.py"), *root.glob("pinwheel/packages/scripts/*"))
+    files = (*root.glob("pinwheel/**/*.py"), *root.glob("pinwheel/*/scripts/*"))
     return {str(file.relative_to(root)): file.read_bytes() for file in files}
 
 

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import pickle
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable
 
 from pinwheel.builds.results import Settings
 from pinwheel.builds.session import Session
+from pinwheel.builds.summary import Event
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError, PinwheelError
 
@@ -31,18 +33,27 @@ class Reply:
     error: PinwheelError | None = None
     started_engine: bool = False
     warnings: tuple[str, ...] = ()
+    events: tuple[Event, ...] = ()
+    seconds: float = 0
+    ended: float = 0
+
+    def reported(self, description: str) -> list[Event]:
+        """For the run's summary and trace."""
+        job = Event("job", description, self.seconds, ended=self.ended)
+        return [*(Event("warning", text) for text in self.warnings), *self.events, job]
 
 
 def answer(call: Call) -> Reply:
     session = Session(call.settings, call.engine)
-    value, failure = None, None
+    value, failure, started = None, None, time.time()
     try:
         value = call.job(session, *call.args)
     except PinwheelError as error:
         failure = error
     except OSError as error:
         failure = BuildError(f"{error.strerror or error}.", "", str(error.filename or ""))
-    return Reply(value, failure, session.started_engine, tuple(session.warnings))
+    said, ended = (tuple(session.warnings), tuple(session.events)), time.time()
+    return Reply(value, failure, session.started_engine, *said, ended - started, ended)
 
 
 def run(args: list[str]) -> int:

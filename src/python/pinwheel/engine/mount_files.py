@@ -1,0 +1,109 @@
+"""Reading and filling a cache mount. BuildKit has no call for that, so a RUN does it.
+
+The RUN needs sh, find, stat and tar in the image that it is given. Beside the tool's entries, the
+mount's folder `.pinwheel` holds an empty file for each pack that it has, and its last listing.
+"""
+
+from __future__ import annotations
+
+import json
+import tarfile
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pinwheel.dockerfile import flags
+from pinwheel.dockerfile.stage import CacheMount
+from pinwheel.engine import contents
+from pinwheel.engine.client import Engine
+from pinwheel.text import encode
+
+_OWN = ".pinwheel"
+# BuildKit keeps a separate folder for each combination of these.
+_IDENTIFYING = ("uid", "gid", "mode", "sharing")
+_START = f"set -e; mkdir -p /out /cache/{_OWN}/packs; cd /cache; "
+_LIST = f"find . -path ./{_OWN} -prune -o -type f -exec stat -c '%s\t%y\t%n' {{}} +"
+
+
+class Entry(NamedTuple):
+    size: int
+    changed: str  # A tool moves this on when it uses the entry.
+
+
+@dataclass(frozen=True)
+class Mount:
+    engine: Engine
+    image: str
+    platform: str
+    id: str
+    options: tuple[str, ...] = ()
+
+
+def options_of(mount: CacheMount) -> tuple[str, ...]:
+    found = flags.mount_options(mount.flag.removeprefix("--mount="))
+    return tuple(f"{name}={found[name]}" for name in _IDENTIFYING if name in found)
+
+
+def packs_in(mount: Mount, scratch: Path) -> set[str]:
+    return set(_texts(mount, f"ls {_OWN}/packs > /out/packs", scratch)["packs"].split())
+
+
+def unpack(mount: Mount, packs: Mapping[str, Path], scratch: Path) -> None:
+    """In their order. Their files are moved away."""
+    (context := scratch / f"packs-{uuid.uuid4().hex}").mkdir()
+    for name, file in packs.items():
+        file.rename(context / name)
+    steps = (f"tar -xf /in/{name}; " for name in packs)
+    with _output(mount, f"{''.join(steps)}{_LIST} > {_OWN}/listing", scratch, context):
+        pass
+
+
+def changes(mount: Mount, scratch: Path) -> tuple[dict[str, Entry], dict[str, Entry]]:
+    """Its files at the last look, and now."""
+    old = f"cat {_OWN}/listing > /out/before 2> /dev/null || true"
+    found = _texts(mount, f"{old}; {_LIST} > /out/now; cp /out/now {_OWN}/listing", scratch)
+    return _entries(found["before"]), _entries(found["now"])
+
+
+@contextmanager
+def packed(
+    mount: Mount, name: str, paths: Sequence[str], scratch: Path
+) -> Iterator[tarfile.TarFile]:
+    """A stream of these files. The mount then counts as having the pack of this name."""
+    (context := scratch / f"paths-{name}").mkdir()
+    (context / "paths").write_bytes(encode("".join(f"./{path}\n" for path in paths)))
+    # A file that its tool has dropped meanwhile is left out.
+    script = f"tar -cf - -T /in/paths | tar -xf - -C /out; : > {_OWN}/packs/{name}"
+    with _output(mount, script, scratch, context) as tar:
+        yield tar
+
+
+def _entries(listing: str) -> dict[str, Entry]:
+    rows = (line.split("\t", 2) for line in listing.split("\n"))
+    whole = (row for row in rows if len(row) == 3 and row[0].isdecimal() and row[2].isprintable())
+    return {path.removeprefix("./"): Entry(int(size), changed) for size, changed, path in whole}
+
+
+def _texts(mount: Mount, script: str, scratch: Path) -> dict[str, str]:
+    with _output(mount, script, scratch) as tar:
+        files = ((member.name, tar.extractfile(member)) for member in tar)
+        return {name: file.read().decode(errors="surrogateescape") for name, file in files if file}
+
+
+@contextmanager
+def _output(
+    mount: Mount, script: str, scratch: Path, context: Path | None = None
+) -> Iterator[tarfile.TarFile]:
+    fields = ["type=cache", f"id={mount.id}", "target=/cache", *mount.options]
+    mounts = f"--mount={flags.join_fields(fields)}" + (" --mount=target=/in" if context else "")
+    # The last word keeps BuildKit from reusing the step. --no-cache would empty the mount.
+    command = json.dumps(["/bin/sh", "-c", _START + script, uuid.uuid4().hex])
+    dockerfile = (
+        f"FROM --platform={mount.platform} {mount.image} AS work\nUSER 0:0\n"
+        f"RUN --network=none {mounts} {command}\nFROM scratch\nCOPY --from=work /out/ /\n"
+    )
+    with contents.output_of(mount.engine, dockerfile, scratch, context) as tar:
+        yield tar
