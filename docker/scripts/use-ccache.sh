@@ -11,8 +11,8 @@ mkdir -p /tmp/use-ccache
 
 cat > /tmp/use-ccache/launch <<'LAUNCH'
 #!/bin/sh
-# These two reach ccache by themselves.
-case $1 in */hipcc | /usr/lib/ccache/*) exec "$@" ;; esac
+# These reach ccache by themselves.
+case $1 in */hipcc | /usr/lib/ccache/* | /tmp/use-ccache/*) exec "$@" ;; esac
 
 is_hip='' compiles='' device_only='' has_output='' identity=$PWD previous=''
 for word; do
@@ -38,9 +38,23 @@ exec ccache "$@"
 LAUNCH
 chmod 755 /tmp/use-ccache/launch
 
+# hipcc takes no launcher. So it is sent to a folder of links to its LLVM, in which clang is a script.
+clang_folder=$(PATH="$PATH:/opt/rocm/bin" hipconfig --hipclangpath 2> /dev/null) || clang_folder=''
+if [ -d "$clang_folder" ]; then
+    export HIP_CLANG_PATH=/tmp/use-ccache/llvm/bin
+    mkdir -p "$HIP_CLANG_PATH"
+    ln -s "$clang_folder"/* "$HIP_CLANG_PATH/"
+    find "$clang_folder/.." -mindepth 1 -maxdepth 1 ! -name bin -exec ln -s {} "$HIP_CLANG_PATH/.." ';'
+    for clang in $(ls "$clang_folder" | grep -E '^(amd)?clang(\+\+)?(-[0-9]+)?$'); do
+        rm "$HIP_CLANG_PATH/$clang"
+        printf '#!/bin/sh\nexec /tmp/use-ccache/launch "%s" "$@"\n' "$clang_folder/$clang" \
+            > "$HIP_CLANG_PATH/$clang"
+        chmod 755 "$HIP_CLANG_PATH/$clang"
+    done
+fi
+
 export CCACHE_DIR=/ccache CCACHE_COMPILERCHECK=content CCACHE_EXTRAFILES=/tmp/use-ccache/toolchain
-export HIP_CLANG_LAUNCHER=/tmp/use-ccache/launch
-export CMAKE_C_COMPILER_LAUNCHER="$HIP_CLANG_LAUNCHER"
-export CMAKE_CXX_COMPILER_LAUNCHER="$HIP_CLANG_LAUNCHER"
-export CMAKE_HIP_COMPILER_LAUNCHER="$HIP_CLANG_LAUNCHER"
+export CMAKE_C_COMPILER_LAUNCHER=/tmp/use-ccache/launch
+export CMAKE_CXX_COMPILER_LAUNCHER=/tmp/use-ccache/launch
+export CMAKE_HIP_COMPILER_LAUNCHER=/tmp/use-ccache/launch
 export PATH="/usr/lib/ccache:$PATH"

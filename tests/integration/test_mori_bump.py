@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import zipfile
 
 import pytest
 
@@ -60,6 +61,30 @@ def test_the_readmes_bump_rebuilds_mori_and_two_images_and_nothing_else(pants):
     )
     outcome = pants(*build_and_test)
     assert (outcome.built, reran(outcome)) == ([], set())
+
+
+@full
+def test_an_edited_kernel_is_compiled_alone_and_the_cache_changes_no_byte(pants, tmp_path, nonce):
+    pants("bake", "docker:transfer")
+    (wheel,) = pants.root.glob("dist/bake/pins/mori-wheel/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "mori")
+    source = f"--pinwheel-source=mori-wheel={tmp_path}/mori"
+    kernels = "//:rocm#mori-kernels/debian724/gfx950"
+
+    def append(path, text):
+        with (tmp_path / "mori/mori/_jit-sources" / path).open("a") as file:
+            file.write(f"{text}\n")
+
+    for number in (1, 2):  # The first fills the cache, if BuildKit had the step and never ran it.
+        append("src/ops/kernels/shmem_kernels.hip", f"__device__ int edit_{nonce}_{number};")
+        said = pants(source, "package", kernels).stderr
+    hits, entries = map(int, re.search(r"hits, (\d+) of (\d+) entries", said).groups())
+    assert (entries - hits, hits > 10) == (2, True)  # ccache has two entries for a compile.
+    assert pants.attempt(source, "reproduce", kernels).status == 0
+
+    append("include/mori/shmem/shmem.hpp", "#ifdef __HIP_DEVICE_COMPILE__\n#error seen\n#endif")
+    assert re.search(r"shmem\.hpp:\d+:2: error: seen", pants.attempt(source, "package", kernels).error)
 
 
 @full

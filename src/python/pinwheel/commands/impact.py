@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinwheel.builds.costs import past_costs_in_haste
+from pinwheel.builds.results import Settings
 from pinwheel.builds.session import Session
 from pinwheel.cache.history import History
 from pinwheel.cache.local import Store
-from pinwheel.commands import running, why
+from pinwheel.commands import why
 from pinwheel.context.contexts import Contexts
 from pinwheel.context.view import DISK, View
 from pinwheel.dockerfile.stage import Ref
@@ -50,7 +51,7 @@ def report(project: Project, found: Comparison) -> Report:
     plan, entries = found.new.plan, []
     roots = [root.node for root in plan.roots]
     units = project.units.closure(roots) if found.changes else []
-    session = Session(running.settings_of(project))
+    session = _session(project)
     past = past_costs_in_haste(session, rebuilt(units, found.changes))
     for name, node in plan.nodes.items():
         change = found.changes.get(Ref("stage", name))
@@ -75,6 +76,13 @@ def explain(project: Project) -> dict[str, why.Answer]:
     now, history = keyed(project), _history(project)
     roots = project.roots(project.selected_flavors)
     return {root.node: why.why(root.node, now, history) for root in roots}
+
+
+def _session(project: Project) -> Session:
+    """It only reads records."""
+    options, cache = project.options, project.options.cache_dir.absolute()
+    own = Settings(project.workspace.absolute(), cache, logs=cache, run="")
+    return Session(replace(own, shared=options.shared_store, patience=options.registry_patience))
 
 
 def _history(project: Project) -> History:

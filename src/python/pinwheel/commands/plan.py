@@ -21,17 +21,21 @@ def plan(
     build_args: Mapping[str, str] | None = None,
     contexts: Mapping[str, str] | None = None,
     platform: str = "",
+    sources: Mapping[str, str | Path] | None = None,
+    compiler_caches: Sequence[str] = (),
     **options: Any,
 ) -> Project:
     """Reads a Dockerfile with its pins, flavors and lock. It needs no engine and no network.
 
+    `sources` gives, by pin, a working checkout in its place.
     `options` are those of `pinwheel.project.options.Options`, such as `shared_store`.
     """
     folder = None if context is None else os.fspath(context)
     given = loading.Given(
         os.fspath(dockerfile), folder, targets, build_args or {}, contexts or {}, platform
     )
-    project = loading.load(given)
+    checkouts = [f"{pin}={folder}" for pin, folder in (sources or {}).items()]
+    project = loading.load(replace(given, sources=checkouts, compiler_caches=compiler_caches))
     recipe.check_declared(given.build_args, project.recipe.known_args(), given.dockerfile)
     if "cache_dir" in options:
         options["cache_dir"] = Path(options["cache_dir"])

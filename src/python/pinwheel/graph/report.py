@@ -226,7 +226,7 @@ def _expected(forecast: Forecast) -> list[str]:
         least = "at least " if forecast.unknown else ""
         found.append(f"The longest path takes {least}{duration(forecast.seconds)}.")
     if forecast.disk_bytes is not None:
-        found.append(f"The new layers need {size_text(forecast.disk_bytes)} of disk.")
+        found.append(f"The new layers need at least {size_text(forecast.disk_bytes)} of disk.")
     if forecast.pull_bytes is not None:
         found.append(f"A user pulls up to {size_text(forecast.pull_bytes)}.")
     return [" ".join(found)] if found else []
