@@ -84,7 +84,9 @@ def test_an_edited_kernel_is_compiled_alone_and_the_cache_changes_no_byte(pants,
     assert pants.attempt(source, "reproduce", kernels).status == 0
 
     append("include/mori/shmem/shmem.hpp", "#ifdef __HIP_DEVICE_COMPILE__\n#error seen\n#endif")
-    assert re.search(r"shmem\.hpp:\d+:2: error: seen", pants.attempt(source, "package", kernels).error)
+    assert re.search(
+        r"shmem\.hpp:\d+:2: error: seen", pants.attempt(source, "package", kernels).error
+    )
 
 
 @full

@@ -82,7 +82,7 @@ def lasting_folder(parent: Path, name: str, waits: bool = False) -> Iterator[Pat
         for other in () if folder.exists() else parent.iterdir():
             if other.is_dir() and other.stat().st_mtime < time.time() - _LASTING_SECONDS:
                 remove_unless_held(other)
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)  # What it holds may come from a private folder.
         os.utime(folder)
     with _held(folder, waits):
         yield folder

@@ -108,6 +108,9 @@ def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
         raise InputError(cause, "ask once for each.")
     check_distinct(recipe.flavors)
     _check_pins(recipe.pins)
+    if recipe.trial and sources.standing_in(recipe.trial, recipe.sources).checkout:
+        cause = "a checkout stands in for this pin, so each trial would build the same."
+        raise InputError(cause, "bisect without --source.", recipe.trial.file)
     dockerfile, cells = scoped(recipe.dockerfile, recipe.scoped_args), variants(recipe, overrides)
     axes = _axes(recipe) if recipe.flavors else {name: {name} for name in recipe.matrix}
     planned = recipe.lock.applied(instantiate(dockerfile, cells, axes))
