@@ -382,7 +382,8 @@ def test_another_index_is_never_served_from_the_old_ones_lock(project, packages)
 
 @full
 def test_locking_leaves_a_cache_mount_as_it_is(project, nonce):
-    step = f"RUN --mount=type=cache,id=ccache-{nonce},target=/c echo >> /c/runs && cp /c/runs /"
+    step = f"RUN --mount=type=cache,id=ccache-{nonce},target=/c echo {nonce} >> /c/runs"
+    step += " && cp /c/runs /"  # BuildKit leaves the id out of its key, so the command has a nonce.
     project.write(f"FROM {INSTALLER}\n{step}")
     project.build()
     project.lock()

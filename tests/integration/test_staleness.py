@@ -231,7 +231,8 @@ def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, 
         f"mkdir -p /o/a/b /o/a-b /o/empty && cd /o && echo {nonce} > a/f && ln a/f a-b/hard && ln -s a/f l"
         f" && mkfifo pipe && mknod null c 1 3 && chown 5:6 a && chmod 4711 a/f && echo > {'n' * 120}"
     )
-    text = f"FROM {BUSYBOX} AS b\nRUN --network=none {script}\nFROM scratch\nCOPY --from=b /o/ /"
+    text = f"FROM {BUSYBOX} AS b\nRUN --network=none {script}\nFROM scratch AS part\n"
+    text += "COPY --from=b /o/ /\nFROM scratch AS app\nCOPY --from=part /a /"
     write(workspace.root, {"Dockerfile": text})
     archives, archive_hash = [], contents.archive_hash
 
@@ -240,7 +241,8 @@ def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, 
         return archive_hash(archive)
 
     monkeypatch.setattr(contents, "archive_hash", keeping)
-    image = workspace.build().identity
+    workspace.build("app")
+    image = workspace.build("part").identity
     wanted = contents.files_hash(workspace.engine, stored_name(image), tmp_path)
     assert Store(workspace.settings.cache).get("files", image)["hash"] == wanted
 
