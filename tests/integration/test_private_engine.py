@@ -1,11 +1,13 @@
 """The private engine, on a second instance so that the shared one keeps running."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -45,6 +47,17 @@ def test_it_starts_once_survives_a_kill_and_leaves_nothing(private, tmp_path):
         first = workspace.build()
         assert workspace.files(first)["f"][-1] == victims.encode()
 
+    def delete_some_and_die(folder):
+        if blobs := next(folder.glob("data/containerd/*/*.content"), None):
+            shutil.rmtree(blobs)
+            raise KeyboardInterrupt
+        shutil.rmtree(folder, ignore_errors=True)
+
+    with patch("pinwheel.disk.remove_tree", delete_some_and_die), pytest.raises(KeyboardInterrupt):
+        private.remove()
+    assert not private.home.exists()
+
     private.remove()
-    assert (private.processes(), private.home.exists()) == ([], False)
+    assert private.processes() == []
+    assert not [path for path in private.home.parent.glob("engine*") if path.is_dir()]
     assert str(tmp_path) not in Path("/proc/self/mounts").read_text()

@@ -35,7 +35,7 @@ class PrivateEngine:
     ) -> None:
         """`suite` is the Debian whose Docker it is, and `daemon` changes its daemon.json."""
         self.home, self._suite, self._daemon = cache / "engine", suite, daemon or {}
-        self._lock = cache / "engine.lock"
+        self._lock, self._removed = cache / "engine.lock", cache / "engine.removed"
         self._programs = self.home / "programs"
         # A socket's path has 108 bytes at most, and the cache may lie anywhere.
         self._run = Path("/run/pinwheel", hashlib.sha256(bytes(self.home)).hexdigest()[:12])
@@ -57,6 +57,7 @@ class PrivateEngine:
         with disk.locked(self._lock):
             if self.is_running():
                 return False
+            disk.remove_tree(self._removed)
             packages = {debian.host_suite() or "": ["runc"]}
             packages.setdefault(self._suite, []).extend(_PACKAGES)
             debian.unpack(packages, self._programs)
@@ -86,7 +87,11 @@ class PrivateEngine:
         """Deletes the engine with all of its images."""
         with disk.locked(self._lock):
             self._stop()
-            disk.remove_tree(self.home)
+            # Deleting takes minutes. If that is cut short, no engine may start on what is left.
+            disk.remove_tree(self._removed)
+            with suppress(FileNotFoundError):
+                self.home.rename(self._removed)
+            disk.remove_tree(self._removed)
 
     def processes(self) -> list[int]:
         """The daemon and what it started: they run our copies of the programs, with our socket."""
