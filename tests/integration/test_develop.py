@@ -181,6 +181,13 @@ def test_on_a_terminal_the_up_arrow_gives_the_command(env, tmp_path, nonce):
     os.close(ours)
 
 
+def test_a_run_that_fails_writes_its_trace(pinwheel, tmp_path, nonce):
+    write(tmp_path / "repo", {"Dockerfile": f"FROM {BUSYBOX} AS app\nRUN false {nonce}"})
+    pinwheel("build", ".", "--trace=../trace.json", status=1)
+    spans = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert "Building app" in [span["name"] for span in spans]
+
+
 def test_a_failure_shows_the_first_error_among_much_output(pinwheel, engine, tmp_path, nonce):
     text = f"""
         FROM {compiler_image(engine, tmp_path / "base")}

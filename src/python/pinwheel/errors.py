@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class PinwheelError(Exception):
     exit_status = 1
     shell: tuple[str, ...] = ()  # The command that opens a shell where it happened.
+    events: Sequence[Any] = ()  # Each `builds.summary.Event` of the run that it ended.
 
     def __init__(self, cause: str, fix: str = "", file: str = "", line: int = 0) -> None:
         # Passing every field up lets the error be pickled across the worker's boundary.

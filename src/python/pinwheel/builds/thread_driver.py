@@ -64,7 +64,11 @@ class ThreadDriver:
 
     def run(self, many: Iterable[Steps[_T]]) -> list[_T]:
         """Side by side."""
-        return _results([self._in_thread(steps) for steps in many])
+        try:
+            return _results([self._in_thread(steps) for steps in many])
+        except PinwheelError as error:
+            error.events = self.events
+            raise
 
     def _in_thread(self, steps: Steps[_T]) -> Future[_T]:
         future: Future[_T] = Future()

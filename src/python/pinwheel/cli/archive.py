@@ -26,7 +26,7 @@ def _archive(args: argparse.Namespace) -> int:
     started, project = time.monotonic(), options.project_of(args)
     nodes = [root.node for root in project.roots(project.selected_flavors)]
     project.check(nodes)
-    with progress.shown(args.progress) as shown:
+    with progress.shown(args.progress, args.trace) as shown:
         driver = running.start(project, nodes, shown)
         (written,) = driver.run([archiving.archive(project, nodes, archive_place(args.to, Path()))])
     progress.print_summary(driver.events, started, args.progress, args.trace)

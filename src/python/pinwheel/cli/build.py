@@ -60,7 +60,7 @@ def _build(args: argparse.Namespace) -> int:
     _find_dockerfile(args)
     project, (names, delivery) = _refreshed(options.project_of(args), args), _delivery(args)
     project = replace(project, options=replace(project.options, is_release=delivery.push))
-    with progress.shown(style) as shown:
+    with progress.shown(style, args.trace) as shown:
         done = deliver(project, names, delivery, shown)
     progress.print_summary(done.events, started, style, args.trace)
     if args.iidfile:

@@ -64,7 +64,7 @@ def _lock(args: argparse.Namespace) -> int:
     update = [word.strip() for text in args.update for word in text.split(",")]
     projects = [replace(one, options=replace(one.options, update=update)) for one in projects]
     planning.warn_of_dropped_args(given, projects[0])
-    with progress.shown(args.progress) as shown:
+    with progress.shown(args.progress, args.trace) as shown:
         files, events, changes = lock_and_compare(projects, not args.no_packages, shown)
     progress.print_summary(events, started, args.progress, args.trace)
     paths = [os.path.relpath(projects[0].workspace / file) for file in files]

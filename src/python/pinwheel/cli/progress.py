@@ -14,17 +14,23 @@ from pinwheel.builds import trace
 from pinwheel.builds.scheduler import Job
 from pinwheel.builds.summary import Event, summary
 from pinwheel.builds.thread_driver import Progress
+from pinwheel.errors import PinwheelError
 from pinwheel.text import duration, shorten
 
 
 @contextmanager
-def shown(style: str) -> Iterator[Progress]:
-    """`style` is a value of --progress."""
-    if style == "tty" or (style == "auto" and sys.stderr.isatty() and not os.environ.get("CI")):
-        with _live() as progress:
-            yield progress
-    else:
-        yield nullcontext if style == "quiet" else _plain
+def shown(style: str, trace_file: Path | None = None) -> Iterator[Progress]:
+    """`style` is a value of --progress. A run that fails still gets its warnings and its trace."""
+    is_watched = style == "auto" and sys.stderr.isatty() and not os.environ.get("CI")
+    try:
+        if style == "tty" or is_watched:
+            with _live() as progress:
+                yield progress
+        else:
+            yield nullcontext if style == "quiet" else _plain
+    except PinwheelError as error:
+        print_summary(error.events, time.monotonic(), "quiet", trace_file if error.events else None)
+        raise
 
 
 def print_summary(

@@ -23,7 +23,7 @@ def _run(args: argparse.Namespace) -> int:
     from pinwheel.commands.run import prepare
 
     started, project = time.monotonic(), options.project_of(args)
-    with progress.shown(args.progress) as shown:
+    with progress.shown(args.progress, args.trace) as shown:
         ready = prepare(project, shlex.split(args.command or ""), shown)
     progress.print_summary(ready.events, started, args.progress, args.trace)
     os.execvpe(ready.argv[0], ready.argv, ready.env)

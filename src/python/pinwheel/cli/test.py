@@ -34,7 +34,7 @@ def _test(args: argparse.Namespace) -> int:
     from pinwheel.commands.test import run_tests
 
     started, project = time.monotonic(), options.project_of(args)
-    with progress.shown(args.progress) as shown:
+    with progress.shown(args.progress, args.trace) as shown:
         done = run_tests(
             project,
             args.tests,
