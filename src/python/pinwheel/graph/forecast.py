@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.impact import Change
-from pinwheel.graph.units import Unit
+from pinwheel.graph.units import Unit, base_of
 
 
 @dataclass(frozen=True)
@@ -79,11 +79,8 @@ def _pulled(
 ) -> int | None:
     """The bytes of its image that somebody with the old one lacks."""
     nodes = {Ref("stage", node.name): node for node in unit.nodes}
-    chain = [unit.root]
-    while chain[-1].inputs[0] in nodes:
-        chain.append(nodes[chain[-1].inputs[0]])
-    base = chain[-1].inputs[0]
-    steps = [step for node in chain for step in node.stage.steps]
+    base, stages = base_of(unit)
+    steps = [step for stage in stages for step in stage.steps]
     layers = [step.text for step in steps if step.keyword in ("ADD", "COPY", "RUN")]
     is_linked = all(text.startswith("COPY ") and " --link" in text for text in layers)
     is_edited = any(len(change.chain) == 1 for ref in nodes if (change := changes.get(ref)))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from pinwheel.dockerfile.stage import CacheMount, Ref, slot
+from pinwheel.dockerfile.stage import CacheMount, Ref, Stage, slot
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.stage_lock import StageLock
 
@@ -77,6 +77,15 @@ class Unit:
         if node.stage.source_platform == self.root.stage.platform:
             return []
         return sorted(i for i in node.stage.source_slots if node.inputs[i].kind == "image")
+
+
+def base_of(unit: Unit) -> tuple[Ref, list[Stage]]:
+    """What the unit's image starts from, and the stages from there to its root."""
+    nodes = {Ref("stage", node.name): node for node in unit.nodes}
+    chain = [unit.root]
+    while chain[-1].inputs[0] in nodes:
+        chain.append(nodes[chain[-1].inputs[0]])
+    return chain[-1].inputs[0], [node.stage for node in reversed(chain)]
 
 
 class _Use(NamedTuple):

@@ -1,0 +1,118 @@
+"""Choosing the builder of a miss, and getting the needs to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from pinwheel.builds import build_request, sharing
+from pinwheel.builds.buildkit_call import Call
+from pinwheel.cache.records import FilesRecord
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import buildx, contents, discovery, pool
+from pinwheel.engine.client import Engine, Image, stored_name
+from pinwheel.errors import BuildError, InputError
+from pinwheel.graph.units import base_of
+
+OWN_ENGINE = "local"
+
+
+class UnreadableNeed(Exception):
+    """Holds a need that the engine could not get from its registry."""
+
+
+def check_builders(limits: Mapping[str, object], shared_store: str) -> None:
+    for name, limit in limits.items():
+        if type(limit) is not int or limit < 1:
+            cause = f"the builder {name} has no limit on parallel builds."
+            raise InputError(cause, "give a whole number of 1 or more.", "[pinwheel].builders")
+        if "://" in name and not shared_store:
+            cause = f"what {name} builds has no way to come here."
+            raise InputError(cause, "set [pinwheel].shared_store.", "[pinwheel].builders")
+
+
+def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
+    session = call.session
+    limits = {} if call.options.local else dict(session.settings.builders)
+    while usable := _usable(call, limits):
+        with pool.turn(session.settings.cache / "turns", usable, call.options.priority) as name:
+            if name == OWN_ENGINE:
+                return _on_own_engine(call, images)
+            engine = discovery.other(session.engine, name)
+            why = ""
+            try:
+                if engine.can_build() and (image := _on_other(call, engine, images)):
+                    return image
+            except BuildError as error:
+                # A builder that dies in mid-step reports the step as failed.
+                if isinstance(error, buildx.StepError) and engine.can_build():
+                    raise
+                why = " Its error: " + error.cause.partition("\n")[0]
+        session.warnings.append(f"The builder {name} failed, so its work went to another.{why}")
+        del limits[name]
+    return _on_own_engine(call, images)
+
+
+def _usable(call: Call, limits: Mapping[str, int]) -> dict[str, int]:
+    """What a Docker host builds passes through the shared store."""
+    is_writer = call.session.settings.shared_is_writable
+    return {name: limit for name, limit in limits.items() if is_writer or "://" not in name}
+
+
+def _on_other(call: Call, builder: Engine, images: Mapping[Ref, Image]) -> Image | None:
+    image = _through_registry(call, builder, images)
+    if image or not builder.builder_name:
+        return image
+    here = sorted({need.name for need in images.values() if not need.place})
+    build = partial(buildx.build_through_files, builder, call.session.engine, here)
+    image = call.run(build, images, builder)
+    return replace(image, tags=(stored_name(image.id),))
+
+
+def _on_own_engine(call: Call, images: Mapping[Ref, Image]) -> Image:
+    # Stacking layers on an image in the registry takes none of its bytes.
+    base = images.get(base_of(call.unit)[0])
+    may_stay = (
+        base and base.place and not call.options.local and not build_request.count_runs(call.unit)
+    )
+    is_writer = call.session.settings.shared_is_writable
+    if may_stay and is_writer and call.session.engine.has_containerd_store:
+        with suppress(BuildError):
+            if image := _through_registry(call, call.session.engine, images, ours=True):
+                return image
+    # BuildKit would leave the layers that no step reads in the registry, and the image broken.
+    engine, here = call.session.engine, {}
+    for ref, need in images.items():
+        loaded = sharing.load(call.session, need.id) if need.place else need
+        if loaded is None:
+            raise UnreadableNeed(ref)
+        here[ref] = loaded
+    if call.unit.is_component and not call.options.is_trial:  # Its consumers will want this.
+        image, found = call.run(partial(contents.build_and_hash, engine), here, engine)
+        if found:
+            call.session.save(image.id, FilesRecord(found))
+    else:
+        image = call.run(partial(buildx.build, engine), here, engine)
+    return replace(image, tags=(stored_name(image.id),))
+
+
+def _through_registry(
+    call: Call, engine: Engine, images: Mapping[Ref, Image], ours: bool = False
+) -> Image | None:
+    session, reachable = call.session, {}
+    for ref, image in images.items():
+        found = image if ours or image.place else sharing.share_image(session, image.id)
+        if found is None:
+            return None
+        reachable[ref] = found
+    with session.sharing(write=True) as shared:
+        if shared:
+            name = shared.named(shared.new_tag())
+            push = partial(buildx.build_and_push, engine, name, access=session.access)
+            digest = call.run(push, reachable, engine)
+            if manifest := shared.repository.manifest(digest):
+                shared.repository.put_manifest(manifest, shared.image_tag(digest))
+                return sharing.find_shared(session, digest)
+    return None

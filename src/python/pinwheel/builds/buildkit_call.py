@@ -1,0 +1,100 @@
+"""One call of BuildKit for a unit, with its compiler caches, and the shell if a step fails."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Callable, TypeVar
+
+from pinwheel.builds import build_request, compiler_caches, failed_step
+from pinwheel.builds.build_options import BuildOptions
+from pinwheel.builds.results import Result
+from pinwheel.builds.session import Session
+from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import buildx
+from pinwheel.engine.client import Engine, Image
+from pinwheel.engine.log import Log
+from pinwheel.errors import BuildError, RegistryAwayError
+from pinwheel.graph.units import Unit, base_of
+
+_T = TypeVar("_T")
+
+
+@dataclass
+class Call:
+    session: Session
+    unit: Unit
+    needs: Mapping[Ref, Result]
+    files: Contexts
+    options: BuildOptions
+    scratch: Path
+    cache_ids: Mapping[str, str]
+    noted: list[str] = field(default_factory=list)  # The working names and ids of its images.
+
+    def note(self, name: str) -> None:
+        self.session.note_image(name)
+        self.noted.append(name)
+
+    def run(
+        self,
+        builder: Callable[[buildx.Request, Path, Log], _T],
+        images: Mapping[Ref, Image],
+        engine: Engine,
+    ) -> _T:
+        session, is_trial = self.session, self.options.is_trial
+        caches = [] if is_trial else compiler_caches.restore(session, self.unit, images, engine)
+        try:
+            built = self.call_buildkit(builder, self.request(images, engine, self.unit))
+        except buildx.StepError as error:
+            compiler_caches.save(session, caches)  # Hours of compiling may lie before the failure.
+            if not is_trial and not isinstance(error, buildx.KilledStepError):
+                self.offer_shell(error, images, engine)
+            raise
+        session.compiler_caches += caches
+        return built
+
+    def offer_shell(
+        self, error: buildx.StepError, images: Mapping[Ref, Image], engine: Engine
+    ) -> None:
+        session, request = self.session, partial(self.request, images, engine)
+        if not session.settings.shell_on_failure:
+            error.fix = failed_step.HINT
+        elif engine is not session.engine:
+            error.fix = "for a shell at this step, build it on this machine's engine."
+        else:
+            try:
+                failed_step.add_shell(session, self.unit, images, error, request, self.scratch)
+            except BuildError as other:
+                error.fix = f"no shell could be made at this step: {other.cause}"
+
+    def request(self, images: Mapping[Ref, Image], engine: Engine, unit: Unit) -> buildx.Request:
+        given = (unit, self.needs, images, self.files, self.scratch, self.options.is_trial)
+        request = build_request.request(
+            self.session, *given, self.cache_ids, self.options.recording
+        )
+        flags, base = request.flags, images.get(base_of(self.unit)[0])
+        if not engine.builder_name and not engine.has_containerd_store:  # It has no such cache.
+            flags = [flag for flag in flags if not flag.startswith(("--cache-from", "--cache-to"))]
+        layers = len(base.layers) if base else 0
+        return replace(request, flags=flags, base_layers=layers, note=self.note)
+
+    def call_buildkit(
+        self, builder: Callable[[buildx.Request, Path, Log], _T], request: buildx.Request
+    ) -> _T:
+        name = self.unit.root.name
+        plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
+        try:
+            with self.session.log(self.options.log or name) as log:
+                return builder(request, self.scratch, log)
+        except BuildError as error:
+            is_elsewhere = isinstance(error, (buildx.StepError, RegistryAwayError))
+            if is_elsewhere or plain == request.flags:
+                raise
+        # BuildKit fails on a cached step whose layer it cannot get, rather than run it.
+        with self.session.log(self.options.log or name) as log:
+            built = builder(replace(request, flags=plain), self.scratch, log)
+        self.session.warnings.append(f"The shared steps of {name} could not be used.")
+        return built
