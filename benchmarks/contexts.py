@@ -63,6 +63,7 @@ def main() -> None:
                 fill(runner.root)
                 for case, edits in own.items():
                     race(bench, runner, case, edits, results)
+                    print(comparison(results).splitlines()[-1], file=sys.stderr)
     print(comparison(results))
 
 

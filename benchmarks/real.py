@@ -85,6 +85,17 @@ class Pinwheel:
         return sum(size for digest in digests for size in self.layers_of(digest).values())
 
 
+class Command(Pinwheel):
+    """Without Pants, whose start an empty runner would pay for."""
+
+    def build_from(self, source: Path) -> None:
+        self.runner.env["PYTHONPATH"] = str(self.runner.root / "src/python")
+        self.runner.env["PINWHEEL_CACHE"] = str(self.runner.home / "cache")
+        build = (sys.executable, "-m", "pinwheel", "build", "docker/rocm.Dockerfile")
+        flags = (f"--source=mori-wheel={source}", f"--shared-store={self.store}")
+        self.runner.run(*build, "--target=transfer", *flags)
+
+
 class Bake:
     def __init__(self, bench: Bench, runner: Runner, ours: Pinwheel) -> None:
         self.bench, self.runner, self.ours = bench, runner, ours
@@ -182,10 +193,11 @@ class Race:
         for tool in tools:
             self.measure("Cold", tool, tool.build_and_push)
         before = ours.layers()
-        with ExitStack() as other:
-            new = Pinwheel(self.bench, other.enter_context(self.bench.runner()))
-            empty = new, Bake(self.bench, other.enter_context(self.bench.runner()), ours)
-            self.edit("Empty runner, one line of one kernel", empty)
+        for kind, how in ((Pinwheel, "by Pants"), (Command, "by the command")):
+            with ExitStack() as other:
+                new = kind(self.bench, other.enter_context(self.bench.runner()))
+                empty = new, Bake(self.bench, other.enter_context(self.bench.runner()), ours)
+                self.edit(f"Empty runner, one line of one kernel, {how}", empty)
         for case in ("", *["Warm, the same edit"] * 3):
             self.edit(case, tools)
         for tool in tools:

@@ -11,7 +11,7 @@ import pytest
 from support.building import plain_build
 from support.cli import attempt
 from support.engines import as_users_docker, compiler_image
-from support.files import commit, write
+from support.files import ROOT, commit, write
 from support.slow import full
 from support.team import empty
 
@@ -140,6 +140,27 @@ def test_a_damaged_cache_costs_time_and_a_writer_mends_it(machines, whole_team):
     writer.forget_compiles()
     assert writer.build(edits=edit("a.c", "newer")) == [1]
     assert "damaged" not in writer.said
+
+
+@full
+def test_another_compiler_of_the_same_size_and_time_gets_no_old_entry(machines):
+    """With the script of our own recipes, as a toolchain with fixed times would meet it."""
+    writer, reader = machines
+    wrapper = '#!/bin/sh\nexec /usr/bin/gcc "$@" -O{}\n'
+    text = (writer.root / "Dockerfile").read_text()
+    setup = (
+        "COPY --chmod=755 gcc /usr/local/bin/\nRUN --network=none touch -d @1 /usr/local/bin/gcc"
+    )
+    text = text.replace("USER", f"COPY use-ccache.sh /\n{setup}\nUSER")
+    text = text.replace("export CCACHE_DIR=/ccache", ". /use-ccache.sh; export")
+    files = {
+        "Dockerfile": text,
+        "use-ccache.sh": (ROOT / "docker/scripts/use-ccache.sh").read_text(),
+    }
+    assert writer.build("--shared-store-write", edits={**files, "gcc": wrapper.format(2)}) == [4]
+    assert reader.build(edits={**files, "gcc": wrapper.format(2), **edit("a.c", "new")}) == [1]
+    assert reader.build(edits={"gcc": wrapper.format(0)}) == [4]
+    reader.assert_as_docker()
 
 
 @full
