@@ -24,20 +24,24 @@ from pinwheel_pants.goals import (
     publish,
     reproduce,
     run,
+    stage_files,
     store,
     tailor,
     test,
     why,
 )
 from pinwheel_pants.util_rules import (
+    bake_files,
     builds,
     conftests,
     declarations,
+    family,
     generation,
     inference,
     jobs,
     made_inputs,
     odd_paths,
+    outer_files,
     projects,
     summary,
     wheels,
@@ -49,13 +53,15 @@ def target_types() -> Iterable[type[Target]]:
         *(types.SourcePin, types.DockerfileStage, types.DockerfileStages),
         *(types.ReleaseImage, types.ReleaseImages, types.KernelWheel, types.KernelWheels),
         *(types.ImageTest, types.ImageTestsGenerator, types.ImageTestConftest, types.WheelIndex),
+        *(types.StageFiles, types.OuterFiles),
     ]
 
 
 def rules() -> Iterable[Rule | UnionRule]:
     odd_paths.ignore_unreadable_links()
-    graph = (bridge, conftests, declarations, generation, inference, projects)
+    owners = (conftests, outer_files)
+    graph = (bridge, *owners, bake_files, declarations, family, generation, inference, projects)
     work = (pex, builds, jobs, summary, made_inputs, wheels)
-    stock = (lint, lockfiles, package, publish, run, tailor, test)
+    stock = (lint, lockfiles, package, publish, run, stage_files, tailor, test)
     ours = (archive, bisect, bump, engine, export, impact, reproduce, store, why)
     return [rule for module in (*graph, *work, *stock, *ours) for rule in module.rules()]

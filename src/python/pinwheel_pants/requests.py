@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,8 @@ from pinwheel.builds.results import Result, Settings
 from pinwheel.builds.summary import Event
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.nodes import Pin, Plan
+from pinwheel.project.bake_targets import BakeDefinition
+from pinwheel.project.links import DeclaredImage
 from pinwheel.project.project import Planned
 from pinwheel.project.recipe import Recipe
 
@@ -29,6 +31,8 @@ from pinwheel.project.recipe import Recipe
 @dataclass(frozen=True)
 class ProjectRequest:
     target: Target  # A `dockerfile_stages`.
+    # With its links. That takes every target of the repository, so no generator may ask for it.
+    linked: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,8 @@ class Project(Planned):
     plan: Plan
     # By name, the addresses of each context that has yet to be made.
     inputs: Mapping[str, tuple[str, ...]]
+    name: str = ""
+    others: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @cached_property
     def order(self) -> Mapping[str, int]:
@@ -56,6 +62,32 @@ class Project(Planned):
 
     def address_of(self, node: str) -> Address:
         return self.address.create_generated(node)
+
+
+@dataclass(frozen=True)
+class FamilyRequest:
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Every project of the repository, by name, and the images by which they are linked."""
+
+    projects: Mapping[str, Project]
+    images: Sequence[DeclaredImage]  # Of `release_image` targets.
+
+
+@dataclass(frozen=True)
+class BakeRequest:
+    file: str  # From the build root.
+    folder: str  # Where its paths start.
+
+
+@dataclass(frozen=True, eq=False)
+class BakeTargets:
+    """Equal only to itself, and kept for as long as all that it was resolved from is the same."""
+
+    targets: Mapping[str, BakeDefinition]
 
 
 @dataclass(frozen=True)
@@ -79,6 +111,9 @@ class Selection:
     flavors: frozenset[str]
     refresh: tuple[str, ...] = ()
     common_names: frozenset[str] = frozenset()  # Of nodes that several Dockerfiles have.
+    secret_variables: tuple[
+        str, ...
+    ] = ()  # What the secrets of bake files need of the environment.
 
 
 @dataclass(frozen=True)

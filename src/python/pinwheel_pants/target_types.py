@@ -53,8 +53,8 @@ class DockerfileStages(TargetGenerator):
     core_fields = (
         *COMMON_TARGET_FIELDS,
         *(DockerfileSourceField, ContextField, FlavorFilesField, TargetStagesField),
-        *(BuildArgsField, NamedContextsField, InputsField, PlatformField),
-        *(OnbuildImagesField, ScopedArgsField, CompilerCachesField),
+        *(BuildArgsField, NamedContextsField, InputsField, PlatformField, PlatformsField),
+        *(OnbuildImagesField, ScopedArgsField, CompilerCachesField, BakeTargetField),
     )
     generated_target_cls = DockerfileStage
     copied_fields = COMMON_TARGET_FIELDS
@@ -115,6 +115,20 @@ class KernelWheels(TargetGenerator):
     )
 
 
+class StageFiles(Target):
+    alias = "stage_files"
+    core_fields = (
+        *COMMON_TARGET_FIELDS,
+        *(StageAddressField, FlavorField, InferredDependenciesField, FilesOutputPathField),
+    )
+    help = softwrap(
+        """
+        The files of a stage, as a package: `package` writes them to `dist/`, and any field that
+        takes packages can name it. With several platforms, each has a folder.
+        """
+    )
+
+
 class WheelIndex(Target):
     alias = "wheel_index"
     core_fields = (
@@ -130,14 +144,21 @@ _TEST_FIELDS = (ImageTestTimeoutField, ImageTestEnvField, NetworkField, Inferred
 
 class ImageTest(Target):
     alias = "image_test"
-    core_fields = (*COMMON_TARGET_FIELDS, ImageTestSourceField, ImageAddressField, *_TEST_FIELDS)
+    core_fields = (
+        *COMMON_TARGET_FIELDS,
+        *(ImageTestSourceField, ImageTestCommandField, ImageAddressField, *_TEST_FIELDS),
+    )
     help = softwrap(
         """
-        A pytest file that runs inside one image, which needs only `python3`, 3.10 or later. The
-        files of its `dependencies` come along. A pass is cached by the image's digest, those files
-        and the machine's GPUs.
+        A command or a pytest file that runs inside one image. pytest needs only `python3` there,
+        3.10 or later. The files of its `dependencies` come along. A pass is cached by the image's
+        digest, those files and the machine's GPUs.
         """
     )
+
+    def validate(self) -> None:
+        if bool(self[ImageTestSourceField].value) == bool(self[ImageTestCommandField].value):
+            raise InvalidTargetException("An `image_test` takes either `source` or `command`.")
 
 
 class ImageTestsGenerator(TargetGenerator):
@@ -155,6 +176,12 @@ class ImageTestConftest(Target):
     help = "Stands for the `conftest.py` of a folder above image tests. Pinwheel declares it."
 
 
+class OuterFiles(Target):
+    alias = "_outer_files"
+    core_fields = (*COMMON_TARGET_FIELDS, OuterSourcesField)
+    help = "Stands for what stages read above their BUILD file. Pinwheel declares it."
+
+
 GENERATORS = (DockerfileStages, ReleaseImages, KernelWheels, ImageTestsGenerator)
 # What rests on one stage.
-NODES = (DockerfileStage, ReleaseImage, KernelWheel, ImageTest)
+NODES = (DockerfileStage, ReleaseImage, KernelWheel, ImageTest, StageFiles)

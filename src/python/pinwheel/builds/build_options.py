@@ -15,3 +15,4 @@ class BuildOptions:
     defers_sharing: bool = False  # To `stages.share_result`, so that no dependent waits for a push.
     log: str = ""  # The name of its log, where the node's own would not be enough.
     recording: Holds | None = None  # Its root's steps write down what they fetch.
+    is_small: bool = False  # It is not worth a turn on another builder.

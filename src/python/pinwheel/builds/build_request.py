@@ -15,7 +15,7 @@ from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.scope import is_proxy_arg
-from pinwheel.dockerfile.stage import Ref
+from pinwheel.dockerfile.stage import RUN_FLAG, Ref
 from pinwheel.engine import buildx, entitlements
 from pinwheel.engine.client import Image
 from pinwheel.engine.render import Parent, render
@@ -86,6 +86,15 @@ def _flags(
 ) -> list[str]:
     spared = {node.stage.name for node in unit.nodes if node.compiler_caches}  # See their `ids`.
     flags = [f"--no-cache-filter={one}" for one in refreshed(session, unit) if one not in spared]
+    settings = (name for node in unit.nodes for name in node.stage.settings)
+    own = (name.removeprefix(RUN_FLAG) for name in settings if name.startswith(RUN_FLAG))
+    flags += dict.fromkeys(own)
+    if "--network=host" in flags and session.engine.network != "host":
+        entitlements.require_host_network(session.settings.allow, unit.dockerfile)
+    # Of two secrets with one id, buildx takes the last. It refuses two such agents.
+    agents = {f"--ssh={agent.partition('=')[0]}" for agent in session.settings.ssh}
+    given = unit.root.secret_flags
+    flags += [flag for flag in given if "=".join(flag.split("=")[:2]) not in agents]
     flags += [f"--secret={secret}" for secret in session.settings.secrets]
     flags += [f"--ssh={agent}" for agent in session.settings.ssh]
     flags += entitlements.flags(unit, session.settings.allow)

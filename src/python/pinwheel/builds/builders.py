@@ -10,10 +10,12 @@ from functools import partial
 from pinwheel.builds import build_request, sharing
 from pinwheel.builds.buildkit_call import Call
 from pinwheel.cache.records import FilesRecord
+from pinwheel.dockerfile.platforms import normal_platform
+from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import buildx, contents, discovery, pool
 from pinwheel.engine.client import Engine, Image, stored_name
-from pinwheel.errors import BuildError, InputError
+from pinwheel.errors import BuildError, InputError, PinwheelError
 from pinwheel.graph.units import base_of
 
 OWN_ENGINE = "local"
@@ -35,7 +37,8 @@ def check_builders(limits: Mapping[str, object], shared_store: str) -> None:
 
 def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
     session = call.session
-    limits = {} if call.options.local else dict(session.settings.builders)
+    stays_here = call.options.local or call.options.is_small
+    limits = {} if stays_here else _able(call, dict(session.settings.builders))
     while usable := _usable(call, limits):
         with pool.turn(session.settings.cache / "turns", usable, call.options.priority) as name:
             if name == OWN_ENGINE:
@@ -53,6 +56,23 @@ def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
         session.warnings.append(f"The builder {name} failed, so its work went to another.{why}")
         del limits[name]
     return _on_own_engine(call, images)
+
+
+def _able(call: Call, limits: dict[str, int]) -> dict[str, int]:
+    """Without the builders that say that they cannot run the unit's steps."""
+    stages = (node.stage for node in call.unit.nodes)
+    runs = (stage for stage in stages if any(step.keyword == "RUN" for step in stage.steps))
+    wanted = {normal_platform(stage.platform) for stage in runs}
+    if not wanted or not limits or (len(limits) == 1 and wanted == {host_platform()}):
+        return limits
+    own, able = call.session.engine, {}
+    for name, limit in limits.items():
+        platforms: frozenset[str] = frozenset()
+        with suppress(PinwheelError):  # One that is away is found out, and reported, in its turn.
+            platforms = (own if name == OWN_ENGINE else discovery.other(own, name)).platforms
+        if not platforms or wanted <= platforms:
+            able[name] = limit
+    return able or limits  # BuildKit can have an emulator of its own, which it does not list.
 
 
 def _usable(call: Call, limits: Mapping[str, int]) -> dict[str, int]:

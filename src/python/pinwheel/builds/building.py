@@ -55,8 +55,10 @@ def build(
     images = {ref: found[image_id] for ref, image_id in wanted.items()}
     for node in unit.nodes:
         base = node.inputs[0]
-        if base.kind == "image" and not node.stage.reads_anything:
-            check_triggers(images[base], base.name, unit.dockerfile, node.stage.line)
+        if base.is_image and not node.stage.reads_anything:
+            check_triggers(
+                images[base], node.stage.inputs[0].name, unit.dockerfile, node.stage.line
+            )
     mounts = cache_mounts.in_use(session, unit, needs, files)
     try:
         with nullcontext(_trial_ids(unit, options)) if options.is_trial else mounts as cache_ids:

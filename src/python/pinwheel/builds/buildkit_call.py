@@ -13,6 +13,8 @@ from pinwheel.builds.build_options import BuildOptions
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.platforms import normal_platform
+from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import buildx
 from pinwheel.engine.client import Engine, Image
@@ -50,11 +52,23 @@ class Call:
             built = self.call_buildkit(builder, self.request(images, engine, self.unit))
         except buildx.StepError as error:
             compiler_caches.save(session, caches)  # Hours of compiling may lie before the failure.
-            if not is_trial and not isinstance(error, buildx.KilledStepError):
+            if platform := self.foreign_platform(error, engine):
+                error.fix = (
+                    f"this builder cannot run {platform}. Add one that can to [pinwheel].builders, "
+                    "install QEMU's binfmt handlers, or cross-compile from $BUILDPLATFORM."
+                )
+            elif not is_trial and not isinstance(error, buildx.KilledStepError):
                 self.offer_shell(error, images, engine)
             raise
         session.compiler_caches += caches
         return built
+
+    def foreign_platform(self, error: buildx.StepError, engine: Engine) -> str:
+        """That of the failed step, if the builder has no way to run it."""
+        stages = (node.stage for node in self.unit.nodes if node.name == error.node)
+        platform = next((normal_platform(stage.platform) for stage in stages), host_platform())
+        is_unknown = platform != host_platform() and platform not in engine.platforms
+        return platform if is_unknown and "exec format error" in error.cause.lower() else ""
 
     def offer_shell(
         self, error: buildx.StepError, images: Mapping[Ref, Image], engine: Engine

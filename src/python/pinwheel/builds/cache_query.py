@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pinwheel.builds import (
     bases,
@@ -21,7 +21,7 @@ from pinwheel.builds import (
     sharing,
     stages,
 )
-from pinwheel.builds.results import Result, Settings
+from pinwheel.builds.results import Result, Settings, as_base
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import BaseRecord, StageRecord
 from pinwheel.dockerfile.stage import Ref
@@ -29,6 +29,7 @@ from pinwheel.engine import containers, policy
 from pinwheel.engine.client import Engine
 from pinwheel.errors import InputError
 from pinwheel.graph.units import Unit
+from pinwheel.project.project import Planned
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,18 +40,31 @@ class CacheQuery:
     cached: Mapping[Ref, Result]
     priorities: Mapping[str, float]
     seconds: float = 0  # What it took.
+    # The stages on record, whether or not their images still exist. They key linked projects.
+    on_record: Mapping[Ref, Result] = field(default_factory=dict)
 
 
 def query_cache(
-    session: Session, units: Sequence[Unit], context: str, roots: Collection[str] | None = None
+    session: Session,
+    units: Sequence[Unit],
+    context: str,
+    roots: Collection[str] | None = None,
+    linked: Mapping[Ref, Result] | None = None,
 ) -> CacheQuery:
-    """`units` are in order, each after its needs. Without `roots`, each of them is one."""
+    """`units` are in order, each after its needs. Without `roots`, each of them is one.
+
+    `linked` holds what other projects have on record. Behind any other link, all is a miss here.
+    """
     started = time.monotonic()
+    indexes = {unit.root.name: unit.root.needs for unit in units if unit.root.platforms}
+    roots = roots and [name for root in roots for name in indexes.get(root, [root])]
+    units = [unit for unit in units if not unit.root.platforms]
     _enforce_policy(session, units)
     locked_stages.check_requests(session, units, context)
-    known, pending = recorded(session, units, context)
+    known, pending = recorded(session, units, context, linked)
     if losses.mark_unshared(session):
-        known, pending = recorded(session, units, context)
+        known, pending = recorded(session, units, context, linked)
+    known = {ref: result for ref, result in known.items() if ref.kind != "link"}
     needs = {Ref("stage", unit.root.name): stages.needs_of(unit) for unit in units}
     pins = {ref: pin for unit in units for ref, pin in pin_trees.pins_of(unit).items()}
     pending.update(ref for ref, pin in pins.items() if not pin_trees.is_like_git(session, pin))
@@ -74,7 +88,20 @@ def query_cache(
     priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
     gpus = containers.gpus(session.settings.gpu_devices)
     seconds = time.monotonic() - started
-    return CacheQuery(session.engine, session.lasting_settings, gpus, cached, priorities, seconds)
+    on_record = {ref: known[ref] for ref in needs.keys() & known.keys() - pending}
+    settings = session.lasting_settings
+    return CacheQuery(session.engine, settings, gpus, cached, priorities, seconds, on_record)
+
+
+def linked_results(project: Planned, queries: Mapping[str, CacheQuery]) -> dict[Ref, Result]:
+    """For `query_cache`, from the queries of other projects, by their names."""
+    found = {}
+    for node in project.plan.nodes.values() if project.recipe.links else ():
+        for link in node.links:
+            name, _, stage = link.name.partition("#")
+            if name in queries and (result := queries[name].on_record.get(Ref("stage", stage))):
+                found[link] = as_base(result)
+    return found
 
 
 def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result]:
@@ -89,18 +116,26 @@ def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result
 
 
 def recorded(
-    session: Session, units: Sequence[Unit], context: str
+    session: Session,
+    units: Sequence[Unit],
+    context: str,
+    linked: Mapping[Ref, Result] | None = None,
 ) -> tuple[dict[Ref, Result], set[Ref]]:
     """The results on record, and those of them that a job has yet to record or share.
 
     A result that is remembered but gone still keys its dependents, so a pruned toolchain is only
     rebuilt once something must be built from it.
     """
-    known: dict[Ref, Result] = {}
+    known = dict(linked or {})
     pending: set[Ref] = set()
-    for ref, base in _one_platform_each(units).items():
+    of_bases: dict[bases.Base, Result] = {}
+    pairs = {pair for unit in units for pair in bases.bases_of(unit).items()}
+    uses = Counter(ref for ref, _ in pairs)
+    for ref, base in pairs:
         if image_id := bases.recorded_base(session, base):
-            known[ref], record = Result(image_id), session.store.load(BaseRecord, base.key)
+            of_bases[base], record = Result(image_id), session.store.load(BaseRecord, base.key)
+            if uses[ref] == 1:  # A name that is used for two platforms stands for two images.
+                known[ref] = of_bases[base]
             if record != BaseRecord(image_id) or session.must_share(BaseRecord, base.key):
                 pending.add(ref)
     for ref, pin in {r: p for unit in units for r, p in pin_trees.pins_of(unit).items()}.items():
@@ -112,20 +147,24 @@ def recorded(
         return known, pending
     files = context_files.in_workspace(session, units[0].dockerfile, context)
     for unit in units:
-        if not all(ref in known for ref in stages.needs_of(unit)):
+        own = {
+            ref: of_bases[base] for ref, base in bases.bases_of(unit).items() if base in of_bases
+        }
+        needs = ChainMap(own, known)
+        if unit.root.platforms or not all(ref in needs for ref in stages.needs_of(unit)):
             continue
         with suppress(InputError):  # If this unit is wanted, its own job will report it.
-            key = stages.build_key(session, unit, known, files, compute=False)
+            key = stages.build_key(session, unit, needs, files, compute=False)
             if not isinstance(key, str):
                 continue
             found = session.load(StageRecord, key, bool(build_request.refreshed(session, unit)))
             ref = Ref("stage", unit.root.name)
-            compares_times = file_times.can_be_compared(unit, known, files)
+            compares_times = file_times.can_be_compared(unit, needs, files)
             if found and file_times.is_trusted(found, compares_times):
                 known[ref] = replace(
                     stages.result_from(found, key, None),
-                    plan_key=stages.plan_keys(session, unit, known, files)[ref.name],
-                    context_files=file_times.handed_on(unit, known, files),
+                    plan_key=stages.plan_keys(session, unit, needs, files)[ref.name],
+                    context_files=file_times.handed_on(unit, needs, files),
                 )
                 # A cached stage asks for none of its needs, so their jobs would never run.
                 if session.must_share(StageRecord, key) or pending.intersection(
@@ -169,10 +208,3 @@ def _priorities(session: Session, units: Sequence[Unit]) -> dict[str, float]:
             if ref.kind == "stage":
                 behind[ref.name] = max(behind.get(ref.name, 0), path)
     return behind
-
-
-def _one_platform_each(units: Sequence[Unit]) -> dict[Ref, bases.Base]:
-    """Leaves out a name used for two platforms: it stands for two images, so jobs sort it out."""
-    pairs = {pair for unit in units for pair in bases.bases_of(unit).items()}
-    uses = Counter(ref for ref, _ in pairs)
-    return {ref: base for ref, base in pairs if uses[ref] == 1}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,8 +15,11 @@ FORMAT = 1
 SUFFIX = ".image.json"
 
 
-def dump(image: Result, names: Sequence[str]) -> bytes:
-    whole = {
+def dump(
+    image: Result, names: Sequence[str], platforms: Mapping[str, Result] | None = None
+) -> bytes:
+    """With `platforms`, `image` is that of the main one."""
+    whole: dict[str, object] = {
         "format": FORMAT,
         "digest": _digest(image, names),
         "names": names,
@@ -24,7 +27,15 @@ def dump(image: Result, names: Sequence[str]) -> bytes:
         "plan_key": image.plan_key,
         "build_key": image.build_key,
     }
+    if platforms:
+        whole["platforms"] = {name: _digest(one, names) for name, one in platforms.items()}
     return _text(whole)
+
+
+def add_index(file: Path, digest: str) -> None:
+    """After a push, since an index is only made in a registry."""
+    with suppress(OSError, ValueError):
+        disk.write_atomically(file, _text({**json.loads(file.read_bytes()), "index": digest}))
 
 
 def correct_digest(file: Path, image_id: str, digest: str) -> None:

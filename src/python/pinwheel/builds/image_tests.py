@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import json
 import re
+import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -18,8 +19,10 @@ from pinwheel import disk
 from pinwheel.builds import sharing
 from pinwheel.builds.processes import process_settings
 from pinwheel.builds.session import Session
+from pinwheel.builds.summary import Event
 from pinwheel.context.tree import file_sha256
-from pinwheel.engine import containers, discovery
+from pinwheel.dockerfile.platforms import main_platform
+from pinwheel.engine import command_tests, containers, discovery
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import digest
@@ -31,7 +34,7 @@ PYTEST_LOCK = Path(__file__).with_name("pytest_lock.txt")
 def _hash_of_runner() -> str:
     """The code that decides what a test sees. The rest of the library only finds its image."""
     starter = Path(containers.__file__)
-    files = (Path(__file__), starter, starter.with_name("in_image.py"))
+    files = (Path(__file__), starter, *map(starter.with_name, ("in_image.py", "command_tests.py")))
     return digest("test runner", *map(file_sha256, files))
 
 
@@ -49,6 +52,8 @@ class ImageTest:
     network: bool
     report: str
     runner: str = RUNNER
+    command: Sequence[str] = ()  # In place of pytest.
+    platform: str = ""  # Where the image is one of several.
 
     def argv(self) -> list[str]:
         return ["-m", "pinwheel.builds.image_tests", json.dumps(asdict(self), sort_keys=True)]
@@ -111,6 +116,19 @@ def run_test(
     if engine is None:
         return None
     with disk.scratch_folder(folder / "scratch") as scratch:
+        if test.command:
+            return command_tests.run_command(
+                engine,
+                test.image,
+                test.command,
+                files=_readable_copy(folder / SOURCES, scratch / SOURCES),
+                env=test.env,
+                devices=test.devices if test.gpus else (),
+                network=test.network,
+                report=folder / test.report,
+                platform=test.platform,
+                output=output,
+            )
         return containers.run_pytest(
             engine,
             test.image,
@@ -123,7 +141,29 @@ def run_test(
             report=folder / test.report,
             scratch=scratch,
             output=output,
+            platform=test.platform,
         )
+
+
+def _readable_copy(files: Path, copy: Path) -> Path:
+    """The image's user may be anybody."""
+    if files.is_dir():
+        for path in (shutil.copytree(files, copy), *copy.rglob("*")):
+            path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)
+    return copy
+
+
+def runnable(session: Session, platforms: Sequence[str]) -> list[str]:
+    """Of an index's platforms, those that the engine for tests can run, the main one first."""
+    main, known = main_platform(platforms), require_engine(session).platforms
+    return sorted(known & {*platforms} or [main], key=lambda one: (one != main, one))
+
+
+def untested(image: str, platforms: Iterable[str], tested: Sequence[str]) -> list[Event]:
+    left = (platform for platform in platforms if platform not in tested)
+    return [
+        Event("warning", f"{image} is not tested for {one}, which cannot run here.") for one in left
+    ]
 
 
 def main(test: ImageTest) -> int:

@@ -14,6 +14,8 @@ from pinwheel.errors import InputError, suggest
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.units import Unit
+from pinwheel.project.preflight import floating_bases
+from pinwheel.project.project import Planned
 from pinwheel.text import shorten
 
 _OPTION = "--pinwheel-refresh"
@@ -24,6 +26,22 @@ def resolved(given: Iterable[str], plans: Mapping[str, Plan]) -> tuple[str, ...]
     words = [word.strip() for text in given for word in text.split(",") if word.strip()]
     found = (name for word in words for name in ([word] if word == "all" else _find(word, plans)))
     return tuple(dict.fromkeys(found))
+
+
+def asked_by_bake(nodes: Iterable[tuple[Planned, Node]]) -> list[str]:
+    """What `no-cache`, `no-cache-filter` and `pull` come to. A sealed stage would give the same."""
+    found = []
+    for project, node in nodes:
+        if bake := project.recipe.bake:
+            if node.stage.is_open and (bake.no_cache or node.stage.name in bake.no_cache_stages):
+                found.append(f"{project.plan.dockerfile}#{node.name}")
+            found += pullable_bases([node]) if bake.pull else ()
+    return found
+
+
+def pullable_bases(nodes: Iterable[Node]) -> list[str]:
+    """Nothing serves an image that is named localhost/ with no port."""
+    return [name for name in floating_bases(nodes) if not name.startswith("localhost/")]
 
 
 def _find(word: str, plans: Mapping[str, Plan]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,6 +63,11 @@ class Result:
     lacks_lock: bool = False  # It, or something below it, was built open in spite of a lock.
     ended: float = 0  # When it was built.
     compiler_caches: tuple[Cache, ...] = ()  # Those that its build used, and nobody has saved.
+
+
+def as_base(result: Result) -> Result:
+    """For another Dockerfile, which inherits no ARG and knows nothing of how the image was made."""
+    return replace(result, args={}, context_files=0, seconds=None, compiler_caches=())
 
 
 @dataclass(frozen=True)

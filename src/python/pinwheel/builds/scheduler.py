@@ -1,14 +1,14 @@
 """The order of a build: ask the cache, get the needs, build, try again if a need was lost, share.
 
-Nothing here runs anything. Each function is a generator that yields either a `Job` or the
-`Request`s for the nodes that it needs, and is sent the answer. A driver does the rest: the
-`ThreadDriver` for the command, and a rule for Pants. It must answer equal requests only once.
+Nothing here runs anything. Each function is a generator that yields a `Job`, the `Request`s for
+the nodes that it needs, or steps to take `Elsewhere`, and is sent the answer. A driver does the
+rest: the `ThreadDriver` for the command, and a rule for Pants. It answers equal requests once.
 """
 
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable, Generic, TypeVar, Union
@@ -24,9 +24,10 @@ from pinwheel.builds import (
 )
 from pinwheel.builds.building import BuildOptions
 from pinwheel.builds.cache_query import CacheQuery
-from pinwheel.builds.results import Result
+from pinwheel.builds.results import Result, as_base
 from pinwheel.builds.session import Session
 from pinwheel.builds.summary import Event
+from pinwheel.dockerfile.platforms import main_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.log import log_path
 from pinwheel.errors import BuildError, PinwheelError
@@ -62,11 +63,19 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Elsewhere:
+    """Steps that belong to the project behind a link."""
+
+    link: Ref
+    steps: Callable[[Any, str], Steps[object]]  # It is given that project and the node.
+
+
+@dataclass(frozen=True)
 class Done(Generic[_T]):
     value: _T
 
 
-Step = Union[Job, Sequence[Request]]
+Step = Union[Job, Elsewhere, Sequence[Request]]
 Steps = Generator[Step, Any, _T]
 
 
@@ -100,7 +109,7 @@ def needs(
             named.get(ref),
             pins.get(ref),
             local=ref in local,
-            unshared=unshared and ref.kind == "stage" and ref not in local,
+            unshared=unshared and ref.is_built and ref not in local,
         )
         for ref in refs
     ]
@@ -109,6 +118,21 @@ def needs(
 
 def removed(name: str) -> BuildError:
     return BuildError(f"the image of {name} was removed during the run.", "run again.")
+
+
+def _passed_on(request: Request, node: str) -> Steps[Result]:
+    result: Result
+    (result,) = yield [replace(request, ref=Ref("stage", node))]
+    return result
+
+
+def _all_platforms(platforms: Mapping[str, str], local: bool) -> Steps[Result]:
+    """An index is only made in a registry, so its result is that of its main platform."""
+    main = platforms[main_platform(platforms)]
+    nodes = dict.fromkeys((main, *platforms.values()))
+    result: Result
+    result, *_ = yield [Request(Ref("stage", n), local=local and n == main) for n in nodes]
+    return replace(result, seconds=None)
 
 
 def _share(session: Session, result: Result, has_packages: bool, time_key: str) -> None:
@@ -126,6 +150,10 @@ class Scheduler:
 
     def node(self, request: Request) -> Steps[Result]:
         ref, label = request.ref, self.project.label(request.ref)
+        if ref.kind == "link":
+            return as_base((yield Elsewhere(ref, lambda _, node: _passed_on(request, node))))
+        if ref.kind == "stage" and (platforms := self.project.plan.nodes[ref.name].platforms):
+            return (yield from _all_platforms(platforms, request.local))
         result = self.query.cached.get(ref)
         if result and request.local:
             # Building would ask for every need first, and so fetch each pin.
@@ -155,6 +183,11 @@ class Scheduler:
         is_new = result.seconds is not None and not result.ended
         return replace(result, ended=time.time()) if is_new else result
 
+    def events(self, ref: Ref, result: Result) -> list[Event]:
+        """A link and an index have none, since they only stand for other nodes."""
+        is_index = ref.kind == "stage" and self.project.plan.nodes[ref.name].platforms
+        return [] if is_index or ref.kind == "link" else [self.event(ref, result)]
+
     def event(self, ref: Ref, result: Result) -> Event:
         event = Event.of(self.project.label(ref), result.seconds)
         if event.kind != "built":
@@ -177,7 +210,7 @@ class Scheduler:
         has_more = self.query.settings.shared_is_writable or self.project.recipe.compiler_caches
         if has_more and request.ref not in self.query.cached:
             unit = self.project.units.of(request.ref.name)
-            pushes = [Request(ref) for ref in unit.needs if ref.kind == "stage"]
+            pushes = [Request(ref) for ref in unit.needs if ref.is_built]
         result: Result
         result, *_ = yield [replace(request, unshared=True), *pushes]
         return result

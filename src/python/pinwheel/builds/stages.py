@@ -61,7 +61,7 @@ def build_key(
     known = {}
     for ref, by_files in unit.needs.items():
         result = needs[ref]
-        if ref.kind == "stage" and by_files:
+        if ref.is_built and by_files:
             content = files_hash(session, result.identity, compute)
             if content is None:
                 return building.not_local(needs, ref)
@@ -87,7 +87,7 @@ def build_key(
 
 def plan_keys(session: Session, unit: Unit, needs: Needs, files: Files) -> dict[str, str]:
     """By node. Also stores what the keys were made from, for `why`."""
-    known = {ref: needs[ref].plan_key for ref in unit.needs if ref.kind == "stage"}
+    known = {ref: needs[ref].plan_key for ref in unit.needs if ref.is_built}
     facts = chained_facts(unit.nodes, files, known)
     session.history(unit.dockerfile).remember(facts.values())
     return {node.name: facts[Ref("stage", node.name)].key for node in unit.nodes}
@@ -112,7 +112,7 @@ def build_stage(
         return key
     with session.store.lock(key), session.store.scratch() as scratch, ExitStack() as stack:
         compares_times = file_times.can_be_compared(unit, needs, files)
-        result = _cached(session, unit, key, options.local, compares_times)
+        result = cached(session, unit, key, options.local, compares_times)
         if result is None:
             copy = context_files.private_copy(session, unit, needs, files, scratch)
             files = stack.enter_context(copy)
@@ -165,7 +165,7 @@ def _share(session: Session, result: Result) -> None:
     sharing.share(session, "stage", result.build_key, is_new)
 
 
-def _cached(
+def cached(
     session: Session, unit: Unit, key: str, local: bool, compares_times: bool
 ) -> Result | None:
     def usable(record: StageRecord | None) -> Result | None:

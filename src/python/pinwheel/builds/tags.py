@@ -1,11 +1,9 @@
-"""The names of a release image. They are put on a finished image, so they are in no key."""
+"""Giving a finished image its names in the engine."""
 
 from __future__ import annotations
 
-import itertools
-import re
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Callable
 
 from pinwheel.builds.results import Result
@@ -13,83 +11,29 @@ from pinwheel.builds.scheduler import Job, Steps, stage_result
 from pinwheel.builds.session import Session
 from pinwheel.dockerfile.links import familiar
 from pinwheel.engine.client import stored_name
-from pinwheel.errors import InputError, suggest
-from pinwheel.graph.nodes import Node, Pin
-from pinwheel.oci.names import is_image_name
-from pinwheel.project.flavors import Flavor
-from pinwheel.text import shorten
+from pinwheel.project.image_names import flavor_values as flavor_values
+from pinwheel.project.image_names import image_names as image_names
+from pinwheel.project.image_names import nightly_suffix as nightly_suffix
+from pinwheel.project.image_names import version_from as version_from
+from pinwheel.project.image_names import version_of as version_of
 
 
-def nightly_suffix(date: str) -> str:
-    """`date` is YYYYMMDD, `today` or empty."""
-    if date == "today":
-        return time.strftime("-%Y%m%d", time.gmtime())
-    try:
-        if date and time.strftime("%Y%m%d", time.strptime(date, "%Y%m%d")) != date:
-            raise ValueError(date)
-    except ValueError:
-        raise InputError(f"{shorten(date)} is no date.", "write YYYYMMDD, or today.") from None
-    return date and f"-{date}"
+def named_image(
+    node: str, names: Sequence[str], load: bool, get: Callable[[bool], Steps[Result]] | None = None
+) -> Steps[Result]:
+    """Builds an image and tags it. Without `load`, it may stay in the shared store.
 
-
-def version_of(pin: Pin) -> str:
-    """For a tag, without a leading v. Empty if the pin gives none."""
-    # The ref first: a build arg can move it, and the recorded version is then the old one's.
-    found = (re.fullmatch(r"v?(\d+\.\d+(\.?(\d+|[a-z]+\d+))*)", t) for t in (pin.ref, pin.version))
-    return next((named[1] for named in found if named), "")
-
-
-def flavor_values(flavors: Sequence[Flavor], name: str, arch: str | None) -> dict[str, str]:
-    by_name = {flavor.name: flavor for flavor in flavors}
-    if name not in by_name:
-        raise InputError(f"there is no flavor {name}.", suggest(name, by_name))
-    if arch and arch not in by_name[name].architectures:
-        raise InputError(f"{name} has no {arch}.", suggest(arch, by_name[name].architectures))
-    return by_name[name].placeholders(arch)
-
-
-def version_from(name: str, nodes: Sequence[Node]) -> str:
-    """Of the pin of that name that these nodes use, with any override of their flavor."""
-    pins = {pin.name.split("/")[0]: pin for node in nodes for pin in node.pins}
-    if name not in pins:
-        raise InputError(f"it has no pin {name}.", suggest(name, pins))
-    return version_of(pins[name])
-
-
-def image_names(
-    registries: Sequence[str],
-    repositories: Sequence[str],
-    tags: Sequence[str],
-    values: Mapping[str, str],
-) -> tuple[str, ...]:
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in values:
-            fix = suggest(match[0], (f"{{{name}}}" for name in values))
-            if match[1] == "version":
-                fix = "give --pinwheel-version, or set `version_from` to a pin that has a version."
-            raise InputError(f"{shorten(match[0])} has no value for this image.", fix)
-        return values[match[1]]
-
-    prefixes = [f"{registry.rstrip('/')}/" for registry in registries] or [""]
-    templates = (f"{a}{b}:{c}" for a, b, c in itertools.product(prefixes, repositories, tags))
-    names = tuple(dict.fromkeys(re.sub(r"\{([^{}]*)\}", value, text) for text in templates))
-    for name in names:
-        if not is_image_name(name) or "@" in name:
-            fix = "write the repository in lower case, and tags of letters, digits and ._- only."
-            raise InputError(f"{shorten(name, 200)!r} cannot name an image.", fix)
-    return names
-
-
-def named_image(node: str, names: Sequence[str], load: bool) -> Steps[Result]:
-    """Builds an image and tags it. Without `load`, it may stay in the shared store."""
+    `get` gives another image in place of the node's own, and is told whether it must be local.
+    """
+    get = get or partial(stage_result, node)
 
     def job(function: Callable[..., object], *args: object) -> Job:
         return Job(f"Tagging {node}", function, args, is_shown=False, is_quick=True)
 
-    image = yield from stage_result(node)
+    image = yield from get(False)
     # A tag that the engine has must not stay on an older image.
     if image.place and (load or (yield job(any_in_engine, names))):
-        image = yield from stage_result(node, local=True)
+        image = yield from get(True)
     if missing := missing_names(image, names):
         yield job(apply_names, image, missing)
     return image

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Callable, TypeVar
 
-from pinwheel.builds.cache_query import query_cache
+from pinwheel.builds.cache_query import CacheQuery, linked_results, query_cache
 from pinwheel.builds.processes import worker
 from pinwheel.builds.results import Result, Settings
-from pinwheel.builds.scheduler import Done, Job, Request, Scheduler, Steps, advance
+from pinwheel.builds.scheduler import Done, Elsewhere, Job, Request, Scheduler, Steps, advance
 from pinwheel.builds.summary import Event
 from pinwheel.engine.client import Engine
 from pinwheel.errors import PinwheelError
+from pinwheel.project.joined import Joined
 from pinwheel.project.project import Planned
 
 _T = TypeVar("_T")
+_P = TypeVar("_P", bound=Planned)
 
 # It is entered for the time that a job runs.
 Progress = Callable[[Job], AbstractContextManager[object]]
@@ -39,15 +41,27 @@ class ThreadDriver:
         remote = sum(limit for _, limit in settings.builders)
         self._slots = threading.Semaphore(slots or max(os.cpu_count() or 1, remote))
         self._lock = threading.Lock()
-        self._nodes: dict[Request, Future[Result]] = {}
+        self._schedulers: dict[str, Scheduler] = {}  # By project, as the nodes are.
+        self._nodes: dict[str, dict[Request, Future[Result]]] = {}
         self._failure: PinwheelError | None = None
 
     def query(self, project: Planned, roots: Sequence[str]) -> None:
         """Comes before any request for a node of the project."""
-        project.check(roots)
-        found = self.call(query_cache, project.units.closure(list(roots)), project.context, roots)
-        self.settings, self.engine = found.settings, found.engine
-        self.scheduler, self._nodes = Scheduler(project, found), {}
+        self.query_all({project: roots})
+
+    def query_all(self, wanted: Mapping[_P, Sequence[str]]) -> None:
+        """For projects of one family. Those that they link to are asked about first."""
+        for project, roots in wanted.items():
+            project.check(roots)
+        joined, queries = Joined(wanted), dict[str, CacheQuery]()
+        self._schedulers, self._nodes = {}, {}
+        for name in joined.order:
+            project, roots = joined.projects[name], joined.ends[name]
+            asked = (project.units.closure(roots), project.context, roots)
+            found = queries[name] = self.call(query_cache, *asked, linked_results(project, queries))
+            self.settings, self.engine = found.settings, found.engine
+            self._schedulers[name] = Scheduler(project, found, project.plan.nodes if name else ())
+        self.scheduler = self._schedulers[next(iter(wanted)).name]
 
     def call(self, function: Callable[..., object], *args: object) -> Any:
         """A job, at once and in this thread."""
@@ -63,19 +77,22 @@ class ThreadDriver:
         return reply.value
 
     def run(self, many: Iterable[Steps[_T]]) -> list[_T]:
-        """Side by side."""
+        """Side by side, in the first project of the last query."""
+        return self.run_in((self.scheduler.project, steps) for steps in many)
+
+    def run_in(self, many: Iterable[tuple[Planned, Steps[_T]]]) -> list[_T]:
         try:
-            return _results([self._in_thread(steps) for steps in many])
+            return _results([self._in_thread(project, steps) for project, steps in many])
         except PinwheelError as error:
             error.events = self.events
             raise
 
-    def _in_thread(self, steps: Steps[_T]) -> Future[_T]:
+    def _in_thread(self, project: Planned, steps: Steps[_T]) -> Future[_T]:
         future: Future[_T] = Future()
 
         def drive() -> None:
             try:
-                future.set_result(self._drive(steps))
+                future.set_result(self._drive(project, steps))
             except BaseException as error:
                 future.set_exception(error)
 
@@ -83,11 +100,18 @@ class ThreadDriver:
         threading.Thread(target=drive, daemon=True).start()
         return future
 
-    def _drive(self, steps: Steps[_T]) -> _T:
+    def _drive(self, project: Planned, steps: Steps[_T]) -> _T:
         answer: object = None
         while not isinstance(step := advance(steps, answer), Done):
             try:
-                answer = self._job(step) if isinstance(step, Job) else self._requests(step)
+                if isinstance(step, Job):
+                    answer = self._job(step)
+                elif isinstance(step, Elsewhere):
+                    name, _, node = step.link.name.partition("#")
+                    other = self._schedulers[name].project
+                    answer = self._drive(other, step.steps(other, node))
+                else:
+                    answer = self._requests(self._schedulers[project.name], step)
             except PinwheelError as error:
                 answer = error
         return step.value
@@ -103,16 +127,18 @@ class ThreadDriver:
                 self._failure = self._failure or error
                 raise
 
-    def _requests(self, requests: Sequence[Request]) -> list[Result]:
+    def _requests(self, scheduler: Scheduler, requests: Sequence[Request]) -> list[Result]:
+        project = scheduler.project
         with self._lock:
+            nodes = self._nodes.setdefault(project.name, {})
             for request in requests:
-                if request not in self._nodes:
-                    self._nodes[request] = self._in_thread(self._reported(request))
-        return _results([self._nodes[request] for request in requests])
+                if request not in nodes:
+                    nodes[request] = self._in_thread(project, self._reported(scheduler, request))
+        return _results([nodes[request] for request in requests])
 
-    def _reported(self, request: Request) -> Steps[Result]:
-        result = yield from self.scheduler.node(request)
-        self.events.append(self.scheduler.event(request.ref, result))
+    def _reported(self, scheduler: Scheduler, request: Request) -> Steps[Result]:
+        result = yield from scheduler.node(request)
+        self.events += scheduler.events(request.ref, result)
         return result
 
 

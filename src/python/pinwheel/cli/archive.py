@@ -23,12 +23,15 @@ def _archive(args: argparse.Namespace) -> int:
     from pinwheel.cli import progress
     from pinwheel.commands import archiving, running
 
-    started, project = time.monotonic(), options.project_of(args)
-    nodes = [root.node for root in project.roots(project.selected_flavors)]
-    project.check(nodes)
+    started, place, parts = time.monotonic(), archive_place(args.to, Path()), []
+    wanted = {
+        project: [root.node for root in project.roots(project.selected_flavors)]
+        for project in options.projects_of(args)
+    }
     with progress.shown(args.progress, args.trace) as shown:
-        driver = running.start(project, nodes, shown)
-        (written,) = driver.run([archiving.archive(project, nodes, archive_place(args.to, Path()))])
+        driver = running.start_all(wanted, shown)
+        for project, nodes in wanted.items():
+            parts += driver.run_in([(project, archiving.archive(project, nodes, place))])
     progress.print_summary(driver.events, started, args.progress, args.trace)
-    print(f"Wrote {written} to {args.to}")
+    print(f"Wrote {archiving.total(parts)} to {args.to}")
     return 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import csv
 import json
 import os
 import time
@@ -32,10 +31,12 @@ _SWITCHES = {
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     summary = "build an image, and reuse every stage whose inputs are the same"
     parser = commands.add_parser("build", help=summary, description=summary)
-    parser.add_argument("path", metavar="PATH", help="a Dockerfile, or the context's folder")
+    parser.add_argument("path", metavar="PATH", help=f"{planning.FILE}; or the context's folder")
     parser.add_argument("-f", "--file", metavar="FILE", help="with a folder, the Dockerfile")
     add_list(parser, "-t --tag", "NAME", "a name, which may hold {flavor}, {arch} and the like")
     add_list(parser, "-o --output", "DIR", "a folder for its files, or as in docker build")
+    add_list(parser, "--label", "K=V", "a label, which is put on last and so runs no step again")
+    add_list(parser, "--annotation", "K=V", "likewise an annotation; index:K=V for the index")
     for flag, text in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=text)
     parser.add_argument(
@@ -54,14 +55,13 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 def _build(args: argparse.Namespace) -> int:
     from pinwheel.cli import progress
-    from pinwheel.commands.build import deliver
+    from pinwheel.commands.build import deliver_all
 
     started, style = time.monotonic(), "quiet" if args.quiet else args.progress
     _find_dockerfile(args)
-    project, (names, delivery) = _refreshed(options.project_of(args), args), _delivery(args)
-    project = replace(project, options=replace(project.options, is_release=delivery.push))
+    projects, (names, delivery) = _refreshed(options.projects_of(args), args), _delivery(args)
     with progress.shown(style, args.trace) as shown:
-        done = deliver(project, names, delivery, shown)
+        done = deliver_all(projects, names, delivery, shown)
     progress.print_summary(done.events, started, style, args.trace)
     if args.iidfile:
         _write(args.iidfile, "\n".join(image.digest for image in done.images))
@@ -89,41 +89,30 @@ def _find_dockerfile(args: argparse.Namespace) -> None:
         args.file = args.path
 
 
-def _refreshed(project: Project, args: argparse.Namespace) -> Project:
-    from pinwheel.project.preflight import floating_bases
+def _refreshed(projects: list[Project], args: argparse.Namespace) -> list[Project]:
+    from pinwheel.builds.refresh import pullable_bases
 
-    nodes = project.plan.closure(root.node for root in project.roots(project.selected_flavors))
+    nodes = [
+        node
+        for project in projects
+        for node in project.closure(root.node for root in project.roots(project.selected_flavors))
+    ]
     names = [node.name for node in nodes if args.no_cache and node.stage.is_open]
-    # Nothing serves an image that is named localhost/ with no port.
-    bases = (name for name in floating_bases(nodes) if not name.startswith("localhost/"))
-    names += bases if args.pull else ()
-    return replace(project, options=replace(project.options, refresh=[*args.refresh, *names]))
+    names += pullable_bases(nodes) if args.pull else ()
+    own = replace(projects[0].options, refresh=[*args.refresh, *names])
+    return [replace(project, options=own) for project in projects]
 
 
 def _delivery(args: argparse.Namespace) -> tuple[list[str], Delivery]:
-    """An output that goes to the engine or a registry is ours to make. BuildKit writes the rest."""
+    from pinwheel.commands import outputs
     from pinwheel.commands.build import Delivery
-    from pinwheel.engine.contents import folder_output
+    from pinwheel.project.stamp import Stamp
 
-    names, push, load, outputs = list(args.tag), args.push, args.load, []
-    for text in args.output:
-        fields = dict(field.partition("=")[::2] for field in next(csv.reader([text]), []))
-        if "type" not in fields:
-            outputs.append("type=tar,dest=-" if text == "-" else folder_output(Path(text)))
-        elif "dest" in fields:
-            outputs.append(text)
-        elif fields["type"] in ("docker", "image", "registry") and fields.keys() <= {
-            "type",
-            "name",
-            "push",
-        }:
-            names += filter(None, fields.get("name", "").split(","))
-            push |= fields["type"] == "registry" or fields.get("push") == "true"
-            load |= fields["type"] == "docker"
-        else:
-            fix = "give a folder, an output with dest=, or type=image with only name= and push=."
-            raise InputError(f"Pinwheel cannot make the output {text}.", fix)
-    return names, Delivery(load or not push, push, True, args.provenance == "true", outputs)
+    asked = outputs.parse(args.output)
+    push, load = args.push or asked.push, args.load or asked.load
+    stamp = Stamp.of(dict(label.partition("=")[::2] for label in args.label), args.annotation)
+    how = (args.provenance == "true", asked.exports, stamp, not args.output)
+    return [*args.tag, *asked.names], Delivery(load or not push, push, True, *how)
 
 
 def _write(path: Path, text: str) -> None:

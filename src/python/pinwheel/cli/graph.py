@@ -49,19 +49,17 @@ def _keys(args: argparse.Namespace) -> int:
 
 def _impact(args: argparse.Namespace) -> int:
     since = "HEAD" if args.since is None and not args.set else args.since
-    report = impact.report(*planning.compared(args, args.set, since))
+    report = impact.report_all(*planning.compared(args, args.set, since))
     sys.stdout.write(FORMATS[args.format](report))
     return 0
 
 
 def _why(args: argparse.Namespace) -> int:
-    _, project = planning.planned(planning.given_by(args))
-    project = replace(
-        project, options=replace(project.options, flavors=args.flavors or project.options.flavors)
-    )
-    sys.stdout.write(
-        (why.as_json if args.format == "json" else why.as_text)(impact.explain(project))
-    )
+    answers = {}
+    for project in planning.planned_all(planning.given_by(args))[1]:
+        own = replace(project.options, flavors=args.flavors or project.options.flavors)
+        answers.update(impact.explain(replace(project, options=own)))
+    sys.stdout.write((why.as_json if args.format == "json" else why.as_text)(answers))
     return 0
 
 

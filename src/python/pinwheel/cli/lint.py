@@ -18,8 +18,10 @@ from pinwheel.dockerfile import document, scoping
 from pinwheel.dockerfile.rewrite import with_scoped_args
 from pinwheel.errors import InputError
 from pinwheel.lint.findings import RULES, check_rules
+from pinwheel.project import families
 from pinwheel.project import recipe as recipes
-from pinwheel.project.loading import stage_labels
+from pinwheel.project.bake_files import is_bake_file
+from pinwheel.project.loading import Given, stage_labels
 from pinwheel.text import count, read_bytes
 
 
@@ -43,9 +45,13 @@ def _lint(args: argparse.Namespace) -> int:
 
     check_rules(args.warn)
     given = planning.given_by(args)
-    _, project = planning.planned(replace(given, targets=args.target or stage_labels(args.file)))
-    found = lint(project.recipe, project.plan, given.build_args)
-    status, text = verdict(found, [*project.options.lint_warn, *args.warn])
+    is_family = is_bake_file(args.file) or os.path.isdir(args.file)
+    targets = args.target if args.target or is_family else stage_labels(args.file)
+    _, projects = planning.planned_all(replace(given, targets=targets))
+    known = families.known_args(projects)
+    each = (lint(one.recipe, one.plan, given.build_args, None, known) for one in projects)
+    found = sorted({finding for findings in each for finding in findings})
+    status, text = verdict(found, [*projects[0].options.lint_warn, *args.warn])
     if args.format == "json":
         text = json.dumps({"findings": [asdict(finding) for finding in found]}, indent=2) + "\n"
     sys.stdout.write(text)
@@ -66,6 +72,21 @@ def _readers(
 
 
 def _fix(args: argparse.Namespace) -> int:
+    if not is_bake_file(args.file):
+        return _fix_dockerfile(args)
+    given = Given(args.file, args.context)
+    given = replace(given, targets=families.bake_file(given).every_name())
+    projects = families.load_all(given, as_typed=True)
+    recipes.check_declared(args.scoped_arg, families.known_args(projects), args.file)
+    for path, project in {project.plan.dockerfile: project for project in projects}.items():
+        names = project.recipe.dockerfile.declared_args().intersection(args.scoped_arg)
+        if os.path.isfile(path) and (names or not args.scoped_arg):  # Else its text is inline.
+            own = {"file": path, "context": project.context, "scoped_arg": sorted(names)}
+            _fix_dockerfile(argparse.Namespace(**{**vars(args), **own}))
+    return 0
+
+
+def _fix_dockerfile(args: argparse.Namespace) -> int:
     from pinwheel.lint.check import movable_pins
 
     path = Path(args.file)

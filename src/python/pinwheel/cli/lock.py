@@ -13,7 +13,9 @@ from pathlib import Path
 from pinwheel.cli import options, planning
 from pinwheel.cli.flags import add_format, add_list
 from pinwheel.errors import InputError
-from pinwheel.project import loading
+from pinwheel.project import families, loading
+from pinwheel.project.bake_files import is_bake_file
+from pinwheel.project.loading import Given
 from pinwheel.project.options import read_options
 
 
@@ -42,9 +44,26 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     )
     bump.add_argument("--repo", default="", metavar="URL", help="that ARG's repository")
     bump.add_argument("--arch", default="", help="act on this architecture's own pin")
-    add_list(bump, "-f --file", "FILE", "a Dockerfile to report on (default: the declared ones)")
+    add_list(
+        bump,
+        "-f --file",
+        "FILE",
+        "a Dockerfile or a bake file to report on (default: the declared ones)",
+    )
     options.add_source_flags(bump)
     bump.set_defaults(run=_bump)
+
+
+def _all_of(given: Given) -> list[Given]:
+    if is_bake_file(given.dockerfile):
+        return [given]
+    if given.targets or given.name:
+        cause = "a lock is for all stages and targets of its Dockerfile."
+        raise InputError(cause, "leave out --target and --stages.")
+    if declared := loading.declarations(given):
+        return [replace(given, name=one.name) for one in declared]
+    stages = () if given.flavor_files else loading.stage_labels(given.dockerfile)
+    return [replace(given, targets=stages)]
 
 
 def _lock(args: argparse.Namespace) -> int:
@@ -53,17 +72,11 @@ def _lock(args: argparse.Namespace) -> int:
     from pinwheel.commands.package_locking import report
 
     started, given = time.monotonic(), planning.given_by(args)
-    if given.targets or given.name:
-        cause = "a lock is for all stages and targets of its Dockerfile."
-        raise InputError(cause, "leave out --target and --stages.")
-    every = [replace(given, name=one.name) for one in loading.declarations(given)]
-    every = every or [
-        replace(given, targets=() if given.flavor_files else loading.stage_labels(args.file))
-    ]
-    projects = [options.with_run_flags(loading.load(one), args) for one in every]
+    loaded = (project for one in _all_of(given) for project in families.load_all(one))
+    projects = [options.with_run_flags(project, args) for project in loaded]
     update = [word.strip() for text in args.update for word in text.split(",")]
     projects = [replace(one, options=replace(one.options, update=update)) for one in projects]
-    planning.warn_of_dropped_args(given, projects[0])
+    planning.warn_of_dropped_args(given, *projects)
     with progress.shown(args.progress, args.trace) as shown:
         files, events, changes = lock_and_compare(projects, not args.no_packages, shown)
     progress.print_summary(events, started, args.progress, args.trace)

@@ -56,7 +56,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A user's file may hold any bytes.
             stream.reconfigure(errors="backslashreplace")
-    args = parser().parse_args(argv)
+    args, extra = (whole := parser()).parse_known_args(argv)
+    # argparse ends an optional list of positional arguments at the first flag.
+    if extra and hasattr(args, "tests") and not any(word.startswith("-") for word in extra):
+        args.tests += extra
+    elif extra:
+        whole.error(f"unrecognized arguments: {' '.join(extra)}")
     try:
         status: int = args.run(args)
         sys.stdout.flush()

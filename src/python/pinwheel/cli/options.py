@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from pinwheel.cli import planning
 from pinwheel.cli.flags import add_list
 from pinwheel.errors import InputError
 from pinwheel.oci.access import PATIENCE_SECONDS
-from pinwheel.project import loading
+from pinwheel.project import families
 from pinwheel.project.options import COMPILER_CACHE_SIZE, Options, archive_place
 from pinwheel.project.project import Project
 
@@ -101,12 +102,18 @@ def with_run_flags(project: Project, args: argparse.Namespace) -> Project:
     return replace(project, options=options)
 
 
-def project_of(args: argparse.Namespace) -> Project:
+def projects_of(args: argparse.Namespace) -> list[Project]:
     given = planning.given_by(args)
-    project = loading.load(given)
-    planning.warn_of_dropped_args(given, project)
-    planning.mention_guess(given, project)
-    return with_run_flags(project, args)
+    projects = families.load_all(given)
+    planning.warn_of_dropped_args(given, *projects)
+    planning.mention_guess(given, projects[0])
+    for assumption in projects[0].assumptions:
+        print(f"Note: {assumption}", file=sys.stderr)
+    return [with_run_flags(project, args) for project in projects]
+
+
+def project_of(args: argparse.Namespace) -> Project:
+    return families.only_one(projects_of(args), args.file)
 
 
 def _positive(text: str) -> int:

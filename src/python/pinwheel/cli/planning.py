@@ -14,19 +14,22 @@ from pinwheel.commands import impact
 from pinwheel.dockerfile.patterns import clean, has_wildcard
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.comparison import Comparison
-from pinwheel.project import loading
+from pinwheel.project import families, loading
 from pinwheel.project import recipe as recipes
 from pinwheel.project.build_files import NeedsPantsError
+from pinwheel.project.families import known_args, with_values
 from pinwheel.project.loading import Given
 from pinwheel.project.project import Project
 from pinwheel.text import shorten
+
+FILE = "a Dockerfile, a bake file or a compose file"
 
 
 def add_command(
     commands: argparse._SubParsersAction[argparse.ArgumentParser], name: str, summary: str
 ) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=summary)
-    parser.add_argument("file", metavar="FILE", help="a Dockerfile")
+    parser.add_argument("file", metavar="FILE", help=FILE)
     return parser
 
 
@@ -34,7 +37,9 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--context", metavar="DIR", help="default: its target's, or the file's folder"
     )
-    add_list(parser, "--target", "STAGE", "a stage to build (default: the last, or each flavor's)")
+    add_list(
+        parser, "--target", "STAGE", "a stage, or a bake file's target or group; default: the usual"
+    )
     add_list(
         parser, "--build-arg", "K=V", "a build arg; a name alone takes the environment's value"
     )
@@ -42,8 +47,12 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
     add_list(parser, "--build-context", "NAME=DIR", "a named context, or NAME=docker-image://IMAGE")
     add_list(parser, "--scoped-arg", "NAME", "an ARG to withhold until a step names it")
     add_list(parser, "--onbuild-image", "IMAGE", "a base whose ONBUILD triggers read the context")
-    parser.add_argument("--platform", action="append", help="one; default: this machine's")
+    parser.add_argument(
+        "--platform", action="append", help="several with commas; default: this machine's"
+    )
     add_list(parser, "--flavor-file", "FILE", "a flavor that no BUILD file lists")
+    add_list(parser, "--override-file", "FILE", "a bake or compose file that overrides the first")
+    add_list(parser, "--bake-set", "TARGET.KEY=V", "as --set of bake")
     parser.add_argument("--stages", metavar="NAME", help="the file's target, if it has several")
     parser.add_argument(
         "--plain", action="store_true", help="read no pants.toml, BUILD file or pin"
@@ -51,7 +60,7 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_change_flags(parser: argparse.ArgumentParser) -> None:
-    add_list(parser, "--set", "K=V", "a new value for a build arg or a pin")
+    add_list(parser, "--set", "K=V", "a new value for a build arg, a pin or a bake file's variable")
     parser.add_argument("--since", metavar="REV", help="compare with this git revision")
 
 
@@ -77,22 +86,25 @@ def given_by(args: argparse.Namespace) -> Given:
         plain=args.plain,
         sources=getattr(args, "source", ()),
         compiler_caches=getattr(args, "compiler_cache", ()),
+        more_files=args.override_file,
+        bake_overrides=args.bake_set,
     )
 
 
-def planned(given: Given) -> tuple[Given, Project]:
+def planned_all(given: Given) -> tuple[Given, list[Project]]:
     """For a command that builds nothing, which can do without a target that it cannot read."""
     try:
-        return given, loading.load(given, as_typed=True)
+        return given, families.load_all(given, as_typed=True)
     except NeedsPantsError as error:
         print(
             f"{error.file}: warning: {error.cause} The Dockerfile is taken alone.", file=sys.stderr
         )
-        return planned(replace(given, plain=True))
+        return planned_all(replace(given, plain=True))
 
 
-def warn_of_dropped_args(given: Given, project: Project) -> None:
-    known = project.recipe.known_args()
+def warn_of_dropped_args(given: Given, *projects: Project) -> None:
+    """One list serves a whole family, so an ARG of any of its Dockerfiles is enough."""
+    known = known_args(projects)
     for name in given.matrix.keys() & given.build_args.keys():
         cause = f"{shorten(name)} is in --matrix and has a value of its own too."
         raise InputError(cause, "give it in one place.")
@@ -103,20 +115,23 @@ def warn_of_dropped_args(given: Given, project: Project) -> None:
 
 def compared(
     args: argparse.Namespace, changed: list[str], since: str | None
-) -> tuple[Project, Comparison]:
+) -> tuple[list[Project], Comparison]:
     """With no change, the plan against itself."""
-    (given, project), new_values = planned(given_by(args)), recipes.parse_args(changed)
-    recipes.check_declared(new_values, project.recipe.known_args(), args.file)
-    warn_of_dropped_args(replace(given, build_args={**given.build_args, **new_values}), project)
-    new = impact.keyed(project.replanned(project.recipe, new_values) if new_values else project)
-    mention_guess(given, project)
+    (given, before), new_values = planned_all(given_by(args)), recipes.parse_args(changed)
+    other, projects = with_values(given, before, new_values) if new_values else (given, before)
+    warn_of_dropped_args(other, *projects)
+    new = impact.keyed_all(projects)
+    mention_guess(given, projects[0])
     if since is not None:
-        return project, Comparison(impact.keyed_at(since, given, project), new)
-    return project, Comparison(impact.keyed(project) if new_values else new, new)
+        old, assumed = impact.keyed_all_at(since, given, before)
+        return projects, Comparison(old, replace(new, assumptions=[*new.assumptions, *assumed]))
+    return projects, Comparison(impact.keyed_all(before) if new_values else new, new)
 
 
 def mention_guess(given: Given, project: Project) -> None:
     """A wrong context shows as a missing file, but not where a step takes whatever is there."""
+    if project.name:  # A bake file says where each context is.
+        return
     reads = (read for node in project.plan.nodes.values() for read in node.stage.files)
     is_blind = any(not r.folder and (not clean(r.path) or has_wildcard(r.path)) for r in reads)
     folder = os.path.dirname(given.dockerfile)

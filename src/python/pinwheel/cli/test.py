@@ -11,12 +11,16 @@ from dataclasses import asdict
 
 from pinwheel.cli import options, planning
 from pinwheel.cli.flags import add_format, add_list
+from pinwheel.errors import InputError
 from pinwheel.project.recipe import parse_args
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
-    parser = planning.add_command(commands, "test", "run pytest inside an image, and cache a pass")
-    parser.add_argument("tests", nargs="+", metavar="TEST", help="a test file, or a folder of them")
+    parser = planning.add_command(commands, "test", "run tests inside an image, and cache a pass")
+    parser.add_argument(
+        "tests", nargs="*", metavar="TEST", help="a pytest file, or a folder of them"
+    )
+    add_list(parser, "-c --command", "TEXT", "a command that must succeed; it needs no Python")
     add_list(parser, "--with", "PATH", "a file or a folder that the tests read")
     add_list(parser, "-e --env", "K=V", "a variable for the tests")
     parser.add_argument("--pytest-args", default="", metavar="TEXT", help="such as '-k import -x'")
@@ -28,23 +32,28 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     parser.set_defaults(run=_test)
 
 
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"cannot split {text!r}: {error}.", "quote it as for a shell.") from None
+
+
 def _test(args: argparse.Namespace) -> int:
+    from pinwheel.builds.image_tests import ImageTest
     from pinwheel.builds.summary import subjects
     from pinwheel.cli import progress
-    from pinwheel.commands.test import run_tests
+    from pinwheel.commands.test import REPORT, run_all
 
-    started, project = time.monotonic(), options.project_of(args)
+    started, commands = time.monotonic(), [_words(text) for text in args.command]
+    if not (args.tests or commands) or not all(commands):
+        raise InputError("there is no test to run.", "give a pytest file, or --command.")
+    projects, files = options.projects_of(args), vars(args)["with"]
+    how = ImageTest(
+        "", _words(args.pytest_args), parse_args(args.env), "", (), args.network, REPORT
+    )
     with progress.shown(args.progress, args.trace) as shown:
-        done = run_tests(
-            project,
-            args.tests,
-            files=vars(args)["with"],
-            args=shlex.split(args.pytest_args),
-            env=parse_args(args.env),
-            network=args.network,
-            force=args.force,
-            progress=shown,
-        )
+        done = run_all(projects, args.tests, commands, files, how, args.force, shown)
     sys.stderr.writelines(result.output for result in done.results if not result.passed)
     progress.print_summary(done.events, started, args.progress, args.trace)
     if args.format == "json":

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from pinwheel.builds import archived, bases, package_files, pin_trees, scheduler, sharing, stages
 from pinwheel.builds.building import Needs, base_of
 from pinwheel.builds.lock_policy import MEND
 from pinwheel.builds.package_sources import Finder
-from pinwheel.builds.scheduler import Job, Steps
+from pinwheel.builds.scheduler import Elsewhere, Job, Steps
 from pinwheel.builds.session import Session
 from pinwheel.cache.archive import Archive, Contents
 from pinwheel.context.contexts import Contexts
@@ -38,16 +38,21 @@ class Written:
 def archive(project: Planned, nodes: Sequence[str], place: str) -> Steps[Written]:
     """What each unit starts from is built, since a stage's sources can be named in its parent."""
     _require_locks(project, nodes)
-    units, needs = project.units.closure(list(nodes)), []
+    units, needs, parts = project.units.closure(list(nodes)), [], list[Written]()
+    for link in dict.fromkeys(ref for unit in units for ref in unit.needs if ref.kind == "link"):
+        parts.append((yield Elsewhere(link, lambda other, node: archive(other, [node], place))))
     for unit in units:
         wanted = stages.needs_of(unit)
         if not unit.is_locked:
-            unit = Unit(
-                unit.dockerfile, unit.nodes, {r: False for r in wanted if r.kind != "stage"}
-            )
+            unit = Unit(unit.dockerfile, unit.nodes, {r: False for r in wanted if not r.is_built})
         needs.append((yield from scheduler.needs(unit, [r for r in wanted if r.kind == "image"])))
-    written: Written = yield Job(f"Writing {place}", write, (units, needs, project.context, place))
-    return written
+    parts.append((yield Job(f"Writing {place}", write, (units, needs, project.context, place))))
+    return total(parts)
+
+
+def total(parts: Sequence[Written]) -> Written:
+    """What two of them share counts twice."""
+    return Written(*map(sum, zip(*map(astuple, parts))))
 
 
 def _require_locks(project: Planned, names: Sequence[str]) -> None:

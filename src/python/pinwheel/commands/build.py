@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pinwheel.builds import tags
-from pinwheel.builds.scheduler import Job, Steps
+from pinwheel.builds import sharing, stamps, tags
+from pinwheel.builds.releases import finish
+from pinwheel.builds.scheduler import Job, Steps, removed
 from pinwheel.builds.session import Session
 from pinwheel.builds.summary import Event, subjects
 from pinwheel.builds.thread_driver import Progress
-from pinwheel.commands import running
+from pinwheel.commands import outputs, running
+from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents
 from pinwheel.engine.client import stored_name
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import ARCH, FLAVOR, Root
+from pinwheel.project.image_names import split_tag
 from pinwheel.project.project import Project
-from pinwheel.provenance.describe import documents_of
+from pinwheel.project.stamp import Stamp
 from pinwheel.publishing.images import ImageRelease, push_image
+from pinwheel.publishing.indexes import IndexRelease, push_index
+from pinwheel.publishing.releases import Claims, release_of
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class BuiltImage:
     node: str
     digest: str
     names: tuple[str, ...]
+    # With several, the image of each. `digest` is then that of the index, if that was pushed.
+    platforms: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,8 @@ class Delivery:
     move_tags: bool = True
     provenance: bool = False
     outputs: Sequence[str] = ()  # Values of buildx's --output.
+    stamp: Stamp = field(default_factory=Stamp)
+    follows_file: bool = False  # A bake file's own `output` may push and export too.
 
 
 def build(
@@ -66,8 +75,8 @@ def build(
     progress: Progress = nullcontext,
 ) -> Build:
     """Builds the project's targets into the engine. `output` is a folder for the image's files."""
-    outputs = [contents.folder_output(Path(output))] if output else []
-    return deliver(project, names, Delivery(outputs=outputs), progress)
+    folders = [contents.folder_output(Path(output))] if output else []
+    return deliver(project, names, Delivery(outputs=folders), progress)
 
 
 def publish(
@@ -84,39 +93,103 @@ def publish(
 def deliver(
     project: Project, names: Sequence[str], delivery: Delivery, progress: Progress = nullcontext
 ) -> Build:
-    roots = project.roots(project.selected_flavors)
-    if delivery.push and not names:
+    return deliver_all([project], names, delivery, progress)
+
+
+def deliver_all(
+    projects: Sequence[Project],
+    names: Sequence[str],
+    delivery: Delivery,
+    progress: Progress = nullcontext,
+) -> Build:
+    """`names` and `delivery` override a bake file. Nothing is pushed until all is built."""
+    images = [image for project in projects for image in _wanted(project, names, delivery)]
+    if delivery.outputs and len(images) > 1:
+        cause = f"an output holds one image, and there are {len(images)}."
+        raise InputError(cause, f"name one, as in --target {projects[0].name or images[0].node}.")
+    if delivery.push and not any(image.names for image in images):
         raise InputError("an image needs a name to be pushed.", "give it with -t.")
-    if delivery.outputs and len(roots) > 1:
-        cause = f"an output holds one image, and there are {len(roots)}."
-        raise InputError(cause, f"name one, as in --target {roots[0].node}.")
-    named = _names_by_node(project, roots, names)
-    if delivery.push:
-        project.check_release(named)
-    driver = running.start(project, list(named), progress)
-    images = driver.run(_deliver(project, node, own, delivery) for node, own in named.items())
-    return Build(images, driver.events)
+    claims, nodes = Claims(), dict[Project, list[str]]()
+    for image in images:
+        claims.add(image.label, image.label, image.names, "give each its own tags.")
+        stamps.check(image.project, image.node, image.delivery.stamp)
+        outputs.check(image.delivery.outputs, image.project.platforms_of(image.node))
+        if image.is_pushed:
+            image.project.check_release([image.node])
+        nodes.setdefault(image.project, []).append(image.node)
+    first = next(iter(nodes), projects[0])
+    if any(image.is_pushed for image in images):
+        release = replace(first, options=replace(first.options, is_release=True))
+        nodes = {release if project is first else project: own for project, own in nodes.items()}
+    driver = running.start_all(nodes or {first: []}, progress)
+    ready = driver.run_in((image.project, _prepare(image)) for image in images)
+    pushes = ((image.project, _push(*one)) for image, one in zip(images, ready))
+    return Build(driver.run_in(pushes), driver.events)
 
 
-def _deliver(
-    project: Project, node: str, names: tuple[str, ...], delivery: Delivery
-) -> Steps[BuiltImage]:
-    image = yield from tags.named_image(node, names, delivery.load or bool(delivery.outputs))
+@dataclass(frozen=True)
+class _Wanted:
+    project: Project
+    node: str
+    names: tuple[str, ...]
+    delivery: Delivery
+
+    @property
+    def label(self) -> str:
+        return self.project.label(Ref("stage", self.node))
+
+    @property
+    def is_pushed(self) -> bool:
+        return self.delivery.push and bool(self.names)
+
+
+def _wanted(project: Project, names: Sequence[str], delivery: Delivery) -> list[_Wanted]:
+    if bake := project.recipe.bake:
+        try:
+            asked = outputs.parse(() if delivery.outputs else bake.outputs)
+        except InputError as error:
+            raise InputError(f"{bake.name}: {error.cause}", error.fix, bake.file) from None
+        names = names or asked.names or bake.tags
+        push = delivery.push or (asked.push and delivery.follows_file)
+        delivery = replace(
+            delivery,
+            load=asked.load or (delivery.load and push == delivery.push),
+            push=push,
+            provenance=delivery.provenance or bake.wants_documents,
+            outputs=delivery.outputs or (asked.exports if delivery.follows_file else ()),
+            stamp=bake.stamp.below(delivery.stamp),
+        )
+    named = _names_by_node(project, project.roots(project.selected_flavors), names)
+    return [_Wanted(project, node, own, delivery) for node, own in named.items()]
+
+
+def _prepare(wanted: _Wanted) -> Steps[tuple[BuiltImage, ImageRelease | IndexRelease | None]]:
+    project, names, delivery = wanted.project, wanted.names, wanted.delivery
+    load = delivery.load or bool(delivery.outputs)
+    images = yield from finish(project, wanted.node, delivery.stamp, names, load)
     for output in delivery.outputs:
-        yield Job(f"Exporting {node}", _export, (image.identity, output))
-    digest = image.identity
-    if delivery.push:
-        documents = []
-        if delivery.provenance:
-            name = names[0].rpartition(":")[0]
-            documents = yield from documents_of(project, node, "image", name, image.identity)
-        movable = [name for name in names if delivery.move_tags or name.endswith(":latest")]
-        release = ImageRelease(image.identity, names, movable, documents, project.base_names(node))
-        digest = yield Job(f"Pushing {', '.join(names)}", push_image, (release,))
-    return BuiltImage(node, digest, names)
+        for one in images:
+            own = output if len(images) == 1 else outputs.for_platform(output, one.platform)
+            yield Job(f"Exporting {wanted.label}", _export, (one.image.identity, own))
+    platforms = {one.platform: one.image.identity for one in images} if images[1:] else {}
+    built = BuiltImage(wanted.label, images[0].image.identity, names, platforms)
+    if not wanted.is_pushed:
+        return built, None
+    subject = names[0].rpartition(":")[0] if delivery.provenance else ""
+    given = (images, delivery.stamp, names, delivery.move_tags, subject)
+    return built, (yield from release_of(project, *given))
+
+
+def _push(built: BuiltImage, release: ImageRelease | IndexRelease | None) -> Steps[BuiltImage]:
+    if release is None:
+        return built
+    push = push_index if isinstance(release, IndexRelease) else push_image
+    return replace(built, digest=(yield Job(f"Pushing {', '.join(built.names)}", push, (release,))))
 
 
 def _export(session: Session, image_id: str, output: str) -> None:
+    if not sharing.load(session, image_id):
+        raise removed(image_id)
     with session.store.scratch() as scratch:
         contents.export(session.engine, stored_name(image_id), output, scratch)
 
@@ -131,8 +204,7 @@ def _names_by_node(
         if flavor := root.labels.get(FLAVOR):
             values.update(tags.flavor_values(project.recipe.flavors, flavor, root.labels.get(ARCH)))
         for template in templates:
-            has_tag = ":" in template.rpartition("/")[2]
-            repository, _, tag = template.rpartition(":") if has_tag else (template, "", "latest")
+            repository, tag = split_tag(template)
             (name,) = tags.image_names([], [repository], [tag], values)
             if name not in owners:
                 named[root.node] += (name,)

@@ -18,7 +18,7 @@ from pinwheel.graph.nodes import Pin
 from pinwheel.graph.report import as_markdown
 from pinwheel.pins import arg_pins
 from pinwheel.pins.bump import Standing
-from pinwheel.project import loading
+from pinwheel.project import families, links, loading
 from pinwheel.project.build_files import all_declarations
 from pinwheel.project.loading import Given
 from pinwheel.project.options import PANTS_FILE, Options
@@ -47,12 +47,9 @@ class Checkout:
 def projects_in(root: Path, dockerfiles: Sequence[str]) -> list[Project]:
     """Those named; else those that BUILD files declare; else the root's own Dockerfile."""
     if not dockerfiles and (root / PANTS_FILE).is_file():
-        declared = (
-            (one.name, str(root / one.from_root(one.source))) for one in all_declarations(root)
-        )
-        return [loading.load(Given(path, name=name)) for name, path in declared]
+        return [families.load(families.given_for(root, one)) for one in all_declarations(root)]
     own = [str(root / "Dockerfile")] if (root / "Dockerfile").is_file() else []
-    return [loading.load(Given(path)) for path in dockerfiles or own]
+    return [project for path in dockerfiles or own for project in families.load_all(Given(path))]
 
 
 def find_pins(checkout: Checkout, word: str, arg: str = "", repo: str = "") -> list[Pin]:
@@ -84,14 +81,19 @@ def prepare(checkout: Checkout, pin: Pin, to: str, arch: str = "") -> tuple[bump
     files = {name: (checkout.root / name).read_bytes() for name in names}
     moves: bumping.Moves = checkout.driver([pin]).call(bumping.prepare, pin, scope, files, to)
     parts = [moves.markdown()]
-    for old in checkout.projects:
-        recipe, path = (
-            locking.with_files(old.recipe, moves.files, old.recipe.lock),
-            old.plan.dockerfile,
-        )
-        if path in moves.files:
+
+    def moved(old: Project) -> Project:
+        recipe = locking.with_files(old.recipe, moves.files, old.recipe.lock)
+        if (path := old.plan.dockerfile) in moves.files:
             recipe = replace(recipe, dockerfile=document.load(moves.files[path], path))
-        compared = Comparison(impact.keyed(old), impact.keyed(old.replanned(recipe, {})))
-        title = f"Impact on {path}" if len(checkout.projects) > 1 else "Impact"
+        return old.replanned(recipe, {})
+
+    for old in checkout.projects:
+        compared = Comparison(impact.keyed(old), impact.keyed(links.changed(old, moved)))
+        title = (
+            f"Impact on {old.name or old.plan.dockerfile}"
+            if len(checkout.projects) > 1
+            else "Impact"
+        )
         parts.append(f"### {title}\n\n{as_markdown(impact.report(old, compared))}")
     return moves, "\n".join(parts)

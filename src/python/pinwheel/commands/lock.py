@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -16,19 +16,28 @@ from pinwheel.project.project import Project
 def lock(
     projects: Sequence[Project], packages: bool = True, progress: Progress = nullcontext
 ) -> tuple[list[str], list[Event]]:
-    """Locks the projects of one Dockerfile. Gives the files that it wrote, and what it built."""
+    """Also locks what these link to. Gives the files that it wrote, and what it built."""
     return lock_and_compare(projects, packages, progress)[:2]
+
+
+def _flavors(project: Project, asked: Collection[str]) -> Collection[str]:
+    """--flavors is about the Dockerfiles that were asked for, and another may lack those."""
+    if project.plan.dockerfile in asked:
+        return project.selected_flavors
+    return [flavor.name for flavor in project.recipe.flavors]
 
 
 def lock_and_compare(
     projects: Sequence[Project], packages: bool = True, progress: Progress = nullcontext
 ) -> tuple[list[str], list[Event], package_locking.Changes]:
-    first = projects[0]
+    first, whole = projects[0], {one.plan.dockerfile for one in projects if not one.name}
+    projects = [replace(one, options=first.options) for one in locking.parents_first(projects)]
+    in_part = {one.plan.dockerfile for one in projects} - whole
     package_locking.check_update(first.options.update, projects)
-    flavors = frozenset(name for project in projects for name in project.selected_flavors)
-    settings = replace(running.settings_of(first), is_locking=True)
+    flavors = frozenset(name for one in projects for name in _flavors(one, whole))
+    settings = replace(running.settings_of(first, beside=projects), is_locking=True)
     driver = ThreadDriver(settings, None, first.options.jobs, progress)
-    locks: locking.Locks = driver.call(locking.lock_sources, projects, flavors)
+    locks: locking.Locks = driver.call(locking.lock_sources, projects, flavors, in_part)
     if packages:
         locks = driver.call(package_locking.lock_bases, projects, flavors, locks)
     for one in projects if packages else ():

@@ -19,9 +19,10 @@ from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
 from pinwheel.pins import bump, locking
 from pinwheel.pins.pin_file import load_pin
+from pinwheel.project import links, preflight
 from pinwheel.project import overrides as pin_overrides
-from pinwheel.project import preflight
 from pinwheel.project.flavors import Flavor, load_flavor
+from pinwheel.project.joined import Joined
 from pinwheel.project.lock_file import Lock, lock_path
 from pinwheel.project.project import Planned, Project
 from pinwheel.project.recipe import Recipe
@@ -54,7 +55,11 @@ class Locks:
     locks: Mapping[str, Lock]  # By Dockerfile, with its old packages less those of no stage.
 
     def applied(self, project: _P) -> _P:
-        lock = replace(self.locks[project.plan.dockerfile], packages=project.recipe.lock.packages)
+        return links.changed(project, self._applied_alone)
+
+    def _applied_alone(self, project: _P) -> _P:
+        old = project.recipe.lock
+        lock = replace(self.locks.get(project.plan.dockerfile, old), packages=old.packages)
         return project.replanned(with_files(project.recipe, self.files, lock), {})
 
     def with_lock(self, project: Planned, lock: Lock) -> Locks:
@@ -71,8 +76,16 @@ class Locks:
         return {**self.files, **{path: lock.dump() for path, lock in changed.items()}}
 
 
-def lock_sources(session: Session, projects: Sequence[Project], flavors: frozenset[str]) -> Locks:
-    """The job that locks the pins of these flavors, and then their bases."""
+def lock_sources(
+    session: Session,
+    projects: Sequence[Project],
+    flavors: frozenset[str],
+    in_part: Collection[str] = (),
+) -> Locks:
+    """The job that locks the pins of these flavors, and then their bases.
+
+    The Dockerfiles `in_part` may have other projects, so nothing is dropped from their locks.
+    """
     nodes = (node for one in projects for node in one.plan.closure(one.selected(flavors)))
     in_use = list({pin.name: pin for node in nodes for pin in node.pins}.values())
     used = {pin.file for pin in in_use}
@@ -84,11 +97,22 @@ def lock_sources(session: Session, projects: Sequence[Project], flavors: frozens
     for path in sorted({one.plan.dockerfile for one in projects}):
         own = [one for one in projects if one.plan.dockerfile == path]
         loose = [one.replanned(with_files(one.recipe, files, Lock()), {}) for one in own]
-        kept = still_used(own[0].recipe.lock, [one.plan for one in loose])
+        kept = own[0].recipe.lock
+        kept = kept if path in in_part else still_used(kept, [one.plan for one in loose])
         nodes = (node for one in loose for node in one.plan.closure(one.selected(flavors)))
         found = lock_bases(session, bases_to_lock(kept, nodes, session.settings.refresh), path)
         locks[path] = replace(kept, bases={**kept.bases, **found})
     return Locks(files, locks)
+
+
+def parents_first(projects: Sequence[_P]) -> list[_P]:
+    """With all that they link to. A stage's packages are locked on its base as that will be."""
+    named = {project.name: project for project in projects}
+    if len(named) < len(projects):  # Those of one Dockerfile have no names.
+        others = {name: one for p in projects for name, one in p.others.items() if name}
+        return [*parents_first(list(others.values())), *projects]
+    joined = Joined({project: [root.node for root in project.plan.roots] for project in projects})
+    return [joined.projects[name] for name in joined.order]
 
 
 def open_stages(project: Planned, flavors: frozenset[str]) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pinwheel.commands import impact
-from pinwheel.project import loading, recipe
+from pinwheel.project import families, loading, recipe
 from pinwheel.project.project import Project
 
 
@@ -27,6 +27,8 @@ def plan(
 ) -> Project:
     """Reads a Dockerfile with its pins, flavors and lock. It needs no engine and no network.
 
+    It also reads one target of a bake or compose file, which `targets` then names.
+
     `sources` gives, by pin, a working checkout in its place.
     `options` are those of `pinwheel.project.options.Options`, such as `shared_store`.
     """
@@ -35,8 +37,8 @@ def plan(
         os.fspath(dockerfile), folder, targets, build_args or {}, contexts or {}, platform
     )
     checkouts = [f"{pin}={folder}" for pin, folder in (sources or {}).items()]
-    project = loading.load(replace(given, sources=checkouts, compiler_caches=compiler_caches))
-    recipe.check_declared(given.build_args, project.recipe.known_args(), given.dockerfile)
+    project = families.load(replace(given, sources=checkouts, compiler_caches=compiler_caches))
+    recipe.check_declared(given.build_args, families.known_args([project]), given.dockerfile)
     if "cache_dir" in options:
         options["cache_dir"] = Path(options["cache_dir"])
     return replace(project, options=replace(project.options, **options))

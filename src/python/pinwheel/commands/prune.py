@@ -7,15 +7,18 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 from pinwheel import disk
 from pinwheel.builds import cache_query, compiler_caches, file_times, package_files, refresh, stages
+from pinwheel.builds.results import Result, as_base
 from pinwheel.builds.session import Session
 from pinwheel.cache import pruning
 from pinwheel.cache.pruning import Item
 from pinwheel.cache.records import Kind
 from pinwheel.cache.shared import SharedStore, mentions
+from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import STORE_REPOSITORY, stored_name
 from pinwheel.errors import RegistryError
 from pinwheel.graph.units import Unit
@@ -34,9 +37,10 @@ class Limits:
     shared: bool = False  # Whether they are for the shared store, not this machine's.
 
 
-def prune(session: Session, wanted: Wanted, limits: Limits) -> str:
+def prune(session: Session, wanted: Wanted, limits: Limits, names: Sequence[str] = ()) -> str:
+    """`names` are those of the projects in `wanted`, each after those that it links to."""
     published = {value["image"] for _, value, _ in session.store.records("published")}
-    needed = published | _needed(session, wanted)
+    needed = published | _needed(session, wanted, names)
     text = _prune(f"{session.settings.cache}", [*_local(session, needed)], limits, False)
     if not limits.shared:
         _prune_steps(session, limits)
@@ -49,7 +53,7 @@ def prune(session: Session, wanted: Wanted, limits: Limits) -> str:
                 for unit in units
                 for compares_times in (False, True)
             )
-            items = [*_shared(shared, {*needed, *steps, *_needed_by_team(session, wanted)})]
+            items = [*_shared(shared, {*needed, *steps, *_needed_by_team(session, wanted, names)})]
             text += _prune(session.settings.shared, items, limits, True)
             is_read = True
     if limits.shared and not is_read:
@@ -57,10 +61,14 @@ def prune(session: Session, wanted: Wanted, limits: Limits) -> str:
     return text
 
 
-def _needed(session: Session, wanted: Wanted) -> set[str]:
+def _needed(session: Session, wanted: Wanted, names: Sequence[str]) -> set[str]:
     needed: set[str] = set()
-    for units, context in wanted:
-        needed.update(r.identity for r in cache_query.recorded(session, units, context)[0].values())
+    linked: dict[Ref, Result] = {}
+    for (units, context), project in zip(wanted, names or repeat("")):
+        known = cache_query.recorded(session, units, context, linked)[0]
+        built = ((ref.name, result) for ref, result in known.items() if ref.kind == "stage")
+        linked.update((Ref("link", f"{project}#{node}"), as_base(one)) for node, one in built)
+        needed.update(result.identity for result in known.values())
         needed.update(stages.time_key(unit) for unit in units)
         needed.update(key for unit in units for key in refresh.record_keys(unit).values())
         needed.update(key for unit in units for key in compiler_caches.keys(unit))
@@ -69,12 +77,12 @@ def _needed(session: Session, wanted: Wanted) -> set[str]:
     return {*needed, *filter(None, (stages.files_hash(session, one, False) for one in images))}
 
 
-def _needed_by_team(session: Session, wanted: Wanted) -> set[str]:
+def _needed_by_team(session: Session, wanted: Wanted, names: Sequence[str]) -> set[str]:
     """As an empty runner sees the checkout. This machine may have other results for its keys."""
     with session.store.scratch() as scratch:
         runner = Session(replace(session.settings, cache=scratch), session.engine)
         runner.trusts_tags = False
-        needed = _needed(runner, wanted)
+        needed = _needed(runner, wanted, names)
     if runner.warnings:
         raise RegistryError("it failed while it was read.")
     return needed

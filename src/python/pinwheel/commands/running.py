@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 
 from pinwheel.builds import refresh
 from pinwheel.builds.building import OWN_ENGINE, check_builders
 from pinwheel.builds.results import Settings
 from pinwheel.builds.session import Session
+from pinwheel.builds.summary import Event
 from pinwheel.builds.thread_driver import Progress, ThreadDriver
 from pinwheel.cache.pruning import parse_size
 from pinwheel.cache.records import hashed
@@ -22,11 +24,15 @@ from pinwheel.oci.access import check_patience
 from pinwheel.packages.defaults import checked_sources
 from pinwheel.packages.defaults import index_of_pip as index_of_pip
 from pinwheel.project import sources
+from pinwheel.project.joined import Joined
 from pinwheel.project.options import GPU_DEVICES, archive_place
 from pinwheel.project.project import Project
 
 
-def settings_of(project: Project, needs_index: bool = False) -> Settings:
+def settings_of(
+    project: Project, needs_index: bool = False, beside: Iterable[Project] = ()
+) -> Settings:
+    """`beside` are the other projects of the run."""
     options, workspace = project.options, project.workspace.absolute()
     if options.shared_store:
         check_name(options.shared_store)
@@ -35,7 +41,8 @@ def settings_of(project: Project, needs_index: bool = False) -> Settings:
         name = OWN_ENGINE if options.builder == "default" else options.builder
         builders = {name: options.jobs or os.cpu_count() or 1}
     check_builders(builders, options.shared_store)
-    needs_index |= any(pin.kind == "python" for pin in project.plan.pins.values())
+    family = [project, *beside, *project.others.values()]
+    needs_index |= any(pin.kind == "python" for one in family for pin in one.plan.pins.values())
     has_checkouts = bool(project.recipe.sources)
     return Settings(
         workspace=workspace,
@@ -45,7 +52,7 @@ def settings_of(project: Project, needs_index: bool = False) -> Settings:
         / hashed(str(workspace / project.plan.dockerfile))[:12],
         run=uuid.uuid4().hex,
         engine=options.engine,
-        refresh=refresh.resolved(options.refresh, {"": project.plan}),
+        refresh=refresh.resolved(options.refresh, {one.name: one.plan for one in family}),
         indexes=tuple(options.indexes) or (index_of_pip() if needs_index else ()),
         mirrors=tuple(options.mirrors.items()),
         secrets=tuple(options.secrets),
@@ -84,12 +91,27 @@ def start(
     progress: Progress = nullcontext,
     needs_index: bool = False,
 ) -> ThreadDriver:
-    require_inputs(project, nodes)
-    sources.check_read(project.recipe.sources, project.recipe.pins, project.plan.closure(nodes))
-    driver = ThreadDriver(settings_of(project, needs_index), None, project.options.jobs, progress)
-    if project.options.builder:
-        driver.call(_require_builder, project.options.builder)
-    driver.query(project, nodes)
+    return start_all({project: nodes}, progress, needs_index)
+
+
+def start_all(
+    wanted: Mapping[Project, Sequence[str]],
+    progress: Progress = nullcontext,
+    needs_index: bool = False,
+) -> ThreadDriver:
+    """For projects of one family. The options are those of the first."""
+    first, joined = next(iter(wanted)), Joined(wanted)
+    for name, project in joined.projects.items():
+        require_inputs(project, joined.ends[name])
+    sources.check_read(first.recipe.sources, first.recipe.pins, [node for _, node in joined.parts])
+    settings = settings_of(first, needs_index, wanted)
+    settings = replace(settings, refresh=(*settings.refresh, *refresh.asked_by_bake(joined.parts)))
+    driver = ThreadDriver(settings, None, first.options.jobs, progress)
+    bakes = (project.recipe.bake for project in joined.projects.values())
+    driver.events += [Event("warning", text) for bake in bakes if bake for text in bake.warnings]
+    if first.options.builder:
+        driver.call(_require_builder, first.options.builder)
+    driver.query_all(wanted)
     return driver
 
 

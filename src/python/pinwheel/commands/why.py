@@ -32,7 +32,7 @@ def as_json(answers: Mapping[str, Answer]) -> str:
 
 
 def why(node: str, keyed: Keyed, history: History) -> Answer:
-    current = {facts.key: facts for facts in keyed.facts.values()}
+    current = keyed.own_facts or {facts.key: facts for facts in keyed.facts.values()}
 
     def differences(old: str, new: str) -> list[str]:
         found = impact.why(node, old, new, lambda key: current.get(key) or history.facts(key))

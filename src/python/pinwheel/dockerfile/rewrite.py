@@ -27,7 +27,38 @@ def with_scoped_args(
     if not arranged.moves:
         return data, []
     text = _Writer(dockerfile, arranged).text()
+    moved = {move.name for move in arranged.moves}
+    text = _without_repeats(document.load(encode(text), path), moved)
     return codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8) + encode(text), arranged.moves
+
+
+def _without_repeats(dockerfile: document.Dockerfile, names: Collection[str]) -> str:
+    """A moved ARG can land beside another of its name, which then does nothing."""
+    lines = physical_lines(dockerfile.text)
+    # A bare `ARG X` takes the value of a global X, and else keeps the value that X has.
+    outer = {name for item in dockerfile.global_args for name, _ in document.arg_words(item)}
+    for stage in dockerfile.stages:
+        last: dict[str, str | None] = {}  # The defaults in the present block of ARGs.
+        for item in stage.body:
+            declared = document.arg_words(item)
+            if not declared:
+                last.clear()
+            kept = []
+            for word, (name, default) in zip(item.args, declared):
+                is_same = name in last and last[name] == default and "$" not in (default or "")
+                is_idle = name in last and default is None and name not in outer
+                if name not in names or not (is_same or is_idle):
+                    kept.append(word)
+                    last[name] = default
+            if len(kept) < len(declared):
+                own = lines[item.line - 1 : item.end_line]
+                ending = own[-1][len(own[-1].rstrip("\r\n")) :]
+                rest = (
+                    end_line(" ".join(["ARG", *kept]), dockerfile.escape) + ending if kept else ""
+                )
+                comments = "".join(line for line in own if line.lstrip()[:1] == "#")
+                lines[item.line - 1 : item.end_line] = [comments + rest] + [""] * (len(own) - 1)
+    return "".join(lines)
 
 
 class _Writer:

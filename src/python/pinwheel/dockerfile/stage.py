@@ -7,15 +7,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+# Starts the name of a setting that is a flag of buildx.
+RUN_FLAG = "the flag "
+
 _SLOT = re.compile("\0([0-9]+)\0")
 
 
 @dataclass(frozen=True)
 class Ref:
-    """What a FROM, a --from or a mount names. A folder is a named context on disk."""
+    """What a FROM, a --from or a mount names. A folder is a named context on disk.
 
-    kind: Literal["scratch", "stage", "image", "pin", "folder"]
+    A link is an image that the same repository builds, and its name is `project#node`.
+    """
+
+    kind: Literal["scratch", "stage", "image", "link", "pin", "folder"]
     name: str = ""
+
+    @property
+    def is_image(self) -> bool:
+        """Whether the Dockerfile names it as an image, wherever that is built."""
+        return self.kind in ("image", "link")
+
+    @property
+    def is_built(self) -> bool:
+        return self.kind in ("stage", "link")
 
 
 @dataclass(frozen=True)
@@ -64,6 +79,7 @@ class Step:
     # The name and unexpanded value of each variable that an ARG or ENV sets.
     assigns: tuple[tuple[str, str], ...] = ()
     command: Command | None = field(default=None, compare=False)  # Of a RUN.
+    labels: tuple[str, ...] = field(default=(), compare=False)  # The names that a LABEL sets.
 
     def filled(self, names: Sequence[str]) -> str:
         return _SLOT.sub(lambda match: names[int(match[1])], self.text)

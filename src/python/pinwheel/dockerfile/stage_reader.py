@@ -169,7 +169,8 @@ class StageReader:
 
         text = normal_form(instruction, self.file.escape, rename)
         command = command_of(instruction, self.file.escape, rename) if keyword == "RUN" else None
-        step = Step(keyword, text, line, tuple(env_words(instruction)), command)
+        labels = [name.strip("\"'") for name in instruction.args[::3]] if keyword == "LABEL" else []
+        step = Step(keyword, text, line, tuple(env_words(instruction)), command, tuple(labels))
         self.add(step)
         self.variables.assign_older(step)
         if instruction.flags or instruction.heredocs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -14,6 +15,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.engine import api
 from pinwheel.engine.images import (
     STORE_REPOSITORY,
@@ -197,6 +199,13 @@ class Engine:
         return (
             shorten(lines[-1 if result.returncode else 0], 300) if said or result.returncode else ""
         )
+
+    @cached_property
+    def platforms(self) -> frozenset[str]:
+        """Those whose programs it can run, by itself or through the kernel's emulators."""
+        said = self.attempt_buildx("inspect", "--bootstrap", "--", self.builder).stdout
+        lines = " ".join(re.findall(r"(?m)^Platforms:(.*)", said))
+        return frozenset(map(normal_platform, re.findall(r"\w+/[\w/]+", lines)))
 
     def attempt_buildx(
         self, *args: str, cwd: Path | None = None

@@ -49,6 +49,10 @@ def device_flags(devices: Sequence[str]) -> list[str]:
     ]
 
 
+def platform_flags(platform: str) -> list[str]:
+    return [f"--platform={platform}"] if platform else []
+
+
 def lasting_copy(pex: Path, folder: Path) -> Path:
     """A copy of pytest that any user of an image can read, and that only we can write."""
     wheels = " ".join(sorted(path.name for path in (pex / ".deps").iterdir()))
@@ -77,6 +81,7 @@ def run_pytest(
     report: Path,
     scratch: Path,
     output: IO[str] | None = None,
+    platform: str = "",
 ) -> int:
     """Without `output`, it writes to ours. `devices` is empty where there is no GPU.
 
@@ -92,7 +97,7 @@ def run_pytest(
     results.chmod(0o777)
     is_here = engine.is_on_this_machine
     options = [
-        *("--interactive", "--pull=never", "--label=pinwheel=test"),
+        *("--interactive", "--pull=never", "--label=pinwheel=test", *platform_flags(platform)),
         f"--network={engine.network if network else 'none'}",
         *(f"--env={name}={value}" for name, value in env.items()),
         f"--env=PINWHEEL_GPU={int(bool(devices))}",

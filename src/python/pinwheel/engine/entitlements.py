@@ -33,6 +33,13 @@ def flags(unit: Unit, allowed: Sequence[str]) -> list[str]:
     return [f"--allow={name}" for name in needed]
 
 
+def require_host_network(allowed: Sequence[str], dockerfile: str) -> None:
+    """`buildx build --network=host` would grant it unasked, where bake does not."""
+    if "network.host" not in allowed:
+        cause = "its target asks for the host's network."
+        raise InputError(cause, fix_for("network.host is not allowed"), dockerfile)
+
+
 def fix_for(cause: str) -> str:
     """Empty unless that is BuildKit's refusal of an entitlement."""
     found = re.search(r"(network\.host|security\.insecure|\bdevice)\b.* not allowed(.*)", cause)

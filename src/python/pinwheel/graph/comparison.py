@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from pinwheel.dockerfile.patterns import clean, has_wildcard
@@ -20,6 +20,11 @@ class Keyed:
     plan: Plan
     facts: Mapping[Ref, Facts]
     files: Files
+    # By node, where there are several projects: its Dockerfile and its files.
+    origins: Mapping[str, tuple[str, Files]] = field(default_factory=dict)
+    # By key, in the names of their own project, as a build's history has them.
+    own_facts: Mapping[str, Facts] = field(default_factory=dict)
+    assumptions: Sequence[str] = ()
 
     @classmethod
     def of(cls, plan: Plan, files: Files) -> Keyed:
@@ -70,19 +75,22 @@ class Comparison:
         """Where the answer is wider or narrower than it looks."""
         wanted = [self.new.plan.nodes[name] for name in nodes]
         found = [note for node in wanted for note in node.stage.notes]
-        found += [
-            f"{self.new.plan.dockerfile}:{read.line}: the context has no {shorten(read.path)}."
-            for node in wanted
-            for read in node.stage.files
-            if clean(read.path) and not has_wildcard(read.path) and not self.new.files(read)
-        ]
+        for node in wanted:
+            file, files = self.new.origins.get(
+                node.name, (self.new.plan.dockerfile, self.new.files)
+            )
+            found += [
+                f"{file}:{read.line}: the context has no {shorten(read.path)}."
+                for read in node.stage.files
+                if clean(read.path) and not has_wildcard(read.path) and not files(read)
+            ]
         found += [
             f"{pin.file}: the pin is unlocked, so a move of its ref is not seen."
             for node in wanted
             for pin in node.pins
             if not pin.checksum
         ]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys([*found, *self.new.assumptions]))
 
     @cached_property
     def _old_roots(self) -> dict[tuple[object, ...], str]:

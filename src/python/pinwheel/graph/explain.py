@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from pinwheel.dockerfile.stage import Ref, Step, slot
 from pinwheel.graph.keys import Facts
+from pinwheel.graph.nodes import without_axes
 from pinwheel.text import capped, count, redact, shorten
 
 _MOST_FILES = 5
@@ -35,7 +36,7 @@ def changed_inputs(old: Facts, new: Facts) -> list[tuple[Ref, str, str]]:
     return [
         (ref, before[_label(ref)], key)
         for ref, key in zip(new.inputs, new.identities)
-        if ref.kind in ("stage", "pin") and before.get(_label(ref), key) != key
+        if ref.kind in ("stage", "link", "pin") and before.get(_label(ref), key) != key
     ]
 
 
@@ -58,8 +59,8 @@ def runs_again(old: Facts, new: Facts) -> int:
 
 def _label(ref: Ref) -> str:
     """Without the axes, which a change may add to a name or take from it."""
-    if ref.kind in ("stage", "pin"):
-        return f"{ref.kind} {ref.name.split('/')[0]}"
+    if ref.kind in ("stage", "link", "pin"):
+        return f"{'image' if ref.kind == 'link' else ref.kind} {without_axes(ref.name)}"
     return ref.name if ref.kind == "image" else ref.kind
 
 

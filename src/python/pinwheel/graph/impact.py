@@ -9,6 +9,7 @@ from typing import Callable, Optional
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.explain import changed_inputs, own_differences, runs_again
 from pinwheel.graph.keys import Facts
+from pinwheel.graph.nodes import without_axes
 
 # Longer chains lose their middle, or 5,000 stages would need 12 million links.
 _LONGEST_CHAIN = 12
@@ -49,7 +50,7 @@ def impact(
     old_keys = {facts.key for facts in old.values()}
     namesakes: dict[tuple[str, str], list[Ref]] = {}
     for ref in old:
-        namesakes.setdefault((ref.kind, ref.name.split("/")[0]), []).append(ref)
+        namesakes.setdefault((ref.kind, without_axes(ref.name)), []).append(ref)
     changes: dict[Ref, Change] = {}
     for ref, facts in new.items():
         if facts.key in old_keys:
@@ -57,7 +58,7 @@ def impact(
         if new_cells and ref in new_cells:
             changes[ref] = new_in(new_cells[ref], facts.name)
             continue
-        others = namesakes.get((ref.kind, ref.name.split("/")[0]), [])
+        others = namesakes.get((ref.kind, without_axes(ref.name)), [])
         before = old.get(ref) or next((old[one] for one in others if _same_cell(one, ref)), None)
         if before is None:
             changes[ref] = Change((NEW,), (facts.name,))

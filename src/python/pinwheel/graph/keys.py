@@ -86,6 +86,13 @@ def stage_facts(node: Node, identities: Sequence[str], files: Files) -> Facts:
     return Facts(key, node.name, settings, steps, found, list(identities), lines, node.inputs)
 
 
+def outside_identity(ref: Ref) -> str:
+    """Of an input that has no key of its own."""
+    if ref.is_built or ref.kind == "pin":  # Its name alone would give a stale hit.
+        raise KeyError(ref)
+    return f"image {ref.name}" if ref.kind == "image" else ref.kind
+
+
 def chained_facts(
     nodes: Iterable[Node], files: Files, known: Mapping[Ref, str]
 ) -> dict[Ref, Facts]:
@@ -95,9 +102,7 @@ def chained_facts(
     def identity(ref: Ref) -> str:
         if ref in known:
             return known[ref]
-        if ref.kind in ("stage", "pin"):
-            return facts[ref].key
-        return f"image {ref.name}" if ref.kind == "image" else ref.kind
+        return facts[ref].key if ref.kind in ("stage", "pin") else outside_identity(ref)
 
     for node in nodes:
         for pin in node.pins:

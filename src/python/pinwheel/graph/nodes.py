@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pinwheel.dockerfile.document import Dockerfile
@@ -12,7 +13,7 @@ from pinwheel.dockerfile.scope import is_engine_arg, is_proxy_arg
 from pinwheel.dockerfile.stage import CacheMount, Ref, Stage
 from pinwheel.graph.stage_lock import StageLock
 
-FLAVOR, ARCH, TARGET = "flavor", "arch", "target"
+FLAVOR, ARCH, TARGET, PLATFORM = "flavor", "arch", "target", "platform"
 # For each kind of pin, what its file calls the location, the ref and the checksum.
 PIN_FIELDS = {
     "git": ("repo", "ref", "commit"),
@@ -69,6 +70,7 @@ class Variant:
     pins: tuple[Pin, ...] = ()
     # As `axes` of `instantiate`, for what sets only this cell apart. The others keep their names.
     own_axes: Mapping[str, set[str]] = field(default_factory=dict)
+    platforms: tuple[str, ...] = ()  # Several, in place of the invocation's one.
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,9 @@ class Node:
     lacks_lists: bool = False
     base_locks: Mapping[str, StageLock] = field(default_factory=dict)  # By the name in `inputs`.
     compiler_caches: tuple[CacheMount, ...] = ()  # Those that travel through the shared store.
+    # Of an index, which has no steps: the node for each platform.
+    platforms: Mapping[str, str] = field(default_factory=dict)
+    secret_flags: tuple[str, ...] = ()  # The --secret and --ssh of its bake target. In no key.
 
     @property
     def is_open(self) -> bool:
@@ -94,6 +99,17 @@ class Node:
     @property
     def needs(self) -> list[str]:
         return [ref.name for ref in self.inputs if ref.kind == "stage"]
+
+    @property
+    def links(self) -> list[Ref]:
+        return [ref for ref in self.inputs if ref.kind == "link"]
+
+    @property
+    def is_of_one_platform(self) -> bool:
+        """Whether the same stage has another node for another platform."""
+        return "/" in self.labels.get(PLATFORM, "") and self.name.endswith(
+            platform_word(self.labels[PLATFORM])
+        )
 
 
 @dataclass(frozen=True)
@@ -121,6 +137,22 @@ class Plan:
         return [node for node in self.nodes.values() if node.name in wanted]
 
 
+def without_axes(name: str) -> str:
+    """Of a node or a pin. The name of its project, which ends in a #, may hold slashes too."""
+    project = re.match("[^#=]*#|", name)
+    return name[: (name + "/").index("/", project.end() if project else 0)]
+
+
+def bare_stage(name: str, line: int, platform: str, inputs: tuple[Ref, ...]) -> Stage:
+    """With no steps, for what no Dockerfile holds."""
+    return Stage(name, line, platform, inputs, (), (), False, frozenset(), {}, False, False, ())
+
+
+def platform_word(platform: str) -> str:
+    """As buildx names the folder of a platform's files."""
+    return platform.replace("/", "_")
+
+
 def instantiate(
     dockerfile: Dockerfile, variants: Sequence[Variant], axes: Mapping[str, set[str]]
 ) -> Plan:
@@ -137,10 +169,55 @@ def instantiate(
         groups: list[tuple[str, ...]] = [(name,) for name in variant.targets]
         for targets in groups if several else [variant.targets]:
             labels = {**variant.labels, TARGET: targets[0]} if several else variant.labels
-            stages = evaluate(dockerfile, variant.invocation, targets)
-            found = _add_nodes(nodes, stages, variant, labels, axes)
+            if variant.platforms:
+                found = _add_platforms(nodes, dockerfile, targets, variant, labels, axes)
+            else:
+                stages = evaluate(dockerfile, variant.invocation, targets)
+                found = _add_nodes(nodes, stages, variant, labels, axes)
             roots += [Root(variant.labels, name.lower(), found[name.lower()]) for name in targets]
     return Plan(dockerfile.path, nodes, tuple(roots))
+
+
+def _add_platforms(
+    nodes: dict[str, Node],
+    dockerfile: Dockerfile,
+    targets: tuple[str, ...],
+    variant: Variant,
+    labels: Mapping[str, str],
+    axes: Mapping[str, set[str]],
+) -> dict[str, str]:
+    """A stage that is the same for every platform, as one of $BUILDPLATFORM can be, is one node.
+
+    A target that differs gets an index, under the name that it would have with one platform.
+    """
+    stages = {
+        platform: evaluate(dockerfile, replace(variant.invocation, platform=platform), targets)
+        for platform in variant.platforms
+    }
+    versions: dict[str, list[Stage]] = {}
+    for stage in (stage for own in stages.values() for stage in own):
+        versions.setdefault(stage.name, []).append(stage)
+    differing = {name for name, own in versions.items() if own != own[:1] * len(stages)}
+    names = {
+        platform: _add_nodes(nodes, own, variant, {**labels, PLATFORM: platform}, axes, differing)
+        for platform, own in stages.items()
+    }
+    found = {}
+    for target in map(str.lower, targets):
+        each = {platform: own[target] for platform, own in names.items()}
+        first = nodes[each[variant.platforms[0]]]
+        root = _index(first, each) if first.is_of_one_platform else first
+        found[target] = nodes.setdefault(root.name, root).name
+    return found
+
+
+def _index(first: Node, platforms: Mapping[str, str]) -> Node:
+    inputs = tuple(Ref("stage", name) for name in platforms.values())
+    listed = ",".join(platforms)
+    stage = bare_stage(first.stage.name, first.stage.line, listed, inputs)
+    labels = {axis: value for axis, value in first.labels.items() if axis != PLATFORM}
+    name = first.name.rpartition("/")[0]
+    return Node(name, stage, inputs, labels, (), first.files_only, {}, platforms=platforms)
 
 
 def _add_nodes(
@@ -149,6 +226,7 @@ def _add_nodes(
     variant: Variant,
     labels: Mapping[str, str],
     axes: Mapping[str, set[str]],
+    by_platform: Collection[str] = (),
 ) -> dict[str, str]:
     axes = {**axes, **{name: {*axes.get(name, ()), *own} for name, own in variant.own_axes.items()}}
     everywhere = {axis for name in axes if is_engine_arg(name) for axis in axes[name]}
@@ -160,9 +238,14 @@ def _add_nodes(
         reach[stage.name] = everywhere.union(
             *(axes.get(name, ()) for name in consulted),
             *(reach[ref.name] for ref in stage.inputs if ref.kind == "stage"),
+            [PLATFORM] if stage.name in by_platform else [],
         )
         own = {axis: value for axis, value in labels.items() if axis in reach[stage.name]}
-        name = names[stage.name] = "/".join([stage.name, *map(_spelling, own.items())])
+        words = (
+            platform_word(value) if by_platform and axis == PLATFORM else _spelling(axis, value)
+            for axis, value in own.items()
+        )
+        name = names[stage.name] = "/".join([stage.name, *words])
         if name in nodes:
             continue
         inputs = tuple(
@@ -181,7 +264,6 @@ def _add_nodes(
     return names
 
 
-def _spelling(label: tuple[str, str]) -> str:
-    axis, value = label
+def _spelling(axis: str, value: str) -> str:
     value = value.replace("%", "%25").replace("/", "%2F")  # Two cells must not share a name.
     return value if axis in (FLAVOR, ARCH, TARGET) else f"{axis}={value}"

@@ -11,7 +11,7 @@ from typing import Any, Callable, Literal, NamedTuple
 
 from pinwheel.graph.forecast import Forecast
 from pinwheel.graph.impact import Change
-from pinwheel.graph.nodes import Node
+from pinwheel.graph.nodes import Node, without_axes
 from pinwheel.text import count, duration, redact, shorten, size_text
 
 # GitHub refuses a comment of more than 65,536 characters.
@@ -170,7 +170,7 @@ def _groups(report: Report) -> dict[tuple[str, ...], list[_Line]]:
     for entry in report.entries:
         # An alias does nothing, so it is shown only where it is the cause.
         if entry.change and (entry.kind != "alias" or len(entry.change.chain) == 1):
-            first, *rest = (name.split("/")[0] for name in entry.change.chain)
+            first, *rest = map(without_axes, entry.change.chain)
             chain = [first, *(name for name in rest[:-1] if name not in aliases), *rest[-1:]]
             causes = tuple(redact(f"{chain[0]}: {cause}") for cause in entry.change.causes)
             after = chain[-2] if len(chain) > 1 else ""

@@ -76,7 +76,7 @@ class Unit:
         """The slots of the images that a node reads for another platform than the result's."""
         if node.stage.source_platform == self.root.stage.platform:
             return []
-        return sorted(i for i in node.stage.source_slots if node.inputs[i].kind == "image")
+        return sorted(i for i in node.stage.source_slots if node.inputs[i].is_image)
 
 
 def base_of(unit: Unit) -> tuple[Ref, list[Stage]]:
@@ -107,6 +107,8 @@ class Units:
         queue = [(-self._order[name], name)]
         while queue:
             node = self._plan.nodes[heapq.heappop(queue)[1]]
+            if node.platforms:  # Nothing folds into an index, and no stage reads one.
+                return Unit(self._plan.dockerfile, (node,), dict.fromkeys(node.inputs, False))
             used = uses[node.name]
             # No image holds the mode and owner of its root, so such a stage must fold.
             keeps_root = node.name in self._with_own_root and any(use.shows_root for use in used)
@@ -117,6 +119,8 @@ class Units:
             for index, ref in enumerate(node.inputs):
                 if ref.kind in ("pin", "image"):
                     needs[ref] = ref.kind == "pin"
+                elif ref.kind == "link":
+                    needs[ref] = needs.get(ref, True) and index > 0
                 elif ref.kind == "stage":
                     if ref.name not in uses:
                         heapq.heappush(queue, (-self._order[ref.name], ref.name))

@@ -10,7 +10,7 @@ from pinwheel.dockerfile.rewrite import comment_start
 from pinwheel.dockerfile.syntax import physical_lines
 from pinwheel.errors import suggest
 from pinwheel.graph.nodes import Plan
-from pinwheel.lint import floating, pins, release
+from pinwheel.lint import floating, pins, release, stamps
 from pinwheel.lint.findings import Finding, check_rules
 from pinwheel.project.recipe import Recipe, undeclared
 from pinwheel.text import shorten
@@ -19,15 +19,23 @@ _IGNORE = re.compile(r"\s*#\s*pinwheel:\s*ignore\s*=\s*([\w-]+(?:\s*,\s*[\w-]+)*
 
 
 def lint(
-    recipe: Recipe, plan: Plan, given: Iterable[str] = (), coverage: release.Coverage | None = None
+    recipe: Recipe,
+    plan: Plan,
+    given: Iterable[str] = (),
+    coverage: release.Coverage | None = None,
+    known_elsewhere: Iterable[str] = (),
 ) -> list[Finding]:
-    """`given` names the build args that come from outside the recipe."""
-    dockerfile, known = recipe.dockerfile, recipe.known_args()
+    """`given` names the build args that come from outside the recipe.
+
+    One list of build args can serve several Dockerfiles, whose ARGs are `known_elsewhere`.
+    """
+    dockerfile, known = recipe.dockerfile, {*recipe.known_args(), *known_elsewhere}
     answered = {name for pin in recipe.pins for name in pin.args.values()}
     names = {*pins.pin_args(dockerfile), *answered}.difference(recipe.scoped_args)
     found = {
         *pins.above_steps(dockerfile, names),
         *pins.held_in_env(dockerfile),
+        *stamps.label_args(dockerfile),
         *floating.findings(plan),
         *release.unreleased(recipe, coverage or release.Coverage()),
         *release.unlocked_packages(recipe, plan),

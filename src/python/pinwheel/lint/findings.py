@@ -14,6 +14,7 @@ RULES = (
     "flavor-without-image",
     "flavor-without-wheel",
     "floating-clone",
+    "label-reruns-steps",
     "open-stage",
     "pin-above-steps",
     "pin-in-env",

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import ast
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from pinwheel.context.view import DISK, View
 from pinwheel.errors import InputError
+from pinwheel.project.links import DeclaredImage, full_address
 
 _TARGET = "dockerfile_stages"
+_IMAGES = ("release_image", "release_images")
+_IMAGE_FIELDS = (
+    *("name", "stage", "dockerfile", "flavor", "arch"),
+    *("registries", "repository", "image_tags", "version_from"),
+)
 
 
 class NeedsPantsError(InputError):
@@ -33,9 +40,15 @@ class Declaration:
     contexts: Mapping[str, str] = field(default_factory=dict)
     inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     platform: str = ""
+    platforms: Sequence[str] = ()
+    bake_target: str = ""
     onbuild_images: Sequence[str] = ()
     scoped_args: Sequence[str] = ()
     compiler_caches: Sequence[str] = ()
+
+    @property
+    def address(self) -> str:
+        return full_address(f":{self.name}", self.folder)
 
     def from_root(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, path))
@@ -58,9 +71,52 @@ def all_registries(root: Path) -> Iterator[str]:
         with suppress(SyntaxError, ValueError):
             tree = ast.parse(DISK.read(root / path, path))
             for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-                if getattr(call.func, "id", "") in ("release_image", "release_images"):
+                if getattr(call.func, "id", "") in _IMAGES:
                     for word in (word for word in call.keywords if word.arg == "registries"):
                         yield from ast.literal_eval(_Constants(tree).visit(word.value)) or ()
+
+
+def declared_images(
+    root: Path, registries: Sequence[str], view: View = DISK
+) -> tuple[list[Declaration], list[DeclaredImage], list[str]]:
+    """Of the whole repository, with the BUILD files of which only Pants can tell."""
+    stages: list[Declaration] = []
+    images, unread = [], []
+    for path in view.glob(root, ["**/BUILD", "**/BUILD.*"]):
+        data = view.read(root / path, path)
+        try:
+            stages += _declarations(data, path) if _TARGET.encode() in data else ()
+            for kind in (kind for kind in _IMAGES if kind.encode() in data):
+                for values in _calls(data, path, kind, _IMAGE_FIELDS):
+                    images.append(declared_image(posixpath.dirname(path), values, registries))
+        except NeedsPantsError:
+            unread.append(path)
+    return stages, images, unread
+
+
+def declared_image(
+    folder: str, fields: Mapping[str, Any], registries: Sequence[str], version: str = ""
+) -> DeclaredImage:
+    """From the fields of a `release_image` or a `release_images`, and `[pinwheel].registries`."""
+    address = full_address(f":{fields.get('name', '')}", folder)
+    repository = fields.get("repository") or address.partition("#")[0].rpartition(":")[2]
+    # A run that publishes elsewhere still means this image by its usual name.
+    prefixes = [*(fields.get("registries") or [""]), *registries]
+    stages, tags = fields.get("dockerfile"), fields.get("image_tags") or ["latest"]
+    project, _, node = full_address(stages or fields.get("stage", ""), folder).partition("#")
+    return DeclaredImage(
+        address,
+        project,
+        node,
+        [f"{prefix.rstrip('/')}/{repository}".lstrip("/") for prefix in prefixes],
+        tags,
+        fields.get("flavor") or "",
+        fields.get("arch") or "",
+        version,
+        fields.get("version_from") or "",
+        fields.get("stage", "") if stages else "",
+        not (fields.get("repository") or fields.get("registries")) and list(tags) == ["latest"],
+    )
 
 
 def declarations_in(root: Path, folder: str, view: View = DISK) -> Iterator[Declaration]:
@@ -71,22 +127,31 @@ def declarations_in(root: Path, folder: str, view: View = DISK) -> Iterator[Decl
 
 
 def _declarations(data: bytes, path: str) -> Iterator[Declaration]:
+    known = {one.name for one in fields(Declaration)} - {"folder"}
+    for values in _calls(data, path, _TARGET, known):
+        yield Declaration(posixpath.dirname(path), **values)
+
+
+def _calls(data: bytes, path: str, kind: str, known: Collection[str]) -> Iterator[dict[str, Any]]:
+    """The `known` fields of each target of that kind."""
     try:
         tree = ast.parse(data)
     except (SyntaxError, ValueError) as error:
         line = getattr(error, "lineno", 0) or 0
         raise NeedsPantsError("this is not valid Python.", "correct it.", path, line) from None
     constants = _Constants(tree)
-    known = {one.name for one in fields(Declaration)} - {"folder"}
     for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and getattr(call.func, "id", "") == _TARGET:
-            given = (word for word in call.keywords if word.arg is None or word.arg in known)
+        if isinstance(call, ast.Call) and getattr(call.func, "id", "") == kind:
+            values: dict[str, Any] = {}
             try:
-                values = {word.arg: ast.literal_eval(constants.visit(word.value)) for word in given}
-                values = {name: value for name, value in values.items() if value is not None}
-                yield Declaration(posixpath.dirname(path), **values)  # type: ignore[misc]
+                for word in call.keywords:
+                    if word.arg is None:
+                        raise ValueError("**fields")
+                    if word.arg in known:
+                        values[word.arg] = ast.literal_eval(constants.visit(word.value))
+                yield {name: value for name, value in values.items() if value is not None}
             except (ValueError, TypeError):
-                cause = f"only Pants can work out the fields of this {_TARGET}."
+                cause = f"only Pants can work out the fields of this {kind}."
                 fix = "write them as plain values; or give --plain, and the same as flags."
                 raise NeedsPantsError(cause, fix, path, call.lineno) from None
 

@@ -14,15 +14,19 @@ from pinwheel.dockerfile import document
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
+from pinwheel.graph.links import BY_TARGET
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
 from pinwheel.project import recipe as recipes
 from pinwheel.project import sources
+from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.build_files import Declaration, NeedsPantsError, declarations_of
 from pinwheel.project.flavors import load_flavor
+from pinwheel.project.links import full_address, is_address
 from pinwheel.project.lock_file import load_lock, lock_path
 from pinwheel.project.options import PANTS_FILE, Options, read_options
 from pinwheel.project.project import Project
+from pinwheel.text import encode
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class Given:
     plain: bool = False  # Read no pants.toml, BUILD file or pin.
     sources: Sequence[str] = ()  # Each PIN=DIR: a working checkout in place of a pin.
     compiler_caches: Sequence[str] = ()
+    # For a bake or compose file, which is then `dockerfile`. See `project.families`.
+    more_files: Sequence[str] = ()
+    bake_overrides: Sequence[str] = ()  # As for bake's --set.
+    variables: Mapping[str, str] = field(default_factory=dict)  # Beside the environment's.
 
 
 def find_root(folder: Path) -> Path:
@@ -76,15 +84,19 @@ def declarations(given: Given, view: View = DISK) -> list[Declaration]:
     return declarations_of(root, os.path.relpath(given.dockerfile, root), view)
 
 
-def load(given: Given, view: View = DISK, as_typed: bool = False) -> Project:
-    """With `as_typed`, paths stay as they were given, and only the wanted stages are planned.
+def load(
+    given: Given, view: View = DISK, as_typed: bool = False, bake: BakeDefinition | None = None
+) -> Project:
+    """One project, with no links. `bake` is the target of a bake file that it is to be.
+
+    With `as_typed`, paths stay as they were given, and only the wanted stages are planned.
 
     Otherwise paths start at the root and all is planned as Pants does it, so that keys agree.
     """
     root = find_root(Path(given.dockerfile).parent)
     base = Path() if as_typed else root
     options = Options() if given.plain else read_options(root, view)
-    declared = _declaration(given, view)
+    declared = _declaration(given, view, bake)
     own = declared or Declaration()
 
     def typed(path: str) -> str:
@@ -93,12 +105,17 @@ def load(given: Given, view: View = DISK, as_typed: bool = False) -> Project:
     def of_target(path: str) -> str:
         return os.path.relpath(root / own.from_root(path), base)
 
-    path, lock = typed(given.dockerfile), lock_path(typed(given.dockerfile))
-    dockerfile = document.load(view.read(base / path, path), path)
+    path = bake.dockerfile if bake else typed(given.dockerfile)
+    inline, lock = bake.inline if bake else None, lock_path(path)
+    data = view.read(base / path, path) if inline is None else encode(inline)
+    dockerfile = document.load(data, path)
     contexts = {name: Ref("folder", awaited(name)) for name in own.inputs}
     for values, place in ((own.contexts, of_target), (given.contexts, typed)):
         for name, ref in ((name, recipes.parse_context(text)) for name, text in values.items()):
             contexts[name] = replace(ref, name=place(ref.name)) if ref.kind == "folder" else ref
+    for name, text in own.contexts.items():
+        if is_address(text) and name not in given.contexts:
+            contexts[name] = Ref("image", BY_TARGET + full_address(text, own.folder))
     flavor_files = [of_target(file) for file in view.glob(root / own.folder, own.flavors)]
     flavor_files = [] if given.matrix else [*flavor_files, *map(typed, given.flavor_files)]
     targets = tuple(given.targets or [dockerfile.stages[-1].label])
@@ -107,6 +124,7 @@ def load(given: Given, view: View = DISK, as_typed: bool = False) -> Project:
     # With flavors, a given value may hold placeholders, as one in a BUILD file does.
     overrides = {**recipes.parse_args(options.build_args), **given.build_args}
     templates = {n: v for n, v in overrides.items() if flavor_files and recipes.fill(v, {}) is None}
+    platform = given.platform or own.platform or ",".join(own.platforms)
     recipe = recipes.Recipe(
         dockerfile,
         build_args={**own.build_args, **templates},
@@ -114,7 +132,7 @@ def load(given: Given, view: View = DISK, as_typed: bool = False) -> Project:
         flavors=tuple(load_flavor(file, view.read(base / file, file)) for file in flavor_files),
         pins=() if given.plain else read_pins(root, options.pins, base, view),
         targets=() if flavor_files else tuple(dict.fromkeys(targets)),
-        platform=given.platform or own.platform or host_platform(),
+        platform=platform or host_platform(),
         onbuild_images=(*own.onbuild_images, *given.onbuild_images),
         scoped_args=(*own.scoped_args, *given.scoped_args),
         lock=load_lock(view.read(base / lock, lock) if view.is_file(base / lock) else None, lock),
@@ -122,15 +140,24 @@ def load(given: Given, view: View = DISK, as_typed: bool = False) -> Project:
         sources=sources.parse(given.sources, Path()),
         compiler_caches=(*own.compiler_caches, *given.compiler_caches),
     )
+    if bake:  # One list of flags serves all of the file's Dockerfiles.
+        recipe = recipes.with_bake(recipe, bake, platform)
+        scoped = set(recipe.scoped_args) & recipe.known_args()
+        mounts = tuple(one for one in recipe.compiler_caches if one in dockerfile.text)
+        recipe = replace(recipe, scoped_args=tuple(sorted(scoped)), compiler_caches=mounts)
     recipes.check_declared([*recipe.matrix, *recipe.scoped_args], recipe.known_args(), path)
     overrides = {name: value for name, value in overrides.items() if name not in templates}
     context = of_target(own.context) if declared else typed(os.path.dirname(given.dockerfile))
     context = context if given.context is None else typed(given.context)
     plan = recipes.plan(recipe, overrides)
+    if bake:
+        return Project(recipe, bake.context, overrides, plan, base, (), options, bake.name)
     return Project(recipe, context, overrides, plan, base, tuple(given.targets), options)
 
 
-def _declaration(given: Given, view: View) -> Declaration | None:
+def _declaration(given: Given, view: View, bake: BakeDefinition | None) -> Declaration | None:
+    if bake:
+        return next((d for d in declarations(given, view) if d.bake_target == bake.name), None)
     found = {one.name: one for one in declarations(given, view)}
     if given.name and given.name not in found:
         cause = f"it has no dockerfile_stages named {given.name}."

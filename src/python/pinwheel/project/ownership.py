@@ -34,6 +34,7 @@ class Ownership:
     def globs(self, node: Node, flavors: Collection[str]) -> list[str]:
         dockerfile = self._recipe.dockerfile.path
         found = [_glob(dockerfile)]
+        found += map(_glob, self._recipe.bake.sources if self._recipe.bake else ())
         # A flavor could begin or cease to set any arg or pin that the stage looks up.
         if node.stage.consulted or node.stage.reads_anything or node.labels:
             found += [flavor.file for flavor in self._recipe.flavors if flavor.name in flavors]

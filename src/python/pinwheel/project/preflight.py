@@ -31,8 +31,8 @@ def check(nodes: Sequence[Node], dockerfile: str, stage_names: Sequence[str]) ->
             raise InputError(
                 f"nothing supplies the source {stage.name}.", fix, dockerfile, stage.line
             )
-        for ref in stage.inputs:
-            if ref.kind == "image":
+        for ref, linked in zip(stage.inputs, node.inputs):
+            if linked.kind == "image":
                 _check_image(ref.name, stage_names, dockerfile, stage.line)
 
 
@@ -50,10 +50,12 @@ def _check_image(name: str, stage_names: Sequence[str], dockerfile: str, line: i
 
 def floating_bases(nodes: Iterable[Node]) -> list[str]:
     """Those named by a tag alone. One that is made here has no digest to lock."""
-    images = {ref.name for node in nodes for ref in node.inputs if ref.kind == "image"}
-    return sorted(
-        n for n in images if "@" not in n and not n.startswith(f"{BOOTSTRAP_REPOSITORY}:")
-    )
+    return sorted({ref.name for node in nodes for ref in node.inputs if is_floating(ref)})
+
+
+def is_floating(ref: Ref) -> bool:
+    is_made_here = ref.name.startswith(f"{BOOTSTRAP_REPOSITORY}:")
+    return ref.kind == "image" and "@" not in ref.name and not is_made_here
 
 
 def unlocked(nodes: Sequence[Node]) -> list[str]:

@@ -8,9 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
-from pinwheel.graph.nodes import FLAVOR, Plan, Root
+from pinwheel.graph.nodes import FLAVOR, Node, Plan, Root
 from pinwheel.graph.units import Units
 from pinwheel.project import flavors, preflight, sources
 from pinwheel.project.options import Options
@@ -27,6 +28,8 @@ class Planned:
     context: str
     overrides: Mapping[str, str]  # The build args that were given from outside.
     plan: Plan
+    name: str  # By which other projects link to it.
+    others: Mapping[str, Any]  # By name, the projects of its family. They are of its own class.
 
     @cached_property
     def units(self) -> Units:
@@ -40,8 +43,37 @@ class Planned:
     @cached_property
     def last_nodes(self) -> list[str]:
         """Those of the stage that `docker build` takes when it is given no target."""
-        last = self.recipe.dockerfile.stages[-1].label
-        return [node.name for node in self.plan.nodes.values() if node.stage.name == last]
+        nodes = (node for node in self.plan.nodes.values() if not node.is_of_one_platform)
+        return [node.name for node in nodes if node.stage.name == self.recipe.last_stage]
+
+    def platforms_of(self, node: str) -> dict[str, str]:
+        """By platform, the nodes of an image."""
+        found = self.plan.nodes[node]
+        return dict(found.platforms) or {normal_platform(found.stage.platform): node}
+
+    def follow(self: _P, link: Ref) -> tuple[_P, str]:
+        name, _, node = link.name.partition("#")
+        return (self if name == self.name else self.others[name]), node
+
+    def with_linked(self: _P, nodes: Iterable[str]) -> dict[_P, list[str]]:
+        """These nodes, and those of any project that they rest on through a link."""
+        found = {self: list(dict.fromkeys(nodes))}
+        pending = [(self, found[self][:])]
+        while pending:
+            project, names = pending.pop()
+            closure = project.plan.closure(names) if project.recipe.links else []
+            for link in (link for node in closure for link in node.links):
+                other, name = project.follow(link)
+                other = self if other.name == self.name else other
+                if name not in found.setdefault(other, []):
+                    found[other].append(name)
+                    pending.append((other, [name]))
+        return found
+
+    def closure(self, nodes: Iterable[str]) -> list[Node]:
+        """Across links, in no order. Nodes of two projects can have one name."""
+        parts = self.with_linked(nodes).items()
+        return [node for project, names in parts for node in project.plan.closure(names)]
 
     def replanned(self: _P, recipe: Recipe, args: Mapping[str, str]) -> _P:
         overrides: Any = {**self.overrides, **args}
@@ -53,19 +85,33 @@ class Planned:
         return [name for name in roots if not self.flavors[name] or self.flavors[name] & flavors]
 
     def check(self, nodes: Iterable[str]) -> None:
-        labels = [stage.label for stage in self.recipe.dockerfile.stages]
-        preflight.check(self.plan.closure(nodes), self.recipe.dockerfile.path, labels)
+        for project, names in self.with_linked(nodes).items():
+            recipe = project.recipe
+            for error in recipe.bake.refusals if recipe.bake else ():
+                raise error
+            labels = [stage.label for stage in recipe.dockerfile.stages]
+            preflight.check(project.plan.closure(names), recipe.dockerfile.path, labels)
 
     def check_release(self, nodes: Iterable[str]) -> None:
-        sources.require_pinned(self.plan.closure(nodes), self.recipe.pins, self.recipe.contexts)
+        for project, names in self.with_linked(nodes).items():
+            recipe = project.recipe
+            sources.require_pinned(project.plan.closure(names), recipe.pins, recipe.contexts)
 
     def base_names(self, node: str) -> list[str]:
-        refs = (ref for needed in self.plan.closure([node]) for ref in needed.inputs[:1])
+        refs = (ref for needed in self.closure([node]) for ref in needed.inputs[:1])
         return sorted({ref.name for ref in refs if ref.kind == "image"})
 
     def label(self, ref: Ref) -> str:
         """What messages call a node."""
-        return ref.name if ref.kind == "stage" else f"{ref.kind} {ref.name}"
+        if ref.kind == "link":
+            other, node = self.follow(ref)
+            return other.label(Ref("stage", node))
+        if ref.kind != "stage":
+            return f"{ref.kind} {ref.name}"
+        stage, *axes = ref.name.split("/")
+        if self.recipe.bake and self.recipe.bake.name in axes:  # The project's name says that.
+            axes.remove(self.recipe.bake.name)
+        return "#".join(filter(None, (self.name, "/".join((stage, *axes)))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +123,9 @@ class Project(Planned):
     workspace: Path = Path()  # The paths of the recipe, and `context`, start here.
     targets: tuple[str, ...] = ()  # Stages or nodes. Empty means the last stage, or every flavor's.
     options: Options = field(default_factory=Options)
+    name: str = ""
+    others: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    assumptions: tuple[str, ...] = ()  # What was guessed in finding its family.
 
     @property
     def selected_flavors(self) -> frozenset[str]:
@@ -92,7 +141,7 @@ class Project(Planned):
         ]
         if self.recipe.flavors and not self.targets:
             return roots
-        names = self.targets or [self.recipe.dockerfile.stages[-1].label]
+        names = self.targets or [self.recipe.last_stage]
         return [root for name in dict.fromkeys(names) for root in self._named(name, roots)]
 
     def _named(self, name: str, roots: list[Root]) -> list[Root]:

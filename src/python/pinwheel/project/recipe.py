@@ -10,14 +10,17 @@ from dataclasses import dataclass, field, replace
 
 from pinwheel.dockerfile.document import Dockerfile
 from pinwheel.dockerfile.evaluate import Invocation
+from pinwheel.dockerfile.platforms import listed_platforms
 from pinwheel.dockerfile.scope import host_platform, needs_no_declaration
 from pinwheel.dockerfile.scoping import scoped
-from pinwheel.dockerfile.stage import Ref
+from pinwheel.dockerfile.stage import RUN_FLAG, Ref
 from pinwheel.errors import InputError, suggest
-from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan, Variant, instantiate
+from pinwheel.graph.links import BY_TARGET, Linked, with_links
+from pinwheel.graph.nodes import ARCH, FLAVOR, PLATFORM, TARGET, Pin, Plan, Variant, instantiate
 from pinwheel.pins import pin_file as pin_files
 from pinwheel.project import compiler_caches, sources
 from pinwheel.project import overrides as pin_overrides
+from pinwheel.project.bake_targets import BakeDefinition, RemoteContextError
 from pinwheel.project.flavors import Flavor, Section, check_distinct
 from pinwheel.project.lock_file import Lock
 from pinwheel.text import shorten
@@ -35,7 +38,7 @@ class Recipe:
     flavors: tuple[Flavor, ...] = ()
     pins: tuple[Pin, ...] = ()
     targets: tuple[str, ...] = ()  # Without flavors, what is built. Empty means every stage.
-    platform: str = field(default_factory=host_platform)
+    platform: str = field(default_factory=host_platform)  # Several are separated by commas.
     onbuild_images: tuple[str, ...] = ()
     scoped_args: tuple[str, ...] = ()
     lock: Lock = field(default_factory=Lock)
@@ -45,6 +48,18 @@ class Recipe:
     trial: Pin | None = None
     sources: Mapping[str, str] = field(default_factory=dict)  # By pin, a checkout in its place.
     compiler_caches: tuple[str, ...] = ()  # The ids of cache mounts.
+    # By name, the images that it reads and that the repository builds. See `project.links`.
+    links: Mapping[str, Linked] = field(default_factory=dict)
+    bake: BakeDefinition | None = None
+
+    @property
+    def platforms(self) -> tuple[str, ...]:
+        return listed_platforms([self.platform]) if "," in self.platform else (self.platform,)
+
+    @property
+    def last_stage(self) -> str:
+        """What is built when no target is named."""
+        return (self.bake and self.bake.stage) or self.dockerfile.stages[-1].label
 
     @property
     def bases(self) -> Mapping[str, str]:
@@ -78,6 +93,28 @@ def parse_context(value: str) -> Ref:
     return Ref("folder", value)
 
 
+def parse_bake_context(value: str) -> Ref:
+    return Ref("image", value) if value.startswith(BY_TARGET) else parse_context(value)
+
+
+def with_bake(recipe: Recipe, bake: BakeDefinition, platform: str) -> Recipe:
+    """What the recipe has already, and a `platform`, override the file."""
+    for error in bake.refusals:
+        if isinstance(error, RemoteContextError):
+            raise error
+    try:
+        contexts = {name: parse_bake_context(text) for name, text in bake.contexts.items()}
+    except InputError as error:
+        raise InputError(f"{bake.name}: {error.cause}", error.fix, bake.file) from None
+    return replace(
+        recipe,
+        contexts={**contexts, **recipe.contexts},
+        targets=(bake.stage or recipe.dockerfile.stages[-1].label,),
+        platform=platform or ",".join(bake.platforms) or host_platform(),
+        bake=bake,
+    )
+
+
 def undeclared(names: Iterable[str], known: set[str]) -> list[str]:
     return [name for name in names if name not in known and not needs_no_declaration(name)]
 
@@ -103,9 +140,8 @@ def fill(template: str, values: Mapping[str, str]) -> str | None:
 
 
 def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
-    if "," in recipe.platform:
-        cause = f"{shorten(recipe.platform)} is several platforms, and a plan is for one."
-        raise InputError(cause, "ask once for each.")
+    if len(recipe.platforms) > 1 and PLATFORM in recipe.matrix:
+        raise InputError(f"the matrix has an axis {PLATFORM} too.", "rename that build arg.")
     check_distinct(recipe.flavors)
     _check_pins(recipe.pins)
     if recipe.trial and sources.standing_in(recipe.trial, recipe.sources).checkout:
@@ -113,8 +149,21 @@ def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
         raise InputError(cause, "bisect without --source.", recipe.trial.file)
     dockerfile, cells = scoped(recipe.dockerfile, recipe.scoped_args), variants(recipe, overrides)
     axes = _axes(recipe) if recipe.flavors else {name: {name} for name in recipe.matrix}
-    planned = recipe.lock.applied(instantiate(dockerfile, cells, axes))
+    if recipe.bake:  # A stage that reads nothing of the target is one node for all targets.
+        axes.update({name: {TARGET} for name in (*recipe.bake.args, *recipe.bake.contexts)})
+    planned = with_links(instantiate(dockerfile, cells, axes), recipe.links)
+    planned = recipe.lock.applied(_with_flags(planned, recipe.bake) if recipe.bake else planned)
     return compiler_caches.marked(planned, dockerfile, recipe.compiler_caches)
+
+
+def _with_flags(planned: Plan, bake: BakeDefinition) -> Plan:
+    flags = {f"{RUN_FLAG}{flag}": "yes" for flag in bake.run_flags}
+    nodes = {}
+    for name, node in planned.nodes.items():
+        runs = node.stage.reads_anything or any(s.keyword == "RUN" for s in node.stage.steps)
+        stage = replace(node.stage, settings={**node.stage.settings, **(flags if runs else {})})
+        nodes[name] = replace(node, stage=stage, secret_flags=tuple(bake.secret_flags))
+    return replace(planned, nodes=nodes)
 
 
 def variants(recipe: Recipe, overrides: Mapping[str, str]) -> list[Variant]:
@@ -133,8 +182,10 @@ def _matrix_variants(recipe: Recipe, overrides: Mapping[str, str]) -> list[Varia
         raise InputError(cause, "split it.")
     targets = recipe.targets or tuple(stage.label for stage in recipe.dockerfile.stages)
     cells = (dict(zip(recipe.matrix, row)) for row in itertools.product(*recipe.matrix.values()))
+    own = {TARGET: recipe.bake.name} if recipe.bake else {}
     return [
-        replace(_variant(recipe, {**overrides, **cell}, targets), labels=cell) for cell in cells
+        replace(_variant(recipe, {**overrides, **cell}, targets), labels={**own, **cell})
+        for cell in cells
     ]
 
 
@@ -148,6 +199,7 @@ def _variant(
     values = flavor.placeholders(arch) if flavor else {}
     filled = {name: fill(template, values) for name, template in recipe.build_args.items()}
     args = {name: value for name, value in filled.items() if value is not None}
+    args = {**(recipe.bake.args if recipe.bake else {}), **args}
     pins, own_axes = [], dict[str, set[str]]()
     for pin in recipe.pins:
         pin = original = pin_files.answering(pin, args)
@@ -167,8 +219,9 @@ def _variant(
     contexts = {**{pin.context: Ref("pin", pin.name) for pin in pins}, **recipe.contexts}
     labels = {FLAVOR: flavor.name, **({ARCH: arch} if arch else {})} if flavor else {}
     given = tuple(sources.standing_in(pin, recipe.sources) for pin in pins)
-    invocation = Invocation(args, contexts, recipe.platform, recipe.onbuild_images)
-    return Variant(targets, invocation, labels, given, own_axes)
+    platforms = recipe.platforms
+    invocation = Invocation(args, contexts, platforms[0], recipe.onbuild_images)
+    return Variant(targets, invocation, labels, given, own_axes, platforms if platforms[1:] else ())
 
 
 def _splits_every_flavor(flavor: Flavor, pin: Pin) -> bool:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from pinwheel.builds import cache_query, installed
+from pinwheel.builds.bases import bases_of, recorded_base
 from pinwheel.builds.lock_policy import MEND
-from pinwheel.builds.scheduler import Job, Request, Steps, removed, stage_result
+from pinwheel.builds.results import Result
+from pinwheel.builds.scheduler import Elsewhere, Job, Request, Steps, removed, stage_result
 from pinwheel.builds.session import Session
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
 from pinwheel.graph.units import Unit
+from pinwheel.project.joined import Joined
 from pinwheel.project.project import Planned
 from pinwheel.provenance.documents import Document, Subject, documents
 
@@ -20,20 +24,42 @@ from pinwheel.provenance.documents import Document, Subject, documents
 def documents_of(
     project: Planned, node: str, kind: Literal["image", "wheel"], name: str, digest: str
 ) -> Steps[list[Document]]:
-    nodes = project.plan.closure([node])
+    joined = Joined({project: [node]}, project)
     if (
-        any(one.lock or one.base_locks for one in nodes)
+        any(one.lock or one.base_locks for _, one in joined.parts)
         and (yield from stage_result(node)).lacks_lock
     ):
         raise BuildError(
             f"{name} was not built from its lock, which its provenance would name.", MEND
         )
-    subject = Subject(kind, name, digest, project.plan.dockerfile, nodes, "", {}, {}, {}, {})
-    args = (subject, project.units.closure([node]), project.context)
+    nodes = [joined.node(*part) for part in joined.parts]
+    blank = Subject(kind, name, digest, project.plan.dockerfile, nodes, "", {}, {}, {}, {})
+    behind: dict[Ref, Subject] = {}
+    subject = yield from _gathered(blank, behind, project, node)
+    trees, bases, tools = dict(subject.trees), dict(subject.bases), dict(subject.tools)
+    for link, found in behind.items():
+        other = joined.projects[link.name.partition("#")[0]]
+        bases.update(found.bases)
+        tools.update((joined.name(other, stage), its) for stage, its in found.tools.items())
+        trees.update((joined.ref(other, Ref("pin", n)).name, its) for n, its in found.trees.items())
+    return documents(replace(subject, trees=trees, bases=bases, tools=tools))
+
+
+def _gathered(
+    subject: Subject, behind: dict[Ref, Subject], project: Planned, node: str
+) -> Steps[Subject]:
+    """`behind` gets the same for each link, however far away."""
+    links = [link for one in project.plan.closure([node]) for link in one.links]
+    for link in links:
+        if link not in behind:  # As for a wheel, its own packages count only as those of a tool.
+            part = replace(subject, kind="wheel", digest="", nodes=())
+            behind[link] = yield Elsewhere(link, partial(_gathered, part, behind))
+    linked = {link: Result(behind[link].digest, behind[link].plan_key) for link in links}
+    args = (subject, project.units.closure([node]), project.context, linked)
     for _ in range(2):
-        answer = yield Job(f"Describing {name}", describe, args, is_shown=False)
-        if isinstance(answer[0], Document):
-            return list(answer)
+        answer = yield Job(f"Describing {subject.name}", _filled, args, is_shown=False)
+        if isinstance(answer, Subject):
+            return answer
         yield [Request(ref, local=True) for ref in answer]
     raise removed(answer[0].name)
 
@@ -41,8 +67,19 @@ def documents_of(
 def describe(
     session: Session, subject: Subject, units: Sequence[Unit], context: str
 ) -> list[Document] | list[Ref]:
+    found = _filled(session, subject, units, context, {})
+    return documents(found) if isinstance(found, Subject) else found
+
+
+def _filled(
+    session: Session,
+    subject: Subject,
+    units: Sequence[Unit],
+    context: str,
+    linked: Mapping[Ref, Result],
+) -> Subject | list[Ref]:
     """Fills in the rest of `subject`. Gives instead the stages that must be rebuilt for that."""
-    known, _ = cache_query.recorded(session, units, context)
+    known, _ = cache_query.recorded(session, units, context, linked)
     last = known.get(Ref("stage", units[-1].root.name))
     if last is None or (subject.kind == "image" and last.identity != subject.digest):
         raise BuildError(f"the inputs of {subject.name} changed during the run.", "run again.")
@@ -55,12 +92,15 @@ def describe(
         return gone
     tools = {name: found or {} for name, found in packages.items()}
     contents = tools.pop(units[-1].root.name) if subject.kind == "image" else {}
-    subject = replace(
+    bases = {pair for unit in units for pair in bases_of(unit).items()}
+    return replace(
         subject,
+        digest=subject.digest or last.identity,
         plan_key=last.plan_key,
         trees={ref.name: found.identity for ref, found in known.items() if ref.kind == "pin"},
-        bases={ref.name: found.identity for ref, found in known.items() if ref.kind == "image"},
+        bases={
+            ref.name: recorded_base(session, base) or "" for ref, base in sorted(bases, key=str)
+        },
         contents=contents,
         tools=tools,
     )
-    return documents(subject)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -36,15 +36,11 @@ def push_image(
     session: Session, release: ImageRelease, say: Callable[[str], object] = lambda _: None
 ) -> str:
     """Gives the digest of the first name, which is not always the image's id."""
-    publisher = _Publisher(session, release)
+    publisher = Publisher(session, release)
     places = {text: Repository(names.parse(text), session.access, True) for text in release.names}
     before = {text: publisher.named_by(place) for text, place in places.items()}
     others = {text: old for text, old in before.items() if old and not publisher.is_ours(old)}
-    if taken := [text for text in others if text not in release.movable]:
-        listed = "".join(f"\n  {text} is {others[text].digest}" for text in taken)
-        cause = f"nothing was pushed, since a release tag would move to {release.image_id}:{listed}"
-        fix = "release another version, or move it with --pinwheel-publish-move-tags."
-        raise BuildError(cause, fix)
+    refuse_moves(others, release.movable, release.image_id)
 
     for text, place in places.items():
         old = before[text]
@@ -63,7 +59,16 @@ def push_image(
     return publisher.done[0][1].digest if publisher.done else release.image_id
 
 
-class _Publisher:
+def refuse_moves(others: Mapping[str, Manifest], movable: Sequence[str], new: str) -> None:
+    """`others` are the names that mean something else now."""
+    if taken := [text for text in others if text not in movable]:
+        listed = "".join(f"\n  {text} is {others[text].digest}" for text in taken)
+        cause = f"nothing was pushed, since a release tag would move to {new}:{listed}"
+        fix = "release another version, or move it with --pinwheel-publish-move-tags."
+        raise BuildError(cause, fix)
+
+
+class Publisher:
     def __init__(self, session: Session, release: ImageRelease) -> None:
         self.session, self.release, self.id = session, release, release.image_id
         self.local = session.engine.stored_image(self.id)

@@ -110,6 +110,16 @@ async def _built(request: _Request, environment: EnvironmentName) -> requests.Bu
 
 
 @rule(polymorphic=True)
+async def _family(request: _Request, environment: EnvironmentName) -> requests.Family:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
+async def _bake_targets(request: _Request, environment: EnvironmentName) -> requests.BakeTargets:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
 async def _library(request: _Request, environment: EnvironmentName) -> requests.Library:
     raise NotImplementedError
 
@@ -282,10 +292,21 @@ async def parse(request: requests.ParseRequest) -> requests.Declarations:
     return await _declarations(**implicitly({request: _Request}))
 
 
-async def projects(generators: Iterable[Target]) -> Sequence[requests.Project]:
+async def projects(
+    generators: Iterable[Target], linked: bool = False
+) -> Sequence[requests.Project]:
     return await concurrently(
-        _project(**implicitly({requests.ProjectRequest(target): _Request})) for target in generators
+        _project(**implicitly({requests.ProjectRequest(target, linked): _Request}))
+        for target in generators
     )
+
+
+async def family() -> requests.Family:
+    return await _family(**implicitly({requests.FamilyRequest(): _Request}))
+
+
+async def bake_targets(request: requests.BakeRequest) -> requests.BakeTargets:
+    return await _bake_targets(**implicitly({request: _Request}))
 
 
 async def make_inputs(request: requests.InputsRequest) -> requests.ProjectWithInputs:
@@ -331,6 +352,8 @@ def rules() -> Iterable[Rule | UnionRule]:
             requests.InputsRequest,
             requests.TestJob,
             requests.WheelJob,
+            requests.FamilyRequest,
+            requests.BakeRequest,
         ),
     )
     return [*collect_rules(), *(UnionRule(_Request, kind) for kind in many)]

@@ -207,10 +207,20 @@ async def parse(request: requests.ParseRequest) -> requests.Declarations:
     return await Get(requests.Declarations, requests.ParseRequest, request)
 
 
-async def projects(generators: Iterable[Target]) -> Sequence[requests.Project]:
+async def projects(
+    generators: Iterable[Target], linked: bool = False
+) -> Sequence[requests.Project]:
     return await MultiGet(
-        Get(requests.Project, requests.ProjectRequest(target)) for target in generators
+        Get(requests.Project, requests.ProjectRequest(target, linked)) for target in generators
     )
+
+
+async def family() -> requests.Family:
+    return await Get(requests.Family, requests.FamilyRequest())
+
+
+async def bake_targets(request: requests.BakeRequest) -> requests.BakeTargets:
+    return await Get(requests.BakeTargets, requests.BakeRequest, request)
 
 
 async def make_inputs(request: requests.InputsRequest) -> requests.ProjectWithInputs:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pants.core.goals.package import OutputPathField
 from pants.engine.target import (
+    DictStringToStringField,
     StringField,
     StringSequenceField,
 )
@@ -79,9 +80,24 @@ class VersionFromField(StringField):
     help = "The name of the pin whose version is `{version}`, unless `[pinwheel].version` is set."
 
 
+class LabelsField(DictStringToStringField):
+    alias = "labels"
+    help = softwrap(
+        """
+        Labels that are put on the finished image, so a new value runs no step and no test again.
+        Values may hold `{git_commit}`, `{git_date}` and the placeholders of `image_tags`.
+        """
+    )
+
+
+class AnnotationsField(DictStringToStringField):
+    alias = "annotations"
+    help = "As `labels`, for the manifest. A name that starts with `index:` is for the index."
+
+
 NAMING_FIELDS = (
     *(RepositoryField, RegistriesField, ImageTagsField),
-    *(NightlyRepositoriesField, VersionFromField),
+    *(NightlyRepositoriesField, VersionFromField, LabelsField, AnnotationsField),
 )
 
 
@@ -93,3 +109,8 @@ class ImageOutputPathField(OutputPathField):
         address. The default is `dist/` itself.
         """
     )
+
+
+class FilesOutputPathField(OutputPathField):
+    default = None
+    help = "The folder below `dist/`. The default is named after the target's address."

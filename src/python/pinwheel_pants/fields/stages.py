@@ -15,6 +15,7 @@ from pants.engine.target import (
     StringField,
     StringSequenceField,
 )
+from pants.source.filespec import FilespecMatcher
 from pants.util.strutil import softwrap
 
 
@@ -31,7 +32,18 @@ class PinSourcesField(MultipleSourcesField):
 class DockerfileSourceField(SingleSourceField):
     default = "Dockerfile"
     required = False
-    help = "The Dockerfile, in this folder or below it."
+    help = "The Dockerfile, or with `bake_target` a bake or compose file: in this folder or below."
+
+
+class BakeTargetField(StringField):
+    alias = "bake_target"
+    help = softwrap(
+        """
+        A target of the bake file, or a service of the compose file, that is the `source`. It gives
+        the Dockerfile, context, stage, build args, contexts, platforms, secrets, tags and labels.
+        Its paths start at this folder, and its variables come from the environment.
+        """
+    )
 
 
 class ContextField(StringField):
@@ -39,8 +51,8 @@ class ContextField(StringField):
     default = "."
     help = softwrap(
         """
-        The build context: this folder or one below it. Pants lets a target own only such files,
-        and stages must own what they copy for `--changed-since` to select them.
+        The build context. Where it lies above this folder, as `..` does, Pants' `--changed-since`
+        selects the stages that copy from there for any change in it. `impact` stays exact.
         """
     )
 
@@ -68,7 +80,12 @@ class BuildArgsField(DictStringToStringField):
 
 class NamedContextsField(DictStringToStringField):
     alias = "contexts"
-    help = "Named contexts: a folder below this one, or `docker-image://NAME`."
+    help = softwrap(
+        """
+        Named contexts: a folder, `docker-image://NAME`, or the address of an image or a stage,
+        which starts with `//` or `:`.
+        """
+    )
 
 
 class InputsField(DictStringToStringSequenceField):
@@ -85,6 +102,31 @@ class InputsField(DictStringToStringSequenceField):
 class PlatformField(StringField):
     alias = "platform"
     help = "The platform to build for, such as `linux/amd64`. The default is this machine's."
+
+
+class PlatformsField(StringSequenceField):
+    alias = "platforms"
+    help = softwrap(
+        """
+        Several platforms. A stage that differs between them gets an address for each, such as
+        `#app/linux_arm64`, and `#app` stands for all of them. `publish` pushes one index.
+        """
+    )
+
+
+class OuterSourcesField(MultipleSourcesField):
+    alias = "paths"
+    help = "The files and folders that it owns. As sources, `tailor` would pass them over."
+
+    @property
+    def globs(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def filespec_matcher(self) -> FilespecMatcher:
+        paths = self.value or ()
+        globs = [glob for p in paths for glob in (["**"] if p == "." else [p, f"{p}.*", f"{p}/**"])]
+        return FilespecMatcher(globs, ())
 
 
 class OnbuildImagesField(StringSequenceField):

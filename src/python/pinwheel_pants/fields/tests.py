@@ -20,12 +20,28 @@ from pinwheel.builds.image_tests import conftests_of
 
 class ImageTestSourceField(SingleSourceField):
     expected_file_extensions = (".py",)
+    required = False
+    expected_num_files = range(2)  # type: ignore[assignment]
     help = "The pytest file. Each `conftest.py` beside it or above it comes along."
+
+    @property
+    def conftests(self) -> list[str]:
+        return conftests_of(self.file_path) if self.value else []
 
     @property
     def filespec_matcher(self) -> FilespecMatcher:
         """Pants finds a file's owners by this, so an edit of a conftest.py selects the test."""
-        return FilespecMatcher([self.file_path, *conftests_of(self.file_path)], ())
+        return FilespecMatcher([self.file_path, *self.conftests] if self.value else [], ())
+
+
+class ImageTestCommandField(StringSequenceField):
+    alias = "command"
+    help = softwrap(
+        """
+        In place of `source`, a command that must exit with 0. It replaces the image's ENTRYPOINT,
+        and starts among the files of `dependencies` if there are any.
+        """
+    )
 
 
 class ImageAddressField(StringField):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from pants.engine.addresses import UnparsedAddressInputs
 from pants.engine.console import Console
@@ -19,9 +20,10 @@ from pinwheel.commands import bisecting
 from pinwheel.errors import InputError, PinwheelError
 from pinwheel.graph.nodes import Node, Pin
 from pinwheel.pins.bisection import Verdict
+from pinwheel.project import links
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Run, TestJob
+from pinwheel_pants.requests import Project, Run, TestJob
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules import builds, pins, projects
 from pinwheel_pants.util_rules.jobs import run_job, run_plain_job
@@ -51,8 +53,13 @@ async def _nodes_under(tests: Sequence[Target]) -> list[Node]:
     nodes = []
     for test in tests:
         stage = await projects.stage_under(test)
-        nodes += (await projects.project_of(stage)).plan.closure([stage.generated_name or ""])
+        nodes += (await projects.project_of(stage)).closure([stage.generated_name or ""])
     return nodes
+
+
+def _on_trial(pin: Pin, project: Project) -> Project:
+    recipe = replace(project.recipe, trial=pin if pin.context else None)
+    return project.replanned(recipe, bisecting.trial_args(pin))
 
 
 async def _jobs(run: Run, tests: Sequence[Target], pin: Pin) -> list[TestJob]:
@@ -62,9 +69,8 @@ async def _jobs(run: Run, tests: Sequence[Target], pin: Pin) -> list[TestJob]:
         stage = await projects.stage_under(test)
         project = await projects.project_of(stage)
         if project.address not in varied:
-            recipe = replace(project.recipe, trial=pin if pin.context else None)
-            varied[project.address] = project.replanned(recipe, bisecting.trial_args(pin))
-        nodes = varied[project.address].plan.closure([stage.generated_name or ""])
+            varied[project.address] = links.changed(project, partial(_on_trial, pin))
+        nodes = varied[project.address].closure([stage.generated_name or ""])
         if bisecting.reaches(pin, nodes):
             jobs.append(TestJob(run, test, varied[project.address]))
     if not jobs:
@@ -77,7 +83,9 @@ async def _verdict(run: Run, jobs: Sequence[TestJob], pin: Pin, if_broken: Verdi
     try:
         done = await bridge.test(jobs)
     except PinwheelError as error:
-        if bisecting.is_broken_by(pin, error, [job.project.plan for job in jobs if job.project]):
+        tried = (job.project for job in jobs if job.project)
+        plans = [one.plan for project in tried for one in (project, *project.others.values())]
+        if bisecting.is_broken_by(pin, error, plans):
             return if_broken
         raise
     passes = []

@@ -60,7 +60,7 @@ async def print_pins(
     for target in (target for target in targets if isinstance(target, types.NODES)):
         stage = await projects.stage_under(target)
         wanted.setdefault(await projects.project_of(stage), []).append(stage.generated_name or "")
-    found = [pin for p, names in wanted.items() for n in p.plan.closure(names) for pin in n.pins]
+    found = [pin for p, names in wanted.items() for n in p.closure(names) for pin in n.pins]
     # Those in the plan come with the overrides that apply.
     files = {pin.file for pin in found}
     found += [pin for pin in await pins.named_by(targets, options) if pin.file not in files]
@@ -88,6 +88,9 @@ async def bake(
         cause = f"a bake file is for one Dockerfile, and the images are of {len(wanted)}."
         raise InputError(cause, "name `release_image` targets of one.")
     ((project, chosen),) = wanted.items()
+    if project.recipe.links or project.recipe.bake:
+        cause = "it comes from a bake file, or is built on another of the repository's images."
+        raise InputError(cause, "build it with Pinwheel.", project.plan.dockerfile)
     project = await made_inputs.with_inputs(run, project)
     folder = posixpath.join(dist.relpath, "bake")
     file, entries = f"{folder}/docker-bake.json", list(chosen.values())

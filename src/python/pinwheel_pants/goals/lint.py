@@ -71,7 +71,7 @@ async def _coverage(project: Project, everything: AllTargets, options: Pinwheel)
             tested |= flavors
         elif isinstance(target, types.KernelWheel):
             with_wheel |= flavors
-        elif naming.registries_of(target, options):
+        elif await naming.is_published(target, options):
             published |= flavors
     return Coverage(tested, published, with_wheel)
 
@@ -85,7 +85,12 @@ async def run_lint(
 ) -> LintResult:
     check_rules(options.warn, "[pinwheel-lint].warn")
     project = await projects.project_of(batch.elements[0].address)
-    found = lint(project.recipe, project.plan, (), await _coverage(project, everything, ours))
+    known = (
+        n for one in (await bridge.family()).projects.values() for n in one.recipe.known_args()
+    )
+    found = lint(
+        project.recipe, project.plan, (), await _coverage(project, everything, ours), known
+    )
     status, text = verdict(found, options.warn)
     return LintResult(status, text, "", batch.tool_name, batch.partition_metadata.description)
 

@@ -59,7 +59,7 @@ async def requested_resolves(_: RequestedResolves) -> UserGenerateLockfiles:
 async def generate_locks(
     _: GenerateOurLocks, run: Run, options: Pinwheel, everything: AllUnexpandedTargets
 ) -> GenerateLockfileResult:
-    found = await projects.all_projects(everything)
+    found = locking.parents_first(await projects.all_projects(everything))
     # A job cannot be given Pants' addresses.
     plain = [Project(one.recipe, one.context, one.overrides, one.plan) for one in found]
     package_locking.check_update(run.settings.update, plain)

@@ -19,10 +19,13 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
 
-from pinwheel.builds import image_file, tags
+from pinwheel.builds import image_file
+from pinwheel.builds.releases import Finished, finish
 from pinwheel.builds.results import Result
 from pinwheel.engine.client import stored_name
+from pinwheel.graph.nodes import platform_word
 from pinwheel.provenance.documents import Document
+from pinwheel.publishing import releases
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, WheelJob
@@ -64,9 +67,12 @@ def image_file_path(target: Target) -> str:
     return _output_path(target, target.address.path_safe_spec.lstrip(".") + image_file.SUFFIX)
 
 
-async def _described(target: Target, image: Result, names: tuple[str, ...]) -> BuiltPackage:
+async def _described(
+    target: Target, image: Result, names: tuple[str, ...], every: Sequence[Finished] = ()
+) -> BuiltPackage:
     path = image_file_path(target)
-    content = FileContent(path, image_file.dump(image, names))
+    platforms = {one.platform: one.image for one in every} if every[1:] else None
+    content = FileContent(path, image_file.dump(image, names, platforms))
     lines = [f"  only in the shared store: {image.place}"] if image.place else []
     shown = tuple(lines or (f"  image {name}" for name in names))
     # A `docker_image` starts from the first tag, so that one names the content.
@@ -97,8 +103,10 @@ async def package_stage(field_set: StageFieldSet, run: Run, everything: AllTarge
     return await _described(target, image, (stored_name(image.identity),))
 
 
-async def _with_documents(package: BuiltPackage, found: Sequence[Document]) -> BuiltPackage:
-    stem = (package.artifacts[0].relpath or "").removesuffix(image_file.SUFFIX)
+async def _with_documents(
+    package: BuiltPackage, found: Sequence[Document], infix: str = ""
+) -> BuiltPackage:
+    stem = (package.artifacts[0].relpath or "").removesuffix(image_file.SUFFIX) + infix
     files = [FileContent(stem + document.suffix, document.data) for document in found]
     digest = await bridge.merge_digests([package.digest, await bridge.create_digest(files)])
     return BuiltPackage(
@@ -124,19 +132,23 @@ async def package_image(
 ) -> BuiltPackage:
     target = (await bridge.targets([field_set.address]))[0]
     is_base = await stock_docker.builds_on(target.address, everything)
-    is_skipped = publishing.dry_run or not naming.registries_of(target, options)
+    is_skipped = publishing.dry_run or not await naming.is_published(target, options)
     if not is_base and await _is_unwanted(run, target, is_skipped):
         return _NOTHING
     await builds.checked_node(target)
     names = await naming.image_names(target, options)
     project, node = await builds.ready_node(run, target)
-    image = await builds.drive(run, project, tags.named_image(node, names, options.load or is_base))
-    package = await _described(target, image, names)
-    if not options.provenance:
-        return package
-    name = naming.repository_of(target)
-    documents = await provenance.documents(run, target, "image", name, image.identity)
-    return await _with_documents(package, documents)
+    stamp = await naming.stamp_of(target, options, run)
+    steps = finish(project, node, stamp, names, options.load or is_base)
+    images: list[Finished] = await builds.drive(run, project, steps)
+    package = await _described(target, images[0].image, names, images)
+    for one in images if options.provenance else ():
+        describing = releases.documents(project, one, naming.repository_of(target))
+        infix = f".{platform_word(one.platform)}" if images[1:] else ""
+        package = await _with_documents(
+            package, await builds.drive(run, project, describing), infix
+        )
+    return package
 
 
 @rule

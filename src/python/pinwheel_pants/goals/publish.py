@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 from pants.core.goals.publish import (
@@ -17,12 +17,16 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
 
+from pinwheel.builds.releases import finish
 from pinwheel.builds.summary import Event
 from pinwheel.errors import BuildError, InputError
 from pinwheel.project import preflight
+from pinwheel.project.stamp import Stamp
 from pinwheel.publishing import wheels
-from pinwheel.publishing.images import ImageRelease, publish_image
+from pinwheel.publishing.images import publish_image
+from pinwheel.publishing.indexes import IndexRelease, publish_platforms
 from pinwheel.publishing.jobs import publish_index
+from pinwheel.publishing.releases import Claims, release_of
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.goals.package import image_file_path
@@ -33,6 +37,7 @@ from pinwheel_pants.util_rules.jobs import job_aloud
 
 _GITHUB = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_API_URL")
 _GIT = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
+_CLAIMS: dict[str, Claims] = {}  # By run.
 
 
 class PublishImage(PublishRequest["ImageFieldSet"]):
@@ -55,12 +60,20 @@ class IndexFieldSet(PublishFieldSet[PublishIndex]):
     required_fields = (types.WheelAddressesField,)
 
 
+def _claim(run: Run, target: Target, image: Hashable, names: Sequence[str]) -> None:
+    """Pants runs every target's rule before any push, so a clash stops the whole release."""
+    if run.settings.run not in _CLAIMS:
+        _CLAIMS.clear()
+    claims = _CLAIMS.setdefault(run.settings.run, Claims())
+    claims.add(target.address.spec, image, names, "give each its own tags. Nothing was published.")
+
+
 async def _unlocked(target: Target, options: Publishing) -> str:
     """Refuses unlocked inputs, or in a dry run gives the words that mark them."""
     stage = await projects.stage_of(target)
     project, nodes = await projects.project_of(stage), [stage.generated_name or ""]
     project.check_release(nodes)
-    names = ", ".join(preflight.unlocked(project.plan.closure(nodes)))
+    names = ", ".join(preflight.unlocked(project.closure(nodes)))
     if names and not (options.dry_run or options.despite_unlocked):
         fix = "run `pants generate-lockfiles`, or give --pinwheel-publish-despite-unlocked."
         raise InputError(f"{target.address} has unlocked inputs: {names}.", fix)
@@ -71,10 +84,14 @@ async def _require_tests(
     run: Run, image: Target, identity: str, everything: Sequence[Target], options: Publishing
 ) -> None:
     stage = await projects.stage_of(image)
+    project = await projects.project_of(stage)
+    parts = map(project.address_of, project.platforms_of(stage.generated_name or "").values())
+    stages = {stage, *parts}
     tests = [target for target in everything if isinstance(target, types.ImageTest)]
-    own = [test for test in tests if await projects.stage_under(test) == stage]
+    under = {test: await projects.stage_under(test) for test in tests}
+    own = [test for test in tests if under[test] in stages]
     done = await bridge.test(TestJob(run, test) for test in own)
-    if any(tested.image != identity for tested in done):
+    if any(tested.image != identity for test, tested in zip(own, done) if under[test] == stage):
         raise BuildError(f"{image.address} was rebuilt while it was tested.", "run again.")
     failed = ", ".join(t.address.spec for t, tested in zip(own, done) if tested.result.exit_code)
     if failed and not options.despite_tests:
@@ -100,22 +117,23 @@ async def publish_release_image(
     names = await naming.image_names(
         target, ours, naming.UNKNOWN_VERSION if options.dry_run else ""
     )
-    if not naming.registries_of(target, ours):
+    if not await naming.is_published(target, ours):
         return PublishProcesses([PublishPackages(names, description="(it has no `registries`)")])
+    stamp = await naming.stamp_of(target, ours, run) if not options.dry_run else Stamp()
+    _claim(run, target, (await projects.stage_of(target), repr(stamp)), names)
     unlocked = await _unlocked(target, options)
     if options.dry_run:
         return PublishProcesses([PublishPackages(names, description=f"(dry run{unlocked})")])
 
     image, found = await builds.build_image(run, target)
     await _require_tests(run, target, image.identity, everything, options)
-    name = naming.repository_of(target)
-    documents = await provenance.documents(run, target, "image", name, image.identity)
-    movable = [name for name in names if options.move_tags or name.endswith(":latest")]
-    project, node = await builds.checked_node(target)
+    project, node = await builds.ready_node(run, target)
+    images = await builds.drive(run, project, finish(project, node, stamp, (), False))
     file = run.settings.workspace / dist.relpath / image_file_path(target)
-    bases = project.base_names(node)
-    release = ImageRelease(image.identity, names, movable, documents, bases, file)
-    process = await job_aloud(run, found, EMPTY_DIGEST, {}, publish_image, release)
+    how = (stamp, names, options.move_tags, naming.repository_of(target), file)
+    release = await builds.drive(run, project, release_of(project, images, *how))
+    job = publish_platforms if isinstance(release, IndexRelease) else publish_image
+    process = await job_aloud(run, found, EMPTY_DIGEST, {}, job, release)
     return PublishProcesses([PublishPackages(names, process)])
 
 

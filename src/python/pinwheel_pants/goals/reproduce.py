@@ -12,7 +12,7 @@ from pants.engine.target import FilteredTargets
 from pinwheel.commands import reproduction
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds, projects
+from pinwheel_pants.util_rules import builds
 
 
 class ReproduceSubsystem(Outputting, GoalSubsystem):
@@ -37,12 +37,12 @@ async def reproduce(
         is_built = isinstance(target, types.NODES) and not isinstance(target, types.ImageTest)
         if not is_built or await builds.left_out(run, target.address, target):
             continue
-        stage = await projects.stage_of(target)
-        if stage.spec not in answers:
-            project, node = await builds.ready_node(run, target)
-            by_files[stage.spec] = reproduction.counts_by_files(project.units.of(node))
-            steps = reproduction.reproduce(project, node)
-            answers[stage.spec] = await builds.drive(run, project, steps)
+        project, root = await builds.ready_node(run, target)
+        for node in project.platforms_of(root).values():
+            if (spec := project.address_of(node).spec) not in answers:
+                by_files[spec] = reproduction.counts_by_files(project.units.of(node))
+                steps = reproduction.reproduce(project, node)
+                answers[spec] = await builds.drive(run, project, steps)
     with goal.output(console) as output:
         for spec, lines in answers.items():
             output(reproduction.verdict(spec, lines, by_files[spec]))

@@ -11,6 +11,7 @@ from pants.engine.target import AllUnexpandedTargets
 from pants.option.option_types import BoolOption, StrOption
 
 from pinwheel.cache.pruning import parse_age, parse_size
+from pinwheel.commands.locking import parents_first
 from pinwheel.commands.prune import Limits, prune
 from pinwheel.errors import InputError
 from pinwheel_pants.requests import Run
@@ -43,12 +44,15 @@ async def store(
     if goal.shared and not run.settings.shared_is_writable:
         fix = "set [pinwheel].shared_store and shared_store_write."
         raise InputError("there is no shared store that may be written.", fix)
-    found = [await made_inputs.with_inputs(run, p) for p in await projects.all_projects(everything)]
+    ordered = parents_first(await projects.all_projects(everything))
+    found = [await made_inputs.with_inputs(run, project) for project in ordered]
     wanted = [
         (project.units.closure([root.node for root in project.plan.roots]), project.context)
         for project in found
     ]
-    console.write_stdout(await run_plain_job(run, "", prune, wanted, limits))
+    console.write_stdout(
+        await run_plain_job(run, "", prune, wanted, limits, [p.name for p in found])
+    )
     return StoreGoal(0)
 
 

@@ -1,10 +1,11 @@
-"""`tailor`: targets for Dockerfiles and pins that have none."""
+"""`tailor`: targets for Dockerfiles, bake files and pins that have none."""
 
 from __future__ import annotations
 
 import itertools
 import json
 import logging
+import os
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -20,7 +21,10 @@ from pants.engine.target import AllUnexpandedTargets, Target
 from pants.engine.unions import UnionRule
 
 from pinwheel.errors import InputError
-from pinwheel.project import adoption
+from pinwheel.project import adoption, families
+from pinwheel.project.bake_files import GLOBS as BAKE_GLOBS
+from pinwheel.project.bake_files import is_compose_file
+from pinwheel.project.loading import Given
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.subsystems import Pinwheel
@@ -46,6 +50,34 @@ def _target(
     return PutativeTarget(folder, name, kind.alias, [file], (), kwargs={"name": name, **values})
 
 
+def _for_bake_file(
+    root: Path, file: str, read: set[tuple[str, str]], adopted: set[str], taken: set[Address]
+) -> list[PutativeTarget]:
+    """For its default group and what that rests on. Their Dockerfiles are added to `adopted`."""
+    folder, source = posixpath.split(file)
+    try:
+        wanted = families.load_all(Given(str(root / file), str(root / folder)), as_typed=True)
+    except InputError as error:
+        logger.warning(f"Write the targets for {file} yourself: {error}")
+        return []
+    every = {one.name: one for one in (*wanted, *wanted[0].others.values())}
+    paths = {name: os.path.relpath(one.plan.dockerfile, root) for name, one in every.items()}
+    is_begun = any(own == file for own, _ in read)
+    if not is_begun and adopted & {*paths.values()}:  # Its Dockerfiles are declared another way.
+        return []
+    adopted.update(paths.values())
+    found = []
+    for name, project in (item for item in every.items() if (file, item[0]) not in read):
+        fields = {"source": source, "bake_target": name}
+        stages = _target(types.DockerfileStages, folder, f"{name}-stages", file, taken, **fields)
+        outputs = project.recipe.bake.outputs if project.recipe.bake else ()
+        kind = (
+            types.StageFiles if any("type=local" in one for one in outputs) else types.ReleaseImage
+        )
+        found += [stages, _target(kind, folder, name, file, taken, stage=f":{stages.name}")]
+    return found
+
+
 @rule(desc="Find Dockerfiles and pins without targets")
 async def find_putative_targets(
     request: TailorRequest,
@@ -64,27 +96,34 @@ async def find_putative_targets(
             found.append(_target(types.SourcePin, folder, posixpath.basename(folder), file, taken))
 
     pins = await projects.load_pins(options, None)
-    generators = [target for target in everything if isinstance(target, types.DockerfileStages)]
-    adopted = {target[types.DockerfileSourceField].file_path for target in generators}
+    declared = await projects.all_projects(everything)
+    adopted = {project.plan.dockerfile for project in declared}
     adopted |= stock_docker.dockerfiles(everything)
+    read = {(bake.file, bake.name) for bake in (p.recipe.bake for p in declared) if bake}
     # Pants would never read a BUILD file written there.
-    ignored = (f"!{glob}" for glob in (await bridge.build_files()).ignores)
-    globs = PathGlobs([*request.path_globs(*adoption.GLOBS).globs, *ignored])
+    ignored = [f"!{glob}" for glob in (await bridge.build_files()).ignores]
+    bakes = await bridge.read_files(PathGlobs([*request.path_globs(*BAKE_GLOBS).globs, *ignored]))
+    for file in sorted(bakes, key=is_compose_file):
+        if not is_compose_file(file) or b"build" in bakes[file]:
+            found += _for_bake_file(Path(root.path), file, read, adopted, taken)
+    globs, proposals = PathGlobs([*request.path_globs(*adoption.GLOBS).globs, *ignored]), {}
     for file, data in (await bridge.read_files(globs)).items():
-        if file in adopted or not adoption.is_dockerfile(file):
-            continue
         try:
-            proposal = adoption.propose(Path(root.path), file, data, pins)
+            if file not in adopted and adoption.is_dockerfile(file):
+                proposals[file] = adoption.propose(Path(root.path), file, data, pins)
         except InputError as error:  # A target for it would stop every goal.
             logger.warning(f"Write the `dockerfile_stages` for {file} yourself: {error}")
-            continue
+    names = adoption.family_names(proposals)
+    for file, proposal in proposals.items():
         folder, prefix = proposal.context, proposal.variant and f"{proposal.variant}-"
         source = posixpath.relpath(file, folder or ".")
         own = {} if source == types.DockerfileSourceField.default else {"source": source}
         stages = _target(types.DockerfileStages, folder, f"{prefix}stages", file, taken, **own)
         stage = f":{stages.name}#{proposal.last_node}" if proposal.is_named else f":{stages.name}"
-        own = {"stage": stage, "repository": proposal.repository}
+        own = {"stage": stage, "repository": names.get(file, proposal.repository)}
         found += [stages, _target(types.ReleaseImage, folder, f"{prefix}image", file, taken, **own)]
+        if file in names:
+            logger.info(f"{file} is taken to build {names[file]}, which other Dockerfiles read.")
     hidden = adoption.hidden(Path(root.path)) if "" in request.dirs else []
     for file in sorted({*hidden}.difference((await bridge.paths(PathGlobs(hidden))).files)):
         folder = next(str(p) for p in Path(file).parents if p.name.startswith("."))

@@ -1,10 +1,10 @@
-"""`test`: pytest inside an image, cached by Pants under the image's digest."""
+"""`test`: pytest or a command inside an image, cached by Pants under the image's digest."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pants.backend.python.target_types import PexLayout
@@ -12,7 +12,7 @@ from pants.backend.python.util_rules.pex import PexRequest
 from pants.backend.python.util_rules.pex_environment import PythonExecutable
 from pants.core.goals.test import TestFieldSet, TestRequest, TestResult, TestSubsystem
 from pants.core.util_rules.source_files import SourceFilesRequest
-from pants.engine.fs import Digest, FileContent, PathGlobs
+from pants.engine.fs import EMPTY_DIGEST, Digest, FileContent, PathGlobs
 from pants.engine.process import ProcessCacheScope
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import SourcesField, Target
@@ -21,13 +21,24 @@ from pants.util.logging import LogLevel
 
 from pinwheel.builds import image_tests
 from pinwheel.builds.processes import process_settings
+from pinwheel.builds.scheduler import Request, Scheduler, stage_result
 from pinwheel.builds.summary import Event
+from pinwheel.dockerfile.stage import Ref
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Pytest, PytestRequest, Run, Tested, TestJob
+from pinwheel_pants.requests import (
+    BuildRequest,
+    CacheQueryRequest,
+    Project,
+    Pytest,
+    PytestRequest,
+    Run,
+    Tested,
+    TestJob,
+)
 from pinwheel_pants.subsystems import ImageTests
 from pinwheel_pants.util_rules import builds, projects, summary
-from pinwheel_pants.util_rules.jobs import cached_process
+from pinwheel_pants.util_rules.jobs import cached_process, run_job
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,7 @@ class ImageTestRequest(TestRequest):
 async def _sources(test: Target) -> Digest:
     fields = [target.get(SourcesField) for target in await projects.beside_image(test)]
     files = await bridge.source_files(SourceFilesRequest(fields))
-    conftests = PathGlobs(image_tests.conftests_of(test[types.ImageTestSourceField].file_path))
+    conftests = PathGlobs(test[types.ImageTestSourceField].conftests)
     merged = await bridge.merge_digests(
         [files.snapshot.digest, await bridge.glob_digest(conftests)]
     )
@@ -70,38 +81,31 @@ async def build_pytest(_: PytestRequest) -> Pytest:
     return Pytest(await bridge.subset(pex, wheels))
 
 
-@rule
-async def run_test_job(
-    job: TestJob, options: ImageTests, goal: TestSubsystem, goal_env: TestSubsystem.EnvironmentAware
+async def _run_in(
+    job: TestJob,
+    project: Project,
+    node: str,
+    spec: image_tests.ImageTest,
+    options: ImageTests,
+    goal: TestSubsystem,
 ) -> Tested:
-    run, test = job.run, job.test
-    subject = await projects.image_of(test)
-    labels = {"PINWHEEL_FLAVOR": types.FlavorField, "PINWHEEL_ARCH": types.ArchField}
-    shared = image_tests.portable_variables(goal_env.extra_env_vars, run.settings.workspace)
-    image, found, push = await builds.unshared_image(run, subject, job.project)
+    run, test, ref = job.run, job.test, Ref("stage", node)
+    found = await bridge.query_cache(CacheQueryRequest(run, project))
+    steps = Scheduler(project, found).build_without_sharing(Request(ref))
+    image = await builds.drive(run, project, steps)
+    # A command needs no pytest. Some input must be named, or the key would hold the whole library.
+    pytest = EMPTY_DIGEST if spec.command else (await bridge.pytest()).digest
     for local in (False, True):
         if local or options.host:  # Another host pulls the image, so the push comes first.
-            image, found = await builds.build_image(run, subject, local, job.project)
-        spec = image_tests.ImageTest(
-            image=image.identity,
-            args=[*options.args, test[types.ImageTestSourceField].file_path],
-            env={
-                **{name: subject.get(field).value or "" for name, field in labels.items()},
-                **await bridge.environment(shared),
-                **await bridge.environment(test[types.ImageTestEnvField].sorted()),
-            },
-            gpus=options.host_gpus or ("" if options.host else found.gpus),
-            devices=options.gpu_devices,
-            network=test[types.NetworkField].value,
-            report=f"{test.address.path_safe_spec}.xml",
-        )
+            image = await builds.drive(run, project, stage_result(node, local))
+        gpus = options.host_gpus or ("" if options.host else found.gpus)
         process = await cached_process(
             found,
             run,
-            spec.argv(),
-            description=f"Run {test.address}",
+            replace(spec, image=image.identity, gpus=gpus).argv(),
+            description=f"Run {test.address} {spec.platform}".rstrip(),
             input_digest=await _sources(test),
-            inputs={image_tests.PEX: (await bridge.pytest()).digest},
+            inputs={image_tests.PEX: pytest},
             env={process_settings.RETRY: "1"} if local else {},
             output_files=[spec.report],
             timeout_seconds=test[types.ImageTestTimeoutField].calculate_from_global_options(goal),
@@ -109,16 +113,55 @@ async def run_test_job(
             if goal.force
             else ProcessCacheScope.SUCCESSFUL,
         )
-        result = await bridge.execute_beside(process, push)
+        result = await bridge.execute_beside(process, BuildRequest(run, project, ref))
         if result.exit_code != process_settings.UNAVAILABLE:
             break
     for report in await bridge.digest_contents(result.output_digest):
-        event = Event("no GPU", test.address.spec, image_tests.skipped_for_gpu(report.content))
-        summary.report(run, event)
+        skipped = image_tests.skipped_for_gpu(report.content)
+        summary.report(run, Event("no GPU", f"{test.address} {spec.platform}", skipped))
     return Tested(image.identity, result, found)
 
 
-@rule(desc="Run pytest in an image", level=LogLevel.DEBUG)
+@rule
+async def run_test_job(
+    job: TestJob, options: ImageTests, goal: TestSubsystem, goal_env: TestSubsystem.EnvironmentAware
+) -> Tested:
+    run, test = job.run, job.test
+    subject, source = await projects.image_of(test), test[types.ImageTestSourceField]
+    labels = {"PINWHEEL_FLAVOR": types.FlavorField, "PINWHEEL_ARCH": types.ArchField}
+    shared = image_tests.portable_variables(goal_env.extra_env_vars, run.settings.workspace)
+    spec = image_tests.ImageTest(
+        image="",
+        args=[*options.args, source.file_path] if source.value else [],
+        env={
+            **{name: subject.get(field).value or "" for name, field in labels.items()},
+            **await bridge.environment(shared),
+            **await bridge.environment(test[types.ImageTestEnvField].sorted()),
+        },
+        gpus="",
+        devices=options.gpu_devices,
+        network=test[types.NetworkField].value,
+        report=f"{test.address.path_safe_spec}.xml",
+        command=test[types.ImageTestCommandField].value or (),
+    )
+    project, node = await builds.ready_node(run, subject, job.project)
+    if not (platforms := project.plan.nodes[node].platforms):
+        return await _run_in(job, project, node, spec, options, goal)
+    main = await builds.drive(run, project, stage_result(node))
+    found = await bridge.query_cache(CacheQueryRequest(run, project))
+    asked = (image_tests.runnable, list(platforms))
+    tested = await run_job(run, found, "Listing platforms", LogLevel.DEBUG, *asked)
+    summary.report(run, *image_tests.untested(subject.address.spec, platforms, tested))
+    for platform in tested:
+        own = replace(spec, platform=platform)
+        done = await _run_in(job, project, platforms[platform], own, options, goal)
+        if done.result.exit_code:
+            summary.report(run, Event("warning", f"{test.address} failed for {platform}."))
+            break
+    return replace(done, image=main.identity)
+
+
+@rule(desc="Run a test in an image", level=LogLevel.DEBUG)
 async def run_image_test(
     batch: ImageTestRequest.Batch[ImageTestFieldSet, Any], run: Run, goal: TestSubsystem
 ) -> TestResult:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import Enum
+from functools import partial
 
 from pants.engine.addresses import Address
 from pants.engine.console import Console
@@ -18,8 +19,10 @@ from pinwheel.commands.why import as_json, as_text, why
 from pinwheel.context.contexts import Contexts
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Keyed
+from pinwheel.project import links
+from pinwheel.project.joined import Joined
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Run
+from pinwheel_pants.requests import Project, Run
 from pinwheel_pants.util_rules import made_inputs, projects
 
 
@@ -40,6 +43,10 @@ class Why(Goal):
     environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
 
 
+def _as_made(made: Mapping[str, Project], project: Project) -> Project:
+    return made.get(project.name, project)
+
+
 @goal_rule
 async def explain(
     goal: WhySubsystem,
@@ -53,12 +60,18 @@ async def explain(
     for target in (target for target in targets if isinstance(target, types.NODES)):
         stage = await projects.stage_under(target)
         project = await made_inputs.with_inputs(run, await projects.project_of(stage))
-        path = project.recipe.dockerfile.path
         if project.address not in keyed:
-            files = Contexts.of(root, path, project.context)
-            keyed[project.address] = Keyed.of(project.plan, files)
-        node, history = stage.generated_name or "", History(store, root / path)
-        answers[target.address.spec] = why(node, keyed[project.address], history)
+            joined = Joined({project: list(project.plan.nodes)}, project)
+            made = {n: await made_inputs.with_inputs(run, p) for n, p in joined.projects.items()}
+            family = links.changed(project, partial(_as_made, made))
+            keyed[project.address] = Joined({family: list(project.plan.nodes)}, family).keyed(
+                (), lambda one: Contexts.of(root, one.plan.dockerfile, one.context)
+            )
+        history = History(store, root / project.plan.dockerfile)
+        platforms = project.platforms_of(stage.generated_name or "")
+        for platform, node in platforms.items():
+            name = f"{target.address} for {platform}" if len(platforms) > 1 else target.address.spec
+            answers[name] = why(node, keyed[project.address], history)
     if not answers:
         fix = "name a stage, an image, a wheel or an image test."
         raise InputError("`why` was given nothing that Pinwheel builds.", fix)

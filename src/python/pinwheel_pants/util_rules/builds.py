@@ -12,14 +12,14 @@ from pants.engine.target import Target
 from pants.util.logging import LogLevel
 
 from pinwheel.builds import scheduler
-from pinwheel.builds.cache_query import CacheQuery, query_cache
+from pinwheel.builds.cache_query import CacheQuery, linked_results, query_cache
 from pinwheel.builds.results import Result
-from pinwheel.builds.scheduler import Done, Job, Request, Scheduler, Steps
+from pinwheel.builds.scheduler import Done, Elsewhere, Job, Request, Scheduler, Steps
 from pinwheel.builds.session import Session
 from pinwheel.builds.summary import Event
-from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import Engine
 from pinwheel.errors import PinwheelError
+from pinwheel.project import links
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import BuildRequest, Built, CacheQueryRequest, Project, Run
@@ -58,17 +58,33 @@ async def _requests(
 
 
 async def drive(run: Run, project: Project, steps: Steps[Any]) -> Any:
-    found = await bridge.query_cache(CacheQueryRequest(run, project))
+    stack = [(project, await bridge.query_cache(CacheQueryRequest(run, project)), steps)]
     answer: object = None
-    while not isinstance(step := scheduler.advance(steps, answer), Done):
+    while stack:
+        project, found, steps = stack[-1]
+        step = None
         try:
-            if isinstance(step, Job):
+            step = scheduler.advance(steps, answer)
+            if isinstance(step, Done):
+                answer = step.value
+                stack.pop()
+            elif isinstance(step, Job):
                 answer = await _job(run, found, step)
+            elif isinstance(step, Elsewhere):
+                other, node = project.follow(step.link)
+                other = await made_inputs.with_inputs(run, other)
+                query = await bridge.query_cache(CacheQueryRequest(run, other))
+                stack.append((other, query, step.steps(other, node)))
+                answer = None
             else:
                 answer = await _requests(run, project, found, step)
         except PinwheelError as error:
             answer = error
-    return step.value
+            if step is None:  # These steps have ended in it, so it goes to those that wait.
+                stack.pop()
+                if not stack:
+                    raise
+    return answer
 
 
 async def left_out(run: Run, address: Address, target: Target) -> bool:
@@ -98,6 +114,8 @@ async def ready_node(
 ) -> tuple[Project, str]:
     """As `checked_node`, once the project's `inputs` are made."""
     project, node = await checked_node(target, project)
+    for bake in filter(None, (one.recipe.bake for one in project.with_linked([node]))):
+        summary.report(run, *(Event("warning", text) for text in bake.warnings))
     return await made_inputs.with_inputs(run, project), node
 
 
@@ -115,16 +133,6 @@ async def local_image(run: Run, target: Target) -> tuple[Result, CacheQuery]:
     return image, await bridge.query_cache(CacheQueryRequest(run, project))
 
 
-async def unshared_image(
-    run: Run, target: Target, project: Project | None = None
-) -> tuple[Result, CacheQuery, BuildRequest]:
-    """As `build_image`, but its push is left to the request, which the caller must await."""
-    project, node = await ready_node(run, target, project)
-    found, ref = await bridge.query_cache(CacheQueryRequest(run, project)), Ref("stage", node)
-    image = await drive(run, project, Scheduler(project, found).build_without_sharing(Request(ref)))
-    return image, found, BuildRequest(run, project, ref)
-
-
 async def report_result(run: Run, subject: str, result: Result) -> None:
     summary.report(run, Event.of(subject, result.seconds))
 
@@ -134,14 +142,19 @@ async def query_project(request: CacheQueryRequest) -> CacheQuery:
     run, project = request.run, request.project
     roots = project.selected(run.flavors)
     units = project.units.closure(roots)
+    queries = {}
+    for other in links.upstream(project):
+        made = await made_inputs.with_inputs(run, other)
+        queries[other.name] = await bridge.query_cache(CacheQueryRequest(run, made))
+    args = (units, project.context, roots, linked_results(project, queries))
     key = (project.address, run.settings.engine, run.settings.cache, run.settings.shared)
     last = _QUICK_QUERIES.pop(key, None)
     found: CacheQuery
     # Starting a process would take longer than the query. No engine is started from here.
     if last and last.is_listening() and has_job_environment(run):
-        found = await run_here(run, query_cache, units, project.context, roots)
+        found = await run_here(run, query_cache, *args)
     else:
-        found = await run_plain_job(run, "", query_cache, units, project.context, roots)
+        found = await run_plain_job(run, "", query_cache, *args)
     if found.seconds < _QUICK_SECONDS:
         _QUICK_QUERIES[key] = found.engine
     return found
@@ -154,7 +167,7 @@ async def build_node(request: BuildRequest) -> Built:
     own = Request(request.ref, request.base, request.pin, request.local, request.unshared)
     order = Scheduler(project, found, run.common_names)
     result = await drive(run, project, order.node(own))
-    summary.report(run, order.event(request.ref, result))
+    summary.report(run, *order.events(request.ref, result))
     return Built(result)
 
 

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
+from pants.engine.addresses import Address
 from pants.engine.target import (
     InvalidFieldException,
     InvalidTargetException,
@@ -13,22 +17,26 @@ from pants.engine.target import (
 )
 from pants.engine.unions import UnionMembership
 
-from pinwheel.builds.image_tests import conftests_of
 from pinwheel.commands import locking
 from pinwheel.context.contexts import Contexts, awaited
+from pinwheel.context.view import DISK, View
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.graph.impact import Change
 from pinwheel.graph.keys import Files
-from pinwheel.graph.nodes import ARCH, FLAVOR, Pin, Plan
-from pinwheel.project import recipe
+from pinwheel.graph.nodes import ARCH, FLAVOR, Pin
+from pinwheel.project import links, preflight, recipe
+from pinwheel.project.joined import Joined
+from pinwheel.project.links import DeclaredImage
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import inputs, projects
-from pinwheel_pants.util_rules.past import Past, changed_sources, redeclared
+from pinwheel_pants.util_rules import family, inputs, projects
+from pinwheel_pants.util_rules.past import Past, changed_sources, declarations, redeclared
+
+_Changed = Mapping[str, Sequence[str]]  # By input, the files whose change can reach it.
 
 
 @dataclass(frozen=True)
@@ -63,15 +71,74 @@ async def _past_project(question: Question, past: Past, project: Project) -> Pro
     return await projects.load_project(target, question.options, past)
 
 
-def _keyed(plan: Plan, files: Files, inputs: Mapping[str, Mapping[str, str]]) -> Keyed:
-    """`inputs` holds entries that stand in for the files of each input, which are not made."""
-    stand_ins = {awaited(name): entries for name, entries in inputs.items()}
-    return Keyed.of(plan, lambda read: stand_ins.get(read.folder or "") or files(read))
+async def _past_images(question: Question, past: Past) -> list[DeclaredImage]:
+    """Today's, but for those of the BUILD files that have changed."""
+    images = list((await bridge.family()).images)
+    patterns = [f"**/{name}" for name in (await bridge.build_files()).patterns]
+    for folder in {posixpath.dirname(path) for path in past.matching(patterns)}:
+        if old := (await declarations(folder, past))[0]:
+            images = [one for one in images if one.address.partition(":")[0] != (folder or "//")]
+            for name, (kind, fields) in old.targets.items():
+                if kind in (types.ReleaseImage.alias, types.ReleaseImages.alias):
+                    address = Address(folder, target_name=name)
+                    images += family.images_of(address, fields, question.options)
+    return images
 
 
-def _stand_ins(
-    project: Project, changed: Mapping[str, Sequence[str]], state: str
-) -> dict[str, dict[str, str]]:
+class _NotLoaded(Exception):
+    """Names a project that linking needs, which cannot wait for a rule itself."""
+
+
+async def _past_family(question: Question, past: Past, project: Project) -> Project | str:
+    before = await _past_project(question, past, project)
+    if isinstance(before, str):
+        return before
+    read = (ref for node in before.plan.nodes.values() for ref in node.stage.inputs)
+    if not any(map(preflight.is_floating, read)):
+        return before
+    now, loaded = (await bridge.family()).projects, {project.name: before}
+    for other in (one for one in now.values() if one.recipe.bake and one.name not in loaded):
+        with suppress(InputError):  # For their old tags. A target that is new had none.
+            if not isinstance(old := await _past_project(question, past, other), str):
+                loaded[other.name] = old
+    images = family.with_bake_tags(await _past_images(question, past), loaded.values())
+
+    def load(name: str) -> Project:
+        if name not in loaded:
+            raise _NotLoaded(name)
+        return loaded[name]
+
+    while True:
+        try:
+            return links.linked([project.name], images, load)[project.name]
+        except _NotLoaded as missing:
+            (name,) = missing.args
+        old = (
+            await _past_project(question, past, now[name]) if name in now else "its target is gone"
+        )
+        if isinstance(old, str):
+            return f"it may rest on {name}, and {old}"
+        loaded[name] = old
+
+
+def _keyed(
+    project: Project, root: Path, changed: Mapping[str, _Changed], state: str, view: View = DISK
+) -> Keyed:
+    """`changed` is by project. Entries stand in for the files of each input, which are not made."""
+
+    def files_of(one: Project) -> Files:
+        files = Contexts.of(root, one.plan.dockerfile, one.context, view)
+        entries = _stand_ins(one, changed.get(one.name, {}), state)
+        stand_ins = {awaited(name): own for name, own in entries.items()}
+        return lambda read: stand_ins.get(read.folder or "") or files(read)
+
+    if not project.recipe.links:
+        return Keyed.of(project.plan, files_of(project))
+    joined = Joined({project: list(project.plan.nodes)}, project)
+    return joined.keyed(project.plan.roots, files_of)
+
+
+def _stand_ins(project: Project, changed: _Changed, state: str) -> dict[str, dict[str, str]]:
     return {
         name: {
             **{f"(output of {spec})": "made" for spec in specs},
@@ -81,25 +148,28 @@ def _stand_ins(
     }
 
 
-async def compare(question: Question, project: Project) -> Compared:
-    path, past = project.recipe.dockerfile.path, question.past
-    files = Contexts.of(question.root, path, project.context)
-    changed = {}
-    for name in project.inputs:
-        targets = await inputs.closure(project, name)
-        changed[name] = await inputs.changed(targets, past) if past else []
-    now = _stand_ins(project, changed, "new")
+def _edited(question: Question, project: Project) -> Project:
     edited = locking.with_files(project.recipe, question.new_files, project.recipe.lock)
     edited = edited.with_pin(question.new_pin) if question.new_pin else edited
-    new = _keyed(project.replanned(edited, question.new_values).plan, files, now)
+    return project.replanned(edited, question.new_values)
+
+
+async def compare(question: Question, project: Project) -> Compared:
+    root, past = question.root, question.past
+    changed: dict[str, dict[str, list[str]]] = {}
+    for one in project.with_linked(project.plan.nodes):
+        for name in one.inputs:
+            targets = await inputs.closure(one, name)
+            files = await inputs.changed(targets, past) if past else []
+            changed.setdefault(one.name, {})[name] = files
+    new = _keyed(links.changed(project, partial(_edited, question)), root, changed, "new")
     if past is None:
-        return Compared(project, project, Comparison(_keyed(project.plan, files, now), new))
+        return Compared(project, project, Comparison(_keyed(project, root, changed, "new"), new))
     try:
-        before = question.sweeping or await _past_project(question, past, project)
+        before = question.sweeping or await _past_family(question, past, project)
         if isinstance(before, str):
             return Compared(project, None, Comparison(before, new))
-        files = Contexts.of(question.root, before.recipe.dockerfile.path, before.context, past.tree)
-        old = _keyed(before.plan, files, _stand_ins(before, changed, "old"))
+        old = _keyed(before, root, changed, "old", past.tree)
         return Compared(project, before, Comparison(old, new))
     except InputError as error:
         return Compared(project, None, Comparison(recipe.unplanned(past.revision, error), new))
@@ -139,7 +209,7 @@ async def _of_test_files(test: Target, past: Past) -> Change | None:
         if how := await redeclared(target.address, past):
             return Change((how.cause,), (target.address.target_name,))
     # A deleted conftest.py has no owner any more.
-    files = past.matching(conftests_of(test[types.ImageTestSourceField].file_path))
+    files = past.matching(test[types.ImageTestSourceField].conftests)
     files += await changed_sources(targets, past)
     causes = tuple(f"file {file} changed" for file in sorted(set(files))[:5])
     return Change(causes, (test.address.target_name,)) if causes else None

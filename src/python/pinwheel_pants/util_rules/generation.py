@@ -23,6 +23,7 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project
 from pinwheel_pants.util_rules import projects
+from pinwheel_pants.util_rules.outer_files import is_outside
 
 
 class GenerateStages(GenerateTargetsRequest[types.DockerfileStages]):
@@ -65,7 +66,9 @@ async def generate_stages(
     generated = []
     for node in project.plan.nodes.values():
         globs = owned.globs(node, project.flavors[node.name])
-        sources = [posixpath.relpath(glob, folder) for glob in globs]
+        sources = [
+            posixpath.relpath(glob, folder) for glob in globs if not is_outside(glob, folder)
+        ]
         generated.append(_target(request, unions, node.name, sources=sources))
     return GeneratedTargets(request.generator, generated)
 

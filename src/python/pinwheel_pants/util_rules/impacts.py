@@ -39,8 +39,10 @@ async def _forecast(
 ) -> tuple[Forecast, dict[str, float]]:
     """With the time of each stage, by its address."""
     needed = {need for name in nodes for need in project.plan.nodes[name].needs}
-    images = [name for name, is_released in nodes.items() if is_released]
+    released = (project.platforms_of(name) for name, is_released in nodes.items() if is_released)
+    images = [name for platforms in released for name in platforms.values()]
     units = project.units.closure([*images, *(nodes.keys() - needed)])
+    units = [unit for unit in units if not unit.root.platforms]
     changed = compared.comparison.changes
     args = (past_costs_in_haste, rebuilt(units, changed))
     # Only a job has the environment in which a registry's login works.

@@ -11,11 +11,10 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import FieldSet, InferDependenciesRequest, InferredDependencies, Target
 from pants.engine.unions import UnionRule
 
-from pinwheel.builds.image_tests import conftests_of
 from pinwheel.errors import InputError
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.util_rules import inputs, projects
+from pinwheel_pants.util_rules import inputs, outer_files, projects
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,9 @@ async def _of_stage(address: Address) -> list[Address]:
     project = await projects.project_of(address)
     node = project.plan.nodes[address.generated_name or ""]
     found = [project.address_of(name) for name in node.needs]
+    found += [other.address_of(name) for other, name in map(project.follow, node.links)]
     found += await inputs.read_by(project, node)
+    found += await outer_files.owner_for(project, node)
     for pin in node.pins:
         owners = await bridge.targets(await bridge.owners([pin.file]))
         pins = [owner.address for owner in owners if isinstance(owner, types.SourcePin)]
@@ -61,12 +62,12 @@ async def infer_dependencies(request: InferOurDependencies) -> InferredDependenc
     if isinstance(target, types.ImageTest):
         image = await projects.image_of(target)
         # For a file that does not exist, Pants would give every target whose glob could match it.
-        conftests = PathGlobs(conftests_of(target[types.ImageTestSourceField].file_path))
+        conftests = PathGlobs(target[types.ImageTestSourceField].conftests)
         owners = await bridge.targets(await bridge.owners((await bridge.paths(conftests)).files))
         helpers = [
             owner.address
             for owner in owners
-            if not isinstance(owner, (*types.NODES, *types.GENERATORS))
+            if not isinstance(owner, (*types.NODES, *types.GENERATORS, types.OuterFiles))
         ]
         return InferredDependencies([image.address, *helpers])
     return InferredDependencies([await projects.stage_of(target)])

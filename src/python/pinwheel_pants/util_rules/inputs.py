@@ -17,7 +17,7 @@ from pinwheel_pants.requests import Project
 from pinwheel_pants.util_rules import projects
 from pinwheel_pants.util_rules.past import Past, changed_sources, declarations, read, redeclared
 
-_OURS = (*types.GENERATORS, *types.NODES, types.SourcePin, types.WheelIndex)
+_OURS = (*types.GENERATORS, *types.NODES, types.SourcePin, types.WheelIndex, types.OuterFiles)
 # What Pants calls the owner of a requirements.txt, and of a lock file.
 _RESOLVED_FROM = ("_generator_sources_helper", "_lockfile")
 

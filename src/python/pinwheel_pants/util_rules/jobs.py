@@ -122,7 +122,9 @@ async def start_run(
         shell_on_failure=options.shell_on_failure,
         has_checkouts=bool(options.source),
     )
-    passed = await bridge.environment(_spelt_out(options.env_vars, env))
+    passed = await bridge.environment(
+        [*selection.secret_variables, *_spelt_out(options.env_vars, env)]
+    )
     links = Path(root.path, global_options.named_caches_dir, _NAMED_CACHE)
     run = Run(
         settings, selection.flavors, library_env(passed), run_id, links, selection.common_names

@@ -17,9 +17,10 @@ from pants.source.filespec import FilespecMatcher
 
 from pinwheel.context.revision import PastTree
 from pinwheel.errors import InputError
+from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.toml_file import Table
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import Declarations, ParseRequest
+from pinwheel_pants.requests import BakeRequest, Declarations, ParseRequest
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Past:
     root: Path
     config_files: Sequence[str]  # From the build root.
     parsed: dict[str, tuple[Declarations | None, Declarations | None]] = field(default_factory=dict)
+    bakes: dict[BakeRequest, dict[str, BakeDefinition]] = field(default_factory=dict)
 
     @cached_property
     def changed(self) -> list[str]:

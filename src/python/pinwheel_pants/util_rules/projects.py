@@ -1,118 +1,37 @@
-"""From a `dockerfile_stages` target to its plan, and from an address to its node."""
+"""From an address to its project and its node."""
 
 from __future__ import annotations
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from pants.base.build_environment import get_buildroot
 from pants.engine.addresses import Address, UnparsedAddressInputs
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets, Target
-from pants.source.filespec import FilespecMatcher
 
 from pinwheel.builds import refresh
-from pinwheel.context.contexts import awaited
-from pinwheel.dockerfile import document
-from pinwheel.dockerfile.scope import host_platform
-from pinwheel.dockerfile.stage import Ref
-from pinwheel.errors import InputError
-from pinwheel.graph.nodes import Pin
-from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
 from pinwheel.project import flavors, recipe, sources
-from pinwheel.project.lock_file import load_lock, lock_path
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, ProjectRequest, Selection
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules.past import Past, read
-
-
-def bad_field(target: Target, cause: str, fix: str) -> InputError:
-    return InputError(f"{target.address}: {cause}", fix, target.description_of_origin)
-
-
-def _below(target: Target, path: str, field: str) -> str:
-    """A path of a field, from the build root."""
-    normal = posixpath.normpath(path)
-    if normal.startswith("/") or normal.split("/")[0] == "..":
-        fix = "move the target to the BUILD file of the context's folder, or one above it."
-        raise bad_field(target, f"`{field}` names {path}, which is not below the BUILD file.", fix)
-    return posixpath.normpath(posixpath.join(target.address.spec_path, normal))
-
-
-async def load_pins(options: Pinwheel, past: Past | None) -> tuple[Pin, ...]:
-    pin_files = await read(options.pins, past)
-    folders = (posixpath.dirname(file) for file in pin_files)
-    patches = await read([posixpath.join(folder, PATCH_FOLDER, "**") for folder in folders], past)
-    return tuple(load_pin(file, {**pin_files, **patches}) for file in sorted(pin_files))
-
-
-async def load_project(target: Target, options: Pinwheel, past: Past | None) -> Project:
-    """From the files as they are, or as they were."""
-    path = target[types.DockerfileSourceField].file_path
-    lock = lock_path(path)
-    found = await read([path, lock], past)
-    if path not in found:
-        raise bad_field(target, f"there is no file {path}.", "set `source` to the Dockerfile.")
-    globs = [_below(target, glob, "flavors") for glob in target[types.FlavorFilesField].value or ()]
-    flavor_files = await read(globs, past)
-    for glob in globs:
-        if not glob.startswith("!") and not FilespecMatcher([glob], ()).matches([*flavor_files]):
-            raise bad_field(target, f"`flavors` has no file at {glob}.", "correct the glob.")
-    contexts = {}
-    for name, value in (target[types.NamedContextsField].value or {}).items():
-        ref = recipe.parse_context(value)
-        is_folder = ref.kind == "folder"
-        contexts[name] = replace(ref, name=_below(target, value, "contexts")) if is_folder else ref
-    inputs = dict(target[types.InputsField].value or {})
-    for name, specs in inputs.items():
-        if name in contexts or not specs:
-            cause = "is in `contexts` too" if specs else "has no address"
-            raise bad_field(target, f"the input {name} {cause}.", "give each name one source.")
-        contexts[name] = Ref("folder", awaited(name))
-
-    planned = recipe.Recipe(
-        dockerfile=document.load(found[path], path),
-        build_args=dict(target[types.BuildArgsField].value or {}),
-        contexts=contexts,
-        flavors=tuple(flavors.load_flavor(*item) for item in sorted(flavor_files.items())),
-        pins=await load_pins(options, past),
-        targets=target[types.TargetStagesField].value or (),
-        platform=target[types.PlatformField].value or host_platform(),
-        onbuild_images=target[types.OnbuildImagesField].value or (),
-        lock=load_lock(found.get(lock), lock),
-        scoped_args=target[types.ScopedArgsField].value or (),
-        sources={} if past else sources.parse(options.source, Path(get_buildroot())),
-        compiler_caches=target[types.CompilerCachesField].value or (),
-    )
-    named = (*planned.build_args, *planned.scoped_args)
-    recipe.check_declared(named, planned.known_args(), target.description_of_origin)
-    context = _below(target, target[types.ContextField].value or ".", "context")
-    overrides = recipe.parse_args(options.build_args)
-    plan = recipe.plan(planned, overrides)
-    for name in inputs:
-        if any(s.label == name.lower() and s.body for s in planned.dockerfile.stages):
-            cause = f"the input {name} would replace the stage of that name."
-            raise bad_field(target, cause, "rename one of them.")
-        # Under its other spelling, the Dockerfile would pull a stranger's image.
-        is_read = any(contexts[name] in node.inputs for node in plan.nodes.values())
-        if not is_read and name.encode() not in found[path]:
-            fix = f"read it with `COPY --from={name}`, or correct its name."
-            raise bad_field(target, f"{path} never names the input {name}.", fix)
-    return Project(target.address, planned, context, overrides, plan, inputs)
+from pinwheel_pants.util_rules.planning import bad_field as bad_field
+from pinwheel_pants.util_rules.planning import load_pins as load_pins
+from pinwheel_pants.util_rules.planning import load_project as load_project
+from pinwheel_pants.util_rules.planning import name_of as name_of
 
 
 @rule(desc="Plan a Dockerfile")
 async def plan_project(request: ProjectRequest, options: Pinwheel) -> Project:
+    if request.linked:  # Through this rule, only what rests on a changed project is run again.
+        return (await bridge.family()).projects[name_of(request.target.address)]
     return await load_project(request.target, options, None)
 
 
 async def all_projects(everything: Sequence[Target]) -> Sequence[Project]:
-    return await bridge.projects(t for t in everything if isinstance(t, types.DockerfileStages))
+    generators = (target for target in everything if isinstance(target, types.DockerfileStages))
+    return await bridge.projects(generators, linked=True)
 
 
 @rule
@@ -123,6 +42,7 @@ async def check_options(everything: AllUnexpandedTargets, options: Pinwheel) -> 
     recipe.check_declared(recipe.parse_args(options.build_args), known, "--pinwheel-build-args")
     every_flavor = [flavor for planned in recipes for flavor in planned.flavors]
     uses = Counter(name for plan in plans.values() for name in plan.nodes)
+    every_node = ((project, node) for project in found for node in project.plan.nodes.values())
     selected = flavors.select(every_flavor, options.flavors)
     if options.source:
         nodes = [node for p in found for node in p.plan.closure(p.selected(selected))]
@@ -130,15 +50,16 @@ async def check_options(everything: AllUnexpandedTargets, options: Pinwheel) -> 
         sources.check_read(sources.parse(options.source, Path()), pins, nodes)
     return Selection(
         selected,
-        refresh.resolved(options.refresh, plans),
+        (*refresh.resolved(options.refresh, plans), *refresh.asked_by_bake(every_node)),
         frozenset(name for name in uses if uses[name] > 1),
+        tuple(name for one in recipes if one.bake for name in one.bake.secret_variables),
     )
 
 
 async def project_of(address: Address) -> Project:
     """For a `dockerfile_stages` or one of its stages."""
     generators = await bridge.targets([address.maybe_convert_to_target_generator()])
-    return (await bridge.projects(generators))[0]
+    return (await bridge.projects(generators, linked=True))[0]
 
 
 async def resolve(

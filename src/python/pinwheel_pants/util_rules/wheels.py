@@ -25,6 +25,10 @@ _OUTPUT = "output"
 @rule
 async def build_wheel(job: WheelJob) -> Wheel:
     run, target = job.run, job.target
+    project, node = await builds.checked_node(target)
+    if platforms := project.plan.nodes[node].platforms:
+        fix = f"name one, as in {project.address_of(next(iter(platforms.values())))}."
+        raise projects.bad_field(target, "its stage has several platforms.", fix)
     spec = WheelSpec(
         stage=(await projects.stage_of(target)).spec,
         local=target[types.LocalVersionField].value or "",

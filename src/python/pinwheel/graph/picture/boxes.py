@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.impact import Change
@@ -45,6 +46,19 @@ def needs_of(node: Node) -> list[Ref]:
     return list(dict.fromkeys([*stages, *(Ref("pin", pin.name) for pin in node.pins)]))
 
 
+def _in_order(plan: Plan) -> list[Node]:
+    """Lines say nothing across Dockerfiles, so there only the needs decide."""
+    nodes = plan.nodes.values()
+    if not any("#" in node.stage.name for node in nodes):
+        return sorted(nodes, key=lambda node: node.stage.line)
+    needs: dict[str, dict[str, None]] = {}
+    for node in nodes:
+        stages = (plan.nodes[need].stage.name for need in node.needs if not node.platforms)
+        needs.setdefault(node.stage.name, {}).update(dict.fromkeys(stages))
+    ranks = {name: rank for rank, name in enumerate(TopologicalSorter(needs).static_order())}
+    return sorted(nodes, key=lambda node: ranks[node.stage.name])
+
+
 def fold(plan: Plan, changes: Mapping[Ref, Change]) -> list[Box]:
     """The pins, then the stages as the file has them, which puts each box after its needs."""
     boxes: list[Box] = []
@@ -65,7 +79,10 @@ def fold(plan: Plan, changes: Mapping[Ref, Change]) -> list[Box]:
         name, _, flavor = pin.name.partition("/")
         box = add(Ref("pin", pin.name), name, {FLAVOR: flavor} if flavor else {})
         box.is_unlocked |= not pin.checksum
-    for node in sorted(plan.nodes.values(), key=lambda node: node.stage.line):
+    for node in _in_order(plan):
+        if node.platforms:  # An index adds nothing to the box of its platforms.
+            homes[Ref("stage", node.name)] = homes[node.inputs[0]]
+            continue
         box = add(Ref("stage", node.name), node.stage.name, node.labels)
         box.runs |= any(step.keyword == "RUN" for step in node.stage.steps)
         box.is_open |= node.is_open

@@ -1,0 +1,69 @@
+"""Running a test's command inside an image, which needs no Python and no shell."""
+
+from __future__ import annotations
+
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+from xml.sax.saxutils import quoteattr
+
+from pinwheel.engine.client import Engine, stored_name
+from pinwheel.engine.containers import device_flags, platform_flags
+
+# It removes the container when its input closes, which that does even if we are killed.
+_WATCHER = ("sh", "-c", 'read -r _; exec "$0" rm --force "$1"')
+_REPORT = (
+    '<testsuites><testsuite name="command" tests="1" errors="0" failures="{}" skipped="0">'
+    "<testcase name={}>{}</testcase></testsuite></testsuites>"
+)
+
+
+def run_command(
+    engine: Engine,
+    image_id: str,
+    command: Sequence[str],
+    *,
+    files: Path,
+    env: Mapping[str, str],
+    devices: Sequence[str],
+    network: bool,
+    report: Path,
+    platform: str = "",
+    output: IO[str] | None = None,
+) -> int:
+    """Gives 0 or 1, as pytest would. It starts among `files`, or else in the image's WORKDIR."""
+    has_files = files.is_dir() and any(files.iterdir())
+    is_here = engine.is_on_this_machine
+    container = engine.run(
+        *("create", "--pull=never", "--label=pinwheel=test", *platform_flags(platform)),
+        f"--network={engine.network if network else 'none'}",
+        *(f"--env={name}={value}" for name, value in env.items()),
+        f"--env=PINWHEEL_GPU={int(bool(devices))}",
+        *(device_flags(devices) if is_here else (f"--device={device}" for device in devices)),
+        *(["--ipc=host"] if devices else []),
+        *(["--workdir=/pinwheel/sources"] if has_files else []),
+        *(f"--entrypoint={command[0]}", stored_name(image_id), *command[1:]),
+    ).strip()
+    with subprocess.Popen(
+        [*_WATCHER, engine.docker, container],
+        env=engine.env,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ):
+        if has_files:
+            engine.run("cp", f"{files}/.", f"{container}:/pinwheel/sources")
+        start = [engine.docker, "start", "--attach", container]
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        status = subprocess.call(start, env=engine.env, **streams)  # type: ignore[arg-type]
+        # `start` can lose its connection and still exit with 0, so the engine is asked too.
+        state = engine.run("inspect", "--format={{.State.Status}} {{.State.ExitCode}}", container)
+    has_passed = not status and state.split() == ["exited", "0"]
+    if not has_passed:
+        print(f"{shlex.join(command)} ended with status {status}.", file=output, flush=True)
+    failure = "" if has_passed else f'<failure message="status {status}"/>'
+    report.write_text(_REPORT.format(int(not has_passed), quoteattr(shlex.join(command)), failure))
+    return int(not has_passed)

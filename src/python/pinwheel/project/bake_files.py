@@ -1,0 +1,154 @@
+"""A bake or compose file as its targets, on the disk or at a git revision."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pinwheel.context.view import DISK, View
+from pinwheel.engine.bake_reader import BakeReader
+from pinwheel.errors import InputError
+from pinwheel.project.bake_targets import BakeDefinition, definition
+
+COMPOSE_GLOBS = tuple(f"{a}compose.{b}" for a in ("", "docker-") for b in ("yaml", "yml"))
+GLOBS = ("docker-bake.hcl", "docker-bake.json", *COMPOSE_GLOBS)
+
+# buildx looks for each secret and agent, which a machine that only plans need not have.
+_NO_SECRETS = ("*.secrets=", "*.ssh=")
+# What buildx before this version accepts in a file and does not print.
+_PRINTS_ALL = (0, 25)
+_UNPRINTED = re.compile(r"""(?m)^\s*"?(call|entitlements|extra[-_]hosts|network|policy)"?\s*[=:]""")
+
+
+def is_bake_file(path: str) -> bool:
+    return path.endswith((".hcl", ".json")) or is_compose_file(path)
+
+
+def is_compose_file(path: str) -> bool:
+    return path.endswith((".yaml", ".yml"))
+
+
+@dataclass(frozen=True)
+class BakeFile:
+    paths: Sequence[Path]  # Absolute. Each later one overrides those before it.
+    folder: Path  # Where its paths start.
+    workspace: Path  # Where those of its definitions start.
+    cache: Path
+    env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    overrides: Sequence[str] = ()  # As for bake's --set.
+
+    def sources(self, view: View = DISK) -> list[Path]:
+        """With those that a compose file can bring in, by `include`, `extends` or `env_file`."""
+        found, pending = dict.fromkeys(self.paths), list(self.paths)
+        while pending:
+            path = pending.pop()
+            if not is_compose_file(path.name) or not view.is_file(path):
+                continue
+            words = re.findall(r"[\w./@+-]*\.(?:ya?ml|env)\b[\w.-]*", self._text(path, view))
+            for folder in dict.fromkeys((path.parent, self.folder)):
+                for other in (Path(os.path.normpath(folder / one)) for one in (".env", *words)):
+                    if other not in found:
+                        found[other] = None
+                        pending.append(other)
+        return list(found)
+
+    def words(self, view: View = DISK) -> set[str]:
+        """The variables of the environment that it could read."""
+        texts = (self._text(path, view) for path in self.sources(view) if view.is_file(path))
+        return {word for text in texts for word in re.findall(r"\b[A-Za-z_]\w*", text)}
+
+    def variables(self) -> set[str]:
+        found: set[str] = set()
+        for path in filter(Path.is_file, self.sources()):
+            text = self._text(path, DISK)
+            if path.suffix == ".json":
+                found.update(json.loads(text).get("variable") or ())
+            elif path.suffix == ".hcl":
+                found.update(re.findall(r'(?m)^\s*variable\s+"?([\w-]+)', text))
+            else:
+                found.update(re.findall(r"\$\{?(\w+)", text))
+        return found
+
+    def resolve(
+        self, targets: Sequence[str], view: View = DISK, with_secrets: bool = False
+    ) -> tuple[list[str], dict[str, BakeDefinition]]:
+        """The targets that these names and groups stand for, and those with all that they name."""
+        self._text(self.paths[0], view)  # For the error, if it is not there.
+        reader, file = BakeReader.find(self.cache), self._shown(str(self.paths[0]))
+        overrides = (*self.overrides, *(() if with_secrets else _NO_SECRETS))
+        printed = self._printed(reader, targets, overrides, view)
+        sources = tuple(self._shown(str(path)) for path in self.sources(view))
+        unprinted = self._unprinted(reader, view)
+        found = {}
+        for name, fields in (printed.get("target") or {}).items():
+            one = definition(file, name, fields, str(self.folder), self._shown)
+            found[name] = replace(one, sources=sources, warnings=(*one.warnings, *unprinted))
+        return _members(printed.get("group") or {}, found, targets or ["default"]), found
+
+    def every_name(self, view: View = DISK) -> list[str]:
+        """For `resolve`, to give all targets. A compose file's default group has them all."""
+        names: list[str] = []
+        for path in self.paths:
+            text = self._text(path, view)
+            if path.suffix == ".hcl":
+                text = re.sub(r"(?ms)^\s*/\*.*?\*/", "", text)
+                names += re.findall(r'(?m)^\s*target\s+"?([\w-]+)"?\s*\{', text)
+            with suppress(ValueError, AttributeError, TypeError):
+                names += json.loads(text).get("target", ()) if path.suffix == ".json" else ()
+        return list(dict.fromkeys(names))
+
+    def _printed(
+        self, reader: BakeReader, targets: Sequence[str], overrides: Sequence[str], view: View
+    ) -> dict[str, Any]:
+        files = [os.path.relpath(path, self.folder) for path in self.paths]
+        try:
+            if view is DISK:
+                return reader.read(files, self.folder, targets, overrides, self.env)
+            with tempfile.TemporaryDirectory(prefix="pinwheel-") as scratch:
+                top = os.path.realpath(scratch)
+                (folder := Path(top + str(self.folder))).mkdir(parents=True, exist_ok=True)
+                for path in filter(view.is_file, self.sources(view)):
+                    (copy := Path(top + str(path))).parent.mkdir(parents=True, exist_ok=True)
+                    copy.write_bytes(view.read(path, self._shown(str(path))))
+                printed = reader.read(files, folder, targets, overrides, self.env)
+            return dict(json.loads(json.dumps(printed).replace(json.dumps(top)[1:-1], "")))
+        except InputError as error:
+            file = self._shown(str(self.folder / error.file))
+            raise InputError(error.cause, error.fix, file, error.line) from None
+
+    def _unprinted(self, reader: BakeReader, view: View) -> list[str]:
+        if not reader.version or reader.version >= _PRINTS_ALL:
+            return []
+        return [
+            f"{self._shown(str(path))}: buildx {reader.version[0]}.{reader.version[1]} "
+            f"may leave out `{attribute}`, and then so does Pinwheel."
+            for path in self.paths
+            for attribute in sorted(set(_UNPRINTED.findall(self._text(path, view))))
+        ]
+
+    def _text(self, path: Path, view: View) -> str:
+        return view.read(path, self._shown(str(path))).decode(errors="replace")
+
+    def _shown(self, path: str) -> str:
+        return os.path.relpath(path, self.workspace)
+
+
+def _members(
+    groups: Mapping[str, Any], known: Mapping[str, object], asked: Sequence[str]
+) -> list[str]:
+    """buildx makes what was asked for the default group, and also prints what those link to."""
+    found, seen = [], set[str]()
+    pending = [*asked, *(groups.get("default") or {}).get("targets", ())]
+    for name in pending:
+        if name not in seen:
+            seen.add(name)
+            found += [name] if name in known else []
+            pending += (groups.get(name) or {}).get("targets") or ()
+    return found

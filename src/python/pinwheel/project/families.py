@@ -1,0 +1,176 @@
+"""From what was typed to linked projects: of a Dockerfile, a bake or compose file, or a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from pinwheel.context.view import DISK, View
+from pinwheel.errors import InputError
+from pinwheel.project import folders, links, loading, preflight
+from pinwheel.project.bake_files import BakeFile, is_bake_file, is_compose_file
+from pinwheel.project.bake_targets import BakeDefinition
+from pinwheel.project.build_files import Declaration, declared_images
+from pinwheel.project.loading import Given
+from pinwheel.project.options import PANTS_FILE, Options, read_options
+from pinwheel.project.project import Project
+from pinwheel.project.recipe import check_declared
+
+
+def load_all(given: Given, view: View = DISK, as_typed: bool = False) -> list[Project]:
+    """The wanted projects. `as_typed` is as for `loading.load`, and is not for building."""
+    if view.is_folder(Path(given.dockerfile)) and as_typed:
+        return folders.load(given, view)
+    if is_bake_file(given.dockerfile):
+        return _of_bake_file(given, view, as_typed)
+    if given.more_files or given.bake_overrides:
+        cause = "only a bake or compose file takes overrides."
+        raise InputError(cause, "leave out --override-file and --bake-set.", given.dockerfile)
+    return [_Repository(given, view, as_typed).around(loading.load(given, view, as_typed))]
+
+
+def load(given: Given, view: View = DISK, as_typed: bool = False) -> Project:
+    return only_one(load_all(given, view, as_typed), given.dockerfile)
+
+
+def only_one(projects: Sequence[Project], file: str) -> Project:
+    if len(projects) != 1:
+        cause = f"this takes one target, and there are {len(projects)}."
+        raise InputError(cause, f"name one, as in --target {projects[0].name}.", file)
+    return projects[0]
+
+
+def given_for(root: Path, declared: Declaration) -> Given:
+    path = str(root / declared.from_root(declared.source))
+    if declared.bake_target:
+        return Given(path, str(root / declared.folder), [declared.bake_target])
+    return Given(path, name=declared.name)
+
+
+def known_args(projects: Sequence[Project]) -> set[str]:
+    family = (*projects, *projects[0].others.values())
+    return {name for project in family for name in project.recipe.known_args()}
+
+
+def with_values(
+    given: Given, projects: Sequence[Project], values: Mapping[str, str]
+) -> tuple[Given, list[Project]]:
+    """For planning. Each name is a variable of the bake file, or else a build arg."""
+    variables = bake_file(given).variables() if is_bake_file(given.dockerfile) else set()
+    args = {name: value for name, value in values.items() if name not in variables}
+    check_declared(args, known_args(projects) | variables, given.dockerfile)
+    changed = replace(
+        given,
+        build_args={**given.build_args, **args},
+        variables={name: values[name] for name in values.keys() - args.keys()},
+    )
+    if projects[0].name or projects[0].others:  # A new value can also make or break a link.
+        return changed, load_all(changed, as_typed=True)
+    return changed, [projects[0].replanned(projects[0].recipe, args)]
+
+
+def bake_file(given: Given, as_typed: bool = False) -> BakeFile:
+    """Its paths start where they do for bake, in the working folder. For Compose, beside it."""
+    paths = [Path(os.path.abspath(path)) for path in (given.dockerfile, *given.more_files)]
+    root = loading.find_root(paths[0].parent)
+    is_beside = is_compose_file(given.dockerfile) or not Path.cwd().is_relative_to(root)
+    folder = Path(os.path.abspath(given.context or (paths[0].parent if is_beside else ".")))
+    if not folder.is_dir():
+        raise InputError(
+            "this is not a folder.", "check the path.", given.context or given.dockerfile
+        )
+    cache = (Options() if given.plain else read_options(root)).cache_dir
+    env = {**os.environ, **given.variables}
+    return BakeFile(
+        paths, folder, Path.cwd() if as_typed else root, cache, env, given.bake_overrides
+    )
+
+
+def _of_bake_file(given: Given, view: View, as_typed: bool) -> list[Project]:
+    if given.matrix or given.flavor_files or given.name:
+        cause = "a bake or compose file has its own matrix and targets."
+        raise InputError(cause, "leave out --matrix, --flavor-file and --stages.", given.dockerfile)
+    file, assumptions = bake_file(given, as_typed), []
+    wanted, known = file.resolve(given.targets, view, with_secrets=not as_typed)
+    if not wanted:
+        raise InputError("it has nothing to build.", "name a target.", given.dockerfile)
+    others: Mapping[str, BakeDefinition] = {}
+    if not set(every := file.every_name(view)) <= known.keys() or (given.targets and not every):
+        try:
+            others = file.resolve(every, view)[1]
+        except InputError as error:
+            cause = f"no other target is taken to build a base of these, since {error.cause}"
+            assumptions.append(f"{error.file}: {cause}")
+
+    def project(name: str) -> Project | None:
+        if name not in known and name in others and not as_typed:
+            known.update(file.resolve([name], view, with_secrets=True)[1])
+        bake = known.get(name) or others.get(name)
+        return loading.load(replace(given, targets=()), view, as_typed, bake) if bake else None
+
+    definitions = {**others, **known}.values()
+    images = [image for one in definitions for image in links.images_of_bake(one.name, one)]
+    family = links.linked(wanted, images, project)
+    return [replace(family[name], assumptions=tuple(assumptions)) for name in wanted]
+
+
+class _Repository:
+    """The targets of a repository that has Pants, read so that the command links as Pants does."""
+
+    def __init__(self, given: Given, view: View, as_typed: bool) -> None:
+        self._given, self._view, self._as_typed = given, view, as_typed
+        self._root = loading.find_root(Path(given.dockerfile).parent)
+
+    def around(self, project: Project) -> Project:
+        read = (ref for node in project.plan.nodes.values() for ref in node.stage.inputs)
+        could_be_ours = any(map(preflight.is_floating, read))
+        if (
+            self._given.plain
+            or not could_be_ours
+            or not self._view.is_file(self._root / PANTS_FILE)
+        ):
+            return project
+        stages, images, unread = declared_images(self._root, project.options.registries, self._view)
+        self._stages = {one.address: one for one in stages}
+        for address, bake in self._definitions.items():
+            images += links.images_of_bake(address, bake)
+        found = links.linked([""], images, lambda name: self._load(name) if name else project)[""]
+        cause = "only Pants can read its targets, so no base is taken to be one of its images."
+        return replace(found, assumptions=tuple(f"{path}: {cause}" for path in unread))
+
+    @cached_property
+    def _definitions(self) -> dict[str, BakeDefinition]:
+        found: dict[str, BakeDefinition] = {}
+        described = [one for one in self._stages.values() if one.bake_target]
+        for place in {(one.folder, one.source) for one in described}:
+            own = {one.bake_target: one for one in described if (one.folder, one.source) == place}
+            file = bake_file(given_for(self._root, next(iter(own.values()))), self._as_typed)
+            known = file.resolve(list(own), self._view, with_secrets=not self._as_typed)[1]
+            found.update(
+                (own[n].address, links.with_file_named(known[n])) for n in own if n in known
+            )
+        return found
+
+    def _load(self, address: str) -> Project | None:
+        declared = self._stages.get(address)
+        if declared is None:
+            return None
+        path = os.path.relpath(self._root / declared.from_root(declared.source))
+        bake = self._definitions.get(address)
+        given = Given(
+            path,
+            targets=self._targets(declared, path),
+            build_args=self._given.build_args,
+            platform=self._given.platform,
+            name="" if bake else declared.name,
+            sources=self._given.sources,
+        )
+        return replace(loading.load(given, self._view, self._as_typed, bake), name=address)
+
+    def _targets(self, declared: Declaration, path: str) -> Sequence[str]:
+        if declared.bake_target or declared.flavors or not self._as_typed:
+            return ()
+        return declared.targets or loading.stage_labels(path, self._view)

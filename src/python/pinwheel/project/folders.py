@@ -1,0 +1,63 @@
+"""All Dockerfiles below a folder as one family, where no file says how they belong together.
+
+Each link is a guess from names, so this only serves to plan, and the answer says what it assumed.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from dataclasses import replace
+from pathlib import Path
+
+from pinwheel.context.view import View
+from pinwheel.errors import InputError, suggest
+from pinwheel.project import adoption, links, loading
+from pinwheel.project.image_names import split_tag
+from pinwheel.project.loading import Given
+from pinwheel.project.project import Project
+
+
+def load(given: Given, view: View) -> list[Project]:
+    found = view.glob(Path(given.dockerfile), [f"**/{glob}" for glob in adoption.GLOBS])
+    paths = [os.path.normpath(os.path.join(given.dockerfile, path)) for path in found]
+    projects, assumptions = {}, []
+    for path in filter(adoption.is_dockerfile, paths):
+        try:
+            projects[path] = _project(given, path, view)
+        except InputError as error:
+            assumptions.append(f"{path} is left out: {error.cause}")
+    if not projects:
+        cause = assumptions[0] if assumptions else "there is no Dockerfile below it."
+        raise InputError(cause, "check the path.", given.dockerfile)
+    nodes = (node for project in projects.values() for node in project.plan.nodes.values())
+    images = []
+    for image in sorted({name for node in nodes for name in links.images_read(node)}):
+        makers = [
+            path
+            for path, project in projects.items()
+            if adoption.short_name(image) in adoption.short_names(os.path.abspath(path))
+            if not any(image in links.images_read(node) for node in project.plan.nodes.values())
+        ]
+        if len(makers) == 1:
+            repository, tag = split_tag(image)
+            images.append(links.DeclaredImage(makers[0], makers[0], "", [repository], [tag]))
+            assumptions.append(f"{image} is taken to be built by {makers[0]}, as the names agree.")
+        elif makers:
+            assumptions.append(f"{image} is taken to be built by none of {', '.join(makers)}.")
+    wanted = [os.path.normpath(target) for target in given.targets] or list(projects)
+    for name in set(wanted) - projects.keys():
+        raise InputError(f"it has no {name}.", suggest(name, projects), given.dockerfile)
+    family = links.linked(wanted, images, projects.get)
+    return [replace(family[name], assumptions=tuple(assumptions)) for name in wanted]
+
+
+def _project(given: Given, path: str, view: View) -> Project:
+    own = replace(given, dockerfile=path, targets=())
+    project = replace(loading.load(own, view, as_typed=True), name=path)
+    if given.context is not None or loading.declarations(own, view):
+        return project
+    root = loading.find_root(Path(given.dockerfile))
+    from_root = posixpath.normpath(os.path.relpath(path, root))
+    context = adoption.likely_context(root, from_root, project.plan, view)
+    return replace(project, context=os.path.relpath(root / context))
