@@ -38,6 +38,8 @@ files(name="platforms", sources=["build-support/platforms/*.json"])
 # What the integration tests copy. A change to any of it must keep them from passing from cache.
 files(name="launcher", sources=["pants", "build-support/*"])
 
+file(name="action", source="action.yml")
+
 files(name="manual", sources=[f"docs/{page}.md" for page in ("adopt", "api", "bump", "develop", "reference", "tutorial")])
 
 files(
@@ -53,7 +55,7 @@ files(
 target(
     name="repository",
     dependencies=[
-        *(":configuration", ":launcher", ":manual", ":platforms", ":project", ":recipes"),
+        *(":action", ":configuration", ":launcher", ":manual", ":platforms", ":project", ":recipes"),
         *("src/python:backend", "src/python:library"),
     ],
 )

@@ -53,6 +53,8 @@ python_tests(
         ("integration/test_api.py", "integration/test_develop.py"): {
             "dependencies": [*INTEGRATION, "//:manual", "3rdparty/python:requirements#pip"],
         },
+        "integration/test_bake_files.py": {"dependencies": [*INTEGRATION, "//:action"]},
+        "integration/test_compiler_caches.py": {"dependencies": [*INTEGRATION, "//:recipes"]},
         "integration/test_rules.py": {"dependencies": [*INTEGRATION, ":released-names", ":rules"]},
         (
             "integration/test_install.py",

@@ -90,7 +90,6 @@ def test_the_command_builds_tests_and_publishes_a_family(pinwheel, root, registr
     ]
     reasons = pinwheel("why", BAKE, "--target=apps").stdout
     assert "file notes changed" in reasons
-    # The library comes out the same, although it is built again.
     built = pinwheel("build", BAKE, "--push", "--format=json").json["built"]
     assert stages(built) == {"base#notes", "base#base", "lib#lib", "app-fast#app"}
     assert {files_in(app, one)["first-note"][-1] for one in PLATFORMS} == {
@@ -98,7 +97,8 @@ def test_the_command_builds_tests_and_publishes_a_family(pinwheel, root, registr
     }
 
     write(root, {"base/notes": f"edited {nonce}\nand a line that no image holds\n"})
-    assert pinwheel("build", BAKE, "--format=json").json["built"] == ["base#notes"]
+    built = pinwheel("build", BAKE, "--format=json").json["built"]
+    assert stages(built) == {"base#notes", "base#base"}
 
 
 def test_a_stamp_runs_no_step_and_no_test(pinwheel, root, registry, engine, nonce):
@@ -137,7 +137,7 @@ def test_nothing_is_pushed_if_two_targets_share_a_tag_or_one_fails(pinwheel, roo
     said = pinwheel("build", BAKE, "--push", *clash, status=2).stderr
     assert f"base#base and lib#lib would both be named {registry.host}/x:latest" in said
     write(root, {"app/app.Dockerfile": "FROM base\nRUN exit 3"})
-    pinwheel("build", BAKE, "--push", "--platform=local", "--bake-set=*.annotations=a=b", status=1)
+    pinwheel("build", BAKE, "--push", "--platform=local", status=1)
     assert {method for method, *_ in registry.requests()} <= {"GET", "HEAD"}
 
 

@@ -44,7 +44,8 @@ def copy_repository(root):
     """This repository, with its own pants.toml and every target."""
     for folder in ("3rdparty", "build-support", "docker", "docs", "src", "tests"):
         shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in (".gitignore", "BUILD", "README.md", "pants", "pants.toml", "pyproject.toml"):
+    files = (".gitignore", "BUILD", "README.md", "action.yml", "pants", "pants.toml")
+    for file in (*files, "pyproject.toml"):
         shutil.copy(ROOT / file, root / file)
     return root
 

@@ -161,3 +161,19 @@ def test_a_huge_file_takes_seconds(body, number):
     start = time.process_time()
     assert len(found(body)) == number
     assert time.process_time() - start < 20
+
+
+@pytest.mark.parametrize(
+    ("body", "runs"),
+    [
+        ("ARG DATE\nLABEL built=$DATE\nRUN a\nRUN b", "2 RUN steps"),
+        ('ARG DATE\nRUN a\nLABEL a=b "built"="on ${DATE}"', "1 RUN step"),
+        ("RUN a\nARG DATE\nLABEL built=$DATE", ""),
+        ("ARG DATE\nRUN echo $DATE\nLABEL built=$DATE", ""),
+        ("ARG DATE\nENV D=$DATE\nRUN a\nLABEL built=$DATE", ""),
+        ("ARG DATE\nRUN a\nLABEL DATE=today", ""),
+    ],
+)
+def test_an_arg_that_only_feeds_a_label(body, runs):
+    causes = [one.cause for one in findings(BASE + body) if one.rule == "label-reruns-steps"]
+    assert causes == ([f"DATE only feeds a LABEL, and a new value reruns {runs}."] if runs else [])

@@ -26,9 +26,10 @@ def finish(
     project: Planned, node: str, stamp: Stamp, names: Sequence[str], load: bool
 ) -> Steps[list[Finished]]:
     """The main platform comes first. It gets the names in the engine, which holds no index."""
+    stamp, platforms = _inherited(project, node).below(stamp), project.platforms_of(node)
+    if len(platforms) == 1:  # There is no index, and the manifest is what the tag names.
+        stamp = Stamp(annotations=stamp.index_annotations).below(stamp)
     stamps.check(project, node, stamp)
-    stamp = _inherited(project, node).below(stamp)
-    platforms = project.platforms_of(node)
     if len(platforms) > 1:
         yield from stage_result(node)  # They are built side by side.
     found: list[Finished] = []

@@ -25,10 +25,7 @@ _IMAGE = Ref("stage", "image")
 
 
 def check(project: Planned, node: str, stamp: Stamp) -> None:
-    found, file = project.plan.nodes[node], project.plan.dockerfile
-    if stamp.index_annotations and not found.platforms:
-        cause = f"{node} has one platform, and so no index to annotate."
-        raise InputError(cause, "leave out `index:`.", file)
+    file = project.plan.dockerfile
     for one in (project.plan.nodes[name] for name in project.platforms_of(node).values()):
         if one.stage.has_triggers and (stamp.labels or stamp.annotations):
             cause = f"{one.stage.name} has ONBUILD, which a label put on afterwards would set off."

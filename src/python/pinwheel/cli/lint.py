@@ -35,6 +35,9 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
     fix = planning.add_command(commands, "fix", "move pins down to the first step that names them")
     add_list(fix, "--scoped-arg", "NAME", "an ARG to move (default: those that lint finds)")
+    add_list(
+        fix, "--target", "NAME", "of a bake file, a target or a group whose Dockerfiles to fix"
+    )
     fix.add_argument("--context", metavar="DIR", help="default: the file's folder")
     fix.add_argument("--diff", action="store_true", help="print the change and write nothing")
     fix.set_defaults(run=_fix)
@@ -74,9 +77,8 @@ def _readers(
 def _fix(args: argparse.Namespace) -> int:
     if not is_bake_file(args.file):
         return _fix_dockerfile(args)
-    given = Given(args.file, args.context)
-    given = replace(given, targets=families.bake_file(given).every_name())
-    projects = families.load_all(given, as_typed=True)
+    wanted = families.load_all(Given(args.file, args.context, args.target), as_typed=True)
+    projects = list(wanted[0].others.values())
     recipes.check_declared(args.scoped_arg, families.known_args(projects), args.file)
     for path, project in {project.plan.dockerfile: project for project in projects}.items():
         names = project.recipe.dockerfile.declared_args().intersection(args.scoped_arg)

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pinwheel.builds import sharing, stamps, tags
+from pinwheel.builds import sharing, tags
 from pinwheel.builds.releases import finish
 from pinwheel.builds.scheduler import Job, Steps, removed
 from pinwheel.builds.session import Session
@@ -112,7 +112,6 @@ def deliver_all(
     claims, nodes = Claims(), dict[Project, list[str]]()
     for image in images:
         claims.add(image.label, image.label, image.names, "give each its own tags.")
-        stamps.check(image.project, image.node, image.delivery.stamp)
         outputs.check(image.delivery.outputs, image.project.platforms_of(image.node))
         if image.is_pushed:
             image.project.check_release([image.node])

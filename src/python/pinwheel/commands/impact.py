@@ -18,7 +18,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.graph.forecast import Cost, forecast
-from pinwheel.graph.nodes import Plan, Root
+from pinwheel.graph.nodes import Root
 from pinwheel.graph.report import Entry, Report, kind_of
 from pinwheel.graph.units import Unit
 from pinwheel.project import families, loading
@@ -115,15 +115,11 @@ def report_all(projects: Sequence[Project], found: Comparison) -> Report:
         for root in project.roots()
         if found.of_root(joined.root(project, root))
     ]
-    images = [name for root in plan.roots for name in _platform_nodes(plan, root.node)]
+    images = [root.node for root in plan.without_indexes().roots]
     units = [unit for unit in units if not unit.root.platforms]
     expected = forecast(units, images, found.changes, past)
     notes = [*found.notes(plan.nodes), *session.warnings]
     return Report(entries, jobs, notes, images=len(jobs), forecast=expected)
-
-
-def _platform_nodes(plan: Plan, name: str) -> list[str]:
-    return list(plan.nodes[name].platforms.values()) or [name]
 
 
 def _target(project: Project, root: Root) -> str:

@@ -108,6 +108,8 @@ def lock_sources(
 def parents_first(projects: Sequence[_P]) -> list[_P]:
     """With all that they link to. A stage's packages are locked on its base as that will be."""
     named = {project.name: project for project in projects}
+    if not projects:
+        return []
     if len(named) < len(projects):  # Those of one Dockerfile have no names.
         others = {name: one for p in projects for name, one in p.others.items() if name}
         return [*parents_first(list(others.values())), *projects]

@@ -6,7 +6,7 @@ import codecs
 from collections import Counter
 from collections.abc import Collection
 
-from pinwheel.dockerfile import document, scoping
+from pinwheel.dockerfile import document, repeats, scoping
 from pinwheel.dockerfile.normal import end_line
 from pinwheel.dockerfile.syntax import Instruction, physical_lines
 from pinwheel.text import encode
@@ -33,31 +33,16 @@ def with_scoped_args(
 
 
 def _without_repeats(dockerfile: document.Dockerfile, names: Collection[str]) -> str:
-    """A moved ARG can land beside another of its name, which then does nothing."""
     lines = physical_lines(dockerfile.text)
-    # A bare `ARG X` takes the value of a global X, and else keeps the value that X has.
-    outer = {name for item in dockerfile.global_args for name, _ in document.arg_words(item)}
     for stage in dockerfile.stages:
-        last: dict[str, str | None] = {}  # The defaults in the present block of ARGs.
-        for item in stage.body:
-            declared = document.arg_words(item)
-            if not declared:
-                last.clear()
-            kept = []
-            for word, (name, default) in zip(item.args, declared):
-                is_same = name in last and last[name] == default and "$" not in (default or "")
-                is_idle = name in last and default is None and name not in outer
-                if name not in names or not (is_same or is_idle):
-                    kept.append(word)
-                    last[name] = default
-            if len(kept) < len(declared):
+        for item, kept in zip(stage.body, repeats.needed_words(dockerfile, stage.body, names)):
+            if kept != item.args:
                 own = lines[item.line - 1 : item.end_line]
                 ending = own[-1][len(own[-1].rstrip("\r\n")) :]
-                rest = (
-                    end_line(" ".join(["ARG", *kept]), dockerfile.escape) + ending if kept else ""
-                )
+                rest = end_line(" ".join(["ARG", *kept]), dockerfile.escape) + ending
                 comments = "".join(line for line in own if line.lstrip()[:1] == "#")
-                lines[item.line - 1 : item.end_line] = [comments + rest] + [""] * (len(own) - 1)
+                blanks = [""] * (len(own) - 1)
+                lines[item.line - 1 : item.end_line] = [comments + (rest if kept else ""), *blanks]
     return "".join(lines)
 
 

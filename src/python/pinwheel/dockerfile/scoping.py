@@ -11,6 +11,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from pinwheel.dockerfile.document import Dockerfile, arg_words, env_words
+from pinwheel.dockerfile.repeats import needed_words
 from pinwheel.dockerfile.syntax import Instruction
 from pinwheel.errors import InputError
 
@@ -43,11 +44,14 @@ class Scoping:
 def scoped(dockerfile: Dockerfile, names: Collection[str]) -> Dockerfile:
     if not names:
         return dockerfile
-    stages = tuple(
-        replace(stage, body=tuple(item.instruction for item in body))
-        for stage, body in zip(dockerfile.stages, arrange(dockerfile, names).bodies)
-    )
-    return replace(dockerfile, stages=stages)
+    arranged, stages = arrange(dockerfile, names), []
+    moved = {move.name for move in arranged.moves}
+    for stage, placed in zip(dockerfile.stages, arranged.bodies):
+        body = [item.instruction for item in placed]
+        # These ARGs have one name each, so an idle one goes as a whole.
+        pairs = zip(body, needed_words(dockerfile, body, moved))
+        stages.append(replace(stage, body=tuple(item for item, kept in pairs if kept == item.args)))
+    return replace(dockerfile, stages=tuple(stages))
 
 
 def arrange(dockerfile: Dockerfile, names: Collection[str]) -> Scoping:

@@ -205,7 +205,9 @@ class Engine:
         """Those whose programs it can run, by itself or through the kernel's emulators."""
         said = self.attempt_buildx("inspect", "--bootstrap", "--", self.builder).stdout
         lines = " ".join(re.findall(r"(?m)^Platforms:(.*)", said))
-        return frozenset(map(normal_platform, re.findall(r"\w+/[\w/]+", lines)))
+        found = frozenset(map(normal_platform, re.findall(r"\w+/[\w/]+", lines)))
+        # Debian's BuildKit runs this too, and does not list it.
+        return found | {"linux/386"} if "linux/amd64" in found else found
 
     def attempt_buildx(
         self, *args: str, cwd: Path | None = None

@@ -129,6 +129,16 @@ class Plan:
     def pins(self) -> dict[str, Pin]:
         return {pin.name: pin for node in self.nodes.values() for pin in node.pins}
 
+    def without_indexes(self) -> Plan:
+        """Each platform's node is then a root."""
+        roots: list[Root] = []
+        for root in self.roots:
+            each = self.nodes[root.node].platforms.items()
+            own = [Root({**root.labels, PLATFORM: on}, root.stage, node) for on, node in each]
+            roots += own or [root]
+        nodes = {name: node for name, node in self.nodes.items() if not node.platforms}
+        return Plan(self.dockerfile, nodes, tuple(roots))
+
     def closure(self, names: Iterable[str]) -> list[Node]:
         wanted = set(names)
         for node in reversed(list(self.nodes.values())):

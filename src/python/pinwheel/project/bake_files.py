@@ -90,7 +90,8 @@ class BakeFile:
         for name, fields in (printed.get("target") or {}).items():
             one = definition(file, name, fields, str(self.folder), self._shown)
             found[name] = replace(one, sources=sources, warnings=(*one.warnings, *unprinted))
-        return _members(printed.get("group") or {}, found, targets or ["default"]), found
+        wanted = _members(printed.get("group") or {}, found, targets or ["default"])
+        return sorted(wanted) if is_compose_file(file) else wanted, found  # Services have no order.
 
     def every_name(self, view: View = DISK) -> list[str]:
         """For `resolve`, to give all targets. A compose file's default group has them all."""

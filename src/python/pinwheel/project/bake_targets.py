@@ -54,16 +54,20 @@ class BakeDefinition:
     warnings: Sequence[str] = ()
     refusals: Sequence[InputError] = ()  # Why it can be planned, and not built.
     lacks_secret: bool = False  # That is one of its refusals.
+    is_remote: bool = False  # Its context is a URL.
+
+    def check_plannable(self) -> None:
+        if self.is_remote:
+            fix = "make it a source pin, or leave this target out."
+            raise InputError(f"the context of {self.name} is not on disk.", fix, self.file)
 
 
 def definition(
     file: str, name: str, printed: Mapping[str, Any], folder: str, shown: Callable[[str], str]
 ) -> BakeDefinition:
     """`folder` is where the file's paths start. `shown` takes an absolute path to the workspace."""
-    refusals, context = list[InputError](), printed.get("context") or "."
-    if "://" in context or context.startswith("git@") or context == "-":
-        context, fix = ".", "make it a source pin, or leave this target out."
-        refusals.append(RemoteContextError(f"the context of {name} is not on disk.", fix, file))
+    refusals, context = [], printed.get("context") or "."
+    is_remote = "://" in context or context.startswith("git@") or context == "-"
     context = os.path.join(folder, context)
     unknown = printed.keys() - _HONOURED - _LEFT_ASIDE.keys()
     for attribute in sorted(unknown - ({"call"} if printed.get("call") == "build" else set())):
@@ -116,11 +120,8 @@ def definition(
         secret_variables=tuple(one.get("env") or one.get("id", "") for one in secrets),
         warnings=tuple(warnings),
         refusals=tuple(refusals),
+        is_remote=is_remote,
     )
-
-
-class RemoteContextError(InputError):
-    """Such a target cannot even be planned."""
 
 
 def _context(value: str, folder: str, shown: Callable[[str], str]) -> str:

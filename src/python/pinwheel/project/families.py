@@ -114,7 +114,7 @@ def _of_bake_file(given: Given, view: View, as_typed: bool) -> list[Project]:
     definitions = {**others, **known}.values()
     images = [image for one in definitions for image in links.images_of_bake(one.name, one)]
     family = links.linked(wanted, images, project)
-    return [replace(family[name], assumptions=tuple(assumptions)) for name in wanted]
+    return [replace(family[name], others=family, assumptions=tuple(assumptions)) for name in wanted]
 
 
 class _Repository:

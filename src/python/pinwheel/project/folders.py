@@ -49,7 +49,7 @@ def load(given: Given, view: View) -> list[Project]:
     for name in set(wanted) - projects.keys():
         raise InputError(f"it has no {name}.", suggest(name, projects), given.dockerfile)
     family = links.linked(wanted, images, projects.get)
-    return [replace(family[name], assumptions=tuple(assumptions)) for name in wanted]
+    return [replace(family[name], others=family, assumptions=tuple(assumptions)) for name in wanted]
 
 
 def _project(given: Given, path: str, view: View) -> Project:

@@ -157,6 +157,7 @@ def load(
 
 def _declaration(given: Given, view: View, bake: BakeDefinition | None) -> Declaration | None:
     if bake:
+        bake.check_plannable()
         return next((d for d in declarations(given, view) if d.bake_target == bake.name), None)
     found = {one.name: one for one in declarations(given, view)}
     if given.name and given.name not in found:

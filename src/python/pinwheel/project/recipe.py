@@ -20,7 +20,7 @@ from pinwheel.graph.nodes import ARCH, FLAVOR, PLATFORM, TARGET, Pin, Plan, Vari
 from pinwheel.pins import pin_file as pin_files
 from pinwheel.project import compiler_caches, sources
 from pinwheel.project import overrides as pin_overrides
-from pinwheel.project.bake_targets import BakeDefinition, RemoteContextError
+from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.flavors import Flavor, Section, check_distinct
 from pinwheel.project.lock_file import Lock
 from pinwheel.text import shorten
@@ -99,9 +99,6 @@ def parse_bake_context(value: str) -> Ref:
 
 def with_bake(recipe: Recipe, bake: BakeDefinition, platform: str) -> Recipe:
     """What the recipe has already, and a `platform`, override the file."""
-    for error in bake.refusals:
-        if isinstance(error, RemoteContextError):
-            raise error
     try:
         contexts = {name: parse_bake_context(text) for name, text in bake.contexts.items()}
     except InputError as error:

@@ -84,6 +84,7 @@ async def _bake_of(target: Target, options: Pinwheel, past: Past | None) -> Bake
         raise bad_field(
             target, f"`bake_target` names no target of {path}.", suggest(name or "", known)
         )
+    known[name].check_plannable()
     _in_workspace(target, known[name].context, "bake_target")
     return known[name]
 

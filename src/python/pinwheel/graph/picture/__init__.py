@@ -10,4 +10,5 @@ __all__ = ["drawn", "html", "mermaid"]
 def drawn(comparison: Comparison, kind: str) -> str:
     """`kind` is `html` or `mermaid`."""
     new, changes = comparison.new, comparison.changes
-    return html(new.plan, new.facts, changes) if kind == "html" else mermaid(new.plan, changes)
+    plan = new.plan.without_indexes()
+    return html(plan, new.facts, changes) if kind == "html" else mermaid(plan, changes)

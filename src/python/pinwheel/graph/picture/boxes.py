@@ -53,7 +53,7 @@ def _in_order(plan: Plan) -> list[Node]:
         return sorted(nodes, key=lambda node: node.stage.line)
     needs: dict[str, dict[str, None]] = {}
     for node in nodes:
-        stages = (plan.nodes[need].stage.name for need in node.needs if not node.platforms)
+        stages = (plan.nodes[need].stage.name for need in node.needs)
         needs.setdefault(node.stage.name, {}).update(dict.fromkeys(stages))
     ranks = {name: rank for rank, name in enumerate(TopologicalSorter(needs).static_order())}
     return sorted(nodes, key=lambda node: ranks[node.stage.name])
@@ -80,9 +80,6 @@ def fold(plan: Plan, changes: Mapping[Ref, Change]) -> list[Box]:
         box = add(Ref("pin", pin.name), name, {FLAVOR: flavor} if flavor else {})
         box.is_unlocked |= not pin.checksum
     for node in _in_order(plan):
-        if node.platforms:  # An index adds nothing to the box of its platforms.
-            homes[Ref("stage", node.name)] = homes[node.inputs[0]]
-            continue
         box = add(Ref("stage", node.name), node.stage.name, node.labels)
         box.runs |= any(step.keyword == "RUN" for step in node.stage.steps)
         box.is_open |= node.is_open
