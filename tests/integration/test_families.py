@@ -1,13 +1,18 @@
 """Images on images, for two platforms, from a bake file: by the command, by Pants and by bake."""
 
 import json
+import os
+import shutil
+from contextlib import ExitStack
 import subprocess
 
 import pytest
 
 from pinwheel.dockerfile.scope import host_platform
 from support.crane import crane
-from support.engines import BUSYBOX
+from support.engines import BUSYBOX, as_users_docker
+from support.family import debian_package
+from support.setups import Setup, new_machine
 from support.family import PLATFORMS, command_in, config_of, family_files, files_in, push_busybox
 from support.files import commit, git, replace, write
 from support.nested import Pants
@@ -211,6 +216,57 @@ stage_files(name="files", stage=":lib-stages")
         assert "ARG GREETING changed" in pants("why", ":app-fast").stdout
         assert "tests failed" in pants.attempt("publish", ":app-fast").error
         assert "ended with status 1" in pants.attempt("test", "::", GREETING="other").stderr
+
+
+@full
+def test_a_foreign_step_goes_to_the_builder_that_can_run_it(tmp_path, registry, monkeypatch, nonce):
+    """BuildKit takes QEMU from its PATH, so the host's kernel is told of no emulator."""
+    base, name = f"{registry.host}/arm:1", f"{registry.host}/emulated:1"
+    push_busybox(base, tmp_path, ("linux/amd64", "linux/arm64"))
+    qemu = debian_package("qemu-user", "linux/amd64", tmp_path) / "usr/bin/qemu-aarch64"
+    (tmp_path / "bin").mkdir()
+    shutil.copy(qemu, tmp_path / "bin/buildkit-qemu-aarch64")
+    # Debian's QEMU does not follow a program that starts another, so this is one.
+    text = f'FROM {base}\nENV A={nonce}\nRUN ["/bin/sh", "-c", "uname -m > /machine"]'
+    both = ("--platform=linux/amd64,linux/arm64", "--push", f"--tag={name}", ".")
+    with new_machine(Setup(26, "containerd")) as machine, ExitStack() as stack:
+        write(machine.repo, {"Dockerfile": text})
+        assert "cannot run linux/arm64" in machine.pinwheel("build", *both, status=1).stderr
+        monkeypatch.setenv("PATH", f"{tmp_path}/bin{os.pathsep}{os.environ['PATH']}")
+        machine.add_remote_builder(stack, "--platform=linux/arm64")
+        write(machine.repo, {"pants.toml": "[pinwheel.builders]\nlocal = 9\nfar = 1"})
+        assert "failed" not in machine.pinwheel("build", *both).stderr
+    assert files_in(name, "linux/arm64")["machine"][-1] == b"aarch64\n"
+    assert files_in(name, "linux/amd64")["machine"][-1] == b"x86_64\n"
+
+
+@full
+def test_an_empty_runner_publishes_a_family_and_its_pins_and_pulls_no_layer(team, tmp_path, nonce):
+    pin = f'repo = "{tmp_path}/lib"\ncommit = "{(head := commit(tmp_path / "lib", {"a": nonce}))}"'
+    name = f"{team.registry.host}/child:{nonce}"
+    targets = {
+        "base": {"dockerfile-inline": f"FROM {team.busybox}\nCOPY --from=lib-src / /"},
+        "default": {
+            "dockerfile-inline": "FROM base\nRUN --network=none cp /a /b",
+            "contexts": {"base": "target:base"},
+            "labels": {"a": "b"},
+            "tags": [name],
+        },
+    }
+    files = {"3rdparty/lib/pin.toml": pin, "bake.json": json.dumps({"target": targets})}
+    store, answers = f"--shared-store={team.new_store()['shared']}", []
+    for who, flags in (("one", ["--shared-store-write"]), ("two", [])):
+        commit(tmp_path / who, files)
+        env = as_users_docker(getattr(team, who), tmp_path / f"docker-{who}")
+        team.registry.log_in(env["DOCKER_CONFIG"])
+        pinwheel = command_in(tmp_path / who, tmp_path / f"cache-{who}", env)
+        push = ("build", "bake.json", "--push", "--provenance=true", "--format=json")
+        team.registry.requests()
+        answers.append(pinwheel(*push, store, *flags).json)
+    assert (answers[1]["built"], answers[1]["images"]) == ([], answers[0]["images"])
+    assert max(size for *_, size in team.registry.requests()) < 100_000
+    assert head in pinwheel("pins", name).stdout
+    assert pinwheel("run", "bake.json", "-c", "cat /b").stdout == nonce
 
 
 def test_pants_links_by_name_and_by_address(registry, docker_env, tmp_path, nonce):

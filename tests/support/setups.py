@@ -63,10 +63,13 @@ class Machine:
         }
         self.forget()
         if setup.access == "remote":
-            self.far = _started(stack, folder / "far", "forky", {})
-            address = stack.enter_context(_buildkit_socket(self.far, folder / "buildkit.sock"))
-            self.run("docker", "buildx", "create", "--name=far", "--driver=remote", address)
+            self.add_remote_builder(stack)
             self.env["BUILDX_BUILDER"] = "far"
+
+    def add_remote_builder(self, stack, *flags):
+        self.far = _started(stack, self.folder / "far", "forky", {})
+        address = stack.enter_context(_buildkit_socket(self.far, self.folder / "buildkit.sock"))
+        self.run("docker", "buildx", "create", "--name=far", "--driver=remote", *flags, address)
 
     def use_buildx(self, program):
         file = self.docker_config / "config.json"

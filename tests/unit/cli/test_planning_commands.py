@@ -185,7 +185,8 @@ def test_fix_mends_what_lint_finds_and_gives_the_scoped_keys(repo):
         (("keys", FILE, "--matrix", f"GPU={','.join(map(str, range(2000)))}"), "limit of 1024"),
         (("keys", FILE, "--target", "source"), "did you mean sources?"),
         (("keys", FILE, "--context", "nowhere"), "nowhere: the build context is not a folder"),
-        (("keys", "my app"), "my app: cannot be read"),
+        (("keys", "my app/src"), "my app/src: there is no Dockerfile below it"),
+        (("keys", FILE, "--platform=linux/amd64,a b"), "'a b' is no platform"),
         (("fix", FILE, "--scoped-arg", "MORI"), "no ARG and no pin declares"),
         (("lint", FILE, "--warn", "floating"), "there is no lint rule floating"),
     ],
@@ -216,9 +217,15 @@ def test_a_locale_that_would_hide_file_names_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize("flags", [["linux/amd64,linux/arm64"], ["linux/amd64", "linux/arm64"]])
-def test_several_platforms_are_refused(flags):
-    output = attempt("impact", FILE, *(f"--platform={flag}" for flag in flags))
-    assert (output.status, "is several platforms" in output.stderr) == (2, True)
+def test_each_of_several_platforms_has_the_keys_that_it_has_alone(flags):
+    def keys(*platforms):
+        stages = pinwheel("keys", FILE, "--format=json", *(f"--platform={one}" for one in platforms))
+        return {stage["name"]: stage["key"] for stage in stages.json["stages"]}
+
+    both = keys(*flags)
+    for arch in ("amd64", "arm64"):
+        alone = {f"{name}/linux_{arch}": key for name, key in keys(f"linux/{arch}").items()}
+        assert alone.items() <= both.items()
 
 
 def test_a_guessed_context_is_named_where_no_missing_file_would_tell(repo):
