@@ -6,6 +6,7 @@ the same cache mounts and a registry cache. The base and the pins are there befo
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import tempfile
 import uuid
 import zipfile
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -31,6 +33,7 @@ from support.nested import copy_repository  # type: ignore[import-not-found]
 
 ARCHS = ("gfx942", "gfx950")
 BUMP = "1.2.3.post1"
+CASES = ("cold", "empty", "warm", "bump")
 KERNEL = "mori/_jit-sources/src/ops/kernels/shmem_kernels.hip"
 BASE = f"{debian.BOOTSTRAP_REPOSITORY}:trixie"
 
@@ -64,7 +67,7 @@ class Pinwheel:
         self.pants("--pinwheel-shared-store-write", *goals)
 
     def bump(self) -> None:
-        self.pants("bump", "3rdparty/mori-wheel", f"--to={BUMP}")
+        self.pants("bump", f"--to={BUMP}", "3rdparty/mori-wheel")
         self.pants("bake", "docker:transfer")
 
     def layers(self) -> dict[str, int]:
@@ -182,7 +185,7 @@ class Race:
         for tool in tools:
             self.measure(case, tool, lambda: tool.build_from(self.source))  # noqa: B023
 
-    def run(self, stack: ExitStack) -> list[str]:
+    def run(self, stack: ExitStack, cases: Collection[str]) -> list[str]:
         """Gives the figures that are no race."""
         ours = Pinwheel(self.bench, stack.enter_context(self.bench.runner()))
         ours.prepare()
@@ -190,23 +193,37 @@ class Race:
         (wheel,) = ours.runner.root.glob("dist/bake/pins/mori-wheel/*.whl")
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(self.source)
-        for tool in tools:
-            self.measure("Cold", tool, tool.build_and_push)
+        if "cold" in cases:
+            for tool in tools:
+                self.measure("Cold", tool, tool.build_and_push)
+        else:
+            _at_once(tool.build_and_push for tool in tools)
         before = ours.layers()
-        for kind, how in ((Pinwheel, "by Pants"), (Command, "by the command")):
+        starters = ((Pinwheel, "by Pants"), (Command, "by the command"))
+        for kind, how in starters if "empty" in cases else ():
             with ExitStack() as other:
                 new = kind(self.bench, other.enter_context(self.bench.runner()))
                 empty = new, Bake(self.bench, other.enter_context(self.bench.runner()), ours)
                 self.edit(f"Empty runner, one line of one kernel, {how}", empty)
-        for case in ("", *["Warm, the same edit"] * 3):
+        for case in ("", *["Warm, the same edit"] * 3) if "warm" in cases else ():
             self.edit(case, tools)
+        return [self.bump(tools, before)] if "bump" in cases else []
+
+    def bump(self, tools: tuple[Pinwheel, Bake], layers_before: Collection[str]) -> str:
+        _at_once(tool.test for tool in tools)
         for tool in tools:
-            tool.test()
             tool.bump()
         for tool in tools:
             self.measure("Warm, a MoRI bump with tests", tool, tool.test)
-        pulled = sum(size for digest, size in ours.layers().items() if digest not in before)
-        return [f"After the bump a user pulls {pulled} bytes; MoRI's are {ours.moris_own_bytes()}."]
+        ours = tools[0]
+        pulled = sum(size for digest, size in ours.layers().items() if digest not in layers_before)
+        print(f"After the bump a user pulls {pulled} bytes.", file=sys.stderr)
+        return f"After the bump a user pulls {pulled} bytes; MoRI's are {ours.moris_own_bytes()}."
+
+
+def _at_once(actions: Iterable[Callable[[], None]]) -> None:
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda action: action(), actions))
 
 
 def prepare(bench: Bench) -> None:
@@ -219,10 +236,13 @@ def prepare(bench: Bench) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
+    cases = parser.parse_args().only
     with ExitStack() as stack:
         bench = Bench(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
         prepare(bench)
-        figures = (race := Race(bench)).run(stack)
+        figures = (race := Race(bench)).run(stack, cases)
     print(comparison(race.results), *figures, sep="\n")
 
 
