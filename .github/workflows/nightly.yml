@@ -51,4 +51,31 @@ jobs:
           store-token: ${{ secrets.STORE_WRITE_TOKEN }}
           hub-user: ${{ vars.HUB_USER }}
           hub-token: ${{ secrets.HUB_TOKEN }}
-      - run: ./pants --pinwheel-nightly="$(cat 3rdparty/sglang/date)" publish docker:sglang
+          registry: ${{ vars.PINWHEEL_REGISTRY }}
+          test-cache: ${{ vars.PINWHEEL_TEST_CACHE }}
+          test-cache-token: ${{ secrets.TEST_CACHE_TOKEN }}
+          gpu-host: ${{ vars.PINWHEEL_GPU_HOST }}
+          gpus: ${{ vars.PINWHEEL_GPUS }}
+          sign-key: ${{ secrets.COSIGN_PRIVATE_KEY }}
+      # Docker keeps one login for each registry, and the two organisations have one each.
+      - env:
+          COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
+          PREFIX: ${{ vars.PINWHEEL_REGISTRY || 'docker.io' }}
+          ROCM_USER: ${{ vars.ROCM_HUB_USER }}
+          ROCM_TOKEN: ${{ secrets.ROCM_HUB_TOKEN }}
+        run: |
+          publish() {
+            ./pants --pinwheel-nightly="$(cat 3rdparty/sglang/date)" --pinwheel-publish-keep-going \
+              --pinwheel-publish-only="$PREFIX/$1" publish docker:sglang
+          }
+          publish lmsysorg || failed=1
+          if [[ $ROCM_TOKEN ]]; then
+            docker login --username "$ROCM_USER" --password-stdin <<< "$ROCM_TOKEN"
+            publish rocm || failed=1
+          fi
+          exit "${failed:-0}"
+      - name: Prune the runner's disk
+        if: always()
+        env:
+          LIMIT: ${{ vars.PINWHEEL_STORE_SIZE || '500GB' }}
+        run: ./pants store --older-than=14d --max-size="$LIMIT"

@@ -44,7 +44,8 @@ jobs:
     needs: impact
     if: fromJSON(needs.impact.outputs.matrix).include[0]
     name: ${{ matrix.flavor }} ${{ matrix.arch }}
-    runs-on: ${{ vars.PINWHEEL_RUNNER || 'ubuntu-24.04' }}
+    # Never the releases' runner: code of a pull request could poison the store that it keeps.
+    runs-on: ${{ vars.PINWHEEL_PULL_REQUEST_RUNNER || 'ubuntu-24.04' }}
     timeout-minutes: 720
     strategy:
       fail-fast: false
@@ -60,6 +61,7 @@ jobs:
         with:
           store-user: ${{ vars.STORE_READER }}
           store-token: ${{ secrets.STORE_READ_TOKEN }}
+          test-cache: ${{ vars.PINWHEEL_TEST_CACHE }}
       - env:
           ADDRESSES: ${{ matrix.addresses }}
         run: |

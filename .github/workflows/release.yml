@@ -15,8 +15,9 @@ on:
         type: boolean
         default: false
 
-# A second release waits, so that none is cut off between its upload and its index.
-concurrency: release
+# Of the runs that wait in one group, GitHub keeps only the last. So each release has its own.
+# They can run side by side: a tag and a wheel's name each go to one publisher.
+concurrency: release-${{ github.ref }}-${{ inputs.flavor }}
 
 permissions:
   contents: read
@@ -41,6 +42,12 @@ jobs:
           store-token: ${{ secrets.STORE_WRITE_TOKEN }}
           hub-user: ${{ vars.HUB_USER }}
           hub-token: ${{ secrets.HUB_TOKEN }}
+          registry: ${{ vars.PINWHEEL_REGISTRY }}
+          test-cache: ${{ vars.PINWHEEL_TEST_CACHE }}
+          test-cache-token: ${{ secrets.TEST_CACHE_TOKEN }}
+          gpu-host: ${{ vars.PINWHEEL_GPU_HOST }}
+          gpus: ${{ vars.PINWHEEL_GPUS }}
+          sign-key: ${{ secrets.COSIGN_PRIVATE_KEY }}
       - name: Check that the tag is the pinned release
         if: github.ref_type == 'tag'
         run: |
@@ -51,4 +58,10 @@ jobs:
           }
       - env:
           GITHUB_TOKEN: ${{ secrets.WHEELS_TOKEN }}
+          COSIGN_PASSWORD: ${{ secrets.COSIGN_PASSWORD }}
         run: ./pants publish docker:sglang docker:sglang-index
+      - name: Prune the runner's disk
+        if: always()
+        env:
+          LIMIT: ${{ vars.PINWHEEL_STORE_SIZE || '500GB' }}
+        run: ./pants store --older-than=14d --max-size="$LIMIT"

@@ -3,20 +3,27 @@
 import json
 import os
 import shutil
-from contextlib import ExitStack
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
 from pinwheel.dockerfile.scope import host_platform
 from support.crane import crane
 from support.engines import BUSYBOX, as_users_docker
-from support.family import debian_package
-from support.setups import Setup, new_machine
-from support.family import PLATFORMS, command_in, config_of, family_files, files_in, push_busybox
+from support.family import (
+    PLATFORMS,
+    command_in,
+    config_of,
+    debian_package,
+    family_files,
+    files_in,
+    push_busybox,
+)
 from support.files import commit, git, replace, write
 from support.nested import Pants
 from support.registry import Registry
+from support.setups import Setup, new_machine
 from support.slow import full
 
 pytestmark = pytest.mark.skipif(host_platform() != PLATFORMS[0], reason="needs x86-64")

@@ -56,6 +56,22 @@ def test_a_failing_test_stops_the_whole_release(pants):
     assert (tags(pants), pants.github.files()) == ({}, {})
 
 
+@full
+def test_a_wheel_that_is_taken_stops_the_release_before_any_image(pants):
+    asset = pants.github.add("v0.1.0", WHEEL, b"other bytes")
+    try:
+        assert "already published" in pants.attempt("publish", "docker::").error
+    finally:
+        del pants.github.assets[asset.id]
+    assert tags(pants) == {}
+
+
+@full
+def test_a_test_that_had_no_gpu_can_stop_the_release(pants):
+    said = pants.attempt("--pinwheel-publish-require-gpu", "publish", "docker::").error
+    assert ("had no GPU" in said, tags(pants)) == (True, {})
+
+
 def test_a_release_can_be_pulled_and_installed(pants, engine, tmp_path):
     pants.github.add("v0.1.0", "another.whl", b"on the first page")
     pants.github.add("v0.1.0", WHEEL)  # As a killed upload leaves it.
@@ -89,14 +105,13 @@ def test_a_release_can_be_pulled_and_installed(pants, engine, tmp_path):
 
 
 @full
-def test_a_date_is_one_manifest_and_a_tag_moves_only_on_request(pants, engine):
+def test_a_date_pushes_no_layer_and_a_tag_moves_only_on_request(pants, engine):
     before = tags(pants)
     pants.registry.requests()
     assert pants("--pinwheel-nightly=20261225", "publish", "docker:transfer").built == []
-    written = [
-        path for method, path, *_ in pants.registry.requests() if method not in ("GET", "HEAD")
-    ]
-    assert sorted(written) == [f"/v2/rocm-transfer/manifests/debian724-{a}-20261225" for a in ARCHS]
+    uploads = [path for method, path, *_ in pants.registry.requests() if "digest=" in path]
+    assert len(uploads) == len(ARCHS)  # The record of each new name.
+    assert all(tags(pants)[f"{tag}-20261225"] == digest for tag, digest in before.items())
 
     repository = pants.registry.repository("rocm-transfer")
     repository.put_manifest(repository.manifest("debian724-gfx950"), "debian724-gfx942")

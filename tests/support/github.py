@@ -44,6 +44,7 @@ class GitHub:
     # What survives in an asset's name. Until 2018 or so, + did not.
     kept: str = r"\w.+@-"
     api_url: str = ""
+    latest: str = ""
     storage_url: str = ""
     releases: list = field(default_factory=list)
     assets: dict = field(default_factory=dict)
@@ -186,6 +187,8 @@ class _Api(_Handler):
             if fields["tag_name"] in github.releases:
                 return _exists("Release", "tag_name")
             github.releases.append(fields["tag_name"])
+            if fields.get("make_latest", "true") == "true":
+                github.latest = fields["tag_name"]
             return 201, self.release(fields["tag_name"])
         if match := re.fullmatch("GET /tags/(.+)", route):
             tag = unquote(match[1])

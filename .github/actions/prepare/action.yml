@@ -1,5 +1,5 @@
 name: Prepare a runner
-description: Python for the launcher, and Docker's logins.
+description: Python for the launcher, Docker's logins, and the settings that a repository may have.
 
 inputs:
   store-user:
@@ -7,9 +7,21 @@ inputs:
   store-token:
     description: That user's token. Without one there is no login.
   hub-user:
-    description: The user for Docker Hub.
+    description: The user for `registry`, or else for Docker Hub.
   hub-token:
     description: That user's token. Without one there is no login.
+  test-cache:
+    description: The address of Pants' remote cache, which keeps the passes of tests.
+  test-cache-token:
+    description: A token that may write it. Without one it is only read.
+  gpu-host:
+    description: The Docker host that runs image tests, such as ssh://gpu-1.
+  gpus:
+    description: What that host has, such as gfx942.
+  registry:
+    description: A registry and namespace of your own, in place of upstream's.
+  sign-key:
+    description: cosign's private key. Without one, nothing is signed.
 
 runs:
   using: composite
@@ -23,6 +35,7 @@ runs:
         STORE_TOKEN: ${{ inputs.store-token }}
         HUB_USER: ${{ inputs.hub-user }}
         HUB_TOKEN: ${{ inputs.hub-token }}
+        REGISTRY: ${{ inputs.registry }}
       # The logins end with the job, also on a runner that is kept.
       run: |
         export DOCKER_CONFIG=$RUNNER_TEMP/docker
@@ -32,5 +45,42 @@ runs:
             "${PANTS_PINWHEEL_SHARED_STORE%%/*}" <<< "$STORE_TOKEN"
         fi
         if [[ $HUB_TOKEN ]]; then
-          docker login --username "$HUB_USER" --password-stdin <<< "$HUB_TOKEN"
+          docker login --username "$HUB_USER" --password-stdin \
+            ${REGISTRY:+"${REGISTRY%%/*}"} <<< "$HUB_TOKEN"
         fi
+    - if: inputs.sign-key
+      uses: sigstore/cosign-installer@v4.0.0
+    - shell: bash
+      env:
+        TEST_CACHE: ${{ inputs.test-cache }}
+        TEST_CACHE_TOKEN: ${{ inputs.test-cache-token }}
+        GPU_HOST: ${{ inputs.gpu-host }}
+        GPUS: ${{ inputs.gpus }}
+        REGISTRY: ${{ inputs.registry }}
+        SIGN_KEY: ${{ inputs.sign-key }}
+      # Pants refuses some of these when they are empty, so only those that are given are set.
+      run: |
+        umask 077
+        {
+          if [[ $TEST_CACHE ]]; then
+            echo "PANTS_REMOTE_STORE_ADDRESS=$TEST_CACHE"
+            echo PANTS_REMOTE_CACHE_READ=true
+          fi
+          if [[ $TEST_CACHE && $TEST_CACHE_TOKEN ]]; then
+            printf %s "$TEST_CACHE_TOKEN" > "$RUNNER_TEMP/test-cache-token"
+            echo "PANTS_REMOTE_OAUTH_BEARER_TOKEN_PATH=$RUNNER_TEMP/test-cache-token"
+            echo PANTS_REMOTE_CACHE_WRITE=true
+          fi
+          if [[ $GPU_HOST ]]; then
+            echo "PANTS_PINWHEEL_TEST_HOST=$GPU_HOST"
+            echo "PANTS_PINWHEEL_TEST_HOST_GPUS=$GPUS"
+            echo PANTS_PINWHEEL_PUBLISH_REQUIRE_GPU=true
+          fi
+          if [[ $REGISTRY ]]; then
+            echo "PANTS_PINWHEEL_REGISTRIES=$REGISTRY"
+          fi
+          if [[ $SIGN_KEY ]]; then
+            printf '%s\n' "$SIGN_KEY" > "$RUNNER_TEMP/cosign.key"
+            echo "PANTS_PINWHEEL_PUBLISH_SIGN_KEY=$RUNNER_TEMP/cosign.key"
+          fi
+        } >> "$GITHUB_ENV"

@@ -26,6 +26,7 @@ from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.links import DeclaredImage
 from pinwheel.project.project import Planned
 from pinwheel.project.recipe import Recipe
+from pinwheel.provenance.release_record import TestRun
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,16 @@ class Project(Planned):
 
     def address_of(self, node: str) -> Address:
         return self.address.create_generated(node)
+
+
+@dataclass(frozen=True)
+class TodayRequest:
+    pass
+
+
+@dataclass(frozen=True)
+class Today:
+    date: str  # As YYYYMMDD.
 
 
 @dataclass(frozen=True)
@@ -199,6 +210,7 @@ class Tested:
     image: str
     result: FallibleProcessResult
     found: CacheQuery | None = None  # It names the engine that the test was given to.
+    runs: tuple[TestRun, ...] = ()  # One for each platform.
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,9 @@ class Pinwheel(Subsystem):
             """
         ),
     )
+    nightly_pins = StrListOption(
+        help="Git pins whose `version` is `<release>.dev<date>+g<commit>` under `nightly`."
+    )
     registries = StrListOption(help="If given, these replace the `registries` of every image.")
     provenance = BoolOption(
         default=False,
@@ -289,3 +292,16 @@ class Publishing(Subsystem):
     despite_unlocked = BoolOption(
         default=False, help="Publish although a base image is not locked to a digest."
     )
+    require_gpu = BoolOption(
+        default=False, help="Refuse an image if one of its tests was skipped for want of a GPU."
+    )
+    keep_going = BoolOption(
+        default=False,
+        help="Publish the other images and indexes when one fails. The run fails all the same.",
+    )
+    only = StrListOption(
+        help="Repositories, or their starts such as `docker.io/rocm`. No other name is pushed."
+    )
+    sign = BoolOption(default=False, help="Sign each image and its documents, through cosign.")
+    sign_key = StrOption(default="", help="cosign's private key. Without one, `sign` is keyless.")
+    transparency_log = BoolOption(default=False, help="Use Sigstore's public log with a key too.")

@@ -219,7 +219,9 @@ def test_a_locale_that_would_hide_file_names_is_refused(monkeypatch):
 @pytest.mark.parametrize("flags", [["linux/amd64,linux/arm64"], ["linux/amd64", "linux/arm64"]])
 def test_each_of_several_platforms_has_the_keys_that_it_has_alone(flags):
     def keys(*platforms):
-        stages = pinwheel("keys", FILE, "--format=json", *(f"--platform={one}" for one in platforms))
+        stages = pinwheel(
+            "keys", FILE, "--format=json", *(f"--platform={one}" for one in platforms)
+        )
         return {stage["name"]: stage["key"] for stage in stages.json["stages"]}
 
     both = keys(*flags)

@@ -22,7 +22,9 @@ def nodes(file, *flags):
 
 def image(stage, repository, **fields):
     more = "".join(f", {name}={value!r}" for name, value in fields.items())
-    return f'release_image(name="{stage}", stage=":stages#{stage}", repository="{repository}"{more})\n'
+    return (
+        f'release_image(name="{stage}", stage=":stages#{stage}", repository="{repository}"{more})\n'
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,7 +53,9 @@ def test_a_flavors_image_is_found_by_its_tag(root):
         release_images(name="base", dockerfile=":stages", stage="b", image_tags=["{arch}"])
     """
     flavor = 'images = ["b"]\narchitectures = ["gfx942", "gfx950"]'
-    write(root, {"base/BUILD": build, "base/f.toml": flavor, "Dockerfile": "FROM base:gfx950 AS app"})
+    write(
+        root, {"base/BUILD": build, "base/f.toml": flavor, "Dockerfile": "FROM base:gfx950 AS app"}
+    )
     write(root, {"base/Dockerfile": "FROM scratch AS b\nARG ARCH"})
     assert nodes("Dockerfile") == ["base:stages#b/gfx950", "app"]
 
@@ -77,7 +81,9 @@ def test_a_link_that_comes_or_goes_is_a_change(root):
     commit(root, {"Dockerfile": "FROM o/base", "base/Dockerfile": "FROM scratch AS b"})
     for build in (STAGES + image("b", "o/base"), STAGES):
         write(root, {"base/BUILD": build})
-        assert pinwheel("impact", "Dockerfile", "--format=github").json["include"] == [{"target": ""}]
+        assert pinwheel("impact", "Dockerfile", "--format=github").json["include"] == [
+            {"target": ""}
+        ]
         commit(root)
 
 

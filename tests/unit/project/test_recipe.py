@@ -4,11 +4,12 @@ import fnmatch
 
 import pytest
 
-from pinwheel.builds.tags import image_names, version_of
+from pinwheel.builds.tags import image_names, version_from, version_of
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins.pin_file import load_pin
 from pinwheel.project import flavors, preflight
+from pinwheel.project.image_names import as_nightly
 from pinwheel.project.ownership import Ownership
 from pinwheel.project.recipe import Recipe
 from support.files import write
@@ -174,3 +175,15 @@ def test_a_base_below_args_is_no_build_arg(text):
     data = b'images = ["image"]\n[args]\nbase = "rocm:7"\n'
     with pytest.raises(InputError, match=r"(?s)f.toml:3: base is below \[args\].*above the first"):
         plan_of(text, build_args=ARGS, flavors=(flavors.load_flavor("f.toml", data),))
+
+
+@pytest.mark.parametrize(
+    ("ref", "expected"),
+    [("v0.5.21", "0.5.21"), ("sglang-0.5.21", "0.5.21"), ("main", "0.5.21-g7c7c7c7")],
+)
+def test_only_a_tagged_commit_gets_a_releases_name(ref, expected):
+    pin = Pin("p", "pin.toml", "git", "r", ref, "7c" * 20, "p-src", version="0.5.21")
+    nodes = plan_of("FROM scratch\nCOPY --from=p-src / /", pins=(pin,)).nodes.values()
+    assert version_from("p", list(nodes), is_release=True) == expected
+    assert as_nightly(pin, "20261229").version == "0.5.21.dev20261229+g7c7c7c7"
+    assert version_of(as_nightly(pin, "20261229")) == "0.5.21"

@@ -48,7 +48,7 @@ def doomed(items: Sequence[Item], before: float | None, most: int | None) -> lis
     return found
 
 
-def table(title: str, items: Sequence[Item], removed: Sequence[Item]) -> str:
+def table(title: str, items: Sequence[Item], removed: Sequence[Item], is_dry: bool = False) -> str:
     gone, lines = set(removed), [title]
     for kind in sorted({item.kind for item in items}):
         left = [item for item in items if item.kind == kind and item not in gone]
@@ -57,5 +57,6 @@ def table(title: str, items: Sequence[Item], removed: Sequence[Item]) -> str:
         lines.append(f"  {kind:<18}{len(left):>6}{size:>11}  {needed} needed")
     if removed:
         freed = size_text(sum(item.size for item in removed))
-        lines.append(f"  Removed {count(len(removed), 'item')} of {freed}.")
+        verb = "Would remove" if is_dry else "Removed"
+        lines.append(f"  {verb} {count(len(removed), 'item')} of {freed}.")
     return "".join(f"{line}\n" for line in lines)

@@ -27,6 +27,7 @@ Kind = Literal[
     "pin",
     "published",
     "refresh",
+    "search",
     "stage",
     "steps",
     "test",

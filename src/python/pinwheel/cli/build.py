@@ -10,7 +10,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinwheel.cli import options, planning
+from pinwheel.cli import options, planning, signing
 from pinwheel.cli.flags import add_format, add_list
 from pinwheel.errors import InputError
 
@@ -45,6 +45,8 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         default="false",
         help="whether --push attaches a bill of materials and provenance; default: false",
     )
+    parser.add_argument("--sign", action="store_true", help="sign what is pushed, through cosign")
+    signing.add_signer_flags(parser)
     parser.add_argument("--iidfile", type=Path, metavar="FILE", help="write the digest here")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only the digest")
     planning.add_build_flags(parser)
@@ -111,7 +113,10 @@ def _delivery(args: argparse.Namespace) -> tuple[list[str], Delivery]:
     asked = outputs.parse(args.output)
     push, load = args.push or asked.push, args.load or asked.load
     stamp = Stamp.of(dict(label.partition("=")[::2] for label in args.label), args.annotation)
-    how = (args.provenance == "true", asked.exports, stamp, not args.output)
+    signer = signing.signer_of(args) if args.sign or args.key else None
+    if signer and not push:
+        raise InputError("only an image in a registry can be signed.", "give --push.")
+    how = (args.provenance == "true", asked.exports, stamp, not args.output, signer)
     return [*args.tag, *asked.names], Delivery(load or not push, push, True, *how)
 
 

@@ -19,7 +19,10 @@ from pinwheel.cli import (
     lint,
     lock,
     pins,
+    promotion,
+    published,
     run,
+    signing,
     test,
     wheel,
 )
@@ -45,6 +48,9 @@ def parser() -> argparse.ArgumentParser:
         wheel,
         index,
         pins,
+        published,
+        promotion,
+        signing,
         engine,
         doctor,
     ):

@@ -11,7 +11,7 @@ from pathlib import Path
 from pinwheel.cli import planning
 from pinwheel.cli.flags import add_list
 from pinwheel.errors import InputError
-from pinwheel.oci.access import PATIENCE_SECONDS
+from pinwheel.oci.access import PATIENCE_SECONDS, Access, check_patience
 from pinwheel.project import families
 from pinwheel.project.options import COMPILER_CACHE_SIZE, Options, archive_place
 from pinwheel.project.project import Project
@@ -25,6 +25,21 @@ def add_source_flags(parser: argparse.ArgumentParser) -> None:
 def add_patience_flag(parser: argparse.ArgumentParser) -> None:
     text = f"how long to wait for a registry that is down or busy; default: {PATIENCE_SECONDS:g}"
     parser.add_argument("--registry-patience", type=float, metavar="SECONDS", help=text)
+
+
+def add_registry_command(
+    commands: argparse._SubParsersAction[argparse.ArgumentParser], name: str, summary: str
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    add_patience_flag(parser)
+    return parser
+
+
+def access_of(args: argparse.Namespace) -> Access:
+    from pinwheel.engine import discovery
+
+    patience = PATIENCE_SECONDS if args.registry_patience is None else args.registry_patience
+    return Access(check_patience(patience), discovery.system().registry_settings)
 
 
 def add_machine_flags(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,7 @@ import json
 import sys
 
 from pinwheel.cli.flags import add_format
-from pinwheel.cli.options import add_patience_flag
-from pinwheel.oci.access import PATIENCE_SECONDS, Access, check_patience
+from pinwheel.cli.options import access_of, add_patience_flag
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -22,13 +21,10 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _pins(args: argparse.Namespace) -> int:
-    from pinwheel.engine import discovery
     from pinwheel.provenance.listing import env_lines
     from pinwheel.provenance.lookup import candidates
 
-    patience = PATIENCE_SECONDS if args.registry_patience is None else args.registry_patience
-    access = Access(check_patience(patience), discovery.system().registry_settings)
-    digest, found = candidates(args.image, args.pin, access)
+    digest, found = candidates(args.image, args.pin, access_of(args))
     if args.format == "json":
         result = {"digest": digest, "candidates": [{"pins": pins} for pins in found]}
         print(json.dumps(result, indent=2))

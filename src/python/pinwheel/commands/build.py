@@ -22,9 +22,11 @@ from pinwheel.graph.nodes import ARCH, FLAVOR, Root
 from pinwheel.project.image_names import split_tag
 from pinwheel.project.project import Project
 from pinwheel.project.stamp import Stamp
+from pinwheel.provenance.release_record import ReleaseRecord
 from pinwheel.publishing.images import ImageRelease, push_image
 from pinwheel.publishing.indexes import IndexRelease, push_index
-from pinwheel.publishing.releases import Claims, release_of
+from pinwheel.publishing.releases import Claims, check_release, release_of
+from pinwheel.publishing.signing import Signer
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Delivery:
     outputs: Sequence[str] = ()  # Values of buildx's --output.
     stamp: Stamp = field(default_factory=Stamp)
     follows_file: bool = False  # A bake file's own `output` may push and export too.
+    signer: Signer | None = None
 
 
 def build(
@@ -175,8 +178,11 @@ def _prepare(wanted: _Wanted) -> Steps[tuple[BuiltImage, ImageRelease | IndexRel
     if not wanted.is_pushed:
         return built, None
     subject = names[0].rpartition(":")[0] if delivery.provenance else ""
-    given = (images, delivery.stamp, names, delivery.move_tags, subject)
-    return built, (yield from release_of(project, *given))
+    record = ReleaseRecord.of_checkout(project.workspace, names) if subject else None
+    given = (images, delivery.stamp, names, delivery.move_tags, subject, None, record)
+    release = yield from release_of(project, *given, delivery.signer)
+    yield Job(f"Checking {', '.join(names)}", check_release, (release,), is_shown=False)
+    return built, release
 
 
 def _push(built: BuiltImage, release: ImageRelease | IndexRelease | None) -> Steps[BuiltImage]:

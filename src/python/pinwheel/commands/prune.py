@@ -35,6 +35,7 @@ class Limits:
     age: float | None = None  # In seconds.
     size: int | None = None
     shared: bool = False  # Whether they are for the shared store, not this machine's.
+    is_dry: bool = False
 
 
 def prune(session: Session, wanted: Wanted, limits: Limits, names: Sequence[str] = ()) -> str:
@@ -42,7 +43,7 @@ def prune(session: Session, wanted: Wanted, limits: Limits, names: Sequence[str]
     published = {value["image"] for _, value, _ in session.store.records("published")}
     needed = published | _needed(session, wanted, names)
     text = _prune(f"{session.settings.cache}", [*_local(session, needed)], limits, False)
-    if not limits.shared:
+    if not limits.shared and not limits.is_dry:
         _prune_steps(session, limits)
     is_read = False
     with session.sharing() as shared:
@@ -91,9 +92,9 @@ def _needed_by_team(session: Session, wanted: Wanted, names: Sequence[str]) -> s
 def _prune(title: str, items: list[Item], limits: Limits, is_shared: bool) -> str:
     before = None if limits.age is None else time.time() - limits.age
     removed = pruning.doomed(items, before, limits.size) if limits.shared == is_shared else []
-    for item in removed:
+    for item in () if limits.is_dry else removed:
         item.remove()
-    return pruning.table(title, items, removed)
+    return pruning.table(title, items, removed, limits.is_dry)
 
 
 def _local(session: Session, needed: set[str]) -> Iterator[Item]:

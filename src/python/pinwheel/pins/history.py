@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from pinwheel.git.objects import objects_of
 from pinwheel.graph.nodes import Pin
+from pinwheel.pins.at_hand import History
 from pinwheel.pins.repository import Repository
 from pinwheel.pins.versions import version_of as version_of
 
@@ -45,7 +46,7 @@ class Commit:
         return {self.pull_request, *(sha[:size] for sha in shas for size in range(7, 41))} - {""}
 
 
-def commits(repo: Repository, *revisions: str) -> list[Commit]:
+def commits(repo: Repository | History, *revisions: str) -> list[Commit]:
     """Children before their parents."""
     found = []
     with objects_of(repo.path) as objects:
@@ -56,7 +57,7 @@ def commits(repo: Repository, *revisions: str) -> list[Commit]:
     return found
 
 
-def missing_fixes(repo: Repository, pin: Pin) -> dict[str, str]:
+def missing_fixes(repo: Repository | History, pin: Pin) -> dict[str, str]:
     """Each of the pin's `contains` that its commit lacks, with the reason."""
     repo.need_history(pin.checksum)
     missing = dict.fromkeys(pin.contains, "is not in its history")

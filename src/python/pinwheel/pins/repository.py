@@ -26,10 +26,13 @@ class Resolved(NamedTuple):
     is_named: bool  # By a branch or a tag, not by its digits.
 
 
+def cache_name(url: str) -> str:
+    return hashlib.sha256(os.fsencode(redact(url).rstrip("/"))).hexdigest()[:32]
+
+
 def using(origin: Origin, work: Callable[[Repository], _T]) -> _T:
     """Runs `work` under the repository's lock, and once more from nothing if that is damaged."""
-    name = hashlib.sha256(os.fsencode(redact(origin.url).rstrip("/"))).hexdigest()[:32]
-    path = origin.remotes.cache.absolute() / name
+    path = origin.remotes.cache.absolute() / cache_name(origin.url)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_suffix(".lock").open("a+b") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

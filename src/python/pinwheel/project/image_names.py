@@ -6,6 +6,7 @@ import itertools
 import re
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import Node, Pin
@@ -29,8 +30,16 @@ def nightly_suffix(date: str) -> str:
 def version_of(pin: Pin) -> str:
     """For a tag, without a leading v. Empty if the pin gives none."""
     # The ref first: a build arg can move it, and the recorded version is then the old one's.
-    found = (re.fullmatch(r"v?(\d+\.\d+(\.?(\d+|[a-z]+\d+))*)", t) for t in (pin.ref, pin.version))
+    texts = (pin.ref, re.sub(r"\.dev\d{8}\+g\w+$", "", pin.version))
+    found = (re.fullmatch(r"v?(\d+\.\d+(\.?(\d+|[a-z]+\d+))*)", text) for text in texts)
     return next((named[1] for named in found if named), "")
+
+
+def as_nightly(pin: Pin, date: str) -> Pin:
+    """With the package version `<release>.dev<date>+g<commit>`."""
+    release = re.sub(r"\.dev\d+$", "", version_of(pin))
+    is_known = pin.kind == "git" and release and pin.checksum
+    return replace(pin, version=f"{release}.dev{date}+g{pin.checksum[:7]}") if is_known else pin
 
 
 def flavor_values(flavors: Sequence[Flavor], name: str, arch: str | None) -> dict[str, str]:
@@ -42,12 +51,17 @@ def flavor_values(flavors: Sequence[Flavor], name: str, arch: str | None) -> dic
     return by_name[name].placeholders(arch)
 
 
-def version_from(name: str, nodes: Sequence[Node]) -> str:
-    """Of the pin of that name that these nodes use, with any override of their flavor."""
+def version_from(name: str, nodes: Sequence[Node], is_release: bool = False) -> str:
+    """Of the pin of that name that these nodes use, with any override of their flavor.
+
+    For a release, a commit that its ref does not name as that version also gets `-g<commit>`.
+    """
     pins = {pin.name.split("/")[0]: pin for node in nodes for pin in node.pins}
     if name not in pins:
         raise InputError(f"it has no pin {name}.", suggest(name, pins))
-    return version_of(pins[name])
+    pin, version = pins[name], version_of(pins[name])
+    is_untagged = pin.kind == "git" and version and pin.checksum and not pin.ref.endswith(version)
+    return f"{version}-g{pin.checksum[:7]}" if is_release and is_untagged else version
 
 
 def image_names(
@@ -89,3 +103,13 @@ def moved_names(
         own = parse(repository).path.removeprefix("library/") if registries else repository
         found += image_names(registries, repositories or [own], [tag + suffix], {})
     return tuple(dict.fromkeys(found))
+
+
+def names_below(names: Sequence[str], starts: Sequence[str]) -> tuple[str, ...]:
+    """With no `starts`, all of them. Docker Hub's may be written with or without `docker.io/`."""
+
+    def is_below(name: str, start: str) -> bool:
+        whole = f"{parse(name).repository}/"
+        return whole.startswith((f"{start.rstrip('/')}/", f"docker.io/{start.rstrip('/')}/"))
+
+    return tuple(name for name in names if not starts or any(is_below(name, s) for s in starts))

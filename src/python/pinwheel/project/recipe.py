@@ -18,7 +18,7 @@ from pinwheel.errors import InputError, suggest
 from pinwheel.graph.links import BY_TARGET, Linked, with_links
 from pinwheel.graph.nodes import ARCH, FLAVOR, PLATFORM, TARGET, Pin, Plan, Variant, instantiate
 from pinwheel.pins import pin_file as pin_files
-from pinwheel.project import compiler_caches, sources
+from pinwheel.project import compiler_caches, image_names, sources
 from pinwheel.project import overrides as pin_overrides
 from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.flavors import Flavor, Section, check_distinct
@@ -51,6 +51,7 @@ class Recipe:
     # By name, the images that it reads and that the repository builds. See `project.links`.
     links: Mapping[str, Linked] = field(default_factory=dict)
     bake: BakeDefinition | None = None
+    nightly: Mapping[str, str] = field(default_factory=dict)  # By pin, the date for its version.
 
     @property
     def platforms(self) -> tuple[str, ...]:
@@ -205,6 +206,8 @@ def _variant(
             axes = {FLAVOR, ARCH} if override.section.arch else {FLAVOR}
             own_axes.update(dict.fromkeys((pin.context, *original.args.values()), axes))
         pin = pin_files.answering(pin, overrides)
+        if original.name in recipe.nightly and not overrides.get(pin.args.get("version", "")):
+            pin = image_names.as_nightly(pin, recipe.nightly[original.name])
         pins.append(recipe.trial if recipe.trial and recipe.trial.name == pin.name else pin)
     for section in flavor.sections(arch) if flavor else ():
         args.update(section.args)

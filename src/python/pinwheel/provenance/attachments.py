@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import random
+import re
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pinwheel.errors import RegistryError
+from pinwheel.oci import helper_tags
 from pinwheel.oci.repository import (
     EMPTY,
     EMPTY_BLOB,
@@ -20,21 +22,34 @@ from pinwheel.oci.repository import (
 from pinwheel.provenance.documents import Document
 
 _LARGEST_DOCUMENT = 64 << 20
+_DOCUMENT = "pinwheel.document"
+_DIGEST = re.compile("sha256:[0-9a-f]{64}")
 _ATTEMPTS = 10
 # Between writing the list and checking it, so that a rival's write lands first.
 _SETTLE_SECONDS = (0.1, 0.3)
 
 
 def attach(repository: Repository, image: Manifest, documents: Sequence[Document]) -> None:
-    listed = _listed(repository, image.digest) if documents else []
-    known = {entry["digest"] for entry in listed}
+    known = {entry["digest"] for entry in listed(repository, image.digest)} if documents else set()
     if entries := [entry for one in documents if (entry := _put(repository, image, one, known))]:
-        _add_to_tag(repository, image.digest, entries)
+        add_to_tag(repository, image.digest, entries)
 
 
 def attached(repository: Repository, digest: str, media_type: str) -> Iterator[bytes]:
-    entries = _listed(repository, digest)
-    for name in sorted({e["digest"] for e in entries if e.get("artifactType") == media_type}):
+    return documents_in(repository, listed(repository, digest), media_type)
+
+
+def documents_in(
+    repository: Repository, entries: Sequence[dict[str, Any]], media_type: str
+) -> Iterator[bytes]:
+    wanted = {
+        entry["digest"]: entry for entry in entries if entry.get("artifactType") == media_type
+    }
+    for name, entry in sorted(wanted.items()):
+        named = (entry.get("annotations") or {}).get(_DOCUMENT, "")
+        if _DIGEST.fullmatch(named) and (data := repository.read_blob(named)):
+            yield data
+            continue
         manifest = repository.manifest(name)
         layers = manifest.json.get("layers", ()) if manifest else ()
         found = [
@@ -49,16 +64,17 @@ def attached(repository: Repository, digest: str, media_type: str) -> Iterator[b
         yield from filter(None, found)
 
 
-def _listed(repository: Repository, digest: str) -> list[dict[str, Any]]:
+def listed(repository: Repository, digest: str) -> list[dict[str, Any]]:
     """A registry may have gained the referrers API since the tag was written."""
-    return [*(repository.referrers(digest) or ()), *_tagged(repository, digest)]
+    return [*(repository.referrers(digest) or ()), *tagged(repository, digest)]
 
 
 def _put(
-    repository: Repository, image: Manifest, document: Document, listed: set[str]
+    repository: Repository, image: Manifest, document: Document, known: set[str]
 ) -> dict[str, Any] | None:
     """The entry that the list under a tag needs, if any."""
     layer = descriptor(document.media_type, document.data)
+    notes = {"annotations": {_DOCUMENT: layer["digest"]}} if document.is_named_in_list else {}
     manifest = Manifest.of(
         MANIFEST,
         artifactType=document.media_type,
@@ -67,39 +83,37 @@ def _put(
             {**layer, "annotations": {"org.opencontainers.image.title": f"image{document.suffix}"}}
         ],
         subject=descriptor(image.media_type, image.data),
+        **notes,
     )
     repository.put_blob(EMPTY, EMPTY_BLOB)
     repository.put_blob(layer, document.data)
-    if manifest.digest in listed and repository.digest(manifest.digest):
+    if manifest.digest in known and repository.digest(manifest.digest):
         return None
     # Only this answer tells: a registry without the API may still answer 200 for referrers.
     if repository.put_manifest(manifest):
         return None
-    return {**descriptor(MANIFEST, manifest.data), "artifactType": document.media_type}
+    return {**descriptor(MANIFEST, manifest.data), "artifactType": document.media_type, **notes}
 
 
-def _add_to_tag(repository: Repository, digest: str, entries: Sequence[dict[str, Any]]) -> None:
+def add_to_tag(repository: Repository, digest: str, entries: Sequence[dict[str, Any]]) -> None:
     """A tag has no compare-and-swap, so write back all that was ever seen until it stays."""
     wanted = {entry["digest"]: entry for entry in entries}
     for _ in range(_ATTEMPTS):
-        listed = {entry["digest"]: entry for entry in _tagged(repository, digest)}
-        if wanted.keys() <= listed.keys():
+        there = {entry["digest"]: entry for entry in tagged(repository, digest)}
+        if wanted.keys() <= there.keys():
             return
-        wanted.update(listed)
+        wanted.update(there)
         index = Manifest.of(INDEX, manifests=[wanted[name] for name in sorted(wanted)])
-        repository.put_manifest(index, _tag(digest))
+        repository.put_manifest(index, helper_tags.beside(digest))
         time.sleep(random.uniform(*_SETTLE_SECONDS))
-    cause = f"others keep overwriting {repository.name.repository}:{_tag(digest)}."
+    cause = f"others keep overwriting {repository.name.repository}:{helper_tags.beside(digest)}."
     raise RegistryError(cause, "run again.")
 
 
-def _tagged(repository: Repository, digest: str) -> list[dict[str, Any]]:
-    index = repository.manifest(_tag(digest))
+def tagged(repository: Repository, digest: str) -> list[dict[str, Any]]:
+    index = repository.manifest(helper_tags.beside(digest))
     if index and index.media_type != INDEX:
-        cause = f"{repository.name.repository}:{_tag(digest)} is not a list of attachments."
+        name = f"{repository.name.repository}:{helper_tags.beside(digest)}"
+        cause = f"{name} is not a list of attachments."
         raise RegistryError(cause, "delete that tag: the OCI specification reserves it.")
     return index.manifests if index else []
-
-
-def _tag(digest: str) -> str:
-    return digest.replace(":", "-")

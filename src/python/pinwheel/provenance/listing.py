@@ -18,6 +18,7 @@ from pinwheel.text import shorten
 Record = Mapping[str, Any]
 
 FIELDS = ("repo", "url", "package", "ref", "version", "commit", "sha256", "source")
+LISTS = ("contains", "cherry_picks", "reverts")
 
 # A record from a registry is unsigned, so it must not get to set PATH or PROMPT_COMMAND.
 _OF_A_SOURCE = re.compile(
@@ -31,6 +32,7 @@ def record(pin: Pin) -> dict[str, Any]:
     """In the words of `pin.toml`. An unlocked pin has no commit, and nor has a checkout."""
     fields = {"version": pin.version, **pin.fields}
     optional = {"wheel": pin.wheel, "cherry_picks": [*pin.cherry_picks], "reverts": [*pin.reverts]}
+    optional["contains"] = [*pin.contains]
     optional["source"] = pin.checkout
     folder = posixpath.dirname(pin.file)
     return {
@@ -44,6 +46,26 @@ def record(pin: Pin) -> dict[str, Any]:
             for path, data in pin.patches
         ],
     }
+
+
+def is_record(pin: Any) -> bool:
+    """For one from a registry."""
+    try:
+        texts = [pin["name"], *pin["args"].values(), *(pin.get(name, "") for name in FIELDS)]
+        texts += (one for name in LISTS for one in pin.get(name, ()))
+    except (KeyError, TypeError, AttributeError):
+        return False
+    return all(isinstance(text, str) for text in texts)
+
+
+def own_name(pin: Record) -> str:
+    """Without the flavor that overrides it."""
+    return str(pin["name"]).partition("/")[0]
+
+
+def position(pin: Record) -> str:
+    """Its commit, or else its version or checksum."""
+    return str(next(filter(None, map(pin.get, ("commit", "version", "sha256", "ref"))), ""))
 
 
 def as_json(pins: Sequence[Pin]) -> str:

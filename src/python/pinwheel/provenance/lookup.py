@@ -10,7 +10,7 @@ from pinwheel.oci.access import Access
 from pinwheel.oci.repository import Repository
 from pinwheel.provenance import slsa
 from pinwheel.provenance.attachments import attached
-from pinwheel.provenance.listing import Record
+from pinwheel.provenance.listing import Record, own_name
 from pinwheel.text import shorten
 
 
@@ -38,14 +38,9 @@ def candidates(
         fix = "publish it with Pinwheel, or copy it together with its referrers."
         raise BuildError(f"{image} has no provenance from Pinwheel.", fix)
     if only:
-        known = {_name(pin) for pins in found for pin in pins}
+        known = {own_name(pin) for pins in found for pin in pins}
         if only not in known:
             raise InputError(f"{image} has no pin named {shorten(only)}.", suggest(only, known))
-        found = [own for pins in found if (own := [pin for pin in pins if _name(pin) == only])]
+        found = [own for pins in found if (own := [pin for pin in pins if own_name(pin) == only])]
     distinct = {json.dumps(pins, sort_keys=True): pins for pins in found}
     return manifest.digest, [distinct[key] for key in sorted(distinct)]
-
-
-def _name(pin: Record) -> str:
-    """Without the flavor that overrides it."""
-    return str(pin["name"]).partition("/")[0]

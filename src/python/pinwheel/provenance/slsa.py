@@ -57,13 +57,9 @@ def pins_in(data: bytes, digest: str) -> list[listing.Record] | None:
             return None
         notes = [item["annotations"] for item in definition["resolvedDependencies"]]
         pins = [note["pin"] for note in notes if note["role"] == "pin"]
-        for pin in pins:
-            texts = [pin["name"], *pin["args"].values(), *(pin.get(f, "") for f in listing.FIELDS)]
-            if not all(isinstance(text, str) for text in texts):
-                return None
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
-    return pins
+    return pins if all(map(listing.is_record, pins)) else None
 
 
 def _digest_set(digest: str) -> dict[str, str]:

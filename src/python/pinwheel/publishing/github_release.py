@@ -108,7 +108,8 @@ class Release:
     def _create(self) -> None:
         if self._release:
             return
-        reply = self._api.call("POST", self._url, tag_name=self._tag, name=self._tag)
+        names = {"tag_name": self._tag, "name": self._tag}
+        reply = self._api.call("POST", self._url, **names, make_latest="false")
         # Whoever won a race to create it, downloads come from the release that the tag gives.
         if not self._find():
             if not reply.ok:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -10,10 +10,14 @@ from typing import Callable
 from pinwheel.builds import damage, image_file, sharing
 from pinwheel.builds.session import Session
 from pinwheel.errors import BuildError, DamagedBlobError, ImmutableTagError, RegistryError
-from pinwheel.oci import names
+from pinwheel.oci import helper_tags, names
 from pinwheel.oci.repository import Manifest, Repository
 from pinwheel.provenance.attachments import attach
 from pinwheel.provenance.documents import Document
+from pinwheel.provenance.published import Published
+from pinwheel.provenance.release_record import ReleaseRecord
+from pinwheel.publishing.claims import set_new_tag
+from pinwheel.publishing.signing import Signer
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class ImageRelease:
     documents: Sequence[Document] = ()
     bases: Sequence[str] = ()  # Their repositories may have some of its layers.
     image_file: Path | None = None  # Where `package` writes its `.image.json`.
+    record: ReleaseRecord | None = None
+    signer: Signer | None = None
 
 
 def publish_image(session: Session, release: ImageRelease) -> None:
@@ -32,31 +38,76 @@ def publish_image(session: Session, release: ImageRelease) -> None:
         image_file.correct_digest(release.image_file, release.image_id, digest)
 
 
-def push_image(
-    session: Session, release: ImageRelease, say: Callable[[str], object] = lambda _: None
-) -> str:
-    """Gives the digest of the first name, which is not always the image's id."""
+def check_image(session: Session, release: ImageRelease) -> None:
+    """All that can be known to stop its push. It moves no tag."""
+    _, places, before, others = _survey(session, release)
+    check_places(
+        (place for text, place in places.items() if text in others or not before[text]),
+        release.signer,
+    )
+
+
+def check_places(places: Iterable[Repository], signer: Signer | None) -> None:
+    for place in {place.name.repository: place for place in places}.values():
+        place.check_writable()
+    if signer:
+        signer.check()
+
+
+def _survey(
+    session: Session, release: ImageRelease
+) -> tuple[Publisher, dict[str, Repository], dict[str, Manifest | None], dict[str, Manifest]]:
+    """With each name's repository, what each name means now, and those that mean another image."""
     publisher = Publisher(session, release)
     places = {text: Repository(names.parse(text), session.access, True) for text in release.names}
     before = {text: publisher.named_by(place) for text, place in places.items()}
     others = {text: old for text, old in before.items() if old and not publisher.is_ours(old)}
     refuse_moves(others, release.movable, release.image_id)
+    return publisher, places, before, others
 
+
+def push_image(
+    session: Session, release: ImageRelease, say: Callable[[str], object] = lambda _: None
+) -> str:
+    """Gives the digest of the first name, which is not always the image's id.
+
+    The image, its documents and its signatures are all there before a name is set.
+    """
+    publisher, places, before, others = _survey(session, release)
     for text, place in places.items():
         old = before[text]
-        is_there = bool(old and text not in others and place.is_whole(old))
-        if not is_there:
-            publisher.push(text, place)
-        manifest = publisher.named_by(place)
+        there = old if old and text not in others and place.is_whole(old) else None
+        is_contested = not old and text not in release.movable
+        manifest = there or publisher.push(text, place, is_contested)
         if not (manifest and publisher.is_ours(manifest) and place.is_whole(manifest)):
             raise BuildError(f"after its push, {text} is not our image.", "run again.")
-        publisher.done.append((place, manifest))
-        documents = [one.moved_to(release.image_id, manifest.digest) for one in release.documents]
-        attach(place, manifest, documents)
+        publisher.describe(place, manifest)
+        if not there:
+            set_tag(place, manifest, is_contested)
         session.record("published", text, image=release.image_id)
         moved = f", moved from {others[text].digest}" if text in others else ""
-        say(f"{'already there:' if is_there else 'pushed'} {text}@{manifest.digest}{moved}")
+        say(f"{'already there:' if there else 'pushed'} {text}@{manifest.digest}{moved}")
+        if text in others:
+            say(undoing(place, others[text].digest))
     return publisher.done[0][1].digest if publisher.done else release.image_id
+
+
+def set_tag(place: Repository, manifest: Manifest, is_contested: bool) -> None:
+    """A tag `is_contested` if it is new, and may not be moved."""
+    tag = place.name.reference
+    if place.digest(tag) != manifest.digest:
+        if is_contested:
+            set_new_tag(place, manifest, tag)
+        else:
+            place.put_manifest(manifest, tag)
+        if place.digest(tag) != manifest.digest:
+            cause = f"after its push, {place.name.repository}:{tag} is not our image."
+            raise BuildError(cause, "run again.")
+
+
+def undoing(place: Repository, old: str) -> str:
+    name = place.name
+    return f"  to undo: pinwheel promote {name.repository}@{old} {name.repository}:{name.reference}"
 
 
 def refuse_moves(others: Mapping[str, Manifest], movable: Sequence[str], new: str) -> None:
@@ -93,7 +144,18 @@ class Publisher:
             stored and stored[1].blobs and manifest.stands_for(stored[1].blobs[0]["digest"])
         )
 
-    def push(self, text: str, place: Repository) -> None:
+    def describe(self, place: Repository, manifest: Manifest) -> None:
+        release, name = self.release, place.name.repository
+        if not any((name, manifest) == (one.name.repository, its) for one, its in self.done):
+            documents = [one.moved_to(self.id, manifest.digest) for one in release.documents]
+            if release.record and documents:
+                documents.append(release.record.document(manifest.digest, documents))
+            attach(place, manifest, documents)
+            if release.signer:
+                release.signer.sign(Published(place, manifest.digest))
+        self.done.append((place, manifest))
+
+    def push(self, text: str, place: Repository, is_contested: bool = False) -> Manifest | None:
         """By the cheapest way: a manifest alone, links to blobs, the engine's push, or a copy."""
         stored = self._in_store()
         sources = [*([stored] if stored else []), *self.done]
@@ -107,14 +169,24 @@ class Publisher:
         for source, manifest in near or (sources if not is_exact else []):
             try:
                 self._copy(source, manifest, place)
-                return
+                return manifest
             except RegistryError as error:
                 if not local or isinstance(error, ImmutableTagError):
                     raise
         if not local:
             raise BuildError(f"the image for {text} is gone.", "run again.")
         self._refuse_damaged(place)
-        sharing.push(self.session.engine, self.id, text, self.session.access)
+        engine, holder = self.session.engine, helper_tags.holder(self.id)
+        if not (self.release.documents or self.release.signer or is_contested):
+            sharing.push(engine, self.id, text, self.session.access)  # Nothing must come first.
+            return self.named_by(place)
+        self.session.note_image(name := f"{place.name.repository}:{holder}")
+        try:
+            sharing.push(engine, self.id, name, self.session.access)
+        finally:
+            engine.untag(name)
+        self.session.store.forget("image", name)
+        return place.manifest(holder)
 
     def _copy(self, source: Repository, manifest: Manifest, place: Repository) -> None:
         parsed = map(names.parse, self.release.bases)
@@ -128,7 +200,8 @@ class Publisher:
             fix = "run again, with --pinwheel-load, and the image is built anew."
             raise RegistryError(error.cause, fix) from None
         self._manifests[manifest.digest] = manifest
-        place.put_manifest(manifest, place.name.reference)
+        if not place.digest(manifest.digest):
+            place.put_manifest(manifest)
 
     def _in_store(self) -> tuple[Repository, Manifest] | None:
         with self.session.sharing() as shared:

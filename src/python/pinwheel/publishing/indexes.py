@@ -10,9 +10,19 @@ from typing import Any, Callable
 from pinwheel.builds import image_file
 from pinwheel.builds.session import Session
 from pinwheel.errors import BuildError
-from pinwheel.oci import names
+from pinwheel.oci import helper_tags, names
 from pinwheel.oci.repository import INDEX, Manifest, Repository, descriptor
-from pinwheel.publishing.images import ImageRelease, Publisher, push_image, refuse_moves
+from pinwheel.provenance.published import Published
+from pinwheel.publishing.images import (
+    ImageRelease,
+    Publisher,
+    check_places,
+    push_image,
+    refuse_moves,
+    set_tag,
+    undoing,
+)
+from pinwheel.publishing.signing import Signer
 
 
 @dataclass(frozen=True)
@@ -22,12 +32,18 @@ class IndexRelease:
     movable: Sequence[str]
     annotations: Mapping[str, str] = field(default_factory=dict)
     image_file: Path | None = None
+    signer: Signer | None = None
 
 
-def push_index(
-    session: Session, release: IndexRelease, say: Callable[[str], object] = lambda _: None
-) -> str:
-    """Gives the digest of the first name. No name is set until all images are in all places."""
+def check_index(session: Session, release: IndexRelease) -> None:
+    places, before, others = _survey(session, release)
+    new = (place for text, place in places.items() if text in others or not before[text])
+    check_places(new, release.signer)
+
+
+def _survey(
+    session: Session, release: IndexRelease
+) -> tuple[dict[str, Repository], dict[str, Manifest | None], dict[str, Manifest]]:
     places = {text: Repository(names.parse(text), session.access, True) for text in release.names}
     before = {text: place.manifest(place.name.reference) for text, place in places.items()}
     others = {
@@ -36,11 +52,18 @@ def push_index(
         if old and not _is_ours(session, release, places[text], old)
     }
     refuse_moves(others, release.movable, "another index")
+    return places, before, others
+
+
+def push_index(
+    session: Session, release: IndexRelease, say: Callable[[str], object] = lambda _: None
+) -> str:
+    """Gives the digest of the first name. No name is set until all images are in all places."""
+    places, before, others = _survey(session, release)
     repositories = {place.name.repository: place for place in places.values()}
     entries: dict[str, list[dict[str, Any]]] = {repository: [] for repository in repositories}
     for platform, image in sorted(release.images.items()):
-        # An engine pushes only to a tag. This one also keeps a registry from collecting the image.
-        tag = f"{image.image_id.replace(':', '-')}.image"
+        tag = helper_tags.holder(image.image_id)
         own = [f"{repository}:{tag}" for repository in repositories]
         push_image(session, replace(image, names=own, movable=own))
         for repository, place in repositories.items():
@@ -54,12 +77,15 @@ def push_index(
         index = Manifest.of(INDEX, manifests=entries[place.name.repository], **notes)
         old = before[text]
         is_there = bool(old and old.digest == index.digest)
-        if not is_there:
-            place.put_manifest(index, place.name.reference)
-        if place.digest(place.name.reference) != index.digest:
-            raise BuildError(f"after its push, {text} is not our index.", "run again.")
+        if not place.digest(index.digest):
+            place.put_manifest(index)
+        if release.signer:
+            release.signer.sign(Published(place, index.digest))
+        set_tag(place, index, not old and text not in release.movable)
         moved = f", moved from {others[text].digest}" if text in others else ""
         say(f"{'already there:' if is_there else 'pushed'} {text}@{index.digest}{moved}")
+        if text in others:
+            say(undoing(place, others[text].digest))
         digests.append(index.digest)
     return digests[0]
 

@@ -8,8 +8,25 @@ from pathlib import Path
 from pinwheel import disk
 from pinwheel.builds import pin_trees
 from pinwheel.builds.session import Session
+from pinwheel.errors import PinwheelError
 from pinwheel.graph.nodes import Pin
-from pinwheel.publishing.wheels import Destination, publish_beside, publish_wheels
+from pinwheel.publishing.wheels import Destination, publish_beside, publish_wheels, rehearsed
+
+
+def check_wheels(session: Session, destination: Destination, wheels: Sequence[str]) -> None:
+    """`wheels` are files in the current folder."""
+    paths, root = [Path(name).absolute() for name in wheels], session.settings.workspace
+    with session.store.scratch() as scratch, rehearsed(destination, paths, root, scratch, _quiet):
+        pass
+
+
+def _quiet(_: str) -> None:
+    pass
+
+
+def fail(_: Session, error: PinwheelError) -> None:
+    """Stands for what was left out of a release, so that the run says so and fails."""
+    raise error
 
 
 def publish_index(

@@ -8,14 +8,17 @@ from pathlib import Path
 
 from pinwheel.builds.releases import Finished
 from pinwheel.builds.scheduler import Steps, stage_result
+from pinwheel.builds.session import Session
 from pinwheel.dockerfile.links import familiar
 from pinwheel.errors import InputError
 from pinwheel.project.project import Planned
 from pinwheel.project.stamp import Stamp
 from pinwheel.provenance.describe import documents_of
 from pinwheel.provenance.documents import Document
-from pinwheel.publishing.images import ImageRelease
-from pinwheel.publishing.indexes import IndexRelease
+from pinwheel.provenance.release_record import ReleaseRecord
+from pinwheel.publishing.images import ImageRelease, check_image
+from pinwheel.publishing.indexes import IndexRelease, check_index
+from pinwheel.publishing.signing import Signer
 
 
 class Claims:
@@ -48,14 +51,27 @@ def release_of(
     move_tags: bool,
     subject: str,
     image_file: Path | None = None,
+    record: ReleaseRecord | None = None,
+    signer: Signer | None = None,
 ) -> Steps[ImageRelease | IndexRelease]:
     """`subject` is what its documents call it. Without one, it has none."""
     movable = [name for name in names if move_tags or name.endswith(":latest")]
     each = {}
     for one in images:
         attached = (yield from documents(project, one, subject)) if subject else []
+        tests = [t for t in record.tests if t.platform in ("", one.platform)] if record else []
+        own = record and replace(record, tests=tests)
         bases = project.base_names(one.node)
-        each[one.platform] = ImageRelease(one.image.identity, (), (), attached, bases)
+        each[one.platform] = ImageRelease(
+            one.image.identity, (), (), attached, bases, None, own, signer
+        )
     if len(each) > 1:
-        return IndexRelease(each, names, movable, stamp.index_annotations, image_file)
+        return IndexRelease(each, names, movable, stamp.index_annotations, image_file, signer)
     return replace(each[images[0].platform], names=names, movable=movable, image_file=image_file)
+
+
+def check_release(session: Session, release: ImageRelease | IndexRelease) -> None:
+    if isinstance(release, IndexRelease):
+        check_index(session, release)
+    else:
+        check_image(session, release)

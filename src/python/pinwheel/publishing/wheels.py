@@ -87,6 +87,26 @@ def describe(destination: Destination) -> str:
     return f"{files}; index in git+{split_login(index[4:])[0]}{branch}{path}"
 
 
+@contextmanager
+def rehearsed(
+    destination: Destination,
+    wheels: Sequence[Path],
+    workspace: Path,
+    scratch: Path,
+    say: Callable[[str], None],
+) -> Iterator[tuple[GitIndex | folder.FolderIndex, list[tuple[Wheel, Release | _Folder]]]]:
+    """Finds each conflict, and writes nothing. Gives the index, and where each wheel goes."""
+    check(destination)
+    api = Api(say) if destination.upload_to.startswith("github:") else None
+    uploads = [(wheel, _store(destination, wheel, workspace, api)) for wheel in read_wheels(wheels)]
+    with _index(destination, workspace, scratch) as index:
+        pages.add(index, [pages.Entry(wheel, wheel.file.name, True) for wheel, _ in uploads])
+        for wheel, store in uploads:
+            store.check(wheel.file)
+            store.check(wheel.metadata)
+        yield index, uploads
+
+
 def publish_wheels(
     destination: Destination,
     wheels: Sequence[Path],
@@ -95,15 +115,7 @@ def publish_wheels(
     say: Callable[[str], None],
 ) -> None:
     """Safe to run again, and beside other publishers. Relative folders are from `workspace`."""
-    check(destination)
-    api = Api(say) if destination.upload_to.startswith("github:") else None
-    uploads = [(wheel, _store(destination, wheel, workspace, api)) for wheel in read_wheels(wheels)]
-    with _index(destination, workspace, scratch) as index:
-        # Only a rehearsal, which finds conflicts before the links are known.
-        pages.add(index, [pages.Entry(wheel, wheel.file.name, True) for wheel, _ in uploads])
-        for wheel, store in uploads:
-            store.check(wheel.file)
-            store.check(wheel.metadata)
+    with rehearsed(destination, wheels, workspace, scratch, say) as (index, uploads):
         for wheel, store in uploads:
             # The wheel first: whoever loses a race for its name must not leave metadata beside it.
             for file in (wheel.file, wheel.metadata):

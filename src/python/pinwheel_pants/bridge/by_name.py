@@ -110,6 +110,11 @@ async def _built(request: _Request, environment: EnvironmentName) -> requests.Bu
 
 
 @rule(polymorphic=True)
+async def _today(request: _Request, environment: EnvironmentName) -> requests.Today:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
 async def _family(request: _Request, environment: EnvironmentName) -> requests.Family:
     raise NotImplementedError
 
@@ -301,6 +306,10 @@ async def projects(
     )
 
 
+async def today() -> requests.Today:
+    return await _today(**implicitly({requests.TodayRequest(): _Request}))
+
+
 async def family() -> requests.Family:
     return await _family(**implicitly({requests.FamilyRequest(): _Request}))
 
@@ -353,6 +362,7 @@ def rules() -> Iterable[Rule | UnionRule]:
             requests.TestJob,
             requests.WheelJob,
             requests.FamilyRequest,
+            requests.TodayRequest,
             requests.BakeRequest,
         ),
     )

@@ -215,6 +215,10 @@ async def projects(
     )
 
 
+async def today() -> requests.Today:
+    return await Get(requests.Today, requests.TodayRequest())
+
+
 async def family() -> requests.Family:
     return await Get(requests.Family, requests.FamilyRequest())
 

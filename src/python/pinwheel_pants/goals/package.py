@@ -23,6 +23,7 @@ from pinwheel.builds import image_file
 from pinwheel.builds.releases import Finished, finish
 from pinwheel.builds.results import Result
 from pinwheel.engine.client import stored_name
+from pinwheel.errors import PinwheelError
 from pinwheel.graph.nodes import platform_word
 from pinwheel.provenance.documents import Document
 from pinwheel.publishing import releases
@@ -114,27 +115,26 @@ async def _with_documents(
     )
 
 
+async def _only_publishes() -> bool:
+    goals = await bridge.typed_goals()
+    return "publish" in goals and "package" not in goals
+
+
 async def _is_unwanted(run: Run, target: Target, publish_skips: bool) -> bool:
     """Pants packages whatever it is asked to publish, before it learns what is skipped."""
     if await builds.left_out(run, target.address, target):
         return True
-    goals = await bridge.typed_goals() if publish_skips else []
-    return "publish" in goals and "package" not in goals
+    return publish_skips and await _only_publishes()
 
 
-@rule
-async def package_image(
-    field_set: ImageFieldSet,
-    run: Run,
-    options: Pinwheel,
-    publishing: Publishing,
-    everything: AllTargets,
+async def _is_left_to_publish(publishing: Publishing) -> bool:
+    """With `keep_going`, `publish` meets a failure again, and reports it beside the others."""
+    return publishing.keep_going and await _only_publishes()
+
+
+async def _image_package(
+    run: Run, target: Target, options: Pinwheel, is_base: bool
 ) -> BuiltPackage:
-    target = (await bridge.targets([field_set.address]))[0]
-    is_base = await stock_docker.builds_on(target.address, everything)
-    is_skipped = publishing.dry_run or not await naming.is_published(target, options)
-    if not is_base and await _is_unwanted(run, target, is_skipped):
-        return _NOTHING
     await builds.checked_node(target)
     names = await naming.image_names(target, options)
     project, node = await builds.ready_node(run, target)
@@ -152,11 +152,32 @@ async def package_image(
 
 
 @rule
+async def package_image(
+    field_set: ImageFieldSet,
+    run: Run,
+    options: Pinwheel,
+    publishing: Publishing,
+    everything: AllTargets,
+) -> BuiltPackage:
+    target = (await bridge.targets([field_set.address]))[0]
+    is_base = await stock_docker.builds_on(target.address, everything)
+    is_skipped = publishing.dry_run or not await naming.is_published(target, options)
+    if not is_base and await _is_unwanted(run, target, is_skipped):
+        return _NOTHING
+    try:
+        return await _image_package(run, target, options, is_base)
+    except PinwheelError:
+        if not await _is_left_to_publish(publishing):
+            raise
+        return _NOTHING
+
+
+@rule
 async def package_wheel(
     field_set: WheelFieldSet, run: Run, options: Pinwheel, publishing: Publishing
 ) -> BuiltPackage:
     target = (await bridge.targets([field_set.address]))[0]
-    if await _is_unwanted(run, target, publishing.dry_run):
+    if await _is_unwanted(run, target, publishing.dry_run or publishing.keep_going):
         return _NOTHING
     (wheel,) = await bridge.wheels([WheelJob(run, target)])
     name, digest = wheel.result.file, f"sha256:{wheel.result.identity}"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pants.core.goals.publish import (
     PublishFieldSet,
@@ -13,30 +15,41 @@ from pants.core.goals.publish import (
 )
 from pants.core.util_rules.distdir import DistDir
 from pants.engine.fs import EMPTY_DIGEST, FileContent
+from pants.engine.process import InteractiveProcess
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
+from pants.util.logging import LogLevel
 
 from pinwheel.builds.releases import finish
 from pinwheel.builds.summary import Event
-from pinwheel.errors import BuildError, InputError
+from pinwheel.errors import BuildError, InputError, PinwheelError
 from pinwheel.project import preflight
+from pinwheel.project.image_names import names_below
 from pinwheel.project.stamp import Stamp
+from pinwheel.provenance.release_record import ReleaseRecord, TestRun
 from pinwheel.publishing import wheels
 from pinwheel.publishing.images import publish_image
 from pinwheel.publishing.indexes import IndexRelease, publish_platforms
-from pinwheel.publishing.jobs import publish_index
-from pinwheel.publishing.releases import Claims, release_of
+from pinwheel.publishing.jobs import check_wheels, fail, publish_index
+from pinwheel.publishing.releases import Claims, check_release, release_of
+from pinwheel.publishing.signing import Signer
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.goals.package import image_file_path
 from pinwheel_pants.requests import Run, TestJob, WheelJob
 from pinwheel_pants.subsystems import Pinwheel, Publishing
 from pinwheel_pants.util_rules import builds, naming, projects, provenance, summary
-from pinwheel_pants.util_rules.jobs import job_aloud
+from pinwheel_pants.util_rules.jobs import job_aloud, run_job
 
 _GITHUB = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_API_URL")
 _GIT = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
+_COSIGN = (
+    "COSIGN_PASSWORD",
+    "SIGSTORE_ID_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_URL",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+)
 _CLAIMS: dict[str, Claims] = {}  # By run.
 
 
@@ -81,8 +94,9 @@ async def _unlocked(target: Target, options: Publishing) -> str:
 
 
 async def _require_tests(
-    run: Run, image: Target, identity: str, everything: Sequence[Target], options: Publishing
-) -> None:
+    run: Run, image: Target, everything: Sequence[Target], options: Publishing
+) -> list[TestRun]:
+    identity = (await builds.build_image(run, image))[0].identity
     stage = await projects.stage_of(image)
     project = await projects.project_of(stage)
     parts = map(project.address_of, project.platforms_of(stage.generated_name or "").values())
@@ -95,11 +109,52 @@ async def _require_tests(
         raise BuildError(f"{image.address} was rebuilt while it was tested.", "run again.")
     failed = ", ".join(t.address.spec for t, tested in zip(own, done) if tested.result.exit_code)
     if failed and not options.despite_tests:
+        what = f"nothing of {image.address}" if options.keep_going else "nothing"
         fix = "see why with `pants test`, or give --pinwheel-publish-despite-tests."
-        raise BuildError(f"nothing was published, since tests failed: {failed}.", fix)
+        raise BuildError(f"{what} was published, since tests failed: {failed}.", fix)
     if failed or not own:
         why = f"although tests failed: {failed}" if failed else "with no test"
         summary.report(run, Event("warning", f"{image.address} goes out {why}."))
+    # A test of one platform's stage says nothing of the others.
+    platforms = project.plan.nodes[stage.generated_name or ""].platforms
+    of_stage = {project.address_of(node): platform for platform, node in platforms.items()}
+    runs = [
+        replace(ran, platform=ran.platform or of_stage.get(under[test], ""))
+        for test, tested in zip(own, done)
+        for ran in tested.runs
+    ]
+    if options.require_gpu and (skipped := sorted({r.name for r in runs if r.skipped_for_gpu})):
+        cause = f"{image.address} is not published, since {', '.join(skipped)} had no GPU."
+        raise BuildError(cause, "run where there is one, or set [pinwheel-test].host.")
+    return runs
+
+
+async def _pushing(
+    run: Run, target: Target, stamp: Stamp, record: ReleaseRecord, file: Path, options: Publishing
+) -> InteractiveProcess:
+    _, found = await builds.build_image(run, target)
+    project, node = await builds.ready_node(run, target)
+    images = await builds.drive(run, project, finish(project, node, stamp, (), False))
+    signer, env = None, dict[str, str]()
+    if key := options.sign_key:
+        key = key if "://" in key else str(run.settings.workspace / os.path.expanduser(key))
+    if key or options.sign:
+        signer = Signer(key, options.transparency_log)
+        own = [key.removeprefix("env://")] if key.startswith("env://") else []
+        env.update(await bridge.environment([*_COSIGN, *own]))
+    how = (stamp, record.names, options.move_tags, naming.repository_of(target), file)
+    release = await builds.drive(run, project, release_of(project, images, *how, record, signer))
+    await run_job(
+        run, found, f"Checking {target.address}", LogLevel.DEBUG, check_release, release, env=env
+    )
+    job = publish_platforms if isinstance(release, IndexRelease) else publish_image
+    return await job_aloud(run, found, EMPTY_DIGEST, env, job, release)
+
+
+async def _failing(run: Run, error: PinwheelError, options: Publishing) -> InteractiveProcess:
+    if not options.keep_going:
+        raise error
+    return await job_aloud(run, None, EMPTY_DIGEST, {}, fail, error)
 
 
 @rule
@@ -119,22 +174,43 @@ async def publish_release_image(
     )
     if not await naming.is_published(target, ours):
         return PublishProcesses([PublishPackages(names, description="(it has no `registries`)")])
+    if not (chosen := names_below(names, options.only)):
+        return PublishProcesses([PublishPackages(names, description="(not among `only`)")])
+    names = chosen
     stamp = await naming.stamp_of(target, ours, run) if not options.dry_run else Stamp()
     _claim(run, target, (await projects.stage_of(target), repr(stamp)), names)
-    unlocked = await _unlocked(target, options)
     if options.dry_run:
-        return PublishProcesses([PublishPackages(names, description=f"(dry run{unlocked})")])
-
-    image, found = await builds.build_image(run, target)
-    await _require_tests(run, target, image.identity, everything, options)
-    project, node = await builds.ready_node(run, target)
-    images = await builds.drive(run, project, finish(project, node, stamp, (), False))
-    file = run.settings.workspace / dist.relpath / image_file_path(target)
-    how = (stamp, names, options.move_tags, naming.repository_of(target), file)
-    release = await builds.drive(run, project, release_of(project, images, *how))
-    job = publish_platforms if isinstance(release, IndexRelease) else publish_image
-    process = await job_aloud(run, found, EMPTY_DIGEST, {}, job, release)
+        description = f"(dry run{await _unlocked(target, options)})"
+        return PublishProcesses([PublishPackages(names, description=description)])
+    try:
+        await _unlocked(target, options)
+        tests = await _require_tests(run, target, everything, options)
+        record = ReleaseRecord.of_checkout(run.settings.workspace, names, tests)
+        file = run.settings.workspace / dist.relpath / image_file_path(target)
+        process = await _pushing(run, target, stamp, record, file, options)
+    except PinwheelError as error:
+        process = await _failing(run, error, options)
     return PublishProcesses([PublishPackages(names, process)])
+
+
+async def _uploading(
+    run: Run, targets: Sequence[Target], destination: wheels.Destination
+) -> tuple[tuple[str, ...], InteractiveProcess]:
+    built = await bridge.wheels(WheelJob(run, target) for target in targets)
+    files, beside = [], {}
+    for target, wheel in zip(targets, built):
+        name, digest = wheel.result.file, f"sha256:{wheel.result.identity}"
+        documents = await provenance.documents(run, target, "wheel", name, digest)
+        files += [FileContent(name + document.suffix, document.data) for document in documents]
+        beside[name] = [name + document.suffix for document in documents]
+    inputs = [await bridge.create_digest(files), *(wheel.digest for wheel in built)]
+    env = await bridge.environment((*_GITHUB, *_GIT))
+    merged = await bridge.merge_digests(inputs)
+    checking = ("Checking the index", LogLevel.DEBUG, check_wheels, destination, list(beside))
+    await run_job(run, None, *checking, files=merged, env=env)
+    return tuple(beside), await job_aloud(
+        run, None, merged, env, publish_index, destination, beside
+    )
 
 
 @rule
@@ -160,18 +236,11 @@ async def publish_wheel_index(
             for target, marks in zip(targets, unlocked)
         )
 
-    built = await bridge.wheels(WheelJob(run, target) for target in targets)
-    files, beside = [], {}
-    for target, wheel in zip(targets, built):
-        name, digest = wheel.result.file, f"sha256:{wheel.result.identity}"
-        documents = await provenance.documents(run, target, "wheel", name, digest)
-        files += [FileContent(name + document.suffix, document.data) for document in documents]
-        beside[name] = [name + document.suffix for document in documents]
-    inputs = [await bridge.create_digest(files), *(wheel.digest for wheel in built)]
-    env = await bridge.environment((*_GITHUB, *_GIT))
-    merged = await bridge.merge_digests(inputs)
-    process = await job_aloud(run, None, merged, env, publish_index, destination, beside)
-    return PublishProcesses([PublishPackages(tuple(beside), process, place)])
+    try:
+        names, process = await _uploading(run, targets, destination)
+    except PinwheelError as error:
+        names, process = (index.address.spec,), await _failing(run, error, options)
+    return PublishProcesses([PublishPackages(names, process, place)])
 
 
 def rules() -> Iterable[Rule | UnionRule]:

@@ -28,6 +28,7 @@ class StoreSubsystem(GoalSubsystem):
         default="", help="Prune the least recently used until the rest fits, such as `200GB`."
     )
     shared = BoolOption(default=False, help="Prune the shared store instead of this machine's.")
+    dry_run = BoolOption(default=False, help="Only say what would be removed, and what would stay.")
 
 
 class StoreGoal(Goal):
@@ -40,8 +41,11 @@ async def store(
     goal: StoreSubsystem, console: Console, everything: AllUnexpandedTargets, run: Run
 ) -> StoreGoal:
     age = parse_age(goal.older_than) if goal.older_than else None
-    limits = Limits(age, parse_size(goal.max_size) if goal.max_size else None, goal.shared)
-    if goal.shared and not run.settings.shared_is_writable:
+    size = parse_size(goal.max_size) if goal.max_size else None
+    limits = Limits(age, size, goal.shared, goal.dry_run)
+    if goal.shared and not (
+        run.settings.shared_is_writable or (goal.dry_run and run.settings.shared)
+    ):
         fix = "set [pinwheel].shared_store and shared_store_write."
         raise InputError("there is no shared store that may be written.", fix)
     ordered = parents_first(await projects.all_projects(everything))

@@ -24,6 +24,7 @@ from pinwheel.builds.processes import process_settings
 from pinwheel.builds.scheduler import Request, Scheduler, stage_result
 from pinwheel.builds.summary import Event
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.provenance.release_record import TestRun
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import (
@@ -116,10 +117,10 @@ async def _run_in(
         result = await bridge.execute_beside(process, BuildRequest(run, project, ref))
         if result.exit_code != process_settings.UNAVAILABLE:
             break
-    for report in await bridge.digest_contents(result.output_digest):
-        skipped = image_tests.skipped_for_gpu(report.content)
-        summary.report(run, Event("no GPU", f"{test.address} {spec.platform}", skipped))
-    return Tested(image.identity, result, found)
+    report = b"".join(file.content for file in await bridge.digest_contents(result.output_digest))
+    ran = TestRun.of(test.address.spec, result.exit_code, report, gpus, spec.platform)
+    summary.report(run, Event("no GPU", f"{test.address} {spec.platform}", ran.skipped_for_gpu))
+    return Tested(image.identity, result, found, (ran,))
 
 
 @rule
@@ -152,13 +153,15 @@ async def run_test_job(
     asked = (image_tests.runnable, list(platforms))
     tested = await run_job(run, found, "Listing platforms", LogLevel.DEBUG, *asked)
     summary.report(run, *image_tests.untested(subject.address.spec, platforms, tested))
+    runs: list[TestRun] = []
     for platform in tested:
         own = replace(spec, platform=platform)
         done = await _run_in(job, project, platforms[platform], own, options, goal)
+        runs += done.runs
         if done.result.exit_code:
             summary.report(run, Event("warning", f"{test.address} failed for {platform}."))
             break
-    return replace(done, image=main.identity)
+    return replace(done, image=main.identity, runs=tuple(runs))
 
 
 @rule(desc="Run a test in an image", level=LogLevel.DEBUG)

@@ -210,13 +210,14 @@ async def run_job(
     job: Callable[..., object],
     *args: object,
     files: Digest = EMPTY_DIGEST,
+    env: Mapping[str, str] | None = None,
 ) -> Any:
     process = Process(
         [*_SERVER.python(run.env), *_WORKER],
         description=description,
         level=level,
         input_digest=await bridge.merge_digests([files, await _call(run, found, job, *args)]),
-        env=run.env,
+        env={**run.env, **(env or {})},
         # The call names its run, so this is once a run. Our store is the cache, not Pants'.
         cache_scope=ProcessCacheScope.PER_RESTART_ALWAYS,
     )

@@ -49,7 +49,8 @@ async def _values(image: Target, options: Pinwheel, fallback: str) -> dict[str, 
     if name := image[types.FlavorField].value:
         values = tags.flavor_values(project.recipe.flavors, name, image[types.ArchField].value)
     if wanted := image[types.VersionFromField].value:
-        pinned = tags.version_from(wanted, project.closure([stage.generated_name or ""]))
+        nodes = project.closure([stage.generated_name or ""])
+        pinned = tags.version_from(wanted, nodes, is_release=not options.nightly)
         version = version or pinned
     if version or fallback:
         values["version"] = version or fallback

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
 from pinwheel.project import flavors, links, recipe, sources
 from pinwheel.project.bake_files import is_bake_file
 from pinwheel.project.bake_targets import BakeDefinition
+from pinwheel.project.image_names import nightly_suffix
 from pinwheel.project.lock_file import load_lock, lock_path
 from pinwheel.text import encode
 from pinwheel_pants import bridge
@@ -110,6 +112,16 @@ async def load_pins(options: Pinwheel, past: Past | None) -> tuple[Pin, ...]:
     return tuple(load_pin(file, {**pin_files, **patches}) for file in sorted(pin_files))
 
 
+async def _nightly(options: Pinwheel, pins: Sequence[Pin]) -> dict[str, str]:
+    if not (options.nightly and options.nightly_pins):
+        return {}
+    for name in set(options.nightly_pins).difference(pin.name for pin in pins):
+        fix = suggest(name, (pin.name for pin in pins))
+        raise InputError(f"there is no pin {name}.", fix, "[pinwheel].nightly_pins")
+    date = (await bridge.today()).date if options.nightly == "today" else options.nightly
+    return dict.fromkeys(options.nightly_pins, nightly_suffix(date).lstrip("-"))
+
+
 async def load_project(target: Target, options: Pinwheel, past: Past | None) -> Project:
     """From the files as they are, or as they were."""
     bake = await _bake_of(target, options, past)
@@ -150,6 +162,7 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
         sources={} if past else sources.parse(options.source, Path(get_buildroot())),
         compiler_caches=target[types.CompilerCachesField].value or (),
     )
+    planned = replace(planned, nightly=await _nightly(options, planned.pins))
     recipe.check_declared(planned.scoped_args, planned.known_args(), target.description_of_origin)
     context = _folder(target, target[types.ContextField].value or ".", "context")
     if bake:

@@ -7,19 +7,27 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pants.engine.addresses import Address, UnparsedAddressInputs
+from pants.engine.internals.session import RunId
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets, Target
 
 from pinwheel.builds import refresh
 from pinwheel.project import flavors, recipe, sources
+from pinwheel.project.image_names import nightly_suffix
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Project, ProjectRequest, Selection
+from pinwheel_pants.requests import Project, ProjectRequest, Selection, Today, TodayRequest
 from pinwheel_pants.subsystems import Pinwheel
 from pinwheel_pants.util_rules.planning import bad_field as bad_field
 from pinwheel_pants.util_rules.planning import load_pins as load_pins
 from pinwheel_pants.util_rules.planning import load_project as load_project
 from pinwheel_pants.util_rules.planning import name_of as name_of
+
+
+@rule
+async def look_at_the_date(_: TodayRequest, _run: RunId) -> Today:
+    """In each run, since pantsd would keep a plan past midnight."""
+    return Today(nightly_suffix("today").lstrip("-"))
 
 
 @rule(desc="Plan a Dockerfile")

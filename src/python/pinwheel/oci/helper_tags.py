@@ -1,0 +1,29 @@
+"""The tags that hold something for an image, and that nobody pulls."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+
+# cosign before version 3 keeps its signatures, attestations and bills under these.
+COSIGN_SUFFIXES = (".sig", ".att", ".sbom")
+
+_HELPER = re.compile(r"sha256-[0-9a-f]{64}(\.(image|sig|att|sbom))?|pinwheel-claim-[0-9a-f]{32}")
+
+
+def is_helper(tag: str) -> bool:
+    return bool(_HELPER.fullmatch(tag))
+
+
+def beside(digest: str, suffix: str = "") -> str:
+    """Without a suffix, the list of referrers on a registry that has no API for them."""
+    return digest.replace(":", "-") + suffix
+
+
+def holder(image_id: str) -> str:
+    """An engine pushes only to a tag. This one also keeps a registry from collecting the image."""
+    return beside(image_id, ".image")
+
+
+def claim(tag: str) -> str:
+    return f"pinwheel-claim-{hashlib.sha256(tag.encode()).hexdigest()[:32]}"
