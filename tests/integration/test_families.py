@@ -84,7 +84,7 @@ def test_the_command_builds_tests_and_publishes_a_family(pinwheel, root, registr
     assert index["annotations"] == {"org.example.tag": nonce}
     for entry in index["manifests"]:
         listed = crane("manifest", f"{registry.host}/app:{entry['digest'].replace(':', '-')}")
-        assert len(json.loads(listed)["manifests"]) == 2
+        assert len(json.loads(listed)["manifests"]) == 3
 
     test = ("test", BAKE, "--target=apps", "--format=json", "--command")
     results = pinwheel(*test, "grep -q amd64 /lib.so", status=1).json["tests"]

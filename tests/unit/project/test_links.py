@@ -52,7 +52,7 @@ def test_a_flavors_image_is_found_by_its_tag(root):
         dockerfile_stages(name="stages", flavors=["*.toml"], build_args={"ARCH": "{arch}"})
         release_images(name="base", dockerfile=":stages", stage="b", image_tags=["{arch}"])
     """
-    flavor = 'images = ["b"]\narchitectures = ["gfx942", "gfx950"]'
+    flavor = 'images = ["b"]\n[architectures]\ngfx942 = "a"\ngfx950 = "b"'
     write(
         root, {"base/BUILD": build, "base/f.toml": flavor, "Dockerfile": "FROM base:gfx950 AS app"}
     )

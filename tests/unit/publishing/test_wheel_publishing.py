@@ -129,6 +129,11 @@ def test_a_lasting_failure_leaves_no_entry(github, publish, tmp_path, failure, c
     assert set(github.files()) == ASSETS
 
 
+def test_a_wheels_release_does_not_become_the_latest(github, publish):
+    publish()
+    assert (bool(github.files()), github.latest) == (True, "")
+
+
 def test_a_release_that_a_rival_creates_first_is_used(github, publish):
     github.before("POST", "/releases$", lambda: github.releases.append("v1.0"))
     publish()

@@ -53,7 +53,7 @@ class Verifier:
         """Those of this type that are signed for the image."""
         lines = (self._verify("verify-attestation", image, f"--type={kind}") or "").splitlines()
         statements = (json.loads(base64.b64decode(json.loads(line)["payload"])) for line in lines)
-        return [one["predicate"] for one in statements if one["predicateType"] == kind]
+        return [one.get("predicate") for one in statements if one["predicateType"] == kind]
 
     def records(self, image: Published) -> list[ReleaseRecord]:
         found = (
