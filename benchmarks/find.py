@@ -10,8 +10,10 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import date, timedelta
 from pathlib import Path
 
+from benchmarks.bench import wait_until_idle
 from pinwheel.graph.nodes import Pin
 from pinwheel.oci.repository import MANIFEST, Manifest, Repository, descriptor
 from pinwheel.provenance.attachments import attach
@@ -30,7 +32,8 @@ def publish(place: Repository, number: int) -> None:
     config = f'{{"os": "linux", "author": "{number}"}}'.encode()
     blob = descriptor("application/vnd.oci.image.config.v1+json", config)
     place.put_blob(blob, config)
-    place.put_manifest(image := Manifest.of(MANIFEST, config=blob, layers=[]), tag := f"n{number}")
+    tag = f"v1.0-gfx942-{date(2020, 1, 1) + timedelta(number):%Y%m%d}"
+    place.put_manifest(image := Manifest.of(MANIFEST, config=blob, layers=[]), tag)
     pin = replace(MORI, checksum=f"{number // 10:040x}"[::-1])
     nodes = [*plan_of("FROM scratch\nCOPY --from=mori-src / /", pins=(pin,)).nodes.values()]
     found = documents(Subject("image", "app", image.digest, "", nodes, "", {}, {}, PACKAGES, {}))
@@ -46,6 +49,7 @@ def main() -> None:
         for query in ("--pin=mori=1000000", "--package=package-7=1.0"):
             env = {**os.environ, "PINWHEEL_CACHE": f"{folder}/{query}"}
             for turn in ("first", "second"):
+                wait_until_idle()
                 registry.requests()
                 started = time.perf_counter()
                 argv = [sys.executable, "-m", "pinwheel", "find", place.name.repository, query]

@@ -234,7 +234,9 @@ def test_a_foreign_step_goes_to_the_builder_that_can_run_it(tmp_path, registry, 
     (tmp_path / "bin").mkdir()
     shutil.copy(qemu, tmp_path / "bin/buildkit-qemu-aarch64")
     # Debian's QEMU does not follow a program that starts another, so this is one.
-    text = f'FROM {base}\nENV A={nonce}\nRUN --network=none ["/bin/sh", "-c", "uname -m > /machine"]'
+    text = (
+        f'FROM {base}\nENV A={nonce}\nRUN --network=none ["/bin/sh", "-c", "uname -m > /machine"]'
+    )
     both = ("--platform=linux/amd64,linux/arm64", "--push", f"--tag={name}", ".")
     with new_machine(Setup(26, "containerd")) as machine, ExitStack() as stack:
         write(machine.repo, {"Dockerfile": text})

@@ -132,6 +132,19 @@ def test_a_search_follows_history_and_reads_only_what_is_new(place, registry, tm
     assert lists == [f"/v2/{place.name.path}/manifests/{new.digest.replace(':', '-')}"]
 
 
+def test_a_second_search_asks_nothing_of_an_old_nightly(place, registry):
+    old, fresh, find = f"a-{day(3)}", f"a-{day(1)}", ("find", name(place), "--pin=mori")
+    for tag in (old, fresh):
+        publish(place, tag)
+    pinwheel(*find)
+    publish(place, old, "moved", replace(MORI, name="other"))
+    registry.requests()
+    assert pinwheel(*find).stdout.split() == [old, fresh]
+    asked = {path.rpartition("/")[2] for _, path, *_ in registry.requests()}
+    assert asked == {"list?n=1000", fresh}
+    assert pinwheel(*find, "--no-cache").stdout.split() == [fresh]
+
+
 @pytest.mark.parametrize(
     ("tests", "flag", "refusal"),
     [

@@ -32,7 +32,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
     summary = "list the old nightlies of a repository, whose tags end in a date, or delete them"
     expire = options.add_registry_command(commands, "expire", summary)
-    expire.add_argument("repository", metavar="REPOSITORY")
+    expire.add_argument("repository", metavar="REPOSITORY", help="a name with no tag")
     expire.add_argument("--older-than", metavar="AGE", help="such as 30d")
     expire.add_argument("--keep", type=int, metavar="N", help="spare the last N of each series")
     add_list(expire, "--match", "GLOB", "only tags like this")

@@ -34,7 +34,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     diff.set_defaults(run=_diff)
 
     find = options.add_registry_command(commands, "find", "list the tags that hold something")
-    find.add_argument("repository", metavar="REPOSITORY")
+    find.add_argument("repository", metavar="REPOSITORY", help="a name with no tag")
     add_list(find, "--pin", "PIN=COMMIT", "a pin at this commit, ref or version")
     add_list(find, "--contains", "PIN=FIX", "a pull request such as #509, or a commit")
     add_list(find, "--package", "NAME[=VERSION]", "a package; the version may hold a *")

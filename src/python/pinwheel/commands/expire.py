@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import calendar
 import fnmatch
-import re
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 
 from pinwheel.errors import RegistryRefusedError
-from pinwheel.oci import helper_tags
+from pinwheel.oci import helper_tags, nightlies
 from pinwheel.oci.repository import Repository
 from pinwheel.provenance import attachments
 
-# A version at its start is no part of a series, which goes on across releases.
-_NIGHTLY = re.compile(r"(?:v?\d+\.[\w.]+(?:-|$))?(.*?)-?(?<![^-])(\d{8})")
 _REQUESTS_AT_ONCE = 8
 
 
@@ -67,14 +62,12 @@ def _old(tags: Sequence[str], rules: Rules) -> set[str]:
         is_meant = not rules.patterns or any(
             fnmatch.fnmatchcase(tag, one) for one in rules.patterns
         )
-        if is_meant and (found := _NIGHTLY.fullmatch(tag)) and found[2].startswith("20"):
-            with suppress(ValueError):  # A nightly is as old as the end of its day.
-                ended = calendar.timegm(time.strptime(found[2], "%Y%m%d")) + 86400
-                series.setdefault(found[1], []).append((ended, tag))
+        if is_meant and (found := nightlies.parse(tag)):
+            series.setdefault(found.series, []).append((found.ended, tag))
     old = set()
-    for nightlies in series.values():
-        kept = sorted({ended for ended, _ in nightlies}, reverse=True)[: rules.keep or 0]
-        for ended, tag in nightlies:
+    for members in series.values():
+        kept = sorted({ended for ended, _ in members}, reverse=True)[: rules.keep or 0]
+        for ended, tag in members:
             if ended not in kept and (rules.age is None or ended < time.time() - rules.age):
                 old.add(tag)
     return old

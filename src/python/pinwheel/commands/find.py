@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import json
 import re
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
@@ -12,9 +13,9 @@ from functools import cache, cached_property
 from typing import Any
 
 from pinwheel.cache.local import Store
-from pinwheel.errors import BuildError, InputError
+from pinwheel.errors import BuildError, InputError, RegistryError
 from pinwheel.graph.nodes import Pin
-from pinwheel.oci import helper_tags
+from pinwheel.oci import helper_tags, nightlies
 from pinwheel.oci.repository import Repository
 from pinwheel.pins.at_hand import Sources
 from pinwheel.pins.history import missing_fixes
@@ -50,7 +51,7 @@ class Answer:
 
 
 class Search:
-    """What it has read of a tag is kept for as long as that tag names the same digest."""
+    """What it has read of a tag is kept while that names the same digest, or is an old nightly."""
 
     def __init__(self, repository: Repository, store: Store, sources: Sources) -> None:
         self._repository, self._store, self._sources = repository, store, sources
@@ -78,17 +79,23 @@ class Search:
                 self._store.put("search", key, dict(self._known))
 
     def _answer(self, tag: str, query: Query) -> Answer | None:
-        if (digest := self._repository.digest(tag)) is None:
-            return None
         entry = self._known.get(tag)
-        if not entry or entry["digest"] != digest or not entry["records"]:
-            entry = self._known[tag] = {"digest": digest, "records": self._records(tag, digest)}
+        if not (entry and entry["records"] and entry["is_settled"]):
+            is_settled = _is_settled(tag)
+            if (digest := self._repository.digest(tag)) is None:
+                return None
+            is_same = entry and entry["digest"] == digest
+            records = (is_same and entry and entry["records"]) or self._records(tag, digest)
+            entry = {"digest": digest, "records": records, "is_settled": is_settled}
+            self._known[tag] = entry
         verdicts = {
             self._holds(image, ReleaseRecord.from_json(record), query)
             for image, record in entry["records"]
         }
         return Answer(
-            tag, digest, True if True in verdicts else False if verdicts == {False} else None
+            tag,
+            entry["digest"],
+            True if True in verdicts else False if verdicts == {False} else None,
         )
 
     def _records(self, tag: str, digest: str) -> list[Any]:
@@ -104,7 +111,7 @@ class Search:
         entries = (self._repository.referrers(digest) or []) if self._lists_referrers else []
         if helper_tags.beside(digest) in self._tags:
             entries += attachments.tagged(self._repository, digest)
-        return Published(self._repository, digest, tag, entries)
+        return Published(self._repository, digest, tag, entries, is_brief=True)
 
     @cached_property
     def _lists_referrers(self) -> bool:
@@ -147,15 +154,19 @@ class Search:
         key = f"packages of {image}"
         if (found := self._store.get("search", key)) is None:
             try:
-                found = packages_in(self._published(image, "").bill(record))
-            except BuildError as error:
-                if (
-                    type(error) is not BuildError
-                ):  # A registry that fails says nothing of the image.
-                    raise
+                found = packages_in(Published(self._repository, image).bill(record))
+            except RegistryError:  # A registry that fails says nothing of the image.
+                raise
+            except BuildError:
                 return None
             self._store.put("search", key, found)
         return found
+
+
+def _is_settled(tag: str) -> bool:
+    """A nightly can be published again on its day, or by a run that began on it."""
+    found = nightlies.parse(tag)
+    return bool(found and found.ended + nightlies.DAY < time.time())
 
 
 def _any(verdicts: Sequence[bool | None]) -> bool | None:

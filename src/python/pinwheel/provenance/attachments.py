@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-import re
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,8 +21,7 @@ from pinwheel.oci.repository import (
 from pinwheel.provenance.documents import Document
 
 _LARGEST_DOCUMENT = 64 << 20
-_DOCUMENT = "pinwheel.document"
-_DIGEST = re.compile("sha256:[0-9a-f]{64}")
+_SUMMARY = "pinwheel.summary"
 _ATTEMPTS = 10
 # Between writing the list and checking it, so that a rival's write lands first.
 _SETTLE_SECONDS = (0.1, 0.3)
@@ -40,15 +38,18 @@ def attached(repository: Repository, digest: str, media_type: str) -> Iterator[b
 
 
 def documents_in(
-    repository: Repository, entries: Sequence[dict[str, Any]], media_type: str
+    repository: Repository,
+    entries: Sequence[dict[str, Any]],
+    media_type: str,
+    is_brief: bool = False,
 ) -> Iterator[bytes]:
+    """With `is_brief`, a document's summary stands for it, and costs no request."""
     wanted = {
         entry["digest"]: entry for entry in entries if entry.get("artifactType") == media_type
     }
     for name, entry in sorted(wanted.items()):
-        named = (entry.get("annotations") or {}).get(_DOCUMENT, "")
-        if _DIGEST.fullmatch(named) and (data := repository.read_blob(named)):
-            yield data
+        if is_brief and (summary := (entry.get("annotations") or {}).get(_SUMMARY)):
+            yield str(summary).encode(errors="replace")
             continue
         manifest = repository.manifest(name)
         layers = manifest.json.get("layers", ()) if manifest else ()
@@ -74,7 +75,7 @@ def _put(
 ) -> dict[str, Any] | None:
     """The entry that the list under a tag needs, if any."""
     layer = descriptor(document.media_type, document.data)
-    notes = {"annotations": {_DOCUMENT: layer["digest"]}} if document.is_named_in_list else {}
+    notes = {"annotations": {_SUMMARY: document.summary}} if document.summary else {}
     manifest = Manifest.of(
         MANIFEST,
         artifactType=document.media_type,

@@ -16,7 +16,7 @@ class Document:
     suffix: str
     media_type: str
     data: bytes
-    is_named_in_list: bool = False  # The list of attachments has its digest, which saves a request.
+    summary: str = ""  # It stands in the list of attachments, where a search reads it.
 
     def moved_to(self, old: str, new: str) -> Document:
         """For an image that got the digest `new` only when it was pushed."""

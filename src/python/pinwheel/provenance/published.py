@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ class Published:
     tag: str = ""  # That it was asked for by.
     # What is attached to it, where the caller has a quicker way to learn that.
     known_entries: Sequence[dict[str, Any]] | None = None
+    is_brief: bool = False  # Its records may then lack all but what a search needs.
 
     @classmethod
     def named(cls, image: str, access: Access | None = None) -> Published:
@@ -82,7 +83,7 @@ class Published:
         return self.platforms[wanted]
 
     def documents(self, media_type: str) -> Iterator[bytes]:
-        return attachments.documents_in(self.repository, self.entries, media_type)
+        return attachments.documents_in(self.repository, self.entries, media_type, self.is_brief)
 
     @cached_property
     def every_record(self) -> list[ReleaseRecord]:
@@ -91,6 +92,8 @@ class Published:
         found = [record for whole in read if (record := ReleaseRecord.read(whole, self.digest))]
         statements = (e for e in self.entries if e.get("artifactType") == slsa.MEDIA_TYPE)
         if len({entry["digest"] for entry in statements}) > len({one.bill for one in found}):
+            if self.is_brief:
+                return replace(self, is_brief=False).every_record
             found += (r for r in self._from_statements() if all(r.pins != f.pins for f in found))
         return found
 

@@ -70,7 +70,10 @@ class ReleaseRecord:
         bill = digest_of(by_type[cyclonedx.MEDIA_TYPE]) if cyclonedx.MEDIA_TYPE in by_type else ""
         whole = {"format": FORMAT, "digest": digest, **asdict(replace(self, pins=pins, bill=bill))}
         data = json.dumps(whole, indent=2, sort_keys=True).encode() + b"\n"
-        return Document(".release.json", MEDIA_TYPE, data, is_named_in_list=True)
+        searched = ("name", *listing.FIELDS, *listing.LISTS)
+        brief = [{"args": {}, **{n: pin[n] for n in searched if pin.get(n)}} for pin in pins]
+        summary = json.dumps({**whole, "tests": [], "pins": brief}, sort_keys=True)
+        return Document(".release.json", MEDIA_TYPE, data, summary)
 
     @classmethod
     def read(cls, whole: Any, digest: str) -> ReleaseRecord | None:
