@@ -97,6 +97,7 @@ def test_a_bad_field_is_named(runner, old, new, said):
     runner.write_files({"img/BUILD": BUILD.replace(old, new)})
     with pytest.raises(ExecutionError, match=said):
         runner.request(AllTargets, [])
+        runner.request(Selection, [])  # An arg is known to be wrong once all Dockerfiles are read.
 
 
 def test_an_option_that_names_nothing_is_refused(runner):

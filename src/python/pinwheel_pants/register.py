@@ -31,11 +31,9 @@ from pinwheel_pants.goals import (
     why,
 )
 from pinwheel_pants.util_rules import (
-    bake_files,
     builds,
     conftests,
     declarations,
-    family,
     generation,
     inference,
     jobs,
@@ -60,7 +58,7 @@ def target_types() -> Iterable[type[Target]]:
 def rules() -> Iterable[Rule | UnionRule]:
     odd_paths.ignore_unreadable_links()
     owners = (conftests, outer_files)
-    graph = (bridge, *owners, bake_files, declarations, family, generation, inference, projects)
+    graph = (bridge, *owners, declarations, generation, inference, projects)
     work = (pex, builds, jobs, summary, made_inputs, wheels)
     stock = (lint, lockfiles, package, publish, run, stage_files, tailor, test)
     ours = (archive, bisect, bump, engine, export, impact, reproduce, store, why)

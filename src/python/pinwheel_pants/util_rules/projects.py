@@ -18,6 +18,7 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, ProjectRequest, Selection, Today, TodayRequest
 from pinwheel_pants.subsystems import Pinwheel
+from pinwheel_pants.util_rules import bake_files, family
 from pinwheel_pants.util_rules.planning import bad_field as bad_field
 from pinwheel_pants.util_rules.planning import load_pins as load_pins
 from pinwheel_pants.util_rules.planning import load_project as load_project
@@ -139,4 +140,4 @@ async def stage_under(target: Target) -> Address:
 
 
 def rules() -> Iterable[Rule]:
-    return collect_rules()
+    return [*collect_rules(), *bake_files.rules(), *family.rules()]
