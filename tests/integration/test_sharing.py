@@ -17,6 +17,7 @@ from pinwheel.builds.wheels import WheelSpec, build_wheel
 from pinwheel.cache.shared import SharedStore
 from pinwheel.engine import pool
 from pinwheel.errors import RegistryError
+from pinwheel.oci import helper_tags
 from pinwheel.oci.repository import MANIFEST, Manifest
 from support.buildgrid import buildgrid
 from support.engines import as_users_docker
@@ -222,7 +223,8 @@ def test_a_new_component_moves_one_layer_and_a_new_tag_none(team, store, tmp_pat
 
     with Traffic(team.registry) as traffic:
         assert second.run(publish=[f"{name}:3"]).digest == outcome.digest
-    assert (traffic.writes, traffic.pulled) == ([("PUT", f"/v2/{nonce}/manifests/3")], set())
+    written = [("PUT", f"/v2/{nonce}/manifests/{tag}") for tag in (helper_tags.claim("3"), "3")]
+    assert (traffic.writes, traffic.pulled) == (written, set())
 
 
 def test_one_stage_reuses_its_steps_on_an_empty_runner(team, store, tmp_path, nonce):
