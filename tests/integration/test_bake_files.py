@@ -15,6 +15,7 @@ from support.cli import attempt, pinwheel
 from support.family import family_files
 from support.files import GIT_ENV, ROOT, commit, git, replace, write
 from support.servers import serve
+from support.slow import full_only
 
 BAKE = "docker-bake.hcl"
 
@@ -26,7 +27,7 @@ def root(tmp_path, monkeypatch):
     return tmp_path / "repo"
 
 
-@pytest.fixture(params=["trixie", "forky"])
+@pytest.fixture(params=["trixie", *full_only("forky")])
 def either_buildx(request, monkeypatch):
     """0.13 prints flags as text and values as they are; a newer one, objects and templates."""
     suite = request.param

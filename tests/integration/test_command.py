@@ -16,6 +16,7 @@ from support.engines import BUSYBOX, PYTHON
 from support.files import commit, replace, write
 from support.nested import Pants
 from support.registry import Registry
+from support.slow import full
 
 
 @pytest.fixture
@@ -135,6 +136,7 @@ def test_a_pass_is_cached_until_its_image_or_a_file_of_it_changes(pinwheel, tmp_
     )
 
 
+@full
 def test_the_command_and_pants_share_pins_flavors_locks_and_results(
     pinwheel, docker_env, tmp_path, nonce
 ):

@@ -129,6 +129,7 @@ def test_an_empty_runner_compiles_only_the_edit_and_only_that_moves(machines, wh
     assert [any(one.parent.name in path for path in pulled) for one in (first, second)] == [0, 1]
 
 
+@full
 def test_a_damaged_cache_costs_time_and_a_writer_mends_it(machines, whole_team):
     writer, other = machines
     writer.build("--shared-store-write")

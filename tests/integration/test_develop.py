@@ -161,6 +161,7 @@ def test_the_shell_has_what_the_step_saw_and_no_image_keeps_a_secret(
         assert "pinwheel-shell" not in engine.attempt("history", "--no-trunc", image).stdout
 
 
+@full
 def test_on_a_terminal_the_up_arrow_gives_the_command(env, tmp_path, nonce):
     write(tmp_path, {"Dockerfile": f"FROM {PYTHON}\nRUN echo {nonce}-$((6 * 7)) && false\n"})
     ours, theirs = pty.openpty()

@@ -99,6 +99,7 @@ def built_like_docker(machine, *flags):
     return [name for name in built if not name.startswith("image ")]
 
 
+@full
 def test_the_engines_registry_settings_are_read(machine):
     found = machine.engine.registry_settings()
     insecure = tuple(one for one in found.insecure if one not in ("127.0.0.0/8", "::1/128"))
@@ -117,6 +118,7 @@ def test_the_hosts_network_must_be_allowed(workspace, nonce):
     assert workspace.read(workspace.build(), "/out") == f"{nonce}\n"
 
 
+@full
 def test_an_insecure_step_must_be_allowed(machine, registry, syntax):
     step = "RUN --security=insecure mount -t tmpfs none /tmp"
     write(machine.repo, {"Dockerfile": f"{syntax}FROM {registry.busybox} AS s\n{step}"})
@@ -124,6 +126,7 @@ def test_an_insecure_step_must_be_allowed(machine, registry, syntax):
     assert built_like_docker(machine, "--allow=security.insecure") == ["s"]
 
 
+@full
 def test_a_device_in_a_step(machine, registry, syntax):
     """Docker 28 grants a build no device but one that its CDI file opens to all."""
 
@@ -139,6 +142,7 @@ def test_a_device_in_a_step(machine, registry, syntax):
     assert built_like_docker(machine) == ["s"]
 
 
+@full
 @pytest.mark.parametrize(
     ("copy", "unread"),
     [
@@ -158,6 +162,7 @@ def test_newer_flags_of_copy(machine, syntax, copy, unread):
     assert built_like_docker(machine) == ["s"]
 
 
+@full
 @pytest.mark.parametrize(
     "source", ["--checksum={commit} {url}#v1", "{url}?tag=v1&checksum={commit}"]
 )
@@ -176,6 +181,7 @@ def test_a_git_source_with_a_checksum(machine, syntax, tmp_path, nonce, source):
         assert "expected checksum" in machine.pinwheel("build", ".", status=1).stderr
 
 
+@full
 def test_a_failed_check_of_the_dockerfile_stops_the_build(machine):
     write(
         machine.repo,
@@ -194,6 +200,7 @@ POLICY = """
 """
 
 
+@full
 def test_a_policy_that_buildx_cannot_read_is_named(machine):
     write(
         machine.repo,

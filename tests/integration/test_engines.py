@@ -20,9 +20,10 @@ from support.slow import full, full_only
 from support.team import empty
 from support.traffic import layers
 
-IN_CI = [Setup(26, "containerd"), Setup(28, "classic")]
+# The other tests of CI run on Docker 26 with the containerd store.
+IN_CI = [Setup(28, "classic")]
 OTHERS = [
-    *(Setup(26, "classic"), Setup(28, "containerd")),
+    *(Setup(26, "containerd"), Setup(26, "classic"), Setup(28, "containerd")),
     *(Setup(28, "classic", access) for access in ("user", "remote", "socket")),
     *(Setup(26, "containerd", access) for access in ("user", "remote", "socket")),
 ]

@@ -278,6 +278,7 @@ def test_an_empty_runner_publishes_a_family_and_its_pins_and_pulls_no_layer(team
     assert pinwheel("run", "bake.json", "-c", "cat /b").stdout == nonce
 
 
+@full
 def test_pants_links_by_name_and_by_address(registry, docker_env, tmp_path, nonce):
     files = {
         "images/base/BUILD": f"""

@@ -177,6 +177,7 @@ def test_only_the_code_that_runs_a_test_voids_its_pass(docker_env, tmp_path):
         assert ("(cached locally)" in pants(*command).stderr) == is_cached
 
 
+@full
 def test_a_time_out_ends_the_container(pants, engine):
     pants("package", ":app")
     outcome = pants.attempt("test", "tests:hang")

@@ -100,6 +100,7 @@ def test_the_reference_is_current(adopter):
     assert page == (ROOT / "docs/reference.md").read_text(), "run build-support/reference"
 
 
+@full
 def test_the_tutorial_builds_and_tests_with_no_pants(urls, tmp_path, docker_env):
     user = Pants(tmp_path, tmp_path, {**docker_env, "PINWHEEL": urls["wheel"]})
     path = os.pathsep.join([os.path.dirname(os.path.realpath(sys.executable)), user.env["PATH"]])

@@ -156,9 +156,8 @@ STYLES = {
 }
 
 
-@pytest.mark.parametrize(
-    "style", ["third-party source", *full_only(*sorted(STYLES.keys() - {"third-party source"}))]
-)
+@full
+@pytest.mark.parametrize("style", sorted(STYLES))
 def test_a_dockerfile_locks_unedited_and_holds_dockers_files(project, packages, style):
     steps, expected = STYLES[style]
     packages.sdist("gamma", "1.0")

@@ -201,6 +201,7 @@ def test_ctrl_c_in_a_bisection_leaves_the_tree_alone(pants):
     assert git(pants.root, "status", "--porcelain") == ""
 
 
+@full
 def test_reproduce_names_the_files_that_differ(pants):
     outcome = pants.attempt("reproduce", "//:image", "//:s#mori", "//:s#dice")
     assert outcome.status == 1, outcome.stderr

@@ -284,6 +284,7 @@ class Paced:
             pass
 
 
+@full
 def test_of_two_publishers_of_one_tag_at_most_one_succeeds_in_any_order(place):
     images = [push_image(place, tag, tag.encode()) for tag in "ab"]
     for number, turns in enumerate(itertools.combinations(range(8), 4)):

@@ -42,6 +42,7 @@ def tags(pants):
     return {tag: repository.manifest(tag).digest for tag in named}
 
 
+@full
 def test_a_failing_test_stops_the_whole_release(pants):
     test = pants.root / "tests/images/test_transfer.py"
     text = test.read_text()

@@ -128,6 +128,7 @@ def products(addresses):
     return {address for address in addresses if address.startswith(("docker:", "tests/"))}
 
 
+@full
 def test_impact_of_a_bump_is_what_pants_selects(pants):
     tried = impact(pants, "--set=MORI_COMMIT=12d1bc32d0c93dcd5062e74f4e0f772e36e1aac4")
     assert impact(pants) == {}

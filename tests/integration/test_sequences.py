@@ -48,6 +48,7 @@ def test_make_sees_real_times_and_a_revert_behind_a_cache_mount(world):
         sequence.step("revert", replace(project.first, args={**project.first.args, "LATE": 1}))
 
 
+@full
 def test_no_edit_undoes_a_refresh(world):
     project = Project(Random(0), world.base, f"{world.mirror}/file", ("plain",), ("COPY",), "")
     with Sequence(world, project) as sequence:

@@ -204,6 +204,7 @@ def test_read_only_access_builds_on_the_store_and_writes_nothing(team, store, co
         team.registry.start()
 
 
+@full
 def test_a_new_component_moves_one_layer_and_a_new_tag_none(team, store, tmp_path, nonce):
     text = COMPONENTS.format(base=team.python, compiler=team.busybox, nonce=nonce)
     files = {"Dockerfile": text, "other": nonce}
@@ -287,6 +288,7 @@ def calling(url, parents):
     return {"Dockerfile": "".join(steps)}
 
 
+@full
 def test_builders_keep_to_their_limits(team, store, tmp_path):
     gate, names = Gate(together=3), ("a", "b", "c", "d")
     builders = (("local", 1), (team.privates[1].host, 2))
@@ -302,6 +304,7 @@ def test_builders_keep_to_their_limits(team, store, tmp_path):
     assert all(shared.get("time", f"Dockerfile {name}")["seconds"] > 0 for name in names)
 
 
+@full
 def test_the_longest_path_goes_first(team, store, tmp_path):
     for name, seconds in {"short": 10, "long": 50, "head": 1, "tail": 100}.items():
         SharedStore(store["shared"]).put("time", f"Dockerfile {name}", {"seconds": seconds})
@@ -445,6 +448,7 @@ def test_a_base_that_only_an_engine_has_is_shared(team, store, tmp_path):
     assert (read(team.two, outcome.digest, "/both"), outcome.warnings) == ("own\n2", [])
 
 
+@full
 def test_pruning_keeps_what_the_checkout_and_releases_need(team, store, components, tmp_path):
     repository, writer = team.repository(store), Runner(tmp_path / "a", team.one, {}, **store)
     digests = {}
