@@ -23,7 +23,7 @@ from support.planning import keys_of, plan_of
 from support.random_dockerfiles import WITH_ENV, WITH_ENV_DOCKERFILE
 from support.random_edits import Editor
 
-EDITS = int(os.environ.get("PINWHEEL_PROPERTY_EDITS", "24"))
+EDITS = int(os.environ.get("PINWHEEL_PROPERTY_EDITS", "40"))
 SEED = os.environ.get("PINWHEEL_PROPERTY_SEED", "0")
 EDITS_PER_CASE = 8
 # Pinwheel's own build takes several calls of BuildKit, so only some cases get it.
