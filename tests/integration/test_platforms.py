@@ -5,7 +5,9 @@ import subprocess
 import pytest
 
 from pinwheel.dockerfile.scope import host_platform
+from pinwheel.engine import transfers
 from pinwheel.engine.client import stored_name
+from pinwheel.oci.access import Access
 from support.building import plain_build
 from support.files import write
 from support.runs import Runner
@@ -44,7 +46,8 @@ def push_for_both(team, folder, file, nonce):
     argv = [*engine.buildx, "build", "--quiet", "--provenance=false", f"--platform={OURS},{OTHER}"]
     argv += [f"--tag={name}", write(folder / file, {"Dockerfile": text})]
     subprocess.run(argv, env=engine.env, check=True, capture_output=True)
-    engine.run("push", name)
+    # Docker sends both platforms at once, to which the registry now and then answers 500.
+    transfers.push(engine, name, Access())
     return name
 
 
