@@ -9,11 +9,13 @@ import pinwheel
 from support import tutorial
 from support.files import ROOT, write
 from support.registry import Registry
+from support.slow import full
 from support.wheel_script import MAKE_WHEEL
 
 PAGE = (ROOT / "docs/api.md").read_text()
 
 
+@full
 def test_the_examples_run(docker_env, tmp_path):
     env = {**os.environ, **docker_env, "PYTHONPATH": os.pathsep.join(sys.path)}
     env["PINWHEEL_CACHE"] = str(tmp_path / "cache")

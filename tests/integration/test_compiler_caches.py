@@ -112,6 +112,7 @@ def entries_in(pack):
     return [name for name in names if not name.endswith("/") and not name.startswith(".pinwheel")]
 
 
+@full
 def test_an_empty_runner_compiles_only_the_edit_and_only_that_moves(machines, whole_team):
     writer, reader = machines
     assert writer.build("--shared-store-write") == [4]

@@ -31,10 +31,13 @@ from support.team import empty, new_team, own_disk
 SEED = os.environ.get("PINWHEEL_FAULT_SEED", "0")
 INJECTIONS = int(os.environ.get("PINWHEEL_FAULT_INJECTIONS", 0))
 # Without a number, one of each family that needs no start of Pants.
-QUICK = (
-    *("kill_job", "kill_engine", "lose_builder", "stop_store"),
-    *("fill_local_store", "delete_blob", "corrupt_shared_entry", "edit_source"),
-)
+QUICK = [
+    *((name, 0) for name in ("kill_job", "stop_store", "corrupt_shared_entry", "edit_source")),
+    *(
+        pytest.param(name, 0, marks=full)
+        for name in ("kill_engine", "lose_builder", "fill_local_store", "delete_blob")
+    ),
+]
 
 DOCKERFILE = """
     FROM scratch AS lib-src
@@ -203,7 +206,7 @@ class Scene:
 
 @pytest.mark.parametrize(
     ("name", "number"),
-    [*itertools.islice(injections(), INJECTIONS)] or [(name, 0) for name in QUICK],
+    [*itertools.islice(injections(), INJECTIONS)] or QUICK,
 )
 def test_the_next_run_is_as_a_clean_one(world, name, number, tmp_path):
     choices = random.Random(f"{SEED} {name} {number}")

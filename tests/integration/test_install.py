@@ -130,14 +130,8 @@ def test_the_pex_runs_on_every_python(urls, tmp_path):
         follow(user, f"{command} -c '{imports}'", PEX_INTERPRETER="1")
 
 
-@pytest.mark.parametrize(
-    "version",
-    [
-        *(pytest.param(f"3.{minor}", marks=full) for minor in range(10, 13)),
-        "3.13",
-        pytest.param("3.14", marks=full),
-    ],
-)
+@full
+@pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(10, 15)])
 def test_the_command_runs_on_later_pythons(urls, tmp_path, version):
     python, venv = python_of(version), tmp_path / "venv"
     subprocess.run([*UV, "venv", f"--python={python}", venv], check=True)

@@ -209,7 +209,6 @@ def test_reproduce_names_the_files_that_differ(pants):
     assert outcome.stdout.count("gives the same digest") == 2
 
 
-@full
 def test_the_registry_says_which_commits_gave_an_image(pants):
     git(
         pants.home / "served/mori", "checkout", "--quiet", "--force", "-b", "docs", pants.commits[0]
@@ -252,6 +251,7 @@ def test_bake_builds_the_same_files(pants, engine):
     )
 
 
+@full
 def test_pruning_keeps_what_the_checkout_needs(pants, engine):
     other = f"--pinwheel-build-args=MORI_COMMIT={pants.commits[3]}"
     pants(other, "package", "//:s#mori")

@@ -64,9 +64,13 @@ def test_a_mori_bump_selects_mori_the_vendor_images_and_their_tests(pants):
     assert stages(found) == {"mori-build", "mori", "mori-1", "mori-layer", "sglang"}
     others = {address for address in found if not address.startswith("//:")}
     assert others == {"3rdparty/mori:mori", *IMAGES, *TESTS}
-    assert {
-        target["address"] for target in json.loads(pants(*CHANGED, OURS, "peek").stdout)
-    } == found
+
+
+@full
+def test_other_goals_get_the_same_selection(pants):
+    bump_mori(pants)
+    peeked = json.loads(pants(*CHANGED, OURS, "peek").stdout)
+    assert {target["address"] for target in peeked} == selected(pants)
 
     # With only `debian724` selected, these two say what they were given and did not build.
     vendors = ", ".join(sorted(VENDORS))
