@@ -119,6 +119,7 @@ def test_a_source_that_would_have_no_effect_is_refused(pinwheel, lib, flags, mes
     assert message in pinwheel("build", ".", *flags, status=2).stderr
 
 
+@full
 def test_the_shell_has_what_the_step_saw_and_no_image_keeps_a_secret(
     pinwheel, engine, tmp_path, nonce
 ):

@@ -12,11 +12,13 @@ import uuid
 import pytest
 import uv
 
-from support import reference, tutorial
+from support import tutorial
 from support.engines import PYTHON
 from support.files import ROOT, commit, write
 from support.nested import EXECUTABLE, WHEEL, Pants
 from support.slow import full
+
+pytestmark = full
 
 PAGE = (ROOT / "docs/adopt.md").read_text()
 COMMAND, ADOPT, BUILD, TEST = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
@@ -69,7 +71,7 @@ def new_user(home, url, env):
     return user
 
 
-@pytest.fixture(scope="module", params=["wheel", pytest.param("git", marks=full)])
+@pytest.fixture(scope="module", params=["wheel", "git"])
 def adopter(request, urls, tmp_path_factory, docker_env):
     home = tmp_path_factory.mktemp(request.param)
     settings = {
@@ -94,13 +96,6 @@ def test_the_page_gives_an_impact_an_image_and_a_test(adopter):
     assert "//:test succeeded" in follow(adopter, TEST)
 
 
-@pytest.mark.skipif(EXECUTABLE != ROOT / "pants", reason="Pants words some options itself")
-def test_the_reference_is_current(adopter):
-    page = reference.page(json.loads(adopter("help-all").stdout))
-    assert page == (ROOT / "docs/reference.md").read_text(), "run build-support/reference"
-
-
-@full
 def test_the_tutorial_builds_and_tests_with_no_pants(urls, tmp_path, docker_env):
     user = Pants(tmp_path, tmp_path, {**docker_env, "PINWHEEL": urls["wheel"]})
     path = os.pathsep.join([os.path.dirname(os.path.realpath(sys.executable)), user.env["PATH"]])
@@ -118,7 +113,6 @@ def python_of(version):
     return subprocess.check_output(["bash", "-c", find, ROOT, version], text=True).strip()
 
 
-@full
 def test_the_pex_runs_on_every_python(urls, tmp_path):
     with Pants.in_repository(tmp_path, {}) as pants:
         pants("package", "//:pinwheel")
@@ -130,7 +124,6 @@ def test_the_pex_runs_on_every_python(urls, tmp_path):
         follow(user, f"{command} -c '{imports}'", PEX_INTERPRETER="1")
 
 
-@full
 @pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(10, 15)])
 def test_the_command_runs_on_later_pythons(urls, tmp_path, version):
     python, venv = python_of(version), tmp_path / "venv"

@@ -1,12 +1,13 @@
-"""What `impact` and `--changed-since` select in this repository. Nothing here needs an engine."""
+"""What Pants selects and says in this repository. Nothing here needs an engine."""
 
 import json
 import re
 
 import pytest
 
-from support.files import commit, git, replace, write
-from support.nested import Pants
+from support import reference
+from support.files import ROOT, commit, git, replace, write
+from support.nested import EXECUTABLE, Pants
 from support.slow import full, full_only
 
 VENDORS = ("rocm700", "rocm720", "rocm724", "rocm1000", "rocm1010")
@@ -310,3 +311,9 @@ def test_pins_are_printed_for_a_shell(pants):
     lines = pants("pins", "docker:sglang#rocm720/gfx942").stdout.splitlines()
     assert "MORI_COMMIT=7c51d18fda59457cc9238ed262bd93c8cad906c9" in lines
     assert not [line for line in lines if "MPI4PY" in line]
+
+
+@pytest.mark.skipif(EXECUTABLE != ROOT / "pants", reason="Pants words some options itself")
+def test_the_reference_is_current(pants):
+    page = reference.page(json.loads(pants("help-all").stdout))
+    assert page == (ROOT / "docs/reference.md").read_text(), "run build-support/reference"
