@@ -36,7 +36,9 @@ class Outcome:
     def error(self):
         assert self.status != 0, self.stderr
         assert self.stderr.count("[ERROR]") == 1, self.stderr
-        assert "Traceback (most recent call last)" not in self.stderr, self.stderr
+        # A failed step's output is quoted after a bar, and may hold a traceback of its own.
+        own = [line for line in self.stderr.splitlines() if not line.lstrip().startswith("| ")]
+        assert "Traceback (most recent call last)" not in "\n".join(own), self.stderr
         return self.stderr.partition("[ERROR]")[2]
 
 
