@@ -6,15 +6,13 @@ python_sources(
 # They need Pants' own environment, in which integration/test_rules.py runs them.
 files(name="rules", sources=["rules/*.py"])
 
-resource(name="released-names", source="unit/released_names.txt")
-
 python_test_utils(name="conftest", sources=["integration/conftest.py"])
 
 python_tests(
     name="unit",
     sources=["unit/**/test_*.py"],
     # The command is also run as a process, which imports cannot show.
-    dependencies=[":released-names", "src/python:library", "3rdparty/python:requirements#pip"],
+    dependencies=["src/python:library", "3rdparty/python:requirements#pip"],
     # Starting pytest for each file would take longer than most of the tests.
     batch_compatibility_tag="unit",
     timeout=300,
@@ -55,7 +53,7 @@ python_tests(
         },
         "integration/test_bake_files.py": {"dependencies": [*INTEGRATION, "//:action"]},
         "integration/test_compiler_caches.py": {"dependencies": [*INTEGRATION, "//:recipes"]},
-        "integration/test_rules.py": {"dependencies": [*INTEGRATION, ":released-names", ":rules"]},
+        "integration/test_rules.py": {"dependencies": [*INTEGRATION, ":rules"]},
         (
             "integration/test_install.py",
             "integration/test_hermetic.py",

@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from support import released_names
 from support.files import ROOT
 
 
@@ -30,7 +29,3 @@ def python():
 def test_the_rules(python):
     said = python("-m", "pytest", "-c", os.devnull, "-p", "no:cacheprovider", "tests/rules")
     assert " passed" in said
-
-
-def test_every_released_name_of_the_backend_is_there(python):
-    assert python(released_names.__file__, "tests/unit/released_names.txt", "pinwheel_pants") == ""

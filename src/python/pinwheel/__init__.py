@@ -8,7 +8,6 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from pinwheel import _moved
 from pinwheel.errors import BuildError, InputError, PinwheelError
 
 if TYPE_CHECKING:
@@ -51,6 +50,3 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'pinwheel' has no attribute {name!r}")
     return getattr(importlib.import_module(f"pinwheel.{_HOMES[name]}"), name)
-
-
-_moved.install()

@@ -15,7 +15,6 @@ from pants.engine.internals.session import RunId
 from pants.engine.process import FallibleProcessResult
 from pants.engine.target import Target
 
-from pinwheel import _moved
 from pinwheel.builds.bases import Base
 from pinwheel.builds.cache_query import CacheQuery
 from pinwheel.builds.results import Result, Settings
@@ -237,6 +236,3 @@ class Reported(EngineAwareReturnType):
 
     def metadata(self) -> dict[str, Any]:
         return {"pinwheel_event": self.event}
-
-
-_moved.add_old_names(__name__)

@@ -8,7 +8,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from pinwheel import _moved
 from pinwheel.cli.flags import add_list
 from pinwheel.commands import impact
 from pinwheel.dockerfile.patterns import clean, has_wildcard
@@ -147,6 +146,3 @@ def _matrix(pairs: list[str]) -> dict[str, tuple[str, ...]]:
             listed = (value.strip() for value in values.split(","))
             matrix[name] = tuple(dict.fromkeys((*matrix.get(name, ()), *listed)))
     return matrix
-
-
-_moved.add_old_names(__name__)
