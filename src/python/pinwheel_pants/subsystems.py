@@ -293,7 +293,13 @@ class Publishing(Subsystem):
         default=False, help="Publish although a base image is not locked to a digest."
     )
     require_gpu = BoolOption(
-        default=False, help="Refuse an image if one of its tests was skipped for want of a GPU."
+        default=True,
+        help=softwrap(
+            """
+            Refuse an image if one of its tests was skipped for want of a GPU. Turn it off to
+            publish an image that is tested on a GPU later.
+            """
+        ),
     )
     keep_going = BoolOption(
         default=False,
