@@ -182,6 +182,35 @@ def test_what_cannot_be_honoured_is_named(root, monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("service", "line"),
+    [
+        ("build:\n      context: lib\n      network: none", 5),
+        ("build: {context: lib, extra_hosts: ['a=127.0.0.1']}", 3),
+        ("build: lib\n    extra_hosts: ['a=127.0.0.1']", 0),
+    ],
+)
+@pytest.mark.parametrize("either_buildx", ["trixie"], indirect=True)
+def test_an_attribute_that_an_old_buildx_does_not_print_is_refused(
+    either_buildx, root, service, line
+):
+    (root / "compose.yaml").write_text(f"services:\n  lib:\n    {service}\n")
+    assert ("does not tell Pinwheel" in pinwheel("keys", "compose.yaml").stderr) == bool(line)
+    if line:
+        output = attempt("build", "compose.yaml")
+        assert (output.status, output.stderr.partition(" ")[0]) == (2, f"compose.yaml:{line}:")
+
+
+def test_a_target_that_cannot_be_resolved_hides_no_other_link(root):
+    targets = {
+        "broken": {"inherits": ["absent"]},
+        "parent": {"dockerfile-inline": "FROM scratch", "tags": ["x"]},
+        "child": {"dockerfile-inline": "FROM x"},
+    }
+    write(root, {"bake.json": json.dumps({"target": targets})})
+    assert list(keys("bake.json", "--target=child")) == ["parent#stage-0", "child#stage-0"]
+
+
+@pytest.mark.parametrize(
     ("text", "flags", "message"),
     [
         ('target "a" {\n  context = \n}', (), "x.hcl:2: buildx cannot resolve it"),

@@ -58,7 +58,8 @@ class Pinwheel(Subsystem):
         help=softwrap(
             """
             `NAME=VALUE` build args that override those of BUILD, flavor and pin files. A name that
-            no Dockerfile and no pin declares is an error.
+            no Dockerfile and no pin declares is an error. So is building with another value for
+            one that a flavor or an architecture binds.
             """
         ),
     )

@@ -146,7 +146,7 @@ def test_text_stays_text_in_markdown():
 
 def test_a_wider_answer_says_so():
     replace(FILE, "COPY --from=sources /src /src", "COPY $APP_HOME /src")
-    (note,) = impact()["notes"]
+    (note,) = impact("--context=my app")["notes"]
     assert note.startswith(f"{FILE}:21: $APP_HOME may depend on the base image's ENV")
 
 
@@ -230,10 +230,35 @@ def test_each_of_several_platforms_has_the_keys_that_it_has_alone(flags):
         assert alone.items() <= both.items()
 
 
-def test_a_guessed_context_is_named_where_no_missing_file_would_tell(repo):
+def test_the_context_is_not_guessed_where_no_missing_file_would_tell(repo):
     write(repo, {FILE: "FROM a\nRUN --mount=target=/src make -C /src"})
-    assert "the context is taken to be my app" in pinwheel("impact", FILE).stderr
+    output = attempt("impact", FILE)
+    assert (output.status, "--context 'my app' or --context ." in output.stderr) == (2, True)
     assert pinwheel("impact", FILE, "--context=.").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("MORI_COMIT", 2), ("mori_commit", 2), ("RUST_COMMIT", 0), ("OTHER", 0)]
+)
+def test_a_misspelt_build_arg_is_refused_and_another_files_is_not(name, status):
+    output = attempt("keys", FILE, f"--build-arg={name}=1")
+    assert output.status == status
+    assert f"no ARG declares {name}" in output.stderr
+
+
+def test_a_target_that_only_pants_can_read_gets_no_answer_without_it(repo):
+    write(repo, {"pants.toml": "", "my app/BUILD": "dockerfile_stages(build_args=computed())"})
+    output = attempt("impact", FILE)
+    assert (output.status, output.stdout) == (2, "")
+    assert "my app/BUILD:1: only Pants can" in output.stderr
+    assert attempt("impact", FILE, "--plain").status == 0
+
+
+def test_a_folder_gets_no_answer_that_leaves_out_one_of_its_dockerfiles(repo):
+    commit(repo, {"images/good/Dockerfile": "FROM a", "images/bad/Dockerfile": "FROM a\nCPY a b"})
+    output = attempt("impact", "images")
+    assert (output.status, "images/bad/Dockerfile:2" in output.stderr) == (2, True)
+    assert attempt("impact", "images", "--target=images/good/Dockerfile").status == 0
 
 
 def test_fix_leaves_an_arg_that_a_copied_script_reads(repo):

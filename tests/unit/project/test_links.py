@@ -87,9 +87,20 @@ def test_a_link_that_comes_or_goes_is_a_change(root):
         commit(root)
 
 
-def test_a_build_file_that_only_pants_can_read_is_named(root):
-    write(root, {"Dockerfile": "FROM o/base", "base/BUILD": "release_image(repository=name())"})
-    assert "base/BUILD: only Pants can read its targets" in pinwheel("keys", "Dockerfile").stderr
+@pytest.mark.parametrize(
+    ("build", "status"),
+    [
+        ("release_image(repository=name())", 2),
+        ('release_image(repository="o/base", image_tags=tags())', 2),
+        ('release_image(repository="o/other", image_tags=tags())', 0),
+        ("dockerfile_stages(name='stages', build_args=args())\n" + image("b", "o/base"), 2),
+    ],
+)
+def test_a_base_that_only_pants_could_link_is_not_taken_from_a_registry(root, build, status):
+    write(root, {"Dockerfile": "FROM o/base", "base/BUILD": build})
+    output = attempt("keys", "Dockerfile")
+    assert (output.status, "base/BUILD:1: only Pants can" in output.stderr) == (status, status > 0)
+    assert attempt("keys", "Dockerfile", "--build-context=o/base=docker-image://o/base").status == 0
 
 
 def test_an_address_that_names_nothing_is_refused(root):

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pinwheel.cli import options, planning, signing
-from pinwheel.cli.flags import add_format, add_list
+from pinwheel.cli.flags import add_format, add_list, boolean
 from pinwheel.errors import InputError
+from pinwheel.project.bake_files import is_bake_file
 
 if TYPE_CHECKING:
     from pinwheel.commands.build import Delivery
@@ -41,8 +42,8 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         parser.add_argument(flag, action="store_true", help=text)
     parser.add_argument(
         "--provenance",
-        choices=("true", "false"),
-        default="false",
+        type=boolean,
+        metavar="true|false",
         help="whether --push attaches a bill of materials and provenance; default: false",
     )
     parser.add_argument("--sign", action="store_true", help="sign what is pushed, through cosign")
@@ -61,6 +62,8 @@ def _build(args: argparse.Namespace) -> int:
 
     started, style = time.monotonic(), "quiet" if args.quiet else args.progress
     _find_dockerfile(args)
+    if args.provenance is False and is_bake_file(args.file):  # As bake's own flag does.
+        args.bake_set = [*args.bake_set, "*.attest=type=provenance,disabled=true"]
     projects, (names, delivery) = _refreshed(options.projects_of(args), args), _delivery(args)
     with progress.shown(style, args.trace) as shown:
         done = deliver_all(projects, names, delivery, shown)
@@ -110,14 +113,21 @@ def _delivery(args: argparse.Namespace) -> tuple[list[str], Delivery]:
     from pinwheel.commands.build import Delivery
     from pinwheel.project.stamp import Stamp
 
-    asked = outputs.parse(args.output)
+    asked = outputs.parse(args.output, args.tag)
     push, load = args.push or asked.push, args.load or asked.load
     stamp = Stamp.of(dict(label.partition("=")[::2] for label in args.label), args.annotation)
     signer = signing.signer_of(args) if args.sign or args.key else None
     if signer and not push:
         raise InputError("only an image in a registry can be signed.", "give --push.")
-    how = (args.provenance == "true", asked.exports, stamp, not args.output, signer)
-    return [*args.tag, *asked.names], Delivery(load or not push, push, True, *how)
+    return args.tag or asked.names, Delivery(
+        load=load or not push,
+        push=push,
+        provenance=bool(args.provenance),
+        outputs=asked.exports,
+        stamp=stamp,
+        follows_file=not any(args.output),
+        signer=signer,
+    )
 
 
 def _write(path: Path, text: str) -> None:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from dataclasses import replace
 from typing import Any
 
-from pinwheel.cli import planning
+from pinwheel.cli import options, planning
 from pinwheel.cli.flags import add_format
 from pinwheel.commands import impact, why
 from pinwheel.graph.comparison import Comparison
@@ -22,7 +21,8 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     )
     graph = planning.add_command(commands, "graph", "draw the stages, marking what is rebuilt")
     reasons = planning.add_command(commands, "why", "say what differs from the last build")
-    reasons.add_argument("--flavors", metavar="NAMES", help="separated by commas, or all")
+    options.add_flavors_flag(reasons)
+    options.add_arch_flag(reasons)
     for parser, run, formats in (
         (reasons, _why, ("text", "json")),
         (keys, _keys, ("text", "json")),
@@ -57,8 +57,7 @@ def _impact(args: argparse.Namespace) -> int:
 def _why(args: argparse.Namespace) -> int:
     answers = {}
     for project in planning.planned_all(planning.given_by(args))[1]:
-        own = replace(project.options, flavors=args.flavors or project.options.flavors)
-        answers.update(impact.explain(replace(project, options=own)))
+        answers.update(impact.explain(options.with_selection_flags(project, args)))
     sys.stdout.write((why.as_json if args.format == "json" else why.as_text)(answers))
     return 0
 

@@ -71,12 +71,14 @@ def _lock(args: argparse.Namespace) -> int:
     from pinwheel.commands.lock import lock_and_compare
     from pinwheel.commands.package_locking import report
 
+    if args.arch:
+        raise InputError("a lock is for all architectures of a flavor.", "leave out --arch.")
     started, given = time.monotonic(), planning.given_by(args)
     loaded = (project for one in _all_of(given) for project in families.load_all(one))
     projects = [options.with_run_flags(project, args) for project in loaded]
     update = [word.strip() for text in args.update for word in text.split(",")]
     projects = [replace(one, options=replace(one.options, update=update)) for one in projects]
-    planning.warn_of_dropped_args(given, *projects)
+    planning.check_build_args(given, *projects)
     with progress.shown(args.progress, args.trace) as shown:
         files, events, changes = lock_and_compare(projects, not args.no_packages, shown)
     progress.print_summary(events, started, args.progress, args.trace)

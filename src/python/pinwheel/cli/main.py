@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import io
 import os
 import sys
 from collections.abc import Sequence
@@ -26,11 +25,13 @@ from pinwheel.cli import (
     test,
     wheel,
 )
+from pinwheel.cli.flags import Parser
+from pinwheel.cli.streams import forgiving_streams
 from pinwheel.errors import PinwheelError
 
 
 def parser() -> argparse.ArgumentParser:
-    root = argparse.ArgumentParser(
+    root = Parser(
         prog="pinwheel",
         description="Build and test a Dockerfile stage by stage, and say what a change rebuilds.",
         epilog="Exit status: 0 done, 1 a build or check failed, 2 bad input.",
@@ -59,26 +60,33 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # A user's file may hold any bytes.
-            stream.reconfigure(errors="backslashreplace")
+    with forgiving_streams() as stdout:
+        status = _run(_parse(argv))
+        sys.stdout.flush()
+        if stdout.lost_results:
+            print(f"cannot write to standard output: {stdout.error}", file=sys.stderr)
+            return status or 1
+        return status
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     args, extra = (whole := parser()).parse_known_args(argv)
     # argparse ends an optional list of positional arguments at the first flag.
     if extra and hasattr(args, "tests") and not any(word.startswith("-") for word in extra):
         args.tests += extra
     elif extra:
         whole.error(f"unrecognized arguments: {' '.join(extra)}")
+    return args
+
+
+def _run(args: argparse.Namespace) -> int:
     try:
         status: int = args.run(args)
-        sys.stdout.flush()
         return status
     except PinwheelError as error:
         print(error, file=sys.stderr, flush=True)
-        if error.shell:
+        if error.shell:  # The script exits with 1, however the shell is left.
             os.execvp(error.shell[0], error.shell)
         return error.exit_status
-    except BrokenPipeError:  # As under `| head`. Python would complain again while exiting.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except KeyboardInterrupt:
         return 130

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import difflib
 import os
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 from pinwheel.cli.flags import add_list
 from pinwheel.commands import impact
-from pinwheel.dockerfile.patterns import clean, has_wildcard
-from pinwheel.errors import InputError, suggest
+from pinwheel.dockerfile.platforms import listed_platforms
+from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Comparison
-from pinwheel.project import families, loading
+from pinwheel.project import families
 from pinwheel.project import recipe as recipes
-from pinwheel.project.build_files import NeedsPantsError
 from pinwheel.project.families import known_args, with_values
 from pinwheel.project.loading import Given
 from pinwheel.project.project import Project
 from pinwheel.text import shorten
 
 FILE = "a Dockerfile, a bake file or a compose file"
+# MORI_COMIT is this close to MORI_COMMIT, and NODE_VERSION is not to GO_VERSION.
+_LIKENESS_OF_A_TYPO = 0.9
 
 
 def add_command(
@@ -47,7 +48,9 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
     add_list(parser, "--scoped-arg", "NAME", "an ARG to withhold until a step names it")
     add_list(parser, "--onbuild-image", "IMAGE", "a base whose ONBUILD triggers read the context")
     parser.add_argument(
-        "--platform", action="append", help="several with commas; default: this machine's"
+        "--platform",
+        action="append",
+        help="several with commas; default: $DOCKER_DEFAULT_PLATFORM, or this machine's",
     )
     add_list(parser, "--flavor-file", "FILE", "a flavor that no BUILD file lists")
     add_list(parser, "--override-file", "FILE", "a bake or compose file that overrides the first")
@@ -76,7 +79,7 @@ def given_by(args: argparse.Namespace) -> Given:
         targets=args.target,
         build_args=recipes.parse_args(pairs),
         contexts=recipes.parse_args(args.build_context),
-        platform=",".join(dict.fromkeys(args.platform or ())),
+        platform=",".join(listed_platforms(args.platform or ())),
         matrix=_matrix(args.matrix),
         scoped_args=args.scoped_arg,
         onbuild_images=args.onbuild_image,
@@ -91,25 +94,26 @@ def given_by(args: argparse.Namespace) -> Given:
 
 
 def planned_all(given: Given) -> tuple[Given, list[Project]]:
-    """For a command that builds nothing, which can do without a target that it cannot read."""
-    try:
-        return given, families.load_all(given, as_typed=True)
-    except NeedsPantsError as error:
-        print(
-            f"{error.file}: warning: {error.cause} The Dockerfile is taken alone.", file=sys.stderr
-        )
-        return planned_all(replace(given, plain=True))
+    """For a command that builds nothing."""
+    return given, families.load_all(given, as_typed=True)
 
 
-def warn_of_dropped_args(given: Given, *projects: Project) -> None:
-    """One list serves a whole family, so an ARG of any of its Dockerfiles is enough."""
+def check_build_args(given: Given, *projects: Project) -> None:
+    """Refuses a misspelt build arg, and warns of any other that no ARG declares.
+
+    Docker drops those too, and scripts rely on it to pass one list to many Dockerfiles.
+    """
     known = known_args(projects)
     for name in given.matrix.keys() & given.build_args.keys():
         cause = f"{shorten(name)} is in --matrix and has a value of its own too."
         raise InputError(cause, "give it in one place.")
-    for name in recipes.undeclared(given.build_args, known):  # Scripts pass one list to many files.
-        cause = f"no ARG declares {shorten(name)}, so a build drops it"
-        print(f"{given.dockerfile}: warning: {cause}: {suggest(name, known)}", file=sys.stderr)
+    not_given = {name.upper(): name for name in known - given.build_args.keys()}
+    for name in recipes.undeclared(given.build_args, known):
+        cause = f"no ARG declares {shorten(name)}"
+        for meant in difflib.get_close_matches(name.upper(), not_given, 1, _LIKENESS_OF_A_TYPO):
+            fix = f"did you mean {not_given[meant]}? If not, leave it out."
+            raise InputError(f"{cause}.", fix, given.dockerfile)
+        print(f"{given.dockerfile}: warning: {cause}, so no step gets it.", file=sys.stderr)
 
 
 def compared(
@@ -118,25 +122,13 @@ def compared(
     """With no change, the plan against itself."""
     (given, before), new_values = planned_all(given_by(args)), recipes.parse_args(changed)
     other, projects = with_values(given, before, new_values) if new_values else (given, before)
-    warn_of_dropped_args(other, *projects)
+    check_build_args(other, *projects)
     new = impact.keyed_all(projects)
-    mention_guess(given, projects[0])
+    families.require_known_context(given, projects[0])
     if since is not None:
         old, assumed = impact.keyed_all_at(since, given, before)
         return projects, Comparison(old, replace(new, assumptions=[*new.assumptions, *assumed]))
     return projects, Comparison(impact.keyed_all(before) if new_values else new, new)
-
-
-def mention_guess(given: Given, project: Project) -> None:
-    """A wrong context shows as a missing file, but not where a step takes whatever is there."""
-    if project.name:  # A bake file says where each context is.
-        return
-    reads = (read for node in project.plan.nodes.values() for read in node.stage.files)
-    is_blind = any(not r.folder and (not clean(r.path) or has_wildcard(r.path)) for r in reads)
-    folder = os.path.dirname(given.dockerfile)
-    is_top = Path(folder).samefile(".") or Path(folder, ".git").exists()
-    if is_blind and given.context is None and not is_top and not loading.declarations(given):
-        print(f"Note: the context is taken to be {folder}; --context sets it.", file=sys.stderr)
 
 
 def _matrix(pairs: list[str]) -> dict[str, tuple[str, ...]]:

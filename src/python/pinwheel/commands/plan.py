@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pinwheel.commands import impact
+from pinwheel.errors import InputError
 from pinwheel.project import families, loading, recipe
 from pinwheel.project.project import Project
 
@@ -30,7 +31,7 @@ def plan(
     It also reads one target of a bake or compose file, which `targets` then names.
 
     `sources` gives, by pin, a working checkout in its place.
-    `options` are those of `pinwheel.project.options.Options`, such as `shared_store`.
+    `options` are those of `pinwheel.project.options.Options`, such as `flavors` and `arch`.
     """
     folder = None if context is None else os.fspath(context)
     given = loading.Given(
@@ -39,6 +40,10 @@ def plan(
     checkouts = [f"{pin}={folder}" for pin, folder in (sources or {}).items()]
     project = families.load(replace(given, sources=checkouts, compiler_caches=compiler_caches))
     recipe.check_declared(given.build_args, families.known_args([project]), given.dockerfile)
+    families.require_known_context(given, project)
+    for name in ("flavors", "arch"):
+        if options.get(name, "all") != "all" and not project.recipe.flavors:
+            raise InputError("it has no flavors.", f"leave out `{name}`.", given.dockerfile)
     if "cache_dir" in options:
         options["cache_dir"] = Path(options["cache_dir"])
     return replace(project, options=replace(project.options, **options))

@@ -14,12 +14,20 @@ from pinwheel.text import shorten
 
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
 _PLATFORM_ARGS = ("PLATFORM", "OS", "OSVERSION", "ARCH", "VARIANT")
+_KERNEL_MACHINES = {
+    "x86_64": "amd64",
+    "i686": "386",
+    "loongarch64": "loong64",
+    "aarch64": "arm64",
+    "armv7l": "arm/v7",
+    "armv6l": "arm/v6",
+}
 _RECENT_ARG = re.compile("(STAGE|OSVERSION)$")
 
 
 def host_platform() -> str:
     machine = host.machine().lower()
-    return "linux/" + {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+    return "linux/" + _KERNEL_MACHINES.get(machine, machine)
 
 
 def is_proxy_arg(name: str) -> bool:

@@ -46,7 +46,8 @@ class Engine:
 
     @property
     def env(self) -> dict[str, str]:
-        # buildx turns these into build options that no key would hold.
+        # buildx would turn these into build options that no key holds. Planning obeys or refuses
+        # them instead: see `project.buildx_variables`.
         unkeyed = (
             "SOURCE_DATE_EPOCH",
             "BUILDX_",

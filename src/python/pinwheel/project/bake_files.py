@@ -22,9 +22,8 @@ GLOBS = ("docker-bake.hcl", "docker-bake.json", *COMPOSE_GLOBS)
 
 # buildx looks for each secret and agent, which a machine that only plans need not have.
 _NO_SECRETS = ("*.secrets=", "*.ssh=")
-# What buildx before this version accepts in a file and does not print.
-_PRINTS_ALL = (0, 25)
-_UNPRINTED = re.compile(r"""(?m)^\s*"?(call|entitlements|extra[-_]hosts|network|policy)"?\s*[=:]""")
+# An older buildx accepts these attributes in a file, and leaves them out of what it prints.
+_PRINTED_SINCE = {"call": (0, 16), "network": (0, 18), "extra-hosts": (0, 25), "policy": (0, 31)}
 
 
 def is_bake_file(path: str) -> bool:
@@ -89,7 +88,7 @@ class BakeFile:
         found = {}
         for name, fields in (printed.get("target") or {}).items():
             one = definition(file, name, fields, str(self.folder), self._shown)
-            found[name] = replace(one, sources=sources, warnings=(*one.warnings, *unprinted))
+            found[name] = replace(one, sources=sources, refusals=(*one.refusals, *unprinted))
         wanted = _members(printed.get("group") or {}, found, targets or ["default"])
         return sorted(wanted) if is_compose_file(file) else wanted, found  # Services have no order.
 
@@ -124,21 +123,36 @@ class BakeFile:
             file = self._shown(str(self.folder / error.file))
             raise InputError(error.cause, error.fix, file, error.line) from None
 
-    def _unprinted(self, reader: BakeReader, view: View) -> list[str]:
-        if not reader.version or reader.version >= _PRINTS_ALL:
-            return []
-        return [
-            f"{self._shown(str(path))}: buildx {reader.version[0]}.{reader.version[1]} "
-            f"may leave out `{attribute}`, and then so does Pinwheel."
-            for path in self.paths
-            for attribute in sorted(set(_UNPRINTED.findall(self._text(path, view))))
-        ]
+    def _unprinted(self, reader: BakeReader, view: View) -> list[InputError]:
+        """An error for each attribute of the file that a build would silently go without."""
+        errors = []
+        for path in self.paths:
+            text = self._text(path, view)
+            for attribute, since in _PRINTED_SINCE.items():
+                line = _line_of(attribute, text, is_compose_file(path.name))
+                if line and reader.version and reader.version < since:
+                    old, new = (".".join(map(str, one)) for one in (reader.version, since))
+                    cause = f"buildx {old} does not tell Pinwheel the value of `{attribute}`."
+                    fix = f"install buildx {new} or later, or take it out."
+                    errors.append(InputError(cause, fix, self._shown(str(path)), line))
+        return errors
 
     def _text(self, path: Path, view: View) -> str:
         return view.read(path, self._shown(str(path))).decode(errors="replace")
 
     def _shown(self, path: str) -> str:
         return os.path.relpath(path, self.workspace)
+
+
+def _line_of(attribute: str, text: str, is_compose: bool) -> int:
+    """Where a file first sets that attribute of a build, or 0."""
+    # In a compose file, a key beside `build` is for the running container.
+    service_indents = re.findall(r"(?m)^( *)(?:build|image):", text) if is_compose else []
+    name = attribute.replace("-", "[-_]")
+    for match in re.finditer(rf'(?m)(^ *|^\t+|[{{,] *)"?{name}"? *[=:]', text):
+        if match[1] not in service_indents:
+            return text.count("\n", 0, match.start()) + 1
+    return 0
 
 
 def _members(

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Callable
 
 from pinwheel.dockerfile.platforms import listed_platforms
+from pinwheel.engine.flag_values import (
+    BOOLEANS,
+    IMAGE_OUTPUTS,
+    format_attributes,
+    parse_attributes,
+    parse_output,
+)
 from pinwheel.errors import InputError
 from pinwheel.graph.links import BY_TARGET
 from pinwheel.project.stamp import Stamp
@@ -80,9 +85,11 @@ def definition(
         refusals.append(InputError(f"{name}: {error.cause}", error.fix, file))
     inline = printed.get("dockerfile-inline")
     path = os.path.join(context, printed.get("dockerfile") or "Dockerfile")
-    secrets = [_fields(one) for one in printed.get("secret") or ()]
-    attested = [_fields(one) for one in printed.get("attest") or ()]
-    wants_documents = any(one.get("disabled") != "true" for one in attested)
+    secrets = [_fields(one) for one in printed.get("secret") or () if one]
+    # Of two entries for one type of attestation, the last counts.
+    attested = {one.get("type"): one for one in map(_fields, printed.get("attest") or ())}
+    wants_documents = any(not BOOLEANS.get(one.get("disabled", "")) for one in attested.values())
+    tags = tuple(filter(None, printed.get("tags") or ()))
     warnings = [
         f"{file}: `{attribute}` of {name} is left aside: {why}."
         for attribute, why in _LEFT_ASIDE.items()
@@ -105,9 +112,9 @@ def definition(
             for key, value in (printed.get("contexts") or {}).items()
         },
         platforms=listed_platforms(filter(None, printed.get("platforms") or ()), file),
-        tags=tuple(filter(None, printed.get("tags") or ())),
+        tags=tags,
         stamp=stamp,
-        outputs=tuple(_output(one, folder) for one in printed.get("output") or ()),
+        outputs=tuple(_output(one, folder, tags) for one in printed.get("output") or () if one),
         wants_documents=wants_documents,
         pull=bool(printed.get("pull")),
         no_cache=bool(printed.get("no-cache")),
@@ -144,29 +151,29 @@ def _run_flags(printed: Mapping[str, Any]) -> tuple[str, ...]:
 def _fields(value: str | Mapping[str, Any]) -> dict[str, str]:
     """An older buildx prints the text of a flag where a newer prints an object."""
     if isinstance(value, str):
-        return dict(one.partition("=")[::2] for one in next(csv.reader([value]), []))
+        return parse_attributes(value)
     return {
         name: item if isinstance(item, str) else str(item).lower() for name, item in value.items()
     }
 
 
-def _output(value: str | Mapping[str, Any], folder: str) -> str:
-    is_folder = isinstance(value, str) and "type=" not in value
-    return _joined(
-        {"type": "local", "dest": str(value)} if is_folder else _fields(value), folder, "dest"
-    )
+def _output(value: str | Mapping[str, Any], folder: str, tags: Sequence[str]) -> str:
+    attributes = parse_output(value) if isinstance(value, str) else _fields(value)
+    if tags and attributes.get("type") in IMAGE_OUTPUTS:  # As in bake, the tags win.
+        attributes["name"] = ",".join(tags)
+    return _joined(attributes, folder, "dest")
 
 
 def _joined(fields: Mapping[str, str], folder: str, *paths: str) -> str:
-    is_variable = fields.get("type") == "env"
-    placed = (
-        (name, os.path.join(folder, value) if name in paths and value != "-" else value)
-        for name, value in fields.items()
+    """As the value of a flag, in which the attributes named by `paths` start at `folder`."""
+    if fields.get("type") == "env":  # Its `src` names a variable.
+        return format_attributes(fields)
+    return format_attributes(
+        {
+            name: os.path.join(folder, value) if name in paths and value != "-" else value
+            for name, value in fields.items()
+        }
     )
-    text = io.StringIO()
-    row = [f"{name}={value}" for name, value in (fields.items() if is_variable else placed)]
-    csv.writer(text, lineterminator="").writerow(row)
-    return text.getvalue()
 
 
 def _agent(value: str | Mapping[str, Any], folder: str) -> str:

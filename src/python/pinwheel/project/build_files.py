@@ -78,8 +78,8 @@ def all_registries(root: Path) -> Iterator[str]:
 
 def declared_images(
     root: Path, registries: Sequence[str], view: View = DISK
-) -> tuple[list[Declaration], list[DeclaredImage], list[str]]:
-    """Of the whole repository, with the BUILD files of which only Pants can tell."""
+) -> tuple[list[Declaration], list[DeclaredImage], list[NeedsPantsError]]:
+    """Of the whole repository, with an error for each BUILD file that only Pants can read."""
     stages: list[Declaration] = []
     images, unread = [], []
     for path in view.glob(root, ["**/BUILD", "**/BUILD.*"]):
@@ -89,9 +89,22 @@ def declared_images(
             for kind in (kind for kind in _IMAGES if kind.encode() in data):
                 for values in _calls(data, path, kind, _IMAGE_FIELDS):
                     images.append(declared_image(posixpath.dirname(path), values, registries))
-        except NeedsPantsError:
-            unread.append(path)
+        except NeedsPantsError as error:
+            unread.append(error)
     return stages, images, unread
+
+
+def may_name_image(data: bytes, path: str, short_name: str) -> bool:
+    """Whether a BUILD file, read as far as it can be, may give an image's name this last part."""
+    fields = ("name", "repository")
+    try:
+        images = [image for kind in _IMAGES for image in _calls(data, path, kind, fields)]
+    except NeedsPantsError:
+        return True
+    folder = posixpath.dirname(path)
+    names = (image.get("repository") or image.get("name") or folder for image in images)
+    has_bake_tags = b"bake_target" in data
+    return has_bake_tags or any("{" in n or posixpath.basename(n) == short_name for n in names)
 
 
 def declared_image(

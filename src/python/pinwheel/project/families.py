@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from pinwheel.context.view import DISK, View
+from pinwheel.dockerfile.patterns import clean, has_wildcard
 from pinwheel.errors import InputError
-from pinwheel.project import folders, links, loading, preflight
+from pinwheel.graph.links import BY_TARGET
+from pinwheel.project import adoption, buildx_variables, folders, links, loading, preflight
 from pinwheel.project.bake_files import BakeFile, is_bake_file, is_compose_file
 from pinwheel.project.bake_targets import BakeDefinition
-from pinwheel.project.build_files import Declaration, declared_images
+from pinwheel.project.build_files import (
+    Declaration,
+    NeedsPantsError,
+    declared_images,
+    may_name_image,
+)
 from pinwheel.project.loading import Given
 from pinwheel.project.options import PANTS_FILE, Options, read_options
 from pinwheel.project.project import Project
@@ -43,6 +51,24 @@ def only_one(projects: Sequence[Project], file: str) -> Project:
     return projects[0]
 
 
+def require_known_context(given: Given, project: Project) -> None:
+    """Refuses to guess between the Dockerfile's folder and the root, where no error would tell.
+
+    A wrong context shows as a missing file, but not where a step takes whatever is there.
+    """
+    if project.name or given.context is not None:  # A bake file says where each context is.
+        return
+    reads = (read for node in project.plan.nodes.values() for read in node.stage.files)
+    paths = (read.path for read in reads if not read.folder)
+    takes_anything = any(not clean(path) or has_wildcard(path) for path in paths)
+    folder = Path(given.dockerfile).parent
+    is_top = folder.samefile(".") or folder.samefile(loading.find_root(folder))
+    if takes_anything and not is_top and not loading.declarations(given):
+        cause = "a step takes whatever the context holds, and nothing says which folder that is."
+        fix = f"give --context, as in --context {shlex.quote(str(folder))} or --context ."
+        raise InputError(cause, fix, given.dockerfile)
+
+
 def given_for(root: Path, declared: Declaration) -> Given:
     path = str(root / declared.from_root(declared.source))
     if declared.bake_target:
@@ -62,6 +88,8 @@ def with_values(
     variables = bake_file(given).variables() if is_bake_file(given.dockerfile) else set()
     args = {name: value for name, value in values.items() if name not in variables}
     check_declared(args, known_args(projects) | variables, given.dockerfile)
+    if values.keys() & variables:
+        buildx_variables.require_bake_variables(os.environ)
     changed = replace(
         given,
         build_args={**given.build_args, **args},
@@ -93,17 +121,13 @@ def _of_bake_file(given: Given, view: View, as_typed: bool) -> list[Project]:
     if given.matrix or given.flavor_files or given.name:
         cause = "a bake or compose file has its own matrix and targets."
         raise InputError(cause, "leave out --matrix, --flavor-file and --stages.", given.dockerfile)
-    file, assumptions = bake_file(given, as_typed), []
+    file, assumptions = bake_file(given, as_typed), list[str]()
     wanted, known = file.resolve(given.targets, view, with_secrets=not as_typed)
     if not wanted:
         raise InputError("it has nothing to build.", "name a target.", given.dockerfile)
     others: Mapping[str, BakeDefinition] = {}
     if not set(every := file.every_name(view)) <= known.keys() or (given.targets and not every):
-        try:
-            others = file.resolve(every, view)[1]
-        except InputError as error:
-            cause = f"no other target is taken to build a base of these, since {error.cause}"
-            assumptions.append(f"{error.file}: {cause}")
+        others, assumptions = _resolvable_targets(file, every, view)
 
     def project(name: str) -> Project | None:
         if name not in known and name in others and not as_typed:
@@ -117,6 +141,24 @@ def _of_bake_file(given: Given, view: View, as_typed: bool) -> list[Project]:
     return [replace(family[name], others=family, assumptions=tuple(assumptions)) for name in wanted]
 
 
+def _resolvable_targets(
+    file: BakeFile, names: Sequence[str], view: View
+) -> tuple[dict[str, BakeDefinition], list[str]]:
+    """With a note for each target that bake could not build either. It hides no other."""
+    try:
+        return file.resolve(names, view)[1], []
+    except InputError as error:
+        if len(names) <= 1:
+            subject = names[0] if names else "the rest of it"
+            return {}, [f"{error.file}: {subject} is taken to build no base, since {error.cause}"]
+    targets, notes = {}, []
+    for name in names:
+        own_targets, own_notes = _resolvable_targets(file, [name], view)
+        targets.update(own_targets)
+        notes += own_notes
+    return targets, notes
+
+
 class _Repository:
     """The targets of a repository that has Pants, read so that the command links as Pants does."""
 
@@ -126,20 +168,33 @@ class _Repository:
 
     def around(self, project: Project) -> Project:
         read = (ref for node in project.plan.nodes.values() for ref in node.stage.inputs)
-        could_be_ours = any(map(preflight.is_floating, read))
+        could_be_ours = {ref.name for ref in read if preflight.is_floating(ref)}
         if (
             self._given.plain
             or not could_be_ours
             or not self._view.is_file(self._root / PANTS_FILE)
         ):
             return project
-        stages, images, unread = declared_images(self._root, project.options.registries, self._view)
+        registries = project.options.registries
+        stages, images, self._unread = declared_images(self._root, registries, self._view)
+        self._refuse_unread_images(project, could_be_ours)
         self._stages = {one.address: one for one in stages}
         for address, bake in self._definitions.items():
             images += links.images_of_bake(address, bake)
-        found = links.linked([""], images, lambda name: self._load(name) if name else project)[""]
-        cause = "only Pants can read its targets, so no base is taken to be one of its images."
-        return replace(found, assumptions=tuple(f"{path}: {cause}" for path in unread))
+        return links.linked([""], images, lambda name: self._load(name) if name else project)[""]
+
+    def _refuse_unread_images(self, project: Project, bases: set[str]) -> None:
+        """Pants could build such a base from source, where the command would pull an old one."""
+        contexts = {ref.name for ref in project.recipe.contexts.values()}
+        for error in self._unread:
+            data = self._view.read(self._root / error.file, error.file)
+            for base in sorted(bases):
+                is_address = base.startswith(BY_TARGET)
+                is_from_registry = base in contexts and not is_address
+                name = adoption.short_name(base)
+                if not is_from_registry and (is_address or may_name_image(data, error.file, name)):
+                    cause = f"{error.cause} It may build {base}, which this build reads."
+                    raise NeedsPantsError(cause, error.fix, error.file, error.line)
 
     @cached_property
     def _definitions(self) -> dict[str, BakeDefinition]:
@@ -157,6 +212,9 @@ class _Repository:
     def _load(self, address: str) -> Project | None:
         declared = self._stages.get(address)
         if declared is None:
+            for error in self._unread:
+                if address.startswith(f"{os.path.dirname(error.file) or '//'}:"):
+                    raise error
             return None
         path = os.path.relpath(self._root / declared.from_root(declared.source))
         bake = self._definitions.get(address)

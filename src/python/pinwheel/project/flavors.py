@@ -6,8 +6,10 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from pinwheel.errors import InputError, suggest
+from pinwheel.graph.nodes import ARCH, FLAVOR
 from pinwheel.text import shorten
 from pinwheel.toml_file import Table
 
@@ -16,10 +18,22 @@ FLAVOR_FORMAT = 1
 _NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 _WORD = "a name of letters, digits, dots, hyphens and underscores"
 _KEYS = (
-    *("aliases", "architectures", "args", "base", "images"),
+    *("aliases", "architectures", "args", "base", "default_args", "images"),
     *("local", "no_wheel", "pins", "tag", "wheels"),
 )
-_ARCH_KEYS = ("args", "pins", "tag", "wheels")
+_ARCH_KEYS = ("args", "default_args", "pins", "tag", "wheels")
+
+
+class Cell(NamedTuple):
+    """A flavor with one of its architectures."""
+
+    flavor: str
+    arch: str  # Empty for what the flavor builds once for all of them, such as a wheel.
+
+
+def cell_of(labels: Mapping[str, str]) -> Cell | None:
+    """Of a root with these labels. None if it belongs to no flavor."""
+    return Cell(labels[FLAVOR], labels.get(ARCH, "")) if FLAVOR in labels else None
 
 
 @dataclass(frozen=True)
@@ -27,8 +41,16 @@ class Section:
     """The build args and pins of a flavor, or of one of its architectures."""
 
     arch: str  # Empty for the flavor's own.
-    args: Mapping[str, str]
+    args: Mapping[str, str]  # Those of [args] and of [default_args].
     table: Table = field(compare=False)
+
+    @property
+    def overridable(self) -> set[str]:
+        """The args that a build may give another value."""
+        return set(self.table.table("default_args").values)
+
+    def table_of(self, arg: str) -> Table:
+        return self.table.table("default_args" if arg in self.overridable else "args")
 
     @property
     def pins(self) -> Table:
@@ -151,6 +173,25 @@ def select(flavors: Sequence[Flavor], wanted: str) -> frozenset[str]:
     return frozenset(flavor.name for flavor in flavors if words & {"all", *flavor.spellings})
 
 
+def other_cells(flavors: Sequence[Flavor], wanted: str) -> frozenset[Cell]:
+    """The cells that `wanted` leaves out: architectures by name or tag, or `all`.
+
+    A wheel stays if it has code for one of them, and so does a flavor with no architectures.
+    """
+    words = {word.strip() for word in wanted.split(",")} - {""}
+    known = {word for flavor in flavors for pair in flavor.architectures.items() for word in pair}
+    for word in sorted(words - known - {"all"}):
+        cause = f"no selected flavor has the architecture {shorten(word)}."
+        raise InputError(cause, suggest(word, known))
+    left_out: set[Cell] = set()
+    for flavor in flavors if words and "all" not in words else ():
+        others = {arch for arch, tag in flavor.architectures.items() if not words & {arch, tag}}
+        left_out.update(Cell(flavor.name, arch) for arch in others)
+        if others and others.issuperset(flavor.wheel_architectures or flavor.architectures):
+            left_out.add(Cell(flavor.name, ""))
+    return frozenset(left_out)
+
+
 def selects_all(wanted: str) -> bool:
     return "all" in (word.strip() for word in wanted.split(","))
 
@@ -162,8 +203,10 @@ def _arch_tag(archs: Table, arch: str) -> str:
 
 
 def _args_of(table: Table) -> dict[str, str]:
-    args = table.table("args")
-    return {key: _arg_value(args, key) for key in args.values}
+    bound, defaults = table.table("args"), table.table("default_args")
+    for key in sorted(bound.values.keys() & defaults.values.keys()):
+        raise defaults.error(key, f"{shorten(key)} is in [args] too.", "keep one of them.")
+    return {key: _arg_value(args, key) for args in (bound, defaults) for key in args.values}
 
 
 def _arg_value(args: Table, key: str) -> str:

@@ -26,7 +26,11 @@ def load(given: Given, view: View) -> list[Project]:
         try:
             projects[path] = _project(given, path, view)
         except InputError as error:
-            assumptions.append(f"{path} is left out: {error.cause}")
+            # An answer without it would say that it is fine, and that nothing rebuilds it.
+            if not given.targets or path in map(os.path.normpath, given.targets):
+                fix = f"{error.fix} Or name the Dockerfiles that you want with --target."
+                raise InputError(error.cause, fix, error.file or path, error.line) from None
+            assumptions.append(f"{path} is taken to build no base, since {error.cause}")
     if not projects:
         cause = assumptions[0] if assumptions else "there is no Dockerfile below it."
         raise InputError(cause, "check the path.", given.dockerfile)

@@ -11,14 +11,15 @@ from pathlib import Path
 from pinwheel.context.contexts import awaited
 from pinwheel.context.view import DISK, View
 from pinwheel.dockerfile import document
+from pinwheel.dockerfile.platforms import listed_platforms
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.links import BY_TARGET
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
+from pinwheel.project import bound_args, buildx_variables, sources
 from pinwheel.project import recipe as recipes
-from pinwheel.project import sources
 from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.build_files import Declaration, NeedsPantsError, declarations_of
 from pinwheel.project.flavors import load_flavor
@@ -117,19 +118,28 @@ def load(
         if is_address(text) and name not in given.contexts:
             contexts[name] = Ref("image", BY_TARGET + full_address(text, own.folder))
     flavor_files = [of_target(file) for file in view.glob(root / own.folder, own.flavors)]
-    flavor_files = [] if given.matrix else [*flavor_files, *map(typed, given.flavor_files)]
+    flavor_files += map(typed, given.flavor_files)
+    if given.matrix and flavor_files:
+        if not as_typed:
+            cause = "--matrix would build it without the build args that its flavors bind."
+            raise InputError(cause, "choose with --flavors and --arch, or add a flavor.", path)
+        flavor_files = []
+    flavors = tuple(load_flavor(file, view.read(base / file, file)) for file in flavor_files)
     targets = tuple(given.targets or [dockerfile.stages[-1].label])
     if declared and not as_typed:
         targets = (*own.targets, *given.targets) if own.targets else ()
-    # With flavors, a given value may hold placeholders, as one in a BUILD file does.
-    overrides = {**recipes.parse_args(options.build_args), **given.build_args}
-    templates = {n: v for n, v in overrides.items() if flavor_files and recipes.fill(v, {}) is None}
-    platform = given.platform or own.platform or ",".join(own.platforms)
+    from_environment = {} if bake else buildx_variables.default_build_args(os.environ)
+    build_args, overrides = bound_args.split_templates(
+        declared={**from_environment, **own.build_args},
+        layers=[recipes.parse_args(options.build_args), given.build_args],
+        flavors=flavors,
+    )
+    platform = _platform(given, own, is_bake_target=bake is not None)
     recipe = recipes.Recipe(
         dockerfile,
-        build_args={**own.build_args, **templates},
+        build_args=build_args,
         contexts=contexts,
-        flavors=tuple(load_flavor(file, view.read(base / file, file)) for file in flavor_files),
+        flavors=flavors,
         pins=() if given.plain else read_pins(root, options.pins, base, view),
         targets=() if flavor_files else tuple(dict.fromkeys(targets)),
         platform=platform or host_platform(),
@@ -139,6 +149,7 @@ def load(
         matrix=given.matrix,
         sources=sources.parse(given.sources, Path()),
         compiler_caches=(*own.compiler_caches, *given.compiler_caches),
+        refusals=buildx_variables.refusals(os.environ),
     )
     if bake:  # One list of flags serves all of the file's Dockerfiles.
         recipe = recipes.with_bake(recipe, bake, platform)
@@ -146,13 +157,22 @@ def load(
         mounts = tuple(one for one in recipe.compiler_caches if one in dockerfile.text)
         recipe = replace(recipe, scoped_args=tuple(sorted(scoped)), compiler_caches=mounts)
     recipes.check_declared([*recipe.matrix, *recipe.scoped_args], recipe.known_args(), path)
-    overrides = {name: value for name, value in overrides.items() if name not in templates}
     context = of_target(own.context) if declared else typed(os.path.dirname(given.dockerfile))
     context = context if given.context is None else typed(given.context)
     plan = recipes.plan(recipe, overrides)
     if bake:
         return Project(recipe, bake.context, overrides, plan, base, (), options, bake.name)
     return Project(recipe, context, overrides, plan, base, tuple(given.targets), options)
+
+
+def _platform(given: Given, declared: Declaration, is_bake_target: bool) -> str:
+    """Several are separated by commas. Empty if nothing names one."""
+    if declared.platform and declared.platforms:
+        cause = f"{declared.address} has both `platform` and `platforms`."
+        raise InputError(cause, "leave one out.", given.dockerfile)
+    if named := given.platform or declared.platform or ",".join(declared.platforms):
+        return ",".join(listed_platforms([named], given.dockerfile))
+    return "" if is_bake_target else buildx_variables.default_platform(os.environ)
 
 
 def _declaration(given: Given, view: View, bake: BakeDefinition | None) -> Declaration | None:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import debian
 from pinwheel.errors import InputError
@@ -53,7 +54,10 @@ class Lock:
 
     def _for(self, node: Node, name: str) -> StageLock | None:
         lock = self.files.get(name)
-        return lock if lock and lock.platform == node.stage.platform else None
+        is_for_node = lock and normal_platform(lock.platform) == normal_platform(
+            node.stage.platform
+        )
+        return lock if is_for_node else None
 
     def _with_bases(self, node: Node) -> Node:
         inputs, made = list(node.inputs), {}

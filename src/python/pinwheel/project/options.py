@@ -27,6 +27,7 @@ class Options:
     """Each has the meaning of the option of that name in `[pinwheel]`."""
 
     flavors: str = "all"
+    arch: str = "all"
     build_args: Sequence[str] = ()
     pins: Sequence[str] = DEFAULT_PINS
     refresh: Sequence[str] = ()
@@ -87,6 +88,7 @@ def read_options(root: Path, view: View = DISK) -> Options:
     cache, mirrors = os.path.expanduser(text("cache_dir", "")), ours.table("mirrors")
     return Options(
         flavors=text("flavors", "all"),
+        arch=text("arch", "all"),
         build_args=texts(ours, "build_args"),
         pins=texts(ours, "pins", DEFAULT_PINS),
         cache_dir=root / cache if cache else disk.default_cache(),

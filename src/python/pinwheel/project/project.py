@@ -13,9 +13,10 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import FLAVOR, Node, Plan, Root
 from pinwheel.graph.units import Units
-from pinwheel.project import flavors, preflight, sources
+from pinwheel.project import bound_args, flavors, preflight, sources
+from pinwheel.project.flavors import Cell, cell_of
 from pinwheel.project.options import Options
-from pinwheel.project.recipe import Recipe, flavors_by_node, plan
+from pinwheel.project.recipe import Recipe, cells_by_node, plan
 from pinwheel.text import shorten
 
 _P = TypeVar("_P", bound="Planned")
@@ -36,9 +37,16 @@ class Planned:
         return Units(self.plan)
 
     @cached_property
+    def cells(self) -> Mapping[str, set[Cell]]:
+        """For each node, the flavors and architectures that need it."""
+        return (
+            cells_by_node(self.plan) if self.recipe.flavors else {n: set() for n in self.plan.nodes}
+        )
+
+    @cached_property
     def flavors(self) -> Mapping[str, set[str]]:
         """For each node, the flavors that need it."""
-        return flavors_by_node(self.recipe, self.plan)
+        return {node: {cell.flavor for cell in cells} for node, cells in self.cells.items()}
 
     @cached_property
     def last_nodes(self) -> list[str]:
@@ -87,10 +95,12 @@ class Planned:
     def check(self, nodes: Iterable[str]) -> None:
         for project, names in self.with_linked(nodes).items():
             recipe = project.recipe
-            for error in recipe.bake.refusals if recipe.bake else ():
+            for error in (*recipe.refusals, *(recipe.bake.refusals if recipe.bake else ())):
                 raise error
+            built = project.plan.closure(names)
+            bound_args.check(recipe, project.overrides, project.plan, built)
             labels = [stage.label for stage in recipe.dockerfile.stages]
-            preflight.check(project.plan.closure(names), recipe.dockerfile.path, labels)
+            preflight.check(built, recipe.dockerfile.path, labels)
 
     def check_release(self, nodes: Iterable[str]) -> None:
         for project, names in self.with_linked(nodes).items():
@@ -133,12 +143,16 @@ class Project(Planned):
         return flavors.select(known, self.options.flavors) if known else frozenset()
 
     def roots(self, of_flavors: Collection[str] | None = None) -> list[Root]:
-        """What `targets` name. Without `of_flavors`, in every flavor."""
-        roots = [
-            root
-            for root in self.plan.roots
-            if of_flavors is None or root.labels.get(FLAVOR) in (None, *of_flavors)
-        ]
+        """What `targets` name, in these flavors and the selected architectures; or else in all."""
+        roots = list(self.plan.roots)
+        if of_flavors is not None and self.recipe.flavors:
+            selected = [flavor for flavor in self.recipe.flavors if flavor.name in of_flavors]
+            left_out = flavors.other_cells(selected, self.options.arch)
+            roots = [
+                root
+                for root in roots
+                if root.labels[FLAVOR] in of_flavors and cell_of(root.labels) not in left_out
+            ]
         if self.recipe.flavors and not self.targets:
             return roots
         names = self.targets or [self.recipe.last_stage]

@@ -21,7 +21,7 @@ from pinwheel.pins import pin_file as pin_files
 from pinwheel.project import compiler_caches, image_names, sources
 from pinwheel.project import overrides as pin_overrides
 from pinwheel.project.bake_targets import BakeDefinition
-from pinwheel.project.flavors import Flavor, Section, check_distinct
+from pinwheel.project.flavors import Cell, Flavor, Section, cell_of, check_distinct
 from pinwheel.project.lock_file import Lock
 from pinwheel.text import shorten
 
@@ -52,10 +52,11 @@ class Recipe:
     links: Mapping[str, Linked] = field(default_factory=dict)
     bake: BakeDefinition | None = None
     nightly: Mapping[str, str] = field(default_factory=dict)  # By pin, the date for its version.
+    refusals: tuple[InputError, ...] = ()  # Why the environment allows a plan, and no build.
 
     @property
     def platforms(self) -> tuple[str, ...]:
-        return listed_platforms([self.platform]) if "," in self.platform else (self.platform,)
+        return listed_platforms([self.platform], self.dockerfile.path)
 
     @property
     def last_stage(self) -> str:
@@ -128,6 +129,10 @@ def unplanned(revision: str, error: InputError) -> str:
     """The reason to rebuild everything when the older of two trees has no plan."""
     place = f"{error.file}: " if error.file else ""
     return f"there is no plan at {shorten(revision)} ({place}{error.cause.rstrip('.')})"
+
+
+def placeholders_in(template: str) -> set[str]:
+    return set(_PLACEHOLDER.findall(template))
 
 
 def fill(template: str, values: Mapping[str, str]) -> str | None:
@@ -265,8 +270,12 @@ def _check_flavor(recipe: Recipe, flavor: Flavor) -> None:
     for section in (*flavor.sections(None), *flavor.arch_sections.values()):
         _check_not_misplaced(recipe, flavor, section)
         for name in undeclared(section.args, known):
-            check_declared([name], known, flavor.file, section.table.table("args").line(name))
+            check_declared([name], known, flavor.file, section.table_of(name).line(name))
         section.pins.allow(pin.name for pin in recipe.pins)
+        of_pins = {name for pin in recipe.pins for name in pin.args.values()}
+        for name in sorted(section.overridable & of_pins):
+            cause = f"{name} belongs to a pin, and so can always be overridden."
+            raise section.table_of(name).error(name, cause, "move it to [args].")
     stages = [stage.label for stage in recipe.dockerfile.stages]
     for key, names in (("images", flavor.images), ("wheels", flavor.wheels)):
         for name in set(names).difference(stages):
@@ -286,14 +295,17 @@ def _check_not_misplaced(recipe: Recipe, flavor: Flavor, section: Section) -> No
         if is_awaited or name not in recipe.known_args():
             cause = f"{name} is below [args], where it is a build arg and not the flavor's {name}."
             fix = "move this line above the first table."
-            raise section.table.table("args").error(name, cause, fix)
+            raise section.table_of(name).error(name, cause, fix)
 
 
-def flavors_by_node(recipe: Recipe, planned: Plan) -> dict[str, set[str]]:
-    """For each node, the flavors that need it."""
-    found: dict[str, set[str]] = {name: set() for name in planned.nodes}
-    for flavor in recipe.flavors:
-        roots = (root.node for root in planned.roots if root.labels[FLAVOR] == flavor.name)
-        for node in planned.closure(roots):
-            found[node.name].add(flavor.name)
+def cells_by_node(planned: Plan) -> dict[str, set[Cell]]:
+    """For each node, the flavors and architectures that need it."""
+    roots: dict[Cell, list[str]] = {}
+    for root in planned.roots:
+        if cell := cell_of(root.labels):
+            roots.setdefault(cell, []).append(root.node)
+    found: dict[str, set[Cell]] = {name: set() for name in planned.nodes}
+    for cell, names in roots.items():
+        for node in planned.closure(names):
+            found[node.name].add(cell)
     return found

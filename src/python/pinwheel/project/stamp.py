@@ -29,10 +29,10 @@ class Stamp:
     def of(cls, labels: Mapping[str, str], annotations: Iterable[str]) -> Stamp:
         """Each annotation is written as for buildx: `[index,manifest:]NAME=VALUE`."""
         levels: dict[str, dict[str, str]] = {"manifest": {}, "index": {}}
-        for text in annotations:
+        for text in filter(None, annotations):
             head, equals, value = text.partition("=")
-            wanted, _, name = head.rpartition(":")
-            places = wanted.split(",") if wanted else ["manifest"]
+            wanted, name = head.split(":", 1) if ":" in head else ("manifest", head)
+            places = wanted.split(",")
             if not (name and equals and levels.keys() >= set(places)):
                 fix = "write NAME=VALUE, with nothing before it but index: or manifest:."
                 raise InputError(f"Pinwheel cannot set the annotation {shorten(text)!r}.", fix)

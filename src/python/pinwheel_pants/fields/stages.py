@@ -101,7 +101,12 @@ class InputsField(DictStringToStringSequenceField):
 
 class PlatformField(StringField):
     alias = "platform"
-    help = "The platform to build for, such as `linux/amd64`. The default is this machine's."
+    help = softwrap(
+        """
+        The platform to build for, such as `linux/amd64`. The default is
+        `$DOCKER_DEFAULT_PLATFORM`, or this machine's.
+        """
+    )
 
 
 class PlatformsField(StringSequenceField):

@@ -16,6 +16,7 @@ from pinwheel.context.view import DISK, View
 from pinwheel.errors import InputError
 from pinwheel.project.bake_files import BakeFile
 from pinwheel.project.bake_targets import BakeDefinition
+from pinwheel.project.buildx_variables import is_read_by_bake
 from pinwheel.project.links import with_file_named
 from pinwheel_pants.requests import BakeRequest, BakeTargets
 from pinwheel_pants.subsystems import Pinwheel
@@ -59,7 +60,8 @@ async def resolve_bake_file(
     file = bake_file(request, Path(root.path), options.cache_dir, env)
     known, last = _RESOLVED.get(request, (None, BakeTargets({})))
     texts = [path.read_bytes() if path.is_file() else None for path in file.sources()]
-    variables = {name: env.get(name) for name in (*file.words(), "PATH", "SSH_AUTH_SOCK")}
+    read = (*file.words(), "PATH", *filter(is_read_by_bake, env))
+    variables = {name: env.get(name) for name in read}
     if known != (texts, variables) or any(bake.lacks_secret for bake in last.targets.values()):
         try:
             last = BakeTargets(resolved(file, secrets=True))

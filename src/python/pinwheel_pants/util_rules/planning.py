@@ -22,7 +22,7 @@ from pinwheel.errors import InputError, suggest
 from pinwheel.graph.links import BY_TARGET
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
-from pinwheel.project import flavors, links, recipe, sources
+from pinwheel.project import bound_args, buildx_variables, flavors, links, recipe, sources
 from pinwheel.project.bake_files import is_bake_file
 from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.image_names import nightly_suffix
@@ -141,7 +141,19 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
     platform, platforms = target[types.PlatformField].value, target[types.PlatformsField].value
     if platform and platforms:
         raise bad_field(target, "it has both `platform` and `platforms`.", "leave one out.")
-    platform = platform or ",".join(listed_platforms(platforms or (), target.description_of_origin))
+    named = [platform] if platform else platforms or ()
+    platform = ",".join(listed_platforms(named, target.description_of_origin))
+    env = await bridge.environment(buildx_variables.NAMES)
+    declared_args = dict(target[types.BuildArgsField].value or {})
+    if not bake:
+        platform = platform or buildx_variables.default_platform(env)
+        declared_args = {**buildx_variables.default_build_args(env), **declared_args}
+    own_flavors = tuple(flavors.load_flavor(*item) for item in sorted(flavor_files.items()))
+    build_args, overrides = bound_args.split_templates(
+        declared_args,
+        layers=[recipe.parse_args([pair]) for pair in options.build_args],
+        flavors=own_flavors,
+    )
     for name, specs in inputs.items():
         if name in contexts or not specs:
             cause = "is in `contexts` too" if specs else "has no address"
@@ -150,9 +162,9 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
 
     planned = recipe.Recipe(
         dockerfile=document.load(found[path], path),
-        build_args=dict(target[types.BuildArgsField].value or {}),
+        build_args=build_args,
         contexts=contexts,
-        flavors=tuple(flavors.load_flavor(*item) for item in sorted(flavor_files.items())),
+        flavors=own_flavors,
         pins=await load_pins(options, past),
         targets=target[types.TargetStagesField].value or (),
         platform=platform or host_platform(),
@@ -161,6 +173,7 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
         scoped_args=target[types.ScopedArgsField].value or (),
         sources={} if past else sources.parse(options.source, Path(get_buildroot())),
         compiler_caches=target[types.CompilerCachesField].value or (),
+        refusals=buildx_variables.refusals(env),
     )
     planned = replace(planned, nightly=await _nightly(options, planned.pins))
     recipe.check_declared(planned.scoped_args, planned.known_args(), target.description_of_origin)
@@ -170,7 +183,6 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
         for ref in (ref for ref in planned.contexts.values() if ref.kind == "folder"):
             if not is_awaited(ref.name):
                 _in_workspace(target, ref.name, "bake_target")
-    overrides = recipe.parse_args(options.build_args)
     plan = recipe.plan(planned, overrides)
     for name in inputs:
         if any(s.label == name.lower() and s.body for s in planned.dockerfile.stages):
