@@ -80,6 +80,14 @@ def test_a_change_selects_what_is_built_on_it_and_nothing_else(either_buildx, ro
     assert row["chain"] == ["base#base", "app-fast#app"]
 
 
+def test_the_environments_epoch_changes_keys_and_renames_no_node(either_buildx, monkeypatch):
+    before = keys(BAKE)
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1000")
+    after = keys(BAKE)
+    assert list(after) == list(before)
+    assert set(after.values()).isdisjoint(before.values())
+
+
 def test_the_picture_crosses_links():
     lines = pinwheel("graph", BAKE).stdout
     assert all(name in lines for name in ("notes", "lib", "app"))

@@ -16,6 +16,7 @@ from pinwheel.context.view import DISK, View
 from pinwheel.engine.bake_reader import BakeReader
 from pinwheel.errors import InputError
 from pinwheel.project.bake_targets import BakeDefinition, definition
+from pinwheel.project.buildx_variables import default_build_args
 
 COMPOSE_GLOBS = tuple(f"{a}compose.{b}" for a in ("", "docker-") for b in ("yaml", "yml"))
 GLOBS = ("docker-bake.hcl", "docker-bake.json", *COMPOSE_GLOBS)
@@ -85,10 +86,14 @@ class BakeFile:
         printed = self._printed(reader, targets, overrides, view)
         sources = tuple(self._shown(str(path)) for path in self.sources(view))
         unprinted = self._unprinted(reader, view)
+        named = {*self.words(view), *re.findall(r"\w+", " ".join(self.overrides))}
+        common_args = tuple(default_build_args(self.env).keys() - named)
         found = {}
         for name, fields in (printed.get("target") or {}).items():
             one = definition(file, name, fields, str(self.folder), self._shown)
-            found[name] = replace(one, sources=sources, refusals=(*one.refusals, *unprinted))
+            found[name] = replace(
+                one, common_args=common_args, sources=sources, refusals=(*one.refusals, *unprinted)
+            )
         wanted = _members(printed.get("group") or {}, found, targets or ["default"])
         return sorted(wanted) if is_compose_file(file) else wanted, found  # Services have no order.
 

@@ -43,6 +43,7 @@ class BakeDefinition:
     inline: str | None = None  # The text of the Dockerfile, which is then no file.
     stage: str = ""  # Empty for the last.
     args: Mapping[str, str] = field(default_factory=dict)
+    common_args: Sequence[str] = ()  # Of `args`, those that bake adds to every target unasked.
     contexts: Mapping[str, str] = field(default_factory=dict)
     platforms: Sequence[str] = ()
     tags: Sequence[str] = ()

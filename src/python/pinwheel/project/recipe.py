@@ -153,7 +153,8 @@ def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
     dockerfile, cells = scoped(recipe.dockerfile, recipe.scoped_args), variants(recipe, overrides)
     axes = _axes(recipe) if recipe.flavors else {name: {name} for name in recipe.matrix}
     if recipe.bake:  # A stage that reads nothing of the target is one node for all targets.
-        axes.update({name: {TARGET} for name in (*recipe.bake.args, *recipe.bake.contexts)})
+        own_args = recipe.bake.args.keys() - set(recipe.bake.common_args)
+        axes.update({name: {TARGET} for name in (*own_args, *recipe.bake.contexts)})
     planned = with_links(instantiate(dockerfile, cells, axes), recipe.links)
     planned = recipe.lock.applied(_with_flags(planned, recipe.bake) if recipe.bake else planned)
     return compiler_caches.marked(planned, dockerfile, recipe.compiler_caches)
