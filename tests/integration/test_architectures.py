@@ -1,10 +1,13 @@
 """Choosing architectures, and the build args that a flavor or an architecture binds."""
 
+import json
+
 import pytest
 
 import pinwheel as api
 from support.cli import attempt, pinwheel
 from support.files import commit, write
+from support.nested import Pants
 
 FILES = {
     "Dockerfile": """
@@ -113,3 +116,33 @@ def test_an_arg_can_be_given_where_it_changes_nothing_that_is_bound(tmp_path):
     assert attempt("build", "Dockerfile", "--target=notes", "--build-arg=SDK=10").status == 0
     rebuilt = pinwheel("impact", "Dockerfile", "--set=SDK=10", "--format=json").json["rebuild"]
     assert {row["stage"] for row in rebuilt} == {"app"}
+
+
+def test_a_warm_pants_agrees_with_the_command(root, tmp_path, docker_env, monkeypatch, nonce):
+    images = f"""
+release_images(name="app", dockerfile=":stages", stage="app", image_tags=["{nonce}-{{flavor}}-{{arch}}"])
+dockerfile_stages(name="baked", source="docker-bake.json", bake_target="notes")
+release_image(name="notes", stage=":baked#notes")
+"""
+    (root / "BUILD").write_text((root / "BUILD").read_text() + images)
+    write(root, {"docker-bake.json": json.dumps({"target": {"notes": {"target": "notes"}}})})
+    package = ("--pinwheel-arch=gfx942", "package", "//:app", "//:notes")
+    with Pants(root, tmp_path / "state", docker_env).configure() as pants:
+
+        def digests(**variables):
+            pants(*package, **variables)
+            app, notes = sorted((root / "dist").glob("*.image.json"))
+            assert "gfx942" in app.name
+            return [json.loads(file.read_text())["digest"] for file in (app, notes)]
+
+        before = digests()
+        variables = {"DOCKER_DEFAULT_PLATFORM": "aarch64", "SOURCE_DATE_EPOCH": "1000"}
+        after = digests(**variables)
+        assert set(before).isdisjoint(after)
+        assert "$BUILDX_GIT_LABELS" in pants.attempt(*package, BUILDX_GIT_LABELS="1").error
+        overridden = pants.attempt("--pinwheel-build-args=GPU_ARCH=gfx950", *package)
+        assert "old/gfx942 binds the build arg GPU_ARCH" in overridden.error
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    built = pinwheel("build", "Dockerfile", "--arch=gfx942", "--format=json").json
+    assert (built["built"], built["images"][0]["digest"]) == ([], after[0])

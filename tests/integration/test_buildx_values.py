@@ -73,6 +73,22 @@ def test_a_platform_is_the_one_that_buildx_takes(spelling, buildx, root, tmp_pat
         assert keys("Dockerfile") == expected
 
 
+@pytest.mark.parametrize("spelling", ["aarch64", "Linux/ARM64", "linux/arm64/v8", "local", "amd"])
+def test_the_platform_of_a_from_is_read_by_the_same_rules(spelling, buildx, root):
+    def write_from(platform):
+        write(root, {"Dockerfile": f"FROM --platform={platform} localhost/base"})
+
+    write(root, {"Dockerfile": f"FROM --platform={spelling} scratch"})
+    is_platform = not buildx("build", "--output=type=cacheonly", ".").returncode
+    write_from("linux/arm64")
+    expected = keys("Dockerfile")
+    write_from(spelling)
+    if is_platform:
+        assert keys("Dockerfile") == expected
+    else:
+        assert attempt("keys", "Dockerfile").stderr.startswith(f"Dockerfile:1: '{spelling}' is no")
+
+
 @pytest.mark.parametrize("spelling", NO_PLATFORMS)
 def test_what_buildx_takes_for_no_platform_is_refused(spelling, buildx):
     assert buildx("build", f"--platform={spelling}", "--output=type=cacheonly", ".").returncode

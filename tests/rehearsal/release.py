@@ -37,8 +37,11 @@ class Rehearsal:
         """Runs a goal for a flavor, at the repositories' latest commits."""
         own = self.flavors[flavor].args
         base = "plain" if own.get("ROCM_SETUP") == "pip-sdk" else "vendor"
+        # The flavor binds its base, so no build arg can replace that.
+        file = self.pants.root / f"docker/flavors/{flavor}.toml"
+        line = f'base = "{self._stand_in(base)}"'
+        file.write_text(re.sub(r"(?m)^base = .*", line, file.read_text()))
         given = {
-            "BASE_IMAGE": self._stand_in(base),
             "GO_IMAGE": self._stand_in("go", args.get("ENABLE_MOONCAKE") != "0"),
             "RUST_IMAGE": self._stand_in("rust", args.get("ENABLE_RUST") != "0"),
             "IMAGE_TOOLS": "tabulate",

@@ -22,6 +22,7 @@ from pinwheel.builds.summary import Event
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.nodes import Pin, Plan
 from pinwheel.project.bake_targets import BakeDefinition
+from pinwheel.project.flavors import Cell
 from pinwheel.project.links import DeclaredImage
 from pinwheel.project.project import Planned
 from pinwheel.project.recipe import Recipe
@@ -124,6 +125,7 @@ class Selection:
     secret_variables: tuple[
         str, ...
     ] = ()  # What the secrets of bake files need of the environment.
+    other_cells: frozenset[Cell] = frozenset()  # Those that `[pinwheel].arch` leaves out.
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,7 @@ class Run:
     id: RunId
     links: Path  # The named cache in which a cached process finds this machine's settings.
     common_names: frozenset[str] = frozenset()  # Of nodes that several Dockerfiles have.
+    other_cells: frozenset[Cell] = frozenset()  # Those that `[pinwheel].arch` leaves out.
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,15 @@ class Pinwheel(Subsystem):
             """
         ),
     )
+    arch = StrOption(
+        default="all",
+        help=softwrap(
+            """
+            The architectures of those flavors that `package`, `test` and `publish` act on: names
+            or tags, separated by commas, or `all`. A wheel stays if it has code for one of them.
+            """
+        ),
+    )
     build_args = StrListOption(
         help=softwrap(
             """

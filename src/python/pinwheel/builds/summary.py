@@ -74,6 +74,7 @@ def summary(events: Iterable[Event], seconds: float) -> str:
         lines.append(f"Skipped {count(skipped, 'test')} marked gpu: this machine has no GPU.")
     if left := [event for event in unique if event.kind == "left out"]:
         flavors = ", ".join(sorted({name for event in left for name in event.flavor.split()}))
-        lines.append(f"Left out {count(len(left), 'target')} of {flavors}; see --pinwheel-flavors.")
+        options = "--pinwheel-flavors and --pinwheel-arch"
+        lines.append(f"Left out {count(len(left), 'target')} of {flavors}; see {options}.")
     lines += [f"Warning: {event.subject}" for event in unique if event.kind == "warning"]
     return "\n".join(lines)

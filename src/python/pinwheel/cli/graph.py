@@ -12,6 +12,7 @@ from pinwheel.cli.flags import add_format
 from pinwheel.commands import impact, why
 from pinwheel.graph.comparison import Comparison
 from pinwheel.graph.report import FORMATS
+from pinwheel.project import families
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -56,7 +57,7 @@ def _impact(args: argparse.Namespace) -> int:
 
 def _why(args: argparse.Namespace) -> int:
     answers = {}
-    for project in planning.planned_all(planning.given_by(args))[1]:
+    for project in families.load_all(planning.given_by(args), as_typed=True):
         answers.update(impact.explain(options.with_selection_flags(project, args)))
     sys.stdout.write((why.as_json if args.format == "json" else why.as_text)(answers))
     return 0

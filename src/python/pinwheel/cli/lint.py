@@ -50,7 +50,7 @@ def _lint(args: argparse.Namespace) -> int:
     given = planning.given_by(args)
     is_family = is_bake_file(args.file) or os.path.isdir(args.file)
     targets = args.target if args.target or is_family else stage_labels(args.file)
-    _, projects = planning.planned_all(replace(given, targets=targets))
+    projects = families.load_all(replace(given, targets=targets), as_typed=True)
     known = families.known_args(projects)
     each = (lint(one.recipe, one.plan, given.build_args, None, known) for one in projects)
     found = sorted({finding for findings in each for finding in findings})

@@ -93,11 +93,6 @@ def given_by(args: argparse.Namespace) -> Given:
     )
 
 
-def planned_all(given: Given) -> tuple[Given, list[Project]]:
-    """For a command that builds nothing."""
-    return given, families.load_all(given, as_typed=True)
-
-
 def check_build_args(given: Given, *projects: Project) -> None:
     """Refuses a misspelt build arg, and warns of any other that no ARG declares.
 
@@ -120,7 +115,8 @@ def compared(
     args: argparse.Namespace, changed: list[str], since: str | None
 ) -> tuple[list[Project], Comparison]:
     """With no change, the plan against itself."""
-    (given, before), new_values = planned_all(given_by(args)), recipes.parse_args(changed)
+    given, new_values = given_by(args), recipes.parse_args(changed)
+    before = families.load_all(given, as_typed=True)
     other, projects = with_values(given, before, new_values) if new_values else (given, before)
     check_build_args(other, *projects)
     new = impact.keyed_all(projects)

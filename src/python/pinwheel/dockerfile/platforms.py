@@ -49,10 +49,14 @@ def normal_platform(platform: str) -> str:
 
 
 def parse_platform(text: str, file: str = "", line: int = 0) -> str:
-    """The one spelling of a platform that a user wrote."""
+    """The one spelling of a platform that a user wrote. `local` is none: only buildx knows it."""
     platform = normal_platform(text)
     is_well_formed = re.fullmatch(r"[\w-]+(/[\w.-]+){0,2}", text, re.ASCII)
-    if not is_well_formed or ("/" not in text and platform.split("/")[1] not in _ARCHITECTURES):
+    if (
+        not is_well_formed
+        or text.lower() == "local"
+        or ("/" not in text and platform.split("/")[1] not in _ARCHITECTURES)
+    ):
         cause = f"{shorten(text)!r} is no platform."
         raise InputError(cause, "write it as in linux/arm64.", file, line)
     return platform
@@ -61,7 +65,8 @@ def parse_platform(text: str, file: str = "", line: int = 0) -> str:
 def listed_platforms(texts: Iterable[str], file: str = "") -> tuple[str, ...]:
     """Each platform once. Each of `texts` may hold several, separated by commas."""
     words = (word.strip() for text in texts for word in text.split(","))
-    return tuple(dict.fromkeys(parse_platform(word, file) for word in words))
+    spelt_out = (host_platform() if word.lower() == "local" else word for word in words)
+    return tuple(dict.fromkeys(parse_platform(word, file) for word in spelt_out))
 
 
 def main_platform(platforms: Collection[str]) -> str:

@@ -18,6 +18,7 @@ from pinwheel.dockerfile.document import Dockerfile, arg_words, env_words
 from pinwheel.dockerfile.links import Link, Links, familiar
 from pinwheel.dockerfile.normal import command_of, end_line, normal_flag, normal_form
 from pinwheel.dockerfile.patterns import clean
+from pinwheel.dockerfile.platforms import parse_platform
 from pinwheel.dockerfile.scope import (
     GlobalScope,
     StageScope,
@@ -138,7 +139,8 @@ class StageReader:
             value, consulted = self.globals.expand(word, header.line)
             self.consulted |= consulted
             if base.kind not in ("stage", "scratch"):  # BuildKit ignores the flag on these.
-                platform, older = value, self.globals.expand_older(word)
+                platform = parse_platform(value, self.file.path, header.line)
+                older = self.globals.expand_older(word)
                 if older not in ("", value):
                     self.differ(header.line, f"takes {shorten(older)} for the platform", older)
         return platform

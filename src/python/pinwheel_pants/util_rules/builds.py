@@ -20,6 +20,7 @@ from pinwheel.builds.summary import Event
 from pinwheel.engine.client import Engine
 from pinwheel.errors import PinwheelError
 from pinwheel.project import links
+from pinwheel.project.flavors import Cell
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import BuildRequest, Built, CacheQueryRequest, Project, Run
@@ -88,16 +89,22 @@ async def drive(run: Run, project: Project, steps: Steps[Any]) -> Any:
 
 
 async def left_out(run: Run, address: Address, target: Target) -> bool:
-    """Whether `target`, on which `address` rests, is of no selected flavor. Reports it if so."""
+    """Whether `target`, on which `address` rests, is of no selected flavor and architecture.
+
+    Reports it if so.
+    """
     if isinstance(target, types.DockerfileStage):
         project = await projects.project_of(target.address)
-        flavors = project.flavors[target.address.generated_name or ""]
+        cells = project.cells[target.address.generated_name or ""]
     else:
-        flavors = {target[types.FlavorField].value or ""} - {""}
-    if not flavors or flavors & run.flavors:
+        flavor, arch = target[types.FlavorField].value, target.get(types.ArchField).value
+        cells = {Cell(flavor, arch or "")} if flavor else set()
+    of_selected_flavors = {cell for cell in cells if cell.flavor in run.flavors}
+    if not cells or of_selected_flavors - run.other_cells:
         return False
-    event = Event("left out", address.spec, flavor=" ".join(sorted(flavors)))
-    summary.report(run, event)
+    names = {"/".join(filter(None, cell)) for cell in of_selected_flavors}
+    names = names or {cell.flavor for cell in cells}
+    summary.report(run, Event("left out", address.spec, flavor=" ".join(sorted(names))))
     return True
 
 

@@ -127,7 +127,13 @@ async def start_run(
     )
     links = Path(root.path, global_options.named_caches_dir, _NAMED_CACHE)
     run = Run(
-        settings, selection.flavors, library_env(passed), run_id, links, selection.common_names
+        settings,
+        selection.flavors,
+        library_env(passed),
+        run_id,
+        links,
+        selection.common_names,
+        selection.other_cells,
     )
     summary.begin(run)
     return run

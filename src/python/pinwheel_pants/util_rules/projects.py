@@ -62,6 +62,7 @@ async def check_options(everything: AllUnexpandedTargets, options: Pinwheel) -> 
         (*refresh.resolved(options.refresh, plans), *refresh.asked_by_bake(every_node)),
         frozenset(name for name in uses if uses[name] > 1),
         tuple(name for one in recipes if one.bake for name in one.bake.secret_variables),
+        flavors.other_cells([one for one in every_flavor if one.name in selected], options.arch),
     )
 
 
