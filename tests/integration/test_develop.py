@@ -56,12 +56,15 @@ def test_the_page_edits_rebuilds_fails_opens_the_shell_and_mends(engine, env, tm
     # A stage of another name has a compiler cache of its own.
     steps = tutorial.steps_of(page.replace("kernels-build", f"kernels-{nonce}"))
     assert len(steps) == page.count("```sh")
-    start = f'exec 2>&1\npinwheel() {{ "{sys.executable}" -m pinwheel "$@"; }}\n'
-    script = start + "echo NEXT STEP\n".join(script for script, _ in steps)
+    start = f'pinwheel() {{ "{sys.executable}" -m pinwheel "$@"; }}\n'
+    script = start + "echo NEXT STEP; echo NEXT STEP >&2\n".join(script for script, _ in steps)
     options = {"cwd": tmp_path, "env": env, "stdin": subprocess.DEVNULL, "text": True}
     done = subprocess.run(["bash", "-euc", script], capture_output=True, **options)
-    assert done.returncode == 0, done.stdout
-    for (_, shown), output in zip(steps, done.stdout.split("NEXT STEP")):
+    assert done.returncode == 0, done.stdout + done.stderr
+    # Docker carries a container's two streams apart. Merged, bash's prompt could land in any line.
+    streams = (text.split("NEXT STEP") for text in (done.stdout, done.stderr))
+    for (_, shown), stdout, stderr in zip(steps, *streams):
+        output = f"{stdout}\n{stderr}"
         for line in shown.splitlines():
             assert tutorial.shows(line, re.sub("(?m)^ +", "", output)), output
 
@@ -170,9 +173,11 @@ def test_on_a_terminal_the_up_arrow_gives_the_command(env, tmp_path, nonce):
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     with subprocess.Popen(argv, cwd=tmp_path, env=env, **streams) as process:
         os.close(theirs)
-        for awaited, typed in ((b"# ", b"\x1b[A\n"), (f"{nonce}-42".encode(), b"exit\n")):
+        # Each prompt is found by what comes before it, since the failure's text has those words too.
+        dialogue = ((b"history of bash.*# ", b"\x1b[A\n"), (f"{nonce}-42.*# ".encode(), b"exit\n"))
+        for awaited, typed in dialogue:
             said = b""
-            while awaited not in said:
+            while not re.search(awaited, said, re.DOTALL):
                 if not select.select([ours], [], [], 60)[0]:
                     os.close(ours)
                     process.kill()
