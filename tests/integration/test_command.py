@@ -123,14 +123,14 @@ def test_a_pass_is_cached_until_its_image_or_a_file_of_it_changes(pinwheel, tmp_
         return [(test["passed"], test["cached"]) for test in output.json["tests"]], output.stderr
 
     results, said = run()
-    assert results == [(True, False)] * 2 and "Skipped 1 test marked gpu" in said
+    assert results == [(True, False), (False, False)] and "Skipped 1 test marked gpu" in said
     write(root, {"tests/test_a.py": files["tests/test_a.py"] + " != ''"})
-    assert run()[0] == [(True, False), (True, True)]
+    assert run()[0] == [(True, False), (False, True)]
     write(root, {"answer": "wrong"})
     results, said = run(status=1)
-    assert results == [(False, False), (True, False)] and "assert 'wrong' ==" in said
+    assert results == [(False, False)] * 2 and "assert 'wrong' ==" in said
     write(root, {"tests/expected.py": "ANSWER = 'wrong'"})
-    assert run()[0] == [(True, False)] * 2
+    assert run()[0] == [(True, False), (False, False)]
     assert (
         "absent: there is no test_*.py" in pinwheel("test", "Dockerfile", "absent", status=2).stderr
     )

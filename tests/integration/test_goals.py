@@ -97,6 +97,22 @@ FILES = {
             with pytest.raises(OSError, match="Read-only"):
                 (folder / "planted.py").touch()
     """,
+    "checks/BUILD": """
+        image_tests(name="data", sources=["test_data.py"], images=["//:app"])
+        image_test(name="gpu", source="test_gpu.py", image="//:s#as-root")
+        image_test(name="text", command="true && false", image="//:s#as-root")
+    """,
+    "checks/cases/a.txt": "right",
+    "checks/.hidden/[b].txt": "right",
+    "checks/test_data.py": """
+        import pathlib, warnings
+
+        def test_data():
+            warnings.warn("old")
+            files = pathlib.Path(__file__).parent.rglob("*.txt")
+            assert [file.read_text() for file in files] == ["right"] * 2
+    """,
+    "checks/test_gpu.py": "import pytest\n@pytest.mark.gpu\ndef test(): assert False",
     "tests/test_hang.py": """
         import time
 
@@ -163,6 +179,48 @@ def test_each_conftest_above_a_single_test_selects_it(pants, conftest, selection
         file.write("# Edited.\n")
     said = pants(*changed) if selection != "impact" else pants("impact", "::")
     assert "tests/deep/er:single" in said.stdout.split()
+
+
+def test_data_and_configuration_reach_a_test_and_select_it(pants):
+    changed = ("--changed-since=HEAD", "--changed-dependents=transitive", "list")
+    test, data = "checks:data#test_data.py/app", pants.root / "checks/cases/a.txt"
+    commit(pants.root)
+    pants("test", test)
+
+    data.write_text("wrong")
+    assert "['right', 'right']" in pants.attempt("test", test).stderr
+    assert test in pants(*changed).stdout.split()
+    data.unlink()
+    assert "checks:data" in pants(*changed).stdout
+    data.write_text("right")
+
+    write(pants.root, {"tox.ini": "[pytest]\nfilterwarnings = error"})
+    assert test in pants(*changed).stdout.split()
+    assert (
+        "FAILED checks/test_data.py::test_data - UserWarning" in pants.attempt("test", test).stderr
+    )
+    commit(pants.root)
+    (pants.root / "tox.ini").unlink()
+    assert test in pants(*changed).stdout.split()
+
+
+def test_a_file_whose_cases_were_all_skipped_neither_succeeds_nor_fails(pants):
+    for _ in ("run", "cached"):
+        said = pants("--pinwheel-test-gpu-devices=[]", "test", "checks:gpu").stderr
+        assert "checks:gpu did not pass: all of its cases were skipped" in said
+        assert "succeeded" not in said
+
+
+def test_text_is_a_shell_command_and_a_list_cannot_pass_for_one(pants):
+    assert "true && false ended with status 1" in pants.attempt("test", "checks:text").stderr
+    refusal = "`&&` and what follows it would be arguments of `true`"
+    assert refusal in pants.attempt("run", "--args=true && false", ":app").error
+    listed = 'image_test(command=["true", "&&", "false"], image="//:app")'
+    build_file = write(pants.root, {"listed/BUILD": listed}) / "listed/BUILD"
+    try:
+        assert refusal in pants.attempt("test", "listed").error
+    finally:
+        build_file.unlink()
 
 
 @full

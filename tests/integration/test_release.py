@@ -28,6 +28,7 @@ def pants(tmp_path_factory, docker_env):
         registry.log_in(config)
         env = {**docker_env, **github.env, "DOCKER_CONFIG": config}
         env["PANTS_PINWHEEL_REGISTRIES"] = registry.host
+        env["PANTS_PINWHEEL_PUBLISH_REQUIRE_GPU"] = "false"
         # The machine's own store, in which `./pants package ::` has left this flavor.
         with Pants.in_repository(home, env, disk.default_cache()) as pants:
             replace(pants.root / "docker/BUILD", '"dist/whl/files"', '"github:acme/whl"')

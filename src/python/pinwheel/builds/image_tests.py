@@ -7,12 +7,11 @@ and nothing that varies from run to run.
 from __future__ import annotations
 
 import json
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from pinwheel import disk
@@ -22,7 +21,7 @@ from pinwheel.builds.session import Session
 from pinwheel.builds.summary import Event
 from pinwheel.context.tree import file_sha256
 from pinwheel.dockerfile.platforms import main_platform
-from pinwheel.engine import command_tests, containers, discovery
+from pinwheel.engine import command_tests, containers, discovery, junit_reports
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import digest
@@ -33,8 +32,11 @@ PYTEST_LOCK = Path(__file__).with_name("pytest_lock.txt")
 
 def _hash_of_runner() -> str:
     """The code that decides what a test sees. The rest of the library only finds its image."""
-    starter = Path(containers.__file__)
-    files = (Path(__file__), starter, *map(starter.with_name, ("in_image.py", "command_tests.py")))
+    modules = (
+        *("command_tests", "container_commands", "containers"),
+        *("in_image", "junit_reports", "proxy_free"),
+    )
+    files = (Path(__file__), *(Path(containers.__file__).with_stem(name) for name in modules))
     return digest("test runner", *map(file_sha256, files))
 
 
@@ -52,24 +54,11 @@ class ImageTest:
     network: bool
     report: str
     runner: str = RUNNER
-    command: Sequence[str] = ()  # In place of pytest.
+    command: str | Sequence[str] = ()  # In place of pytest. Text is for a shell.
     platform: str = ""  # Where the image is one of several.
 
     def argv(self) -> list[str]:
         return ["-m", "pinwheel.builds.image_tests", json.dumps(asdict(self), sort_keys=True)]
-
-
-def skipped_for_gpu(report: bytes) -> int:
-    return len(re.findall(rb'<skipped [^>]*message="this machine has no GPU"', report))
-
-
-def skipped_all(report: bytes) -> bool:
-    return len(re.findall(rb"<skipped ", report)) == len(re.findall(rb"<testcase ", report))
-
-
-def conftests_of(file: str) -> list[str]:
-    """Where pytest looks for the conftest.py files of a test, from the workspace's root down."""
-    return [str(folder / "conftest.py") for folder in reversed(PurePosixPath(file).parents)]
 
 
 def portable_variables(entries: Sequence[str], workspace: Path) -> list[str]:
@@ -115,6 +104,19 @@ def run_test(
     engine = _engine_with(session, test.image)
     if engine is None:
         return None
+    status = _run_in_container(session, engine, test, pex, folder, output)
+    junit_reports.note_end(folder / test.report)
+    return status
+
+
+def _run_in_container(
+    session: Session,
+    engine: Engine,
+    test: ImageTest,
+    pex: Path,
+    folder: Path,
+    output: IO[str] | None,
+) -> int:
     with disk.scratch_folder(folder / "scratch") as scratch:
         if test.command:
             return command_tests.run_command(

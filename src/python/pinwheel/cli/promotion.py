@@ -20,7 +20,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     promote.add_argument("image", metavar="IMAGE", help=signing.IMAGE)
     promote.add_argument("names", nargs="+", metavar="NAME", help="a repository and a tag")
     for flag, text in (
-        ("--require-tests", "only if its tests passed"),
+        ("--require-tests", "only if a test passed, and none failed when it last ran"),
         ("--require-gpu", "only if they passed on a GPU, with none skipped for want of one"),
         ("--sign", "sign it where it goes, through cosign"),
     ):

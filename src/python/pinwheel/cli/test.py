@@ -11,8 +11,10 @@ from dataclasses import asdict
 
 from pinwheel.cli import options, planning
 from pinwheel.cli.flags import add_format, add_list
-from pinwheel.errors import InputError
+from pinwheel.errors import BuildError, InputError
 from pinwheel.project.recipe import parse_args
+
+_VERDICTS = {"passed": "passed", "failed": "FAILED", "skipped": "skipped, no case ran"}
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -20,7 +22,9 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     parser.add_argument(
         "tests", nargs="*", metavar="TEST", help="a pytest file, or a folder of them"
     )
-    add_list(parser, "-c --command", "TEXT", "a command that must succeed; it needs no Python")
+    add_list(
+        parser, "-c --command", "TEXT", "a shell command that must succeed; it needs no Python"
+    )
     add_list(parser, "--with", "PATH", "a file or a folder that the tests read")
     add_list(parser, "-e --env", "K=V", "a variable for the tests")
     parser.add_argument("--pytest-args", default="", metavar="TEXT", help="such as '-k import -x'")
@@ -45,16 +49,17 @@ def _test(args: argparse.Namespace) -> int:
     from pinwheel.cli import progress
     from pinwheel.commands.test import REPORT, run_all
 
-    started, commands = time.monotonic(), [_words(text) for text in args.command]
-    if not (args.tests or commands) or not all(commands):
-        raise InputError("there is no test to run.", "give a pytest file, or --command.")
+    started = time.monotonic()
     projects, files = options.projects_of(args), vars(args)["with"]
     how = ImageTest(
         "", _words(args.pytest_args), parse_args(args.env), "", (), args.network, REPORT
     )
     with progress.shown(args.progress, args.trace) as shown:
-        done = run_all(projects, args.tests, commands, files, how, args.force, shown)
-    sys.stderr.writelines(result.output for result in done.results if not result.passed)
+        done = run_all(projects, args.tests, args.command, files, how, args.force, shown)
+    for result in done.results:
+        # Why cases were skipped matters where that fails the run.
+        if result.outcome == "failed" or result.node in done.untested:
+            sys.stderr.write(result.output)
     progress.print_summary(done.events, started, args.progress, args.trace)
     if args.format == "json":
         tests = [{**asdict(result), "passed": result.passed} for result in done.results]
@@ -62,8 +67,9 @@ def _test(args: argparse.Namespace) -> int:
         print(json.dumps({**nodes, "tests": tests}, indent=2))
     else:
         for result in done.results:
-            verdict = (
-                "passed (cached)" if result.cached else "passed" if result.passed else "FAILED"
-            )
-            print(f"{result.test} in {result.node}: {verdict}")
+            cached = " (cached)" if result.cached else ""
+            print(f"{result.test} in {result.node}: {_VERDICTS[result.outcome]}{cached}")
+    for node in done.untested:
+        fix = "see above why. A test that is marked `gpu` needs a machine with one."
+        print(BuildError(f"no test case ran in {node}.", fix), file=sys.stderr)
     return int(not done.passed)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import signal
 from collections.abc import Sequence
 
-from pinwheel.builds import image_tests
 from pinwheel.builds.session import Session
 from pinwheel.engine.buildx import KilledStepError, StepError
+from pinwheel.engine.junit_reports import Report
 from pinwheel.errors import BuildError, InputError, PinwheelError
 from pinwheel.graph.nodes import Node, Pin, Plan
 from pinwheel.pins.bisection import Bisection, Verdict
@@ -92,6 +92,6 @@ def passed(test: str, status: int, report: bytes, output: str) -> bool:
             f"{test} did not run to a verdict (status {status}), so the bisection stops.{ending}"
         )
         raise BuildError(cause, "mend that and run again; the finished steps are cached.")
-    if status == 0 and image_tests.skipped_all(report):
+    if status == 0 and Report.parse(report).no_case_ran:
         raise BuildError(f"{test} skipped all of its tests, so it cannot tell good from bad.")
     return status == 0

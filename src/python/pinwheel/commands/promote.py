@@ -9,9 +9,9 @@ from typing import Callable
 from pinwheel.errors import BuildError, InputError
 from pinwheel.oci import helper_tags
 from pinwheel.oci.repository import Manifest, Repository
-from pinwheel.provenance import attachments
+from pinwheel.provenance import attachments, verdicts
 from pinwheel.provenance.published import Published, registry_name
-from pinwheel.provenance.release_record import ReleaseRecord
+from pinwheel.provenance.release_record import TestRun
 from pinwheel.publishing.images import check_places, set_tag, undoing
 from pinwheel.publishing.signing import Signer, Verifier
 
@@ -72,22 +72,26 @@ def _require(image: Published, required: Requirements) -> None:
         raise BuildError(f"{image.place} lacks that signature.", "sign it with `pinwheel sign`.")
     for platform, one in image.platforms.items() if required.tests or required.gpu else ():
         records = verifier.records(one) if verifier else one.every_record
-        faults = [_fault(record, required.gpu) for record in records]
-        if all(faults):
-            why = faults[0] if faults else f"it has no {'signed ' * bool(verifier)}record of tests"
+        if records:
+            why = _fault([run for record in records for run in record.tests], required.gpu)
+        else:
+            why = "it has no signed record of tests" if verifier else "it has no record of tests"
+        if why:
             cause = f"{image.place}{platform and f' for {platform}'} is not promoted: {why}."
             raise BuildError(cause, "publish it again with Pants, from where its tests pass.")
 
 
-def _fault(record: ReleaseRecord, needs_gpu: bool) -> str:
-    if failed := [test.name for test in record.tests if not test.passed]:
-        return f"{', '.join(failed)} failed"
-    passed = [test for test in record.tests if test.proves_something]
-    if not passed:
+def _fault(runs: Sequence[TestRun], needs_gpu: bool) -> str:
+    """Why the runs of all publishes together do not allow a promotion. Empty if they do."""
+    if failing := verdicts.still_failing(runs):
+        return f"{', '.join(failing)} failed, and did not pass later"
+    if not any(run.passed for run in runs):
         return "no test of it is on record as passed"
-    if needs_gpu and (skipped := [test.name for test in record.tests if test.skipped_for_gpu]):
+    if not needs_gpu:
+        return ""
+    if skipped := verdicts.never_had_a_gpu(runs) or verdicts.gpu_cases_left_out(runs):
         return f"{', '.join(skipped)} skipped what needs a GPU"
-    return "no test ran on a GPU" if needs_gpu and not any(test.gpus for test in passed) else ""
+    return "" if any(run.passed and run.gpus for run in runs) else "no test ran on a GPU"
 
 
 def _copy(image: Published, place: Repository, seen: set[str], tag: str = "") -> bool:

@@ -10,7 +10,7 @@ from pinwheel.builds.scheduler import local_result
 from pinwheel.builds.summary import Event
 from pinwheel.builds.thread_driver import Progress
 from pinwheel.commands import running
-from pinwheel.engine import containers
+from pinwheel.engine import container_commands, containers
 from pinwheel.errors import InputError
 from pinwheel.project.project import Project
 
@@ -22,8 +22,10 @@ class Ready:
     events: Sequence[Event]
 
 
-def prepare(project: Project, command: Sequence[str], progress: Progress = nullcontext) -> Ready:
-    """Without a `command`, it is a shell."""
+def prepare(project: Project, command: str | None, progress: Progress = nullcontext) -> Ready:
+    """Builds the stage. Without a `command`, its container opens a shell."""
+    if command is not None:
+        container_commands.check(command)
     nodes = list(dict.fromkeys(root.node for root in project.roots(project.selected_flavors)))
     if len(nodes) != 1:
         cause = f"a container is of one stage, and there are {len(nodes)}."
@@ -33,4 +35,6 @@ def prepare(project: Project, command: Sequence[str], progress: Progress = nullc
     query = driver.scheduler.query
     devices = driver.settings.gpu_devices if query.gpus else ()
     argv = containers.shell_command(query.engine, image.identity, devices, bool(command))
-    return Ready([*argv, *command], query.engine.env, driver.events)
+    if command:
+        argv += container_commands.arguments(query.engine, image.identity, command)
+    return Ready(argv, query.engine.env, driver.events)

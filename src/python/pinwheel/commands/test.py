@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
+from typing import Literal
 
-from pinwheel.builds import image_tests, pytest_wheels, scheduler
+from pinwheel.builds import (
+    image_tests,
+    pytest_configuration,
+    pytest_inputs,
+    pytest_wheels,
+    scheduler,
+)
 from pinwheel.builds.image_tests import ImageTest
 from pinwheel.builds.scheduler import Job, Steps
 from pinwheel.builds.session import Session
@@ -19,21 +25,30 @@ from pinwheel.builds.thread_driver import Progress, ThreadDriver
 from pinwheel.commands import running
 from pinwheel.context import tree
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import container_commands
+from pinwheel.engine.junit_reports import Report
 from pinwheel.errors import InputError
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import ARCH, FLAVOR, Root
 from pinwheel.project.project import Project
 
 REPORT = "report.xml"
+# pytest's status where a file has no case, or none that is selected.
+_NO_TESTS_COLLECTED = 5
+
+Outcome = Literal["passed", "failed", "skipped"]
 
 
 @dataclass(frozen=True)
 class TestResult:
+    """One test file or command in one image."""
+
     test: str  # Its file, from the workspace; or its command.
     node: str
     digest: str  # Of the image.
     status: int  # pytest's, or the command's.
     output: str
+    outcome: Outcome  # It is "skipped" where no case ran.
     cached: bool = False
     skipped_for_gpu: int = 0
 
@@ -41,19 +56,29 @@ class TestResult:
 
     @property
     def passed(self) -> bool:
-        return self.status == 0
+        return self.outcome == "passed"
 
 
 @dataclass(frozen=True)
 class Tests:
+    """The results of one run."""
+
     results: list[TestResult]
     events: Sequence[Event] = field(repr=False)
 
     __test__ = False
 
     @property
+    def untested(self) -> list[str]:
+        """The images in which no case of any test ran."""
+        tested = {result.node for result in self.results if result.outcome != "skipped"}
+        return sorted({result.node for result in self.results} - tested)
+
+    @property
     def passed(self) -> bool:
-        return all(result.passed for result in self.results)
+        """Whether no test failed, and a case passed in each image."""
+        outcomes = {result.outcome for result in self.results}
+        return "passed" in outcomes and "failed" not in outcomes and not self.untested
 
 
 def run_tests(
@@ -69,7 +94,7 @@ def run_tests(
 ) -> Tests:
     """Runs each test file in each image. A folder stands for the test files below it.
 
-    A test sees its conftest.py files, the Python files beside it that are not tests, and `files`.
+    A test gets pytest's configuration, its conftest.py files, the data in its folder, and `files`.
     """
     how = ImageTest("", args, env or {}, "", (), network, REPORT)
     return run_all([project], tests, (), files, how, force, progress)
@@ -78,24 +103,26 @@ def run_tests(
 def run_all(
     projects: Sequence[Project],
     tests: Sequence[str | Path],
-    commands: Sequence[Sequence[str]],
+    commands: Sequence[str],
     files: Sequence[str | Path],
     how: ImageTest,
     force: bool = False,
     progress: Progress = nullcontext,
 ) -> Tests:
     """Of `how`, only the args, the variables and the network count."""
+    if not (tests or commands):
+        raise InputError("there is no test to run.", "give a pytest file, or --command.")
+    for command in commands:
+        container_commands.check(command)
     workspace = projects[0].workspace.absolute()
-    paths = [path for test in tests for path in _below(workspace, test, "test_*.py", "*_test.py")]
-    extra = [path for file in files for path in _below(workspace, file, "*")]
+    paths = [path for test in tests for path in _test_files(workspace, test)]
+    inputs = {path: pytest_inputs.files_of(workspace, path) for path in paths}
+    extra = [path for file in files for path in _below(workspace, file, ["*"])]
     wanted = {project: _tested_roots(project) for project in projects}
     nodes = {project: [root.node for root in roots] for project, roots in wanted.items()}
     driver = running.start_all(nodes, progress, needs_index=bool(paths))
     how = replace(how, gpus=driver.scheduler.query.gpus, devices=driver.settings.gpu_devices)
-    cases = [
-        (replace(how, args=[*how.args, path]), [*_files_of(workspace, path), *extra])
-        for path in dict.fromkeys(paths)
-    ]
+    cases = [(replace(how, args=[*how.args, path]), [*inputs[path], *extra]) for path in inputs]
     cases += [(replace(how, args=(), command=command), extra) for command in commands]
     results = driver.run_in(
         (project, _test(project, image, replace(test, platform=platform), its_files, force))
@@ -142,7 +169,7 @@ def _test(
 
 
 def _name(test: ImageTest) -> str:
-    return shlex.join(test.command) or test.args[-1]
+    return container_commands.describe(test.command) or test.args[-1]
 
 
 def _run(
@@ -166,36 +193,54 @@ def _run(
             if status is None:
                 return None
             output.seek(0)
-            report = scratch / test.report
-            skipped = image_tests.skipped_for_gpu(report.read_bytes()) if report.exists() else 0
+            report_file = scratch / test.report
+            report = Report.parse(report_file.read_bytes() if report_file.exists() else b"")
             result = TestResult(
-                _name(test), node, test.image, status, output.read(), False, skipped
+                test=_name(test),
+                node=node,
+                digest=test.image,
+                status=status,
+                output=output.read(),
+                outcome=_outcome(status, report),
+                skipped_for_gpu=report.skipped_for_gpu,
             )
     # An empty record takes the place of an earlier pass.
-    session.store.put("test", key, asdict(result) if result.passed else {})
+    session.store.put("test", key, {} if result.outcome == "failed" else asdict(result))
     return result
 
 
-def _below(workspace: Path, given: str | Path, *patterns: str) -> Iterator[str]:
-    """A file, or those in a folder that match. They are named from the workspace."""
+def _outcome(status: int, report: Report) -> Outcome:
+    if status == 0:
+        return "skipped" if report.no_case_ran else "passed"
+    # As when pytest is given a whole folder, one file with no selected case fails nothing.
+    return "skipped" if status == _NO_TESTS_COLLECTED else "failed"
+
+
+def _test_files(workspace: Path, given: str | Path) -> list[str]:
+    """A file, or those that pytest would find in a folder."""
     path = Path(os.path.abspath(given))
-    found = [path] if path.is_file() else sorted(p for glob in patterns for p in path.rglob(glob))
-    found = [one for one in found if one.is_file() and "__pycache__" not in one.parts]
-    if not found:
-        raise InputError(
-            f"there is no {' and no '.join(patterns)} here.", "check the path.", str(given)
-        )
-    if not path.is_relative_to(workspace):
+    return _below(workspace, given, pytest_configuration.python_files(path))
+
+
+def _below(workspace: Path, given: str | Path, globs: Sequence[str]) -> list[str]:
+    """A file, or those in a folder that match. They are named from the workspace."""
+    path, found = Path(os.path.abspath(given)), []
+    if path.exists() and not path.is_relative_to(workspace):
         raise InputError(f"it lies outside {workspace}.", "move it there.", str(given))
-    return (str(one.relative_to(workspace)) for one in found)
+    if path.is_file():
+        return [str(path.relative_to(workspace))]
+    if path.is_dir():
+        folder = PurePosixPath(path.relative_to(workspace))
+        files = pytest_inputs.files_below(
+            workspace, folder, keeps=lambda below: below.name != "__pycache__"
+        )
+        found = [file for file in files if any(_matches(workspace / file, glob) for glob in globs)]
+    if not found:
+        cause = f"there is no {' and no '.join(globs)} here."
+        raise InputError(cause, "check the path.", str(given))
+    return found
 
 
-def _files_of(workspace: Path, test: str) -> list[str]:
-    beside = (str(path.relative_to(workspace)) for path in (workspace / test).parent.glob("*.py"))
-    helpers = (name for name in beside if not _is_test(name))
-    names = {test, *helpers, *image_tests.conftests_of(test)}
-    return sorted(name for name in names if (workspace / name).is_file())
-
-
-def _is_test(path: str) -> bool:
-    return any(fnmatch.fnmatch(os.path.basename(path), glob) for glob in ("test_*", "*_test.py"))
+def _matches(file: Path, glob: str) -> bool:
+    """As pytest matches `python_files`."""
+    return fnmatch(str(file), f"*/{glob}") if "/" in glob else fnmatch(file.name, glob)

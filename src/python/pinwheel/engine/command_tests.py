@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 from xml.sax.saxutils import quoteattr
 
+from pinwheel.engine import container_commands, proxy_free
 from pinwheel.engine.client import Engine, stored_name
 from pinwheel.engine.containers import device_flags, platform_flags
 
@@ -23,7 +23,7 @@ _REPORT = (
 def run_command(
     engine: Engine,
     image_id: str,
-    command: Sequence[str],
+    command: str | Sequence[str],
     *,
     files: Path,
     env: Mapping[str, str],
@@ -36,16 +36,18 @@ def run_command(
     """Gives 0 or 1, as pytest would. It starts among `files`, or else in the image's WORKDIR."""
     has_files = files.is_dir() and any(files.iterdir())
     is_here = engine.is_on_this_machine
-    container = engine.run(
-        *("create", "--pull=never", "--label=pinwheel=test", *platform_flags(platform)),
+    program, *arguments = container_commands.arguments(engine, image_id, command, platform)
+    container = proxy_free.create(
+        engine,
+        *("--pull=never", "--label=pinwheel=test", *platform_flags(platform)),
         f"--network={engine.network if network else 'none'}",
         *(f"--env={name}={value}" for name, value in env.items()),
         f"--env=PINWHEEL_GPU={int(bool(devices))}",
         *(device_flags(devices) if is_here else (f"--device={device}" for device in devices)),
         *(["--ipc=host"] if devices else []),
         *(["--workdir=/pinwheel/sources"] if has_files else []),
-        *(f"--entrypoint={command[0]}", stored_name(image_id), *command[1:]),
-    ).strip()
+        *(f"--entrypoint={program}", stored_name(image_id), *arguments),
+    )
     with subprocess.Popen(
         [*_WATCHER, engine.docker, container],
         env=engine.env,
@@ -62,8 +64,9 @@ def run_command(
         # `start` can lose its connection and still exit with 0, so the engine is asked too.
         state = engine.run("inspect", "--format={{.State.Status}} {{.State.ExitCode}}", container)
     has_passed = not status and state.split() == ["exited", "0"]
+    name = container_commands.describe(command)
     if not has_passed:
-        print(f"{shlex.join(command)} ended with status {status}.", file=output, flush=True)
+        print(f"{name} ended with status {status}.", file=output, flush=True)
     failure = "" if has_passed else f'<failure message="status {status}"/>'
-    report.write_text(_REPORT.format(int(not has_passed), quoteattr(shlex.join(command)), failure))
+    report.write_text(_REPORT.format(int(not has_passed), quoteattr(name), failure))
     return int(not has_passed)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from pinwheel import disk
+from pinwheel.engine import proxy_free
 from pinwheel.engine.buildx import csv_field
 from pinwheel.engine.client import Engine, Image, stored_name
 from pinwheel.errors import BuildError
@@ -20,7 +21,7 @@ from pinwheel.text import shorten
 # Read now, so that it is of one version with the code that was imported.
 _IN_IMAGE = Path(__file__).with_name("in_image.py").read_bytes()
 _DOCKER_FAILED, _NO_SUCH_COMMAND = 125, 127
-_CREATE = ("create", "--attach=stdin", "--attach=stdout", "--attach=stderr")
+_ATTACH = ("--attach=stdin", "--attach=stdout", "--attach=stderr")
 _START = ("start", "--attach", "--interactive")
 _CRASH_REPORT = (
     '<testsuites><testsuite name="pytest" tests="1" errors="1" failures="0" skipped="0">'
@@ -105,11 +106,11 @@ def run_pytest(
         # GPU libraries share more memory than Docker allows.
         *(["--ipc=host"] if devices else []),
         *("--workdir=/pinwheel/sources", "--entrypoint=python3", stored_name(image_id)),
-        *("/pinwheel/in_image.py", "--junitxml=/pinwheel-results/junit.xml", *args),
+        *("/pinwheel/in_image.py", *args),
     ]
     # A remote engine refuses the mounts, and so does one that has other files at these paths.
-    mounts = _mounts(mounted, pex, results)
-    created = engine.attempt(*_CREATE, "--rm", *mounts, *options) if is_here else None
+    with_mounts = [*_ATTACH, "--rm", *_mounts(mounted, pex, results), *options]
+    created = proxy_free.attempt_create(engine, *with_mounts) if is_here else None
     if created and not created.returncode:
         status = _attached(engine, output, *_START, created.stdout.strip())
     else:
@@ -174,7 +175,7 @@ def _with_copies(
     engine.attempt(
         "container", "prune", "--force", "--filter=label=pinwheel=test", "--filter=until=24h"
     )
-    container = engine.run(*_CREATE, *options).strip()
+    container = proxy_free.create(engine, *_ATTACH, *options)
     try:
         engine.run("cp", f"{mounted}/.", f"{container}:/pinwheel")
         engine.run("cp", str(results), f"{container}:/pinwheel-results")

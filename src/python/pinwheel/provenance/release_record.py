@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from pinwheel.builds.image_tests import skipped_for_gpu
+from pinwheel.engine import junit_reports
 from pinwheel.git.command import run_git
 from pinwheel.oci.manifests import digest_of
 from pinwheel.provenance import cyclonedx, listing, slsa
@@ -21,6 +20,8 @@ MEDIA_TYPE = "application/vnd.pinwheel.release+json"
 
 @dataclass(frozen=True)
 class TestRun:
+    """One run of an image test. It passed, failed, or had all of its cases skipped."""
+
     name: str
     passed: bool
     cases: int = 0
@@ -28,23 +29,46 @@ class TestRun:
     skipped_for_gpu: int = 0
     gpus: str = ""  # Those of the machine that ran it.
     platform: str = ""  # Where the image is one of several.
+    all_skipped: bool = False
+    gpu_cases: int = 0  # Those marked `gpu`, deselected ones too.
+    gpu_cases_passed: int = 0
+    ended: str = ""  # In UTC. A cached run keeps its time. Empty where that is not known.
 
     __test__ = False
 
     @classmethod
     def of(cls, name: str, status: int, report: bytes, gpus: str, platform: str = "") -> TestRun:
         """`report` is JUnit's."""
-        cases, skipped = (len(re.findall(tag, report)) for tag in (rb"<testcase ", rb"<skipped "))
-        return cls(name, not status, cases, skipped, skipped_for_gpu(report), gpus, platform)
+        parsed = junit_reports.Report.parse(report)
+        return cls(
+            name=name,
+            passed=status == 0 and not parsed.no_case_ran,
+            cases=parsed.cases,
+            skipped=parsed.skipped,
+            skipped_for_gpu=parsed.skipped_for_gpu,
+            gpus=gpus,
+            platform=platform,
+            all_skipped=status == 0 and parsed.no_case_ran,
+            gpu_cases=parsed.gpu_cases,
+            gpu_cases_passed=parsed.gpu_cases_passed,
+            ended=parsed.ended or junit_reports.now(),  # A run that timed out has no report.
+        )
+
+    @classmethod
+    def from_json(cls, whole: Mapping[str, Any]) -> TestRun:
+        run = cls(**_known(cls, whole))
+        if run.passed and run.cases <= run.skipped:  # As records without `all_skipped` have it.
+            return replace(run, passed=False, all_skipped=True)
+        return run
 
     @property
-    def proves_something(self) -> bool:
-        return self.passed and self.cases > self.skipped
+    def failed(self) -> bool:
+        return not (self.passed or self.all_skipped)
 
 
 @dataclass(frozen=True)
 class ReleaseRecord:
-    """It holds no time, so that publishing again adds nothing."""
+    """One publish of an image. It has no time of its own, so publishing again adds nothing."""
 
     commit: str = ""  # Of the repository that built it. Empty where that is not known.
     dirty: bool = False
@@ -82,20 +106,19 @@ class ReleaseRecord:
             if (whole["format"], whole["digest"]) != (FORMAT, digest):
                 return None
             found = cls.from_json(whole)
-            texts = [found.commit, found.bill, *found.names, *(one.name for one in found.tests)]
-            numbers = [
-                n for one in found.tests for n in (one.cases, one.skipped, one.skipped_for_gpu)
-            ]
-            is_sound = all(isinstance(text, str) for text in texts) and {*map(type, numbers)} <= {
-                int
-            }
+            texts, numbers = [found.commit, found.bill, *found.names], []
+            for run in found.tests:
+                texts += [run.name, run.gpus, run.platform, run.ended]
+                numbers += [run.cases, run.skipped, run.skipped_for_gpu]
+                numbers += [run.gpu_cases, run.gpu_cases_passed]
+            is_sound = {*map(type, texts)} <= {str} and {*map(type, numbers)} <= {int}
             return found if is_sound and all(map(listing.is_record, found.pins)) else None
         except (KeyError, TypeError, AttributeError):
             return None
 
     @classmethod
     def from_json(cls, whole: Mapping[str, Any]) -> ReleaseRecord:
-        tests = [TestRun(**_known(TestRun, test)) for test in whole["tests"]]
+        tests = [TestRun.from_json(test) for test in whole["tests"]]
         return cls(**{**_known(cls, whole), "tests": tests})
 
 

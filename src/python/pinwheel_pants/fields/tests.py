@@ -3,10 +3,18 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Optional, Union
 
 from pants.core.goals.test import TestExtraEnvVarsField, TestTimeoutField
+from pants.engine.addresses import Address
 from pants.engine.target import (
     BoolField,
+    Field,
+    InvalidFieldException,
+    InvalidFieldTypeException,
     MultipleSourcesField,
     SingleSourceField,
     StringField,
@@ -15,33 +23,74 @@ from pants.engine.target import (
 from pants.source.filespec import FilespecMatcher
 from pants.util.strutil import softwrap
 
-from pinwheel.builds.image_tests import conftests_of
+from pinwheel.builds import pytest_configuration, pytest_inputs
+from pinwheel.engine import container_commands
+from pinwheel.errors import InputError
+
+
+@dataclass(frozen=True)
+class _InputsMatcher:
+    """Matches the files that come with a test. Globs cannot leave out all tests but one."""
+
+    test: str
+
+    def matches(self, paths: Sequence[str]) -> list[str]:
+        return [path for path in paths if pytest_inputs.may_be_input(self.test, path)]
 
 
 class ImageTestSourceField(SingleSourceField):
     expected_file_extensions = (".py",)
     required = False
     expected_num_files = range(2)  # type: ignore[assignment]
-    help = "The pytest file. Each `conftest.py` beside it or above it comes along."
+    help = softwrap(
+        """
+        The pytest file. pytest's configuration, each `conftest.py` beside it or above it, and the
+        helpers and data in its folder come along.
+        """
+    )
 
     @property
     def conftests(self) -> list[str]:
-        return conftests_of(self.file_path) if self.value else []
+        return pytest_inputs.conftests_of(self.file_path) if self.value else []
 
     @property
     def filespec_matcher(self) -> FilespecMatcher:
-        """Pants finds a file's owners by this, so an edit of a conftest.py selects the test."""
-        return FilespecMatcher([self.file_path, *self.conftests] if self.value else [], ())
+        """Pants finds a file's owners by this, so an edit of the test's data selects the test."""
+        if not self.value:
+            return FilespecMatcher([], ())
+        return _InputsMatcher(self.file_path)  # type: ignore[return-value]
 
 
-class ImageTestCommandField(StringSequenceField):
+class ImageTestCommandField(Field):
     alias = "command"
+    value: str | tuple[str, ...] | None
+    default = None
     help = softwrap(
         """
-        In place of `source`, a command that must exit with 0. It replaces the image's ENTRYPOINT,
-        and starts among the files of `dependencies` if there are any.
+        In place of `source`, a command that must exit with 0. As in a Dockerfile, text is run by
+        `/bin/sh -c`, and a list is a program and its arguments. It replaces the image's
+        ENTRYPOINT, and starts among the files of `dependencies` if there are any.
         """
     )
+
+    @classmethod
+    def compute_value(
+        cls,
+        raw_value: Optional[Union[str, Iterable[str]]],  # noqa: UP007, UP045 - Pants evaluates it.
+        address: Address,
+    ) -> Optional[Union[str, tuple[str, ...]]]:  # noqa: UP007, UP045
+        command = super().compute_value(raw_value, address)
+        if command is None:
+            return None
+        is_list = isinstance(command, (list, tuple)) and all(isinstance(w, str) for w in command)
+        if not (is_list or isinstance(command, str)):
+            expected = "a string or a list of strings"
+            raise InvalidFieldTypeException(address, cls.alias, raw_value, expected_type=expected)
+        try:
+            container_commands.check(command)
+        except InputError as error:
+            raise InvalidFieldException(f"The `command` of {address}: {error}") from None
+        return tuple(command) if is_list else str(command)
 
 
 class ImageAddressField(StringField):
@@ -70,9 +119,19 @@ class NetworkField(BoolField):
 
 
 class ImageTestSourcesField(MultipleSourcesField):
-    default = ("test_*.py", "*_test.py")
+    default = pytest_configuration.TEST_FILES
     expected_file_extensions = (".py",)
     help = "Globs of pytest files."
+
+    @property
+    def filespec_matcher(self) -> FilespecMatcher:
+        """For a deleted file, Pants asks the generator and not the tests that it generates."""
+        globs = []
+        for source in self.filespec["includes"]:
+            globs.append(posixpath.join(posixpath.dirname(source).partition("**")[0], "**"))
+            for folder in PurePosixPath(source).parents:
+                globs += [str(folder / name) for name in pytest_inputs.SEARCHED_NAMES]
+        return FilespecMatcher(globs, ())
 
 
 class ImageAddressesField(StringSequenceField):
@@ -86,4 +145,5 @@ class ConftestSourcesField(MultipleSourcesField):
 
     @property
     def filespec_matcher(self) -> FilespecMatcher:
-        return FilespecMatcher([posixpath.join(self.address.spec_path, "conftest.py")], ())
+        folder, names = self.address.spec_path, pytest_inputs.SEARCHED_NAMES
+        return FilespecMatcher([posixpath.join(folder, name) for name in names], ())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -27,6 +27,7 @@ from pinwheel.errors import BuildError, InputError, PinwheelError
 from pinwheel.project import preflight
 from pinwheel.project.image_names import names_below
 from pinwheel.project.stamp import Stamp
+from pinwheel.provenance import verdicts
 from pinwheel.provenance.release_record import ReleaseRecord, TestRun
 from pinwheel.publishing import wheels
 from pinwheel.publishing.images import publish_image
@@ -93,6 +94,54 @@ async def _unlocked(target: Target, options: Publishing) -> str:
     return f"; unlocked: {names}" if names else ""
 
 
+@dataclass(frozen=True)
+class _Objection:
+    """A reason in its tests not to publish an image, and whether the user said to go on."""
+
+    cause: str
+    fix: str
+    is_waived: bool
+
+
+def _objections(
+    declared: Sequence[str], runs: Sequence[TestRun], platform: str, options: Publishing
+) -> Iterator[_Objection]:
+    """For one platform of an image. `declared` names the tests that should have run there."""
+    despite_tests = "give --pinwheel-publish-despite-tests."
+    without_gpu = "give --no-pinwheel-publish-require-gpu to publish it untested."
+    if failed := verdicts.still_failing(runs):
+        yield _Objection(
+            cause=f"tests failed: {', '.join(failed)}",
+            fix=f"see why with `pants test`, or {despite_tests}",
+            is_waived=options.despite_tests,
+        )
+    if missing := sorted({*declared} - {ran.name for ran in runs}):
+        yield _Objection(
+            cause=f"{', '.join(missing)} did not run for {platform}",
+            fix="use an engine or a [pinwheel-test].host that can run that platform, set the "
+            f"test's `image` to the stage of one platform, or {despite_tests}",
+            is_waived=options.despite_tests,
+        )
+    if skipped := verdicts.never_had_a_gpu(runs):
+        yield _Objection(
+            cause=f"{', '.join(skipped)} had no GPU, and skipped the cases marked `gpu`",
+            fix=f"run where there is one, set [pinwheel-test].host, or {without_gpu}",
+            is_waived=not options.require_gpu,
+        )
+    elif left_out := verdicts.gpu_cases_left_out(runs):
+        yield _Objection(
+            cause=f"the cases marked `gpu` were all skipped or deselected in {', '.join(left_out)}",
+            fix=f"see why with `pants test --output=all`, or {without_gpu}",
+            is_waived=not options.require_gpu,
+        )
+    elif runs and all(ran.all_skipped for ran in runs):
+        yield _Objection(
+            cause=f"no case ran in {', '.join(declared)}",
+            fix=f"see why with `pants test --report`, or {despite_tests}",
+            is_waived=options.despite_tests,
+        )
+
+
 async def _require_tests(
     run: Run, image: Target, everything: Sequence[Target], options: Publishing
 ) -> list[TestRun]:
@@ -107,14 +156,6 @@ async def _require_tests(
     done = await bridge.test(TestJob(run, test) for test in own)
     if any(tested.image != identity for test, tested in zip(own, done) if under[test] == stage):
         raise BuildError(f"{image.address} was rebuilt while it was tested.", "run again.")
-    failed = ", ".join(t.address.spec for t, tested in zip(own, done) if tested.result.exit_code)
-    if failed and not options.despite_tests:
-        what = f"nothing of {image.address}" if options.keep_going else "nothing"
-        fix = "see why with `pants test`, or give --pinwheel-publish-despite-tests."
-        raise BuildError(f"{what} was published, since tests failed: {failed}.", fix)
-    if failed or not own:
-        why = f"although tests failed: {failed}" if failed else "with no test"
-        summary.report(run, Event("warning", f"{image.address} goes out {why}."))
     # A test of one platform's stage says nothing of the others.
     platforms = project.plan.nodes[stage.generated_name or ""].platforms
     of_stage = {project.address_of(node): platform for platform, node in platforms.items()}
@@ -123,9 +164,17 @@ async def _require_tests(
         for test, tested in zip(own, done)
         for ran in tested.runs
     ]
-    if options.require_gpu and (skipped := sorted({r.name for r in runs if r.skipped_for_gpu})):
-        cause = f"{image.address} is not published, since {', '.join(skipped)} had no GPU."
-        raise BuildError(cause, "run where there is one, or set [pinwheel-test].host.")
+    for platform in platforms or [""]:
+        subject = f"{image.address} for {platform}" if platform else str(image.address)
+        declared = [t.address.spec for t in own if of_stage.get(under[t], platform) == platform]
+        its_runs = [ran for ran in runs if ran.platform in ("", platform)]
+        if not declared:
+            summary.report(run, Event("warning", f"{subject} goes out with no test."))
+        for objection in _objections(declared, its_runs, platform, options):
+            if not objection.is_waived:
+                what = f"nothing of {image.address}" if options.keep_going else "nothing"
+                raise BuildError(f"{what} was published, since {objection.cause}.", objection.fix)
+            summary.report(run, Event("warning", f"{subject} goes out although {objection.cause}."))
     return runs
 
 

@@ -12,7 +12,7 @@ from pants.engine.fs import EMPTY_DIGEST
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.unions import UnionRule
 
-from pinwheel.engine import containers
+from pinwheel.engine import container_commands, containers
 from pinwheel.errors import PinwheelError
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -35,6 +35,7 @@ class StageRunFieldSet(RunFieldSet):
 
 
 async def _container(address: Address, run: Run, options: RunSubsystem) -> RunRequest:
+    container_commands.check(options.args)
     try:
         image, found = await builds.local_image(run, (await bridge.targets([address]))[0])
     except PinwheelError as error:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
+import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from pants.backend.python.target_types import PexLayout
@@ -19,7 +22,7 @@ from pants.engine.target import SourcesField, Target
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
-from pinwheel.builds import image_tests
+from pinwheel.builds import image_tests, pytest_inputs
 from pinwheel.builds.processes import process_settings
 from pinwheel.builds.scheduler import Request, Scheduler, stage_result
 from pinwheel.builds.summary import Event
@@ -54,14 +57,37 @@ class ImageTestRequest(TestRequest):
     field_set_type = ImageTestFieldSet
 
 
-async def _sources(test: Target) -> Digest:
+async def _sources(test: Target, workspace: Path) -> Digest:
     fields = [target.get(SourcesField) for target in await projects.beside_image(test)]
     files = await bridge.source_files(SourceFilesRequest(fields))
-    conftests = PathGlobs(test[types.ImageTestSourceField].conftests)
-    merged = await bridge.merge_digests(
-        [files.snapshot.digest, await bridge.glob_digest(conftests)]
-    )
+    source = test[types.ImageTestSourceField]
+    inputs = pytest_inputs.files_of(workspace, source.file_path) if source.value else []
+    undeclared = await _digest_of(sorted({*inputs} - {*files.files}), workspace)
+    merged = await bridge.merge_digests([files.snapshot.digest, undeclared])
     return await bridge.add_prefix(merged, image_tests.SOURCES)
+
+
+async def _digest_of(paths: Sequence[str], workspace: Path) -> Digest:
+    """Pants reads the files that it can, so that their bytes stay out of its memory.
+
+    It does not see those that git ignores, refuses some links, and takes some names for globs.
+    """
+    root = workspace.resolve()
+    ordinary = [
+        path
+        for path in paths
+        if not re.search(r"[*?[\]!\\]", path) and (root / path).resolve() == root / path
+    ]
+    seen = await bridge.snapshot(await bridge.glob_digest(PathGlobs(ordinary)))
+    unseen = await bridge.create_digest(
+        FileContent(
+            path,
+            (root / path).read_bytes(),
+            is_executable=bool((root / path).stat().st_mode & stat.S_IXUSR),
+        )
+        for path in sorted({*paths} - {*seen.files})
+    )
+    return await bridge.merge_digests([seen.digest, unseen])
 
 
 @rule
@@ -105,7 +131,7 @@ async def _run_in(
             run,
             replace(spec, image=image.identity, gpus=gpus).argv(),
             description=f"Run {test.address} {spec.platform}".rstrip(),
-            input_digest=await _sources(test),
+            input_digest=await _sources(test, run.settings.workspace),
             inputs={image_tests.PEX: pytest},
             env={process_settings.RETRY: "1"} if local else {},
             output_files=[spec.report],
@@ -120,6 +146,11 @@ async def _run_in(
     report = b"".join(file.content for file in await bridge.digest_contents(result.output_digest))
     ran = TestRun.of(test.address.spec, result.exit_code, report, gpus, spec.platform)
     summary.report(run, Event("no GPU", f"{test.address} {spec.platform}", ran.skipped_for_gpu))
+    if ran.all_skipped:
+        name = f"{test.address} {spec.platform}".rstrip()
+        summary.report(
+            run, Event("warning", f"{name} did not pass: all of its cases were skipped.")
+        )
     return Tested(image.identity, result, found, (ran,))
 
 
@@ -171,9 +202,13 @@ async def run_image_test(
     test = (await bridge.targets([batch.single_element.address]))[0]
     if await builds.left_out(run, test.address, await projects.image_of(test)):
         return TestResult.no_tests_found(test.address, goal.output)
-    result = (await bridge.test([TestJob(run, test)]))[0].result
-    reports = await bridge.snapshot(result.output_digest)
-    return bridge.test_result(result, test.address, goal.output, reports)
+    (tested,) = await bridge.test([TestJob(run, test)])
+    reports = await bridge.snapshot(tested.result.output_digest)
+    result = bridge.test_result(tested.result, test.address, goal.output, reports)
+    if not tested.result.exit_code and not any(ran.passed for ran in tested.runs):
+        # Pants has no word for a skipped test. This one it lists as neither passed nor failed.
+        return replace(TestResult.no_tests_found(test.address, goal.output), xml_results=reports)
+    return result
 
 
 def rules() -> Iterable[Rule | UnionRule]:

@@ -14,7 +14,7 @@ from pants.engine.unions import UnionRule
 from pinwheel.errors import InputError
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.util_rules import inputs, outer_files, projects
+from pinwheel_pants.util_rules import conftests, inputs, outer_files, projects
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,21 @@ async def _of_stage(address: Address) -> list[Address]:
     return found
 
 
+async def _of_test(test: Target) -> list[Address]:
+    image, source = await projects.image_of(test), test[types.ImageTestSourceField]
+    if not source.value:
+        return [image.address]
+    # For a file that does not exist, Pants would give every target whose glob could match it.
+    existing = await bridge.paths(PathGlobs(source.conftests))
+    owners = await bridge.targets(await bridge.owners(existing.files))
+    helpers = [
+        owner.address
+        for owner in owners
+        if not isinstance(owner, (*types.NODES, *types.GENERATORS, types.OuterFiles))
+    ]
+    return [image.address, *helpers, *await conftests.owners_above(test.address)]
+
+
 @rule(desc="Infer dependencies from a Dockerfile")
 async def infer_dependencies(request: InferOurDependencies) -> InferredDependencies:
     address = request.field_set.address
@@ -60,16 +75,7 @@ async def infer_dependencies(request: InferOurDependencies) -> InferredDependenc
     if isinstance(target, types.WheelIndex):
         return InferredDependencies(wheel.address for wheel in await projects.wheels_of(target))
     if isinstance(target, types.ImageTest):
-        image = await projects.image_of(target)
-        # For a file that does not exist, Pants would give every target whose glob could match it.
-        conftests = PathGlobs(target[types.ImageTestSourceField].conftests)
-        owners = await bridge.targets(await bridge.owners((await bridge.paths(conftests)).files))
-        helpers = [
-            owner.address
-            for owner in owners
-            if not isinstance(owner, (*types.NODES, *types.GENERATORS, types.OuterFiles))
-        ]
-        return InferredDependencies([image.address, *helpers])
+        return InferredDependencies(await _of_test(target))
     return InferredDependencies([await projects.stage_of(target)])
 
 

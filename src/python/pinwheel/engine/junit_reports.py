@@ -1,0 +1,55 @@
+"""The JUnit report of an image test, and the notes that Pinwheel adds at its end.
+
+Pants caches the report with a pass, so the report must hold all that a release asks about it.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Report:
+    """What one run of a test file or a command did. It is all zeros where there is no report."""
+
+    cases: int
+    skipped: int  # Expected failures and those for want of a GPU too.
+    skipped_for_gpu: int
+    gpu_cases: int  # Those marked `gpu`, deselected ones too.
+    gpu_cases_passed: int
+    ended: str
+
+    @classmethod
+    def parse(cls, xml: bytes) -> Report:
+        # What a test prints is escaped, so it cannot look like a tag or a comment.
+        text = xml.decode(errors="replace")
+        notes = dict(re.findall(r"<!-- pinwheel (\w+)=(\S+) -->", text))
+        return cls(
+            cases=text.count("<testcase "),
+            skipped=text.count("<skipped "),
+            skipped_for_gpu=len(
+                re.findall('<skipped [^>]*message="this machine has no GPU"', text)
+            ),
+            gpu_cases=int(notes.get("gpu_cases", 0)),
+            gpu_cases_passed=int(notes.get("gpu_cases_passed", 0)),
+            ended=notes.get("ended", ""),
+        )
+
+    @property
+    def no_case_ran(self) -> bool:
+        return self.cases <= self.skipped
+
+
+def now() -> str:
+    """The time, in a form that sorts as text."""
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")
+
+
+def note_end(report: Path) -> None:
+    """Adds the time by this machine's clock, since a test can replace its own."""
+    if report.exists():
+        with report.open("a") as file:
+            file.write(f"<!-- pinwheel ended={now()} -->\n")
