@@ -35,6 +35,7 @@ jobs:
     timeout-minutes: 1440
     env:
       PANTS_PINWHEEL_FLAVORS: all
+      PANTS_PINWHEEL_PUBLISH_REQUIRE_GPU: ${{ vars.PINWHEEL_PUBLISH_WITHOUT_GPU != 'true' }}
       PANTS_PINWHEEL_SHARED_STORE: ${{ vars.PINWHEEL_SHARED_STORE }}
       PANTS_PINWHEEL_SHARED_STORE_WRITE: "true"
     steps:

@@ -30,6 +30,7 @@ jobs:
     env:
       PANTS_PINWHEEL_FLAVORS: ${{ inputs.flavor || 'all' }}
       PANTS_PINWHEEL_PUBLISH_DRY_RUN: ${{ inputs.dry-run || false }}
+      PANTS_PINWHEEL_PUBLISH_REQUIRE_GPU: ${{ vars.PINWHEEL_PUBLISH_WITHOUT_GPU != 'true' }}
       PANTS_PINWHEEL_SHARED_STORE: ${{ vars.PINWHEEL_SHARED_STORE }}
       PANTS_PINWHEEL_SHARED_STORE_WRITE: "true"
     steps:

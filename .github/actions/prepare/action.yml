@@ -74,7 +74,6 @@ runs:
           if [[ $GPU_HOST ]]; then
             echo "PANTS_PINWHEEL_TEST_HOST=$GPU_HOST"
             echo "PANTS_PINWHEEL_TEST_HOST_GPUS=$GPUS"
-            echo PANTS_PINWHEEL_PUBLISH_REQUIRE_GPU=true
           fi
           if [[ $REGISTRY ]]; then
             echo "PANTS_PINWHEEL_REGISTRIES=$REGISTRY"
