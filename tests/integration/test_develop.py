@@ -196,10 +196,11 @@ def test_a_run_that_fails_writes_its_trace(pinwheel, tmp_path, nonce):
 
 
 def test_a_failure_shows_the_first_error_among_much_output(pinwheel, engine, tmp_path, nonce):
+    # All on one stream, since BuildKit keeps no order between a step's two.
     text = f"""
         FROM {compiler_image(engine, tmp_path / "base")}
         COPY a.c a.h /
-        RUN seq 100; gcc -c a.c; seq -f 'cleaning up %g' 300; exit 1
+        RUN seq 100; gcc -c a.c 2>&1; seq -f 'cleaning up %g' 300; exit 1
     """
     files = {"Dockerfile": text, "a.c": '#include "a.h"\nint b = two;', "a.h": "int a = one;"}
     write(tmp_path / "repo", files)
