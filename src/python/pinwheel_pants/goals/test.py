@@ -184,15 +184,16 @@ async def run_test_job(
     asked = (image_tests.runnable, list(platforms))
     tested = await run_job(run, found, "Listing platforms", LogLevel.DEBUG, *asked)
     summary.report(run, *image_tests.untested(subject.address.spec, platforms, tested))
-    runs: list[TestRun] = []
-    for platform in tested:
+    results: list[Tested] = []
+    for platform in tested:  # Also after a failure, since a release records each platform's run.
         own = replace(spec, platform=platform)
         done = await _run_in(job, project, platforms[platform], own, options, goal)
-        runs += done.runs
+        results.append(done)
         if done.result.exit_code:
             summary.report(run, Event("warning", f"{test.address} failed for {platform}."))
-            break
-    return replace(done, image=main.identity, runs=tuple(runs))
+    shown = next((done for done in results if done.result.exit_code), results[-1])
+    runs = tuple(ran for done in results for ran in done.runs)
+    return replace(shown, image=main.identity, runs=runs)
 
 
 @rule(desc="Run a test in an image", level=LogLevel.DEBUG)
