@@ -244,7 +244,9 @@ def test_lint_and_fix_take_each_dockerfile(root):
         ("base/Dockerfile", "base-without-digest"),
         ("lib/Dockerfile", "pin-above-steps"),
     }
-    assert "lib/Dockerfile:2: moved LIB_COMMIT" in pinwheel("fix", BAKE).stdout
+    assert "lib/Dockerfile:2: LIB_COMMIT stays" in pinwheel("fix", BAKE).stderr
+    moved = pinwheel("fix", BAKE, "--scoped-arg=LIB_COMMIT")
+    assert "lib/Dockerfile:2: moved LIB_COMMIT" in moved.stdout
 
 
 class Comments(BaseHTTPRequestHandler):

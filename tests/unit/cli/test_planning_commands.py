@@ -162,13 +162,15 @@ def test_fix_mends_what_lint_finds_and_gives_the_scoped_keys(repo):
     found = attempt("lint", FILE, *warn, "--format", "json")
     assert found.status == 1
     assert [f["line"] for f in found.json["findings"] if f["rule"] == "pin-above-steps"] == [18, 19]
-    scoped = pinwheel("keys", FILE, "--scoped-arg=MORI_COMMIT", "--scoped-arg=NIXL_COMMIT").stdout
+    named = ("--scoped-arg=MORI_COMMIT", "--scoped-arg=NIXL_COMMIT")
+    scoped = pinwheel("keys", FILE, *named).stdout
 
-    assert "+ARG MORI_COMMIT=m1" in pinwheel("fix", FILE, "--diff").stdout
+    assert all(flag in pinwheel("fix", FILE).stderr for flag in named)
+    assert "+ARG MORI_COMMIT=m1" in pinwheel("fix", FILE, *named, "--diff").stdout
     assert git(repo, "status", "--porcelain") == ""
     Path("link").symlink_to(FILE)
     Path(FILE).chmod(0o640)
-    assert "link:18: moved MORI_COMMIT below 2 RUN steps." in pinwheel("fix", "link").stdout
+    assert "link:18: moved MORI_COMMIT below 2 RUN steps." in pinwheel("fix", "link", *named).stdout
     assert "# The transport.\nARG MORI_COMMIT=m1\nRUN echo RAN mori" in Path(FILE).read_text()
     assert Path(FILE).stat().st_mode & 0o777 == 0o640
     assert pinwheel("keys", FILE).stdout == scoped
@@ -264,7 +266,8 @@ def test_a_folder_gets_no_answer_that_leaves_out_one_of_its_dockerfiles(repo):
 def test_fix_leaves_an_arg_that_a_copied_script_reads(repo):
     text = "FROM a\nARG A_REF\nARG B_REF\nCOPY . /\nRUN /get.sh\nRUN echo $A_REF $B_REF\n"
     write(repo, {FILE: text, "my app/get.sh": 'git checkout "$A_REF"'})
-    assert "A_REF stays, since my app/get.sh reads it" in pinwheel("fix", FILE).stderr
+    output = pinwheel("fix", FILE, "--scoped-arg=A_REF", "--scoped-arg=B_REF")
+    assert "A_REF stays, since my app/get.sh reads it" in output.stderr
     moved = text.replace("ARG B_REF\n", "").replace("RUN echo", "ARG B_REF\nRUN echo")
     assert Path(FILE).read_text() == moved
 

@@ -176,4 +176,5 @@ def test_a_huge_file_takes_seconds(body, number):
 )
 def test_an_arg_that_only_feeds_a_label(body, runs):
     causes = [one.cause for one in findings(BASE + body) if one.rule == "label-reruns-steps"]
-    assert causes == ([f"DATE only feeds a LABEL, and a new value reruns {runs}."] if runs else [])
+    cause = f"DATE is only named by a LABEL, and a new value reruns {runs}."
+    assert causes == ([cause] if runs else [])

@@ -33,8 +33,9 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     add_format(lint, "text", "json")
     lint.set_defaults(run=_lint)
 
-    fix = planning.add_command(commands, "fix", "move pins down to the first step that names them")
-    add_list(fix, "--scoped-arg", "NAME", "an ARG to move (default: those that lint finds)")
+    fix = planning.add_command(commands, "fix", "move ARGs down to the first step that names them")
+    fix.epilog = "Without --scoped-arg, it lists the pins that could move, and changes nothing."
+    add_list(fix, "--scoped-arg", "NAME", "an ARG that no RUN reads before a step names it")
     add_list(
         fix, "--target", "NAME", "of a bake file, a target or a group whose Dockerfiles to fix"
     )
@@ -88,6 +89,17 @@ def _fix(args: argparse.Namespace) -> int:
     return 0
 
 
+def _list_candidates(dockerfile: document.Dockerfile, names: set[str]) -> None:
+    """Says which ARGs could move, and how to have them moved."""
+    for move in scoping.arrange(dockerfile, names).moves:
+        print(
+            f"{dockerfile.path}:{move.line}: {move.name} stays, since a script or program in the "
+            f"{count(move.runs, 'RUN step')} above its first use may read it. "
+            f"If none does, give --scoped-arg={move.name}.",
+            file=sys.stderr,
+        )
+
+
 def _fix_dockerfile(args: argparse.Namespace) -> int:
     from pinwheel.lint.check import movable_pins
 
@@ -101,6 +113,10 @@ def _fix_dockerfile(args: argparse.Namespace) -> int:
             f"{args.file}: {arg} stays, since {os.path.relpath(script)} reads it.", file=sys.stderr
         )
         names.remove(arg)
+    if not args.scoped_arg:
+        # A RUN has every ARG in its environment, and its text cannot show what it reads of that.
+        _list_candidates(dockerfile, names)
+        names.clear()
     fixed, moves = with_scoped_args(data, args.file, names)
     if args.diff:
         name = bytes(path)
@@ -108,7 +124,7 @@ def _fix_dockerfile(args: argparse.Namespace) -> int:
         sys.stdout.buffer.writelines(difflib.diff_bytes(difflib.unified_diff, old, new, name, name))
         return 0
     if not moves:
-        print(f"{args.file}: nothing to move.")
+        print(f"{args.file}: nothing was moved.")
         return 0
     try:
         disk.replace_content(path, fixed)
@@ -117,5 +133,4 @@ def _fix_dockerfile(args: argparse.Namespace) -> int:
         raise InputError(cause, "make it writable, or use --diff.", args.file) from None
     for move in moves:
         print(f"{args.file}:{move.line}: moved {move.name} below {count(move.runs, 'RUN step')}.")
-    print("Those steps no longer get it. Check that no script there reads it.", file=sys.stderr)
     return 0

@@ -26,7 +26,10 @@ def pin_args(dockerfile: Dockerfile) -> set[str]:
 def above_steps(dockerfile: Dockerfile, names: Collection[str]) -> Iterator[Finding]:
     for move in scoping.arrange(dockerfile, names).moves:
         cause = f"a new {shorten(move.name)} reruns {count(move.runs, 'RUN step')} above its use."
-        fix = f"make it a scoped arg, or declare it above line {move.lines[0]}."
+        fix = (
+            "if no script or program in those steps reads it, make it a scoped arg, "
+            f"or declare it above line {move.lines[0]}."
+        )
         yield Finding(dockerfile.path, move.line, "pin-above-steps", cause, fix)
 
 

@@ -25,9 +25,12 @@ def label_args(dockerfile: Dockerfile) -> Iterator[Finding]:
             runs += item.keyword == "RUN"
             for name, _ in arg_words(item) if runs else ():
                 if name in names and not is_engine_arg(name) and not name.startswith("TARGET"):
-                    cause = f"{shorten(name)} only feeds a LABEL, and a new value reruns "
+                    cause = f"{shorten(name)} is only named by a LABEL, and a new value reruns "
                     cause += f"{count(runs, 'RUN step')}."
-                    fix = "set the label with `labels` or --label, or move both below the last RUN."
+                    fix = (
+                        "if no script or program in those steps reads it, set the label with "
+                        "`labels` or --label, or move both below the last RUN."
+                    )
                     yield Finding(dockerfile.path, item.line, "label-reruns-steps", cause, fix)
         parent = stage.header.args[0].lower()
         later[parent] = max(later.get(parent, 0), runs)
