@@ -58,6 +58,18 @@ ODDITIES = {
     "a script": _with("demo_pkg-1.0.data/scripts/tool", b"#!/bin/sh\n", 0o100755),
     "a vendored dist-info": _with("demo/_vendor/six-1.0.dist-info/METADATA"),
     "a file twice": lambda wheel: wheel.unlisted.append((CODE, wheel.files[CODE])),
+    "a first line": _set(prefix=b"#!/usr/bin/env python\n"),
+    "a dist-info of another spelling": _set(info="Demo.Pkg-1.0.dist-info"),
+    "a dist-info of another version": _set(info="demo_pkg-0.0.0.dist-info"),
+    "a name with capitals": _set(name="Demo_Pkg-1.0-py3-none-any.whl"),
+    "a build tag": _set(name="demo_pkg-1.0-3b-py3-none-any.whl"),
+    "a longer version": lambda wheel: wheel.edit(METADATA, b"n: 1.0", b"n: 1.0.0"),
+    "a version twice": lambda wheel: wheel.edit(METADATA, b"n: 1.0", b"n: 1.0\nVersion: 1.0"),
+    "CRLF": lambda wheel: wheel.edit(METADATA, b"\n", b"\r\n"),
+}
+
+# They install these too, but a new RECORD or WHEEL would hide that something is wrong.
+FAULTS = {
     "a file twice with other bytes": lambda wheel: wheel.unlisted.append((CODE, b"answer = 43\n")),
     "a file that RECORD lacks": lambda wheel: wheel.unlisted.append(("demo/late.so", b"x")),
     "a row with no file": lambda wheel: wheel.rows.update(gone=f"demo/gone.py,{digest(b'')},0"),
@@ -65,15 +77,7 @@ ODDITIES = {
     "a row with a stale hash": lambda wheel: wheel.rows.update({CODE: f"{CODE},{digest(b'')},0"}),
     "a row twice": lambda wheel: wheel.rows.update(again=f"{CODE},,"),
     "MD5": _set(algorithm="md5"),
-    "a first line": _set(prefix=b"#!/usr/bin/env python\n"),
-    "a dist-info of another spelling": _set(info="Demo.Pkg-1.0.dist-info"),
-    "a dist-info of another version": _set(info="demo_pkg-0.0.0.dist-info"),
     "a name for another Python": _set(name="demo_pkg-1.0-py2.py3-none-any.whl"),
-    "a name with capitals": _set(name="Demo_Pkg-1.0-py3-none-any.whl"),
-    "a build tag": _set(name="demo_pkg-1.0-3b-py3-none-any.whl"),
     "no Tag": lambda wheel: wheel.edit(WHEEL, b"Tag: py3-none-any\n", b""),
     "another ABI in WHEEL": lambda wheel: wheel.edit(WHEEL, b"py3-none", b"cp39-cp39"),
-    "a longer version": lambda wheel: wheel.edit(METADATA, b"n: 1.0", b"n: 1.0.0"),
-    "a version twice": lambda wheel: wheel.edit(METADATA, b"n: 1.0", b"n: 1.0\nVersion: 1.0"),
-    "CRLF": lambda wheel: wheel.edit(METADATA, b"\n", b"\r\n"),
 }

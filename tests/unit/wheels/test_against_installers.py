@@ -16,11 +16,13 @@ from auditwheel.architecture import Architecture
 from auditwheel.libc import Libc
 from auditwheel.wheel_abi import analyze_wheel_abi
 
-from pinwheel.errors import BuildError
+import pinwheel
+from pinwheel.errors import BuildError, InputError
 from pinwheel.wheels.audit import audit
 from pinwheel.wheels.retag import retag
-from unit.wheels.odd_wheels import ODDITIES, OddWheel
-from unit.wheels.wheel_factory import library, make_wheel
+from support.cli import attempt
+from unit.wheels.odd_wheels import FAULTS, ODDITIES, OddWheel
+from unit.wheels.wheel_factory import library, make_wheel, unpack
 
 SEEDS = int(os.environ.get("PINWHEEL_WHEEL_SEEDS", "2"))
 PIP = [sys.executable, "-m", "pip", "--isolated", "install", "--no-compile"]
@@ -43,7 +45,7 @@ def installed(installer, wheel, target):
 def odd_wheel(folder, names):
     wheel = OddWheel()
     for name in names:
-        ODDITIES[name](wheel)
+        {**ODDITIES, **FAULTS}[name](wheel)
     return wheel.write(folder / "in")
 
 
@@ -69,6 +71,27 @@ def test_what_uv_installs_it_installs_alike_after_a_retag(tmp_path, name):
 def test_so_does_pip_with_several_oddities(tmp_path, seed):
     names = sorted(ODDITIES)
     check_retag(odd_wheel(tmp_path, Random(seed).sample(names, 8)), tmp_path, [PIP, UV])
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_that_the_new_wheel_would_hide_is_refused(tmp_path, name):
+    wheel, out = odd_wheel(tmp_path, [name]), tmp_path / "out"
+    output = attempt("wheel", "retag", wheel, "--local=rocm1", "--out", out)
+    assert (output.status, output.stdout) == (2, "")
+    with pytest.raises(InputError, match=r"RECORD|WHEEL has"):
+        pinwheel.retag(wheel, "rocm1", out)
+    assert not out.exists()
+
+
+def test_an_edit_of_any_file_after_the_build_is_refused(tmp_path):
+    files = {"demo/a.so": library(), "demo-1.0.data/scripts/tool": b"#!/bin/sh\n"}
+    members = unpack(make_wheel(tmp_path / "sound", files))
+    hashed = [name for name in members if not name.endswith(("/RECORD", "/WHEEL"))]
+    assert len(hashed) == 4
+    for number, name in enumerate(hashed):
+        wheel = make_wheel(tmp_path / str(number), files, tamper={name: members[name] + b"\n"})
+        output = attempt("wheel", "retag", wheel, "--local=rocm1", "--out", tmp_path / "out")
+        assert (output.status, f"wrong hash for {name}" in output.stderr) == (2, True)
 
 
 def compiled(folder, source="int f;", *flags, name="x.so"):

@@ -97,22 +97,6 @@ def test_a_tag_edited_without_record_is_repaired(tmp_path):
     assert audit(retag(wheel, "rocm1000", tmp_path)).problems == ()
 
 
-@pytest.mark.parametrize(
-    ("wheel", "message"),
-    [
-        ({"tamper": {"demo/__init__.py": b"changed"}}, "wrong hash for demo/__init__.py"),
-        ({"tamper": {"extra.pth": b""}}, "does not list extra.pth"),
-        ({"name": "demo-1.0-cp310-abi3-linux_x86_64.whl"}, "WHEEL has Tag: py3-none"),
-    ],
-)
-def test_a_fault_that_the_new_wheel_hides_is_told(tmp_path, wheel, message):
-    told = []
-    result = retag(make_wheel(tmp_path, **wheel), "a", tmp_path / "out", on_repair=told.append)
-    assert len(told) == 1
-    assert message in told[0]
-    assert audit(result).problems == ()
-
-
 def test_tag_sets_are_expanded_in_wheel(tmp_path):
     wheel = make_wheel(tmp_path, tag="py2.py3-none-linux_x86_64")
     result = retag(wheel, "rocm1000", tmp_path, "manylinux_2_17_x86_64.manylinux2014_x86_64")

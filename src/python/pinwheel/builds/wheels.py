@@ -94,12 +94,11 @@ def _finish(wheel: Path, spec: WheelSpec, folder: Path) -> Path:
     from pinwheel.wheels.audit import audit
     from pinwheel.wheels.retag import retag
 
-    def refuse(fault: str) -> None:
-        # A new RECORD would vouch for a file that changed after the wheel was made.
-        fix = "leave the wheel as its build wrote it, or pack it again with `wheel pack`."
-        raise InputError(f"{wheel.name} from stage {spec.stage}: {fault}.", fix)
-
-    retagged = retag(wheel, spec.local, folder, spec.platform, refuse)
+    try:
+        retagged = retag(wheel, spec.local, folder, spec.platform)
+    except InputError as error:  # Its file is a temporary one, which tells the user nothing.
+        cause = f"{wheel.name} from stage {spec.stage}: {error.cause}"
+        raise InputError(cause, error.fix) from None
     if problems := audit(retagged, spec.architectures).problems:
         listed = "".join(f"\n  {problem}" for problem in problems[:20])
         raise BuildError(f"{retagged.name} from stage {spec.stage} fails its audit:{listed}")

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 from pathlib import Path
 
 from pinwheel.cli.flags import add_format
-from pinwheel.text import capped
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -51,10 +49,7 @@ def _retag(args: argparse.Namespace) -> int:
         from pinwheel.wheels.rocm import detect_local
 
         local = detect_local()
-    repairs: list[str] = []
-    path = retag(args.wheel, local, args.out, args.platform, repairs.append)
-    for repair in capped(repairs, 20):
-        print(f"warning: {args.wheel}: {repair}. The new wheel hides that.", file=sys.stderr)
+    path = retag(args.wheel, local, args.out, args.platform)
     print(json.dumps({"wheel": str(path)}) if args.format == "json" else path)
     return 0
 

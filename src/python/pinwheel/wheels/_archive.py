@@ -39,6 +39,7 @@ class Archive:
             if min((entry.header_offset for entry in entries), default=0) and not has_preamble:
                 raise BadZipFile("it does not describe the whole file")
         self.members = self._checked_files(entries)
+        self.folder_entries = {entry.filename for entry in entries if entry.is_dir()}
         self.dist_info = self._find_dist_info()
 
     def chunks(self, member: str) -> Iterator[bytes]:

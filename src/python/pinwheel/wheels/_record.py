@@ -6,6 +6,7 @@ import base64
 import csv
 import hashlib
 import io
+import posixpath
 from collections.abc import Iterable, Iterator
 
 from pinwheel.wheels._archive import Archive
@@ -62,20 +63,23 @@ class RecordCheck:
                 if len(row) != 3:
                     if row:
                         self.problems.append(f"RECORD line {line} is not path,hash,size")
-                elif row[0] in rows:
+                elif (path := posixpath.normpath(row[0])) in rows:
                     self.problems.append(f"RECORD lists {row[0]} twice")
-                elif row[0] in self._archive.members:
-                    rows[row[0]] = row[1], row[2]
-                # Some packers list their folders, without a hash.
-                elif row[1] or not self._is_folder(row[0]):
+                elif path in self._archive.members:
+                    rows[path] = row[1], row[2]
+                elif not self._lists_a_folder(path=row[0], digest=row[1]):
                     self.problems.append(f"RECORD lists {row[0]}, which is not in the wheel")
         except (UnicodeDecodeError, csv.Error) as error:
             self.problems.append(f"RECORD is not CSV in UTF-8 ({error})")
             return None
         return rows
 
-    def _is_folder(self, path: str) -> bool:
-        return path.endswith("/") and any(name.startswith(path) for name in self._archive.members)
+    def _lists_a_folder(self, path: str, digest: str) -> bool:
+        """Some packers list their folders, with no hash or with that of no bytes."""
+        if path in self._archive.folder_entries:
+            return True
+        has_files = any(name.startswith(path) for name in self._archive.members)
+        return path.endswith("/") and has_files and not digest
 
 
 def wrong_hash(member: str) -> str:

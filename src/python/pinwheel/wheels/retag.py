@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Callable
 
 from pinwheel.errors import BuildError, InputError
 from pinwheel.text import capped
@@ -23,20 +22,12 @@ from pinwheel.wheels._zip_writer import Member, write_zip
 __all__ = ["retag"]
 
 
-def retag(
-    wheel: Path,
-    local: str,
-    out_dir: Path,
-    platform: str | None = None,
-    on_repair: Callable[[str], None] | None = None,
-) -> Path:
+def retag(wheel: Path, local: str, out_dir: Path, platform: str | None = None) -> Path:
     """Write `wheel` into `out_dir` with the local version `local`, and return the new path.
 
     `platform` is a tag, "auto" for the lowest manylinux tag that the binaries meet, or None to
-    keep the file name's. Raises InputError for bad input, and BuildError for a platform that the
-    binaries do not meet; neither writes anything.
-
-    `on_repair` is first told each fault that the new wheel will no longer show.
+    keep the file name's. Raises InputError for bad input, such as a wheel that disagrees with its
+    RECORD, and BuildError for a platform that the binaries do not meet; neither writes anything.
     """
     if platform is not None:
         platform = _checked_platform(platform)
@@ -49,13 +40,12 @@ def retag(
                 str(wheel),
             )
         name = replace(archive.name, version=version)
-        _refuse(archive, list(disagreements(archive, retaggable=False)))
+        _refuse(archive, [*disagreements(archive, retaggable=False), *other_pythons(archive)])
         contents = read_contents(archive, host=platform is not None, gpu=False)
-        # Release scripts edit the tag in WHEEL and forget RECORD, which is nothing to report.
+        # A new RECORD would vouch for files that changed after the build. WHEEL is excused: release
+        # scripts edit its platform and forget RECORD, and the platform is written anew here.
         excused = wrong_hash(f"{archive.dist_info}/WHEEL")
-        for problem in (*other_pythons(archive), *contents.record.problems):
-            if on_repair and problem != excused:
-                on_repair(problem)
+        _refuse(archive, [problem for problem in contents.record.problems if problem != excused])
         if platform is not None:
             name = replace(name, platform=_met_platform(archive, contents, platform))
         target = out_dir / str(name)
@@ -90,7 +80,8 @@ def _met_platform(archive: Archive, contents: Contents, platform: str) -> str:
 
 def _refuse(archive: Archive, problems: Sequence[str]) -> None:
     if problems:
-        raise archive.refusal(_summary(problems), "retag the wheel as its build wrote it.")
+        fix = "retag the wheel as its build wrote it, or pack your edits with `wheel pack`."
+        raise archive.refusal(_summary(problems), fix)
 
 
 def _summary(problems: Sequence[str]) -> str:
