@@ -1,6 +1,6 @@
 """What users stored with an earlier release still opens, whole."""
 
-import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +10,7 @@ from pinwheel.builds.results import Result, Settings
 from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile import document
+from pinwheel.errors import BuildError
 from pinwheel.graph.units import Units
 from pinwheel.pins.fetch import record_key
 from pinwheel.pins.pin_file import load_pin
@@ -80,6 +81,10 @@ def test_an_old_record_of_a_pin_with_submodules_is_checked(tmp_path, source_is_g
     session = Session(Settings(tmp_path, tmp_path / "cache", tmp_path / "logs", ""))
     session.record("pin", record_key(pin), tree="old")
     if source_is_gone:
-        shutil.rmtree(tmp_path / "lib")
-    assert (pin_trees.fetch_pin(session, pin).identity == "old") == source_is_gone
-    assert len(session.warnings) == source_is_gone
+        (tmp_path / "lib").rename(tmp_path / "copy")
+        with pytest.raises(BuildError, match="must be fetched again"):
+            pin_trees.fetch_pin(session, pin)
+        mirrors = ((str(tmp_path / "lib"), str(tmp_path / "copy")),)
+        session = Session(replace(session.settings, mirrors=mirrors))
+    fetched = session.store.folder(pin_trees.fetch_pin(session, pin).identity)
+    assert [path.name for path in fetched.iterdir()] == [".gitmodules"]

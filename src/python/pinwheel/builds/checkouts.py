@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.keys import digest, pin_facts
 from pinwheel.graph.nodes import Pin
 from pinwheel.graph.units import Unit
+from pinwheel.pins.export import submodule_urls
 
 _TREE = "tree"
 
@@ -44,9 +46,10 @@ def _copy(session: Session, pin: Pin, copy: KeptCopy) -> str:
     part = checkout.read(root, pin.submodules, Hashes(root, session.store.hashes))
     if not part.entries:
         raise InputError(f"it has no files to stand in for {pin.name}.", "check it.", pin.checkout)
-    for path in checkout.empty_submodules(part) if pin.submodules else ():
-        fix = "`git submodule update --init --recursive` fills it"
-        session.warnings.append(f"The submodule {path} of {pin.checkout} is empty: {fix}.")
+    if pin.submodules and (empty := _unfilled_submodules(pin, part)):
+        cause = f"it lacks the files of a submodule that {pin.name} has: {', '.join(empty)}."
+        fix = "run `git submodule update --init --recursive` there."
+        raise InputError(cause, fix, pin.checkout)
     if pin.unapplied:
         session.warnings.append(
             f"{pin.checkout} is built without the {pin.unapplied} of {pin.file}."
@@ -54,6 +57,19 @@ def _copy(session: Session, pin: Pin, copy: KeptCopy) -> str:
     copy.update({_TREE: part})
     copy.release()
     return _identity(copy.entries(_TREE))
+
+
+def _unfilled_submodules(pin: Pin, part: Part) -> list[str]:
+    """The submodules that are empty in the checkout, though a fetch of the pin would fill them."""
+    empty = set(checkout.empty_submodules(part))
+    filled_by_a_fetch: set[str] = set()
+    for path, entry in part.entries.items() if empty else ():
+        folder, name = posixpath.split(path)
+        if name == ".gitmodules" and entry.startswith("file "):
+            text = (part.source / path).read_bytes()
+            urls = submodule_urls(text, owner=pin.checkout, pin_file=pin.file)
+            filled_by_a_fetch.update(posixpath.join(folder, inner) for inner in urls)
+    return sorted(empty & filled_by_a_fetch)
 
 
 @contextmanager

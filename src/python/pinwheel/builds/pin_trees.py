@@ -76,18 +76,25 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
                         pin, session.remotes, session.settings.indexes, scratch
                     )
                 except BuildError as error:
-                    if not result or damaged or is_checked:
+                    if is_checked:
                         raise
-                    # What was built from a source that has gone must stay usable.
-                    unchecked = f"The stored files of {pin.name} are used unchecked: {error.cause}"
-                    session.warnings.append(unchecked)
-                    return result
+                    raise _unverifiable(pin, error) from None
                 content = tree.tree_hash(root)
                 store.keep(root, content)
             session.save(fetch.record_key(pin), PinRecord(content, True, pin.release or None))
             result = Result(content, key, key, time.monotonic() - started)
         sharing.share(session, "pin", fetch.record_key(pin))
     return result
+
+
+def _unverifiable(pin: Pin, error: BuildError) -> BuildError:
+    """The error for a pin whose stored files may be wrong, and whose source cannot be reached."""
+    cause = (
+        f"an earlier Pinwheel stored the files of {pin.name}, and may have got its submodules or "
+        f"patches wrong, so they must be fetched again: {error.cause}"
+    )
+    fix = f"{error.fix} If the source is gone, give a copy of it as a mirror."
+    return BuildError(cause, fix, error.file or pin.file, error.line)
 
 
 def copy_pin(session: Session, pin: Pin, result: Result, destination: Path) -> None:

@@ -25,7 +25,9 @@ _ENTRY = re.compile(rb"([0-7]+) ([^\0]*)\0(.{20})", re.DOTALL)
 def export(origin: Origin, commit: str, writer: TreeWriter, depth: int = 0) -> None:
     # The lock is given up before a submodule's is taken, so no two fetches wait for each other.
     submodules, gitmodules = using(origin, lambda repo: _write_files(repo, commit, writer))
-    urls = _submodule_urls(origin, gitmodules) if submodules and origin.pin.submodules else {}
+    urls = {}
+    if submodules and origin.pin.submodules:
+        urls = submodule_urls(gitmodules, owner=str(origin), pin_file=origin.pin.file)
     for path, inner_commit in submodules.items():
         if path not in urls:
             continue
@@ -61,12 +63,13 @@ def _write_files(repo: Repository, commit: str, writer: TreeWriter) -> tuple[dic
     return submodules, gitmodules
 
 
-def _submodule_urls(origin: Origin, gitmodules: bytes) -> dict[str, str]:
+def submodule_urls(gitmodules: bytes, owner: str, pin_file: str) -> dict[str, str]:
+    """By path, the URL of each submodule that a clone fills. `owner` is for messages."""
     command = ("config", "--file=-", "--no-includes", "-z", "--list")
     result = run_git(*command, stdin=gitmodules, GIT_DIR=os.devnull, **UNCONFIGURED)
     if result.returncode:
-        cause = f"the .gitmodules of {origin} cannot be read: {complaint(result)}."
-        raise InputError(cause, "pin another commit, or set submodules = false.", origin.pin.file)
+        cause = f"the .gitmodules of {owner} cannot be read: {complaint(result)}."
+        raise InputError(cause, "pin another commit, or set submodules = false.", pin_file)
     values = dict(row.partition("\n")[::2] for row in os.fsdecode(result.stdout).split("\0"))
     names = (
         key.removesuffix(".path") for key in values if re.fullmatch(r"submodule\..+\.path", key)
