@@ -15,6 +15,7 @@ from pinwheel.git.command import Remotes
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins import arg_pins, fetch, history, locking, patches, release_changes
 from pinwheel.pins.changes import Changes, between
+from pinwheel.pins.logins import without_login
 from pinwheel.pins.markdown import capped, code, commit_line, section
 from pinwheel.pins.origin import Origin
 from pinwheel.pins.package_index import Releases, parse_version
@@ -57,7 +58,7 @@ class Bump:
         ]
         parts = [
             f"## Bump {code(new.name)} from {_position(old)} to {_position(new)}",
-            f"From {code(new.location, 200)}.",
+            f"From {code(without_login(new.location, new.file), 200)}.",
             *(f"**Failed:** {code(problem, 600)}" for problem in self.problems),
             *(f"**Warning:** {warning}" for warning in self.warnings),
             *section("Checks", self.checks),

@@ -18,7 +18,8 @@ from pinwheel.context.tree import file_sha256
 from pinwheel.errors import BuildError, InputError
 from pinwheel.git.command import Remotes
 from pinwheel.graph.nodes import Pin
-from pinwheel.text import redact, shorten
+from pinwheel.pins.logins import with_encoded_login, without_login
+from pinwheel.text import shorten
 
 
 class NotFoundError(BuildError):
@@ -43,6 +44,7 @@ def download_answer(
     connections: urllib3.PoolManager | None = None,
 ) -> Answer:
     """With `connections`, a run of downloads spares a look-up and a handshake for each."""
+    url = with_encoded_login(url, pin.file)
 
     def failure(cause: str, kind: type[BuildError] = BuildError) -> BuildError:
         cause = f"cannot download {shorten(url, 300)}: {shorten(cause, 200)}."
@@ -79,7 +81,7 @@ def download_answer(
 
 def download_mirrored(url: str, into: Path, pin: Pin, remotes: Remotes) -> str:
     """Returns the file's SHA-256."""
-    url = remotes.mirrored(url)
+    url = remotes.mirrored(with_encoded_login(url, pin.file))
     download(Path(url).as_uri() if url.startswith("/") else url, into, pin, remotes)
     return file_sha256(into)
 
@@ -88,5 +90,5 @@ def wrong_checksum(url: str, found: str, pin: Pin) -> InputError:
     fix = "if you trust these bytes, set sha256 to the first; if not, the source was changed."
     if pin.kind == "python":
         fix = "if you edited the pin, delete sha256 and lock it again; else distrust the source."
-    cause = f"{redact(url)} has the checksum {found}, not {pin.checksum}."
+    cause = f"{without_login(url, pin.file)} has the checksum {found}, not {pin.checksum}."
     return InputError(cause, fix, pin.file, pin.lines.get("sha256", 0))

@@ -13,9 +13,10 @@ from pinwheel.graph.keys import digest, pin_facts
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins import history, patches, picks
 from pinwheel.pins.export import export
+from pinwheel.pins.logins import without_login
 from pinwheel.pins.origin import Origin
 from pinwheel.pins.repository import using
-from pinwheel.text import count, redact, shorten
+from pinwheel.text import count, shorten
 
 _LFS_POINTER = re.compile(
     rb"version https://git-lfs\.github\.com/spec/v1\r?\n(ext-.*\n)*oid sha256:[0-9a-f]{64}\s"
@@ -31,9 +32,8 @@ def require_locked(pin: Pin) -> None:
     if pin.kind == "python":
         fix = "run `pants generate-lockfiles` to write its sha256, or `pants bump --to=VERSION`."
     if pin.kind == "git":
-        fix = (
-            f"set commit to all 40 digits; `git ls-remote {redact(pin.location)} {ref}` gives them."
-        )
+        url = without_login(pin.location, pin.file)
+        fix = f"set commit to all 40 digits; `git ls-remote {url} {ref}` gives them."
     cause = f"the pin {pin.name} is unlocked: {ref} can move, so it plans but does not build."
     raise InputError(cause, fix, pin.file, pin.lines.get("ref", 0))
 

@@ -16,6 +16,7 @@ from typing import IO
 from pinwheel.errors import BuildError, InputError
 from pinwheel.git.command import Remotes, complaint, environment, is_path
 from pinwheel.graph.nodes import Pin
+from pinwheel.pins.logins import with_encoded_login
 from pinwheel.text import shorten
 
 _UNSAFE = re.compile(r"^-|^(ext|fd)::|[\0\r\n]", re.IGNORECASE)
@@ -64,7 +65,13 @@ class Origin:
         url = pin.location
         if is_path(url) and not url.startswith("-"):
             url = os.path.abspath((remotes.workspace / pin.file).parent / url)
-        return cls(pin, remotes, url)
+        return cls(pin, remotes, with_encoded_login(url, pin.file))
+
+    @property
+    def mirrored_url(self) -> str:
+        """The URL that git is given."""
+        mirrored = self.remotes.mirrored(self.url)
+        return self.url if mirrored == self.url else with_encoded_login(mirrored, self.pin.file)
 
     @property
     def is_local(self) -> bool:
@@ -84,7 +91,7 @@ class Origin:
     def ask(
         self, git_dir: Path, lock: IO[bytes], command: list[str], *wanted: str
     ) -> subprocess.CompletedProcess[bytes]:
-        url, timeout = self.remotes.mirrored(self.url), self.remotes.timeout
+        url, timeout = self.mirrored_url, self.remotes.timeout
         settings = (*_SETTINGS, f"http.lowSpeedTime={math.ceil(timeout)}")
         options = [word for setting in settings for word in ("-c", setting)]
         argv = ["git", "--git-dir", str(git_dir), *options, *command, "--", url, *wanted]
@@ -96,7 +103,7 @@ class Origin:
         return result
 
     def failure(self, result: subprocess.CompletedProcess[bytes]) -> BuildError:
-        url = self.remotes.mirrored(self.url)
+        url = self.mirrored_url
         mirror = f" from its mirror {shorten(url, 200)}" if url != self.url else ""
         fix = "check the URL, the network and your git credentials."
         return BuildError(f"cannot fetch {self}{mirror}: {complaint(result)}.", fix, *self.place)

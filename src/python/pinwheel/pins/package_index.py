@@ -23,6 +23,7 @@ from pinwheel.pins.download import (
     wrong_checksum,
 )
 from pinwheel.pins.index_page import ACCEPT, Link, links_in
+from pinwheel.pins.logins import with_encoded_login
 from pinwheel.text import shorten
 
 LATEST = "latest"
@@ -119,6 +120,7 @@ class Releases:
 
     def _links_of(self, url: str) -> list[Link]:
         path = self._scratch / "index-page"
+        url = with_encoded_login(url, self._pin.file)
         url = Path(url).as_uri() + "/" if url.startswith("/") else url
         page = f"{url}index.html" if url.startswith("file:") else url
         answer = download_answer(page, path, self._pin, self._remotes, ACCEPT)
