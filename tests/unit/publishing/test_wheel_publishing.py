@@ -140,9 +140,13 @@ def test_a_release_that_a_rival_creates_first_is_used(github, publish):
     assert github.releases == ["v1.0"] and set(github.files()) == ASSETS
 
 
-def test_a_dead_upload_under_the_real_name_is_replaced(github, publish, path):
-    github.add("v1.0", NAME)
+def test_another_tools_unfinished_upload_is_never_deleted(github, publish, path):
+    theirs = github.add("v1.0", NAME)
+    with pytest.raises(BuildError, match="unfinished upload"):
+        publish()
+    assert github.assets.pop(theirs.id) is theirs
     publish()
+    assert set(github.files()) == ASSETS
     assert github.files()[f"v1.0/{NAME}"] == path.read_bytes()
 
 

@@ -1,5 +1,8 @@
 import json
+import os
 import random
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -52,9 +55,32 @@ def test_layout_and_adding_twice(tmp_path, root):
         }
     ]
     before = snapshot(root)
-    again = run_add(root, path)
+    again = run_add(root, path, base="https://files.invalid/demo%20v1.0")
     assert again.json == {"added": [], "unchanged": [NAME], "duplicates": [], "written": []}
-    assert f"keeps its link, {url}" in again.stderr
+    elsewhere = run_add(root, path)
+    assert (elsewhere.status, f"is listed at {url}" in elsewhere.stderr) == (2, True)
+    assert snapshot(root) == before
+
+
+def test_a_wheel_that_has_moved_is_installed_from_its_new_place(tmp_path, root):
+    run_add(root, wheel(root / "old"), base="../../old")
+    pinwheel("index", "yank", root, NAME, "--reason=slow")
+    (root / "old").rename(root / "new")
+    assert run_add(root, root / "new" / NAME, base="../../new").json["added"] == [NAME]
+    pip = [sys.executable, "-m", "pip", "--isolated", "download", "demo==1.0+rocm1000"]
+    pip += [f"--index-url={(root / 'rocm1000').as_uri()}", f"--dest={tmp_path}/got"]
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(pip, env=env, capture_output=True, text=True, check=True)
+    assert "slow" in done.stderr
+    assert sha256(tmp_path / "got" / NAME) == sha256(root / "new" / NAME)
+
+
+def test_a_yank_that_another_tools_json_page_would_miss_is_refused(tmp_path, root):
+    run_add(root, wheel(tmp_path))
+    theirs = json.dumps({"meta": {"api-version": "1.0"}, "name": "demo", "files": []})
+    before = snapshot(write(root, {"rocm1000/demo/index.json": theirs}))
+    output = attempt("index", "yank", root, NAME)
+    assert (output.status, "another tool keeps this page" in output.stderr) == (2, True)
     assert snapshot(root) == before
 
 
@@ -93,7 +119,8 @@ def test_an_upstream_page_keeps_every_line(tmp_path, root):
         "index.json": b"[]",
     }
     write(root, {PAGE: old, "index.html": f"{home}</body></html>".encode("latin-1"), **foreign})
-    output = run_add(root, listed, wheel(tmp_path))
+    assert "already published with other bytes" in run_add(root, listed).stderr
+    output = run_add(root, wheel(tmp_path))
     assert (output.json["added"], output.json["duplicates"]) == ([NAME], [listed.name])
     assert "on lines 5, 6, 7, with different hashes" in output.stderr
     assert "index.json: not Pinwheel's" in output.stderr
@@ -133,9 +160,11 @@ def test_metadata_is_announced_only_where_it_is(tmp_path, root):
 
     path = wheel(root / "files")
     metadata = path.with_name(f"{NAME}.metadata")
-    assert "its link is dead" in run_add(tmp_path / "a", path, base="../../files").stderr
-    assert "is not here" in run_add(tmp_path / "b", path, "--served-from", tmp_path).stderr
-    assert not (announced(tmp_path / "a") or metadata.exists() or (tmp_path / "b").exists())
+    assert "would be dead" in run_add(tmp_path / "a", path, base="../../files").stderr
+    assert "would be dead" in run_add(tmp_path / "a", path, "--served-from", tmp_path).stderr
+    assert not (tmp_path / "a").exists()
+    run_add(tmp_path / "b", path)
+    assert not (announced(tmp_path / "b") or metadata.exists())
     run_add(root, path, base="../../files")
     run_add(tmp_path / "c", path, "--served-from", path.parent)
     run_add(tmp_path / "d", path, base=path.parent.as_uri())

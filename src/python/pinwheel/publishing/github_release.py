@@ -85,11 +85,13 @@ class Release:
                 self._delete(ready)
                 return Reply(0, message="it holds other bytes than were sent")
         for asset in every:
-            # Another tool's upload under the real name. It has had as long as ours took.
+            # Another tool's upload under the real name. To delete it could lose a finished file.
             if asset["name"] == file.name:
                 now = self._api.call("GET", asset["url"])
                 if now.ok and now.data["state"] != "uploaded":
-                    self._delete(asset)
+                    cause = f"another tool has an unfinished upload of {file.name}."
+                    fix = "run again once it has ended; if it was given up, delete that asset."
+                    raise BuildError(cause, fix, self._shown)
         reply = self._api.call("PATCH", ready["url"], name=file.name)
         if reply.ok and reply.data["name"] != file.name:
             self._delete(ready)

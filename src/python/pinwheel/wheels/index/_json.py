@@ -27,6 +27,14 @@ def is_derived(data: bytes) -> bool:
     return data.startswith(_document().removesuffix(b"\n}\n"))
 
 
+def is_index_page(data: bytes) -> bool:
+    """Whether an installer could read it as a page of the index."""
+    try:
+        return "api-version" in json.loads(data)["meta"]
+    except (ValueError, KeyError, TypeError):
+        return False
+
+
 def _file(link: Link) -> dict[str, object]:
     given = link.attributes
     file: dict[str, object] = {"filename": link.name, "url": link.url, "hashes": link.hashes}

@@ -21,7 +21,7 @@ def add(
     Only a wheel that is found in that folder gets a metadata file. A refusal writes nothing.
     """
     urls.check_base(base_url)
-    index, entries, beside, warnings = FolderIndex(root), [], [], []
+    index, entries, beside = FolderIndex(root), [], []
     for wheel in read_wheels(wheels):
         base = urls.fill(base_url, wheel)
         folder = served or _on_disk(base, root, wheel)
@@ -29,17 +29,14 @@ def add(
         if folder and is_there:
             holds(folder, wheel.metadata)
             beside.append((folder, wheel.metadata))
-        elif served:
-            raise InputError(f"{wheel.file.name} is not here.", "copy it here first.", str(served))
         elif folder:
-            warnings.append(f"{folder}: {wheel.file.name} is not here yet, so its link is dead")
+            cause = f"{wheel.file.name} is not here, so its link would be dead."
+            raise InputError(cause, "copy it here first.", str(folder))
         entries.append(pages.Entry(wheel, urls.join(base, wheel.file.name), is_there))
     pages.add(index, entries)
     for folder, metadata in beside:
         put(folder, metadata)
-    change = index.update(lambda tree: pages.add(tree, entries))
-    change.warnings += warnings
-    return change
+    return index.update(lambda tree: pages.add(tree, entries))
 
 
 def _on_disk(base: str, root: Path, wheel: Wheel) -> Path | None:

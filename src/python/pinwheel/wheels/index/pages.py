@@ -32,7 +32,7 @@ class Tree(Protocol):
 class Entry:
     wheel: Wheel
     url: str
-    has_metadata: bool
+    is_verified: bool  # Whether the wheel and its metadata file were found at that address.
 
 
 @dataclass
@@ -51,10 +51,12 @@ def add(tree: Tree, entries: Sequence[Entry]) -> Change:
         wheel, name = entry.wheel, entry.wheel.file.name
         page = draft.page(wheel.folder)
         if links := _named(page, name):
-            draft.change.warnings += _compare(entry, links, page)
+            _refuse_other_bytes(wheel, links, page)
+            draft.pages[wheel.folder] = _with_address(entry, links, page)
         else:
             draft.pages[wheel.folder] = page.with_link(name, _attributes(entry))
-        (draft.change.unchanged if links else draft.change.changed).append(name)
+        is_changed = draft.pages[wheel.folder].text != page.text
+        (draft.change.changed if is_changed else draft.change.unchanged).append(name)
         draft.link_from_parents(wheel.folder)
     return draft.finish({entry.wheel.folder for entry in entries})
 
@@ -125,6 +127,10 @@ class _Draft:
         path = posixpath.join(folder, JSON)
         old = self.tree.read(path)
         if old and not _json.is_derived(old):
+            if _json.is_index_page(old):
+                cause = "another tool keeps this page, so installers that read it would go stale."
+                fix = "delete it, and Pinwheel writes it from the HTML."
+                raise InputError(cause, fix, self.tree.shown(path))
             self.change.warnings.append(f"{self.tree.shown(path)}: not Pinwheel's, so not updated")
         elif old != data:
             self.change.files[path] = data
@@ -148,19 +154,27 @@ def _named(page: Page, name: str) -> list[Link]:
     return [link for link in page.links if identity(link.name) == wanted]
 
 
-def _compare(entry: Entry, links: list[Link], page: Page) -> list[str]:
-    """Refuses other bytes, and warns if the same bytes are listed at another address."""
-    file = entry.wheel.file
-    same = [link for link in links if link.hashes.get("sha256") == file.sha256]
-    if not any("sha256" in link.hashes for link in links):
-        cause = f"{file.name} is listed with no SHA-256, so it may have other bytes."
-        fix = "end that link with #sha256= and the hash of the published file."
+def _refuse_other_bytes(wheel: Wheel, links: list[Link], page: Page) -> None:
+    """An installer may take any link of the wheel's name, so each must promise the same bytes."""
+    file = wheel.file
+    for link in links:
+        if "sha256" not in link.hashes:
+            cause = f"{file.name} is listed with no SHA-256, so it may have other bytes."
+            fix = "end that link with #sha256= and the hash of the published file."
+            raise InputError(cause, fix, page.shown, link.line)
+        if link.hashes["sha256"] != file.sha256:
+            raise taken(file.name, page.shown, link.line)
+
+
+def _with_address(entry: Entry, links: list[Link], page: Page) -> Page:
+    """The page with a listed wheel at the entry's address. The old one may be dead."""
+    if any(unquote(link.url) == unquote(entry.url) for link in links):
+        return page
+    if not entry.is_verified:
+        cause = f"{entry.wheel.file.name} is listed at {shorten(links[0].url, 300)}."
+        fix = "give that base URL; or to move the link, give --served-from or delete the line."
         raise InputError(cause, fix, page.shown, links[0].line)
-    if not same:
-        raise taken(file.name, page.shown, links[-1].line)
-    if any(unquote(link.url) == unquote(entry.url) for link in same):
-        return []
-    return [f"{page.shown}:{same[0].line}: {file.name} keeps its link, {shorten(same[0].url, 300)}"]
+    return page.with_attributes([(one, {**one.attributes, **_attributes(entry)}) for one in links])
 
 
 def _attributes(entry: Entry) -> Attributes:
@@ -168,7 +182,7 @@ def _attributes(entry: Entry) -> Attributes:
     attributes = {"href": f"{entry.url}#sha256={wheel.file.sha256}"}
     if wheel.requires_python:
         attributes["data-requires-python"] = wheel.requires_python
-    if entry.has_metadata:
+    if entry.is_verified:
         for name in ("data-core-metadata", "data-dist-info-metadata"):
             attributes[name] = f"sha256={wheel.metadata.sha256}"
     return attributes
