@@ -8,6 +8,7 @@ import http.client
 import json
 import re
 import secrets
+import shutil
 import socket
 import ssl
 import subprocess
@@ -138,6 +139,45 @@ class Proxy:
         if request.repository:
             value += f',scope="repository:{request.repository}:{",".join(actions)}"'
         return Answer(401, {"WWW-Authenticate": value})
+
+
+class TagsFirst:
+    """A `behave` for a registry that keeps a manifest for as long as a tag or an index names it.
+
+    Debian's registry cannot delete a tag, so this does that in its files.
+    """
+
+    def __init__(self, registry, refusal, deletes_tags=True):
+        self.registry, self.refusal, self.deletes_tags = registry, refusal, deletes_tags
+
+    def __call__(self, request):
+        if request.method != "DELETE" or "/manifests/" not in request.path:
+            return None
+        reference = request.path.rpartition("/")[2]
+        manifests, tags = held_by(self.registry, request.repository)
+        if ":" in reference:
+            entries = (entry for one in manifests.values() for entry in one.get("manifests", ()))
+            is_named = reference in (*tags.values(), *(entry["digest"] for entry in entries))
+            return self.refusal if is_named and reference in manifests else None
+        if not self.deletes_tags:
+            return Answer.error(405, "UNSUPPORTED")
+        if reference not in tags:
+            return Answer.error(404, "MANIFEST_UNKNOWN")
+        shutil.rmtree(_manifests_folder(self.registry, request.repository) / "tags" / reference)
+        return Answer(202)
+
+
+def held_by(registry, repository):
+    """From the registry's own files: each manifest by its digest, and each tag's digest."""
+    folder = _manifests_folder(registry, repository)
+    digests = (link.read_text() for link in folder.glob("revisions/*/*/link"))
+    manifests = {one: json.loads(registry.blob_file(one).read_bytes()) for one in digests}
+    links = folder.glob("tags/*/current/link")
+    return manifests, {link.parents[1].name: link.read_text() for link in links}
+
+
+def _manifests_folder(registry, repository):
+    return registry.folder / "data/docker/registry/v2/repositories" / repository / "_manifests"
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -8,10 +8,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from pinwheel.errors import RegistryRefusedError
-from pinwheel.oci import helper_tags, nightlies
+from pinwheel.oci import helper_tags, nightlies, removal
 from pinwheel.oci.repository import Repository
-from pinwheel.provenance import attachments
 
 _REQUESTS_AT_ONCE = 8
 
@@ -30,18 +28,20 @@ class Expiry:
     doomed: Mapping[str, str]  # By tag, its digest.
     spared: Mapping[str, str]  # By old tag, another tag that needs its image.
     needed: Mapping[str, str]  # By digest, a tag that needs it.
-    tags: frozenset[str]  # All of the repository's.
+    digests: Mapping[str, str]  # By tag, for all of the repository's. Empty if nothing is to go.
 
 
 def plan(repository: Repository, rules: Rules) -> Expiry:
-    tags = frozenset(repository.tags())
-    named = sorted(tag for tag in tags if not helper_tags.is_helper(tag))
-    if not (old := _old(named, rules)):
-        return Expiry({}, {}, {}, tags)
+    tags = sorted(set(repository.tags()))
+    named = {tag for tag in tags if not helper_tags.is_helper(tag)}
+    old = _old(sorted(named), rules)
+    if not old and not any(map(helper_tags.marked_digest, tags)):
+        return Expiry({}, {}, {}, {})
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        pairs = zip(named, pool.map(repository.digest, named))
+        pairs = zip(tags, pool.map(repository.digest, tags))
         digests = {tag: digest for tag, digest in pairs if digest}
-        needed = {digest: tag for tag, digest in digests.items() if tag not in old}
+        staying = named - old
+        needed = {digest: tag for tag, digest in digests.items() if tag in staying}
         wave = list(needed)
         while wave:  # An index that stays needs its images, which may be nightlies themselves.
             inner: dict[str, str] = {}
@@ -53,7 +53,7 @@ def plan(repository: Repository, rules: Rules) -> Expiry:
     candidates = {tag: digest for tag, digest in digests.items() if tag in old}
     doomed = {tag: digest for tag, digest in candidates.items() if digest not in needed}
     spared = {tag: needed[digest] for tag, digest in candidates.items() if digest in needed}
-    return Expiry(doomed, spared, needed, tags)
+    return Expiry(doomed, spared, needed, digests)
 
 
 def _old(tags: Sequence[str], rules: Rules) -> set[str]:
@@ -74,33 +74,6 @@ def _old(tags: Sequence[str], rules: Rules) -> set[str]:
 
 
 def delete(repository: Repository, expiry: Expiry) -> None:
-    """Each nightly's own tag goes last, so that a run after a kill finds what is left of it."""
-    for digest in dict.fromkeys(expiry.doomed.values()):
-        tags = (tag for tag, its in expiry.doomed.items() if its == digest)
-        for name in expiry.tags.intersection(map(helper_tags.claim, tags)):
-            _delete_tag(repository, name, expiry)
-        _delete(repository, digest, expiry, set())
-
-
-def _delete(repository: Repository, digest: str, expiry: Expiry, seen: set[str]) -> None:
-    if digest in expiry.needed or digest in seen:
-        return
-    seen.add(digest)
-    manifest, held = repository.manifest(digest), []
-    for entry in manifest.manifests if manifest else ():
-        try:
-            _delete(repository, entry["digest"], expiry, seen)
-        except RegistryRefusedError:  # Some registries keep an image for as long as its index.
-            held.append(entry["digest"])
-    for entry in attachments.listed(repository, digest):
-        _delete(repository, entry["digest"], expiry, seen)
-    for suffix in ("", *helper_tags.COSIGN_SUFFIXES):
-        if (name := helper_tags.beside(digest, suffix)) in expiry.tags:
-            _delete_tag(repository, name, expiry)
-    for one in (digest, *held):
-        repository.delete_manifest(one)
-
-
-def _delete_tag(repository: Repository, tag: str, expiry: Expiry) -> None:
-    if (digest := repository.digest(tag)) and digest not in expiry.needed:
-        repository.delete_manifest(digest)
+    """Deletes the doomed images with their documents, and finishes an interrupted run's work."""
+    doomed = list(dict.fromkeys(expiry.doomed.values()))
+    removal.remove(repository, tags=expiry.digests, doomed=doomed, kept=expiry.needed)

@@ -22,6 +22,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import STORE_REPOSITORY, stored_name
 from pinwheel.errors import RegistryError
 from pinwheel.graph.units import Unit
+from pinwheel.oci import helper_tags, removal
 from pinwheel.oci.repository import Manifest
 
 # The units and the context of each Dockerfile in the checkout.
@@ -45,7 +46,7 @@ def prune(session: Session, wanted: Wanted, limits: Limits, names: Sequence[str]
     text = _prune(f"{session.settings.cache}", [*_local(session, needed)], limits, False)
     if not limits.shared and not limits.is_dry:
         _prune_steps(session, limits)
-    is_read = False
+    contents = None
     with session.sharing() as shared:
         if shared:
             steps = (
@@ -54,10 +55,13 @@ def prune(session: Session, wanted: Wanted, limits: Limits, names: Sequence[str]
                 for unit in units
                 for compares_times in (False, True)
             )
-            items = [*_shared(shared, {*needed, *steps, *_needed_by_team(session, wanted, names)})]
-            text += _prune(session.settings.shared, items, limits, True)
-            is_read = True
-    if limits.shared and not is_read:
+            needed |= {*steps, *_needed_by_team(session, wanted, names)}
+            contents = _SharedContents(shared, needed)
+    if contents:
+        text += _prune(session.settings.shared, contents.items, limits, True)
+        if limits.shared and not limits.is_dry:
+            contents.delete_chosen()
+    elif limits.shared:
         raise RegistryError("the shared store could not be pruned.", "check it, and run again.")
     return text
 
@@ -162,34 +166,54 @@ def _size(folder: Path) -> int:
     return sum(os.lstat(path).st_size for path in paths)
 
 
-def _shared(shared: SharedStore, needed: set[str]) -> Iterator[Item]:
-    """A registry tells no last use, so an image is as old as the newest record of it."""
-    repository, written = shared.repository, dict[str, float]()
-    manifests, kinds, kept = dict[str, Manifest](), dict[str, str](), set(needed)
-    ids: dict[str, str] = {}
-    for tag in repository.tags():
-        # Unlike a lookup, this must not take a failure for a miss where a tag is not ours.
-        manifest = shared.manifest(tag) if shared.is_ours(tag) else repository.manifest(tag)
-        if manifest is None:
-            continue
-        names, at = mentions(manifest)
-        if shared.is_ours(tag) and tag.startswith("image-"):  # Its id need not be its digest.
-            ids[manifest.digest] = tag.replace("image-", "sha256:")
-            names = {ids[manifest.digest]}
-        written.update((name, max(at, written.get(name, 0))) for name in (*names, manifest.digest))
-        # Deleting a manifest deletes all of its tags.
-        if not shared.is_ours(tag) or not needed.isdisjoint({*names, shared.named(tag)}):
-            kept.update((manifest.digest, *(entry["digest"] for entry in manifest.manifests)))
-        if shared.is_ours(tag):
-            manifests[manifest.digest] = manifest
-            record = "compiler caches" if "-compiler_cache-" in tag else "records"
-            kinds[manifest.digest] = _KINDS.get(tag.partition("-")[0], record)
-    written.update({digest: written[image_id] for digest, image_id in ids.items()})
-    counted: set[str] = set()
-    # A layer counts for the last of its images to go, since only then is it freed.
-    for digest in sorted(manifests, key=lambda name: (name not in kept, -written[name])):
-        blobs = {blob["digest"]: blob["size"] for blob in manifests[digest].blobs}
-        size = sum(size for name, size in blobs.items() if name not in counted)
-        counted.update(blobs)
-        remove = partial(repository.delete_manifest, digest)
-        yield Item(kinds[digest], size, written[digest], digest in kept, remove)
+class _SharedContents:
+    """What the shared store holds. The `remove` of an item only chooses it for `delete_chosen`."""
+
+    def __init__(self, shared: SharedStore, needed: set[str]) -> None:
+        self._shared = shared
+        self._manifests: dict[str, Manifest] = {}  # By tag.
+        for tag in shared.repository.tags():
+            # Unlike a lookup, this must not take a failure for a miss where a tag is not ours.
+            read = shared.manifest if shared.is_ours(tag) else shared.repository.manifest
+            if manifest := read(tag):
+                self._manifests[tag] = manifest
+        self._chosen: list[str] = []
+        self.items = list(self._items(needed))
+
+    def delete_chosen(self) -> None:
+        chosen, kept = set(self._chosen), set[str]()
+        for tag, manifest in self._manifests.items():
+            if manifest.digest not in chosen and not helper_tags.is_about_another(tag):
+                kept.update((manifest.digest, *(entry["digest"] for entry in manifest.manifests)))
+        digests = {tag: manifest.digest for tag, manifest in self._manifests.items()}
+        removal.remove(self._shared.repository, tags=digests, doomed=self._chosen, kept=kept)
+
+    def _items(self, needed: set[str]) -> Iterator[Item]:
+        """A registry tells no last use, so an image is as old as the newest record of it."""
+        shared, written = self._shared, dict[str, float]()
+        manifests, kinds, kept = dict[str, Manifest](), dict[str, str](), set(needed)
+        ids: dict[str, str] = {}
+        for tag, manifest in self._manifests.items():
+            names, at = mentions(manifest)
+            if shared.is_ours(tag) and tag.startswith("image-"):  # Its id need not be its digest.
+                ids[manifest.digest] = tag.replace("image-", "sha256:")
+                names = {ids[manifest.digest]}
+            written.update(
+                (name, max(at, written.get(name, 0))) for name in (*names, manifest.digest)
+            )
+            # Deleting a manifest deletes all of its tags.
+            if not shared.is_ours(tag) or not needed.isdisjoint({*names, shared.named(tag)}):
+                kept.update((manifest.digest, *(entry["digest"] for entry in manifest.manifests)))
+            if shared.is_ours(tag):
+                manifests[manifest.digest] = manifest
+                record = "compiler caches" if "-compiler_cache-" in tag else "records"
+                kinds[manifest.digest] = _KINDS.get(tag.partition("-")[0], record)
+        written.update({digest: written[image_id] for digest, image_id in ids.items()})
+        counted: set[str] = set()
+        # A layer counts for the last of its images to go, since only then is it freed.
+        for digest in sorted(manifests, key=lambda name: (name not in kept, -written[name])):
+            blobs = {blob["digest"]: blob["size"] for blob in manifests[digest].blobs}
+            size = sum(size for name, size in blobs.items() if name not in counted)
+            counted.update(blobs)
+            remove = partial(self._chosen.append, digest)
+            yield Item(kinds[digest], size, written[digest], digest in kept, remove)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -38,6 +39,7 @@ from pinwheel.oci.names import DOCKER_HUB, Name
 from pinwheel.oci.transport import Transport
 
 __all__ = [
+    "BLOBS_AT_ONCE",
     "EMPTY",
     "EMPTY_BLOB",
     "INDEX",
@@ -52,7 +54,7 @@ _DOCKER = "application/vnd.docker.distribution.manifest"
 _ACCEPT = {"Accept": f"{MANIFEST}, {INDEX}, {_DOCKER}.v2+json, {_DOCKER}.list.v2+json"}
 _LARGEST_MANIFEST = 4 << 20  # The most that a registry must accept.
 _LARGEST_LIST = 64 << 20
-_BLOBS_AT_ONCE = 4
+BLOBS_AT_ONCE = 4
 _PLACEHOLDER = Manifest.of(
     MANIFEST, artifactType="application/vnd.pinwheel.placeholder", config=EMPTY, layers=[EMPTY]
 )
@@ -148,7 +150,21 @@ class Repository:
             cause = f"the registry {self.name.registry} does not let its clients delete."
             raise RegistryError(cause, "allow deletes, or use its own retention rules.") from None
 
+    def delete_tag(self, tag: str) -> None:
+        try:
+            self._request("DELETE", f"manifests/{tag}")
+        except RegistryRefusedError as error:
+            cause = f"cannot delete the tag {self.name.repository}:{tag}: {error.cause}"
+            fix = "check that the login may delete, or use the registry's own retention rules."
+            raise RegistryError(cause, fix) from None
+
+    def has_sound_blob(self, digest: str) -> bool:
+        """Whether the blob's bytes are those that its digest names. It reads all of them."""
+        with open(os.devnull, "wb") as nowhere:
+            return self.download(digest, nowhere)
+
     def is_whole(self, manifest: Manifest) -> bool:
+        """Whether each blob is there with its size. That says nothing of its bytes."""
         return all(self.has_blob(blob["digest"], blob["size"]) for blob in manifest.blobs)
 
     def has_blob(self, digest: str, size: int | None = None) -> bool:
@@ -165,12 +181,12 @@ class Repository:
             with suppress(RegistryError):
                 if mirror.has_blob(digest):
                     return mirror.download(digest, file)
-        hasher = hashlib.sha256()
+        hasher = hashlib.sha512() if digest.startswith("sha512:") else hashlib.sha256()
         with suppress(DamagedBlobError), closing(self._open(digest)) as blob:
             while data := blob.read(blobs.BLOCK):
                 hasher.update(data)
                 file.write(data)
-            return digest == f"sha256:{hasher.hexdigest()}"
+            return digest == f"{hasher.name}:{hasher.hexdigest()}"
         return False
 
     def put_blob(self, blob: Mapping[str, Any], content: bytes | IO[bytes]) -> None:
@@ -180,12 +196,16 @@ class Repository:
 
     def copy_blobs(
         self, source: Repository, manifest: Manifest, bases: Sequence[Repository] = ()
-    ) -> None:
-        """What `source` or one of `bases` has in this registry is linked, and no byte moves."""
+    ) -> dict[str, Repository]:
+        """What `source` or one of `bases` has in this registry is mounted, and no byte moves.
+
+        Returns, by digest, the repository that each mounted blob came from.
+        """
         near = [one for one in (source, *bases) if one.name.registry == self.name.registry]
-        distinct = {blob["digest"]: blob for blob in manifest.blobs}.values()
-        with ThreadPoolExecutor(_BLOBS_AT_ONCE) as pool:
-            list(pool.map(partial(self._copy_blob, source, near), distinct))
+        distinct = {blob["digest"]: blob for blob in manifest.blobs}
+        with ThreadPoolExecutor(BLOBS_AT_ONCE) as pool:
+            origins = pool.map(partial(self._copy_blob, source, near), distinct.values())
+            return {digest: origin for digest, origin in zip(distinct, origins) if origin}
 
     def tags(self) -> list[str]:
         return self._list("tags/list?n=1000", "tags", "application/json") or []
@@ -196,18 +216,19 @@ class Repository:
 
     def _copy_blob(
         self, source: Repository, near: Sequence[Repository], blob: Mapping[str, Any]
-    ) -> None:
+    ) -> Repository | None:
+        """Returns the repository that the blob was mounted from, if it was."""
         digest, place = blob["digest"], ""
         if (size := self._size_of(digest)) is not None:
             if size not in (0, blob["size"]):
                 raise blobs.damaged(self._transport, digest, "damaged")
-            return
+            return None
         if origin := next((one for one in near if one is source or one._offers(digest)), None):
             link = urlencode({"mount": digest, "from": origin.name.path})
             scope = f"repository:{origin.name.path}:pull"
             answer = self._write("POST", f"blobs/uploads/?{link}", {}, b"", scope)
             if answer.status == 201:
-                return
+                return origin
             place = answer.location
         try:
             with closing(source._open(digest, blob["size"])) as content:
@@ -216,6 +237,7 @@ class Repository:
             if "DIGEST_INVALID" not in error.codes:
                 raise
             raise blobs.damaged(source._transport, digest, "damaged") from None
+        return None
 
     def _offers(self, digest: str) -> bool:
         with suppress(RegistryError):
