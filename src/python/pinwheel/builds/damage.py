@@ -6,7 +6,6 @@ an image is to push its layers compressed another way.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -22,12 +21,12 @@ if TYPE_CHECKING:
 
 
 def look_for(session: Session, image_id: str) -> bool:
-    """After a pull has failed. It reads every layer, and says whether one is damaged."""
+    """Reads every layer of the store's image, notes the damaged ones, and says if there are any."""
     blobs: list[str] = []
-    with session.sharing() as shared, open(os.devnull, "wb") as nowhere:
+    with session.sharing() as shared:
         if shared and (manifest := shared.image(image_id)):
             digests = (blob["digest"] for blob in manifest.blobs)
-            blobs = [one for one in digests if not shared.repository.download(one, nowhere)]
+            blobs = [one for one in digests if not shared.repository.has_sound_blob(one)]
     if blobs:
         note(session, image_id, blobs)
     return bool(blobs)

@@ -27,10 +27,14 @@ _ATTEMPTS = 10
 _SETTLE_SECONDS = (0.1, 0.3)
 
 
-def attach(repository: Repository, image: Manifest, documents: Sequence[Document]) -> None:
+def attach(repository: Repository, image: Manifest, documents: Sequence[Document]) -> list[str]:
+    """Returns the digest of the manifest that holds each document."""
     known = {entry["digest"] for entry in listed(repository, image.digest)} if documents else set()
-    if entries := [entry for one in documents if (entry := _put(repository, image, one, known))]:
-        add_to_tag(repository, image.digest, entries)
+    manifests = [_manifest_of(document, image) for document in documents]
+    entries = (_put(repository, *pair, known) for pair in zip(documents, manifests))
+    if unlisted := [entry for entry in entries if entry]:
+        add_to_tag(repository, image.digest, unlisted)
+    return [manifest.digest for manifest in manifests]
 
 
 def attached(repository: Repository, digest: str, media_type: str) -> Iterator[bytes]:
@@ -70,13 +74,9 @@ def listed(repository: Repository, digest: str) -> list[dict[str, Any]]:
     return [*(repository.referrers(digest) or ()), *tagged(repository, digest)]
 
 
-def _put(
-    repository: Repository, image: Manifest, document: Document, known: set[str]
-) -> dict[str, Any] | None:
-    """The entry that the list under a tag needs, if any."""
+def _manifest_of(document: Document, image: Manifest) -> Manifest:
     layer = descriptor(document.media_type, document.data)
-    notes = {"annotations": {_SUMMARY: document.summary}} if document.summary else {}
-    manifest = Manifest.of(
+    return Manifest.of(
         MANIFEST,
         artifactType=document.media_type,
         config=EMPTY,
@@ -84,16 +84,27 @@ def _put(
             {**layer, "annotations": {"org.opencontainers.image.title": f"image{document.suffix}"}}
         ],
         subject=descriptor(image.media_type, image.data),
-        **notes,
+        **_annotations(document),
     )
+
+
+def _annotations(document: Document) -> dict[str, dict[str, str]]:
+    return {"annotations": {_SUMMARY: document.summary}} if document.summary else {}
+
+
+def _put(
+    repository: Repository, document: Document, manifest: Manifest, known: set[str]
+) -> dict[str, Any] | None:
+    """Pushes a document. Returns the entry that the list under a tag needs, if any."""
     repository.put_blob(EMPTY, EMPTY_BLOB)
-    repository.put_blob(layer, document.data)
+    repository.put_blob(descriptor(document.media_type, document.data), document.data)
     if manifest.digest in known and repository.digest(manifest.digest):
         return None
     # Only this answer tells: a registry without the API may still answer 200 for referrers.
     if repository.put_manifest(manifest):
         return None
-    return {**descriptor(MANIFEST, manifest.data), "artifactType": document.media_type, **notes}
+    entry = descriptor(MANIFEST, manifest.data)
+    return {**entry, "artifactType": document.media_type, **_annotations(document)}
 
 
 def add_to_tag(repository: Repository, digest: str, entries: Sequence[dict[str, Any]]) -> None:

@@ -17,7 +17,10 @@ from pinwheel.provenance.documents import Document
 from pinwheel.provenance.published import Published
 from pinwheel.provenance.release_record import ReleaseRecord
 from pinwheel.publishing.claims import set_new_tag
+from pinwheel.publishing.read_back import ReadBack
 from pinwheel.publishing.signing import Signer
+
+_REBUILD = "run again, with --pinwheel-load, and the image is built anew."
 
 
 @dataclass(frozen=True)
@@ -71,16 +74,18 @@ def push_image(
 ) -> str:
     """Gives the digest of the first name, which is not always the image's id.
 
-    The image, its documents and its signatures are all there before a name is set.
+    The image, its documents and its signatures are all there before a name is set, and the image
+    and its documents have been read back.
     """
     publisher, places, before, others = _survey(session, release)
     for text, place in places.items():
         old = before[text]
-        there = old if old and text not in others and place.is_whole(old) else None
+        there = old if old and text not in others and publisher.is_sound(place, old) else None
         is_contested = not old and text not in release.movable
-        manifest = there or publisher.push(text, place, is_contested)
+        manifest = there or publisher.push(text, place)
         if not (manifest and publisher.is_ours(manifest) and place.is_whole(manifest)):
             raise BuildError(f"after its push, {text} is not our image.", "run again.")
+        publisher.require_pullable(place, manifest)
         publisher.describe(place, manifest)
         if not there:
             set_tag(place, manifest, is_contested)
@@ -125,6 +130,7 @@ class Publisher:
         self.local = session.engine.stored_image(self.id)
         self.done: list[tuple[Repository, Manifest]] = []
         self._manifests: dict[str, Manifest] = {}
+        self._read_back = ReadBack(session.settings.cache / "read-back", session.settings.run)
 
     def named_by(self, place: Repository) -> Manifest | None:
         """Each manifest is fetched once, since Docker Hub counts that against a quota."""
@@ -144,18 +150,32 @@ class Publisher:
             stored and stored[1].blobs and manifest.stands_for(stored[1].blobs[0]["digest"])
         )
 
+    def is_sound(self, place: Repository, manifest: Manifest) -> bool:
+        return place.is_whole(manifest) and not self._read_back.damaged_blobs(place, manifest)
+
+    def require_pullable(self, place: Repository, manifest: Manifest) -> None:
+        try:
+            self._read_back.require_manifest(place, manifest.digest)
+        except DamagedBlobError as error:
+            # If the store's copy is the damaged one, the next run can replace it.
+            is_near = self.session.settings.shared.startswith(f"{error.registry}/")
+            if is_near and damage.look_for(self.session, self.id):
+                raise RegistryError(error.cause, _REBUILD) from None
+            raise
+
     def describe(self, place: Repository, manifest: Manifest) -> None:
         release, name = self.release, place.name.repository
         if not any((name, manifest) == (one.name.repository, its) for one, its in self.done):
             documents = [one.moved_to(self.id, manifest.digest) for one in release.documents]
             if release.record and documents:
                 documents.append(release.record.document(manifest.digest, documents))
-            attach(place, manifest, documents)
+            for digest in attach(place, manifest, documents):
+                self._read_back.require_manifest(place, digest)
             if release.signer:
                 release.signer.sign(Published(place, manifest.digest))
         self.done.append((place, manifest))
 
-    def push(self, text: str, place: Repository, is_contested: bool = False) -> Manifest | None:
+    def push(self, text: str, place: Repository) -> Manifest | None:
         """By the cheapest way: a manifest alone, links to blobs, the engine's push, or a copy."""
         stored = self._in_store()
         sources = [*([stored] if stored else []), *self.done]
@@ -176,10 +196,8 @@ class Publisher:
         if not local:
             raise BuildError(f"the image for {text} is gone.", "run again.")
         self._refuse_damaged(place)
+        # Not to the name itself, which must not move until the image has been read back.
         engine, holder = self.session.engine, helper_tags.holder(self.id)
-        if not (self.release.documents or self.release.signer or is_contested):
-            sharing.push(engine, self.id, text, self.session.access)  # Nothing must come first.
-            return self.named_by(place)
         self.session.note_image(name := f"{place.name.repository}:{holder}")
         try:
             sharing.push(engine, self.id, name, self.session.access)
@@ -192,13 +210,12 @@ class Publisher:
         parsed = map(names.parse, self.release.bases)
         bases = [Repository(name, self.session.access) for name in parsed if not name.is_local]
         try:
-            place.copy_blobs(source, manifest, bases)
+            self._read_back.note_mounts(place, place.copy_blobs(source, manifest, bases))
         except DamagedBlobError as error:
             if not self.session.settings.shared.startswith(f"{error.registry}/"):
                 raise
             damage.note(self.session, self.id, [error.digest])
-            fix = "run again, with --pinwheel-load, and the image is built anew."
-            raise RegistryError(error.cause, fix) from None
+            raise RegistryError(error.cause, _REBUILD) from None
         self._manifests[manifest.digest] = manifest
         if not place.digest(manifest.digest):
             place.put_manifest(manifest)

@@ -22,6 +22,7 @@ from pinwheel.publishing.images import (
     set_tag,
     undoing,
 )
+from pinwheel.publishing.read_back import ReadBack
 from pinwheel.publishing.signing import Signer
 
 
@@ -79,6 +80,7 @@ def push_index(
         is_there = bool(old and old.digest == index.digest)
         if not place.digest(index.digest):
             place.put_manifest(index)
+        ReadBack().require_manifest(place, index.digest)  # `push_image` has read its images.
         if release.signer:
             release.signer.sign(Published(place, index.digest))
         set_tag(place, index, not old and text not in release.movable)
