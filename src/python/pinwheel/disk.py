@@ -12,13 +12,42 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from pinwheel.errors import InputError
+
 _LASTING_SECONDS = 14 * 86400
+_PRIVATE_CACHE_ENTRIES = ("engine", "git", "logs", "outages", "store", "tmp")
+_CACHE_ENTRIES = (*_PRIVATE_CACHE_ENTRIES, "launcher", "pytest", "tools", "turns")
 
 
 def default_cache(env: Mapping[str, str] = os.environ) -> Path:
     given = env.get("PINWHEEL_CACHE")
     shared = env.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(given or Path(shared) / "pinwheel").absolute()
+
+
+def close_cache(cache: Path) -> None:
+    """Keeps other users out of the cache, which holds private sources, logs and build args.
+
+    A folder that has other things too, such as /tmp, is left as it is, and ours in it are closed.
+    """
+    with suppress(OSError):  # Where it cannot be made or listed, nothing is written to it either.
+        cache.mkdir(0o700, parents=True, exist_ok=True)
+        if all(name.partition(".")[0] in _CACHE_ENTRIES for name in os.listdir(cache)):
+            close_folder(cache)
+        else:
+            for name in _PRIVATE_CACHE_ENTRIES:
+                close_folder(cache / name)
+
+
+def close_folder(folder: Path) -> None:
+    """Leaves a folder that only its owner can enter, making it if need be."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    status = folder.stat()
+    if status.st_mode & 0o077 and os.access(folder, os.W_OK):
+        if os.geteuid() not in (0, status.st_uid):
+            cause = "it belongs to another user, so it cannot be closed to others."
+            raise InputError(cause, "take it over with chown, or use another.", str(folder))
+        folder.chmod(stat.S_IMODE(status.st_mode) & ~0o077)
 
 
 def docker_folder(env: Mapping[str, str] = os.environ) -> Path:

@@ -9,7 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builds import bases, compiler_caches, file_times, package_steps, pin_trees, refresh
+from pinwheel.builds import (
+    bases,
+    compiler_caches,
+    file_times,
+    package_steps,
+    pin_trees,
+    refresh,
+    secrets,
+)
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
@@ -23,7 +31,7 @@ from pinwheel.graph.units import Unit
 
 
 def refreshed(session: Session, unit: Unit) -> list[str]:
-    """The open stages in a unit that this run was asked to run anew."""
+    """The stages in a unit that this run was asked to run anew."""
     return [n.stage.name for n in unit.nodes if refresh.is_wanted(session, unit.dockerfile, n)]
 
 
@@ -91,12 +99,7 @@ def _flags(
     flags += dict.fromkeys(own)
     if "--network=host" in flags and session.engine.network != "host":
         entitlements.require_host_network(session.settings.allow, unit.dockerfile)
-    # Of two secrets with one id, buildx takes the last. It refuses two such agents.
-    agents = {f"--ssh={agent.partition('=')[0]}" for agent in session.settings.ssh}
-    given = unit.root.secret_flags
-    flags += [flag for flag in given if "=".join(flag.split("=")[:2]) not in agents]
-    flags += [f"--secret={secret}" for secret in session.settings.secrets]
-    flags += [f"--ssh={agent}" for agent in session.settings.ssh]
+    flags += secrets.flags(session.settings, unit)
     flags += entitlements.flags(unit, session.settings.allow)
     # Where a stage declares one, Docker's own configuration would else replace the given value.
     proxies = unit.root.proxy_args.items() if unit.is_open or declares_proxy(unit, needs) else ()

@@ -14,6 +14,7 @@ from pinwheel.builds import (
     build_request,
     context_files,
     costs,
+    downloads,
     file_times,
     locked_stages,
     losses,
@@ -27,7 +28,7 @@ from pinwheel.cache.records import BaseRecord, StageRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import containers, policy
 from pinwheel.engine.client import Engine
-from pinwheel.errors import InputError
+from pinwheel.errors import BuildError, InputError
 from pinwheel.graph.units import Unit
 from pinwheel.project.project import Planned
 
@@ -61,9 +62,9 @@ def query_cache(
     units = [unit for unit in units if not unit.root.platforms]
     _enforce_policy(session, units)
     locked_stages.check_requests(session, units, context)
-    known, pending = recorded(session, units, context, linked)
+    known, pending = recorded(session, units, context, linked, asks_servers=True)
     if losses.mark_unshared(session):
-        known, pending = recorded(session, units, context, linked)
+        known, pending = recorded(session, units, context, linked, asks_servers=True)
     known = {ref: result for ref, result in known.items() if ref.kind != "link"}
     needs = {Ref("stage", unit.root.name): stages.needs_of(unit) for unit in units}
     pins = {ref: pin for unit in units for ref, pin in pin_trees.pins_of(unit).items()}
@@ -120,11 +121,14 @@ def recorded(
     units: Sequence[Unit],
     context: str,
     linked: Mapping[Ref, Result] | None = None,
+    asks_servers: bool = False,
 ) -> tuple[dict[Ref, Result], set[Ref]]:
     """The results on record, and those of them that a job has yet to record or share.
 
     A result that is remembered but gone still keys its dependents, so a pruned toolchain is only
     rebuilt once something must be built from it.
+
+    Without `asks_servers`, a base's tag and the URL of an ADD count as what they last were.
     """
     known = dict(linked or {})
     pending: set[Ref] = set()
@@ -132,6 +136,8 @@ def recorded(
     pairs = {pair for unit in units for pair in bases.bases_of(unit).items()}
     uses = Counter(ref for ref, _ in pairs)
     for ref, base in pairs:
+        if asks_servers and not bases.is_record_current(session, base):
+            continue
         if image_id := bases.recorded_base(session, base):
             of_bases[base], record = Result(image_id), session.store.load(BaseRecord, base.key)
             if uses[ref] == 1:  # A name that is used for two platforms stands for two images.
@@ -153,7 +159,12 @@ def recorded(
         needs = ChainMap(own, known)
         if unit.root.platforms or not all(ref in needs for ref in stages.needs_of(unit)):
             continue
-        with suppress(InputError):  # If this unit is wanted, its own job will report it.
+        if asks_servers:
+            try:
+                downloads.ask_if_known(session, unit, needs)
+            except BuildError:  # If this unit is wanted, its own job will report it.
+                continue
+        with suppress(InputError):  # Likewise.
             key = stages.build_key(session, unit, needs, files, compute=False)
             if not isinstance(key, str):
                 continue

@@ -18,6 +18,7 @@ _KEPT_SECONDS = 24 * 3600
 def keep(session: Session, source: str, executables: Collection[str]) -> str:
     """Copies `source` to a folder named by its content. A sandbox's own modes mean nothing."""
     home = session.settings.logs.with_name("pinwheel-inputs")
+    disk.close_folder(home)
     with disk.scratch_folder(home / "tmp") as scratch:
         copy = scratch / "copy"
         shutil.copytree(source, copy, symlinks=True, copy_function=shutil.copyfile)

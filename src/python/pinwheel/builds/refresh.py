@@ -29,11 +29,11 @@ def resolved(given: Iterable[str], plans: Mapping[str, Plan]) -> tuple[str, ...]
 
 
 def asked_by_bake(nodes: Iterable[tuple[Planned, Node]]) -> list[str]:
-    """What `no-cache`, `no-cache-filter` and `pull` come to. A sealed stage would give the same."""
+    """What `no-cache`, `no-cache-filter` and `pull` come to."""
     found = []
     for project, node in nodes:
         if bake := project.recipe.bake:
-            if node.stage.is_open and (bake.no_cache or node.stage.name in bake.no_cache_stages):
+            if bake.no_cache or node.stage.name in bake.no_cache_stages:
                 found.append(f"{project.plan.dockerfile}#{node.name}")
             found += pullable_bases([node]) if bake.pull else ()
     return found
@@ -55,16 +55,13 @@ def _find(word: str, plans: Mapping[str, Plan]) -> list[str]:
         and name.lower() in (node.name.lower(), node.stage.name)
     ]
     images = {image for _, _, node in nodes for image in _images_of(node)}
-    found = [f"{plan.dockerfile}#{node.name}" for plan, node in stages if node.stage.is_open]
+    found = [f"{plan.dockerfile}#{node.name}" for plan, node in stages]
     found += sorted(i.partition("@")[0] for i in images if _names_image(word, i))
     if found:
         return found
-    if stages:
-        cause = f"{shorten(word)} uses no network, so there is nothing to refresh."
-        raise InputError(cause, "name the open stage that it is built from.", _OPTION)
-    known = {"all", *(node.stage.name for _, _, node in nodes if node.stage.is_open)}
+    known = {"all", *(node.stage.name for _, _, node in nodes)}
     fix = suggest(word, known | {image.partition("@")[0] for image in images})
-    raise InputError(f"there is no open stage and no base {shorten(word, 200)}.", fix, _OPTION)
+    raise InputError(f"there is no stage and no base {shorten(word, 200)}.", fix, _OPTION)
 
 
 def _full_address(address: str) -> str:
@@ -83,8 +80,11 @@ def _names_image(word: str, image: str) -> bool:
 
 
 def is_wanted(session: Session, dockerfile: str, node: Node) -> bool:
-    names = (node.name, node.stage.name, f"{dockerfile}#{node.name}")
-    return node.stage.is_open and session.refreshes(*names)
+    """`all` takes each stage that reads what no key holds: the network, a secret or an agent."""
+    settings, stage = session.settings, node.stage
+    if settings.no_cache or {stage.name, f"{dockerfile}#{node.name}"} & set(settings.refresh):
+        return True
+    return "all" in settings.refresh and (stage.is_open or stage.mounts_secrets)
 
 
 def record_keys(unit: Unit) -> dict[str, str]:
@@ -92,7 +92,7 @@ def record_keys(unit: Unit) -> dict[str, str]:
     keys = {}
     for node in unit.nodes:
         first = next((step for step in node.stage.steps if step.keyword == "RUN"), None)
-        if first and node.stage.is_open:
+        if first:
             keys[node.name] = digest("first step", first.text)
     return keys
 

@@ -24,6 +24,7 @@ class Settings:
     run: str  # Unique to one run, in which a refresh happens once.
     engine: str = "auto"
     refresh: tuple[str, ...] = ()
+    no_cache: bool = False  # Every stage is refreshed.
     indexes: tuple[str, ...] = ()
     mirrors: tuple[tuple[str, str], ...] = ()
     secrets: tuple[str, ...] = ()
@@ -36,7 +37,7 @@ class Settings:
     patience: float = PATIENCE_SECONDS  # With a registry that is away.
     allow: tuple[str, ...] = ()  # BuildKit's entitlements.
     offline: bool = False  # No step may have the network.
-    is_release: bool = False  # Its results are published, so each lock must be kept to.
+    is_release: bool = False  # Its results are published, so locks must hold and tags be current.
     archive: str = ""  # A folder or an oci:// name.
     package_sources: tuple[tuple[str, str], ...] = ()  # Each a kind of file and a URL.
     is_locking: bool = False

@@ -14,6 +14,7 @@ from pinwheel.builds import (
     building,
     context_files,
     costs,
+    downloads,
     file_times,
     sharing,
 )
@@ -58,6 +59,7 @@ def files_hash(session: Session, image_id: str, compute: bool) -> str | None:
 def build_key(
     session: Session, unit: Unit, needs: Needs, files: Files, compute: bool
 ) -> str | Missing:
+    """Without `compute`, it reads no image's files and asks no server for a download."""
     known = {}
     for ref, by_files in unit.needs.items():
         result = needs[ref]
@@ -82,6 +84,10 @@ def build_key(
         )
     if build_request.declares_proxy(unit, needs):
         marks.append(digest("proxies", build_request.configured_proxies()))
+    answers = downloads.answers(session, unit, needs, ask=compute)
+    if isinstance(answers, Missing):
+        return building.not_local(needs, *answers.needs)
+    marks += answers
     return digest("build", facts[Ref("stage", unit.root.name)].key, built_by, *marks)
 
 
@@ -128,6 +134,10 @@ def build_stage(
             if isinstance(built, Missing):
                 return built
             image, args = built
+            if downloads.changed_during_build(session, unit, needs):
+                key = build_key(session, unit, needs, files, compute=True)
+                if isinstance(key, Missing):
+                    return key
             session.save(key, record := StageRecord(image.id, args, compares_times))
             file_times.note_build(session, unit, compares_times)
             result = result_from(record, key, image)

@@ -15,6 +15,7 @@ from pinwheel.cache.records import STORE_FORMAT, Kind, R, hashed, unwrapped, wra
 
 class Store:
     def __init__(self, cache: Path) -> None:
+        disk.close_cache(cache)
         self._root = cache / "store" / f"v{STORE_FORMAT}"
         self._scratch = cache / "tmp"
         self.git_cache = cache / "git"

@@ -16,6 +16,7 @@ Kind = Literal[
     "checkout",
     "compiler_cache",
     "damage",
+    "download",
     "facts",
     "files",
     "history",
@@ -30,6 +31,7 @@ Kind = Literal[
     "search",
     "stage",
     "steps",
+    "tag",
     "test",
     "time",
     "wheel",
@@ -80,6 +82,18 @@ class BaseRecord(Record):
 
 
 @dataclass(frozen=True)
+class TagRecord(Record):
+    KIND = "tag"  # By name and platforms: the base that a run has found at its registry.
+    base: str
+
+
+@dataclass(frozen=True)
+class DownloadRecord(Record):
+    KIND = "download"  # By the hash of a URL: the hash of the files that it last served.
+    answer: str
+
+
+@dataclass(frozen=True)
 class OriginRecord(Record):
     KIND = "origin"  # By image: a base that its own registry still serves.
     name: str
@@ -104,7 +118,7 @@ class WheelRecord(Record):
 
 @dataclass(frozen=True)
 class RefreshRecord(Record):
-    KIND = "refresh"  # By the text of an open stage's first RUN.
+    KIND = "refresh"  # By the text of a stage's first RUN.
     mark: str
     at: float
 

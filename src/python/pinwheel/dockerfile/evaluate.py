@@ -16,8 +16,6 @@ from pinwheel.dockerfile.scope import (
 )
 from pinwheel.dockerfile.stage import Ref, Stage
 from pinwheel.dockerfile.stage_reader import StageReader, file_hash
-from pinwheel.dockerfile.stage_reader import is_pinned_download as is_pinned_download
-from pinwheel.dockerfile.stage_reader import is_remote as is_remote
 from pinwheel.dockerfile.syntax import failing_checks, hides_escape
 
 _KNOWN = re.compile(

@@ -67,6 +67,16 @@ class Command:
 
 
 @dataclass(frozen=True)
+class Download:
+    """A source of an ADD that is, or may turn out to be, a URL whose content can change."""
+
+    source: str  # As it is written, like `checksum`.
+    checksum: str
+    url: str | None  # None where that, or the checksum, depends on the base image's ENV.
+    keeps_git_dir: bool
+
+
+@dataclass(frozen=True)
 class Step:
     """An instruction in normal form. Keys hash this text and BuildKit is given this text.
 
@@ -80,6 +90,9 @@ class Step:
     assigns: tuple[tuple[str, str], ...] = ()
     command: Command | None = field(default=None, compare=False)  # Of a RUN.
     labels: tuple[str, ...] = field(default=(), compare=False)  # The names that a LABEL sets.
+    downloads: tuple[Download, ...] = field(default=(), compare=False)  # Of an ADD.
+    # Of an ARG: the build args that decided its value, were they given or not.
+    value_from: frozenset[str] = field(default=frozenset(), compare=False)
 
     def filled(self, names: Sequence[str]) -> str:
         return _SLOT.sub(lambda match: names[int(match[1])], self.text)
@@ -110,6 +123,7 @@ class Stage:
     cache_mounts: tuple[CacheMount, ...] = ()
     mounted_roots: frozenset[int] = frozenset()  # The slots of which a RUN may mount the root.
     downloads: tuple[str, ...] = ()  # The URLs of ADD.
+    mounts_secrets: bool = False  # Or an SSH agent.
     can_be_locked: bool = False  # It is open, and by its RUNs alone.
 
     @property

@@ -11,6 +11,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Callable, Literal
 
 from pinwheel.dockerfile import flags, words
@@ -19,36 +20,28 @@ from pinwheel.dockerfile.links import Link, Links, familiar
 from pinwheel.dockerfile.normal import command_of, end_line, normal_flag, normal_form
 from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.platforms import parse_platform
+from pinwheel.dockerfile.remote_sources import is_git, is_pinned, is_remote
 from pinwheel.dockerfile.scope import (
     GlobalScope,
     StageScope,
     word_error,
 )
-from pinwheel.dockerfile.stage import CacheMount, FileRead, Ref, Stage, Step, slot
+from pinwheel.dockerfile.stage import CacheMount, Download, FileRead, Ref, Stage, Step, slot
 from pinwheel.dockerfile.syntax import Instruction
 from pinwheel.text import encode, shorten
 
 if TYPE_CHECKING:
     from pinwheel.dockerfile.evaluate import Invocation
 
-_REMOTE = re.compile(r"(https?|git|ssh)://|[A-Za-z0-9_-]+@[A-Za-z0-9.-]+:")
-
-
-def is_remote(source: str) -> bool:
-    return bool(_REMOTE.match(source))
-
-
-def is_pinned_download(instruction: Instruction, source: str) -> bool:
-    by_commit = re.search(r"(#|[?&](checksum|commit)=)[0-9a-f]{40}\b", source)
-    return bool(instruction.flag("checksum") or (by_commit and is_git(source)))
-
-
-def is_git(source: str) -> bool:
-    return not source.startswith("http") or bool(re.search(r"\.git([#?]|$)", source))
-
 
 def file_hash(dockerfile: Dockerfile) -> str:
     return hashlib.sha256(encode(dockerfile.text)).hexdigest()
+
+
+def _sources_of(instruction: Instruction) -> list[str]:
+    """The words of an ADD or a COPY that name a source, which a heredoc does not."""
+    sources = instruction.args[:-1]
+    return [word for word in sources if not (instruction.heredocs and re.match(r"\d*<<", word))]
 
 
 class StageReader:
@@ -70,6 +63,7 @@ class StageReader:
         self.cache_mounts: list[CacheMount] = []
         self.mounted_roots: set[int] = set()
         self.runs_with_network = False  # `is_open` is for all other uses of the network.
+        self.mounts_secrets = False
         self.downloads: list[str] = []
         self.notes: list[str] = []
         self.consulted: set[str] = set()
@@ -118,6 +112,7 @@ class StageReader:
             cache_mounts=tuple(dict.fromkeys(self.cache_mounts)),
             mounted_roots=frozenset(self.mounted_roots),
             downloads=tuple(self.downloads),
+            mounts_secrets=self.mounts_secrets,
         )
 
     def read_header(self, header: Instruction, base: Ref, platform: str) -> str:
@@ -173,6 +168,8 @@ class StageReader:
         command = command_of(instruction, self.file.escape, rename) if keyword == "RUN" else None
         labels = [name.strip("\"'") for name in instruction.args[::3]] if keyword == "LABEL" else []
         step = Step(keyword, text, line, tuple(env_words(instruction)), command, tuple(labels))
+        if keyword == "ADD":
+            step = replace(step, downloads=tuple(self.changing_downloads(instruction)))
         self.add(step)
         self.variables.assign_older(step)
         if instruction.flags or instruction.heredocs:
@@ -227,17 +224,18 @@ class StageReader:
 
     def arg_step(self, name: str, default: str | None, line: int) -> Step:
         """Writes the value into the step, wherever it came from."""
-        self.consulted.add(name)
-        value = self.invocation.args.get(name)
+        value, value_from = self.invocation.args.get(name), frozenset([name])
         if value is None and default is None:
             value = self.globals.values.get(name)
-            self.consulted |= self.globals.sources([name])
+            value_from = frozenset(self.globals.sources([name]))
         elif value is None and default is not None and "$" not in default:
             value = self.expand(default, line)
+        self.consulted |= value_from
         word = default if value is None else words.quote(value)
         if word is None:
             return Step("ARG", end_line(f"ARG {name}", self.file.escape), line)
-        return Step("ARG", end_line(f"ARG {name}={word}", self.file.escape), line, ((name, word),))
+        text = end_line(f"ARG {name}={word}", self.file.escape)
+        return Step("ARG", text, line, ((name, word),), value_from=value_from)
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
@@ -260,6 +258,7 @@ class StageReader:
         for value in instruction.flag("mount"):
             options = flags.mount_options(value)
             source = options.get("source", "")
+            self.mounts_secrets |= options.get("type", "").lower() in ("secret", "ssh")
             if options.get("from") and ("$" in source or not clean(source)):
                 ref = self.links.source(options["from"], instruction).ref
                 self.mounted_roots.add(self.slots[ref])
@@ -284,24 +283,33 @@ class StageReader:
                 if instruction.keyword == "ADD" and is_remote(path or word):
                     self.read_download(instruction, path or word)
                 elif path is None:
-                    self.is_open |= instruction.keyword == "ADD"
                     self.files.append(FileRead(".", folder=folder))
                 else:
                     self.files.append(FileRead(path, match, exclude, folder, instruction.line))
 
     def copied(self, instruction: Instruction) -> Iterator[tuple[str, str | None]]:
-        for word in instruction.args[:-1]:
-            if not (instruction.heredocs and re.match(r"\d*<<", word)):
-                yield from ((word, path) for path in self.source_paths(word, instruction.line))
+        for word in _sources_of(instruction):
+            yield from ((word, path) for path in self.source_paths(word, instruction.line))
+
+    def changing_downloads(self, add: Instruction) -> Iterator[Download]:
+        checksum_word = "".join(add.flag("checksum")[-1:])
+        checksum = self.expand(checksum_word, add.line)
+        for word in _sources_of(add):
+            source = self.expand(word, add.line)
+            if source is None and checksum and is_remote(word):
+                continue
+            if source is not None and (not is_remote(source) or is_pinned(source, checksum or "")):
+                continue
+            self.is_open = True
+            self.note(add.line, f"only a build can know whether {shorten(word)} has changed")
+            url = None if checksum is None else source
+            yield Download(word, checksum_word, url, flags.is_set(add, "keep-git-dir"))
 
     def read_download(self, instruction: Instruction, source: str) -> None:
         self.downloads.append(source)
         # Docker 26's own frontend refuses the first, and takes the second for a web page.
         if is_git(source) and (instruction.flag("checksum") or "?" in source.partition("#")[0]):
             self.needs_frontend = True
-        if not is_pinned_download(instruction, source):
-            self.is_open = True
-            self.note(instruction.line, f"what {shorten(source)} serves is not part of the key")
 
     def folders(self, name: str | None, instruction: Instruction) -> list[str | None]:
         """The folder on disk that a source is read from, if any. None is the main context."""

@@ -7,7 +7,7 @@ import io
 import json
 import subprocess
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -41,11 +41,15 @@ class File(NamedTuple):
 
 @contextmanager
 def output_of(
-    engine: Engine, dockerfile: str, scratch: Path, context: Path | None = None
+    engine: Engine,
+    dockerfile: str,
+    scratch: Path,
+    context: Path | None = None,
+    flags: Sequence[str] = (),
 ) -> Iterator[tarfile.TarFile]:
     """A stream of the last stage's files. `docker export` would hide its /etc/hosts and /dev."""
     (scratch / "empty").mkdir(exist_ok=True)
-    argv = [*command(engine, dockerfile, scratch), "--quiet"]
+    argv = [*command(engine, dockerfile, scratch), "--quiet", *flags]
     argv += ["--output=type=tar,dest=-", str(context or scratch / "empty")]
     errors = scratch / "errors"
     with errors.open("wb") as stderr:
@@ -90,13 +94,19 @@ def export(engine: Engine, image: str, output: str, scratch: Path) -> None:
 
 
 def files_of(engine: Engine, image: str, scratch: Path) -> Iterator[File]:
-    with output_of(engine, f"FROM {image}\n", scratch) as tar:
+    return files_built(engine, f"FROM {image}\n", scratch)
+
+
+def files_built(
+    engine: Engine, dockerfile: str, scratch: Path, flags: Sequence[str] = ()
+) -> Iterator[File]:
+    with output_of(engine, dockerfile, scratch, flags=flags) as tar:
         yield from _files_in(tar)
 
 
 def files_hash(engine: Engine, image: str, scratch: Path) -> str:
     """Not from the image's layers: they lack `user.*` attributes, which a consumer can see."""
-    return _hash_of(files_of(engine, image, scratch))
+    return hash_of(files_of(engine, image, scratch))
 
 
 def build_and_hash(
@@ -118,7 +128,7 @@ def build_and_hash(
 def archive_hash(archive: Path) -> str | None:
     """None unless it is whole. One that was cut between two files would read without an error."""
     with suppress(OSError, tarfile.TarError), tarfile.open(archive, mode="r:") as tar:
-        found = _hash_of(_files_in(tar))
+        found = hash_of(_files_in(tar))
         with archive.open("rb") as file:
             file.seek(tar.offset)
             return found if file.read(len(_END) + 1) == _END else None
@@ -140,7 +150,7 @@ def _files_in(tar: tarfile.TarFile) -> Iterator[File]:
         )
 
 
-def _hash_of(files: Iterable[File]) -> str:
+def hash_of(files: Iterable[File]) -> str:
     hasher = hashlib.sha256()
     for file in files:
         hasher.update(json.dumps(file[:-1]).encode())

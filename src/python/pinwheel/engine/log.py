@@ -9,6 +9,8 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from pinwheel import disk
+
 _SHOWN_LINES = 20
 _TAIL_BYTES = 4 << 20
 
@@ -20,7 +22,7 @@ def log_path(folder: Path, name: str) -> Path:
 class Log:
     def __init__(self, folder: Path, name: str) -> None:
         self.path = log_path(folder, name)
-        folder.mkdir(parents=True, exist_ok=True)
+        disk.close_folder(folder)
         # Another job may write a log of this name. It can take the name, but never share the file.
         own = folder / f".{uuid.uuid4().hex}"
         self.file = own.open("a+b")

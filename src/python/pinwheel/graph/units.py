@@ -79,13 +79,13 @@ class Unit:
         return sorted(i for i in node.stage.source_slots if node.inputs[i].is_image)
 
 
-def base_of(unit: Unit) -> tuple[Ref, list[Stage]]:
-    """What the unit's image starts from, and the stages from there to its root."""
-    nodes = {Ref("stage", node.name): node for node in unit.nodes}
-    chain = [unit.root]
+def base_of(unit: Unit, node: Node | None = None) -> tuple[Ref, list[Stage]]:
+    """What a node of the unit, by default its root, starts from, and the stages from there on."""
+    nodes = {Ref("stage", one.name): one for one in unit.nodes}
+    chain = [node or unit.root]
     while chain[-1].inputs[0] in nodes:
         chain.append(nodes[chain[-1].inputs[0]])
-    return chain[-1].inputs[0], [node.stage for node in reversed(chain)]
+    return chain[-1].inputs[0], [one.stage for one in reversed(chain)]
 
 
 class _Use(NamedTuple):

@@ -122,6 +122,7 @@ async def start_run(
         shell_on_failure=options.shell_on_failure,
         has_checkouts=bool(options.source),
     )
+    disk.close_folder(settings.logs)  # Also in a run that writes none, for an earlier run's.
     passed = await bridge.environment(
         [*selection.secret_variables, *_spelt_out(options.env_vars, env)]
     )
