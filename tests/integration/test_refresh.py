@@ -66,9 +66,8 @@ def test_each_spelling_finds_its_stage_and_each_stage_has_its_log(pants, given, 
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ("all,depz", "there is no open stage and no base depz.\nFix: did you mean deps?"),
-        ("c:s#deps", "there is no open stage and no base c:s#deps."),
-        ("app", "app uses no network"),
+        ("all,depz", "there is no stage and no base depz.\nFix: did you mean deps?"),
+        ("c:s#deps", "there is no stage and no base c:s#deps."),
     ],
 )
 def test_what_names_nothing_to_refresh_is_refused(pants, given, message):

@@ -77,4 +77,9 @@ def size_text(size: float) -> str:
 
 def redact(text: str) -> str:
     """Without the credentials of any URL in it."""
-    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+    return re.sub(r"(?<=://)[^/\s]+@", "", text)
+
+
+def has_url_password(text: str) -> bool:
+    """A user's name alone is none, and nor is a variable that stands for one."""
+    return bool(re.search(r"://[^/\s:]*:[^/\s$]+@", text))

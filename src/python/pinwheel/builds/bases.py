@@ -150,8 +150,8 @@ def recorded_base(session: Session, base: Base) -> str | None:
     refresh = _is_refreshed(session, base)
     if refresh and not session.load(BaseRecord, base.key, refresh):
         return None
-    if asked := session.load(TagRecord, base.key, refresh=True):
-        return asked.base
+    if at_registry := session.load(TagRecord, base.key, refresh=True):
+        return at_registry.base
     # A locked base may have lost its tag, or never have had one in a registry.
     locked = base.name.partition("@")[2]
     asked = filter(None, (base.name, locked) if session.trusts_tags else ())

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
-from pinwheel import disk
 from pinwheel.builds import (
     bases,
     compiler_caches,
     file_times,
     package_steps,
     pin_trees,
+    private_images,
+    proxies,
     refresh,
     secrets,
 )
@@ -22,7 +21,6 @@ from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.patterns import clean
-from pinwheel.dockerfile.scope import is_proxy_arg
 from pinwheel.dockerfile.stage import RUN_FLAG, Ref
 from pinwheel.engine import buildx, entitlements
 from pinwheel.engine.client import Image
@@ -33,20 +31,6 @@ from pinwheel.graph.units import Unit
 def refreshed(session: Session, unit: Unit) -> list[str]:
     """The stages in a unit that this run was asked to run anew."""
     return [n.stage.name for n in unit.nodes if refresh.is_wanted(session, unit.dockerfile, n)]
-
-
-def declares_proxy(unit: Unit, needs: Mapping[Ref, Result]) -> bool:
-    """Whether an ARG such as NO_PROXY is in scope, which makes its value an input."""
-    steps = (step for node in unit.nodes for step in node.stage.steps if step.keyword == "ARG")
-    names = [step.text.removeprefix("ARG ").partition("=")[0] for step in steps]
-    return any(map(is_proxy_arg, [*names, *(arg for ref in unit.needs for arg in needs[ref].args)]))
-
-
-def configured_proxies() -> object:
-    """What buildx turns into build args unasked."""
-    with suppress(OSError, ValueError, AttributeError):
-        return json.loads((disk.docker_folder() / "config.json").read_bytes()).get("proxies") or {}
-    return {}
 
 
 def request(
@@ -102,8 +86,8 @@ def _flags(
     flags += secrets.flags(session.settings, unit)
     flags += entitlements.flags(unit, session.settings.allow)
     # Where a stage declares one, Docker's own configuration would else replace the given value.
-    proxies = unit.root.proxy_args.items() if unit.is_open or declares_proxy(unit, needs) else ()
-    flags += [f"--build-arg={name}={value}" for name, value in proxies]
+    if unit.is_open or proxies.declared_args(unit, needs):
+        flags += [f"--build-arg={name}={value}" for name, value in unit.root.proxy_args.items()]
     compares_times = file_times.can_be_compared(unit, needs, files)
     if is_trial or (compares_times and file_times.has_old_steps(session, unit)):
         return ["--no-cache", *(flag for flag in flags if "no-cache" not in flag)]
@@ -113,7 +97,8 @@ def _flags(
             place = f"type=registry,ref={shared.steps_name(unit.dockerfile, name)}"
             how = "mode=max,compression=zstd,image-manifest=true,oci-mediatypes=true"
             flags.append(f"--cache-from={place}")
-            if session.settings.shared_is_writable:
+            is_private = private_images.args_reaching(session, unit, needs)
+            if session.settings.shared_is_writable and not is_private:
                 flags.append(f"--cache-to={place},{how},ignore-error=true")
     return flags
 

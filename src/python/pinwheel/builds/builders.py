@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from pinwheel.builds import build_request, sharing
+from pinwheel.builds import build_request, private_images, sharing
 from pinwheel.builds.buildkit_call import Call
 from pinwheel.cache.records import FilesRecord
 from pinwheel.dockerfile.platforms import normal_platform
@@ -77,12 +77,17 @@ def _able(call: Call, limits: dict[str, int]) -> dict[str, int]:
 
 def _usable(call: Call, limits: Mapping[str, int]) -> dict[str, int]:
     """What a Docker host builds passes through the shared store."""
-    is_writer = call.session.settings.shared_is_writable
-    return {name: limit for name, limit in limits.items() if is_writer or "://" not in name}
+    can_pass = _may_pass_through_store(call)
+    return {name: limit for name, limit in limits.items() if can_pass or "://" not in name}
+
+
+def _may_pass_through_store(call: Call) -> bool:
+    is_private = private_images.args_reaching(call.session, call.unit, call.needs)
+    return call.session.settings.shared_is_writable and not is_private
 
 
 def _on_other(call: Call, builder: Engine, images: Mapping[Ref, Image]) -> Image | None:
-    image = _through_registry(call, builder, images)
+    image = _through_registry(call, builder, images) if _may_pass_through_store(call) else None
     if image or not builder.builder_name:
         return image
     here = sorted({need.name for need in images.values() if not need.place})
@@ -97,8 +102,7 @@ def _on_own_engine(call: Call, images: Mapping[Ref, Image]) -> Image:
     may_stay = (
         base and base.place and not call.options.local and not build_request.count_runs(call.unit)
     )
-    is_writer = call.session.settings.shared_is_writable
-    if may_stay and is_writer and call.session.engine.has_containerd_store:
+    if may_stay and _may_pass_through_store(call) and call.session.engine.has_containerd_store:
         with suppress(BuildError):
             if image := _through_registry(call, call.session.engine, images, ours=True):
                 return image

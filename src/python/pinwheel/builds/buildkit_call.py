@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, TypeVar
 
-from pinwheel.builds import build_request, compiler_caches, failed_step
+from pinwheel.builds import build_request, compiler_caches, failed_step, private_images
 from pinwheel.builds.build_options import BuildOptions
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
@@ -48,6 +48,8 @@ class Call:
     ) -> _T:
         session, is_trial = self.session, self.options.is_trial
         caches = [] if is_trial else compiler_caches.restore(session, self.unit, images, engine)
+        if private_images.args_reaching(session, self.unit, self.needs):
+            caches = [replace(cache, is_private=True) for cache in caches]
         try:
             built = self.call_buildkit(builder, self.request(images, engine, self.unit))
         except buildx.StepError as error:

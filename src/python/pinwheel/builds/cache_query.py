@@ -173,7 +173,7 @@ def recorded(
             compares_times = file_times.can_be_compared(unit, needs, files)
             if found and file_times.is_trusted(found, compares_times):
                 known[ref] = replace(
-                    stages.result_from(found, key, None),
+                    stages.result_from(session, unit, needs, found, key),
                     plan_key=stages.plan_keys(session, unit, needs, files)[ref.name],
                     context_files=file_times.handed_on(unit, needs, files),
                 )

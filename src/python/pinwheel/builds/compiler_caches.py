@@ -41,6 +41,7 @@ class Cache:
     node: str
     mount: mount_files.Mount
     lost: tuple[str, ...] = ()  # The packs that the shared store lists, and could not give.
+    is_private: bool = False  # Its new entries can hold a private build arg, so they stay here.
 
 
 def keys(unit: Unit) -> list[str]:
@@ -96,7 +97,7 @@ def save(session: Session, caches: Sequence[Cache]) -> None:
             if used:
                 session.events.append(Event("compiler cache", cache.key, hits, total=len(used)))
                 with session.sharing(write=True) as shared:
-                    if shared:
+                    if shared and not cache.is_private:
                         _push(session, shared, cache, used, scratch)
 
 

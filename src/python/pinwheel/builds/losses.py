@@ -5,7 +5,7 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from pinwheel.builds import sharing
+from pinwheel.builds import private_images, sharing
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import Kind
 
@@ -17,7 +17,12 @@ _REQUESTS_AT_ONCE = 8
 
 def mark_unshared(session: Session) -> bool:
     """Among the records that the session has read. Says whether a job must share any again."""
-    records, lost = dict(session.shared_records), set[tuple[Kind, str]]()
+    records = {
+        entry: record
+        for entry, record in session.shared_records.items()
+        if not private_images.args_in(session, record.get("image", ""))
+    }
+    lost = set[tuple[Kind, str]]()
     with session.sharing(write=True) as shared:
         if shared and records:
             lost = _lost(session, shared, list(records))

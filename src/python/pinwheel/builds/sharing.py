@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pinwheel.builds import damage, file_times
+from pinwheel.builds import damage, file_times, private_images
 from pinwheel.builds.session import Session
 from pinwheel.cache.records import Kind, OriginRecord, StageRecord
 from pinwheel.engine import transfers
@@ -128,6 +128,8 @@ def push(engine: Engine, image_id: str, name: str, access: Access | None = None)
 
 def share_image(session: Session, image_id: str) -> Image | None:
     """The image in a registry, once it is there."""
+    if private_images.args_in(session, image_id):
+        return None
     with session.store.lock(f"push {image_id}"), session.sharing(write=True) as shared:
         if shared is None:
             return None
@@ -181,9 +183,15 @@ def share(
     if not record or not session.is_unshared(record):
         return
     value = {name: item for name, item in record.items() if name not in ("run", "shared")}
+    private_args = private_images.args_in(session, value["image"]) if kind == "stage" else set()
+    place = session.settings.shared
+    if private_args:
+        session.warnings.append(private_images.warning(private_args))
+        if any(inherited is not None for inherited in value["args"].values()):
+            session.store.put(kind, key, {**record, "shared": place})
+            return
     with session.sharing(write=True) as shared:
         assert shared
-        place = session.settings.shared
         theirs = None if is_new else shared.get(kind, key)
         stage = StageRecord.of(theirs) if kind == "stage" else None
         is_outdated = stage and not file_times.is_trusted(stage, value.get("compares_times"))
@@ -192,7 +200,7 @@ def share(
                 cause = "The shared store answers 500 for a record, which is left as it is."
                 session.warnings.append(f"{cause} If that lasts, --pinwheel-refresh replaces it.")
                 return
-            if "image" in value and not share_image(session, value["image"]):
+            if "image" in value and not private_args and not share_image(session, value["image"]):
                 return
             try:
                 shared.put(kind, key, value, file)

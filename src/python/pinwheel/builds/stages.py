@@ -10,12 +10,13 @@ from dataclasses import replace
 
 from pinwheel.builds import (
     bases,
-    build_request,
     building,
     context_files,
     costs,
     downloads,
     file_times,
+    private_images,
+    proxies,
     sharing,
 )
 from pinwheel.builds.build_request import refreshed
@@ -82,8 +83,8 @@ def build_key(
         marks.append(
             f"times {file_times.are_clamped(unit)} {file_times.locked_at(unit, needs, files)}"
         )
-    if build_request.declares_proxy(unit, needs):
-        marks.append(digest("proxies", build_request.configured_proxies()))
+    if proxies.declared_args(unit, needs):
+        marks.append(digest("proxies", proxies.configured()))
     answers = downloads.answers(session, unit, needs, ask=compute)
     if isinstance(answers, Missing):
         return building.not_local(needs, *answers.needs)
@@ -99,9 +100,12 @@ def plan_keys(session: Session, unit: Unit, needs: Needs, files: Files) -> dict[
     return {node.name: facts[Ref("stage", node.name)].key for node in unit.nodes}
 
 
-def result_from(record: StageRecord, key: str, image: Image | None) -> Result:
-    result = Result(record.image, build_key=key, args=record.args)
-    return located(result, image) if image else result
+def result_from(
+    session: Session, unit: Unit, needs: Needs, record: StageRecord, key: str
+) -> Result:
+    private_images.note(session, unit, needs, record.image)
+    args = private_images.args_from_record(unit, needs, record.args)
+    return Result(record.image, build_key=key, args=args)
 
 
 def located(result: Result, image: Image) -> Result:
@@ -118,7 +122,7 @@ def build_stage(
         return key
     with session.store.lock(key), session.store.scratch() as scratch, ExitStack() as stack:
         compares_times = file_times.can_be_compared(unit, needs, files)
-        result = cached(session, unit, key, options.local, compares_times)
+        result = cached(session, unit, needs, key, options.local, compares_times)
         if result is None:
             copy = context_files.private_copy(session, unit, needs, files, scratch)
             files = stack.enter_context(copy)
@@ -138,9 +142,11 @@ def build_stage(
                 key = build_key(session, unit, needs, files, compute=True)
                 if isinstance(key, Missing):
                     return key
-            session.save(key, record := StageRecord(image.id, args, compares_times))
+            recorded_args = private_images.args_to_record(session, unit, needs, args)
+            record = StageRecord(image.id, recorded_args, compares_times)
+            result = located(result_from(session, unit, needs, record, key), image)
+            session.save(key, record)
             file_times.note_build(session, unit, compares_times)
-            result = result_from(record, key, image)
             # What an open stage gave is the team's until a refresh, even if we could not read it.
             stays = unit.is_open and not refreshed(session, unit)
             if unit.is_component:  # Now, and not in series when its consumer's turn comes.
@@ -176,7 +182,7 @@ def _share(session: Session, result: Result) -> None:
 
 
 def cached(
-    session: Session, unit: Unit, key: str, local: bool, compares_times: bool
+    session: Session, unit: Unit, needs: Needs, key: str, local: bool, compares_times: bool
 ) -> Result | None:
     def usable(record: StageRecord | None) -> Result | None:
         if record is None or not file_times.is_trusted(record, compares_times):
@@ -185,7 +191,7 @@ def cached(
         image = (
             sharing.load(session, wanted) if local else sharing.find(session, [wanted]).get(wanted)
         )
-        return result_from(record, key, image) if image else None
+        return located(result_from(session, unit, needs, record, key), image) if image else None
 
     refresh = bool(refreshed(session, unit))
     record = session.load(StageRecord, key, refresh)

@@ -56,8 +56,9 @@ def stamped(project: Planned, node: str, platform: str, stamp: Stamp, local: boo
 def _stamp(session: Session, unit: Unit, image: Result, local: bool) -> Result | Missing:
     stage = unit.root.stage
     key = digest("stamp", image.identity, stage.platform, stage.settings)
+    needs = {_IMAGE: as_base(image)}
     with session.store.lock(key), session.store.scratch() as scratch:
-        result = stages.cached(session, unit, key, local, False)
+        result = stages.cached(session, unit, needs, key, local, False)
         if result is None:
             is_annotated = any(
                 name.startswith(f"{RUN_FLAG}--annotation") for name in stage.settings
@@ -66,12 +67,12 @@ def _stamp(session: Session, unit: Unit, image: Result, local: bool) -> Result |
                 cause = "Docker's classic image store keeps no annotations."
                 raise InputError(cause, "turn on its containerd image store, or use labels.")
             (empty := scratch / "context").mkdir()
-            needs, options = {_IMAGE: as_base(image)}, BuildOptions(local, is_small=True)
+            options = BuildOptions(local, is_small=True)
             files = Contexts(Folder(empty), scratch)
             built = building.build(session, unit, needs, files, options, scratch)
             if isinstance(built, Missing):
                 return built
             session.save(key, record := StageRecord(built[0].id, {}, False))
-            result = stages.result_from(record, key, built[0])
+            result = stages.located(stages.result_from(session, unit, needs, record, key), built[0])
         sharing.share(session, "stage", key, is_new=False)
     return replace(result, plan_key=image.plan_key, build_key=image.build_key)

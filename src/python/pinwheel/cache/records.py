@@ -26,6 +26,7 @@ Kind = Literal[
     "package",
     "packages",
     "pin",
+    "private",
     "published",
     "refresh",
     "search",
@@ -59,8 +60,15 @@ class Record:
 class StageRecord(Record):
     KIND = "stage"  # By build key.
     image: str
-    args: Mapping[str, str]  # The ARGs that a stage built FROM it inherits.
+    # The ARGs that a stage built FROM it inherits. For None, see `builds.private_images`.
+    args: Mapping[str, str | None]
     compares_times: bool | None = None  # See `builds.file_times`.
+
+
+@dataclass(frozen=True)
+class PrivateImageRecord(Record):
+    KIND = "private"  # By image, on this machine only.
+    args: Sequence[str]  # The names of the private build args whose values it can hold.
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ _COMPRESSION = ",compression=zstd,oci-mediatypes=true"
 _CLAMP = ",rewrite-timestamp=true"
 # After BuildKit's push, buildx 0.13 tries one of its own from the engine, and fails.
 _HARMLESS_AFTER_PUSH = r'pushing \S+ with docker|"rewrite-timestamp" conflicts with "unpack"'
+# BuildKit quotes the lines around a failure, and in our Dockerfile each ARG has its value.
+_QUOTED_DOCKERFILE = rb" *\d+ \| (>>>|   ) |-{20}$|Dockerfile:\d+$"
 _KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 
 
@@ -188,6 +190,7 @@ def _run(
         if not log.run(argv, engine.env):
             return
         failure = _failure(request, log)
+        log.remove_lines(_QUOTED_DOCKERFILE)
         # An engine that dies in the middle of a step reports the step as failed.
         if isinstance(failure, StepError) and not engine.can_build():
             raise BuildError(f"the engine went away while it built {request.node}.", "run again.")

@@ -51,6 +51,15 @@ class Log:
         start = re.compile(rf"#{number} \d+\.\d+ (.*)".encode())
         return (found[1].decode(errors="replace") for found in map(start.match, self.file) if found)
 
+    def remove_lines(self, pattern: bytes) -> None:
+        """Those near the end that start with this pattern."""
+        start = max(0, self.file.seek(0, os.SEEK_END) - _TAIL_BYTES)
+        self.file.seek(start)
+        kept = [line for line in self.file if not re.match(pattern, line)]
+        self.file.truncate(start)
+        self.file.writelines(kept)
+        self.file.flush()
+
     def excerpt(self, lines: Sequence[str] | None = None) -> str:
         """The end of a failure's message."""
         shown = self.tail().splitlines()[-_SHOWN_LINES:] if lines is None else lines

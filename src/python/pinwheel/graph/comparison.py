@@ -80,7 +80,8 @@ class Comparison:
                 node.name, (self.new.plan.dockerfile, self.new.files)
             )
             found += [
-                f"{file}:{read.line}: the context has no {shorten(read.path)}."
+                f"{file}:{read.line}: the context has no "
+                + ("such path." if node.private_args else f"{shorten(read.path)}.")
                 for read in node.stage.files
                 if clean(read.path) and not has_wildcard(read.path) and not files(read)
             ]

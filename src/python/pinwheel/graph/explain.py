@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import zip_longest
 
 from pinwheel.dockerfile.stage import Ref, Step, slot
 from pinwheel.graph.keys import Facts
 from pinwheel.graph.nodes import without_axes
+from pinwheel.graph.private_values import fingerprint, is_fingerprint, shown
 from pinwheel.text import capped, count, redact, shorten
 
 _MOST_FILES = 5
@@ -17,6 +19,7 @@ _ARG = re.compile(r"ARG ([^=]+)=(.*)", re.DOTALL)
 
 def own_differences(old: Facts, new: Facts) -> list[str]:
     """What differs in the node itself. `changed_inputs` gives what differs further up."""
+    old, new = _withheld_alike(old, new)
     old_args, new_args = _args(old), _args(new)
     shared = old_args.keys() & new_args.keys()
     return [
@@ -42,6 +45,7 @@ def changed_inputs(old: Facts, new: Facts) -> list[tuple[Ref, str, str]]:
 
 def runs_again(old: Facts, new: Facts) -> int:
     """The most RUN steps that an engine which still holds the old build's steps has to run."""
+    old, new = _withheld_alike(old, new)
     before, after = dict(enumerate(old.identities)), enumerate(new.identities)
     moved = [slot(index) for index, key in after if before.get(index) != key]
 
@@ -55,6 +59,34 @@ def runs_again(old: Facts, new: Facts) -> int:
         pairs = enumerate(zip_longest(old.steps[: len(new.steps)], new.steps))
         first = next((index for index, pair in pairs if is_touched(*pair)), len(new.steps))
     return sum(step.startswith("RUN ") for step in new.steps[first:])
+
+
+def _withheld_alike(old: Facts, new: Facts) -> tuple[Facts, Facts]:
+    """A value that one of them withholds is withheld in both, so that the two compare."""
+    private = {
+        name
+        for facts in (old, new)
+        for name, value in (*_assignments(facts), *facts.settings.items())
+        if is_fingerprint(value) or (facts.may_hold_private_values and _can_be_given(name))
+    }
+
+    def withheld(facts: Facts) -> Facts:
+        steps = [
+            f"ARG {arg[1]}={fingerprint(arg[2])}" if arg and f"ARG {arg[1]}" in private else step
+            for step, arg in zip(facts.steps, map(_ARG.fullmatch, facts.steps))
+        ]
+        settings = {n: fingerprint(v) if n in private else v for n, v in facts.settings.items()}
+        return replace(facts, steps=steps, settings=settings)
+
+    return (withheld(old), withheld(new)) if private else (old, new)
+
+
+def _assignments(facts: Facts) -> list[tuple[str, str]]:
+    return [(f"ARG {arg[1]}", arg[2]) for arg in map(_ARG.fullmatch, facts.steps) if arg]
+
+
+def _can_be_given(name: str) -> bool:
+    return name.startswith(("ARG ", "build arg ", "older BuildKit"))
 
 
 def _label(ref: Ref) -> str:
@@ -76,7 +108,10 @@ def _replaced_inputs(old: Facts, new: Facts) -> list[tuple[int, Ref, Ref]]:
 
 def _change(subject: str, old: str | None, new: str | None) -> str:
     if old is None or new is None:
-        return f"{subject} {'was removed' if new is None else f'was set to {shorten(new)}'}"
+        return f"{subject} {'was removed' if new is None else f'was set to {shorten(shown(new))}'}"
+    if shown(old) == shown(new):
+        return f"{subject} changed (its value is withheld)"
+    old, new = shown(old), shown(new)
     return f"{subject} changed from {' to '.join(_contrast(old, new))}"
 
 
@@ -89,10 +124,10 @@ def _contrast(old: str, new: str, width: int = 72) -> tuple[str, str]:
     same = min(len(old), len(new)) if same is None else same
     start = same - 20 if same > width - 20 else 0
     lead = "..." if start else ""
-    shown = (shorten(lead + old[start:], width), shorten(lead + new[start:], width))
-    if shown[0] == shown[1]:  # They differ in blanks alone.
+    cut = (shorten(lead + old[start:], width), shorten(lead + new[start:], width))
+    if cut[0] == cut[1]:  # They differ in blanks alone.
         return ascii(lead + old[start:][:width]), ascii(lead + new[start:][:width])
-    return shown
+    return cut
 
 
 def _args(facts: Facts) -> dict[str, str]:
@@ -134,8 +169,8 @@ def _step_differences(old: Facts, new: Facts, explained: set[str]) -> list[str]:
         name = step[4:].partition("=")[0]
         return f"ARG {name}" if step.startswith("ARG ") and name in explained else step
 
-    def shown(facts: Facts, index: int) -> str:
-        return Step("", facts.steps[index], 0).filled([ref.name for ref in facts.inputs])
+    def text(facts: Facts, index: int) -> str:
+        return Step("", shown(facts.steps[index]), 0).filled([ref.name for ref in facts.inputs])
 
     before, after = list(map(comparable, old.steps)), list(map(comparable, new.steps))
     if before == after:
@@ -146,10 +181,10 @@ def _step_differences(old: Facts, new: Facts, explained: set[str]) -> list[str]:
     removed, added = len(before) - start - end, len(after) - start - end
     more = " (and more below it)" if max(removed, added) > 1 else ""
     if not added:
-        return [f"`{shorten(shown(old, start))}` was removed{more}"]
+        return [f"`{shorten(text(old, start))}` was removed{more}"]
     if not removed:
-        return [f"line {new.lines[start]} is new: `{shorten(shown(new, start))}`{more}"]
-    was, now = _contrast(shown(old, start), shown(new, start))
+        return [f"line {new.lines[start]} is new: `{shorten(text(new, start))}`{more}"]
+    was, now = _contrast(text(old, start), text(new, start))
     return [f"line {new.lines[start]} changed from `{was}` to `{now}`{more}"]
 
 

@@ -10,6 +10,7 @@ from typing import Any, Callable
 
 from pinwheel.dockerfile.stage import FileRead, Ref
 from pinwheel.graph.nodes import Node, Pin
+from pinwheel.graph.private_values import fingerprint
 
 # Raise this whenever the same facts could build something else than before.
 KEY_FORMAT = 1
@@ -20,7 +21,10 @@ Files = Callable[[FileRead], Mapping[str, str]]
 
 @dataclass(frozen=True)
 class Facts:
-    """Everything in a key. `name`, `lines` and `inputs` only serve to explain it."""
+    """Everything in a key, with a fingerprint in place of each private value.
+
+    `name`, `lines` and `inputs` only serve to explain it.
+    """
 
     key: str
     name: str
@@ -30,13 +34,15 @@ class Facts:
     identities: Sequence[str] = ()
     lines: Sequence[int] = ()
     inputs: Sequence[Ref] = ()
+    may_hold_private_values: bool = False  # Those on record from before values were withheld.
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "inputs": [[ref.kind, ref.name] for ref in self.inputs]}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Facts:
-        return cls(**{**data, "inputs": [Ref(*pair) for pair in data["inputs"]]})
+        inputs = [Ref(*pair) for pair in data["inputs"]]
+        return cls(**{"may_hold_private_values": True, **data, "inputs": inputs})
 
 
 def digest(*parts: object) -> str:
@@ -64,6 +70,8 @@ def pin_facts(pin: Pin) -> Facts:
     key = digest("pin", settings, patches)
     if pin.kind == "python":
         settings["release"] = pin.release
+    if pin.has_private_location and not pin.checksum:
+        settings[name] = fingerprint(settings[name])
     return Facts(key, f"pin {pin.name}", settings, files=patches)
 
 
@@ -83,6 +91,9 @@ def stage_facts(node: Node, identities: Sequence[str], files: Files) -> Facts:
     steps = [step.text for step in stage.steps]
     key = digest("stage", settings, steps, found, list(identities))
     lines = [step.line for step in stage.steps]
+    if node.private_args:
+        shown = node.shown_stage
+        settings, steps = {**settings, **shown.settings}, [step.text for step in shown.steps]
     return Facts(key, node.name, settings, steps, found, list(identities), lines, node.inputs)
 
 

@@ -11,6 +11,7 @@ from pinwheel.dockerfile.document import Dockerfile
 from pinwheel.dockerfile.evaluate import Invocation, evaluate
 from pinwheel.dockerfile.scope import is_engine_arg, is_proxy_arg
 from pinwheel.dockerfile.stage import CacheMount, Ref, Stage
+from pinwheel.graph.private_values import without_values
 from pinwheel.graph.stage_lock import StageLock
 
 FLAVOR, ARCH, TARGET, PLATFORM = "flavor", "arch", "target", "platform"
@@ -47,12 +48,18 @@ class Pin:
     patch_files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
     checkout: str = ""  # The folder that stands in for its files. See `project.sources`.
     unapplied: str = ""  # For a message: the changes of the pin that its checkout does not get.
+    has_private_location: bool = False  # A private build arg gave it.
 
     @property
     def fields(self) -> dict[str, str]:
         """The location, ref and checksum, in the words of the pin's file."""
         pairs = zip(PIN_FIELDS[self.kind], (self.location, self.ref, self.checksum))
         return {name: value for name, value in pairs if name}
+
+    @property
+    def shown(self) -> Pin:
+        """As reports and documents may show it."""
+        return replace(self, location="") if self.has_private_location else self
 
     @property
     def release(self) -> str:
@@ -90,6 +97,12 @@ class Node:
     # Of an index, which has no steps: the node for each platform.
     platforms: Mapping[str, str] = field(default_factory=dict)
     secret_flags: tuple[str, ...] = ()  # The --secret and --ssh of its bake target. In no key.
+    private_args: frozenset[str] = frozenset()  # Those that its steps see. See `private_values`.
+
+    @property
+    def shown_stage(self) -> Stage:
+        """As reports and documents may show it."""
+        return without_values(self.stage, self.private_args)
 
     @property
     def is_open(self) -> bool:

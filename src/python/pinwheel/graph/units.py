@@ -43,6 +43,7 @@ class Unit:
     reads_times: bool = False  # One of its RUNs can see the files of a sealed need of that kind.
     is_read_later: bool = False  # A RUN of another unit can see its files.
     is_copied: bool = False  # A COPY or a mount of another stage reads it.
+    is_final: bool = False  # Its layers are those of an image that no other stage reads.
 
     @property
     def root(self) -> Node:
@@ -138,7 +139,18 @@ class Units:
             reads_times=reads_times,
             is_read_later=name in self._readers[0],
             is_copied=name in self._readers[1],
+            is_final=name in self._final,
         )
+
+    @cached_property
+    def _final(self) -> set[str]:
+        """The nodes that no stage needs, and those that they are built FROM."""
+        stages = [node for node in self._plan.nodes.values() if not node.platforms]
+        found = {node.name for node in stages} - {need for node in stages for need in node.needs}
+        for node in reversed(stages):
+            if node.name in found and node.inputs[0].kind == "stage":
+                found.add(node.inputs[0].name)
+        return found
 
     @cached_property
     def _with_own_root(self) -> set[str]:

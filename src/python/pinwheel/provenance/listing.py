@@ -30,7 +30,7 @@ _OF_A_SOURCE = re.compile(
 
 def record(pin: Pin) -> dict[str, Any]:
     """In the words of `pin.toml`. An unlocked pin has no commit, and nor has a checkout."""
-    fields = {"version": pin.version, **pin.fields}
+    fields = {"version": pin.version, **pin.shown.fields}
     optional = {"wheel": pin.wheel, "cherry_picks": [*pin.cherry_picks], "reverts": [*pin.reverts]}
     optional["contains"] = [*pin.contains]
     optional["source"] = pin.checkout

@@ -10,6 +10,7 @@ from pinwheel.dockerfile import words
 from pinwheel.dockerfile.scope import is_proxy_arg
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.nodes import Node
+from pinwheel.graph.private_values import WITHHELD, shown
 from pinwheel.provenance import listing, privacy, purls
 
 
@@ -50,7 +51,7 @@ def build_args(subject: Subject) -> dict[str, dict[str, str]]:
     folders = {pin.location for pin in pins if privacy.is_on_disk(pin.location)}
     found = {}
     for node in subject.nodes:
-        stage = node.stage
+        stage = node.shown_stage
         given = (item for item in stage.settings.items() if item[0].startswith("build arg "))
         args = {name.removeprefix("build arg "): value for name, value in given}
         for step in stage.steps:
@@ -58,7 +59,7 @@ def build_args(subject: Subject) -> dict[str, dict[str, str]]:
                 if not words.names_in(word, stage.escape):
                     args[name] = words.expand(word, lambda _: None, stage.escape)
         found[node.name] = {
-            name: privacy.WITHHELD if value in folders else privacy.arg_value(name, value)
+            name: WITHHELD if value in folders else privacy.without_credentials(shown(value))
             for name, value in args.items()
             if not is_proxy_arg(name)
         }

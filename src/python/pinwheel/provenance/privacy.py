@@ -1,15 +1,8 @@
-"""What a published document may say of a URL or a build arg."""
+"""What a published document may say of a URL or a path."""
 
 from __future__ import annotations
 
 import re
-
-WITHHELD = "(withheld)"
-
-_SECRET = re.compile(
-    r"TOKEN(?!I[SZ]ER)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(KEY|AUTH|(^|_)(PASS|PWD|PAT))(_|$)",
-    re.IGNORECASE,
-)
 
 
 def without_credentials(text: str) -> str:
@@ -20,7 +13,3 @@ def without_credentials(text: str) -> str:
 
 def is_on_disk(location: str) -> bool:
     return location.startswith(("/", "~", "file:"))
-
-
-def arg_value(name: str, value: str) -> str:
-    return WITHHELD if value and _SECRET.search(name) else without_credentials(value)

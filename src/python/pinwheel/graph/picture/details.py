@@ -5,12 +5,14 @@ from __future__ import annotations
 import heapq
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from pinwheel.dockerfile.stage import Ref
+from pinwheel.dockerfile.stage import Ref, Step
 from pinwheel.graph.impact import Change
 from pinwheel.graph.keys import Facts
 from pinwheel.graph.nodes import Node, Pin
+from pinwheel.graph.private_values import shown
 from pinwheel.text import redact
 
 MOST_FILES = 40
@@ -21,7 +23,7 @@ _INVISIBLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 def visible(text: str) -> str:
     """Fit for a page that gets passed around: nothing hidden, and no password of a URL."""
-    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], redact(text))
+    return _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], redact(shown(text)))
 
 
 class Texts:
@@ -38,13 +40,13 @@ class Texts:
 
 
 def of_stage(node: Node, texts: Texts) -> dict[str, Any]:
-    stage = node.stage
+    stage = node.shown_stage
     # A pin often shares its name with a stage, so it goes by its context, as in the Dockerfile.
     contexts = {Ref("pin", pin.name): pin.context for pin in node.pins}
     names = [contexts.get(ref, ref.name or ref.kind) for ref in stage.inputs]
     args = [_arg(step.text, step.assigns) for step in stage.steps if step.keyword == "ARG"]
     steps = [(stage.line, f"FROM {names[0]}")]
-    steps += [(step.line, step.filled(names).rstrip("\n")) for step in stage.steps]
+    steps += [(step.line, _text(step, names)) for step in stage.steps]
     return {
         "open": node.is_open,
         "images": [visible(ref.name) for ref in node.inputs if ref.kind == "image"],
@@ -59,7 +61,7 @@ def of_stage(node: Node, texts: Texts) -> dict[str, Any]:
 def of_pin(pin: Pin) -> dict[str, Any]:
     fields = {
         "file": pin.file,
-        **pin.fields,
+        **pin.shown.fields,
         "context": pin.context,
         "build args": ", ".join(pin.args.values()),
     }
@@ -84,6 +86,10 @@ def of_change(change: Change, texts: Texts) -> dict[str, Any]:
 def pairs(values: Mapping[str, str]) -> list[tuple[str, str]]:
     """Not an object, in which JavaScript would reorder numbers and act on `__proto__`."""
     return [(visible(name), visible(value)) for name, value in values.items()]
+
+
+def _text(step: Step, names: list[str]) -> str:
+    return replace(step, text=shown(step.text)).filled(names).rstrip("\n")
 
 
 def _arg(text: str, assigns: tuple[tuple[str, str], ...]) -> tuple[str, str | None]:
