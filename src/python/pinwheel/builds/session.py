@@ -1,4 +1,4 @@
-"""What every job of a run needs: the stores, the engine, and the answer to "refresh this?"."""
+"""What every job of a run needs: the stores, the engine and the logs."""
 
 from __future__ import annotations
 
@@ -66,9 +66,6 @@ class Session:
 
     def log(self, name: str) -> Log:
         return Log(self.settings.logs, name)
-
-    def refreshes(self, *names: str) -> bool:
-        return bool({"all", *names} & set(self.settings.refresh))
 
     @contextmanager
     def sharing(self, write: bool = False) -> Iterator[SharedStore | None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from pinwheel.cache.history import History, PastBuild
@@ -19,10 +19,14 @@ class Answer:
     state: Literal["unbuilt", "changed", "unchanged"]
     summary: str
     reasons: Sequence[str] = ()
+    notes: Sequence[str] = ()  # What cannot be known without a build.
 
 
 def as_text(answers: Mapping[str, Answer]) -> str:
-    rows = ([f"{address} {one.summary}", *one.reasons] for address, one in answers.items())
+    rows = (
+        [f"{address} {one.summary}", *one.reasons, *(f"Note: {note}" for note in one.notes)]
+        for address, one in answers.items()
+    )
     return "".join("\n  ".join(row) + "\n" for row in rows)
 
 
@@ -32,6 +36,13 @@ def as_json(answers: Mapping[str, Answer]) -> str:
 
 
 def why(node: str, keyed: Keyed, history: History) -> Answer:
+    stages = (needed.stage for needed in keyed.plan.closure([node]))
+    downloading = (stage for stage in stages if any(step.downloads for step in stage.steps))
+    notes = dict.fromkeys(note for stage in downloading for note in stage.notes)
+    return replace(_from_history(node, keyed, history), notes=tuple(notes))
+
+
+def _from_history(node: str, keyed: Keyed, history: History) -> Answer:
     current = keyed.own_facts or {facts.key: facts for facts in keyed.facts.values()}
 
     def differences(old: str, new: str) -> list[str]:

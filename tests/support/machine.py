@@ -1,0 +1,49 @@
+"""The `pinwheel` command and Docker's, as processes on a machine with a cache of its own."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support.cli import Output
+
+
+class Machine:
+    def __init__(self, folder, docker_env, cache):
+        self.folder, self.cache = Path(folder), Path(cache)
+        self.env = {**os.environ, **docker_env, "PYTHONPATH": os.pathsep.join(sys.path)}
+        self.env["PINWHEEL_CACHE"] = str(cache)
+        self.said = []  # All that Pinwheel has printed.
+
+    def run(self, *argv, status=0, **env):
+        argv, env = [*map(str, argv)], {**self.env, **env}
+        done = subprocess.run(argv, cwd=self.folder, env=env, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback (most" not in done.stderr, done.stderr
+        return Output(done.returncode, done.stdout, done.stderr)
+
+    def pinwheel(self, *args, **options):
+        output = self.run(sys.executable, "-m", "pinwheel", *args, **options)
+        self.said += [output.stdout, output.stderr]
+        return output
+
+    def docker(self, *args, **options):
+        return self.run("docker", *args, **options)
+
+    def built(self, *flags, **options):
+        """The stages that a build runs."""
+        found = self.pinwheel("build", "--format=json", *flags, ".", **options).json["built"]
+        return [name for name in found if not name.startswith(("image ", "pin "))]
+
+    def files_by_pinwheel(self, *flags):
+        return self._files(self.pinwheel, *flags)
+
+    def files_by_docker(self, *flags):
+        return self._files(self.docker, "--network=host", *flags)
+
+    def _files(self, command, *flags):
+        with tempfile.TemporaryDirectory() as output:
+            command("build", *flags, f"--output={output}", ".")
+            files = (path for path in Path(output).rglob("*") if path.is_file())
+            return {str(path.relative_to(output)): path.read_bytes() for path in files}
