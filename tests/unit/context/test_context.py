@@ -3,6 +3,7 @@ import os
 import pytest
 
 from pinwheel.context.contexts import Contexts
+from pinwheel.context.kept_copy import KeptCopy
 from pinwheel.context.links import unreadable_links
 from pinwheel.dockerfile.stage import FileRead
 from pinwheel.errors import InputError
@@ -120,13 +121,13 @@ def test_a_bad_ignore_line_is_named(tmp_path, line, cause):
         selected(tmp_path, FileRead("."), f"fine\n{line}")
 
 
-def test_a_snapshot_has_the_same_entries_and_times(tmp_path):
+def test_a_private_copy_has_the_same_entries_and_times(tmp_path):
     root = write(tmp_path / "w", dict.fromkeys(FILES, "x"))
     os.symlink("d", root / "l")
     os.utime(root / "a.txt", (1, 1))
     (root / "d/e").chmod(0o500)
     files, reads = Contexts.of(root, "Dockerfile", "."), [FileRead("a.txt"), FileRead("l")]
-    copy = files.snapshot(reads, [], tmp_path / "copy")
+    copy = files.copied_to(KeptCopy(tmp_path / "copy"), reads, [], 0, {})
     assert [copy(read) for read in reads] == [files(read) for read in reads]
     for path in copy.folder(None).root.rglob("*"):
         original = root / path.relative_to(copy.folder(None).root)

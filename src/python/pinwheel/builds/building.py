@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 
-from pinwheel.builds import cache_mounts, context_files, sharing
+from pinwheel.builds import cache_mounts, sharing
 from pinwheel.builds.build_options import BuildOptions as BuildOptions
 from pinwheel.builds.build_request import refreshed as refreshed
 from pinwheel.builds.builders import OWN_ENGINE as OWN_ENGINE
@@ -31,11 +31,6 @@ _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 def not_local(needs: Needs, *gone: Ref) -> Missing:
     return Missing(tuple(ref for ref, need in needs.items() if need.place or ref in gone))
-
-
-def snapshot(unit: Unit, files: Contexts, scratch: Path, needs: Needs | None = None) -> Contexts:
-    reads, folders, earliest = context_files.wanted(unit, needs or {}, files)
-    return files.snapshot(reads, folders, scratch, earliest)
 
 
 def build(

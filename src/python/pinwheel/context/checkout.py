@@ -36,10 +36,10 @@ def empty_submodules(part: Part) -> list[str]:
 
 
 def _as_in_git(entry: str) -> str:
-    """Empty for a socket or the like."""
+    """Empty for a device or a pipe."""
     kind, _, rest = entry.partition(" ")
     if kind == "file":
-        mode, _, content = rest.partition(" ")
+        mode, content, *_ = rest.split(" ")
         return f"file {755 if int(mode, 8) & 0o100 else 644} {content}"
     return {"folder": "folder 755", "link": entry}.get(kind, "")
 

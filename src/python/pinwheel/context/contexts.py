@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pinwheel.context import tree
 from pinwheel.context.folder import Folder as Folder
 from pinwheel.context.kept_copy import MAIN, KeptCopy, Part
 from pinwheel.context.view import DISK, View
@@ -68,23 +66,6 @@ class Contexts:
                 raise InputError(f"{error}.", fix, self._dockerfile, read.line) from None
         return self._reads[read]
 
-    def snapshot(
-        self, reads: Iterable[FileRead], folders: Iterable[str], into: Path, not_before: int = 0
-    ) -> Contexts:
-        """A private copy of what is read, which nobody can edit while it is being built.
-
-        It has a new name, so BuildKit takes all of it.
-        """
-        paths: dict[str | None, set[str]] = {name: set() for name in (None, *folders)}
-        for read in reads:
-            paths[read.folder].update(self.folder(read.folder).select(read))
-        copies = {name: Folder(into / f"context-{uuid.uuid4().hex}") for name in paths}
-        for name, copy in copies.items():
-            tree.snapshot(self.folder(name).root, paths[name], copy.root, not_before)
-        result = Contexts(copies[None], into, self._dockerfile)
-        result._folders = copies
-        return result
-
     def copied_to(
         self,
         copy: KeptCopy,
@@ -93,7 +74,7 @@ class Contexts:
         not_before: int,
         others: Mapping[str, Part],
     ) -> Contexts:
-        """As `snapshot`, but into a copy that lasts. It is to hold `others` too."""
+        """A private copy of what is read, which nobody can edit. It is to hold `others` too."""
         names: dict[str | None, str] = {None: MAIN}
         names.update((name, f"folder-{index}") for index, name in enumerate(folders))
         parts = {}
@@ -102,7 +83,10 @@ class Contexts:
             parts[part] = self.folder(name).part(paths, not_before)
         copy.update({**parts, **others})
         held = {part: copy.entries(part) for part in parts}
-        copies = {name: Folder.known(copy.root(part), held[part]) for name, part in names.items()}
+        copies = {
+            name: Folder.known(copy.root(part), held[part], parts[part].linked)
+            for name, part in names.items()
+        }
         result = Contexts(copies[None], copy.root(MAIN).parent, self._dockerfile)
         result._folders = copies
         if all(held[name] == part.entries for name, part in parts.items()):

@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, starmap, takewhile
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from pinwheel.dockerfile.patterns import Rules, Verdict, has_wildcard
 from pinwheel.dockerfile.stage import FileRead
 from pinwheel.dockerfile.words import SPACE
 from pinwheel.errors import InputError
+
+HARD_LINK = "\0same file as "  # In an entry, before a path. No path holds a NUL.
 
 _MOST_HOPS = 4096  # Ends a loop of links.
 
@@ -46,18 +48,26 @@ class Folder:
         self._hashes = Hashes(self.root, hashes)
 
     @classmethod
-    def known(cls, root: Path, entries: dict[str, str]) -> Folder:
-        """A private copy, whose files need not be read again."""
+    def known(cls, root: Path, entries: dict[str, str], linked: Iterable[str]) -> Folder:
+        """A private copy, whose files need not be read again, but for the `linked` ones."""
         folder = cls(root)
-        folder._entries = entries
+        folder._entries = {path: entries[path] for path in entries.keys() - set(linked)}
         return folder
 
     def entries(self, read: FileRead) -> dict[str, str]:
+        """A COPY keeps the hard links among its own files, so an entry names its first name."""
         try:
-            return self._entries_of(self.select(read))
+            found = self._entries_of(self.select(read))
         except OSError as error:
             fix = "make it readable, or list it in .dockerignore."
             raise InputError(f"cannot be read: {error.strerror}.", fix, error.filename) from None
+        for path, first in self._hard_links(found).items():
+            found[path] += HARD_LINK + first
+        return found
+
+    def _hard_links(self, entries: Mapping[str, str]) -> dict[str, str]:
+        inodes = self._hashes.inodes
+        return tree.hard_links({path: inodes[path] for path in inodes if path in entries})
 
     def entry(self, path: str) -> str:
         return self._entries.get(path) or self._entries_of({path})[path]
@@ -73,7 +83,8 @@ class Folder:
     def part(self, paths: Iterable[str], not_before: int) -> Part:
         """For a copy of these paths, in which none is older than `not_before`."""
         entries, times = self._entries_of(tree.with_parents(paths)), self._hashes.times
-        return Part(self.root, entries, {p: max(times[p], not_before * 10**9) for p in entries})
+        raised = {path: max(times[path], not_before * 10**9) for path in entries}
+        return Part(self.root, entries, raised, self._hard_links(entries))
 
     def select(self, read: FileRead) -> set[str]:
         found: set[str] = set()

@@ -30,23 +30,24 @@ def signature(status: os.stat_result) -> str:
 
 
 def entries_of(places: Sequence[str], sizes: Sequence[int]) -> list[str]:
-    """`tree.entry` of each, with the large files hashed side by side."""
+    """`tree.context_entry` of each, with the large files hashed side by side."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         large = {
-            place: pool.submit(tree.entry, place)
+            place: pool.submit(tree.context_entry, place)
             for place, size in zip(places, sizes)
             if size >= _LARGE_BYTES
         }
-        small = {place: tree.entry(place) for place in places if place not in large}
+        small = {place: tree.context_entry(place) for place in places if place not in large}
     return [small.get(place) or large[place].result() for place in places]
 
 
 class Hashes:
     def __init__(self, root: Path, kept_in: Path | None = None) -> None:
         """Without `kept_in`, nothing is remembered between runs."""
-        self._file = kept_in and kept_in / digest("hashes", str(root))
+        self._file = kept_in and kept_in / digest("entries", str(root))
         self._known: dict[str, str] | None = None  # By path: its signature, a tab and its entry.
         self.times: dict[str, int] = {}  # The modification time of each path that was asked for.
+        self.inodes: dict[str, tuple[int, int]] = {}  # Of those files that have several names.
 
     def entries(self, places: Mapping[str, str]) -> dict[str, str]:
         """`places` says where each path is on disk."""
@@ -58,6 +59,8 @@ class Hashes:
         for path, place in places.items():
             status = os.lstat(place)
             self.times[path] = status.st_mtime_ns
+            if inode := tree.shared_inode(status):
+                self.inodes[path] = inode
             was, _, entry = known.get(path, "").partition("\t")
             if was == signature(status):
                 found[path] = entry

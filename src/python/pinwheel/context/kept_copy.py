@@ -13,7 +13,8 @@ import posixpath
 import stat
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pinwheel import disk
@@ -32,8 +33,13 @@ class Part:
     """What one folder of the copy is to hold. Each path's parents are among the paths."""
 
     source: Path
-    entries: Mapping[str, str]  # As `tree.entry` gives them. The copy gets these modes.
+    entries: Mapping[str, str]  # As `tree.context_entry` gives them. The copy gets these modes.
     times: Mapping[str, int]
+    hard_links: Mapping[str, str] = field(default_factory=dict)  # As `tree.hard_links` gives them.
+
+    @property
+    def linked(self) -> set[str]:
+        return {*self.hard_links, *self.hard_links.values()}
 
 
 class KeptCopy:
@@ -101,6 +107,12 @@ class KeptCopy:
             if times.get(path) == status.st_mtime_ns
             and held.get(path) == f"{_signature(status)}\t{wanted[path]}"
         }
+        inodes = {path: one for path in found if (one := tree.shared_inode(found[path]))}
+        links = tree.hard_links(inodes)
+        if links != part.hard_links or not part.linked <= right:
+            # All are made anew, and BuildKit is not trusted to follow that in its own copy.
+            right -= {*links, *links.values(), *part.linked}
+            self._could_mislead = True
         wrong, lacking = found.keys() - right, wanted.keys() - right
         if not (wrong or lacking or len(held) > len(right)):
             return
@@ -120,7 +132,12 @@ class KeptCopy:
                 (root / path).rmdir()
         for path in sorted(lacking & folders):
             (root / path).mkdir(exist_ok=True)
-        made = [path for path in lacking - folders if tree.copy(part.source / path, root / path)]
+        files = lacking - folders - part.hard_links.keys()
+        made = [path for path in files if tree.copy(part.source / path, root / path)]
+        for path in lacking & part.hard_links.keys():
+            if (first := root / part.hard_links[path]).is_file() and not first.is_symlink():
+                os.link(first, root / path)
+                made.append(path)
         made += sorted((lacking | opened) & folders, reverse=True)
         self._finish(name, part, made)
 
@@ -130,6 +147,10 @@ class KeptCopy:
         for path, place in zip(paths, places):
             kind, _, rest = part.entries[path].partition(" ")
             if kind != "link" and not os.path.islink(place):
+                if kind == "folder" or rest.count(" ") > 1:  # An entry ends in their hash.
+                    os.chmod(place, 0o700)
+                    with suppress(FileNotFoundError):
+                        tree.copy_attributes(part.source / path, Path(place))
                 os.chmod(place, int(rest.partition(" ")[0], 8))
             os.utime(place, ns=(part.times[path],) * 2, follow_symlinks=False)
         statuses = [os.lstat(place) for place in places]

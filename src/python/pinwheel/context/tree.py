@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import shutil
 import stat
+import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from pinwheel.errors import InputError
@@ -33,6 +35,61 @@ def entry(path: str) -> str:
     return f"{'folder' if stat.S_ISDIR(mode) else 'special'} {stat.S_IMODE(mode):o}"
 
 
+def context_entry(path: str) -> str:
+    """As `entry`, with the rest that Docker sends of a context: devices and `user.*` attributes.
+
+    A socket arrives as an empty file.
+    """
+    status = os.lstat(path)
+    mode = f"{stat.S_IMODE(status.st_mode):o}"
+    if stat.S_ISSOCK(status.st_mode):
+        return f"file {mode} {hashlib.sha256().hexdigest()}"
+    if stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
+        kind = "c" if stat.S_ISCHR(status.st_mode) else "b"
+        return f"special {mode} {kind}{os.major(status.st_rdev)},{os.minor(status.st_rdev)}"
+    attributes = {name: value.hex() for name, value in user_attributes(path).items()}
+    return f"{entry(path)} {digest(attributes)}" if attributes else entry(path)
+
+
+def user_attributes(path: Path | str) -> dict[str, bytes]:
+    """BuildKit sends the others too, but they belong to this machine and reach no image."""
+    if sys.platform != "linux":
+        return {}
+    try:
+        names = os.listxattr(path, follow_symlinks=False)
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        return {}
+    return {name: os.getxattr(path, name) for name in names if name.startswith("user.")}
+
+
+def copy_attributes(origin: Path, destination: Path) -> None:
+    if sys.platform == "linux":
+        wanted = user_attributes(origin)
+        for name in user_attributes(destination).keys() - wanted.keys():
+            os.removexattr(destination, name)
+        try:
+            for name, value in wanted.items():
+                os.setxattr(destination, name, value)
+        except OSError as error:
+            cause = f"its extended attributes cannot be copied to the cache: {error.strerror}."
+            raise InputError(cause, "put the cache on another file system.", str(origin)) from None
+
+
+def hard_links(inodes: Mapping[str, tuple[int, int]]) -> dict[str, str]:
+    """For each path that is the same file as an earlier one, the first of those."""
+    firsts: dict[tuple[int, int], str] = {}
+    pairs = ((path, firsts.setdefault(inodes[path], path)) for path in sorted(inodes))
+    return {path: first for path, first in pairs if path != first}
+
+
+def shared_inode(status: os.stat_result) -> tuple[int, int] | None:
+    """Of a file that has several names."""
+    is_shared = status.st_nlink > 1 and stat.S_ISREG(status.st_mode)
+    return (status.st_dev, status.st_ino) if is_shared else None
+
+
 def walk(root: Path) -> Iterator[str]:
     for folder, folders, files in os.walk(root):
         for name in (*folders, *files):
@@ -51,21 +108,15 @@ def source_hash(root: Path) -> str:
     return f"sha256:{hasher.hexdigest()}"
 
 
-def snapshot(
-    source: Path, paths: Iterable[str], destination: Path, not_before: int | None = None
-) -> None:
-    """Copies paths and their parents. Each keeps its time, but no earlier one than `not_before`.
-
-    Without that argument all get the present time, as the files of a new clone do.
-    """
+def snapshot(source: Path, paths: Iterable[str], destination: Path) -> None:
+    """Copies paths and their parents. All get the present time, as the files of a new clone do."""
     destination.mkdir(parents=True)
     made, now = [], time.time_ns()
     for path in sorted(with_parents(paths)):
         if status := copy(source / path, destination / path):
-            changed = now if not_before is None else max(status.st_mtime_ns, not_before * 10**9)
-            made.append((destination / path, status.st_mode, changed))
-    for place, mode, changed in reversed(made):
-        os.utime(place, ns=(changed, changed), follow_symlinks=False)
+            made.append((destination / path, status.st_mode))
+    for place, mode in reversed(made):
+        os.utime(place, ns=(now, now), follow_symlinks=False)
         if not stat.S_ISLNK(mode):
             place.chmod(stat.S_IMODE(mode))
 
@@ -80,7 +131,7 @@ def with_parents(paths: Iterable[str]) -> set[str]:
 
 
 def copy(origin: Path, destination: Path) -> os.stat_result | None:
-    """Without its mode, time or content if it is a folder. None if it is a socket, or is gone."""
+    """Without its mode, time or content if it is a folder. None if it is gone."""
     try:
         mode = (status := origin.lstat()).st_mode
         if stat.S_ISDIR(mode):
@@ -89,11 +140,21 @@ def copy(origin: Path, destination: Path) -> os.stat_result | None:
             os.mkfifo(destination)
         elif stat.S_ISREG(mode) or stat.S_ISLNK(mode):
             shutil.copyfile(origin, destination, follow_symlinks=False)
+        elif stat.S_ISSOCK(mode):
+            destination.touch()
         else:
-            return None
+            _copy_device(origin, status, destination)
     except FileNotFoundError:  # Deleted meanwhile. The copy, not the original, is keyed.
         return None
     return status
+
+
+def _copy_device(origin: Path, status: os.stat_result, destination: Path) -> None:
+    try:
+        os.mknod(destination, status.st_mode, status.st_rdev)
+    except PermissionError:
+        fix = "build as root, make it in a RUN, or list it in .dockerignore."
+        raise InputError("it is a device, which only root can copy.", fix, str(origin)) from None
 
 
 class TreeWriter:
