@@ -4,6 +4,7 @@ import pytest
 
 from support.building import Workspace
 from support.engines import BUSYBOX, PYTHON, as_users_docker, shared_engine
+from support.machine import Machine
 from support.team import COMPONENTS, empty, new_team
 
 
@@ -20,6 +21,18 @@ def docker_env(engine, tmp_path_factory):
 @pytest.fixture
 def workspace(engine, tmp_path):
     return Workspace(tmp_path, engine)
+
+
+@pytest.fixture
+def machine(docker_env, tmp_path):
+    (tmp_path / "repo").mkdir()
+    return Machine(tmp_path / "repo", docker_env, tmp_path / "cache")
+
+
+@pytest.fixture
+def new_runner(machine, docker_env, tmp_path):
+    """Gives machines with the same checkout and engine, and an empty cache."""
+    return lambda: Machine(machine.folder, docker_env, tmp_path / uuid.uuid4().hex)
 
 
 @pytest.fixture

@@ -8,20 +8,8 @@ import pytest
 from support.engines import BUSYBOX
 from support.files import commit, git, write
 from support.git_server import serve_git
-from support.machine import Machine
 from support.registry import Registry
 from support.servers import serve, serve_folder
-
-
-@pytest.fixture
-def machine(docker_env, tmp_path):
-    (tmp_path / "repo").mkdir()
-    return Machine(tmp_path / "repo", docker_env, tmp_path / "cache")
-
-
-@pytest.fixture
-def new_runner(machine, docker_env, tmp_path):
-    return lambda: Machine(machine.folder, docker_env, tmp_path / uuid.uuid4().hex)
 
 
 @pytest.fixture
@@ -179,10 +167,14 @@ def test_a_push_does_not_swap_a_base_that_was_built_here_for_the_registrys(
 ):
     name, move = base
     move("theirs")
-    own = write(tmp_path / "own", {"Dockerfile": "FROM scratch\nCOPY base.txt /", "base.txt": "own"})
+    own = write(
+        tmp_path / "own", {"Dockerfile": "FROM scratch\nCOPY base.txt /", "base.txt": "own"}
+    )
     machine.docker("build", "--provenance=false", "-t", name, own)
     push = ("--push", "-t", f"{registry.host}/app:1")
-    assert "does not give the engine's image" in machine.pinwheel("build", *push, ".", status=2).stderr
+    assert (
+        "does not give the engine's image" in machine.pinwheel("build", *push, ".", status=2).stderr
+    )
     assert machine.files_by_pinwheel()["base.txt"] == b"own"
     assert machine.files_by_pinwheel("--pull", *push)["base.txt"].startswith(b"theirs")
 

@@ -171,6 +171,7 @@ class BuildRequest:
     pin: Pin | None = field(default=None, compare=False)
     local: bool = False  # The image must be in this machine's engine.
     unshared: bool = False  # The answer does not wait for the push to the shared store.
+    replaced: frozenset[str] = frozenset()  # As in the scheduler's `Request`.
 
 
 @dataclass(frozen=True)

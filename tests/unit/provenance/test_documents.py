@@ -13,7 +13,6 @@ from packageurl import PackageURL
 
 from pinwheel.provenance import purls
 from pinwheel.provenance.documents import documents
-from pinwheel.provenance.privacy import arg_value
 from unit.provenance.subjects import COMMIT, MORI, SHA, subject
 
 VALIDATOR = JsonStrictValidator(SchemaVersion.V1_6)
@@ -106,7 +105,6 @@ def test_the_order_of_the_facts_changes_no_byte():
         {"MORI_REPO": "/home/hunter2/mori"},
         {"MORI_REPO": "file:///home/hunter2/mori"},
         {"INDEX": "--index https://hunter2@example.com/a https://example.com/b?sig=hunter2"},
-        {"API_TOKEN": "hunter2"},
         {"HTTPS_PROXY": "hunter2:3128", "no_proxy": "hunter2"},
     ],
 )
@@ -115,11 +113,12 @@ def test_no_credential_and_no_path_of_the_machine(args):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"),
-    [("REPO", "ssh://git@example.com/a@v1"), ("TOKENIZERS_VERSION", "1"), ("PATH", "/opt/bin")],
+    ("name", "value"), [("INDEX", "ssh://git@example.com/a@v1"), ("API_TOKEN", "from-a-file")]
 )
-def test_other_values_are_kept(name, value):
-    assert arg_value(name, value) == value
+def test_the_other_values_of_committed_files_are_kept(name, value):
+    statement = json.loads(documents(subject({name: value}))[1].data)
+    parameters = statement["predicate"]["buildDefinition"]["externalParameters"]
+    assert parameters["args"]["build"][name] == value
 
 
 @pytest.mark.parametrize(

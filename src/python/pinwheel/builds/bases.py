@@ -78,7 +78,9 @@ def bases_of(unit: Unit) -> dict[Ref, Base]:
 def _is_refreshed(session: Session, base: Base) -> bool:
     """`all` leaves out an image that only the engine has, since nothing could give it again."""
     name = base.name.partition("@")[0]
-    is_only_here = name.startswith("localhost/") and not name.startswith(debian.BOOTSTRAP_REPOSITORY)
+    is_only_here = name.startswith("localhost/") and not name.startswith(
+        debian.BOOTSTRAP_REPOSITORY
+    )
     asked = {base.name, name} if is_only_here else {base.name, name, "all"}
     return not asked.isdisjoint(session.settings.refresh)
 

@@ -47,8 +47,9 @@ def request(
     parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
     frontend = bases.frontend_of(unit)
     frontend = frontend and parents[Ref("image", frontend)].name
-    marks = {} if is_trial else refresh.marks(session, unit)
-    cache_ids = {**compiler_caches.ids(unit, is_trial, marks), **(cache_ids or {})}
+    # What a trial gives must not take the place of the cached steps of real builds.
+    marks = {n.name: "trial" for n in unit.nodes} if is_trial else refresh.marks(session, unit)
+    cache_ids = {**compiler_caches.ids(unit, is_trial), **(cache_ids or {})}
     given, named = package_steps.prepared(session, unit, needs, images, files, scratch, recording)
     rendered = render(given, parents, frontend, _through_links(unit, files), marks, cache_ids)
     for name, ref in rendered.contexts.items():
@@ -76,7 +77,9 @@ def request(
 def _flags(
     session: Session, unit: Unit, needs: Mapping[Ref, Result], files: Contexts, is_trial: bool
 ) -> list[str]:
-    spared = {node.stage.name for node in unit.nodes if node.compiler_caches}  # See their `ids`.
+    # This flag would empty a cache mount in each call, also of what an earlier stage has just put
+    # there. Such a stage runs again by its mark, and `cache_mounts` gives it a new mount.
+    spared = {node.stage.name for node in unit.nodes if node.stage.cache_mounts}
     flags = [f"--no-cache-filter={one}" for one in refreshed(session, unit) if one not in spared]
     settings = (name for node in unit.nodes for name in node.stage.settings)
     own = (name.removeprefix(RUN_FLAG) for name in settings if name.startswith(RUN_FLAG))

@@ -1,4 +1,4 @@
-"""Starts a cache mount empty when the sources of its step have gone back in time.
+"""Starts a cache mount empty on a refresh, and when its step's sources have gone back in time.
 
 `make` keeps an output that is newer than its source. A source can change and still be older than
 what a cache mount holds: a stored stage and a COPY in BuildKit's cache keep the times of their
@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
-from pinwheel.builds import checkouts, sharing
+from pinwheel.builds import checkouts, refresh, sharing
 from pinwheel.builds.results import Result
 from pinwheel.builds.session import Session
 from pinwheel.context import tree
@@ -63,16 +63,38 @@ class _Use:
 def in_use(
     session: Session, unit: Unit, needs: Mapping[Ref, Result], snapshot: Contexts
 ) -> Iterator[dict[str, str]]:
-    """For the time of a build, the id to give BuildKit for each of the unit's `timed_caches`."""
+    """For the time of a build, the id to give BuildKit for each mount that was ever emptied."""
+    ids = _after_refresh(session, unit)
     if not unit.timed_caches:
-        yield {}
+        yield ids
         return
     sources = [*_own_sources(unit, snapshot), *_needed_sources(session, unit, needs)]
     try:
-        yield {name: _begin(session, unit, name, sources) for name in unit.timed_caches}
+        yield {**ids, **{name: _begin(session, unit, name, sources) for name in unit.timed_caches}}
     finally:
         for name in unit.timed_caches:
             _end(session, unit, name)
+
+
+def _after_refresh(session: Session, unit: Unit) -> dict[str, str]:
+    """A mount is emptied once in a run, so that one stage can leave files in it for the next."""
+    ids, run = {}, session.settings.run
+    travelling = {mount.id for node in unit.nodes for mount in node.compiler_caches}
+    for node in unit.nodes:
+        for name in {mount.id for mount in node.stage.cache_mounts} - travelling:
+            with session.store.lock(f"cache mount {name}"):
+                record = session.store.get("cache_mount", name) or {"prefix": "", "uses": {}}
+                is_due = refresh.is_wanted(session, unit.dockerfile, node)
+                if is_due and record.get("refreshed_in") != run:
+                    record = {"prefix": _new_prefix(), "uses": {}, "refreshed_in": run}
+                    session.store.put("cache_mount", name, record)
+            if record["prefix"]:
+                ids[name] = f"{record['prefix']}-{name}"
+    return ids
+
+
+def _new_prefix() -> str:
+    return f"pinwheel-{uuid.uuid4().hex[:12]}"
 
 
 def _begin(session: Session, unit: Unit, name: str, sources: list[_Source]) -> str:
@@ -85,7 +107,7 @@ def _begin(session: Session, unit: Unit, name: str, sources: list[_Source]) -> s
         is_handed_on = any(use and (use.run == run or node not in uses) for use in needs)
         use = uses.get(node, _Use())
         if not record["prefix"] or (use.goes_back(sources) and not is_handed_on):
-            record["prefix"] = f"pinwheel-{uuid.uuid4().hex[:12]}"
+            record["prefix"] = _new_prefix()
         record["uses"][node] = asdict(use.followed_by(sources, run))
         session.store.put("cache_mount", name, record)
     return f"{record['prefix']}-{name}"
@@ -140,7 +162,8 @@ def _needed_sources(session: Session, unit: Unit, needs: Mapping[Ref, Result]) -
                 yield _Source(_hash(path, tree.entry(str(root / path))), _NOW)
         elif unit.needs[ref] and (image := sharing.load(session, needs[ref].identity)):
             with session.store.scratch() as scratch:
-                for file in contents.files_of(session.engine, image.name, scratch):
+                paths = unit.paths_read.get(ref, ())
+                for file in contents.files_read(session.engine, image.name, scratch, paths):
                     yield _Source(_hash(*file[:-1]), file.time)
         else:  # A toolchain is too large to list, so any change of it counts as going back.
             yield _Source(_hash(needs[ref].identity), 0)

@@ -7,7 +7,7 @@ import time
 from collections import ChainMap, Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pinwheel.builds import (
     bases,
@@ -43,6 +43,8 @@ class CacheQuery:
     seconds: float = 0  # What it took.
     # The stages on record, whether or not their images still exist. They key linked projects.
     on_record: Mapping[Ref, Result] = field(default_factory=dict)
+    # By stage, the image under which the results in `cached` were looked up.
+    assumed: Mapping[str, str] = field(default_factory=dict)
 
 
 def query_cache(
@@ -90,8 +92,11 @@ def query_cache(
     gpus = containers.gpus(session.settings.gpu_devices)
     seconds = time.monotonic() - started
     on_record = {ref: known[ref] for ref in needs.keys() & known.keys() - pending}
+    assumed = {ref.name: known[ref].identity for ref in needs.keys() & known.keys()}
     settings = session.lasting_settings
-    return CacheQuery(session.engine, settings, gpus, cached, priorities, seconds, on_record)
+    return CacheQuery(
+        session.engine, settings, gpus, cached, priorities, seconds, on_record, assumed
+    )
 
 
 def linked_results(project: Planned, queries: Mapping[str, CacheQuery]) -> dict[Ref, Result]:
@@ -172,11 +177,9 @@ def recorded(
             ref = Ref("stage", unit.root.name)
             compares_times = file_times.can_be_compared(unit, needs, files)
             if found and file_times.is_trusted(found, compares_times):
-                known[ref] = replace(
-                    stages.result_from(session, unit, needs, found, key),
-                    plan_key=stages.plan_keys(session, unit, needs, files)[ref.name],
-                    context_files=file_times.handed_on(unit, needs, files),
-                )
+                result = stages.result_from(session, unit, needs, found, key)
+                plan_keys = stages.plan_keys(session, unit, needs, files)
+                known[ref] = stages.with_origins(result, unit, needs, files, plan_keys)
                 # A cached stage asks for none of its needs, so their jobs would never run.
                 if session.must_share(StageRecord, key) or pending.intersection(
                     stages.needs_of(unit)

@@ -48,20 +48,9 @@ def keys(unit: Unit) -> list[str]:
     return [key for key, _, _ in _mounts(unit)]
 
 
-def ids(unit: Unit, is_trial: bool, marks: Mapping[str, str]) -> dict[str, str]:
-    """What BuildKit is to call the mounts. `marks` are those of `refresh.marks`.
-
-    BuildKit empties every cache mount of a step that it is told to run anew. So a trial gets
-    other mounts. A refresh is left to its mark, which also stands in for emptying the rest.
-    """
-    found = {
-        mount.id: f"pinwheel-{marks[node.name]}-{mount.id}"
-        for node in unit.nodes
-        if node.compiler_caches and node.name in marks
-        for mount in node.stage.cache_mounts
-    }
-    found.update((mount.id, _id(key, is_trial)) for key, _, mount in _mounts(unit))
-    return found
+def ids(unit: Unit, is_trial: bool) -> dict[str, str]:
+    """What BuildKit is to call the mounts. It empties those of a trial, which so gets others."""
+    return {mount.id: _id(key, is_trial) for key, _, mount in _mounts(unit)}
 
 
 def restore(session: Session, unit: Unit, images: Mapping[Ref, Image], on: Engine) -> list[Cache]:

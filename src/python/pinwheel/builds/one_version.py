@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from pinwheel.builds.results import Result
+from pinwheel.builds.results import ContextReader, Result
 from pinwheel.builds.session import Session
-from pinwheel.cache.history import History
+from pinwheel.context.folder import HARD_LINK
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
-from pinwheel.graph.keys import Facts, Files
+from pinwheel.graph.keys import Files
 from pinwheel.graph.units import Unit
 from pinwheel.text import shorten
 
@@ -20,14 +20,19 @@ def check_one_version(
 ) -> None:
     """Each unit reads the workspace when its turn comes, which can be hours after its needs did."""
     reads = (read for node in unit.nodes for read in node.stage.files)
-    seen = {(read.folder, path): entry for read in reads for path, entry in files(read).items()}
-    keys = [needs[ref].plan_key for ref in unit.needs if ref.kind == "stage"]
-    for facts in _closure(session.history(unit.dockerfile), keys):
-        for name, entry in facts.files.items():
+    seen = {
+        (read.folder, path): _content(entry)
+        for read in reads
+        for path, entry in files(read).items()
+    }
+    history = session.history(unit.dockerfile)
+    for plan_key, inputs in _readers_behind(unit, needs):
+        facts = history.facts(plan_key)
+        for name, entry in facts.files.items() if facts else ():
             named = re.match(r"/context-(\d+)/", name)
-            folder = facts.inputs[int(named[1])].name if named else None
+            folder = inputs[int(named[1])].name if named else None
             path = name[named.end() :] if named else name
-            if seen.setdefault((folder, path), entry) != entry:
+            if seen.setdefault((folder, path), _content(entry)) != _content(entry):
                 cause = (
                     f"{shorten(path, 200)} was edited during the build, so {unit.root.name} "
                     "would hold two versions of it."
@@ -36,11 +41,19 @@ def check_one_version(
                 raise BuildError(cause, fix, unit.dockerfile, unit.root.stage.line)
 
 
-def _closure(history: History, plan_keys: list[str]) -> Iterator[Facts]:
-    pending, known = list(plan_keys), set(plan_keys)
-    while pending:
-        if facts := history.facts(pending.pop()):
-            yield facts
-            inputs = zip(facts.inputs, facts.identities)
-            pending += {key for ref, key in inputs if ref.kind == "stage"} - known
-            known.update(facts.identities)
+def context_readers(
+    unit: Unit, needs: Mapping[Ref, Result], plan_keys: Mapping[str, str]
+) -> frozenset[ContextReader]:
+    """For the unit's `Result`. `plan_keys` are those of its nodes."""
+    own = {(plan_keys[node.name], node.inputs) for node in unit.nodes if node.stage.files}
+    return frozenset(own | _readers_behind(unit, needs))
+
+
+def _readers_behind(unit: Unit, needs: Mapping[Ref, Result]) -> set[ContextReader]:
+    stages = (needs[ref] for ref in unit.needs if ref.kind == "stage")
+    return {reader for result in stages for reader in result.context_readers}
+
+
+def _content(entry: str) -> str:
+    """Which name of a file counts as its first depends on the paths that a step reads."""
+    return entry.partition(HARD_LINK)[0]

@@ -13,6 +13,9 @@ from pinwheel.oci.access import PATIENCE_SECONDS
 if TYPE_CHECKING:
     from pinwheel.builds.compiler_caches import Cache
 
+# A stage that reads a context: its plan key, and its inputs, which say where named contexts lie.
+ContextReader = tuple[str, tuple[Ref, ...]]
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -60,6 +63,9 @@ class Result:
     place: str = ""  # Where an image is, if the engine does not have it.
     yields_to_team: bool = False  # It must not replace a record that the shared store has.
     context_files: int = 0  # How many it hands on with their times. See `file_times`.
+    context_readers: frozenset[ContextReader] = frozenset()  # Itself and those behind it.
+    # The stages in or behind it that were built anew and differ from what the cache query assumed.
+    replaced: frozenset[str] = frozenset()
     origins: tuple[str, ...] = ()  # Each `repository@digest` that the engine has pushed it as.
     lacks_lock: bool = False  # It, or something below it, was built open in spite of a lock.
     ended: float = 0  # When it was built.
@@ -68,7 +74,8 @@ class Result:
 
 def as_base(result: Result) -> Result:
     """For another Dockerfile, which inherits no ARG and knows nothing of how the image was made."""
-    return replace(result, args={}, context_files=0, seconds=None, compiler_caches=())
+    own = replace(result, args={}, context_files=0, seconds=None, compiler_caches=())
+    return replace(own, context_readers=frozenset(), replaced=frozenset())
 
 
 @dataclass(frozen=True)

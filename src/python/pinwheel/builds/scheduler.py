@@ -47,6 +47,8 @@ class Request:
     pin: Pin | None = field(default=None, compare=False)
     local: bool = False  # The image must be in this machine's engine.
     unshared: bool = False  # The answer does not wait for the push to the shared store.
+    # Stages behind it that have come out anew, so that the cache query's answer no longer holds.
+    replaced: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,10 @@ def local_result(name: str) -> Steps[Result]:
 
 
 def needs(
-    unit: Unit, local: Collection[Ref] = (), unshared: bool = False
+    unit: Unit,
+    local: Collection[Ref] = (),
+    unshared: bool = False,
+    replaced: Mapping[Ref, frozenset[str]] | None = None,
 ) -> Steps[dict[Ref, Result]]:
     named, pins, refs = bases.bases_of(unit), pin_trees.pins_of(unit), stages.needs_of(unit)
     results = yield [
@@ -110,6 +115,7 @@ def needs(
             pins.get(ref),
             local=ref in local,
             unshared=unshared and ref.is_built and ref not in local,
+            replaced=(replaced or {}).get(ref, frozenset()),
         )
         for ref in refs
     ]
@@ -154,7 +160,7 @@ class Scheduler:
             return as_base((yield Elsewhere(ref, lambda _, node: _passed_on(request, node))))
         if ref.kind == "stage" and (platforms := self.project.plan.nodes[ref.name].platforms):
             return (yield from _all_platforms(platforms, request.local))
-        result = self.query.cached.get(ref)
+        result = None if request.replaced else self.query.cached.get(ref)
         if result and request.local:
             # Building would ask for every need first, and so fetch each pin.
             is_shared = ref.kind == "stage" and result.place
@@ -223,7 +229,7 @@ class Scheduler:
         what, locked = f"Building {project.label(ref)}", project.recipe.lock.packages.get(ref.name)
         lost: tuple[Ref, ...] = ()
         for _ in range(2):
-            results = yield from needs(unit, lost, request.unshared)
+            results = yield from self._needs_that_agree(unit, lost, request)
             args = (unit, project.context, results, options, locked)
             try:
                 answer = yield Job(what, locked_stages.build_stage, args, self._log(ref))
@@ -231,10 +237,39 @@ class Scheduler:
                 yield from needs(unit)  # The failure must not cancel the pushes of its needs.
                 raise
             if isinstance(answer, Result):
-                return answer
+                return replace(answer, replaced=self._replaced_in(ref, answer, results))
             # The shared store or the engine lost a need, so get that here and try again.
             lost, options = answer.needs, BuildOptions(local=True, log=log)
         raise removed(lost[0].name)
+
+    def _needs_that_agree(
+        self, unit: Unit, lost: Collection[Ref], request: Request
+    ) -> Steps[dict[Ref, Result]]:
+        """Its needs, all made from the same run of each stage.
+
+        A stage that was pruned is built again for one need, and may then differ. Another need,
+        which the cache query found under the stage's old result, must then be looked up anew.
+        """
+        replaced = request.replaced - {unit.root.name}
+        while True:
+            stale = {ref: self._behind(ref, replaced) for ref in unit.needs}
+            results = yield from needs(unit, lost, request.unshared, stale)
+            found = replaced.union(*(result.replaced for result in results.values()))
+            if found == replaced:
+                return results
+            replaced = found
+
+    def _behind(self, ref: Ref, stages: frozenset[str]) -> frozenset[str]:
+        """Those of the stages that it is, or is made from."""
+        nodes = self.project.plan.closure([ref.name]) if stages and ref.kind == "stage" else ()
+        return stages.intersection(node.name for node in nodes)
+
+    def _replaced_in(
+        self, ref: Ref, result: Result, its_needs: Mapping[Ref, Result]
+    ) -> frozenset[str]:
+        assumed = self.query.assumed.get(ref.name, result.identity)
+        own = frozenset([ref.name] if assumed != result.identity else [])
+        return own.union(*(need.replaced for need in its_needs.values()))
 
     def _log_name(self, ref: Ref) -> str:
         is_common = ref.kind == "stage" and ref.name in self.common_names

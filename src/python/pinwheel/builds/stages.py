@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ from pinwheel.builds import (
 from pinwheel.builds.build_request import refreshed
 from pinwheel.builds.building import BuildOptions, Needs
 from pinwheel.builds.costs import time_key as time_key
-from pinwheel.builds.one_version import check_one_version
+from pinwheel.builds.one_version import check_one_version, context_readers
 from pinwheel.builds.results import Missing, Result
 from pinwheel.builds.session import Session
 from pinwheel.cache.history import PastBuild
@@ -32,28 +32,34 @@ from pinwheel.engine import contents
 from pinwheel.engine.client import Image
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import Files, chained_facts, digest
-from pinwheel.graph.units import Unit
+from pinwheel.graph.units import PathRead, Unit
 
 
 def needs_of(unit: Unit) -> list[Ref]:
     return list({**unit.needs, **bases.bases_of(unit)})
 
 
-def files_hash(session: Session, image_id: str, compute: bool) -> str | None:
-    """None if it is not known, and it may not `compute` it or cannot read the image."""
-    record = session.load(FilesRecord, image_id)
-    if compute and (not record or session.must_share(FilesRecord, image_id)):
-        with session.store.lock(f"files {image_id}"), session.store.scratch() as scratch:
-            record = session.store.load(FilesRecord, image_id)
+def files_hash(
+    session: Session, image_id: str, compute: bool, paths: Sequence[PathRead] = ()
+) -> str | None:
+    """Of an image's files, or of those at `paths`.
+
+    None if it is not known, and it may not `compute` it or cannot read the image.
+    """
+    key = f"{image_id} {digest(paths)}" if paths else image_id
+    record = session.load(FilesRecord, key)
+    if compute and (not record or session.must_share(FilesRecord, key)):
+        with session.store.lock(f"files {key}"), session.store.scratch() as scratch:
+            record = session.store.load(FilesRecord, key)
             if not record and (image := sharing.find(session, [image_id]).get(image_id)):
                 try:
-                    record = FilesRecord(contents.files_hash(session.engine, image.name, scratch))
+                    found = contents.files_hash(session.engine, image.name, scratch, paths)
                 except BuildError:
                     if not image.place:
                         raise
                     return None
-                session.save(image_id, record)
-            sharing.share(session, "files", image_id)
+                session.save(key, record := FilesRecord(found, image_id if paths else None))
+            sharing.share(session, "files", key)
     return record.hash if record else None
 
 
@@ -61,14 +67,28 @@ def build_key(
     session: Session, unit: Unit, needs: Needs, files: Files, compute: bool
 ) -> str | Missing:
     """Without `compute`, it reads no image's files and asks no server for a download."""
+    if unit.paths_read:
+        downloads.answers(session, unit, needs, ask=compute)
+        key = _build_key(session, unit, needs, files, compute=False)
+        if not (isinstance(key, str) and session.store.has("stage", key)):
+            # A result that an earlier release stored is keyed by all the files of its needs.
+            older = _build_key(session, replace(unit, paths_read={}), needs, files, compute=False)
+            if isinstance(older, str) and session.load(StageRecord, older):
+                return older
+    return _build_key(session, unit, needs, files, compute)
+
+
+def _build_key(
+    session: Session, unit: Unit, needs: Needs, files: Files, compute: bool
+) -> str | Missing:
     known = {}
     for ref, by_files in unit.needs.items():
         result = needs[ref]
         if ref.is_built and by_files:
-            content = files_hash(session, result.identity, compute)
+            content = files_hash(session, result.identity, compute, unit.paths_read.get(ref, ()))
             if content is None:
                 return building.not_local(needs, ref)
-            known[ref] = f"files {content}"
+            known[ref] = f"{'paths' if ref in unit.paths_read else 'files'} {content}"
         else:
             known[ref] = f"{result.identity} {json.dumps(result.args, sort_keys=True)}"
     facts = chained_facts(unit.nodes, files, known)
@@ -161,8 +181,19 @@ def build_stage(
             costs.share(session, time_key(unit))
         keys = plan_keys(session, unit, needs, files)
     _note(session, unit, needs, keys, result.seconds)
-    handed_on = file_times.handed_on(unit, needs, files)
-    return replace(result, plan_key=keys[unit.root.name], context_files=handed_on)
+    return with_origins(result, unit, needs, files, keys)
+
+
+def with_origins(
+    result: Result, unit: Unit, needs: Needs, files: Files, keys: Mapping[str, str]
+) -> Result:
+    """With what its dependents must know of how it was made. `keys` are its `plan_keys`."""
+    return replace(
+        result,
+        plan_key=keys[unit.root.name],
+        context_files=file_times.handed_on(unit, needs, files),
+        context_readers=context_readers(unit, needs, keys),
+    )
 
 
 def pull_result(session: Session, result: Result) -> Result | None:

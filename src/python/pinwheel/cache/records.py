@@ -73,8 +73,9 @@ class PrivateImageRecord(Record):
 
 @dataclass(frozen=True)
 class FilesRecord(Record):
-    KIND = "files"  # By image.
+    KIND = "files"  # By image; or by that and the hash of some paths in it.
     hash: str
+    part_of: str | None = None  # With paths, the image. Pruning keeps what names one in use.
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ from typing import Literal
 # Starts the name of a setting that is a flag of buildx.
 RUN_FLAG = "the flag "
 
+# A copy is "into a folder" if it has a wildcard, and a destination that ends in a slash.
+ReadKind = Literal["copy", "copy into a folder", "mount"]
+
 _SLOT = re.compile("\0([0-9]+)\0")
 
 
@@ -42,6 +45,15 @@ class FileRead:
     exclude: tuple[str, ...] = ()
     folder: str | None = None
     line: int = field(default=0, compare=False)
+
+
+@dataclass(frozen=True)
+class InputRead:
+    """Paths that a COPY --from or a mount reads of one of the stage's inputs."""
+
+    slot: int
+    path: str  # It may hold wildcards. Empty for all, or where the plan cannot tell.
+    how: ReadKind = "copy"
 
 
 @dataclass(frozen=True)
@@ -94,6 +106,11 @@ class Step:
     # Of an ARG: the build args that decided its value, were they given or not.
     value_from: frozenset[str] = field(default=frozenset(), compare=False)
 
+    @property
+    def slots(self) -> set[int]:
+        """The inputs that it reads."""
+        return {int(number) for number in _SLOT.findall(self.text)}
+
     def filled(self, names: Sequence[str]) -> str:
         return _SLOT.sub(lambda match: names[int(match[1])], self.text)
 
@@ -123,6 +140,7 @@ class Stage:
     cache_mounts: tuple[CacheMount, ...] = ()
     mounted_roots: frozenset[int] = frozenset()  # The slots of which a RUN may mount the root.
     downloads: tuple[str, ...] = ()  # The URLs of ADD.
+    input_reads: tuple[InputRead, ...] = ()
     mounts_secrets: bool = False  # Or an SSH agent.
     can_be_locked: bool = False  # It is open, and by its RUNs alone.
 
@@ -133,7 +151,7 @@ class Stage:
     @property
     def source_slots(self) -> set[int]:
         """The inputs that a step reads. The FROM can be one of them."""
-        return {int(number) for step in self.steps for number in _SLOT.findall(step.text)}
+        return {index for step in self.steps for index in step.slots}
 
     @property
     def source_platform(self) -> str:

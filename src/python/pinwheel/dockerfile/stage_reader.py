@@ -18,15 +18,25 @@ from pinwheel.dockerfile import flags, words
 from pinwheel.dockerfile.document import Dockerfile, arg_words, env_words
 from pinwheel.dockerfile.links import Link, Links, familiar
 from pinwheel.dockerfile.normal import command_of, end_line, normal_flag, normal_form
-from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.platforms import parse_platform
+from pinwheel.dockerfile.patterns import clean, has_wildcard
 from pinwheel.dockerfile.remote_sources import is_git, is_pinned, is_remote
 from pinwheel.dockerfile.scope import (
     GlobalScope,
     StageScope,
     word_error,
 )
-from pinwheel.dockerfile.stage import CacheMount, Download, FileRead, Ref, Stage, Step, slot
+from pinwheel.dockerfile.stage import (
+    CacheMount,
+    Download,
+    FileRead,
+    InputRead,
+    ReadKind,
+    Ref,
+    Stage,
+    Step,
+    slot,
+)
 from pinwheel.dockerfile.syntax import Instruction
 from pinwheel.text import encode, shorten
 
@@ -63,6 +73,7 @@ class StageReader:
         self.cache_mounts: list[CacheMount] = []
         self.mounted_roots: set[int] = set()
         self.runs_with_network = False  # `is_open` is for all other uses of the network.
+        self.input_reads: list[InputRead] = []
         self.mounts_secrets = False
         self.downloads: list[str] = []
         self.notes: list[str] = []
@@ -112,6 +123,7 @@ class StageReader:
             cache_mounts=tuple(dict.fromkeys(self.cache_mounts)),
             mounted_roots=frozenset(self.mounted_roots),
             downloads=tuple(self.downloads),
+            input_reads=tuple(dict.fromkeys(self.input_reads)),
             mounts_secrets=self.mounts_secrets,
         )
 
@@ -259,9 +271,15 @@ class StageReader:
             options = flags.mount_options(value)
             source = options.get("source", "")
             self.mounts_secrets |= options.get("type", "").lower() in ("secret", "ssh")
-            if options.get("from") and ("$" in source or not clean(source)):
-                ref = self.links.source(options["from"], instruction).ref
-                self.mounted_roots.add(self.slots[ref])
+            if options.get("from"):
+                index = self.slots[self.links.source(options["from"], instruction).ref]
+                if "$" in source or not clean(source):
+                    self.mounted_roots.add(index)
+                path = clean(self.expand(source, instruction.line) or "")
+                # To a mount, a wildcard is a letter like any other.
+                self.input_reads.append(
+                    InputRead(index, "" if has_wildcard(path) else path, "mount")
+                )
             if options.get("type", "").lower() == "cache":
                 flag = normal_flag("RUN", f"--mount={value}", self.file.escape, rename)
                 target = (
@@ -278,6 +296,8 @@ class StageReader:
         # BuildKit reads a flag byte by byte, so a pattern beyond ASCII misses its files.
         if parents or any("$" in pattern or not pattern.isascii() for pattern in exclude):
             exclude = ()
+        if any(origin):
+            self.read_copy_from(instruction, origin[0])
         for folder in self.folders("".join(origin), instruction):
             for word, path in self.copied(instruction):
                 if instruction.keyword == "ADD" and is_remote(path or word):
@@ -286,6 +306,14 @@ class StageReader:
                     self.files.append(FileRead(".", folder=folder))
                 else:
                     self.files.append(FileRead(path, match, exclude, folder, instruction.line))
+
+    def read_copy_from(self, copy: Instruction, origin: str) -> None:
+        index = self.slots[self.links.source(origin, copy).ref]
+        for word in _sources_of(copy):
+            path = "" if copy.flag("parents") else clean(self.expand(word, copy.line) or "")
+            is_into_folder = has_wildcard(path) and copy.args[-1].endswith("/")
+            how: ReadKind = "copy into a folder" if is_into_folder else "copy"
+            self.input_reads.append(InputRead(index, path, how))
 
     def copied(self, instruction: Instruction) -> Iterator[tuple[str, str | None]]:
         for word in _sources_of(instruction):

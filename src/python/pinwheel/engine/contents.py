@@ -13,11 +13,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from pinwheel.dockerfile import words
+from pinwheel.dockerfile.flags import join_fields
+from pinwheel.dockerfile.normal import normal_flag
+from pinwheel.dockerfile.patterns import has_wildcard
 from pinwheel.engine.buildx import OneOutputError, Request, build, command, csv_field
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import digest
+from pinwheel.graph.units import PathRead
 from pinwheel.text import shorten
 
 _END = bytes(1024)  # Of a tar archive.
@@ -97,6 +102,35 @@ def files_of(engine: Engine, image: str, scratch: Path) -> Iterator[File]:
     return files_built(engine, f"FROM {image}\n", scratch)
 
 
+def _files_at(
+    engine: Engine, image: str, scratch: Path, paths: Sequence[PathRead]
+) -> Iterator[File]:
+    """BuildKit does the copying, so links and wildcards mean what they mean to the real step."""
+    # BuildKit's own hash of a source misses a change of an extended attribute.
+    return files_built(engine, _copying(image, paths), scratch, ["--no-cache"])
+
+
+def _copying(image: str, paths: Sequence[PathRead]) -> str:
+    """A Dockerfile whose files are all that these reads can see."""
+    stages, copies = [], []
+    for number, read in enumerate(paths):
+        source = words.quote(f"/{read.path}")
+        places = [] if read.how == "copy into a folder" else [f"/{number}"]
+        places += [f"/{number}-by-name/"] if has_wildcard(read.path) else []
+        pairs = (json.dumps([source, place], ensure_ascii=False) for place in places)
+        copies += [f"COPY --from={image} {pair}" for pair in pairs]
+        if (
+            read.how == "mount"
+        ):  # It also shows the folder's own mode and owner, which no COPY does.
+            fields = join_fields([f"from={image}", f"source={source}", "target=/dev/mounted"])
+            mount = normal_flag("RUN", f"--mount={fields}", "\\")
+            script = json.dumps(["/bin/sh", "-c", "stat -c '%a %u %g' /dev/mounted > /.status"])
+            stages += [f"FROM {image} AS status-{number}", "USER 0"]
+            stages += [f"RUN --network=none {mount} {script}"]
+            copies.append(f"COPY --from=status-{number} /.status /{number}-status")
+    return "\n".join([*stages, "FROM scratch", *copies])
+
+
 def files_built(
     engine: Engine, dockerfile: str, scratch: Path, flags: Sequence[str] = ()
 ) -> Iterator[File]:
@@ -104,9 +138,17 @@ def files_built(
         yield from _files_in(tar)
 
 
-def files_hash(engine: Engine, image: str, scratch: Path) -> str:
+def files_hash(engine: Engine, image: str, scratch: Path, paths: Sequence[PathRead] = ()) -> str:
     """Not from the image's layers: they lack `user.*` attributes, which a consumer can see."""
-    return hash_of(files_of(engine, image, scratch))
+    return hash_of(files_read(engine, image, scratch, paths))
+
+
+def files_read(engine: Engine, image: str, scratch: Path, paths: Sequence[PathRead]) -> list[File]:
+    """Those at the paths, or else all: a path may be missing, or the image have no `stat`."""
+    with suppress(BuildError):
+        if paths:
+            return list(_files_at(engine, image, scratch, paths))
+    return list(files_of(engine, image, scratch))
 
 
 def build_and_hash(

@@ -5,6 +5,7 @@ It is written from the keyed steps alone, so nothing outside a key can reach a b
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,8 @@ from pinwheel.graph.units import Unit
 
 # BuildKit refuses a physical line of 64 KiB, which a joined one can exceed.
 _LONGEST_LINE = 12_000
+_NO_FILES = "/.pinwheel-nothing*"
+_FLAG_TEXT = r'(?:\S|(?<=") (?="))'  # In normal form, a blank in a flag stands between quotes.
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ def render(
 ) -> Rendered:
     """`whole` names the contexts that BuildKit must take in full. None is the main one.
 
-    A node's mark sets its steps apart in BuildKit's cache, and changes nothing that they see.
+    A node's mark sets its steps apart from its earlier ones in BuildKit's cache.
     `cache_ids` gives cache mounts other ids.
     """
     return _Renderer(unit, images, whole, dict(marks or {}), cache_ids or {}).render(frontend)
@@ -66,11 +69,28 @@ def checkout_context(pin: str) -> str:
 
 def _with_cache_id(text: str, mount: CacheMount, new_id: str, escape: str) -> str:
     # Only among the leading flags, since the command may hold the same words.
-    found = re.match(rf"RUN(?: --(?:\S|(?<=\") (?=\"))+)*? ({re.escape(mount.flag)}) ", text)
+    found = re.match(rf"RUN(?: --{_FLAG_TEXT}+)*? ({re.escape(mount.flag)}) ", text)
     if not found:
         return text
     flag = with_mount_id(mount.flag, new_id, escape)
     return text[: found.start(1)] + flag + text[found.end(1) :]
+
+
+def _with_empty_source(copy: Step) -> Step:
+    """With one more source, which matches nothing and keeps its cache key apart from Docker's.
+
+    BuildKit finds a COPY by the content that it reads, and gives the newest result of any step that
+    once read the same. After `docker build --no-cache`, that is one with other content.
+    """
+    head = re.match(rf"COPY(?: --{_FLAG_TEXT}*)* ", copy.text)
+    assert head
+    paths = copy.text[head.end() :]
+    try:
+        listed = json.dumps([_NO_FILES, *json.loads(paths)], ensure_ascii=False)
+    except (ValueError, TypeError):
+        listed = ""
+    is_json = listed and paths.startswith('["')
+    return replace(copy, text=head[0] + (listed if is_json else f"{_NO_FILES} {paths}"))
 
 
 class _Renderer:
@@ -84,6 +104,8 @@ class _Renderer:
     ) -> None:
         self.unit, self.images, self.whole, self.marks = unit, images, whole, marks
         self.cache_ids = cache_ids
+        self.last_mark: str | None = None  # That of the stage's last RUN.
+        self.stored = {ref for ref in images if ref.is_built}
         self.escape = unit.root.stage.escape
         self.out = Rendered()
         self.names = {Ref("stage", node.name): node.stage.name for node in unit.nodes}
@@ -126,11 +148,12 @@ class _Renderer:
             flags.append(f"--platform={stage.platform}")
         self.add(" ".join(["FROM", *flags, base, "AS", stage.name]), node, stage.line)
         for name in wholes:
-            self.add(f"COPY --from={name} /.pinwheel-nothing* /", node, stage.line)
+            self.add(f"COPY --from={name} {_NO_FILES} /", node, stage.line)
         inherited = self.images[node.inputs[0]].args if node.inputs[0] in self.images else {}
         for name, value in inherited.items():
             word = words.quote(value)
             self.step(Step("ARG", f"ARG {name}={word}", stage.line, ((name, word),)), node, names)
+        self.last_mark = None
         for step in stage.steps:
             # A child in this unit already holds its parent's triggers as steps of its own.
             if step.keyword != "FROM" and (step.keyword != "ONBUILD" or node is self.unit.root):
@@ -162,13 +185,11 @@ class _Renderer:
         return self.names[ref]
 
     def step(self, step: Step, node: Node, names: list[str]) -> None:
-        for mount in node.stage.cache_mounts if step.keyword == "RUN" else ():
-            if new_id := self.cache_ids.get(mount.id):
-                step = replace(step, text=_with_cache_id(step.text, mount, new_id, self.escape))
+        if step.keyword == "RUN":
+            step = self.marked_run(step, node)
+        elif step.keyword == "COPY" and any(node.inputs[i] in self.stored for i in step.slots):
+            step = _with_empty_source(step)
         text = step.filled(names)
-        if step.keyword == "RUN" and node.name in self.marks:
-            # A secret that nobody gives is part of the step's cache key, but is never mounted.
-            text = f"RUN --mount=type=secret,id=pinwheel-{self.marks.pop(node.name)}{text[3:]}"
         # Docker's own configuration can give a proxy ARG a value, which must be in the cache key.
         if step.keyword == "ARG" and not step.assigns and not is_proxy_arg(text.split()[1]):
             return  # It sets nothing, but would take up a global that is there for its newline.
@@ -176,6 +197,24 @@ class _Renderer:
             self.arg_of_lines(step, node)
         else:
             self.add(text, node, step.line)
+
+    def marked_run(self, step: Step, node: Node) -> Step:
+        """With its cache mounts' ids, and where it needs one, an empty mount that sets it apart.
+
+        A mount's target is in BuildKit's cache key, and so in those of all later steps. Without
+        one, a step that plain Docker ran could stand in for ours. Nor does that key hold a cache
+        mount's id, so the step that fills a mount would not run again for a new, empty one.
+        """
+        text, parts = step.text, [self.marks[node.name]] if node.name in self.marks else []
+        for mount in node.stage.cache_mounts:
+            if (new_id := self.cache_ids.get(mount.id)) and mount.flag in step.text:
+                text = _with_cache_id(text, mount, new_id, self.escape)
+                parts += [] if mount in node.compiler_caches else [new_id]
+        mark = f"-{digest(parts)[:16]}" if parts else ""
+        if self.last_mark is None or (mark and mark != self.last_mark):
+            text = f"RUN --mount=type=tmpfs,target=/dev/.pinwheel{mark}{text.removeprefix('RUN')}"
+            self.last_mark = mark
+        return replace(step, text=text)
 
     def arg_of_lines(self, step: Step, node: Node) -> None:
         """No line can hold a newline, so a global of the same name brings one in."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import heapq
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from pinwheel.dockerfile.stage import CacheMount, Ref, Stage, slot
+from pinwheel.dockerfile.stage import CacheMount, InputRead, ReadKind, Ref, Stage, slot
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.stage_lock import StageLock
 
@@ -30,6 +30,13 @@ def is_by_content(mount: CacheMount) -> bool:
     return bool(_BY_CONTENT.search(f"{mount.id} {mount.target}"))
 
 
+class PathRead(NamedTuple):
+    """As a `dockerfile.stage.InputRead`, without its slot."""
+
+    path: str
+    how: ReadKind
+
+
 @dataclass(frozen=True)
 class Unit:
     """One call of BuildKit: a stored node, and before it the nodes that fold into it."""
@@ -44,6 +51,8 @@ class Unit:
     is_read_later: bool = False  # A RUN of another unit can see its files.
     is_copied: bool = False  # A COPY or a mount of another stage reads it.
     is_final: bool = False  # Its layers are those of an image that no other stage reads.
+    # For a need that counts by its files, and of which only some are read: those.
+    paths_read: Mapping[Ref, tuple[PathRead, ...]] = field(default_factory=dict)
 
     @property
     def root(self) -> Node:
@@ -140,6 +149,7 @@ class Units:
             is_read_later=name in self._readers[0],
             is_copied=name in self._readers[1],
             is_final=name in self._final,
+            paths_read=_paths_read(nodes, needs),
         )
 
     @cached_property
@@ -197,6 +207,28 @@ class Units:
                 found[name] = self.of(name)
                 pending += [ref.name for ref in found[name].needs if ref.kind == "stage"]
         return [found[name] for name in sorted(found, key=self._order.__getitem__)]
+
+
+def _paths_read(
+    nodes: Sequence[Node], needs: Mapping[Ref, bool]
+) -> dict[Ref, tuple[PathRead, ...]]:
+    """A unit that only gathers files has none: to build it costs no more than to hash them."""
+    if not any(needs.values()) or all(node.files_only for node in nodes):
+        return {}
+    aliases = {Ref("stage", node.name): node.inputs[0] for node in nodes if _is_alias(node)}
+    found: dict[Ref, set[PathRead]] = {}
+    for node in nodes:
+        unknown = (InputRead(index, "") for index in range(len(node.inputs)))
+        for read in unknown if node.stage.reads_anything else node.stage.input_reads:
+            ref = node.inputs[read.slot]
+            while ref in aliases:
+                ref = aliases[ref]
+            found.setdefault(ref, set()).add(PathRead(read.path, read.how))
+    return {
+        ref: tuple(sorted(reads))
+        for ref, reads in found.items()
+        if ref.is_built and needs.get(ref) and all(read.path for read in reads)
+    }
 
 
 def _has_run(node: Node) -> bool:

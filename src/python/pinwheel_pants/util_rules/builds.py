@@ -45,7 +45,9 @@ async def _requests(
 ) -> list[Result]:
     """A hit is answered here, since pantsd would keep a rule's request for as long as it lives."""
     hits = {
-        one: found.cached[one.ref] for one in requests if one.ref in found.cached and not one.local
+        one: found.cached[one.ref]
+        for one in requests
+        if one.ref in found.cached and not (one.local or one.replaced)
     }
     summary.report(run, *(Event("reused", project.label(one.ref)) for one in hits))
     misses = [one for one in requests if one not in hits]
@@ -171,7 +173,9 @@ async def query_project(request: CacheQueryRequest) -> CacheQuery:
 async def build_node(request: BuildRequest) -> Built:
     run, project = request.run, request.project
     found = await bridge.query_cache(CacheQueryRequest(run, project))
-    own = Request(request.ref, request.base, request.pin, request.local, request.unshared)
+    own = Request(
+        request.ref, request.base, request.pin, request.local, request.unshared, request.replaced
+    )
     order = Scheduler(project, found, run.common_names)
     result = await drive(run, project, order.node(own))
     summary.report(run, *order.events(request.ref, result))
