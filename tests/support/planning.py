@@ -15,7 +15,8 @@ def load(text):
 
 
 def plan_of(text, args=None, **recipe):
-    return plan(Recipe(load(text), **recipe), args or {})
+    """The args count as public, unless `public_args` is given."""
+    return plan(Recipe(load(text), **{"public_args": ("*",), **recipe}), args or {})
 
 
 def facts_of(text, args=None, context=None, **recipe):

@@ -72,6 +72,15 @@ class Pinwheel(Subsystem):
             """
         ),
     )
+    public_args = StrListOption(
+        help=softwrap(
+            """
+            Build args whose values may be shown and shared, by name or by a pattern such as
+            `*_VERSION`. Any other value from a flag or the environment is kept out of reports
+            and provenance, and its stages out of the shared store.
+            """
+        ),
+    )
     pins = StrListOption(
         default=list(DEFAULT_PINS),
         help="Globs, from the build root, that find the files of `source_pin` targets.",
@@ -79,11 +88,12 @@ class Pinwheel(Subsystem):
     refresh = StrListOption(
         help=softwrap(
             """
-            Open stages to run again, by name or address, and base images to pull again; or `all`.
-            Commas separate them. Nothing else makes Pinwheel look for newer packages or bases.
+            Stages to run again, by name or address, and base images to pull again. Commas separate
+            them. `all` is every base, and each stage with the network, a secret or an SSH agent.
             """
         ),
     )
+    no_cache = BoolOption(default=False, help="Run every step again.")
     source = StrListOption(
         help=softwrap(
             """

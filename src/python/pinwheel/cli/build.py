@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 _SWITCHES = {
     "--push": "push each image under its names",
     "--load": "with --push, also bring an image that only the shared store has into the engine",
-    "--no-cache": "run every open stage again; a sealed stage would give the same",
     "--pull": "pull every base again",
     "--rm": "does nothing, as in buildx",
     "--force-rm": "does nothing, as in buildx",
@@ -102,8 +101,7 @@ def _refreshed(projects: list[Project], args: argparse.Namespace) -> list[Projec
         for project in projects
         for node in project.closure(root.node for root in project.roots(project.selected_flavors))
     ]
-    names = [node.name for node in nodes if args.no_cache and node.stage.is_open]
-    names += pullable_bases(nodes) if args.pull else ()
+    names = pullable_bases(nodes) if args.pull else []
     own = replace(projects[0].options, refresh=[*args.refresh, *names])
     return [replace(project, options=own) for project in projects]
 

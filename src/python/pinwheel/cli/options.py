@@ -64,7 +64,8 @@ def add_machine_flags(parser: argparse.ArgumentParser) -> None:
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add_source_flags(parser)
     add_arch_flag(parser)
-    add_list(parser, "--refresh", "NAME", "an open stage to run, or a base to pull, again")
+    add_list(parser, "--refresh", "NAME", "a stage to run, or a base to pull, again")
+    parser.add_argument("--no-cache", action="store_true", help="run every step again")
     add_list(parser, "--secret", "SPEC", "as in docker build")
     add_list(parser, "--ssh", "SPEC", "as in docker build")
     add_list(parser, "--allow", "ENTITLEMENT", "network.host, security.insecure or device")
@@ -130,6 +131,7 @@ def with_run_flags(project: Project, args: argparse.Namespace) -> Project:
     options = replace(
         options,
         refresh=args.refresh,
+        no_cache=args.no_cache,
         secrets=(*options.secrets, *args.secret),
         ssh=(*options.ssh, *args.ssh),
         allow=(*options.allow, *_entitlements(args.allow)),

@@ -43,6 +43,7 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
     add_list(
         parser, "--build-arg", "K=V", "a build arg; a name alone takes the environment's value"
     )
+    add_list(parser, "--public-arg", "NAME", "a build arg whose value may be shown and shared")
     add_list(parser, "--matrix", "K=A,B", "a build arg with several values")
     add_list(parser, "--build-context", "NAME=DIR", "a named context, or NAME=docker-image://IMAGE")
     add_list(parser, "--scoped-arg", "NAME", "an ARG to withhold until a step names it")
@@ -88,6 +89,7 @@ def given_by(args: argparse.Namespace) -> Given:
         plain=args.plain,
         sources=getattr(args, "source", ()),
         compiler_caches=getattr(args, "compiler_cache", ()),
+        public_args=args.public_arg,
         more_files=args.override_file,
         bake_overrides=args.bake_set,
     )

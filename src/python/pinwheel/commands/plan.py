@@ -24,6 +24,7 @@ def plan(
     platform: str = "",
     sources: Mapping[str, str | Path] | None = None,
     compiler_caches: Sequence[str] = (),
+    public_args: Sequence[str] = (),
     **options: Any,
 ) -> Project:
     """Reads a Dockerfile with its pins, flavors and lock. It needs no engine and no network.
@@ -38,7 +39,10 @@ def plan(
         os.fspath(dockerfile), folder, targets, build_args or {}, contexts or {}, platform
     )
     checkouts = [f"{pin}={folder}" for pin, folder in (sources or {}).items()]
-    project = families.load(replace(given, sources=checkouts, compiler_caches=compiler_caches))
+    given = replace(
+        given, sources=checkouts, compiler_caches=compiler_caches, public_args=public_args
+    )
+    project = families.load(given)
     recipe.check_declared(given.build_args, families.known_args([project]), given.dockerfile)
     families.require_known_context(given, project)
     for name in ("flavors", "arch"):

@@ -53,6 +53,7 @@ def settings_of(
         run=uuid.uuid4().hex,
         engine=options.engine,
         refresh=refresh.resolved(options.refresh, {one.name: one.plan for one in family}),
+        no_cache=options.no_cache,
         indexes=tuple(options.indexes) or (index_of_pip() if needs_index else ()),
         mirrors=tuple(options.mirrors.items()),
         secrets=tuple(options.secrets),

@@ -68,9 +68,13 @@ def evaluate(dockerfile: Dockerfile, invocation: Invocation, targets: Sequence[s
     return list(stages.values())
 
 
+def is_buildkits_own_arg(name: str) -> bool:
+    return bool(_KNOWN.fullmatch(name))
+
+
 def _own_args(dockerfile: Dockerfile, names: Iterable[str]) -> set[str]:
     """ARGs such as BUILDKIT_VERSION, which are the file's own and only look like BuildKit's."""
-    unknown = {name for name in names if is_engine_arg(name) and not _KNOWN.fullmatch(name)}
+    unknown = {name for name in names if is_engine_arg(name) and not is_buildkits_own_arg(name)}
     return unknown and unknown & dockerfile.declared_args()
 
 

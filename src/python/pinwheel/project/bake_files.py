@@ -17,6 +17,7 @@ from pinwheel.engine.bake_reader import BakeReader
 from pinwheel.errors import InputError
 from pinwheel.project.bake_targets import BakeDefinition, definition
 from pinwheel.project.buildx_variables import default_build_args
+from pinwheel.project.private_args import BuildArg, written_in
 
 COMPOSE_GLOBS = tuple(f"{a}compose.{b}" for a in ("", "docker-") for b in ("yaml", "yml"))
 GLOBS = ("docker-bake.hcl", "docker-bake.json", *COMPOSE_GLOBS)
@@ -91,6 +92,7 @@ class BakeFile:
         found = {}
         for name, fields in (printed.get("target") or {}).items():
             one = definition(file, name, fields, str(self.folder), self._shown)
+            one = replace(one, committed_args=self._committed(one.args, view))
             found[name] = replace(
                 one, common_args=common_args, sources=sources, refusals=(*one.refusals, *unprinted)
             )
@@ -108,6 +110,15 @@ class BakeFile:
             with suppress(ValueError, AttributeError, TypeError):
                 names += json.loads(text).get("target", ()) if path.suffix == ".json" else ()
         return list(dict.fromkeys(names))
+
+    def _committed(self, args: Mapping[str, str], view: View) -> frozenset[BuildArg]:
+        """All, unless the file can read something from outside. Then those that it writes out."""
+        files = [path for path in self.sources(view) if view.is_file(path)]
+        own = [path for path in files if is_bake_file(path.name)]
+        sets_args = any(".args." in one.partition("=")[0] for one in self.overrides)
+        if own == files and not sets_args and self.words(view).isdisjoint(self.env):
+            return frozenset(args.items())
+        return written_in("\n".join(self._text(path, view) for path in own), args)
 
     def _printed(
         self, reader: BakeReader, targets: Sequence[str], overrides: Sequence[str], view: View

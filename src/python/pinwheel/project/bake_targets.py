@@ -17,6 +17,7 @@ from pinwheel.engine.flag_values import (
 )
 from pinwheel.errors import InputError
 from pinwheel.graph.links import BY_TARGET
+from pinwheel.project.private_args import BuildArg
 from pinwheel.project.stamp import Stamp
 
 # These cannot change an image, so a build goes on without them.
@@ -44,6 +45,7 @@ class BakeDefinition:
     stage: str = ""  # Empty for the last.
     args: Mapping[str, str] = field(default_factory=dict)
     common_args: Sequence[str] = ()  # Of `args`, those that bake adds to every target unasked.
+    committed_args: frozenset[BuildArg] = frozenset()  # Those that no outside value went into.
     contexts: Mapping[str, str] = field(default_factory=dict)
     platforms: Sequence[str] = ()
     tags: Sequence[str] = ()

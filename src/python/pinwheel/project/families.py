@@ -225,6 +225,7 @@ class _Repository:
             platform=self._given.platform,
             name="" if bake else declared.name,
             sources=self._given.sources,
+            public_args=self._given.public_args,
         )
         return replace(loading.load(given, self._view, self._as_typed, bake), name=address)
 

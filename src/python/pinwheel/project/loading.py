@@ -18,7 +18,7 @@ from pinwheel.errors import InputError, suggest
 from pinwheel.graph.links import BY_TARGET
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
-from pinwheel.project import bound_args, buildx_variables, sources
+from pinwheel.project import bound_args, buildx_variables, private_args, sources
 from pinwheel.project import recipe as recipes
 from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.build_files import Declaration, NeedsPantsError, declarations_of
@@ -48,6 +48,7 @@ class Given:
     plain: bool = False  # Read no pants.toml, BUILD file or pin.
     sources: Sequence[str] = ()  # Each PIN=DIR: a working checkout in place of a pin.
     compiler_caches: Sequence[str] = ()
+    public_args: Sequence[str] = ()
     # For a bake or compose file, which is then `dockerfile`. See `project.families`.
     more_files: Sequence[str] = ()
     bake_overrides: Sequence[str] = ()  # As for bake's --set.
@@ -150,6 +151,8 @@ def load(
         sources=sources.parse(given.sources, Path()),
         compiler_caches=(*own.compiler_caches, *given.compiler_caches),
         refusals=buildx_variables.refusals(os.environ),
+        committed_args=frozenset(own.build_args.items()) | _listed_args(options, root, view),
+        public_args=(*options.public_args, *given.public_args),
     )
     if bake:  # One list of flags serves all of the file's Dockerfiles.
         recipe = recipes.with_bake(recipe, bake, platform)
@@ -163,6 +166,13 @@ def load(
     if bake:
         return Project(recipe, bake.context, overrides, plan, base, (), options, bake.name)
     return Project(recipe, context, overrides, plan, base, tuple(given.targets), options)
+
+
+def _listed_args(options: Options, root: Path, view: View) -> frozenset[private_args.BuildArg]:
+    """Those of pants.toml that hold no variable."""
+    data = view.read(root / PANTS_FILE, PANTS_FILE) if options.build_args else b""
+    args = recipes.parse_args(options.build_args)
+    return private_args.listed_in(data.decode(errors="replace"), args)
 
 
 def _platform(given: Given, declared: Declaration, is_bake_target: bool) -> str:

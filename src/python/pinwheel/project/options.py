@@ -29,8 +29,10 @@ class Options:
     flavors: str = "all"
     arch: str = "all"
     build_args: Sequence[str] = ()
+    public_args: Sequence[str] = ()
     pins: Sequence[str] = DEFAULT_PINS
     refresh: Sequence[str] = ()
+    no_cache: bool = False
     cache_dir: Path = field(default_factory=disk.default_cache)
     engine: str = "auto"
     shared_store: str = ""
@@ -90,6 +92,7 @@ def read_options(root: Path, view: View = DISK) -> Options:
         flavors=text("flavors", "all"),
         arch=text("arch", "all"),
         build_args=texts(ours, "build_args"),
+        public_args=texts(ours, "public_args"),
         pins=texts(ours, "pins", DEFAULT_PINS),
         cache_dir=root / cache if cache else disk.default_cache(),
         engine=text("engine", "auto"),

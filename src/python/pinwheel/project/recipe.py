@@ -23,6 +23,7 @@ from pinwheel.project import overrides as pin_overrides
 from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.flavors import Cell, Flavor, Section, cell_of, check_distinct
 from pinwheel.project.lock_file import Lock
+from pinwheel.project.private_args import BuildArg, private_names, with_private_args
 from pinwheel.text import shorten
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(flavor|flavor_tag|local|base|archs|arch|arch_tag)\}")
@@ -53,6 +54,9 @@ class Recipe:
     bake: BakeDefinition | None = None
     nightly: Mapping[str, str] = field(default_factory=dict)  # By pin, the date for its version.
     refusals: tuple[InputError, ...] = ()  # Why the environment allows a plan, and no build.
+    # The build args whose values are in files of the repository, and the names that may be shown.
+    committed_args: frozenset[BuildArg] = frozenset()
+    public_args: tuple[str, ...] = ()
 
     @property
     def platforms(self) -> tuple[str, ...]:
@@ -69,6 +73,17 @@ class Recipe:
 
     def with_pin(self, pin: Pin) -> Recipe:
         return replace(self, pins=tuple(pin if own.file == pin.file else own for own in self.pins))
+
+    def private_args(self, overrides: Mapping[str, str]) -> frozenset[str]:
+        """The names of the build args whose values no report or shared store may get."""
+        of_bake = self.bake.args if self.bake else {}
+        return private_names(
+            {**of_bake, **self.build_args, **overrides},
+            self.dockerfile,
+            self.pins,
+            committed={*self.committed_args, *(self.bake.committed_args if self.bake else ())},
+            public=self.public_args,
+        )
 
     def known_args(self) -> set[str]:
         answered = (name for pin in self.pins for name in pin.args.values())
@@ -157,6 +172,7 @@ def plan(recipe: Recipe, overrides: Mapping[str, str]) -> Plan:
         axes.update({name: {TARGET} for name in (*own_args, *recipe.bake.contexts)})
     planned = with_links(instantiate(dockerfile, cells, axes), recipe.links)
     planned = recipe.lock.applied(_with_flags(planned, recipe.bake) if recipe.bake else planned)
+    planned = with_private_args(planned, recipe.private_args(overrides))
     return compiler_caches.marked(planned, dockerfile, recipe.compiler_caches)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -49,6 +49,7 @@ def bake_file(
 ) -> str:
     cells = variants(recipe, overrides)
     entries: dict[str, dict[str, Any]] = {}
+    private, variables = recipe.private_args(overrides), dict[str, str]()
     for target in targets:
         cell = _cell(cells, target)
         nodes = instantiate(recipe.dockerfile, [cell], {}).nodes.values()
@@ -72,11 +73,29 @@ def bake_file(
             "tags": list(target.tags),
             "attest": ["type=provenance,disabled=true"],  # It would wrap the image in an index.
         }
-        _add(entries, _spelling(target.name), entry)
+        _add(entries, _spelling(target.name), _with_variables(entry, private, variables))
     default = list(dict.fromkeys(_spelling(target.name) for target in targets))
-    whole = {"group": {"default": {"targets": default}}, "target": entries}
+    whole: dict[str, object] = {"group": {"default": {"targets": default}}, "target": entries}
+    if variables:
+        whole["variable"] = {name: {"default": None} for name in variables}
     # Bake reads every string as a template. JSON's own punctuation never looks like one.
-    return re.sub(r"([$%])\{", r"\1\1{", json.dumps(whole, indent=2, sort_keys=True)) + "\n"
+    text = re.sub(r"([$%])\{", r"\1\1{", json.dumps(whole, indent=2, sort_keys=True))
+    # `coalesce` fails on a variable that is not set, where the arg would get its default.
+    return re.sub(r"\\u0000([\w-]+)", r"${coalesce(\1)}", text) + "\n"
+
+
+def _with_variables(
+    entry: Mapping[str, Any], private: Collection[str], variables: dict[str, str]
+) -> dict[str, Any]:
+    """A NUL and its name stand for each private arg. `variables` gets their values."""
+    args = dict(entry["args"])
+    for name in args.keys() & private:
+        is_one_value = variables.setdefault(name, args[name]) == args[name]
+        if not is_one_value or not re.fullmatch(r"[A-Za-z_][\w-]*", name):
+            cause = f"no one variable of a bake file can stand for the private build arg {name}."
+            raise InputError(cause, "list it in [pinwheel].public_args, or bake one image.")
+        args[name] = f"\0{name}"
+    return {**entry, "args": args}
 
 
 def _cell(cells: Sequence[Variant], target: BakeTarget) -> Variant:

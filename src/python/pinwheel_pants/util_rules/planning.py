@@ -22,11 +22,20 @@ from pinwheel.errors import InputError, suggest
 from pinwheel.graph.links import BY_TARGET
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins.pin_file import PATCH_FOLDER, load_pin
-from pinwheel.project import bound_args, buildx_variables, flavors, links, recipe, sources
+from pinwheel.project import (
+    bound_args,
+    buildx_variables,
+    flavors,
+    links,
+    private_args,
+    recipe,
+    sources,
+)
 from pinwheel.project.bake_files import is_bake_file
 from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.image_names import nightly_suffix
 from pinwheel.project.lock_file import load_lock, lock_path
+from pinwheel.project.options import PANTS_FILE
 from pinwheel.text import encode
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -122,6 +131,19 @@ async def _nightly(options: Pinwheel, pins: Sequence[Pin]) -> dict[str, str]:
     return dict.fromkeys(options.nightly_pins, nightly_suffix(date).lstrip("-"))
 
 
+async def _committed_args(
+    target: Target, options: Pinwheel, past: Past | None
+) -> frozenset[private_args.BuildArg]:
+    """Pants does not say whether a value came from a file or from the environment."""
+    declared = dict(target[types.BuildArgsField].value or {})
+    build_file = target.description_of_origin.rpartition(":")[0]
+    wanted = {build_file: declared, PANTS_FILE: options.build_args}
+    files = await read([path for path, args in wanted.items() if path and args], past)
+    build_text, toml_text = (files.get(path, b"").decode(errors="replace") for path in wanted)
+    of_options = private_args.listed_in(toml_text, recipe.parse_args(options.build_args))
+    return private_args.written_in(build_text, declared) | of_options
+
+
 async def load_project(target: Target, options: Pinwheel, past: Past | None) -> Project:
     """From the files as they are, or as they were."""
     bake = await _bake_of(target, options, past)
@@ -174,6 +196,8 @@ async def load_project(target: Target, options: Pinwheel, past: Past | None) -> 
         sources={} if past else sources.parse(options.source, Path(get_buildroot())),
         compiler_caches=target[types.CompilerCachesField].value or (),
         refusals=buildx_variables.refusals(env),
+        committed_args=await _committed_args(target, options, past),
+        public_args=options.public_args,
     )
     planned = replace(planned, nightly=await _nightly(options, planned.pins))
     recipe.check_declared(planned.scoped_args, planned.known_args(), target.description_of_origin)
