@@ -93,7 +93,7 @@ class Pinwheel(Subsystem):
             """
         ),
     )
-    no_cache = BoolOption(default=False, help="Run every step again.")
+    cache = BoolOption(default=True, help="Whether results are reused. Off, every step runs again.")
     source = StrListOption(
         help=softwrap(
             """

@@ -99,7 +99,7 @@ async def start_run(
         run=uuid.uuid4().hex,
         engine=options.engine.value,
         refresh=selection.refresh,
-        no_cache=options.no_cache,
+        no_cache=not options.cache,
         indexes=repos.indexes,
         secrets=options.secrets,
         ssh=options.ssh,
