@@ -201,12 +201,12 @@ POLICY = """
 
 
 @full
-def test_a_policy_that_buildx_cannot_read_is_named(machine):
+def test_a_policy_that_buildx_cannot_read_stops_the_build(machine):
     write(
         machine.repo,
         {"Dockerfile": "FROM scratch\nCOPY . /", "Dockerfile.rego": POLICY.format("a")},
     )
-    assert "Dockerfile.rego is not enforced" in machine.pinwheel("build", ".").stderr
+    assert "Dockerfile.rego: buildx before 0.31" in machine.pinwheel("build", ".", status=2).stderr
 
 
 @full

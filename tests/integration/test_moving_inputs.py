@@ -199,6 +199,19 @@ def test_a_sealed_stage_runs_again_after_its_secret_was_rotated(machine, tmp_pat
     assert machine.files_by_pinwheel(secret) == {"signature": b"new?"}
 
 
+def test_a_writer_that_cannot_share_a_refresh_fails(machine, registry, nonce):
+    write(machine.folder, {"Dockerfile": f"FROM scratch AS app\nLABEL id={nonce}"})
+    flags = (
+        f"--shared-store={registry.host}/cache",
+        "--shared-store-write",
+        "--registry-patience=0",
+    )
+    registry.stop()
+    assert machine.built(*flags) == ["app"]
+    said = machine.pinwheel("build", *flags, "--refresh=app", ".", status=1).stderr
+    assert "the shared store would keep the results that this run replaces" in said
+
+
 def test_no_cache_runs_every_step_of_every_stage(machine, nonce):
     random = f"RUN --network=none : {nonce}; mkdir -p /out; head -c16 /dev/urandom > /out/"
     text = f"""

@@ -193,9 +193,9 @@ def _enforce_policy(session: Session, units: Sequence[Unit]) -> None:
     if not dockerfile or not os.path.exists(f"{dockerfile}{policy.SUFFIX}"):
         return
     if not policy.can_evaluate(session.engine):
-        cause = "buildx before 0.31 cannot evaluate a policy"
-        session.warnings.append(f"{units[0].dockerfile}{policy.SUFFIX} is not enforced: {cause}.")
-        return
+        cause = "buildx before 0.31 cannot evaluate this policy, so a build would ignore it."
+        fix = "use an engine with a newer buildx, or rename the file."
+        raise InputError(cause, fix, f"{units[0].dockerfile}{policy.SUFFIX}")
     named = (base for unit in units for base in bases.bases_of(unit).values())
     nodes = [node for unit in units for node in unit.nodes]
     sources = [(f"docker-image://{one.name}", its) for one in named for its in one.platforms]

@@ -49,6 +49,11 @@ class Settings:
     shell_on_failure: bool = False
     has_checkouts: bool = False  # Nothing that it builds may leave this machine.
 
+    @property
+    def refreshes_stages(self) -> bool:
+        """A base in `refresh` goes by its name, and a stage by `Dockerfile#node`."""
+        return self.no_cache or any(name == "all" or "#" in name for name in self.refresh)
+
 
 @dataclass(frozen=True)
 class Result:

@@ -16,7 +16,7 @@ from pinwheel.cache.records import Kind, R, Record
 from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
 from pinwheel.engine.log import Log
-from pinwheel.errors import RegistryAwayError, RegistryError
+from pinwheel.errors import BuildError, RegistryAwayError, RegistryError
 from pinwheel.git.command import Remotes
 from pinwheel.oci.access import Access
 
@@ -75,6 +75,7 @@ class Session:
             is_open = settings.shared and (settings.shared_is_writable or not write)
             yield self._shared if is_open else None
         except RegistryError as error:
+            self.refuse_lost_refresh(error)
             self.warnings.append(
                 f"The shared store is not {'written' if write else 'used'}: {error}"
             )
@@ -82,6 +83,12 @@ class Session:
             self.settings = replace(self.settings, shared=shared, shared_is_writable=False)
             if not isinstance(error, RegistryAwayError):
                 self.lasting_settings = self.settings
+
+    def refuse_lost_refresh(self, error: RegistryError) -> None:
+        """A writer must share a refresh, or the team would go on with the old result."""
+        if self.settings.shared_is_writable and self.settings.refreshes_stages:
+            cause = f"the shared store would keep the results that this run replaces: {error.cause}"
+            raise BuildError(cause, error.fix or "run again.") from None
 
     @cached_property
     def _shared(self) -> SharedStore:

@@ -205,6 +205,8 @@ def share(
             try:
                 shared.put(kind, key, value, file)
             except ImmutableTagError as error:
+                if kind == "stage" and is_new:
+                    session.refuse_lost_refresh(error)
                 session.warnings.append(f"The shared store keeps its old record: {error}")
         session.store.put(kind, key, {**record, "shared": place})
 
