@@ -44,7 +44,7 @@ def test_keys_lists_what_the_target_needs():
 
 
 def test_set_over_a_matrix():
-    found = impact("--set", "MORI_COMMIT=m2", *MATRIX)
+    found = impact("--set", "MORI_COMMIT=m2", "--public-arg=MORI_*", *MATRIX)
     assert [(row["stage"], row["args"], row["reason"]) for row in found["rebuild"]] == [
         ("stage-5", {"GPU": gpu}, "ARG MORI_COMMIT changed from m1 to m2") for gpu in "abc"
     ]
@@ -125,8 +125,9 @@ def test_text_gives_causes_and_the_time_of_past_builds(tmp_path):
 
 
 def test_text_stays_text_in_markdown():
-    hostile = "``@all <img src=x> [a](b) | `\n# \x1b[2J https://me:secret@example.com/"
-    text = pinwheel("impact", FILE, "--set", f"MORI_COMMIT={hostile}", "--format=markdown").stdout
+    hostile = "``@all <img src=x> [a](b) | `\n# \x1b[2J https://secret@example.com/"
+    flags = ("--set", f"MORI_COMMIT={hostile}", "--public-arg=MORI_COMMIT", "--format=markdown")
+    text = pinwheel("impact", FILE, *flags).stdout
     assert "@all <img" in text
     assert not re.search("secret|\x1b", text)
     outside = re.sub(r"(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)", "", text)
@@ -202,9 +203,25 @@ def test_bad_input_gets_one_message(args, message):
 @pytest.mark.parametrize("old", ["m1", "https://me:old@example.com/r"])
 def test_no_part_of_a_long_password_is_shown(old):
     new = f"MORI_COMMIT=https://me:{'S3' * 200}@example.com/r"
-    (row,) = impact("--build-arg", f"MORI_COMMIT={old}", "--set", new)["rebuild"]
-    assert "example.com/r" in row["reason"]
-    assert "S3" not in str(row)
+    (row,) = impact("--build-arg", f"MORI_COMMIT={old}", "--set", new, "--public-arg=*")["rebuild"]
+    assert row["reason"] == "ARG MORI_COMMIT changed (its value is withheld)"
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("LIB_COMMIT=def", "ARG LIB_COMMIT changed from abc to def"),
+        (
+            "LIB_REPO=https://example.com/t/token/lib",
+            "ARG LIB_REPO changed (its value is withheld)",
+        ),
+        ("OTHER_COMMIT=def", "ARG OTHER_COMMIT changed (its value is withheld)"),
+    ],
+)
+def test_of_a_pin_in_args_only_the_commit_is_shown(repo, change, reason):
+    text = "FROM scratch\nARG LIB_REPO=https://example.com/lib LIB_COMMIT=abc OTHER_COMMIT=abc"
+    (repo / FILE).write_text(text)
+    assert [row["reason"] for row in impact("--set", change)["rebuild"]] == [reason]
 
 
 def test_a_wrong_context_shows_in_a_note():

@@ -197,10 +197,9 @@ def test_hidden_characters_are_spelt_out():
 def test_the_password_of_a_url_is_left_out():
     url = "https://me:hunter2@example.com/lib.git"
     cloning = plan_of("FROM debian\nARG URL\nRUN git clone $URL\n", {"URL": url})
-    for plan in (matrix(pin(location=url)), cloning):
-        text = Page(plan).text
-        assert "https://example.com/lib.git" in text
-        assert "hunter2" not in text
+    of_pin, of_arg = Page(matrix(pin(location=url))).text, Page(cloning).text
+    assert "https://example.com/lib.git" in of_pin and "ARG URL=(withheld)" in of_arg
+    assert "hunter2" not in of_pin + of_arg
 
 
 def test_a_stage_that_only_a_later_cell_needs_stands_left_of_its_user():

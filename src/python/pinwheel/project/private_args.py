@@ -14,6 +14,7 @@ from pinwheel.dockerfile.document import Dockerfile, arg_words
 from pinwheel.dockerfile.evaluate import is_buildkits_own_arg
 from pinwheel.graph.nodes import PIN_FIELDS, Pin, Plan
 from pinwheel.graph.private_values import private_args_of
+from pinwheel.pins import arg_pins
 from pinwheel.text import has_url_password
 
 BuildArg = tuple[str, str]  # A name and its value.
@@ -44,15 +45,20 @@ def private_names(
     public: Collection[str],
 ) -> frozenset[str]:
     """`public` holds names, and patterns such as `*_VERSION`."""
-    of_pins = {name for pin in pins for field, name in pin.args.items() if field not in _LOCATIONS}
-    known = {*committed, *_defaults(dockerfile)}
-
-    def is_public(name: str, value: str) -> bool:
-        is_listed = any(fnmatchcase(name, pattern) for pattern in public)
-        is_own = name in of_pins or is_buildkits_own_arg(name)
-        return not value or is_listed or is_own or (name, value) in known
-
-    return frozenset(n for n, v in args.items() if has_url_password(v) or not is_public(n, v))
+    outside = {
+        name: value
+        for name, value in args.items()
+        if value and (name, value) not in committed and not is_buildkits_own_arg(name)
+        if not any(fnmatchcase(name, pattern) for pattern in public)
+    }
+    private = {name for name, value in args.items() if has_url_password(value)}
+    if outside:
+        every_pin = (*pins, *arg_pins.all_in(dockerfile))
+        of_pins = {
+            n for pin in every_pin for field, n in pin.args.items() if field not in _LOCATIONS
+        }
+        private |= {name for name, _ in outside.items() - _defaults(dockerfile)} - of_pins
+    return frozenset(private)
 
 
 def _defaults(dockerfile: Dockerfile) -> set[BuildArg]:
