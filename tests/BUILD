@@ -44,6 +44,7 @@ python_tests(
             "integration/test_doctor.py",
             "integration/test_engine_features.py",
             "integration/test_engines.py",
+            "integration/test_image_tests.py",
             "integration/test_python_pins.py",
         ): {
             "dependencies": [*INTEGRATION, "3rdparty/python:requirements#pip"],

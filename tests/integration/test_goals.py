@@ -190,6 +190,9 @@ def test_data_and_configuration_reach_a_test_and_select_it(pants):
     data.write_text("wrong")
     assert "['right', 'right']" in pants.attempt("test", test).stderr
     assert test in pants(*changed).stdout.split()
+    assert (
+        "file checks/cases/a.txt changed" in pants("impact", "--format=json", "checks:data").stdout
+    )
     data.unlink()
     assert "checks:data" in pants(*changed).stdout
     data.write_text("right")

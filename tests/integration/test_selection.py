@@ -179,7 +179,12 @@ def test_a_mori_release_selects_the_transfer_images_and_their_tests(pants):
 
 def test_an_image_test_rests_on_its_image_and_its_helpers_alone(pants):
     found = pants("dependencies", "tests/images:transfer#test_transfer.py/debian724/gfx942")
-    assert found.stdout.split() == ["docker:transfer#debian724/gfx942", "tests/images:programs"]
+    assert found.stdout.split() == [
+        "//:_image_test_conftest",
+        "docker:transfer#debian724/gfx942",
+        "tests/images:programs",
+        "tests:_image_test_conftest",
+    ]
 
 
 RARER_EDITS = [

@@ -73,7 +73,10 @@ def test_a_stage_is_split_only_by_the_args_that_reach_it(runner):
 
 
 def test_a_test_depends_on_its_pin_through_each_stage(runner):
-    assert dependencies(runner, "tests", "test_it.py/one/a") == ["img:app#one/a"]
+    assert dependencies(runner, "tests", "test_it.py/one/a") == [
+        "//:_image_test_conftest",
+        "img:app#one/a",
+    ]
     assert dependencies(runner, "app", "one/a") == ["img:s#app/one/a"]
     assert dependencies(runner, "s", "build/one/a") == ["3rdparty/lib:lib", "img:s#tools/one"]
 

@@ -308,7 +308,9 @@ class Publishing(Subsystem):
     move_tags = BoolOption(
         default=False, help="Move a tag that already names another image. `latest` always moves."
     )
-    despite_tests = BoolOption(default=False, help="Publish an image although its tests fail.")
+    despite_tests = BoolOption(
+        default=False, help="Publish an image although its tests fail, or did not run."
+    )
     despite_unlocked = BoolOption(
         default=False, help="Publish although a base image is not locked to a digest."
     )

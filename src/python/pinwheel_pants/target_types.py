@@ -173,7 +173,7 @@ class ImageTestsGenerator(TargetGenerator):
 class ImageTestConftest(Target):
     alias = "_image_test_conftest"
     core_fields = (*COMMON_TARGET_FIELDS, ConftestSourcesField)
-    help = "Stands for the `conftest.py` of a folder above image tests. Pinwheel declares it."
+    help = "Stands for pytest's files in a folder above image tests. Pinwheel declares it."
 
 
 class OuterFiles(Target):

@@ -92,7 +92,7 @@ def _lines(record: ReleaseRecord) -> list[str]:
             test.skipped
         )
         machine = f"on {test.gpus}" if test.gpus else "with no GPU"
-        verdict = "passed" if test.passed else "FAILED"
+        verdict = "passed" if test.passed else "FAILED" if test.failed else "ran no case"
         rows.append(f"Test {test.name}: {verdict} {machine}, {count(test.cases, 'case')}{skipped}")
     rows += [] if record.tests else ["No test is on record."]
     head = f"Built from {shorten(record.commit) or 'an unknown commit'}{edits}"

@@ -17,6 +17,7 @@ from pants.engine.target import (
 )
 from pants.engine.unions import UnionMembership
 
+from pinwheel.builds import pytest_inputs
 from pinwheel.commands import locking
 from pinwheel.context.contexts import Contexts, awaited
 from pinwheel.context.view import DISK, View
@@ -208,9 +209,9 @@ async def _of_test_files(test: Target, past: Past) -> Change | None:
     for target in targets:
         if how := await redeclared(target.address, past):
             return Change((how.cause,), (target.address.target_name,))
-    # A deleted conftest.py has no owner any more.
-    files = past.matching(test[types.ImageTestSourceField].conftests)
-    files += await changed_sources(targets, past)
+    files = await changed_sources(targets, past)
+    if (source := test[types.ImageTestSourceField]).value:
+        files += pytest_inputs.inputs_among(past.root, source.file_path, past.changed)
     causes = tuple(f"file {file} changed" for file in sorted(set(files))[:5])
     return Change(causes, (test.address.target_name,)) if causes else None
 
