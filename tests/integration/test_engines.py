@@ -135,8 +135,9 @@ def test_build_test_share_and_publish(setup, registry, bases, nonce):
         bases.requests()
         reader = build(machine, store, f"-t{app}:3", *PUBLISH)
         assert (reader["built"], reader["images"][0]["digest"]) == ([], digest)
-        read = {path.rpartition("/")[2] for verb, path, *_ in bases.requests() if verb == "GET"}
-        assert read.isdisjoint(layers(bases.repository(f"{nonce}/app"), "3"))
+        read = [path for verb, path, *_ in bases.requests() if verb == "GET"]
+        for layer in layers(bases.repository(f"{nonce}/app"), "3"):  # Only to check the release.
+            assert [path for path in read if layer in path] == [f"/v2/{nonce}/app/blobs/{layer}"]
         assert pinned[:12] in machine.pinwheel("pins", f"{app}:3").stdout
         write(machine.repo, {"note": "two"})
         assert build(machine, store, "-tlocalhost/app")["built"] == ["app"]

@@ -250,7 +250,7 @@ def test_a_foreign_step_goes_to_the_builder_that_can_run_it(tmp_path, registry, 
 
 
 @full
-def test_an_empty_runner_publishes_a_family_and_its_pins_and_pulls_no_layer(team, tmp_path, nonce):
+def test_an_empty_runner_publishes_a_family_and_its_pins_and_only_reads_them(team, tmp_path, nonce):
     pin = f'repo = "{tmp_path}/lib"\ncommit = "{(head := commit(tmp_path / "lib", {"a": nonce}))}"'
     name = f"{team.registry.host}/child:{nonce}"
     targets = {
@@ -273,7 +273,9 @@ def test_an_empty_runner_publishes_a_family_and_its_pins_and_pulls_no_layer(team
         team.registry.requests()
         answers.append(pinwheel(*push, store, *flags).json)
     assert (answers[1]["built"], answers[1]["images"]) == ([], answers[0]["images"])
-    assert max(size for *_, size in team.registry.requests()) < 100_000
+    # The base's one large layer is read back from the release, and not pulled from the store.
+    (large,) = (path for _, path, _, size in team.registry.requests() if size > 100_000)
+    assert large.startswith("/v2/child/blobs/")
     assert head in pinwheel("pins", name).stdout
     assert pinwheel("run", "bake.json", "-c", "cat /b").stdout == nonce
 

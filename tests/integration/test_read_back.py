@@ -2,10 +2,12 @@
 
 import os
 from collections import Counter
+from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
 import pytest
 
+from pinwheel.oci.repository import INDEX, Manifest, descriptor
 from support.cli import attempt, pinwheel
 from support.crane import crane
 from support.files import commit, write
@@ -35,6 +37,14 @@ def damage(file):
     """It keeps its size, and a JSON file stays one."""
     data = file.read_bytes()
     file.write_bytes(data.replace(b"sha256", b"sha255", 1) if b"sha256" in data else data[::-1])
+
+
+@contextmanager
+def damaged(file):
+    sound = file.read_bytes()
+    damage(file)
+    yield
+    file.write_bytes(sound)
 
 
 def pull(name):
@@ -108,3 +118,26 @@ def test_a_layer_is_read_once_for_all_names_and_platforms_of_a_run(registry):
         if method == "GET" and size > 100_000
     )
     assert set(reads.values()) == {1}
+
+
+@pytest.mark.parametrize("target", ["app", *full_only("other")])
+def test_promote_sets_no_name_while_any_blob_or_manifest_is_damaged(registry, target):
+    assert push(f"{registry.host}/app:1", flags=("--provenance=true",)).status == 0
+    place = registry.repository("app")
+    image = place.manifest("1")
+    place.put_manifest(
+        Manifest.of(INDEX, manifests=[descriptor(image.media_type, image.data)]), "2"
+    )
+    manifests, tags = held_by(registry, "app")
+    documents = [digest for digest, manifest in manifests.items() if "subject" in manifest]
+    parts = {tags["2"], image.digest, *documents}
+    for digest in (image.digest, *documents):
+        parts.update(blob["digest"] for blob in place.manifest(digest).blobs)
+    assert len(parts) == 11
+    promote = ("promote", f"{registry.host}/app:2", f"{registry.host}/{target}:stable")
+    for digest in sorted(parts):
+        with damaged(registry.blob_file(digest)):
+            assert attempt(*promote, "--registry-patience=0").status != 0, digest
+        assert registry.repository(target).digest("stable") is None
+    pinwheel(*promote)
+    pull(f"{registry.host}/{target}:stable")

@@ -13,6 +13,7 @@ from pinwheel.provenance import attachments, verdicts
 from pinwheel.provenance.published import Published, registry_name
 from pinwheel.provenance.release_record import TestRun
 from pinwheel.publishing.images import check_places, set_tag, undoing
+from pinwheel.publishing.read_back import ReadBack
 from pinwheel.publishing.signing import Signer, Verifier
 
 
@@ -48,8 +49,7 @@ def promote(
     for place in {place.name.repository: place for place in places.values()}.values():
         if place.name.repository != image.repository.name.repository:
             _copy(image, place, set())
-        elif not all(place.is_whole(one.manifest) for one in image.platforms.values()):
-            raise BuildError(f"{image.place} has lost a layer.", "publish it again.")
+        ReadBack().require_all_of(place, image.digest)
         if signer:
             sign_all(Published(place, image.digest), signer)
     for move in moves:
