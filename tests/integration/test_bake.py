@@ -23,12 +23,13 @@ PATCH = b"--- a/lib.c\n+++ b/lib.c\n@@ -1 +1 @@\n-old\n+patched\n"
 TEXT = '${HOME} $${a} %{if} %%{b} $ "c" \\d'
 
 
-def bake(engine, root, text, name):
+def bake(engine, root, text, name, **variables):
     """The image's files, in the form that `Workspace.files` gives."""
     write(root, {"dist/bake/docker-bake.json": text})
     argv = [*engine.buildx, "bake", f"--builder={engine.builder}"]
     argv += ["--file=dist/bake/docker-bake.json", f"--set={name}.output=type=tar,dest=dist/out.tar"]
-    result = subprocess.run(argv, cwd=root, env=engine.env, capture_output=True, text=True)
+    env = {**engine.env, **variables}
+    result = subprocess.run(argv, cwd=root, env=env, capture_output=True, text=True)
     assert not result.returncode, result.stderr
     with tarfile.open(root / "dist/out.tar") as tar:
         data = {m.name: tar.extractfile(m).read() for m in tar if m.isreg()}
@@ -63,9 +64,13 @@ def test_buildx_builds_the_same_files_from_the_bake_file(workspace, tmp_path, no
     loaded = document.load((root / "Dockerfile").read_bytes(), "Dockerfile")
     recipe = Recipe(loaded, matrix={"ARCH": ("a", "b")}, **fields)
     targets = [BakeTarget("app/b", "app", {"ARCH": "b"}, ())]
-    text = bake_file(recipe, {"TEXT": TEXT}, ".", targets, {"lib": "dist/bake/pins/lib"})
+    private, public = (
+        bake_file(one, {"TEXT": TEXT}, ".", targets, {"lib": "dist/bake/pins/lib"})
+        for one in (recipe, replace(recipe, public_args=("TEXT",)))
+    )
 
-    assert bake(workspace.engine, root, text, "app_b") == own
+    assert bake(workspace.engine, root, public, "app_b") == own
+    assert bake(workspace.engine, root, private, "app_b", TEXT=TEXT) == own
     assert (own["lib/lib.c"][-1], own["lib/docs/kept"][-1]) == (b"patched\n", nonce.encode())
     assert own["lib/args"][-1].decode().splitlines() == [TEXT, "b", pin.checksum, nonce]
 

@@ -26,7 +26,7 @@ def test_no_later_edit_brings_back_the_old_download(workspace, nonce):
 
 
 def test_a_refreshed_stage_is_as_dockers(workspace, nonce):
-    text = f"FROM {BUSYBOX} AS s\nRUN echo {nonce} $(ls -A / /run 2>&1) > /seen"
+    text = f"FROM {BUSYBOX} AS base\nRUN true\nFROM base AS s\nRUN echo {nonce} $(ls -A / /run 2>&1) > /seen"
     write(workspace.root, {"Dockerfile": text})
     refreshed = workspace.files(workspace.build(refresh=("s",)))
     assert refreshed == plain_build(workspace.engine, workspace.root, "--no-cache")

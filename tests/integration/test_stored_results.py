@@ -100,6 +100,15 @@ def test_plain_dockers_builds_change_no_stored_result(machine, tmp_path, nonce, 
     assert machine.files_by_pinwheel(secret) == {"word": nonce.encode(), "note": b"22"}
 
 
+def test_no_step_of_plain_docker_stands_in_for_ours_and_both_see_the_same(machine, nonce):
+    text = (
+        f"FROM {BUSYBOX}\nRUN : {nonce}; {RANDOM} > /random; (ls -A / /dev; ulimit -a; env) > /seen"
+    )
+    write(machine.folder, {"Dockerfile": text})
+    dockers, ours = machine.files_by_docker(), machine.files_by_pinwheel()
+    assert [name for name in {*ours, *dockers} if ours.get(name) != dockers.get(name)] == ["random"]
+
+
 def test_an_image_holds_one_run_of_a_stage_that_was_pruned(team, docker_env, machine, nonce):
     text = f"""
         FROM {team.busybox} AS key

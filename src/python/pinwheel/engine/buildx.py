@@ -26,6 +26,9 @@ _CLAMP = ",rewrite-timestamp=true"
 _HARMLESS_AFTER_PUSH = r'pushing \S+ with docker|"rewrite-timestamp" conflicts with "unpack"'
 # BuildKit quotes the lines around a failure, and in our Dockerfile each ARG has its value.
 _QUOTED_DOCKERFILE = rb" *\d+ \| (>>>|   ) |-{20}$|Dockerfile:\d+$"
+# A limit is part of each RUN's cache key, so no step that plain Docker ran can stand in for ours.
+# This one is the default, and Linux does not enforce it.
+_APART_FROM_DOCKER = "--ulimit=locks=-1"
 _KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 
 
@@ -179,7 +182,7 @@ def _run(
     named = request.named_contexts.items()
     argv = [
         *command(engine, request.rendered.text, scratch),
-        *("--progress=plain", f"--output={output}"),
+        *("--progress=plain", f"--output={output}", _APART_FROM_DOCKER),
         *(f"--platform={request.platform}", f"--network={engine.network}"),
         *(f"--build-arg={key}={value}" for key, value in request.rendered.build_args.items()),
         *(f"--build-context={key}={path}" for key, path in named),

@@ -104,7 +104,7 @@ class _Renderer:
     ) -> None:
         self.unit, self.images, self.whole, self.marks = unit, images, whole, marks
         self.cache_ids = cache_ids
-        self.last_mark: str | None = None  # That of the stage's last RUN.
+        self.last_mark = ""  # That of the stage's last RUN.
         self.stored = {ref for ref in images if ref.is_built}
         self.escape = unit.root.stage.escape
         self.out = Rendered()
@@ -153,7 +153,7 @@ class _Renderer:
         for name, value in inherited.items():
             word = words.quote(value)
             self.step(Step("ARG", f"ARG {name}={word}", stage.line, ((name, word),)), node, names)
-        self.last_mark = None
+        self.last_mark = ""
         for step in stage.steps:
             # A child in this unit already holds its parent's triggers as steps of its own.
             if step.keyword != "FROM" and (step.keyword != "ONBUILD" or node is self.unit.root):
@@ -201,18 +201,16 @@ class _Renderer:
     def marked_run(self, step: Step, node: Node) -> Step:
         """With its cache mounts' ids, and where it needs one, an empty mount that sets it apart.
 
-        A mount's target is in BuildKit's cache key, and so in those of all later steps. Without
-        one, a step that plain Docker ran could stand in for ours. Nor does that key hold a cache
-        mount's id, so the step that fills a mount would not run again for a new, empty one.
+        A mount's target is in BuildKit's cache key, and so in those of all later steps. That key
+        holds no cache mount's id, so the step that fills one would not run again for a new one.
         """
         text, parts = step.text, [self.marks[node.name]] if node.name in self.marks else []
         for mount in node.stage.cache_mounts:
             if (new_id := self.cache_ids.get(mount.id)) and mount.flag in step.text:
                 text = _with_cache_id(text, mount, new_id, self.escape)
                 parts += [] if mount in node.compiler_caches else [new_id]
-        mark = f"-{digest(parts)[:16]}" if parts else ""
-        if self.last_mark is None or (mark and mark != self.last_mark):
-            text = f"RUN --mount=type=tmpfs,target=/dev/.pinwheel{mark}{text.removeprefix('RUN')}"
+        if parts and (mark := digest(parts)[:16]) != self.last_mark:
+            text = f"RUN --mount=type=tmpfs,target=/dev/.pinwheel-{mark}{text.removeprefix('RUN')}"
             self.last_mark = mark
         return replace(step, text=text)
 
