@@ -124,25 +124,18 @@ def test_a_search_follows_history_and_reads_only_what_is_new(place, registry, tm
     )
     assert f"  - `{commits[1][:12]}` `Mend the ring (#509)`" in notes.stdout
 
-    new = publish(place, "t1", "moved", replace(MORI, checksum=commits[1]))
-    registry.requests()
+    publish(place, "t1", "moved", replace(MORI, checksum=commits[1]))
     assert tags(f"--pin=mori={commits[1]}", "--match=t*")[0] == ["t1", "t2"]
-    fetched = [path for method, path, *_ in registry.requests() if method == "GET"]
-    lists = [path for path in fetched if "/manifests/" in path]
-    assert lists == [f"/v2/{place.name.path}/manifests/{new.digest.replace(':', '-')}"]
 
 
-def test_a_second_search_asks_nothing_of_an_old_nightly(place, registry):
-    old, fresh, find = f"a-{day(3)}", f"a-{day(1)}", ("find", name(place), "--pin=mori")
-    for tag in (old, fresh):
-        publish(place, tag)
-    pinwheel(*find)
-    publish(place, old, "moved", replace(MORI, name="other"))
-    registry.requests()
-    assert pinwheel(*find).stdout.split() == [old, fresh]
-    asked = {path.rpartition("/")[2] for _, path, *_ in registry.requests()}
-    assert asked == {"list?n=1000", fresh}
-    assert pinwheel(*find, "--no-cache").stdout.split() == [fresh]
+def test_a_second_search_sees_an_old_nightly_that_moved_or_gained_a_record(place):
+    moved, again, other = f"a-{day(3)}", f"b-{day(3)}", replace(MORI, name="other")
+    publish(place, moved, "first")
+    publish(place, again, "second")
+    assert pinwheel("find", name(place), "--pin=other").stdout.split() == []
+    publish(place, moved, "third", other)
+    publish(place, again, "second", other)
+    assert pinwheel("find", name(place), "--pin=other").stdout.split() == [moved, again]
 
 
 @pytest.mark.parametrize(

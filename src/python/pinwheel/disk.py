@@ -15,7 +15,7 @@ from pathlib import Path
 from pinwheel.errors import InputError
 
 _LASTING_SECONDS = 14 * 86400
-_PRIVATE_CACHE_ENTRIES = ("engine", "git", "logs", "outages", "store", "tmp")
+_PRIVATE_CACHE_ENTRIES = ("engine", "git", "logs", "outages", "read-back", "store", "tmp")
 _CACHE_ENTRIES = (*_PRIVATE_CACHE_ENTRIES, "launcher", "pytest", "tools", "turns")
 
 

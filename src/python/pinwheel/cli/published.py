@@ -39,7 +39,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     add_list(find, "--contains", "PIN=FIX", "a pull request such as #509, or a commit")
     add_list(find, "--package", "NAME[=VERSION]", "a package; the version may hold a *")
     add_list(find, "--match", "GLOB", "only tags like this")
-    find.add_argument("--no-cache", action="store_true", help="read each tag's documents anew")
+    find.add_argument("--no-cache", action="store_true", help="read each bill of materials anew")
     add_format(find, "text", "json")
     find.set_defaults(run=_find)
     for parser in (inspect, diff):

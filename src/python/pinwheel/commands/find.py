@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import fnmatch
-import json
 import re
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
 
 from pinwheel.cache.local import Store
 from pinwheel.errors import BuildError, InputError, RegistryError
 from pinwheel.graph.nodes import Pin
-from pinwheel.oci import helper_tags, nightlies
+from pinwheel.oci import helper_tags
 from pinwheel.oci.repository import Repository
 from pinwheel.pins.at_hand import Sources
 from pinwheel.pins.history import missing_fixes
@@ -51,11 +48,10 @@ class Answer:
 
 
 class Search:
-    """What it has read of a tag is kept while that names the same digest, or is an old nightly."""
+    """Each search reads every tag, which can move or gain a record. Only packages are kept."""
 
     def __init__(self, repository: Repository, store: Store, sources: Sources) -> None:
         self._repository, self._store, self._sources = repository, store, sources
-        self._known: dict[str, Any] = {}
         self._in_history = cache(self._in_history)  # type: ignore[method-assign]
 
     def run(self, query: Query, refresh: bool = False) -> list[Answer]:
@@ -63,48 +59,26 @@ class Search:
         key, self._tags = self._repository.name.repository, frozenset(self._repository.tags())
         if not self._tags:
             raise InputError(f"the registry has no tag of {key}.", "check the name.")
-        before = ({} if refresh else self._store.get("search", key)) or {}
-        self._known = {tag: entry for tag, entry in before.items() if tag in self._tags}
+        self._refresh = refresh
         tags = [
             tag
             for tag in sorted(self._tags)
             if not helper_tags.is_helper(tag)
             if not query.patterns or any(fnmatch.fnmatchcase(tag, one) for one in query.patterns)
         ]
-        try:
-            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-                return list(filter(None, pool.map(lambda tag: self._answer(tag, query), tags)))
-        finally:
-            if self._known != before:
-                self._store.put("search", key, dict(self._known))
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return list(filter(None, pool.map(lambda tag: self._answer(tag, query), tags)))
 
     def _answer(self, tag: str, query: Query) -> Answer | None:
-        entry = self._known.get(tag)
-        if not (entry and entry["records"] and entry["is_settled"]):
-            is_settled = _is_settled(tag)
-            if (digest := self._repository.digest(tag)) is None:
-                return None
-            is_same = entry and entry["digest"] == digest
-            records = (is_same and entry and entry["records"]) or self._records(tag, digest)
-            entry = {"digest": digest, "records": records, "is_settled": is_settled}
-            self._known[tag] = entry
-        verdicts = {
-            self._holds(image, ReleaseRecord.from_json(record), query)
-            for image, record in entry["records"]
-        }
-        return Answer(
-            tag,
-            entry["digest"],
-            True if True in verdicts else False if verdicts == {False} else None,
-        )
-
-    def _records(self, tag: str, digest: str) -> list[Any]:
-        """Each with the digest of its platform's image."""
+        if (digest := self._repository.digest(tag)) is None:
+            return None
         whole = self._published(digest, tag)
         inner = () if whole.records else whole.platforms.values()
         images = [self._published(one.digest, tag) for one in inner if one is not whole] or [whole]
-        found = [(image.digest, asdict(record)) for image in images for record in image.records]
-        return list(json.loads(json.dumps(found)))
+        verdicts = {
+            self._holds(image.digest, record, query) for image in images for record in image.records
+        }
+        return Answer(tag, digest, _any(list(verdicts)) if verdicts else None)
 
     def _published(self, digest: str, tag: str) -> Published:
         """The list of tags tells which images have a list of attachments, which saves requests."""
@@ -152,7 +126,8 @@ class Search:
 
     def _packages(self, image: str, record: ReleaseRecord) -> dict[str, list[str]] | None:
         key = f"packages of {image}"
-        if (found := self._store.get("search", key)) is None:
+        found = None if self._refresh else self._store.get("search", key)
+        if found is None:
             try:
                 found = packages_in(Published(self._repository, image).bill(record))
             except RegistryError:  # A registry that fails says nothing of the image.
@@ -161,12 +136,6 @@ class Search:
                 return None
             self._store.put("search", key, found)
         return found
-
-
-def _is_settled(tag: str) -> bool:
-    """A nightly can be published again on its day, or by a run that began on it."""
-    found = nightlies.parse(tag)
-    return bool(found and found.ended + nightlies.DAY < time.time())
 
 
 def _any(verdicts: Sequence[bool | None]) -> bool | None:
