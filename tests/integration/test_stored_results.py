@@ -136,6 +136,20 @@ def test_an_image_holds_one_run_of_a_stage_that_was_pruned(team, docker_env, mac
     assert second["server"] == second["client"] != first["client"]
 
 
+def test_a_mount_shows_the_mode_that_a_script_gave_a_stages_root(machine, nonce):
+    text = f"""
+        FROM {BUSYBOX} AS tree
+        RUN --network=none --mount=source=script,target=/script sh /script; echo {nonce} > /id
+        FROM {BUSYBOX} AS reader
+        RUN --network=none --mount=from=tree,target=/m stat -c %a /m > /mode
+        FROM scratch
+        COPY --from=reader /mode /
+    """
+    for mode in ("700", "750"):
+        write(machine.folder, {"Dockerfile": text, "script": f"chmod {mode} /"})
+        assert machine.files_by_pinwheel() == {"mode": f"{mode}\n".encode()}
+
+
 def test_two_contexts_that_once_held_the_same_file_are_told_apart(machine, nonce):
     text = """
         FROM scratch AS one

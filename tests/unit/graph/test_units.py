@@ -62,6 +62,8 @@ def test_units_come_after_their_needs():
         ("cp -a /overlay/. /", "target=/m", True),
         ("chmod 700 /", "source=/out,target=/m", False),
         ("chmod 700 /out && ls /", "target=/m", False),
+        ("--network=none sh script", "target=/m", True),
+        ("--network=none sh script", "source=/out,target=/m", False),
     ],
 )
 def test_a_stage_that_changes_its_root_folds_where_that_is_mounted(command, mount, folds):

@@ -121,7 +121,7 @@ class Units:
                 return Unit(self._plan.dockerfile, (node,), dict.fromkeys(node.inputs, False))
             used = uses[node.name]
             # No image holds the mode and owner of its root, so such a stage must fold.
-            keeps_root = node.name in self._with_own_root and any(use.shows_root for use in used)
+            keeps_root = any(use.shows_root for use in used) and self._may_set_root(node)
             if used and _is_stored(node, used) and not keeps_root:
                 needs[Ref("stage", node.name)] = _counts_by_files(node, used)
                 continue
@@ -161,6 +161,10 @@ class Units:
             if node.name in found and node.inputs[0].kind == "stage":
                 found.add(node.inputs[0].name)
         return found
+
+    def _may_set_root(self, node: Node) -> bool:
+        """Any script may. But an open stage stays the same only if stored, so its text decides."""
+        return node.name in self._with_own_root or not (node.stage.is_open or node.files_only)
 
     @cached_property
     def _with_own_root(self) -> set[str]:
