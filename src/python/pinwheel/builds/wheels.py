@@ -7,7 +7,7 @@ import posixpath
 import shutil
 import sys
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import pinwheel.wheels
@@ -108,7 +108,8 @@ def _finish(wheel: Path, spec: WheelSpec, folder: Path) -> Path:
 def main(image_id: str, spec: str, out: str) -> int:
     with process_settings.session() as session:
         result = build_wheel(session, WheelSpec(**json.loads(spec)), image_id, Path(out))
-    print(json.dumps(result and asdict(result)))
+    fields = ("identity", "build_key", "seconds", "file")
+    print(json.dumps(result and {name: getattr(result, name) for name in fields}))
     return 0 if result else process_settings.UNAVAILABLE
 
 
