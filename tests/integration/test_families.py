@@ -110,7 +110,7 @@ def test_the_command_builds_tests_and_publishes_a_family(pinwheel, root, registr
 
     write(root, {"base/notes": f"edited {nonce}\nand a line that no image holds\n"})
     built = pinwheel("build", BAKE, "--format=json").json["built"]
-    assert stages(built) == {"base#notes", "base#base"}
+    assert stages(built) == {"base#notes"}
 
 
 def test_a_stamp_runs_no_step_and_no_test(pinwheel, root, registry, engine, nonce):

@@ -1,4 +1,4 @@
-"""The `pinwheel` command and Docker's, as processes on a machine with a cache of its own."""
+"""The `pinwheel` command and Docker's, on a machine with a cache of its own."""
 
 import os
 import subprocess
@@ -6,7 +6,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from support.cli import Output
+import pytest
+
+from support.cli import Output, attempt
 
 
 class Machine:
@@ -23,8 +25,14 @@ class Machine:
         assert "Traceback (most" not in done.stderr, done.stderr
         return Output(done.returncode, done.stdout, done.stderr)
 
-    def pinwheel(self, *args, **options):
-        output = self.run(sys.executable, "-m", "pinwheel", *args, **options)
+    def pinwheel(self, *args, status=0):
+        """In this process, since to start Python would take longer than most of these builds."""
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(self.folder)
+            for name, value in self.env.items():
+                patch.setenv(name, value)
+            output = attempt(*args)
+        assert output.status == status, output.stdout + output.stderr
         self.said += [output.stdout, output.stderr]
         return output
 

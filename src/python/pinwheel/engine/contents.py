@@ -125,7 +125,7 @@ def _copying(image: str, paths: Sequence[PathRead]) -> str:
             fields = join_fields([f"from={image}", f"source={source}", "target=/dev/mounted"])
             mount = normal_flag("RUN", f"--mount={fields}", "\\")
             script = json.dumps(["/bin/sh", "-c", "stat -c '%a %u %g' /dev/mounted > /.status"])
-            stages += [f"FROM {image} AS status-{number}", "USER 0"]
+            stages += [f"FROM {image} AS status-{number}", "USER 0:0"]
             stages += [f"RUN --network=none {mount} {script}"]
             copies.append(f"COPY --from=status-{number} /.status /{number}-status")
     return "\n".join([*stages, "FROM scratch", *copies])
