@@ -24,8 +24,9 @@ READS = {
     "mount": "RUN --network=none --mount=from=builder,source=/out/lib,target=/m cp -a /m /got",
 }
 CHANGES = [
-    "echo other > /unread; echo other > /out/notes",
-    "chmod 700 /out/lib; echo other > /out/old/b.so",
+    "echo other > /unread; chmod 700 /out/lib; echo other > /out/old/b.so",
+    pytest.param("echo other > /unread; echo other > /out/notes", marks=full),
+    pytest.param("chmod 700 /out/lib", marks=full),
     pytest.param("echo other > /out/lib/a.so", marks=full),
     pytest.param("chown 5:6 /out/lib/b.txt", marks=full),
     pytest.param("ln -sfn old /out/current", marks=full),
