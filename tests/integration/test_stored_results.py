@@ -33,7 +33,7 @@ CHANGES = [
     pytest.param("echo c > /out/old/c.so", marks=full),
     pytest.param("mv /out/old/b.so /out/old/c.so", marks=full),
     pytest.param("mkdir /out/lib/empty", marks=full),
-    pytest.param("rm /out/lib/b.txt; ln /out/lib/a.so /out/lib/b.txt", marks=full),
+    pytest.param("ln /out/lib/a.so /out/lib/c.txt", marks=full),
     pytest.param("touch -d 2020-01-01 /out/lib/a.so", marks=full),
 ]
 
