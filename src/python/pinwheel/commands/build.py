@@ -125,6 +125,7 @@ def deliver_all(
         nodes = {release if project is first else project: own for project, own in nodes.items()}
     driver = running.start_all(nodes or {first: []}, progress)
     ready = driver.run_in((image.project, _prepare(image)) for image in images)
+    driver.run_in((image.project, _check(*one)) for image, one in zip(images, ready))
     pushes = ((image.project, _push(*one)) for image, one in zip(images, ready))
     return Build(driver.run_in(pushes), driver.events)
 
@@ -181,8 +182,12 @@ def _prepare(wanted: _Wanted) -> Steps[tuple[BuiltImage, ImageRelease | IndexRel
     record = ReleaseRecord.of_checkout(project.workspace, names) if subject else None
     given = (images, delivery.stamp, names, delivery.move_tags, subject, None, record)
     release = yield from release_of(project, *given, delivery.signer)
-    yield Job(f"Checking {', '.join(names)}", check_release, (release,), is_shown=False)
     return built, release
+
+
+def _check(built: BuiltImage, release: ImageRelease | IndexRelease | None) -> Steps[None]:
+    if release:
+        yield Job(f"Checking {', '.join(built.names)}", check_release, (release,), is_shown=False)
 
 
 def _push(built: BuiltImage, release: ImageRelease | IndexRelease | None) -> Steps[BuiltImage]:
