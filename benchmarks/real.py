@@ -25,8 +25,8 @@ from typing import Any, Callable
 
 from benchmarks.bench import Bench, Runner, Sample, comparison
 from pinwheel import disk
-from pinwheel.builds.image_tests import PYTEST_LOCK
 from pinwheel.engine import debian
+from pinwheel.execute.image_tests import PYTEST_LOCK
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
 from support.nested import copy_repository  # type: ignore[import-not-found]

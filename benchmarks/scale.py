@@ -56,7 +56,7 @@ def family(children: Path) -> Iterator[str]:
 
 def is_job(pid: str) -> bool:
     """Until it starts its own program, a child of pantsd is a copy of it."""
-    return b"pinwheel.builds." in Path(f"/proc/{pid}/cmdline").read_bytes()
+    return b"pinwheel.execute." in Path(f"/proc/{pid}/cmdline").read_bytes()
 
 
 @contextmanager

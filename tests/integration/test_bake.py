@@ -4,11 +4,11 @@ import subprocess
 import tarfile
 from dataclasses import replace
 
-from pinwheel.builds import pin_trees
-from pinwheel.builds.session import Session
 from pinwheel.dockerfile import document
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.execute import pin_trees
+from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Pin
 from pinwheel.oci.repository import digest_of
 from pinwheel.project.lock_file import Lock

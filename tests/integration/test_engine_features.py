@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import pytest
 
-from pinwheel.builds import sharing
 from pinwheel.errors import BuildError
+from pinwheel.execute import sharing
 from pinwheel.oci.access import DaemonSettings
 from support.building import plain_build
 from support.conda import conda_program

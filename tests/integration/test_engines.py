@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from pinwheel.builds import sharing
+from pinwheel.execute import sharing
 from support.building import plain_build
 from support.crane import crane
 from support.engines import BUSYBOX, PYTHON, as_users_docker

@@ -232,7 +232,7 @@ def test_only_the_code_that_runs_a_test_voids_its_pass(docker_env, tmp_path):
     pants = Pants(write(tmp_path / "repo", FILES), tmp_path / "state", docker_env, daemon=False)
     command = (f"--pythonpath=['{code}']", "test", "tests:all")
     pants.configure()(*command)
-    for file, is_cached in (("builds/tags.py", True), ("engine/in_image.py", False)):
+    for file, is_cached in (("execute/tags.py", True), ("engine/in_image.py", False)):
         with (code / "pinwheel" / file).open("a") as source:
             source.write("# Edited.\n")
         assert ("(cached locally)" in pants(*command).stderr) == is_cached

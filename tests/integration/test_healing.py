@@ -124,7 +124,7 @@ def test_a_job_killed_before_it_records_leaves_nothing_after_pruning(
     runner = Runner(tmp_path, team.one, files)
     with monkeypatch.context() as patch:
         patch.setattr(
-            "pinwheel.builds.stages.StageRecord.__init__",
+            "pinwheel.execute.stages.StageRecord.__init__",
             lambda *_: os.kill(os.getpid(), signal.SIGKILL),
         )
         assert Child(runner.run).wait() is None

@@ -120,7 +120,7 @@ def test_the_pex_runs_on_every_python(urls, tmp_path):
     for minor in range(9, 15):
         command = f"{python_of(f'3.{minor}')} {pants.root}/dist/pinwheel.pex"
         assert CAUSE in follow(user, COMMAND.replace("pinwheel ", f"{command} "))
-        imports = "import docker, zstandard, pinwheel.commands.build"
+        imports = "import h2, zstandard, pinwheel.commands.build"
         follow(user, f"{command} -c '{imports}'", PEX_INTERPRETER="1")
 
 

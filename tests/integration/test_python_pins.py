@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pinwheel.builds.image_tests import PYTEST_LOCK
+from pinwheel.execute.image_tests import PYTEST_LOCK
 from support.engines import PYTHON, private_engine
 from support.files import commit, git, replace, write
 from support.nested import Pants

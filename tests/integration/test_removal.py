@@ -7,10 +7,10 @@ from uuid import uuid4
 
 import pytest
 
-from pinwheel.builds.results import Settings
-from pinwheel.builds.session import Session
 from pinwheel.commands.prune import Limits, prune
 from pinwheel.errors import RegistryError
+from pinwheel.execute.results import Settings
+from pinwheel.execute.session import Session
 from pinwheel.oci.repository import INDEX, Manifest, descriptor
 from pinwheel.provenance.attachments import attach
 from pinwheel.provenance.documents import Document

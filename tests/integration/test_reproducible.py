@@ -1,9 +1,9 @@
 """The same bytes on two empty engines."""
 
-from pinwheel.builds.session import Session
-from pinwheel.builds.wheels import WheelSpec, build_wheel
 from pinwheel.engine import containers
 from pinwheel.engine.client import stored_name
+from pinwheel.execute.session import Session
+from pinwheel.execute.wheels import WheelSpec, build_wheel
 from support.building import Workspace
 from support.engines import PYTHON, private_engine
 from support.files import write

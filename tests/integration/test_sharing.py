@@ -12,11 +12,11 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from pinwheel import disk
-from pinwheel.builds import sharing
-from pinwheel.builds.wheels import WheelSpec, build_wheel
 from pinwheel.cache.shared import SharedStore
 from pinwheel.engine import pool
 from pinwheel.errors import RegistryError
+from pinwheel.execute import sharing
+from pinwheel.execute.wheels import WheelSpec, build_wheel
 from pinwheel.oci import helper_tags
 from pinwheel.oci.repository import MANIFEST, Manifest
 from support.buildgrid import buildgrid

@@ -1,4 +1,4 @@
-"""Builds through the command's own driver, and reads what came out."""
+"""Builds through the command's own scheduler, and reads what came out."""
 
 import re
 import shutil
@@ -9,12 +9,13 @@ from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
-from pinwheel.builds.results import Settings
-from pinwheel.builds.scheduler import stage_result
-from pinwheel.builds.summary import subjects
-from pinwheel.builds.thread_driver import ThreadDriver
+from pinwheel.commands.running import query_all
 from pinwheel.dockerfile import document
 from pinwheel.engine.client import stored_name
+from pinwheel.execute.actions import stage_result
+from pinwheel.execute.results import Settings
+from pinwheel.execute.scheduler import Scheduler
+from pinwheel.execute.summary import subjects
 from pinwheel.project.project import Project
 from pinwheel.project.recipe import Recipe, plan
 
@@ -34,9 +35,11 @@ def project_in(root, args, target=None, **recipe):
     return project
 
 
-def stages_built(driver):
+def stages_built(scheduler):
     return [
-        name for name in subjects(driver.events, "built") if not name.startswith(("pin ", "image "))
+        name
+        for name in subjects(scheduler.events, "built")
+        if not name.startswith(("pin ", "image "))
     ]
 
 
@@ -53,10 +56,10 @@ class Workspace:
         settings = replace(self.settings, run=uuid.uuid4().hex, refresh=refresh)
         project = project_in(self.root, args or {}, target, **recipe)
         target = target or project.last_nodes[0]
-        driver = ThreadDriver(settings, self.engine)
-        driver.query(project, [target])
-        (result,) = driver.run([stage_result(target)])
-        self.built = [name for name in project.plan.nodes if name in stages_built(driver)]
+        scheduler = Scheduler(settings, self.engine)
+        query_all(scheduler, {project: [target]})
+        result = stage_result(scheduler, project, target)
+        self.built = [name for name in project.plan.nodes if name in stages_built(scheduler)]
         return result
 
     @property

@@ -1,4 +1,4 @@
-"""A machine that builds through the command's own driver, with settings that a test chooses."""
+"""A machine that builds through the command's own scheduler, with settings that a test chooses."""
 
 import multiprocessing
 import os
@@ -9,12 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pinwheel.builds.results import Settings
-from pinwheel.builds.scheduler import stage_result
-from pinwheel.builds.summary import subjects
-from pinwheel.builds.thread_driver import ThreadDriver
 from pinwheel.commands import prune
+from pinwheel.commands.running import query_all
 from pinwheel.errors import PinwheelError
+from pinwheel.execute import calls
+from pinwheel.execute.actions import stage_result
+from pinwheel.execute.results import Settings
+from pinwheel.execute.scheduler import Scheduler
+from pinwheel.execute.summary import subjects
 from pinwheel.pins.pin_file import load_pin
 from pinwheel.publishing.images import ImageRelease, publish_image
 from support.building import project_in, stages_built, steps_that_ran
@@ -52,14 +54,12 @@ class Runner:
         pins = tuple(load_pin(name, files) for name in files)
         return project_in(self.root, {}, build_args={"SOURCE_DATE_EPOCH": EPOCH}, pins=pins)
 
-    def driver(self, **settings):
+    def scheduler(self, **settings):
         # Tests of builders count how many steps run at once, so the slots must not be the limit.
-        return ThreadDriver(
-            replace(self.settings, run=uuid.uuid4().hex, **settings), self.engine, 16
-        )
+        return Scheduler(replace(self.settings, run=uuid.uuid4().hex, **settings), self.engine, 16)
 
     def job(self, job, *args, **settings):
-        return self.driver(**settings).call(job, *args)
+        return self.scheduler(**settings).result(calls.job("", job, *args))
 
     def tidy(self, **limits):
         project = self.project()
@@ -68,21 +68,25 @@ class Runner:
 
     def run(self, *targets, local=False, publish=(), **settings):
         shutil.rmtree(self.settings.logs, ignore_errors=True)
-        driver, outcome = self.driver(**settings), Outcome()
+        scheduler, outcome = self.scheduler(**settings), Outcome()
         try:
             project = self.project()
             targets = targets or project.last_nodes
-            driver.query(project, targets)
-            outcome.images = driver.run(stage_result(name, local) for name in targets)
+            query_all(scheduler, {project: targets})
+            outcome.images = scheduler.results(
+                calls.call(stage_result, project, name, local) for name in targets
+            )
             if publish:
-                driver.call(publish_image, ImageRelease(outcome.digest, publish, ()))
+                scheduler.result(
+                    calls.job("", publish_image, ImageRelease(outcome.digest, publish, ()))
+                )
         except PinwheelError as error:
             outcome.error = str(error)
         return replace(
             outcome,
-            built=stages_built(driver),
-            steps=steps_that_ran(driver.settings.logs),
-            warnings=subjects(driver.events, "warning"),
+            built=stages_built(scheduler),
+            steps=steps_that_ran(scheduler.settings.logs),
+            warnings=subjects(scheduler.events, "warning"),
         )
 
 

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
-from pinwheel.builds import sharing
 from pinwheel.engine import discovery
 from pinwheel.engine.client import stored_name
 from pinwheel.engine.private import PrivateEngine
+from pinwheel.execute import sharing
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
 from support.engines import private_engine, unavailable

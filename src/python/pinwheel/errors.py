@@ -10,7 +10,7 @@ from typing import Any
 class PinwheelError(Exception):
     exit_status = 1
     shell: tuple[str, ...] = ()  # The command that opens a shell where it happened.
-    events: Sequence[Any] = ()  # Each `builds.summary.Event` of the run that it ended.
+    events: Sequence[Any] = ()  # Each `execute.summary.Event` of the run that it ended.
 
     def __init__(self, cause: str, fix: str = "", file: str = "", line: int = 0) -> None:
         # Passing every field up lets the error be pickled across the worker's boundary.

@@ -31,7 +31,6 @@ from pinwheel_pants.goals import (
     why,
 )
 from pinwheel_pants.util_rules import (
-    builds,
     conftests,
     declarations,
     generation,
@@ -41,6 +40,7 @@ from pinwheel_pants.util_rules import (
     odd_paths,
     outer_files,
     projects,
+    scheduling,
     summary,
     wheels,
 )
@@ -59,7 +59,7 @@ def rules() -> Iterable[Rule | UnionRule]:
     odd_paths.ignore_unreadable_links()
     owners = (conftests, outer_files)
     graph = (bridge, *owners, declarations, generation, inference, projects)
-    work = (pex, builds, jobs, summary, made_inputs, wheels)
+    work = (pex, scheduling, jobs, summary, made_inputs, wheels)
     stock = (lint, lockfiles, package, publish, run, stage_files, tailor, test)
     ours = (archive, bisect, bump, engine, export, impact, reproduce, store, why)
     return [rule for module in (*graph, *work, *stock, *ours) for rule in module.rules()]

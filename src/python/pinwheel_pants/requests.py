@@ -15,11 +15,10 @@ from pants.engine.internals.session import RunId
 from pants.engine.process import FallibleProcessResult
 from pants.engine.target import Target
 
-from pinwheel.builds.bases import Base
-from pinwheel.builds.cache_query import CacheQuery
-from pinwheel.builds.results import Result, Settings
-from pinwheel.builds.summary import Event
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine.client import Engine
+from pinwheel.execute.results import Result, Settings
+from pinwheel.execute.summary import Event
 from pinwheel.graph.nodes import Pin, Plan
 from pinwheel.project.bake_targets import BakeDefinition
 from pinwheel.project.flavors import Cell
@@ -141,7 +140,7 @@ class Run:
     env: Mapping[str, str] = field(compare=False, repr=False)
     id: RunId
     links: Path  # The named cache in which a cached process finds this machine's settings.
-    common_names: frozenset[str] = frozenset()  # Of nodes that several Dockerfiles have.
+    slots: int  # How many jobs the scheduler runs at a time.
     other_cells: frozenset[Cell] = frozenset()  # Those that `[pinwheel].arch` leaves out.
 
 
@@ -157,26 +156,24 @@ class ProjectWithInputs:
 
 
 @dataclass(frozen=True)
-class CacheQueryRequest:
+class WaitRequest:
+    """Waits until the scheduler has ended more actions than these."""
+
     run: Run
-    project: Project
+    ended_actions: int
 
 
 @dataclass(frozen=True)
-class BuildRequest:
-    run: Run
-    project: Project
-    ref: Ref
-    base: Base | None = None
-    pin: Pin | None = field(default=None, compare=False)
-    local: bool = False  # The image must be in this machine's engine.
-    unshared: bool = False  # The answer does not wait for the push to the shared store.
-    replaced: frozenset[str] = frozenset()  # As in the scheduler's `Request`.
+class Waited:
+    pass
 
 
 @dataclass(frozen=True)
-class Built:
-    result: Result
+class Machine:
+    """What the scheduler has found out about this machine."""
+
+    settings: Settings  # Without a shared store that cannot be used.
+    engine: Engine | None  # None until an action has needed it.
 
 
 @dataclass(frozen=True)
@@ -212,7 +209,6 @@ class TestJob:
 class Tested:
     image: str
     result: FallibleProcessResult
-    found: CacheQuery | None = None  # It names the engine that the test was given to.
     runs: tuple[TestRun, ...] = ()  # One for each platform.
 
 

@@ -4,12 +4,11 @@ import fnmatch
 
 import pytest
 
-from pinwheel.builds.tags import image_names, version_from, version_of
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins.pin_file import load_pin
 from pinwheel.project import flavors, preflight
-from pinwheel.project.image_names import as_nightly
+from pinwheel.project.image_names import as_nightly, image_names, version_from, version_of
 from pinwheel.project.ownership import Ownership
 from pinwheel.project.recipe import Recipe
 from support.files import write

@@ -60,9 +60,9 @@ class Record:
 class StageRecord(Record):
     KIND = "stage"  # By build key.
     image: str
-    # The ARGs that a stage built FROM it inherits. For None, see `builds.private_images`.
+    # The ARGs that a stage built FROM it inherits. For None, see `execute.private_images`.
     args: Mapping[str, str | None]
-    compares_times: bool | None = None  # See `builds.file_times`.
+    compares_times: bool | None = None  # See `execute.file_times`.
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class OriginRecord(Record):
 class PinRecord(Record):
     KIND = "pin"
     tree: str
-    like_git: bool = False  # See `builds.pin_trees.is_like_git`.
+    like_git: bool = False  # See `execute.pin_trees.is_like_git`.
     release: str | None = None
 
 

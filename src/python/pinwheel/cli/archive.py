@@ -22,6 +22,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 def _archive(args: argparse.Namespace) -> int:
     from pinwheel.cli import progress
     from pinwheel.commands import archiving, running
+    from pinwheel.execute.calls import call
 
     started, place, parts = time.monotonic(), archive_place(args.to, Path()), []
     wanted = {
@@ -29,9 +30,9 @@ def _archive(args: argparse.Namespace) -> int:
         for project in options.projects_of(args)
     }
     with progress.shown(args.progress, args.trace) as shown:
-        driver = running.start_all(wanted, shown)
+        scheduler = running.start_all(wanted, shown)
         for project, nodes in wanted.items():
-            parts += driver.run_in([(project, archiving.archive(project, nodes, place))])
-    progress.print_summary(driver.events, started, args.progress, args.trace)
+            parts.append(scheduler.result(call(archiving.archive, project, nodes, place)))
+    progress.print_summary(scheduler.events, started, args.progress, args.trace)
     print(f"Wrote {archiving.total(parts)} to {args.to}")
     return 0

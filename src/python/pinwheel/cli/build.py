@@ -94,7 +94,7 @@ def _find_dockerfile(args: argparse.Namespace) -> None:
 
 
 def _refreshed(projects: list[Project], args: argparse.Namespace) -> list[Project]:
-    from pinwheel.builds.refresh import pullable_bases
+    from pinwheel.execute.refresh import pullable_bases
 
     nodes = [
         node

@@ -10,11 +10,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from pinwheel.builds import trace
-from pinwheel.builds.scheduler import Job
-from pinwheel.builds.summary import Event, summary
-from pinwheel.builds.thread_driver import Progress
 from pinwheel.errors import PinwheelError
+from pinwheel.execute import trace
+from pinwheel.execute.scheduler import Job, Progress
+from pinwheel.execute.summary import Event, summary
 from pinwheel.text import duration, shorten
 
 

@@ -44,10 +44,10 @@ def _words(text: str) -> list[str]:
 
 
 def _test(args: argparse.Namespace) -> int:
-    from pinwheel.builds.image_tests import ImageTest
-    from pinwheel.builds.summary import subjects
     from pinwheel.cli import progress
     from pinwheel.commands.test import REPORT, run_all
+    from pinwheel.execute.image_tests import ImageTest
+    from pinwheel.execute.summary import subjects
 
     started = time.monotonic()
     projects, files = options.projects_of(args), vars(args)["with"]

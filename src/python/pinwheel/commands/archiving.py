@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from pinwheel.builds import archived, bases, package_files, pin_trees, scheduler, sharing, stages
-from pinwheel.builds.building import Needs, base_of
-from pinwheel.builds.lock_policy import MEND
-from pinwheel.builds.package_sources import Finder
-from pinwheel.builds.scheduler import Elsewhere, Job, Steps
-from pinwheel.builds.session import Session
 from pinwheel.cache.archive import Archive, Contents
 from pinwheel.context.contexts import Contexts
 from pinwheel.context.tree import file_sha256
 from pinwheel.errors import InputError
+from pinwheel.execute import actions, archived, bases, package_files, pin_trees, sharing, stages
+from pinwheel.execute.building import Needs, base_of
+from pinwheel.execute.lock_policy import MEND
+from pinwheel.execute.package_sources import Finder
+from pinwheel.execute.scheduler import Scheduler
+from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit
 from pinwheel.pins import fetch
 from pinwheel.project import preflight
@@ -35,18 +35,21 @@ class Written:
         return f"{sources} and {count(self.packages, 'package file')} ({self.size / 1e6:.0f} MB)"
 
 
-def archive(project: Planned, nodes: Sequence[str], place: str) -> Steps[Written]:
+def archive(scheduler: Scheduler, project: Planned, nodes: Sequence[str], place: str) -> Written:
     """What each unit starts from is built, since a stage's sources can be named in its parent."""
     _require_locks(project, nodes)
     units, needs, parts = project.units.closure(list(nodes)), [], list[Written]()
     for link in dict.fromkeys(ref for unit in units for ref in unit.needs if ref.kind == "link"):
-        parts.append((yield Elsewhere(link, lambda other, node: archive(other, [node], place))))
+        other, node = project.follow(link)
+        parts.append(archive(scheduler, other, [node], place))
     for unit in units:
         wanted = stages.needs_of(unit)
         if not unit.is_locked:
             unit = Unit(unit.dockerfile, unit.nodes, {r: False for r in wanted if not r.is_built})
-        needs.append((yield from scheduler.needs(unit, [r for r in wanted if r.kind == "image"])))
-    parts.append((yield Job(f"Writing {place}", write, (units, needs, project.context, place))))
+        images = [ref for ref in wanted if ref.kind == "image"]
+        needs.append(actions.dependency_results(scheduler, project, unit, local=images))
+    with scheduler.job(f"Writing {place}") as session:
+        parts.append(write(session, units, needs, project.context, place))
     return total(parts)
 
 
@@ -94,7 +97,7 @@ class _Packer:
                 raise InputError(f"the files of {ref.name} are gone.", MEND, unit.dockerfile)
             if base.key not in self.contents.bases:
                 if not (image := sharing.load(self.session, needs[ref].identity)):
-                    raise scheduler.removed(ref.name)
+                    raise actions.removed(ref.name)
                 archived.pack_base(self.session, image, path := self.new_path())
                 self.contents.bases[base.key] = {"image": image.id, "sha256": self.add(path)}
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import signal
 from collections.abc import Sequence
 
-from pinwheel.builds.session import Session
 from pinwheel.engine.buildx import KilledStepError, StepError
 from pinwheel.engine.junit_reports import Report
 from pinwheel.errors import BuildError, InputError, PinwheelError
+from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node, Pin, Plan
 from pinwheel.pins.bisection import Bisection, Verdict
 from pinwheel.pins.package_index import Releases

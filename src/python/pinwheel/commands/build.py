@@ -6,27 +6,30 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from pinwheel.builds import sharing, tags
-from pinwheel.builds.releases import finish
-from pinwheel.builds.scheduler import Job, Steps, removed
-from pinwheel.builds.session import Session
-from pinwheel.builds.summary import Event, subjects
-from pinwheel.builds.thread_driver import Progress
 from pinwheel.commands import outputs, running
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents
 from pinwheel.engine.client import stored_name
 from pinwheel.errors import InputError
+from pinwheel.execute import sharing
+from pinwheel.execute.actions import removed
+from pinwheel.execute.calls import call, job
+from pinwheel.execute.releases import Finished, finish
+from pinwheel.execute.scheduler import Progress, Scheduler
+from pinwheel.execute.session import Session
+from pinwheel.execute.summary import Event, subjects
 from pinwheel.graph.nodes import ARCH, FLAVOR, Root
-from pinwheel.project.image_names import split_tag
+from pinwheel.project.image_names import flavor_values, image_names, split_tag
+from pinwheel.project.name_claims import Claims
 from pinwheel.project.project import Project
 from pinwheel.project.stamp import Stamp
-from pinwheel.provenance.release_record import ReleaseRecord
-from pinwheel.publishing.images import ImageRelease, push_image
-from pinwheel.publishing.indexes import IndexRelease, push_index
-from pinwheel.publishing.releases import Claims, check_release, release_of
-from pinwheel.publishing.signing import Signer
+
+if TYPE_CHECKING:
+    from pinwheel.publishing.images import ImageRelease
+    from pinwheel.publishing.indexes import IndexRelease
+    from pinwheel.publishing.signing import Signer
 
 
 @dataclass(frozen=True)
@@ -123,14 +126,15 @@ def deliver_all(
     if any(image.is_pushed for image in images):
         release = replace(first, options=replace(first.options, is_release=True))
         nodes = {release if project is first else project: own for project, own in nodes.items()}
-    driver = running.start_all(nodes or {first: []}, progress)
-    ready = driver.run_in((image.project, _prepare(image)) for image in images)
-    driver.run_in((image.project, _check(*one)) for image, one in zip(images, ready))
-    pushes = ((image.project, _push(*one)) for image, one in zip(images, ready))
-    return Build(driver.run_in(pushes), driver.events)
+    scheduler = running.start_all(nodes or {first: []}, progress)
+    built = dict(zip(images, scheduler.results(call(_build, image) for image in images)))
+    pushed = {image: built[image] for image in images if image.is_pushed}
+    digests = _push_all(scheduler, pushed) if pushed else {}
+    described = [_described(image, built[image], digests.get(image)) for image in images]
+    return Build(described, scheduler.events)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Wanted:
     project: Project
     node: str
@@ -166,35 +170,55 @@ def _wanted(project: Project, names: Sequence[str], delivery: Delivery) -> list[
     return [_Wanted(project, node, own, delivery) for node, own in named.items()]
 
 
-def _prepare(wanted: _Wanted) -> Steps[tuple[BuiltImage, ImageRelease | IndexRelease | None]]:
-    project, names, delivery = wanted.project, wanted.names, wanted.delivery
+def _build(scheduler: Scheduler, wanted: _Wanted) -> list[Finished]:
+    delivery = wanted.delivery
     load = delivery.load or bool(delivery.outputs)
-    images = yield from finish(project, wanted.node, delivery.stamp, names, load)
+    images = finish(scheduler, wanted.project, wanted.node, delivery.stamp, wanted.names, load)
     for output in delivery.outputs:
         for one in images:
             own = output if len(images) == 1 else outputs.for_platform(output, one.platform)
-            yield Job(f"Exporting {wanted.label}", _export, (one.image.identity, own))
-    platforms = {one.platform: one.image.identity for one in images} if images[1:] else {}
-    built = BuiltImage(wanted.label, images[0].image.identity, names, platforms)
-    if not wanted.is_pushed:
-        return built, None
+            with scheduler.job(f"Exporting {wanted.label}") as session:
+                _export(session, one.image.identity, own)
+    return images
+
+
+def _push_all(
+    scheduler: Scheduler, built: Mapping[_Wanted, Sequence[Finished]]
+) -> dict[_Wanted, str]:
+    """Gives the digest of each. Nothing is pushed until all have been checked."""
+    # Slow to import, and most builds push nothing.
+    from pinwheel.publishing.releases import check_release, push_release
+
+    releases = scheduler.results(call(_release, *pair) for pair in built.items())
+    scheduler.results(job("", check_release, release) for release in releases)
+    pushes = (job(f"Pushing {', '.join(one.names)}", push_release, one) for one in releases)
+    return dict(zip(built, scheduler.results(pushes)))
+
+
+def _release(
+    scheduler: Scheduler, wanted: _Wanted, images: Sequence[Finished]
+) -> ImageRelease | IndexRelease:
+    from pinwheel.provenance.release_record import ReleaseRecord
+    from pinwheel.publishing.releases import release_of
+
+    project, names, delivery = wanted.project, wanted.names, wanted.delivery
     subject = names[0].rpartition(":")[0] if delivery.provenance else ""
-    record = ReleaseRecord.of_checkout(project.workspace, names) if subject else None
-    given = (images, delivery.stamp, names, delivery.move_tags, subject, None, record)
-    release = yield from release_of(project, *given, delivery.signer)
-    return built, release
+    return release_of(
+        scheduler,
+        project,
+        images,
+        stamp=delivery.stamp,
+        names=names,
+        move_tags=delivery.move_tags,
+        subject=subject,
+        record=ReleaseRecord.of_checkout(project.workspace, names) if subject else None,
+        signer=delivery.signer,
+    )
 
 
-def _check(built: BuiltImage, release: ImageRelease | IndexRelease | None) -> Steps[None]:
-    if release:
-        yield Job(f"Checking {', '.join(built.names)}", check_release, (release,), is_shown=False)
-
-
-def _push(built: BuiltImage, release: ImageRelease | IndexRelease | None) -> Steps[BuiltImage]:
-    if release is None:
-        return built
-    push = push_index if isinstance(release, IndexRelease) else push_image
-    return replace(built, digest=(yield Job(f"Pushing {', '.join(built.names)}", push, (release,))))
+def _described(wanted: _Wanted, images: Sequence[Finished], pushed_as: str | None) -> BuiltImage:
+    platforms = {one.platform: one.image.identity for one in images} if images[1:] else {}
+    return BuiltImage(wanted.label, pushed_as or images[0].image.identity, wanted.names, platforms)
 
 
 def _export(session: Session, image_id: str, output: str) -> None:
@@ -212,10 +236,10 @@ def _names_by_node(
     for root in roots:
         values = {**root.labels, "stage": root.stage}
         if flavor := root.labels.get(FLAVOR):
-            values.update(tags.flavor_values(project.recipe.flavors, flavor, root.labels.get(ARCH)))
+            values.update(flavor_values(project.recipe.flavors, flavor, root.labels.get(ARCH)))
         for template in templates:
             repository, tag = split_tag(template)
-            (name,) = tags.image_names([], [repository], [tag], values)
+            (name,) = image_names([], [repository], [tag], values)
             if name not in owners:
                 named[root.node] += (name,)
             if owners.setdefault(name, root.node) != root.node:

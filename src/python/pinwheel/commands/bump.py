@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pinwheel.builds.results import Settings
-from pinwheel.builds.thread_driver import ThreadDriver
 from pinwheel.commands import bumping, impact, locking, running
 from pinwheel.dockerfile import document
 from pinwheel.errors import InputError, suggest
+from pinwheel.execute.calls import job
+from pinwheel.execute.results import Settings
+from pinwheel.execute.scheduler import Scheduler
 from pinwheel.graph.comparison import Comparison
 from pinwheel.graph.nodes import Pin
 from pinwheel.graph.report import as_markdown
@@ -32,16 +33,14 @@ class Checkout:
     options: Options
     projects: Sequence[Project]
 
-    def driver(self, pins: Sequence[Pin]) -> ThreadDriver:
+    def scheduler(self, pins: Sequence[Pin]) -> Scheduler:
         options = self.options
         overridden = (pin for project in self.projects for pin in project.plan.pins.values())
         needs_index = any(pin.kind == "python" for pin in (*pins, *overridden))
         indexes = tuple(options.indexes) or (running.index_of_pip() if needs_index else ())
         cache, mirrors = options.cache_dir.absolute(), tuple(options.mirrors.items())
         run = uuid.uuid4().hex
-        return ThreadDriver(
-            Settings(self.root, cache, cache, run, indexes=indexes, mirrors=mirrors)
-        )
+        return Scheduler(Settings(self.root, cache, cache, run, indexes=indexes, mirrors=mirrors))
 
 
 def projects_in(root: Path, dockerfiles: Sequence[str]) -> list[Project]:
@@ -70,7 +69,7 @@ def find_pins(checkout: Checkout, word: str, arg: str = "", repo: str = "") -> l
 def behind(checkout: Checkout, pins: Sequence[Pin], arch: str = "") -> list[Standing]:
     selected = checkout.options.flavors
     scoped = [(pin, bumping.scope_of(pin, checkout.projects, selected, arch)) for pin in pins]
-    standings = checkout.driver(pins).call(bumping.standings, scoped)
+    standings = checkout.scheduler(pins).result(job("", bumping.standings, scoped))
     return [standing for standing in standings if standing.needs_bump]
 
 
@@ -79,7 +78,7 @@ def prepare(checkout: Checkout, pin: Pin, to: str, arch: str = "") -> tuple[bump
     scope = bumping.scope_of(pin, checkout.projects, checkout.options.flavors, arch)
     names = [pin.file, *(flavor.file for flavor in scope.flavors)]
     files = {name: (checkout.root / name).read_bytes() for name in names}
-    moves: bumping.Moves = checkout.driver([pin]).call(bumping.prepare, pin, scope, files, to)
+    moves = checkout.scheduler([pin]).result(job("", bumping.prepare, pin, scope, files, to))
     parts = [moves.markdown()]
 
     def moved(old: Project) -> Project:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builds.session import Session
 from pinwheel.commands import locking
 from pinwheel.errors import InputError, suggest
+from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Pin
 from pinwheel.pins import bump, fetch
 from pinwheel.pins import locking as pin_locking

@@ -10,12 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Literal
 
-from pinwheel.builds.building import OWN_ENGINE
 from pinwheel.cache.shared import check_name
 from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
 from pinwheel.engine.private import PrivateEngine
 from pinwheel.errors import InputError, PinwheelError
+from pinwheel.execute.building import OWN_ENGINE
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
 from pinwheel.oci.repository import Repository

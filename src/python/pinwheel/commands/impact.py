@@ -6,9 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pinwheel.builds.costs import past_costs_in_haste
-from pinwheel.builds.results import Settings
-from pinwheel.builds.session import Session
 from pinwheel.cache.history import History
 from pinwheel.cache.local import Store
 from pinwheel.commands import assumptions, why
@@ -16,6 +13,9 @@ from pinwheel.context.contexts import Contexts
 from pinwheel.context.view import DISK, View
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
+from pinwheel.execute.costs import past_costs_in_haste
+from pinwheel.execute.results import Settings
+from pinwheel.execute.session import Session
 from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.graph.forecast import Cost, forecast
 from pinwheel.graph.nodes import Root

@@ -7,9 +7,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from pinwheel import disk
-from pinwheel.builds.summary import Event
-from pinwheel.builds.thread_driver import Progress, ThreadDriver
 from pinwheel.commands import locking, package_locking, running
+from pinwheel.execute.calls import job
+from pinwheel.execute.scheduler import Progress, Scheduler
+from pinwheel.execute.summary import Event
 from pinwheel.project.project import Project
 
 
@@ -36,16 +37,16 @@ def lock_and_compare(
     package_locking.check_update(first.options.update, projects)
     flavors = frozenset(name for one in projects for name in _flavors(one, whole))
     settings = replace(running.settings_of(first, beside=projects), is_locking=True)
-    driver = ThreadDriver(settings, None, first.options.jobs, progress)
-    locks: locking.Locks = driver.call(locking.lock_sources, projects, flavors, in_part)
+    scheduler = Scheduler(settings, None, first.options.jobs, progress)
+    locks = scheduler.result(job("", locking.lock_sources, projects, flavors, in_part))
     if packages:
-        locks = driver.call(package_locking.lock_bases, projects, flavors, locks)
+        locks = scheduler.result(job("", package_locking.lock_bases, projects, flavors, locks))
     for one in projects if packages else ():
         for node in locking.open_stages(locks.applied(one), flavors):
             project = locks.applied(one)
             running.require_inputs(project, [node])
-            driver.query(project, [node])
-            (locks,) = driver.run([package_locking.lock_stage(project, node, settings, locks)])
+            running.query_all(scheduler, {project: [node]})
+            locks = package_locking.lock_stage(scheduler, project, node, locks)
     files = locks.to_write(projects)
     for name, data in files.items():
         path = first.workspace / name
@@ -53,4 +54,4 @@ def lock_and_compare(
             disk.replace_content(path, data)
         else:
             disk.write_atomically(path, data, 0o644)
-    return sorted(files), driver.events, package_locking.changes(projects, locks)
+    return sorted(files), scheduler.events, package_locking.changes(projects, locks)

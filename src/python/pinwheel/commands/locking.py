@@ -7,13 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from pinwheel.builds import installed, scheduler
-from pinwheel.builds.results import Missing
-from pinwheel.builds.scheduler import Job, Request, Steps
-from pinwheel.builds.session import Session
 from pinwheel.commands.bisecting import arg_of
-from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
+from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import PIN_FIELDS, Node, Pin, Plan
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
@@ -120,19 +116,6 @@ def parents_first(projects: Sequence[_P]) -> list[_P]:
 def open_stages(project: Planned, flavors: frozenset[str]) -> list[str]:
     units = project.units.closure(project.selected(flavors))
     return [unit.root.name for unit in units if any(node.stage.is_open for node in unit.nodes)]
-
-
-def list_packages(project: Planned, nodes: Sequence[str]) -> Steps[dict[str, Mapping[str, str]]]:
-    """Builds these open stages, and gives what each installed."""
-    packages, results = {}, (yield [Request(Ref("stage", name)) for name in nodes])
-    for name, result in zip(nodes, results):
-        unit = project.units.of(name)
-        args = (unit, (yield from scheduler.needs(unit)), result)
-        what = f"Listing the packages of {name}"
-        packages[name] = yield Job(what, installed.added_by, args, is_shown=False)
-        if isinstance(packages[name], Missing):
-            raise scheduler.removed(name)
-    return packages
 
 
 def lock_pins(

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from pinwheel.builds import locked_bases, recorder, scheduler
-from pinwheel.builds.lock_policy import MEND
-from pinwheel.builds.results import Settings
-from pinwheel.builds.scheduler import Job, Steps
-from pinwheel.builds.session import Session
 from pinwheel.commands.locking import Locks
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import debian
 from pinwheel.errors import BuildError, InputError, suggest
+from pinwheel.execute import actions, locked_bases, recorder
+from pinwheel.execute.lock_policy import MEND
+from pinwheel.execute.results import Settings
+from pinwheel.execute.scheduler import Scheduler
+from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.stage_lock import StageLock
 from pinwheel.packages import moves
@@ -60,16 +60,16 @@ def lock_bases(
     return locks
 
 
-def lock_stage(project: Planned, name: str, settings: Settings, locks: Locks) -> Steps[Locks]:
+def lock_stage(scheduler: Scheduler, project: Planned, name: str, locks: Locks) -> Locks:
     """`project` must have `locks` applied."""
     unit = project.units.of(name)
-    needs = yield from scheduler.needs(unit, [ref for ref in unit.needs if ref.kind != "pin"])
+    images = [ref for ref in unit.needs if ref.kind != "pin"]
+    needs = actions.dependency_results(scheduler, project, unit, local=images)
     if any(need.lacks_lock for need in needs.values()):
         raise BuildError(f"{name} is built on a lock whose files are gone.", MEND)
-    update = _update_of(settings, [*_names(unit.root), f"{unit.dockerfile}#{name}"])
-    what = f"Locking {project.label(Ref('stage', name))}"
-    outcome: recorder.Outcome
-    outcome = yield Job(what, recorder.lock_stage, (unit, project.context, needs, update))
+    update = _update_of(scheduler.settings, [*_names(unit.root), f"{unit.dockerfile}#{name}"])
+    with scheduler.job(f"Locking {project.label(Ref('stage', name))}") as session:
+        outcome = recorder.lock_stage(session, unit, project.context, needs, update)
     lock = locks.locks[unit.dockerfile]
     files = {key: value for key, value in lock.files.items() if key != name}
     reasons = {key: value for key, value in lock.open.items() if key != name}

@@ -11,9 +11,6 @@ from itertools import repeat
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builds import cache_query, compiler_caches, file_times, package_files, refresh, stages
-from pinwheel.builds.results import Result, as_base
-from pinwheel.builds.session import Session
 from pinwheel.cache import pruning
 from pinwheel.cache.pruning import Item
 from pinwheel.cache.records import Kind
@@ -21,6 +18,16 @@ from pinwheel.cache.shared import SharedStore, mentions
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import STORE_REPOSITORY, stored_name
 from pinwheel.errors import RegistryError
+from pinwheel.execute import (
+    cache_query,
+    compiler_caches,
+    file_times,
+    package_files,
+    refresh,
+    stages,
+)
+from pinwheel.execute.results import Result, as_base
+from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit
 from pinwheel.oci import helper_tags, removal
 from pinwheel.oci.repository import Manifest

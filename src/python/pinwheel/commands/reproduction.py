@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from pinwheel.builds import building, context_files, file_times, scheduler
-from pinwheel.builds.building import BuildOptions, Needs
-from pinwheel.builds.results import Missing, Result
-from pinwheel.builds.scheduler import Job, Steps
-from pinwheel.builds.session import Session
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents
 from pinwheel.engine.client import stored_name
 from pinwheel.engine.contents import File
+from pinwheel.execute import actions, building, context_files, file_times
+from pinwheel.execute.building import BuildOptions, Needs
+from pinwheel.execute.results import Missing, Result
+from pinwheel.execute.scheduler import Scheduler
+from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit
 from pinwheel.project.project import Planned
 from pinwheel.text import capped, shorten
@@ -20,12 +20,11 @@ from pinwheel.text import capped, shorten
 _MOST_FILES = 100
 
 
-def reproduce(project: Planned, node: str) -> Steps[list[str]]:
-    unit, first = project.units.of(node), (yield from scheduler.local_result(node))
-    args = (unit, project.context, (yield from scheduler.needs(unit)), first)
-    what = f"Building {project.label(Ref('stage', node))} again"
-    found: list[str] = yield Job(what, differences, args)
-    return found
+def reproduce(scheduler: Scheduler, project: Planned, node: str) -> list[str]:
+    unit, first = project.units.of(node), actions.local_result(scheduler, project, node)
+    needs = actions.dependency_results(scheduler, project, unit)
+    with scheduler.job(f"Building {project.label(Ref('stage', node))} again") as session:
+        return differences(session, unit, project.context, needs, first)
 
 
 def differences(
@@ -38,7 +37,7 @@ def differences(
         with context_files.private_copy(session, unit, needs, files, scratch) as copy:
             built = building.build(session, unit, needs, copy, options, scratch)
         if isinstance(built, Missing):
-            raise scheduler.removed(built.needs[0].name)
+            raise actions.removed(built.needs[0].name)
         second = built[0]
         if second.id == first.identity:
             return []

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-from pinwheel.builds.scheduler import local_result
-from pinwheel.builds.summary import Event
-from pinwheel.builds.thread_driver import Progress
 from pinwheel.commands import running
 from pinwheel.engine import container_commands, containers
 from pinwheel.errors import InputError
+from pinwheel.execute.actions import QueryCache, local_result
+from pinwheel.execute.calls import call
+from pinwheel.execute.scheduler import Progress
+from pinwheel.execute.summary import Event
 from pinwheel.project.project import Project
 
 
@@ -30,11 +31,12 @@ def prepare(project: Project, command: str | None, progress: Progress = nullcont
     if len(nodes) != 1:
         cause = f"a container is of one stage, and there are {len(nodes)}."
         raise InputError(cause, f"name one, as in --target {nodes[0]}.")
-    driver = running.start(project, nodes, progress)
-    (image,) = driver.run([local_result(nodes[0])])
-    query = driver.scheduler.query
-    devices = driver.settings.gpu_devices if query.gpus else ()
-    argv = containers.shell_command(query.engine, image.identity, devices, bool(command))
+    scheduler = running.start(project, nodes, progress)
+    image = scheduler.result(call(local_result, project, nodes[0]))
+    engine = scheduler.result(QueryCache(project)).query.engine
+    devices = scheduler.settings.gpu_devices
+    devices = devices if containers.gpus(devices) else ()
+    argv = containers.shell_command(engine, image.identity, devices, bool(command))
     if command:
-        argv += container_commands.arguments(query.engine, image.identity, command)
-    return Ready(argv, query.engine.env, driver.events)
+        argv += container_commands.arguments(engine, image.identity, command)
+    return Ready(argv, engine.env, scheduler.events)

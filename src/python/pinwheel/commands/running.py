@@ -1,4 +1,4 @@
-"""How a command that builds begins: with its settings, and a driver that has asked the cache."""
+"""How a command that builds begins: with its settings, and a scheduler that has asked the cache."""
 
 from __future__ import annotations
 
@@ -8,18 +8,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from pinwheel.builds import refresh
-from pinwheel.builds.building import OWN_ENGINE, check_builders
-from pinwheel.builds.results import Settings
-from pinwheel.builds.session import Session
-from pinwheel.builds.summary import Event
-from pinwheel.builds.thread_driver import Progress, ThreadDriver
 from pinwheel.cache.pruning import parse_size
 from pinwheel.cache.records import hashed
 from pinwheel.cache.shared import check_name
 from pinwheel.context.contexts import is_awaited
 from pinwheel.engine import discovery, entitlements
 from pinwheel.errors import InputError
+from pinwheel.execute import refresh
+from pinwheel.execute.actions import QueryCache
+from pinwheel.execute.building import OWN_ENGINE, check_builders
+from pinwheel.execute.results import Settings
+from pinwheel.execute.scheduler import Progress, Scheduler
+from pinwheel.execute.session import Session
+from pinwheel.execute.summary import Event
 from pinwheel.oci.access import check_patience
 from pinwheel.packages.defaults import checked_sources
 from pinwheel.packages.defaults import index_of_pip as index_of_pip
@@ -91,7 +92,7 @@ def start(
     nodes: Sequence[str],
     progress: Progress = nullcontext,
     needs_index: bool = False,
-) -> ThreadDriver:
+) -> Scheduler:
     return start_all({project: nodes}, progress, needs_index)
 
 
@@ -99,21 +100,35 @@ def start_all(
     wanted: Mapping[Project, Sequence[str]],
     progress: Progress = nullcontext,
     needs_index: bool = False,
-) -> ThreadDriver:
+) -> Scheduler:
     """For projects of one family. The options are those of the first."""
     first, joined = next(iter(wanted)), Joined(wanted)
     for name, project in joined.projects.items():
         require_inputs(project, joined.ends[name])
     sources.check_read(first.recipe.sources, first.recipe.pins, [node for _, node in joined.parts])
     settings = settings_of(first, needs_index, wanted)
-    settings = replace(settings, refresh=(*settings.refresh, *refresh.asked_by_bake(joined.parts)))
-    driver = ThreadDriver(settings, None, first.options.jobs, progress)
+    settings = replace(
+        settings,
+        refresh=(*settings.refresh, *refresh.asked_by_bake(joined.parts)),
+        common_names=frozenset(node.name for project, node in joined.parts if project.name),
+    )
+    scheduler = Scheduler(settings, None, first.options.jobs, progress)
     bakes = (project.recipe.bake for project in joined.projects.values())
-    driver.events += [Event("warning", text) for bake in bakes if bake for text in bake.warnings]
+    scheduler.events += [Event("warning", text) for one in bakes if one for text in one.warnings]
     if first.options.builder:
-        driver.call(_require_builder, first.options.builder)
-    driver.query_all(wanted)
-    return driver
+        with scheduler.session("Checking the builder") as session:
+            _require_builder(session, first.options.builder)
+    query_all(scheduler, wanted)
+    return scheduler
+
+
+def query_all(scheduler: Scheduler, wanted: Mapping[Project, Sequence[str]]) -> None:
+    """Asks the cache for just these nodes, and for those that they link to."""
+    for project, roots in wanted.items():
+        project.check(roots)
+    joined = Joined(wanted)
+    for name in joined.order:
+        scheduler.result(QueryCache(joined.projects[name], joined.ends[name]))
 
 
 def _require_builder(session: Session, name: str) -> None:

@@ -10,24 +10,24 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from pinwheel.builds import (
+from pinwheel.commands import running
+from pinwheel.context import tree
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import container_commands, containers
+from pinwheel.engine.junit_reports import Report
+from pinwheel.errors import InputError
+from pinwheel.execute import (
+    actions,
     image_tests,
     pytest_configuration,
     pytest_inputs,
     pytest_wheels,
-    scheduler,
 )
-from pinwheel.builds.image_tests import ImageTest
-from pinwheel.builds.scheduler import Job, Steps
-from pinwheel.builds.session import Session
-from pinwheel.builds.summary import Event
-from pinwheel.builds.thread_driver import Progress, ThreadDriver
-from pinwheel.commands import running
-from pinwheel.context import tree
-from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine import container_commands
-from pinwheel.engine.junit_reports import Report
-from pinwheel.errors import InputError
+from pinwheel.execute.image_tests import ImageTest
+from pinwheel.execute.results import Result
+from pinwheel.execute.scheduler import Action, Progress, Scheduler
+from pinwheel.execute.session import Session
+from pinwheel.execute.summary import Event
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import ARCH, FLAVOR, Root
 from pinwheel.project.project import Project
@@ -120,19 +120,20 @@ def run_all(
     extra = [path for file in files for path in _below(workspace, file, ["*"])]
     wanted = {project: _tested_roots(project) for project in projects}
     nodes = {project: [root.node for root in roots] for project, roots in wanted.items()}
-    driver = running.start_all(nodes, progress, needs_index=bool(paths))
-    how = replace(how, gpus=driver.scheduler.query.gpus, devices=driver.settings.gpu_devices)
+    scheduler = running.start_all(nodes, progress, needs_index=bool(paths))
+    devices = scheduler.settings.gpu_devices
+    how = replace(how, gpus=containers.gpus(devices), devices=devices)
     cases = [(replace(how, args=[*how.args, path]), [*inputs[path], *extra]) for path in inputs]
     cases += [(replace(how, args=(), command=command), extra) for command in commands]
-    results = driver.run_in(
-        (project, _test(project, image, replace(test, platform=platform), its_files, force))
+    results = scheduler.results(
+        _RunTest(project, image, replace(test, platform=platform), its_files, force)
         for project, roots in wanted.items()
         for root in roots
-        for platform, image in _images(driver, project, root).items()
+        for platform, image in _images(scheduler, project, root).items()
         for test, its_files in cases
     )
     skipped = (Event("no GPU", f"{r.test} {r.node}", r.skipped_for_gpu) for r in results)
-    return Tests(results, [*driver.events, *skipped])
+    return Tests(results, [*scheduler.events, *skipped])
 
 
 def _tested_roots(project: Project) -> list[Root]:
@@ -142,30 +143,49 @@ def _tested_roots(project: Project) -> list[Root]:
     return [root for root in roots if project.targets or root.stage not in wheels]
 
 
-def _images(driver: ThreadDriver, project: Project, root: Root) -> dict[str, Root]:
+def _images(scheduler: Scheduler, project: Project, root: Root) -> dict[str, Root]:
     """By platform, which is empty where there is only one."""
     platforms = project.plan.nodes[root.node].platforms
     if not platforms:
         return {"": root}
-    tested = driver.call(image_tests.runnable, list(platforms))
-    driver.events += image_tests.untested(project.label(Ref("stage", root.node)), platforms, tested)
+    with scheduler.session("Listing platforms") as session:
+        tested = image_tests.runnable(session, list(platforms))
+    scheduler.events += image_tests.untested(
+        project.label(Ref("stage", root.node)), platforms, tested
+    )
     return {platform: replace(root, node=platforms[platform]) for platform in tested}
 
 
-def _test(
-    project: Project, root: Root, test: ImageTest, files: list[str], force: bool
-) -> Steps[TestResult]:
-    labels = {"PINWHEEL_FLAVOR": FLAVOR, "PINWHEEL_ARCH": ARCH}
-    env = {**{name: root.labels.get(axis, "") for name, axis in labels.items()}, **test.env}
-    node = project.label(Ref("stage", root.node))
-    for local in (False, True):
-        image = yield from scheduler.stage_result(root.node, local)
-        own = replace(test, image=image.identity, env=env)
-        result: TestResult | None
-        result = yield Job(f"Testing {_name(test)} in {node}", _run, (own, node, files, force))
-        if result:
-            return result
-    raise scheduler.removed(root.node)
+@dataclass(frozen=True, eq=False)
+class _RunTest(Action[TestResult]):
+    """Runs one test in one image, while that is pushed to the shared store."""
+
+    project: Project
+    root: Root
+    test: ImageTest
+    files: list[str]
+    force: bool
+
+    def run(self, scheduler: Scheduler) -> TestResult:
+        project, node = self.project, self.root.node
+        try:
+            result = self._in_image(scheduler, actions.unsaved_result(scheduler, project, node))
+        finally:
+            actions.stage_result(scheduler, project, node)
+        if result is None:
+            image = actions.stage_result(scheduler, project, node, local=True)
+            result = self._in_image(scheduler, image)
+        if result is None:
+            raise actions.removed(node)
+        return result
+
+    def _in_image(self, scheduler: Scheduler, image: Result) -> TestResult | None:
+        labels = {"PINWHEEL_FLAVOR": FLAVOR, "PINWHEEL_ARCH": ARCH}
+        env = {name: self.root.labels.get(axis, "") for name, axis in labels.items()}
+        test = replace(self.test, image=image.identity, env={**env, **self.test.env})
+        node = self.project.label(Ref("stage", self.root.node))
+        with scheduler.job(f"Testing {_name(test)} in {node}") as session:
+            return _run(session, test, node, self.files, self.force)
 
 
 def _name(test: ImageTest) -> str:

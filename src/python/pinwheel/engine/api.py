@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Mapping
-from typing import Any
+import socket
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import quote, urlencode
 
 from pinwheel import disk
 from pinwheel.errors import BuildError
@@ -12,6 +16,7 @@ from pinwheel.text import shorten
 
 _TIMEOUT_SECONDS = 600  # An engine that is exporting layers can be slow to answer.
 _VERSION = "1.44"  # Docker 26 to 29 all serve it, so no call is spent on negotiating.
+_UNVERSIONED = ("/_ping", "/version")  # An engine that is too old must answer these too.
 
 
 def socket_of(env: Mapping[str, str]) -> str:
@@ -26,25 +31,38 @@ def socket_of(env: Mapping[str, str]) -> str:
     return host.removeprefix("unix://") or "/var/run/docker.sock"
 
 
-def ask(path: str, method: str, *args: object, **named: object) -> Any:
-    """Calls a method of the SDK's `APIClient`. None if the engine has no such thing."""
-    # These load slowly, and the commands that only plan do not need them.
-    from docker.api import APIClient
-    from docker.errors import APIError
-
-    from pinwheel.http import cause_of
-
-    class Client(APIClient):  # type: ignore[misc]
-        # The SDK fails on logins in config.json that docker takes, and these calls need none.
-        _general_configs = property(lambda _: {"auths": {"": {}}}, lambda *_: None)
-
+def ask(
+    socket_path: str, method: str, path: str, body: Iterable[bytes] | None = None, **query: str
+) -> bytes | None:
+    """The engine's answer to one request. None if it has no such thing."""
+    target = f"/v{_VERSION}" * (path not in _UNVERSIONED) + quote(path, safe="/:@")
     try:
-        with Client(f"unix://{path}", _VERSION, _TIMEOUT_SECONDS) as client:
-            client.trust_env = False
-            return getattr(client, method)(*args, **named)
-    except APIError as error:
-        if error.status_code in (400, 404):
-            return None
-        raise BuildError(f"the engine failed: {shorten(str(error.explanation), 400)}") from None
-    except OSError as error:
-        raise BuildError(f"the engine went away: {cause_of(error)}.") from None
+        with closing(_Connection(socket_path)) as connection:
+            connection.request(method, f"{target}?{urlencode(query)}", body)
+            answer = connection.getresponse()
+            data = answer.read()
+    except (OSError, HTTPException) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise BuildError(f"the engine went away: {cause}.") from None
+    if answer.status in (400, 404):
+        return None
+    if answer.status >= 300:
+        raise BuildError(f"the engine failed: {shorten(_message_in(data), 400)}")
+    return data
+
+
+class _Connection(HTTPConnection):
+    def __init__(self, socket_path: str) -> None:
+        super().__init__("docker")
+        self._socket_path = socket_path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(_TIMEOUT_SECONDS)
+        self.sock.connect(self._socket_path)
+
+
+def _message_in(data: bytes) -> str:
+    with suppress(ValueError, KeyError, TypeError):
+        return str(json.loads(data)["message"])
+    return data.decode(errors="replace")

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +74,7 @@ class Engine:
         """None where no engine answers."""
         if self._socket:
             with suppress(BuildError):
-                found = (
-                    self._ask("version", api_version=False) if shutil.which(self.docker) else None
-                )
+                found = self._get("/version") if shutil.which(self.docker) else None
                 return found and str(found["Version"])
             return None
         try:
@@ -94,7 +92,7 @@ class Engine:
         if self._socket:
             with ThreadPoolExecutor(4) as pool:
                 each = pool.map if len(pending) > 1 else map
-                answers = each(partial(self._ask, "inspect_image"), pending)
+                answers = each(self._get, [f"/images/{name}/json" for name in pending])
                 return [inspected(answer) for answer in answers if answer]
         found: list[Image] = []
         for start in range(0, len(pending), _INSPECTED_AT_ONCE):
@@ -140,7 +138,9 @@ class Engine:
         repository, _, tag = name.rpartition(":")
         if not self._socket:
             self.run("tag", image, name)
-        elif not self._ask("tag", image, repository, tag):
+        elif (
+            api.ask(self._socket, "POST", f"/images/{image}/tag", repo=repository, tag=tag) is None
+        ):
             raise BuildError(f"the image {image} vanished from the engine.", "run again.")
 
     def untag(self, *names: str) -> None:
@@ -149,33 +149,29 @@ class Engine:
             return
         for name in names:
             with suppress(BuildError):
-                self._ask("remove_image", name)
+                api.ask(self._socket, "DELETE", f"/images/{name}")
 
     def has_bridge(self) -> bool:
         if not self._socket:
             return not self.attempt("network", "inspect", "bridge").returncode
         try:
-            return self._ask("inspect_network", "bridge") is not None
+            return self._get("/networks/bridge") is not None
         except BuildError:
             return False
-
-    @property
-    def answers_directly(self) -> bool:
-        """Whether a small call starts no process, and needs no login."""
-        return bool(self._socket)
 
     def is_listening(self) -> bool:
         """On its socket. That is far quicker to ask than its version."""
         with suppress(BuildError):
-            return bool(self._socket and self._ask("ping"))
+            return bool(self._socket and api.ask(self._socket, "GET", "/_ping"))
         return False
 
     @cached_property
     def _socket(self) -> str:
         return api.socket_of(self.env)
 
-    def _ask(self, method: str, *args: object, **named: object) -> Any:
-        return api.ask(self._socket, method, *args, **named)
+    def _get(self, path: str) -> Any:
+        answer = api.ask(self._socket, "GET", path)
+        return None if answer is None else json.loads(answer)
 
     @property
     def is_on_this_machine(self) -> bool:
@@ -221,7 +217,7 @@ class Engine:
 
     def info(self) -> dict[str, Any]:
         if self._socket:
-            return self._ask("info") or {}
+            return self._get("/info") or {}
         return dict(json.loads(self.run("info", "--format={{json .}}")))
 
     def registry_settings(self) -> DaemonSettings:

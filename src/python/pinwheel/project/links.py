@@ -54,20 +54,22 @@ def with_file_named(bake: BakeDefinition) -> BakeDefinition:
     return replace(bake, contexts=contexts)
 
 
+def linked_names(project: Planned) -> set[str]:
+    """The names of the projects that it links to."""
+    nodes = (node for link in project.recipe.links.values() for node in link.nodes.values())
+    return {node.partition("#")[0] for node in nodes}
+
+
 def upstream(project: _P) -> list[_P]:
     """The projects that it links to, but for those from which links lead back to it."""
-
-    def linked_by(one: Planned) -> set[str]:
-        nodes = (node for link in one.recipe.links.values() for node in link.nodes.values())
-        return {node.partition("#")[0] for node in nodes}
 
     def leads_back(name: str) -> bool:
         reached = [name]
         for one in reached:
-            reached += linked_by(project.others[one]).difference(reached)
+            reached += linked_names(project.others[one]).difference(reached)
         return project.name in reached
 
-    return [project.others[name] for name in sorted(linked_by(project)) if not leads_back(name)]
+    return [project.others[name] for name in sorted(linked_names(project)) if not leads_back(name)]
 
 
 def is_address(context: str) -> bool:

@@ -136,6 +136,13 @@ class Project(Planned):
     name: str = ""
     others: Mapping[str, Any] = field(default_factory=dict, repr=False)
     assumptions: tuple[str, ...] = ()  # What was guessed in finding its family.
+    # If Pants planned it: the text before and after a node's name, in that node's address.
+    address_ends: tuple[str, str] | None = None
+
+    def label(self, ref: Ref) -> str:
+        if self.address_ends and ref.kind == "stage":
+            return ref.name.join(self.address_ends)
+        return super().label(ref)
 
     @property
     def selected_flavors(self) -> frozenset[str]:

@@ -1,20 +1,21 @@
-"""The job that gathers what an image or a wheel was made from, and writes its documents."""
+"""Gathers what an image or a wheel was made from, and writes its documents."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Literal
 
-from pinwheel.builds import cache_query, installed
-from pinwheel.builds.bases import bases_of, recorded_base
-from pinwheel.builds.lock_policy import MEND
-from pinwheel.builds.results import Result
-from pinwheel.builds.scheduler import Elsewhere, Job, Request, Steps, removed, stage_result
-from pinwheel.builds.session import Session
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
+from pinwheel.execute import cache_query, installed
+from pinwheel.execute.actions import removed, stage_result
+from pinwheel.execute.bases import bases_of, recorded_base
+from pinwheel.execute.calls import call
+from pinwheel.execute.lock_policy import MEND
+from pinwheel.execute.results import Result
+from pinwheel.execute.scheduler import Scheduler
+from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit
 from pinwheel.project.joined import Joined
 from pinwheel.project.project import Planned
@@ -22,12 +23,17 @@ from pinwheel.provenance.documents import Document, Subject, documents
 
 
 def documents_of(
-    project: Planned, node: str, kind: Literal["image", "wheel"], name: str, digest: str
-) -> Steps[list[Document]]:
+    scheduler: Scheduler,
+    project: Planned,
+    node: str,
+    kind: Literal["image", "wheel"],
+    name: str,
+    digest: str,
+) -> list[Document]:
     joined = Joined({project: [node]}, project)
     if (
         any(one.lock or one.base_locks for _, one in joined.parts)
-        and (yield from stage_result(node)).lacks_lock
+        and stage_result(scheduler, project, node).lacks_lock
     ):
         raise BuildError(
             f"{name} was not built from its lock, which its provenance would name.", MEND
@@ -35,7 +41,7 @@ def documents_of(
     nodes = [joined.node(*part) for part in joined.parts]
     blank = Subject(kind, name, digest, project.plan.dockerfile, nodes, "", {}, {}, {}, {})
     behind: dict[Ref, Subject] = {}
-    subject = yield from _gathered(blank, behind, project, node)
+    subject = _gathered(scheduler, blank, behind, project, node)
     trees, bases, tools = dict(subject.trees), dict(subject.bases), dict(subject.tools)
     for link, found in behind.items():
         other = joined.projects[link.name.partition("#")[0]]
@@ -46,29 +52,24 @@ def documents_of(
 
 
 def _gathered(
-    subject: Subject, behind: dict[Ref, Subject], project: Planned, node: str
-) -> Steps[Subject]:
+    scheduler: Scheduler, subject: Subject, behind: dict[Ref, Subject], project: Planned, node: str
+) -> Subject:
     """`behind` gets the same for each link, however far away."""
     links = [link for one in project.plan.closure([node]) for link in one.links]
     for link in links:
         if link not in behind:  # As for a wheel, its own packages count only as those of a tool.
             part = replace(subject, kind="wheel", digest="", nodes=())
-            behind[link] = yield Elsewhere(link, partial(_gathered, part, behind))
+            behind[link] = _gathered(scheduler, part, behind, *project.follow(link))
     linked = {link: Result(behind[link].digest, behind[link].plan_key) for link in links}
-    args = (subject, project.units.closure([node]), project.context, linked)
+    units = project.units.closure([node])
     for _ in range(2):
-        answer = yield Job(f"Describing {subject.name}", _filled, args, is_shown=False)
+        with scheduler.job(f"Describing {subject.name}", is_shown=False) as session:
+            answer = _filled(session, subject, units, project.context, linked)
         if isinstance(answer, Subject):
             return answer
-        yield [Request(ref, local=True) for ref in answer]
-    raise removed(answer[0].name)
-
-
-def describe(
-    session: Session, subject: Subject, units: Sequence[Unit], context: str
-) -> list[Document] | list[Ref]:
-    found = _filled(session, subject, units, context, {})
-    return documents(found) if isinstance(found, Subject) else found
+        gone = [ref.name for ref in answer]
+        scheduler.results(call(stage_result, project, name, local=True) for name in gone)
+    raise removed(gone[0])
 
 
 def _filled(

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
-from pinwheel.builds import damage, image_file, sharing
-from pinwheel.builds.session import Session
 from pinwheel.errors import BuildError, DamagedBlobError, ImmutableTagError, RegistryError
+from pinwheel.execute import damage, image_file, sharing
+from pinwheel.execute.session import Session
 from pinwheel.oci import helper_tags, names
 from pinwheel.oci.repository import Manifest, Repository
 from pinwheel.provenance.attachments import attach

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable
 
-from pinwheel.builds import image_file
-from pinwheel.builds.session import Session
 from pinwheel.errors import BuildError
+from pinwheel.execute import image_file
+from pinwheel.execute.session import Session
 from pinwheel.oci import helper_tags, names
 from pinwheel.oci.repository import INDEX, Manifest, Repository, descriptor
 from pinwheel.provenance.published import Published

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.builds import pin_trees
-from pinwheel.builds.session import Session
 from pinwheel.errors import PinwheelError
+from pinwheel.execute import pin_trees
+from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Pin
 from pinwheel.publishing.wheels import Destination, publish_beside, publish_wheels, rehearsed
 

@@ -72,8 +72,6 @@ from pants.engine.target import (
 from pants.engine.unions import UnionRule, union
 from pants.version import PANTS_SEMVER
 
-from pinwheel.builds.cache_query import CacheQuery
-from pinwheel.builds.results import Result
 from pinwheel_pants import requests
 
 
@@ -100,12 +98,7 @@ async def _with_inputs(
 
 
 @rule(polymorphic=True)
-async def _cache_query(request: _Request, environment: EnvironmentName) -> CacheQuery:
-    raise NotImplementedError
-
-
-@rule(polymorphic=True)
-async def _built(request: _Request, environment: EnvironmentName) -> requests.Built:
+async def _waited(request: _Request, environment: EnvironmentName) -> requests.Waited:
     raise NotImplementedError
 
 
@@ -199,14 +192,6 @@ async def environment(names: Sequence[str]) -> EnvironmentVars:
 
 async def execute(process: Process) -> FallibleProcessResult:
     return await intrinsics.execute_process(process, **implicitly())
-
-
-async def execute_beside(process: Process, request: requests.BuildRequest) -> FallibleProcessResult:
-    done, _ = await concurrently(
-        intrinsics.execute_process(process, **implicitly()),
-        _built(**implicitly({request: _Request})),
-    )
-    return done
 
 
 async def interact(process: InteractiveProcess) -> InteractiveProcessResult:
@@ -322,13 +307,8 @@ async def make_inputs(request: requests.InputsRequest) -> requests.ProjectWithIn
     return await _with_inputs(**implicitly({request: _Request}))
 
 
-async def query_cache(request: requests.CacheQueryRequest) -> CacheQuery:
-    return await _cache_query(**implicitly({request: _Request}))
-
-
-async def build(many: Iterable[requests.BuildRequest]) -> list[Result]:
-    done = await concurrently(_built(**implicitly({request: _Request})) for request in many)
-    return [built.result for built in done]
+async def wait(request: requests.WaitRequest) -> requests.Waited:
+    return await _waited(**implicitly({request: _Request}))
 
 
 async def library() -> requests.Library:
@@ -352,8 +332,7 @@ def rules() -> Iterable[Rule | UnionRule]:
         *(
             requests.ParseRequest,
             requests.ProjectRequest,
-            requests.CacheQueryRequest,
-            requests.BuildRequest,
+            requests.WaitRequest,
             requests.LibraryRequest,
         ),
         *(

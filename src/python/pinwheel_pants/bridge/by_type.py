@@ -52,8 +52,6 @@ from pants.engine.target import (
 )
 from pants.engine.unions import UnionRule
 
-from pinwheel.builds.cache_query import CacheQuery
-from pinwheel.builds.results import Result
 from pinwheel_pants import requests
 
 
@@ -112,14 +110,6 @@ async def environment(names: Sequence[str]) -> EnvironmentVars:
 
 async def execute(process: Process) -> FallibleProcessResult:
     return await Get(FallibleProcessResult, Process, process)
-
-
-async def execute_beside(process: Process, request: requests.BuildRequest) -> FallibleProcessResult:
-    done, _ = await MultiGet(
-        Get(FallibleProcessResult, Process, process),
-        Get(requests.Built, requests.BuildRequest, request),
-    )
-    return done
 
 
 async def interact(process: InteractiveProcess) -> InteractiveProcessResult:
@@ -231,13 +221,8 @@ async def make_inputs(request: requests.InputsRequest) -> requests.ProjectWithIn
     return await Get(requests.ProjectWithInputs, requests.InputsRequest, request)
 
 
-async def query_cache(request: requests.CacheQueryRequest) -> CacheQuery:
-    return await Get(CacheQuery, requests.CacheQueryRequest, request)
-
-
-async def build(many: Iterable[requests.BuildRequest]) -> list[Result]:
-    done = await MultiGet(Get(requests.Built, requests.BuildRequest, request) for request in many)
-    return [built.result for built in done]
+async def wait(request: requests.WaitRequest) -> requests.Waited:
+    return await Get(requests.Waited, requests.WaitRequest, request)
 
 
 async def library() -> requests.Library:

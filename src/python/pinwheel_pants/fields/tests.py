@@ -23,9 +23,9 @@ from pants.engine.target import (
 from pants.source.filespec import FilespecMatcher
 from pants.util.strutil import softwrap
 
-from pinwheel.builds import pytest_configuration, pytest_inputs
 from pinwheel.engine import container_commands
 from pinwheel.errors import InputError
+from pinwheel.execute import pytest_configuration, pytest_inputs
 
 
 @dataclass(frozen=True)

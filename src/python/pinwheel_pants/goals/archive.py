@@ -12,10 +12,11 @@ from pants.option.option_types import StrOption
 
 from pinwheel.commands import archiving
 from pinwheel.errors import InputError
+from pinwheel.execute.calls import call
 from pinwheel.project.options import archive_place
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, Run
-from pinwheel_pants.util_rules import builds
+from pinwheel_pants.util_rules import builds, scheduling
 
 
 class ArchiveSubsystem(GoalSubsystem):
@@ -44,7 +45,7 @@ async def archive(
         raise InputError("no image, wheel or stage is named.", "give some targets, or ::.")
     place = archive_place(goal.to, run.settings.workspace)
     for project, names in nodes.items():
-        written = await builds.drive(run, project, archiving.archive(project, names, place))
+        written = await scheduling.result(run, call(archiving.archive, project, names, place))
         console.print_stdout(f"Wrote {written} for {project.plan.dockerfile} to {goal.to}")
     return Archive(0)
 

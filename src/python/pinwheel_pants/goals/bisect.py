@@ -13,11 +13,11 @@ from pants.engine.goal import Goal, GoalSubsystem, Outputting
 from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets, Target
 from pants.option.option_types import BoolOption, StrOption
-from pants.util.logging import LogLevel
 
-from pinwheel.builds import image_tests
 from pinwheel.commands import bisecting
 from pinwheel.errors import InputError, PinwheelError
+from pinwheel.execute import image_tests
+from pinwheel.execute.calls import job
 from pinwheel.graph.nodes import Node, Pin
 from pinwheel.pins.bisection import Verdict
 from pinwheel.project import links
@@ -25,8 +25,7 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, Run, TestJob
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import builds, pins, projects
-from pinwheel_pants.util_rules.jobs import run_job, run_plain_job
+from pinwheel_pants.util_rules import builds, pins, projects, scheduling
 
 logger = logging.getLogger(__name__)
 
@@ -89,14 +88,15 @@ async def _verdict(run: Run, jobs: Sequence[TestJob], pin: Pin, if_broken: Verdi
             return if_broken
         raise
     passes = []
-    for job, tested in zip(jobs, done):
+    for test_job, tested in zip(jobs, done):
         result = tested.result
         if result.exit_code == bisecting.TIMED_OUT:  # The commit's fault, if the engine is well.
-            check = image_tests.require_engine
-            await run_job(run, tested.found, "Checking the engine", LogLevel.DEBUG, check)
+            await scheduling.result(run, job("", image_tests.require_engine))
         report = b"".join(f.content for f in await bridge.digest_contents(result.output_digest))
         output = (result.stdout + result.stderr).decode(errors="replace")
-        passes.append(bisecting.passed(job.test.address.spec, result.exit_code, report, output))
+        passes.append(
+            bisecting.passed(test_job.test.address.spec, result.exit_code, report, output)
+        )
     return "good" if all(passes) else "bad"
 
 
@@ -120,8 +120,8 @@ async def bisect(
     good, bad = goal.good, goal.bad or bisecting.position(pin)
     verdicts: list[Verdict] = []
     while True:
-        good, bad, trial = await run_plain_job(
-            run, "", bisecting.next_to_try, pin, good, bad, verdicts
+        good, bad, trial = await scheduling.result(
+            run, job("", bisecting.next_to_try, pin, good, bad, verdicts)
         )
         if isinstance(trial, str):
             break

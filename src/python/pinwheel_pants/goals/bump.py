@@ -17,14 +17,14 @@ from pinwheel.cache.local import Store
 from pinwheel.commands import bisecting, bumping
 from pinwheel.dockerfile import document
 from pinwheel.errors import InputError
+from pinwheel.execute.calls import job
 from pinwheel.graph.report import as_markdown
 from pinwheel.pins import arg_pins
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import impacts, pins, projects
+from pinwheel_pants.util_rules import impacts, pins, projects, scheduling
 from pinwheel_pants.util_rules.changes import Question
-from pinwheel_pants.util_rules.jobs import run_plain_job
 
 
 class BumpSubsystem(Outputting, GoalSubsystem):
@@ -73,7 +73,7 @@ async def bump(
     found = await projects.all_projects(declared)
     if goal.check:
         scoped = [(pin, bumping.scope_of(pin, found, options.flavors, goal.arch)) for pin in named]
-        checked = await run_plain_job(run, "Checking pins", bumping.standings, scoped)
+        checked = await scheduling.result(run, job("Checking pins", bumping.standings, scoped))
         behind = [standing for standing in checked if standing.needs_bump]
         with goal.output(console) as output:
             output("".join(f"{standing}\n" for standing in behind))
@@ -83,7 +83,7 @@ async def bump(
     scope = bumping.scope_of(pin, found, options.flavors, goal.arch)
     files = await bridge.read_files(PathGlobs([pin.file, *(f.file for f in scope.flavors)]))
     doing = f"Comparing {pin.name} with {goal.to}"
-    moves = await run_plain_job(run, doing, bumping.prepare, pin, scope, files, goal.to)
+    moves = await scheduling.result(run, job(doing, bumping.prepare, pin, scope, files, goal.to))
     question = Question(root, options, unions, {}, new_files=moves.files)
     if not pin.context:
         arg = bisecting.arg_of(pin)

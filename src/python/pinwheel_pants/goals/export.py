@@ -14,6 +14,7 @@ from pants.engine.target import FilteredTargets
 from pants.option.option_types import EnumOption
 
 from pinwheel.errors import InputError
+from pinwheel.execute.calls import job
 from pinwheel.graph.nodes import ARCH, FLAVOR
 from pinwheel.provenance import listing
 from pinwheel.provenance.bake import BakeTarget, bake_file, pins_of, root_of
@@ -21,8 +22,7 @@ from pinwheel.publishing.jobs import write_bake
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, Run, Selection
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import builds, made_inputs, naming, pins, projects
-from pinwheel_pants.util_rules.jobs import run_plain_job
+from pinwheel_pants.util_rules import builds, made_inputs, naming, pins, projects, scheduling
 
 
 class Format(Enum):
@@ -97,7 +97,7 @@ async def bake(
     trees = pins_of(project.plan, entries, folder)
     folders = {pin.name: path for pin, path in trees}
     text = bake_file(project.recipe, project.overrides, project.context, entries, folders)
-    await run_plain_job(run, "Fetching pins", write_bake, file, text, trees)
+    await scheduling.result(run, job("Fetching pins", write_bake, file, text, trees))
     console.print_stdout(f"docker buildx bake --file {file}")
     return Bake(0)
 

@@ -20,12 +20,12 @@ from pants.engine.target import AllUnexpandedTargets
 from pants.engine.unions import UnionRule
 
 from pinwheel.commands import locking, package_locking
+from pinwheel.execute.calls import call, job
 from pinwheel.project.project import Project
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import builds, made_inputs, projects
-from pinwheel_pants.util_rules.jobs import run_plain_job
+from pinwheel_pants.util_rules import made_inputs, projects, scheduling
 
 logger = logging.getLogger(__name__)
 
@@ -60,23 +60,24 @@ async def generate_locks(
     _: GenerateOurLocks, run: Run, options: Pinwheel, everything: AllUnexpandedTargets
 ) -> GenerateLockfileResult:
     found = locking.parents_first(await projects.all_projects(everything))
-    # A job cannot be given Pants' addresses.
+    # Without their links, since each is locked by itself here.
     plain = [Project(one.recipe, one.context, one.overrides, one.plan) for one in found]
     package_locking.check_update(run.settings.update, plain)
-    locks: locking.Locks
-    locks = await run_plain_job(
-        run, "Locking pins and bases", locking.lock_sources, plain, run.flavors
+    locks = await scheduling.result(
+        run, job("Locking pins and bases", locking.lock_sources, plain, run.flavors)
     )
     if options.lock_packages:
         given = (plain, run.flavors, locks)
-        locks = await run_plain_job(run, "Locking Debian", package_locking.lock_bases, *given)
+        locks = await scheduling.result(
+            run, job("Locking Debian", package_locking.lock_bases, *given)
+        )
     for one in found if options.lock_packages else ():
         for node in locking.open_stages(locks.applied(one), run.flavors):
             project = locks.applied(one)
             project.check([node])
-            project = await made_inputs.with_inputs(run, project)
-            steps = package_locking.lock_stage(project, node, run.settings, locks)
-            locks = await builds.drive(run, project, steps)
+            project = await made_inputs.with_all_inputs(run, project)
+            lock_stage = call(package_locking.lock_stage, project, node, locks)
+            locks = await scheduling.result(run, lock_stage)
     if report := package_locking.report(package_locking.changes(found, locks)):
         logger.info(report)
     files = locks.to_write(found)

@@ -19,11 +19,12 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
 
-from pinwheel.builds import image_file
-from pinwheel.builds.releases import Finished, finish
-from pinwheel.builds.results import Result
 from pinwheel.engine.client import stored_name
 from pinwheel.errors import PinwheelError
+from pinwheel.execute import image_file
+from pinwheel.execute.calls import call
+from pinwheel.execute.releases import Finished, finish
+from pinwheel.execute.results import Result
 from pinwheel.graph.nodes import platform_word
 from pinwheel.provenance.documents import Document
 from pinwheel.publishing import releases
@@ -31,7 +32,7 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, WheelJob
 from pinwheel_pants.subsystems import Pinwheel, Publishing
-from pinwheel_pants.util_rules import builds, naming, projects, provenance, stock_docker
+from pinwheel_pants.util_rules import builds, naming, projects, provenance, scheduling, stock_docker
 
 _NOTHING = BuiltPackage(EMPTY_DIGEST, ())
 
@@ -100,7 +101,7 @@ async def package_stage(field_set: StageFieldSet, run: Run, everything: AllTarge
         not await _is_typed(address) or await builds.left_out(run, address, target)
     ):
         return _NOTHING
-    image, _ = await builds.local_image(run, target)
+    image = await builds.local_image(run, target)
     return await _described(target, image, (stored_name(image.identity),))
 
 
@@ -139,15 +140,13 @@ async def _image_package(
     names = await naming.image_names(target, options)
     project, node = await builds.ready_node(run, target)
     stamp = await naming.stamp_of(target, options, run)
-    steps = finish(project, node, stamp, names, options.load or is_base)
-    images: list[Finished] = await builds.drive(run, project, steps)
+    load = options.load or is_base
+    images = await scheduling.result(run, call(finish, project, node, stamp, names, load))
     package = await _described(target, images[0].image, names, images)
     for one in images if options.provenance else ():
-        describing = releases.documents(project, one, naming.repository_of(target))
+        describing = call(releases.documents, project, one, naming.repository_of(target))
         infix = f".{platform_word(one.platform)}" if images[1:] else ""
-        package = await _with_documents(
-            package, await builds.drive(run, project, describing), infix
-        )
+        package = await _with_documents(package, await scheduling.result(run, describing), infix)
     return package
 
 

@@ -14,18 +14,19 @@ from pants.core.goals.publish import (
     PublishRequest,
 )
 from pants.core.util_rules.distdir import DistDir
-from pants.engine.fs import EMPTY_DIGEST, FileContent
+from pants.engine.fs import FileContent
 from pants.engine.process import InteractiveProcess
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
-from pants.util.logging import LogLevel
 
-from pinwheel.builds.releases import finish
-from pinwheel.builds.summary import Event
 from pinwheel.errors import BuildError, InputError, PinwheelError
+from pinwheel.execute.calls import call, job
+from pinwheel.execute.releases import finish
+from pinwheel.execute.summary import Event
 from pinwheel.project import preflight
 from pinwheel.project.image_names import names_below
+from pinwheel.project.name_claims import Claims
 from pinwheel.project.stamp import Stamp
 from pinwheel.provenance import verdicts
 from pinwheel.provenance.release_record import ReleaseRecord, TestRun
@@ -33,15 +34,15 @@ from pinwheel.publishing import wheels
 from pinwheel.publishing.images import publish_image
 from pinwheel.publishing.indexes import IndexRelease, publish_platforms
 from pinwheel.publishing.jobs import check_wheels, fail, publish_index
-from pinwheel.publishing.releases import Claims, check_release, release_of
+from pinwheel.publishing.releases import check_release, release_of
 from pinwheel.publishing.signing import Signer
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.goals.package import image_file_path
 from pinwheel_pants.requests import Run, TestJob, WheelJob
 from pinwheel_pants.subsystems import Pinwheel, Publishing
-from pinwheel_pants.util_rules import builds, naming, projects, provenance, summary
-from pinwheel_pants.util_rules.jobs import job_aloud, run_job
+from pinwheel_pants.util_rules import builds, naming, projects, provenance, scheduling, summary
+from pinwheel_pants.util_rules.jobs import aloud, in_sandbox
 
 _GITHUB = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_API_URL")
 _GIT = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")
@@ -145,7 +146,7 @@ def _objections(
 async def _require_tests(
     run: Run, image: Target, everything: Sequence[Target], options: Publishing
 ) -> list[TestRun]:
-    identity = (await builds.build_image(run, image))[0].identity
+    identity = (await builds.build_image(run, image)).identity
     stage = await projects.stage_of(image)
     project = await projects.project_of(stage)
     parts = map(project.address_of, project.platforms_of(stage.generated_name or "").values())
@@ -181,9 +182,8 @@ async def _require_tests(
 async def _pushing(
     run: Run, target: Target, stamp: Stamp, record: ReleaseRecord, file: Path, options: Publishing
 ) -> InteractiveProcess:
-    _, found = await builds.build_image(run, target)
     project, node = await builds.ready_node(run, target)
-    images = await builds.drive(run, project, finish(project, node, stamp, (), False))
+    images = await scheduling.result(run, call(finish, project, node, stamp, (), load=False))
     signer, env = None, dict[str, str]()
     if key := options.sign_key:
         key = key if "://" in key else str(run.settings.workspace / os.path.expanduser(key))
@@ -191,19 +191,29 @@ async def _pushing(
         signer = Signer(key, options.transparency_log)
         own = [key.removeprefix("env://")] if key.startswith("env://") else []
         env.update(await bridge.environment([*_COSIGN, *own]))
-    how = (stamp, record.names, options.move_tags, naming.repository_of(target), file)
-    release = await builds.drive(run, project, release_of(project, images, *how, record, signer))
-    await run_job(
-        run, found, f"Checking {target.address}", LogLevel.DEBUG, check_release, release, env=env
+    describe = call(
+        release_of,
+        project,
+        images,
+        stamp=stamp,
+        names=record.names,
+        move_tags=options.move_tags,
+        subject=naming.repository_of(target),
+        image_file=file,
+        record=record,
+        signer=signer,
     )
-    job = publish_platforms if isinstance(release, IndexRelease) else publish_image
-    return await job_aloud(run, found, EMPTY_DIGEST, env, job, release)
+    release = await scheduling.result(run, describe)
+    await in_sandbox(run, f"Checking {target.address}", job("", check_release, release), env=env)
+    if isinstance(release, IndexRelease):
+        return await aloud(run, job("", publish_platforms, release), env=env)
+    return await aloud(run, job("", publish_image, release), env=env)
 
 
 async def _failing(run: Run, error: PinwheelError, options: Publishing) -> InteractiveProcess:
     if not options.keep_going:
         raise error
-    return await job_aloud(run, None, EMPTY_DIGEST, {}, fail, error)
+    return await aloud(run, job("", fail, error))
 
 
 @rule
@@ -255,11 +265,9 @@ async def _uploading(
     inputs = [await bridge.create_digest(files), *(wheel.digest for wheel in built)]
     env = await bridge.environment((*_GITHUB, *_GIT))
     merged = await bridge.merge_digests(inputs)
-    checking = ("Checking the index", LogLevel.DEBUG, check_wheels, destination, list(beside))
-    await run_job(run, None, *checking, files=merged, env=env)
-    return tuple(beside), await job_aloud(
-        run, None, merged, env, publish_index, destination, beside
-    )
+    check = job("", check_wheels, destination, list(beside))
+    await in_sandbox(run, "Checking the index", check, merged, env)
+    return tuple(beside), await aloud(run, job("", publish_index, destination, beside), merged, env)
 
 
 @rule

@@ -10,9 +10,10 @@ from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets
 
 from pinwheel.commands import reproduction
+from pinwheel.execute.calls import call
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds
+from pinwheel_pants.util_rules import builds, scheduling
 
 
 class ReproduceSubsystem(Outputting, GoalSubsystem):
@@ -41,8 +42,8 @@ async def reproduce(
         for node in project.platforms_of(root).values():
             if (spec := project.address_of(node).spec) not in answers:
                 by_files[spec] = reproduction.counts_by_files(project.units.of(node))
-                steps = reproduction.reproduce(project, node)
-                answers[spec] = await builds.drive(run, project, steps)
+                build_again = call(reproduction.reproduce, project, node)
+                answers[spec] = await scheduling.result(run, build_again)
     with goal.output(console) as output:
         for spec, lines in answers.items():
             output(reproduction.verdict(spec, lines, by_files[spec]))

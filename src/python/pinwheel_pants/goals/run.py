@@ -17,7 +17,7 @@ from pinwheel.errors import PinwheelError
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds
+from pinwheel_pants.util_rules import builds, scheduling
 
 logger = logging.getLogger(__name__)
 
@@ -37,15 +37,17 @@ class StageRunFieldSet(RunFieldSet):
 async def _container(address: Address, run: Run, options: RunSubsystem) -> RunRequest:
     container_commands.check(options.args)
     try:
-        image, found = await builds.local_image(run, (await bridge.targets([address]))[0])
+        image = await builds.local_image(run, (await bridge.targets([address]))[0])
     except PinwheelError as error:
         if not error.shell:
             raise
         logger.error(str(error))
         return RunRequest(digest=EMPTY_DIGEST, args=error.shell)
-    devices = run.settings.gpu_devices if found.gpus else ()
-    args = containers.shell_command(found.engine, image.identity, devices, bool(options.args))
-    return RunRequest(digest=EMPTY_DIGEST, args=args, extra_env=dict(found.engine.overrides))
+    devices = run.settings.gpu_devices if containers.gpus(run.settings.gpu_devices) else ()
+    engine = scheduling.machine(run).engine
+    assert engine
+    args = containers.shell_command(engine, image.identity, devices, bool(options.args))
+    return RunRequest(digest=EMPTY_DIGEST, args=args, extra_env=dict(engine.overrides))
 
 
 @rule

@@ -11,13 +11,12 @@ from pants.engine.fs import EMPTY_DIGEST, Digest
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.unions import UnionRule
 
-from pinwheel.builds import scheduler
-from pinwheel.builds.processes import process_settings
 from pinwheel.errors import BuildError
+from pinwheel.execute.processes import process_settings
 from pinwheel.graph.nodes import platform_word
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import CacheQueryRequest, Project, Run
+from pinwheel_pants.requests import Project, Run
 from pinwheel_pants.util_rules import builds, projects
 from pinwheel_pants.util_rules.jobs import cached_process
 
@@ -30,13 +29,11 @@ class FilesFieldSet(PackageFieldSet):
 
 
 async def _files_of(run: Run, project: Project, node: str) -> Digest:
-    found = await bridge.query_cache(CacheQueryRequest(run, project))
     for local in (False, True):
-        image = await builds.drive(run, project, scheduler.stage_result(node, local))
+        image = await builds.stage_result(run, project, node, local)
         process = await cached_process(
-            found,
             run,
-            ["-m", "pinwheel.builds.stage_files", image.identity, _OUTPUT],
+            ["-m", "pinwheel.execute.stage_files", image.identity, _OUTPUT],
             description=f"Writing the files of {project.address_of(node)}",
             env={process_settings.RETRY: "1"} if local else {},
             output_directories=[_OUTPUT],
@@ -62,7 +59,7 @@ async def package_files(field_set: FilesFieldSet, run: Run) -> BuiltPackage:
             target, "`output_path` is not below dist/.", "name a folder there."
         )
     project, node = await builds.ready_node(run, target)
-    await builds.drive(run, project, scheduler.stage_result(node))  # Its platforms side by side.
+    await builds.stage_result(run, project, node)  # Its platforms side by side.
     digests, platforms = [], project.platforms_of(node)
     for platform, own in platforms.items():
         place = f"{folder}/{platform_word(platform)}" if len(platforms) > 1 else folder

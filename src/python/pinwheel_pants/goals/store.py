@@ -14,9 +14,9 @@ from pinwheel.cache.pruning import parse_age, parse_size
 from pinwheel.commands.locking import parents_first
 from pinwheel.commands.prune import Limits, prune
 from pinwheel.errors import InputError
+from pinwheel.execute.calls import job
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import made_inputs, projects
-from pinwheel_pants.util_rules.jobs import run_plain_job
+from pinwheel_pants.util_rules import made_inputs, projects, scheduling
 
 
 class StoreSubsystem(GoalSubsystem):
@@ -55,7 +55,7 @@ async def store(
         for project in found
     ]
     console.write_stdout(
-        await run_plain_job(run, "", prune, wanted, limits, [p.name for p in found])
+        await scheduling.result(run, job("", prune, wanted, limits, [p.name for p in found]))
     )
     return StoreGoal(0)
 

@@ -22,17 +22,14 @@ from pants.engine.target import SourcesField, Target
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
-from pinwheel.builds import image_tests, pytest_inputs
-from pinwheel.builds.processes import process_settings
-from pinwheel.builds.scheduler import Request, Scheduler, stage_result
-from pinwheel.builds.summary import Event
-from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import containers
+from pinwheel.execute import actions, calls, image_tests, pytest_inputs
+from pinwheel.execute.processes import process_settings
+from pinwheel.execute.summary import Event
 from pinwheel.provenance.release_record import TestRun
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import (
-    BuildRequest,
-    CacheQueryRequest,
     Project,
     Pytest,
     PytestRequest,
@@ -41,8 +38,8 @@ from pinwheel_pants.requests import (
     TestJob,
 )
 from pinwheel_pants.subsystems import ImageTests
-from pinwheel_pants.util_rules import builds, projects, summary
-from pinwheel_pants.util_rules.jobs import cached_process, run_job
+from pinwheel_pants.util_rules import builds, projects, scheduling, summary
+from pinwheel_pants.util_rules.jobs import cached_process
 
 
 @dataclass(frozen=True)
@@ -116,18 +113,15 @@ async def _run_in(
     options: ImageTests,
     goal: TestSubsystem,
 ) -> Tested:
-    run, test, ref = job.run, job.test, Ref("stage", node)
-    found = await bridge.query_cache(CacheQueryRequest(run, project))
-    steps = Scheduler(project, found).build_without_sharing(Request(ref))
-    image = await builds.drive(run, project, steps)
+    run, test = job.run, job.test
+    image = await scheduling.result(run, calls.call(actions.unsaved_result, project, node))
     # A command needs no pytest. Some input must be named, or the key would hold the whole library.
     pytest = EMPTY_DIGEST if spec.command else (await bridge.pytest()).digest
     for local in (False, True):
         if local or options.host:  # Another host pulls the image, so the push comes first.
-            image = await builds.drive(run, project, stage_result(node, local))
-        gpus = options.host_gpus or ("" if options.host else found.gpus)
+            image = await builds.stage_result(run, project, node, local)
+        gpus = options.host_gpus or ("" if options.host else containers.gpus(options.gpu_devices))
         process = await cached_process(
-            found,
             run,
             replace(spec, image=image.identity, gpus=gpus).argv(),
             description=f"Run {test.address} {spec.platform}".rstrip(),
@@ -140,7 +134,8 @@ async def _run_in(
             if goal.force
             else ProcessCacheScope.SUCCESSFUL,
         )
-        result = await bridge.execute_beside(process, BuildRequest(run, project, ref))
+        result = await bridge.execute(process)
+        await builds.stage_result(run, project, node)  # Its push has run beside the test.
         if result.exit_code != process_settings.UNAVAILABLE:
             break
     report = b"".join(file.content for file in await bridge.digest_contents(result.output_digest))
@@ -151,7 +146,7 @@ async def _run_in(
         summary.report(
             run, Event("warning", f"{name} did not pass: all of its cases were skipped.")
         )
-    return Tested(image.identity, result, found, (ran,))
+    return Tested(image.identity, result, (ran,))
 
 
 @rule
@@ -179,10 +174,8 @@ async def run_test_job(
     project, node = await builds.ready_node(run, subject, job.project)
     if not (platforms := project.plan.nodes[node].platforms):
         return await _run_in(job, project, node, spec, options, goal)
-    main = await builds.drive(run, project, stage_result(node))
-    found = await bridge.query_cache(CacheQueryRequest(run, project))
-    asked = (image_tests.runnable, list(platforms))
-    tested = await run_job(run, found, "Listing platforms", LogLevel.DEBUG, *asked)
+    main = await builds.stage_result(run, project, node)
+    tested = await scheduling.result(run, calls.job("", image_tests.runnable, list(platforms)))
     summary.report(run, *image_tests.untested(subject.address.spec, platforms, tested))
     results: list[Tested] = []
     for platform in tested:  # Also after a failure, since a release records each platform's run.

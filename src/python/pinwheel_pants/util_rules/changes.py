@@ -17,12 +17,12 @@ from pants.engine.target import (
 )
 from pants.engine.unions import UnionMembership
 
-from pinwheel.builds import pytest_inputs
 from pinwheel.commands import locking
 from pinwheel.context.contexts import Contexts, awaited
 from pinwheel.context.view import DISK, View
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
+from pinwheel.execute import pytest_inputs
 from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.graph.impact import Change
 from pinwheel.graph.keys import Files

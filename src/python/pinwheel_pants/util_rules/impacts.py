@@ -8,16 +8,17 @@ from dataclasses import replace
 from pants.engine.addresses import Address
 from pants.engine.target import Target
 
-from pinwheel.builds.costs import past_costs_in_haste
 from pinwheel.cache.history import History
 from pinwheel.cache.local import Store
+from pinwheel.execute.calls import job
+from pinwheel.execute.costs import past_costs_in_haste
 from pinwheel.graph.forecast import Forecast, forecast, rebuilt
 from pinwheel.graph.report import Entry, Kind, Report, kind_of
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Project, Run
-from pinwheel_pants.util_rules import changes, projects, retired
+from pinwheel_pants.util_rules import changes, projects, retired, scheduling
 from pinwheel_pants.util_rules.changes import Compared, Question
-from pinwheel_pants.util_rules.jobs import run_here, run_plain_job
+from pinwheel_pants.util_rules.jobs import in_pants
 
 _KINDS: dict[type[Target], Kind] = {
     types.ReleaseImage: "image",
@@ -44,11 +45,9 @@ async def _forecast(
     units = project.units.closure([*images, *(nodes.keys() - needed)])
     units = [unit for unit in units if not unit.root.platforms]
     changed = compared.comparison.changes
-    args = (past_costs_in_haste, rebuilt(units, changed))
-    # Only a job has the environment in which a registry's login works.
-    past = (
-        await run_plain_job(run, "", *args) if run.settings.shared else await run_here(run, *args)
-    )
+    look_up = job("", past_costs_in_haste, rebuilt(units, changed))
+    # Only the scheduler has the environment in which a registry's login works.
+    past = await scheduling.result(run, look_up) if run.settings.shared else in_pants(run, look_up)
     times = {project.address_of(name).spec: cost.seconds for name, cost in past.items()}
     return forecast(units, images, changed, past), times
 

@@ -1,4 +1,4 @@
-"""The one place that runs the library as a process."""
+"""The start of a run, and the library as processes of Pants: cached, in a sandbox, or aloud."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import sys
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, TypeVar, cast
 
 from pants.backend.python.subsystems.repos import PythonRepos
 from pants.base.build_root import BuildRoot
@@ -21,37 +21,37 @@ from pants.engine.process import InteractiveProcess, Process, ProcessCacheScope
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.option.global_options import GlobalOptions
 from pants.option.options_bootstrapper import OptionsBootstrapper
-from pants.util.docutil import bin_name
 from pants.util.logging import LogLevel
 
 from pinwheel import disk
-from pinwheel.builds.building import check_builders
-from pinwheel.builds.cache_query import CacheQuery
-from pinwheel.builds.processes import process_settings
-from pinwheel.builds.processes.fork_server import ForkServer, library_code
-from pinwheel.builds.processes.worker import Call, Reply, answer
-from pinwheel.builds.results import Settings
 from pinwheel.cache.pruning import parse_size
 from pinwheel.cache.shared import check_name
 from pinwheel.engine import entitlements
 from pinwheel.errors import BuildError
+from pinwheel.execute.building import check_builders
+from pinwheel.execute.processes import process_settings
+from pinwheel.execute.processes.fork_server import library_code
+from pinwheel.execute.processes.worker import Outcome, Request, outcome_of
+from pinwheel.execute.results import Settings
+from pinwheel.execute.scheduler import Action
 from pinwheel.oci.access import check_patience
 from pinwheel.packages.defaults import checked_sources
 from pinwheel.project.options import archive_place
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Library, LibraryRequest, Run, Selection
-from pinwheel_pants.subsystems import DEFAULT_ENV_VARS, ImageTests, Pinwheel
-from pinwheel_pants.util_rules import summary
+from pinwheel_pants.subsystems import ImageTests, Pinwheel
+from pinwheel_pants.util_rules import scheduling, summary
 
-logger = logging.getLogger(__name__)
+_T = TypeVar("_T")
+
 logging.getLogger("urllib3").setLevel(logging.ERROR)  # Or Pants would show each retry.
 
-_WORKER = ("-m", "pinwheel.builds.processes.worker", "call")
-_SERVER = ForkServer()  # It lives as long as Pants' own process.
+_WORKER = ("-m", "pinwheel.execute.processes.worker", "call")
 _NAMED_CACHE = "pinwheel"
 # As plugins, these can each be in a folder of its own.
 _IMPORTED = (
-    *("pinwheel", "packaging", "elftools", "tomlkit", "zstandard", "docker"),
+    *("pinwheel", "packaging", "elftools", "tomlkit", "zstandard"),
+    *("h2", "hpack", "hyperframe"),
     *("requests", "urllib3", "certifi", "charset_normalizer", "idna"),
 )
 
@@ -122,6 +122,8 @@ async def start_run(
         compiler_cache_bytes=parse_size(options.compiler_cache_size),
         shell_on_failure=options.shell_on_failure,
         has_checkouts=bool(options.source),
+        flavors=selection.flavors,
+        common_names=selection.common_names,
     )
     disk.close_folder(settings.logs)  # Also in a run that writes none, for an earlier run's.
     passed = await bridge.environment(
@@ -134,7 +136,7 @@ async def start_run(
         library_env(passed),
         run_id,
         links,
-        selection.common_names,
+        global_options.process_execution_local_parallelism,
         selection.other_cells,
     )
     summary.begin(run)
@@ -147,16 +149,13 @@ async def library_files(_: LibraryRequest) -> Library:
     return Library(await bridge.create_digest(contents))
 
 
-async def cached_process(
-    found: CacheQuery, run: Run, argv: Sequence[str], **fields: Any
-) -> Process:
+async def cached_process(run: Run, argv: Sequence[str], **fields: Any) -> Process:
     """Its key holds nothing of this machine, so Pants' remote cache can share its result.
 
     Unless `inputs` are given, it also holds the code of the whole library.
     """
-    process_settings.install(
-        run.links, found.settings, found.engine, run.env, _SERVER.python(run.env)
-    )
+    found, python = scheduling.machine(run), scheduling.FORK_SERVER.python(run.env)
+    process_settings.install(run.links, found.settings, found.engine, run.env, python)
     inputs = fields.pop("inputs", None) or {
         process_settings.LIBRARY: (await bridge.library()).digest
     }
@@ -174,83 +173,62 @@ async def cached_process(
     )
 
 
-async def _call(
-    run: Run, found: CacheQuery | None, job: Callable[..., object], *args: object
-) -> Digest:
-    settings, engine = (found.settings, found.engine) if found else (run.settings, None)
-    call = pickle.dumps(Call(settings, engine, job, args))
-    return await bridge.create_digest([FileContent("call", call)])
+async def _with_request(run: Run, action: Action[Any], files: Digest) -> Digest:
+    found = scheduling.machine(run)
+    request = pickle.dumps(Request(found.settings, found.engine, action))
+    return await bridge.merge_digests(
+        [files, await bridge.create_digest([FileContent("call", request)])]
+    )
 
 
-async def job_aloud(
+async def aloud(
     run: Run,
-    found: CacheQuery | None,
-    files: Digest,
-    env: Mapping[str, str],
-    job: Callable[..., object],
-    *args: object,
-) -> InteractiveProcess:
-    """A job whose output a person sees as it comes."""
-    inputs = await bridge.merge_digests([files, await _call(run, found, job, *args)])
-    argv = [sys.executable, "-s", *_WORKER, "--aloud"]
-    return InteractiveProcess(argv, env={**run.env, **env}, input_digest=inputs)
-
-
-def _value_of(run: Run, reply: Reply, description: str) -> Any:
-    if reply.started_engine:
-        logger.info(
-            f"Started Pinwheel's private Docker engine, which keeps running.\n"
-            f'  use it with docker:        eval "$({bin_name()} engine -- env)"\n'
-            f"  stop it:                   {bin_name()} engine -- stop\n"
-            f"  remove it and its images:  {bin_name()} engine -- remove"
-        )
-    summary.report(run, *reply.reported(description.partition(" (log: ")[0]))
-    if reply.error:
-        raise reply.error
-    return reply.value
-
-
-async def run_job(
-    run: Run,
-    found: CacheQuery | None,
-    description: str,
-    level: LogLevel,
-    job: Callable[..., object],
-    *args: object,
+    action: Action[None],
     files: Digest = EMPTY_DIGEST,
     env: Mapping[str, str] | None = None,
-) -> Any:
-    process = Process(
-        [*_SERVER.python(run.env), *_WORKER],
-        description=description,
-        level=level,
-        input_digest=await bridge.merge_digests([files, await _call(run, found, job, *args)]),
+) -> InteractiveProcess:
+    """The process for an action whose output a person sees as it comes."""
+    return InteractiveProcess(
+        [sys.executable, "-s", *_WORKER, "--aloud"],
         env={**run.env, **(env or {})},
-        # The call names its run, so this is once a run. Our store is the cache, not Pants'.
+        input_digest=await _with_request(run, action, files),
+    )
+
+
+async def in_sandbox(
+    run: Run,
+    description: str,
+    action: Action[_T],
+    files: Digest = EMPTY_DIGEST,
+    env: Mapping[str, str] | None = None,
+) -> _T:
+    """For an action that needs files of Pants' in its folder, or more variables than others get."""
+    process = Process(
+        [*scheduling.FORK_SERVER.python(run.env), *_WORKER],
+        description=description,
+        level=LogLevel.DEBUG,
+        input_digest=await _with_request(run, action, files),
+        env={**run.env, **(env or {})},
+        # The request names its run, so this is once a run.
         cache_scope=ProcessCacheScope.PER_RESTART_ALWAYS,
     )
     result = await bridge.execute(process)
     if result.exit_code:
         output = result.stderr.decode(errors="replace")
         raise BuildError(f"{description} ended with status {result.exit_code}.\n{output}")
-    return _value_of(run, pickle.loads(result.stdout), description)
+    return cast(_T, _value_of(run, pickle.loads(result.stdout)))
 
 
-async def run_plain_job(run: Run, doing: str, job: Callable[..., object], *args: object) -> Any:
-    """A job that is of no one Dockerfile. Without `doing`, the user is not told of it."""
-    level = LogLevel.INFO if doing else LogLevel.DEBUG
-    return await run_job(run, None, doing or job.__name__, level, job, *args)
+def in_pants(run: Run, action: Action[_T]) -> _T:
+    """In Pants' own process, where nothing can cancel it. So only for a quick one."""
+    return cast(_T, _value_of(run, outcome_of(Request(run.settings, None, action))))
 
 
-async def run_here(run: Run, job: Callable[..., object], *args: object) -> Any:
-    """In Pants' own process, where nothing can cancel it. So only for a quick job."""
-    return _value_of(run, answer(Call(run.settings, None, job, args)), job.__name__)
-
-
-def has_job_environment(run: Run) -> bool:
-    """Whether Pants' own process has what `[pinwheel].env_vars` gives a job."""
-    names = {*_spelt_out(DEFAULT_ENV_VARS, os.environ), *run.env} - {"PYTHONPATH"}
-    return all(os.environ.get(name) == run.env.get(name) for name in names)
+def _value_of(run: Run, outcome: Outcome) -> Any:
+    summary.report(run, *outcome.events)
+    if outcome.error:
+        raise outcome.error
+    return outcome.value
 
 
 def rules() -> Iterable[Rule]:

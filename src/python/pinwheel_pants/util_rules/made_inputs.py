@@ -12,14 +12,15 @@ from pants.engine.fs import EMPTY_DIGEST, Digest, FileEntry
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import SourcesField, Target
 from pants.engine.unions import UnionMembership
-from pants.util.logging import LogLevel
 
-from pinwheel.builds import made_inputs
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.execute import made_inputs
+from pinwheel.execute.calls import job
+from pinwheel.project import links
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import InputsRequest, Project, ProjectWithInputs, Run
 from pinwheel_pants.util_rules import inputs, projects
-from pinwheel_pants.util_rules.jobs import run_job
+from pinwheel_pants.util_rules.jobs import in_sandbox
 
 _FOLDER = "files"
 
@@ -31,6 +32,18 @@ async def with_inputs(run: Run, project: Project) -> Project:
         if project.inputs
         else project
     )
+
+
+async def with_all_inputs(run: Run, project: Project) -> Project:
+    """With its own inputs, and those of each project that it links to, however far away."""
+    made, pending = {project.name: await with_inputs(run, project)}, [project]
+    while pending:
+        for name in links.linked_names(pending.pop()) - made.keys():
+            made[name] = await with_inputs(run, project.others[name])
+            pending.append(project.others[name])
+    if not any(one.inputs for one in project.others.values()):
+        return made[project.name]
+    return links.changed(project, lambda one: made.get(one.name, one))
 
 
 async def _output(owner: Target, target: Target, unions: UnionMembership) -> Digest:
@@ -58,9 +71,9 @@ async def make_project_inputs(request: InputsRequest, unions: UnionMembership) -
         digest = await bridge.merge_digests([await _output(owner, t, unions) for t in targets])
         entries = await bridge.digest_entries(digest)
         executables = {e.path for e in entries if isinstance(e, FileEntry) and e.is_executable}
-        what, call = f"Keeping the input {name}", (made_inputs.keep, _FOLDER, executables)
+        keep = job("", made_inputs.keep, _FOLDER, executables)
         files = await bridge.add_prefix(digest, _FOLDER)
-        folder = await run_job(run, None, what, LogLevel.DEBUG, *call, files=files)
+        folder = await in_sandbox(run, f"Keeping the input {name}", keep, files)
         contexts[name] = Ref("folder", folder)
     planned = project.replanned(replace(project.recipe, contexts=contexts), {})
     return ProjectWithInputs(replace(planned, inputs={}))

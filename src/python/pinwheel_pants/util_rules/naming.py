@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from pants.engine.target import Target
 
-from pinwheel.builds import tags
 from pinwheel.errors import InputError
+from pinwheel.project import image_names as naming
 from pinwheel.project.image_names import moved_names
 from pinwheel.project.stamp import Stamp
 from pinwheel_pants import bridge
@@ -47,10 +47,10 @@ async def _values(image: Target, options: Pinwheel, fallback: str) -> dict[str, 
     project, values = await projects.project_of(stage), {}
     version = options.version.removeprefix("v")
     if name := image[types.FlavorField].value:
-        values = tags.flavor_values(project.recipe.flavors, name, image[types.ArchField].value)
+        values = naming.flavor_values(project.recipe.flavors, name, image[types.ArchField].value)
     if wanted := image[types.VersionFromField].value:
         nodes = project.closure([stage.generated_name or ""])
-        pinned = tags.version_from(wanted, nodes, is_release=not options.nightly)
+        pinned = naming.version_from(wanted, nodes, is_release=not options.nightly)
         version = version or pinned
     if version or fallback:
         values["version"] = version or fallback
@@ -71,7 +71,7 @@ async def stamp_of(image: Target, options: Pinwheel, run: Run) -> Stamp:
 
 
 async def _names(image: Target, options: Pinwheel, fallback: str) -> tuple[str, ...]:
-    tagged, suffix = await _bake_tags(image), tags.nightly_suffix(options.nightly)
+    tagged, suffix = await _bake_tags(image), naming.nightly_suffix(options.nightly)
     nightly = image[types.NightlyRepositoriesField].value if suffix else None
     repositories = nightly or [repository_of(image)]
     dated = [tag + suffix for tag in image[types.ImageTagsField].value or ()]
@@ -79,7 +79,7 @@ async def _names(image: Target, options: Pinwheel, fallback: str) -> tuple[str, 
         values = await _values(image, options, fallback)
         if tagged:
             return moved_names(tagged, options.registries, nightly or (), suffix)
-        return tags.image_names(registries_of(image, options), repositories, dated, values)
+        return naming.image_names(registries_of(image, options), repositories, dated, values)
     except InputError as error:
         raise projects.bad_field(image, error.cause, error.fix) from None
 

@@ -11,7 +11,7 @@ from pants.engine.internals.session import RunId
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets, Target
 
-from pinwheel.builds import refresh
+from pinwheel.execute import refresh
 from pinwheel.project import flavors, recipe, sources
 from pinwheel.project.image_names import nightly_suffix
 from pinwheel_pants import bridge

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from pants.base.build_root import BuildRoot
 from pants.engine.rules import Rule, collect_rules, rule
@@ -18,10 +18,11 @@ from pants.engine.streaming_workunit_handler import (
     WorkunitsCallbackFactoryRequest,
 )
 from pants.engine.unions import UnionRule
+from pants.util.docutil import bin_name
 
-from pinwheel.builds import trace
-from pinwheel.builds.summary import Event, summary
 from pinwheel.errors import InputError
+from pinwheel.execute import trace
+from pinwheel.execute.summary import Event, summary
 from pinwheel_pants.requests import Report, Reported, Run
 from pinwheel_pants.subsystems import Pinwheel
 
@@ -34,6 +35,8 @@ class _Current:
 
     run: str = ""
     events: list[Event] = field(default_factory=list)
+    endings: list[Callable[[], None]] = field(default_factory=list)
+    has_ended: bool = False
 
 
 _CURRENT = _Current()  # A pantsd does one run at a time.
@@ -43,9 +46,31 @@ def begin(run: Run) -> None:
     _CURRENT.run = run.settings.run
 
 
+def is_current(run: Run) -> bool:
+    return run.settings.run == _CURRENT.run and not _CURRENT.has_ended
+
+
+def at_end(ending: Callable[[], None]) -> None:
+    """It is called before the summary, however the run ends."""
+    _CURRENT.endings.append(ending)
+
+
 def report(run: Run, *events: Event) -> None:
     if run.settings.run == _CURRENT.run:  # Pants also checks the requests of its last run.
         _CURRENT.events += events
+    if any(event.kind == "started engine" for event in events):
+        logger.info(
+            f"Started Pinwheel's private Docker engine, which keeps running.\n"
+            f'  use it with docker:        eval "$({bin_name()} engine -- env)"\n'
+            f"  stop it:                   {bin_name()} engine -- stop\n"
+            f"  remove it and its images:  {bin_name()} engine -- remove"
+        )
+
+
+def _end() -> None:
+    _CURRENT.has_ended = True
+    while _CURRENT.endings:
+        _CURRENT.endings.pop()()
 
 
 class SummaryRequest:
@@ -55,7 +80,8 @@ class SummaryRequest:
 class _Summary(WorkunitsCallback):
     def __init__(self, trace_file: Path | None) -> None:
         self._trace_file, self._started = trace_file, time.monotonic()
-        _CURRENT.run, _CURRENT.events = "", []
+        _end()
+        _CURRENT.run, _CURRENT.events, _CURRENT.has_ended = "", [], False
 
     @property
     def can_finish_async(self) -> bool:
@@ -64,6 +90,7 @@ class _Summary(WorkunitsCallback):
     def __call__(self, *, finished: bool, **_: Any) -> None:
         if not finished:
             return
+        _end()
         if text := summary(_CURRENT.events, time.monotonic() - self._started):
             logger.info(text)
         try:

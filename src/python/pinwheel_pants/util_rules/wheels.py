@@ -9,14 +9,15 @@ from dataclasses import asdict, replace
 from pants.engine.process import ProcessResultMetadata
 from pants.engine.rules import Rule, collect_rules, rule
 
-from pinwheel.builds.processes import process_settings
-from pinwheel.builds.results import Result
-from pinwheel.builds.wheels import WheelSpec
 from pinwheel.errors import BuildError
+from pinwheel.execute.processes import process_settings
+from pinwheel.execute.results import Result
+from pinwheel.execute.summary import Event
+from pinwheel.execute.wheels import WheelSpec
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Wheel, WheelJob
-from pinwheel_pants.util_rules import builds, projects
+from pinwheel_pants.util_rules import builds, projects, summary
 from pinwheel_pants.util_rules.jobs import cached_process
 
 _OUTPUT = "output"
@@ -36,11 +37,10 @@ async def build_wheel(job: WheelJob) -> Wheel:
         platform=target[types.PlatformTagField].value,
     )
     for local in (False, True):
-        image, found = await builds.build_image(run, target, local)
+        image = await builds.build_image(run, target, local)
         process = await cached_process(
-            found,
             run,
-            ["-m", "pinwheel.builds.wheels", image.identity, json.dumps(asdict(spec)), _OUTPUT],
+            ["-m", "pinwheel.execute.wheels", image.identity, json.dumps(asdict(spec)), _OUTPUT],
             description=f"Retagging and auditing {target.address}",
             env={process_settings.RETRY: "1"} if local else {},
             output_directories=[_OUTPUT],
@@ -53,7 +53,7 @@ async def build_wheel(job: WheelJob) -> Wheel:
     result = Result(**json.loads(done.stdout))
     if done.metadata.source(run.id) is not ProcessResultMetadata.Source.RAN:
         result = replace(result, seconds=None)
-    await builds.report_result(run, target.address.spec, result)
+    summary.report(run, Event.of(target.address.spec, result.seconds))
     return Wheel(replace(result, tags=()), await bridge.remove_prefix(done.output_digest, _OUTPUT))
 
 

@@ -1,1 +1,0 @@
-"""The scheduler, and the job that builds each kind of node."""

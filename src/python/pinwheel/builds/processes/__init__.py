@@ -1,1 +1,0 @@
-"""Running jobs as processes, which Pants can cancel and cache."""

@@ -1,0 +1,1 @@
+"""Running a build: the scheduler, and the actions that it runs."""

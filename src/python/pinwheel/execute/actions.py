@@ -1,0 +1,335 @@
+"""The graph of a run: an action for each pin, base and stored stage of each Dockerfile.
+
+`stage_result` is the way in. A stage's action gets the results of its dependencies, and hands them
+to `stages.build_stage`, which keys the stage by them and builds it on a cache miss.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import wait
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pinwheel.dockerfile.platforms import main_platform
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine.log import log_path
+from pinwheel.errors import BuildError, PinwheelError
+from pinwheel.execute import (
+    bases,
+    compiler_caches,
+    costs,
+    installed,
+    locked_stages,
+    pin_trees,
+    stages,
+)
+from pinwheel.execute.build_options import BuildOptions
+from pinwheel.execute.cache_query import CacheQuery, query_cache
+from pinwheel.execute.results import Result, as_base
+from pinwheel.execute.scheduler import Action, Scheduler
+from pinwheel.execute.summary import Event
+from pinwheel.graph.nodes import Pin
+from pinwheel.graph.units import Unit
+from pinwheel.project import links
+from pinwheel.project.project import Planned
+
+
+def stage_result(scheduler: Scheduler, project: Planned, node: str, local: bool = False) -> Result:
+    """A stage's image, once it is built and saved. With `local`, it is in this machine's engine."""
+    graph = scheduler.result(QueryCache(project))
+    return scheduler.result(BuildStage(graph, node, local) if local else SaveStage(graph, node))
+
+
+def unsaved_result(scheduler: Scheduler, project: Planned, node: str) -> Result:
+    """A stage's image as soon as it is built. `stage_result` must follow before the run ends."""
+    graph = scheduler.result(QueryCache(project))
+    saving = SaveStage(graph, node)
+    scheduler.start(saving)
+    try:
+        return scheduler.result(BuildStage(graph, node))
+    except PinwheelError:
+        scheduler.results(saving.dependencies(scheduler))  # What was built is still shared.
+        raise
+
+
+def local_result(scheduler: Scheduler, project: Planned, node: str) -> Result:
+    """A stage's image, built wherever is best and then brought to this machine's engine."""
+    result = stage_result(scheduler, project, node)
+    return stage_result(scheduler, project, node, local=True) if result.place else result
+
+
+def dependency_results(
+    scheduler: Scheduler, project: Planned, unit: Unit, local: Collection[Ref] = ()
+) -> dict[Ref, Result]:
+    """What a unit is built from. Those that are named in `local` are in this machine's engine."""
+    graph = scheduler.result(QueryCache(project))
+    wanted = graph.dependencies(unit, local)
+    scheduler.results(_saving(scheduler, project, unit.needs))
+    return dict(zip(wanted, scheduler.results(wanted.values())))
+
+
+def removed(name: str) -> BuildError:
+    return BuildError(f"the image of {name} was removed during the run.", "run again.")
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """One Dockerfile's part of the graph, with what the cache had of it when the run began."""
+
+    project: Planned
+    query: CacheQuery
+
+    def dependencies(
+        self,
+        unit: Unit,
+        local: Collection[Ref] = (),
+        replaced: frozenset[str] = frozenset(),
+    ) -> dict[Ref, Action[Result]]:
+        named_bases, pins = bases.bases_of(unit), pin_trees.pins_of(unit)
+        found: dict[Ref, Action[Result]] = {}
+        for ref in stages.needs_of(unit):
+            if ref in pins:
+                found[ref] = FetchPin(self, ref, pins[ref], again=ref in local)
+            elif ref in named_bases:
+                found[ref] = GetBase(self, ref, named_bases[ref], ref in local)
+            elif ref.kind == "link":
+                other, node = self.project.follow(ref)
+                found[ref] = LinkedImage(other, node, ref in local)
+            else:
+                found[ref] = BuildStage(self, ref.name, ref in local, self._behind(ref, replaced))
+        return found
+
+    def reported(self, scheduler: Scheduler, ref: Ref, result: Result) -> Result:
+        """Gives the result back, once it has its line in the run's summary."""
+        event = Event.of(self.project.label(ref), result.seconds)
+        if event.kind == "built":
+            waited_for = stages.needs_of(self.project.units.of(ref.name)) if ref.is_built else []
+            event = replace(event, ended=time.time(), needs=(*map(self.project.label, waited_for),))
+        scheduler.events.append(event)
+        return result
+
+    def log_name(self, ref: Ref) -> str:
+        """Two Dockerfiles can have a node of one name."""
+        is_common = ref.kind == "stage" and ref.name in self.query.settings.common_names
+        return self.project.label(ref).lstrip("/:") if is_common else ref.name
+
+    def log(self, ref: Ref) -> Path:
+        return log_path(self.query.settings.logs, self.log_name(ref))
+
+    def _behind(self, ref: Ref, stages: frozenset[str]) -> frozenset[str]:
+        """Those of the stages that it is, or is made from."""
+        nodes = self.project.plan.closure([ref.name]) if stages else ()
+        return stages.intersection(node.name for node in nodes)
+
+
+@dataclass(frozen=True, eq=False)
+class QueryCache(Action[Graph]):
+    """Looks for all that is already built of one Dockerfile, once in a run.
+
+    The first to ask says which `roots` are wanted. By default, those of the selected flavors.
+    """
+
+    project: Planned
+    roots: Sequence[str] | None = None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, QueryCache) and self.project.plan is other.project.plan
+
+    def __hash__(self) -> int:
+        return id(self.project.plan)
+
+    def run(self, scheduler: Scheduler) -> Graph:
+        project = self.project
+        roots = project.selected(scheduler.settings.flavors) if self.roots is None else self.roots
+        units, linked = project.units.closure(list(roots)), dict[Ref, Result]()
+        upstream = {other.name for other in links.upstream(project)}
+        for link in {ref for unit in units for ref in unit.needs if ref.kind == "link"}:
+            other, node = project.follow(link)
+            if other.name in upstream:
+                on_record = scheduler.result(QueryCache(other)).query.on_record
+                if result := on_record.get(Ref("stage", node)):
+                    linked[link] = as_base(result)
+        with scheduler.session("Asking the cache") as session:
+            query = query_cache(session, units, project.context, roots, linked)
+        scheduler.settings, scheduler.engine = query.settings, query.engine
+        return Graph(project, query)
+
+
+@dataclass(frozen=True)
+class FetchPin(Action[Result]):
+    graph: Graph
+    ref: Ref
+    pin: Pin = field(compare=False)
+    again: bool = False  # The store has lost what the cache query found.
+
+    def run(self, scheduler: Scheduler) -> Result:
+        result = None if self.again else self.graph.query.cached.get(self.ref)
+        if result is None:
+            with scheduler.job(f"Fetching {self.graph.project.label(self.ref)}") as session:
+                result = pin_trees.fetch_pin(session, self.pin)
+        return self.graph.reported(scheduler, self.ref, result)
+
+
+@dataclass(frozen=True)
+class GetBase(Action[Result]):
+    graph: Graph
+    ref: Ref
+    base: bases.Base
+    local: bool = False
+
+    def run(self, scheduler: Scheduler) -> Result:
+        result = None if self.local else self.graph.query.cached.get(self.ref)
+        if result is None:
+            label = self.graph.project.label(self.ref)
+            with scheduler.job(f"Getting {label}", self.graph.log(self.ref)) as session:
+                result = bases.acquire_base(session, self.base, self.local)
+        return self.graph.reported(scheduler, self.ref, result)
+
+
+@dataclass(frozen=True)
+class LinkedImage(Action[Result]):
+    """An image of another Dockerfile, as a base."""
+
+    project: Planned
+    node: str
+    local: bool = False
+
+    def run(self, scheduler: Scheduler) -> Result:
+        graph = scheduler.result(QueryCache(self.project))
+        return as_base(scheduler.result(BuildStage(graph, self.node, self.local)))
+
+
+@dataclass(frozen=True)
+class BuildStage(Action[Result]):
+    """Builds one stored stage, or finds it in the cache. `SaveStage` shares it."""
+
+    graph: Graph
+    node: str
+    local: bool = False  # The image must be in this machine's engine.
+    # Stages behind it that have come out anew, so that the cache query's answer no longer holds.
+    replaced: frozenset[str] = frozenset()
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("stage", self.node)
+
+    def run(self, scheduler: Scheduler) -> Result:
+        if platforms := self.graph.project.plan.nodes[self.node].platforms:
+            return self._of_main_platform(scheduler, platforms)
+        result = self._found_by_query(scheduler) or self._build(scheduler)
+        if self.local or self.replaced:  # Nobody else knows of these second tries.
+            result = _saved(scheduler, self.graph, self.node, result)
+        return self.graph.reported(scheduler, self.ref, result)
+
+    def _of_main_platform(self, scheduler: Scheduler, platforms: Mapping[str, str]) -> Result:
+        """An index is only made in a registry, so it stands for its main platform here."""
+        main = platforms[main_platform(platforms)]
+        others = (BuildStage(self.graph, node) for node in platforms.values() if node != main)
+        result, *_ = scheduler.results([BuildStage(self.graph, main, self.local), *others])
+        return replace(result, seconds=None)
+
+    def _found_by_query(self, scheduler: Scheduler) -> Result | None:
+        result = None if self.replaced else self.graph.query.cached.get(self.ref)
+        if not (result and self.local):
+            return result
+        if not result.place:  # The engine has lost it since.
+            return None
+        # Building would ask for every dependency first, and so fetch each pin.
+        with scheduler.job(f"Pulling {self.graph.project.label(self.ref)}") as session:
+            return stages.pull_result(session, result)
+
+    def _build(self, scheduler: Scheduler) -> Result:
+        graph, project = self.graph, self.graph.project
+        unit, log = project.units.of(self.node), graph.log_name(self.ref)
+        priority = graph.query.priorities.get(self.node, 0)
+        options = BuildOptions(self.local, priority, defers_sharing=True, log=log)
+        locked = project.recipe.lock.packages.get(self.node)
+        lost: tuple[Ref, ...] = ()
+        for _ in range(2):
+            needs = self._needs_that_agree(scheduler, unit, lost)
+            with scheduler.job(f"Building {project.label(self.ref)}", graph.log(self.ref)) as job:
+                built = locked_stages.build_stage(
+                    job, unit, project.context, needs, options, locked
+                )
+            if isinstance(built, Result):
+                return replace(built, replaced=self._replaced_in(built, needs))
+            # The shared store or the engine lost a dependency, so get that here and try again.
+            lost, options = built.needs, replace(options, local=True)
+        raise removed(lost[0].name)
+
+    def _needs_that_agree(
+        self, scheduler: Scheduler, unit: Unit, lost: Collection[Ref]
+    ) -> dict[Ref, Result]:
+        """The results of its dependencies, all made from the same run of each stage.
+
+        A stage that was pruned is built again for one of them, and may then differ. Another,
+        which the cache query found under the stage's old result, must then be looked up anew.
+        """
+        replaced = self.replaced - {self.node}
+        while True:
+            wanted = self.graph.dependencies(unit, lost, replaced)
+            results = dict(zip(wanted, scheduler.results(wanted.values())))
+            found = replaced.union(*(result.replaced for result in results.values()))
+            if found == replaced:
+                return results
+            replaced = found
+
+    def _replaced_in(self, result: Result, needs: Mapping[Ref, Result]) -> frozenset[str]:
+        assumed = self.graph.query.assumed.get(self.node, result.identity)
+        own = frozenset([self.node] if assumed != result.identity else [])
+        return own.union(*(need.replaced for need in needs.values()))
+
+
+@dataclass(frozen=True)
+class SaveStage(Action[Result]):
+    """Builds a stage, and puts it and its compiler caches in the shared store.
+
+    Each stage behind it is pushed as soon as that is built, while its dependents are building.
+    """
+
+    graph: Graph
+    node: str
+
+    def dependencies(self, scheduler: Scheduler) -> list[SaveStage]:
+        project = self.graph.project
+        if Ref("stage", self.node) in self.graph.query.cached:
+            return []
+        return _saving(scheduler, project, project.units.of(self.node).needs)
+
+    def run(self, scheduler: Scheduler) -> Result:
+        built = scheduler.start(BuildStage(self.graph, self.node))
+        try:  # First, so that a failure of this stage cannot cut their pushes short.
+            scheduler.results(self.dependencies(scheduler))
+        finally:
+            wait([built])
+        if self.graph.project.plan.nodes[self.node].platforms:
+            return built.result()
+        return _saved(scheduler, self.graph, self.node, built.result())
+
+
+def _saving(scheduler: Scheduler, project: Planned, refs: Iterable[Ref]) -> list[SaveStage]:
+    """For those of a unit's dependencies that are built, here or from another Dockerfile."""
+    built = (ref for ref in refs if ref.is_built)
+    nodes = (project.follow(ref) if ref.kind == "link" else (project, ref.name) for ref in built)
+    return [SaveStage(scheduler.result(QueryCache(owner)), node) for owner, node in nodes]
+
+
+def _saved(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Result:
+    ref = Ref("stage", node)
+    label, found = graph.project.label(ref), graph.query.cached.get(ref)
+    is_shared = found and found.identity == result.identity and result.seconds is None
+    if scheduler.settings.shared_is_writable and not is_shared:
+        unit = graph.project.units.of(node)
+        with scheduler.job(f"Sharing {label}", is_shown=False, outlasts_failure=True) as session:
+            if unit.is_open or not unit.root.files_only:
+                installed.share_with_packages(session, result)
+            else:
+                stages.share_result(session, result)
+            costs.share(session, costs.time_key(unit))
+    if result.compiler_caches:
+        description = f"Saving the compiler cache of {label}"
+        with scheduler.job(description, is_shown=False, outlasts_failure=True) as session:
+            compiler_caches.save(session, result.compiler_caches)
+    return replace(result, compiler_caches=())

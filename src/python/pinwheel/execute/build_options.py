@@ -1,0 +1,18 @@
+"""How one miss is built. None of it is part of a key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pinwheel.execute.package_steps import Holds
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    local: bool = False  # The image must end up in this engine.
+    priority: float = 0  # The longest time that anything waits behind it.
+    is_trial: bool = False  # Every step runs anew, and nothing is shared.
+    defers_sharing: bool = False  # To `stages.share_result`, so that no dependent waits for a push.
+    log: str = ""  # The name of its log, where the node's own would not be enough.
+    recording: Holds | None = None  # Its root's steps write down what they fetch.
+    is_small: bool = False  # It is not worth a turn on another builder.

@@ -1,0 +1,116 @@
+"""One call of BuildKit for a unit, with its compiler caches, and the shell if a step fails."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Callable, TypeVar
+
+from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.platforms import normal_platform
+from pinwheel.dockerfile.scope import host_platform
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import buildx
+from pinwheel.engine.client import Engine, Image
+from pinwheel.engine.log import Log
+from pinwheel.errors import BuildError, RegistryAwayError
+from pinwheel.execute import build_request, compiler_caches, failed_step, private_images
+from pinwheel.execute.build_options import BuildOptions
+from pinwheel.execute.results import Result
+from pinwheel.execute.session import Session
+from pinwheel.graph.units import Unit, base_of
+
+_T = TypeVar("_T")
+
+
+@dataclass
+class Call:
+    session: Session
+    unit: Unit
+    needs: Mapping[Ref, Result]
+    files: Contexts
+    options: BuildOptions
+    scratch: Path
+    cache_ids: Mapping[str, str]
+    noted: list[str] = field(default_factory=list)  # The working names and ids of its images.
+
+    def note(self, name: str) -> None:
+        self.session.note_image(name)
+        self.noted.append(name)
+
+    def run(
+        self,
+        builder: Callable[[buildx.Request, Path, Log], _T],
+        images: Mapping[Ref, Image],
+        engine: Engine,
+    ) -> _T:
+        session, is_trial = self.session, self.options.is_trial
+        caches = [] if is_trial else compiler_caches.restore(session, self.unit, images, engine)
+        if private_images.args_reaching(session, self.unit, self.needs):
+            caches = [replace(cache, is_private=True) for cache in caches]
+        try:
+            built = self.call_buildkit(builder, self.request(images, engine, self.unit))
+        except buildx.StepError as error:
+            compiler_caches.save(session, caches)  # Hours of compiling may lie before the failure.
+            if platform := self.foreign_platform(error, engine):
+                error.fix = (
+                    f"this builder cannot run {platform}. Add one that can to [pinwheel].builders, "
+                    "install QEMU's binfmt handlers, or cross-compile from $BUILDPLATFORM."
+                )
+            elif not is_trial and not isinstance(error, buildx.KilledStepError):
+                self.offer_shell(error, images, engine)
+            raise
+        session.compiler_caches += caches
+        return built
+
+    def foreign_platform(self, error: buildx.StepError, engine: Engine) -> str:
+        """That of the failed step, if the builder has no way to run it."""
+        stages = (node.stage for node in self.unit.nodes if node.name == error.node)
+        platform = next((normal_platform(stage.platform) for stage in stages), host_platform())
+        is_unknown = platform != host_platform() and platform not in engine.platforms
+        return platform if is_unknown and "exec format error" in error.cause.lower() else ""
+
+    def offer_shell(
+        self, error: buildx.StepError, images: Mapping[Ref, Image], engine: Engine
+    ) -> None:
+        session, request = self.session, partial(self.request, images, engine)
+        if not session.settings.shell_on_failure:
+            error.fix = failed_step.HINT
+        elif engine is not session.engine:
+            error.fix = "for a shell at this step, build it on this machine's engine."
+        else:
+            try:
+                failed_step.add_shell(session, self.unit, images, error, request, self.scratch)
+            except BuildError as other:
+                error.fix = f"no shell could be made at this step: {other.cause}"
+
+    def request(self, images: Mapping[Ref, Image], engine: Engine, unit: Unit) -> buildx.Request:
+        given = (unit, self.needs, images, self.files, self.scratch, self.options.is_trial)
+        request = build_request.request(
+            self.session, *given, self.cache_ids, self.options.recording
+        )
+        flags, base = request.flags, images.get(base_of(self.unit)[0])
+        if not engine.builder_name and not engine.has_containerd_store:  # It has no such cache.
+            flags = [flag for flag in flags if not flag.startswith(("--cache-from", "--cache-to"))]
+        layers = len(base.layers) if base else 0
+        return replace(request, flags=flags, base_layers=layers, note=self.note)
+
+    def call_buildkit(
+        self, builder: Callable[[buildx.Request, Path, Log], _T], request: buildx.Request
+    ) -> _T:
+        name = self.unit.root.name
+        plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
+        try:
+            with self.session.log(self.options.log or name) as log:
+                return builder(request, self.scratch, log)
+        except BuildError as error:
+            is_elsewhere = isinstance(error, (buildx.StepError, RegistryAwayError))
+            if is_elsewhere or plain == request.flags:
+                raise
+        # BuildKit fails on a cached step whose layer it cannot get, rather than run it.
+        with self.session.log(self.options.log or name) as log:
+            built = builder(replace(request, flags=plain), self.scratch, log)
+        self.session.warnings.append(f"The shared steps of {name} could not be used.")
+        return built

@@ -1,0 +1,173 @@
+"""Starts a cache mount empty on a refresh, and when its step's sources have gone back in time.
+
+`make` keeps an output that is newer than its source. A source can change and still be older than
+what a cache mount holds: a stored stage and a COPY in BuildKit's cache keep the times of their
+first build, and `cp -p` keeps a file's. The mount then gets a new id, so the step gives what
+`docker build --no-cache` gives.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+from pinwheel.context import tree
+from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.stage import Ref, Step, slot
+from pinwheel.engine import contents
+from pinwheel.execute import checkouts, refresh, sharing
+from pinwheel.execute.results import Result
+from pinwheel.execute.session import Session
+from pinwheel.graph.keys import digest
+from pinwheel.graph.nodes import Node
+from pinwheel.graph.units import Unit
+
+_NOW = math.inf  # The time of what the build itself will write.
+
+
+class _Source(NamedTuple):
+    """One thing that a step can see: a file, the output of an earlier step, or its base."""
+
+    name: str  # A hash, which changes with its content.
+    time: float
+    # If it was here before, BuildKit may have a step for it, and serve that with its old times.
+    may_be_cached: bool = True
+
+
+@dataclass
+class _Use:
+    """What one node's builds have shown a cache mount."""
+
+    last: list[str] = field(default_factory=list)
+    earlier: list[str] = field(default_factory=list)
+    ended: float | None = None  # None while it builds, and after a build that was killed.
+    run: str = ""
+
+    def goes_back(self, sources: list[_Source]) -> bool:
+        last, earlier = set(self.last), set(self.earlier)
+        ended = self.ended or time.time()
+        changed = (source for source in sources if source.name not in last)
+        return any(s.time <= ended or (s.may_be_cached and s.name in earlier) for s in changed)
+
+    def followed_by(self, sources: list[_Source], run: str) -> _Use:
+        cached = {source.name for source in sources if source.may_be_cached}
+        return _Use([source.name for source in sources], sorted({*self.earlier, *cached}), run=run)
+
+
+@contextmanager
+def in_use(
+    session: Session, unit: Unit, needs: Mapping[Ref, Result], snapshot: Contexts
+) -> Iterator[dict[str, str]]:
+    """For the time of a build, the id to give BuildKit for each mount that was ever emptied."""
+    ids = _after_refresh(session, unit)
+    if not unit.timed_caches:
+        yield ids
+        return
+    sources = [*_own_sources(unit, snapshot), *_needed_sources(session, unit, needs)]
+    try:
+        yield {**ids, **{name: _begin(session, unit, name, sources) for name in unit.timed_caches}}
+    finally:
+        for name in unit.timed_caches:
+            _end(session, unit, name)
+
+
+def _after_refresh(session: Session, unit: Unit) -> dict[str, str]:
+    """A mount is emptied once in a run, so that one stage can leave files in it for the next."""
+    ids, run = {}, session.settings.run
+    travelling = {mount.id for node in unit.nodes for mount in node.compiler_caches}
+    for node in unit.nodes:
+        for name in {mount.id for mount in node.stage.cache_mounts} - travelling:
+            with session.store.lock(f"cache mount {name}"):
+                record = session.store.get("cache_mount", name) or {"prefix": "", "uses": {}}
+                is_due = refresh.is_wanted(session, unit.dockerfile, node)
+                if is_due and record.get("refreshed_in") != run:
+                    record = {"prefix": _new_prefix(), "uses": {}, "refreshed_in": run}
+                    session.store.put("cache_mount", name, record)
+            if record["prefix"]:
+                ids[name] = f"{record['prefix']}-{name}"
+    return ids
+
+
+def _new_prefix() -> str:
+    return f"pinwheel-{uuid.uuid4().hex[:12]}"
+
+
+def _begin(session: Session, unit: Unit, name: str, sources: list[_Source]) -> str:
+    run, node = session.settings.run, f"{unit.dockerfile} {unit.root.name}"
+    with session.store.lock(f"cache mount {name}"):
+        record = session.store.get("cache_mount", name) or {"prefix": "", "uses": {}}
+        uses = {user: _Use(**use) for user, use in record["uses"].items()}
+        # What a stage's own need has just left in the mount may be meant for that stage.
+        needs = (uses.get(f"{unit.dockerfile} {ref.name}") for ref in unit.needs)
+        is_handed_on = any(use and (use.run == run or node not in uses) for use in needs)
+        use = uses.get(node, _Use())
+        if not record["prefix"] or (use.goes_back(sources) and not is_handed_on):
+            record["prefix"] = _new_prefix()
+        record["uses"][node] = asdict(use.followed_by(sources, run))
+        session.store.put("cache_mount", name, record)
+    return f"{record['prefix']}-{name}"
+
+
+def _end(session: Session, unit: Unit, name: str) -> None:
+    with session.store.lock(f"cache mount {name}"):
+        record = session.store.get("cache_mount", name) or {"uses": {}}
+        if use := record["uses"].get(f"{unit.dockerfile} {unit.root.name}"):
+            use["ended"] = time.time()
+            session.store.put("cache_mount", name, record)
+
+
+def _early_steps(unit: Unit, node: Node) -> tuple[Step, ...]:
+    """A node's steps, less those of the root that come after its last cache mount."""
+    steps, flags = node.stage.steps, [mount.flag for mount in node.stage.cache_mounts]
+    ends = (i + 1 for i, step in enumerate(steps) if any(flag in step.text for flag in flags))
+    return steps[: max(ends, default=0)] if node is unit.root else steps
+
+
+def _own_sources(unit: Unit, snapshot: Contexts) -> Iterator[_Source]:
+    copied = {node.inputs[index] for node in unit.nodes for index in node.stage.source_slots}
+    for node in unit.nodes:
+        steps = _early_steps(unit, node)
+        yield from (_Source(_hash(step.text), _NOW) for step in steps)
+        # BuildKit caches a COPY as a whole, but a COPY --from can take any one of its files.
+        by_file = node is not unit.root and any(Ref("stage", n.name) in copied for n in unit.nodes)
+        lines = {0, *(step.line for step in steps)}
+        for read in (read for read in node.stage.files if read.line in lines):
+            entries, root = snapshot(read), snapshot.folder(read.folder).root
+            yield _Source(_hash(read.path, entries), _NOW)
+            for path, entry in entries.items():
+                if not entry.startswith("folder "):
+                    yield _Source(_hash(path, entry), (root / path).lstat().st_mtime, by_file)
+
+
+def _needed_sources(session: Session, unit: Unit, needs: Mapping[Ref, Result]) -> Iterator[_Source]:
+    early = {
+        ref
+        for node in unit.nodes
+        for index, ref in enumerate(node.inputs)
+        if not index or any(slot(index) in step.text for step in _early_steps(unit, node))
+    }
+    for ref in early & unit.needs.keys():
+        if pin := checkouts.of(unit).get(ref):
+            with checkouts.files(session, pin, needs[ref]) as part:
+                files = (item for item in part.entries.items() if not item[1].startswith("folder "))
+                yield from (_Source(_hash(*item), part.times[item[0]] / 1e9) for item in files)
+        elif ref.kind == "pin":
+            root = session.store.folder(needs[ref].identity)
+            for path in tree.walk(root):
+                yield _Source(_hash(path, tree.entry(str(root / path))), _NOW)
+        elif unit.needs[ref] and (image := sharing.load(session, needs[ref].identity)):
+            with session.store.scratch() as scratch:
+                paths = unit.paths_read.get(ref, ())
+                for file in contents.files_read(session.engine, image.name, scratch, paths):
+                    yield _Source(_hash(*file[:-1]), file.time)
+        else:  # A toolchain is too large to list, so any change of it counts as going back.
+            yield _Source(_hash(needs[ref].identity), 0)
+
+
+def _hash(*parts: object) -> str:
+    return digest(*parts)[:16]

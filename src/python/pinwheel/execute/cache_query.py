@@ -1,0 +1,204 @@
+"""One look, at the start of a run, for everything that is already built."""
+
+from __future__ import annotations
+
+import os
+from collections import ChainMap, Counter
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from pinwheel.cache.records import BaseRecord, StageRecord
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import policy
+from pinwheel.engine.client import Engine
+from pinwheel.errors import BuildError, InputError
+from pinwheel.execute import (
+    bases,
+    build_request,
+    context_files,
+    costs,
+    downloads,
+    file_times,
+    locked_stages,
+    losses,
+    pin_trees,
+    sharing,
+    stages,
+)
+from pinwheel.execute.results import Result, Settings
+from pinwheel.execute.session import Session
+from pinwheel.graph.units import Unit
+
+
+@dataclass(frozen=True, eq=False)
+class CacheQuery:
+    engine: Engine
+    settings: Settings  # Without a shared store that cannot be used.
+    cached: Mapping[Ref, Result]
+    priorities: Mapping[str, float]
+    # The stages on record, whether or not their images still exist. They key linked projects.
+    on_record: Mapping[Ref, Result] = field(default_factory=dict)
+    # By stage, the image under which the results in `cached` were looked up.
+    assumed: Mapping[str, str] = field(default_factory=dict)
+
+
+def query_cache(
+    session: Session,
+    units: Sequence[Unit],
+    context: str,
+    roots: Collection[str] | None = None,
+    linked: Mapping[Ref, Result] | None = None,
+) -> CacheQuery:
+    """`units` are in order, each after its needs. Without `roots`, each of them is one.
+
+    `linked` holds what other projects have on record. Behind any other link, all is a miss here.
+    """
+    indexes = {unit.root.name: unit.root.needs for unit in units if unit.root.platforms}
+    roots = roots and [name for root in roots for name in indexes.get(root, [root])]
+    units = [unit for unit in units if not unit.root.platforms]
+    _enforce_policy(session, units)
+    locked_stages.check_requests(session, units, context)
+    known, pending = recorded(session, units, context, linked, asks_servers=True)
+    if losses.mark_unshared(session):
+        known, pending = recorded(session, units, context, linked, asks_servers=True)
+    known = {ref: result for ref, result in known.items() if ref.kind != "link"}
+    needs = {Ref("stage", unit.root.name): stages.needs_of(unit) for unit in units}
+    pins = {ref: pin for unit in units for ref, pin in pin_trees.pins_of(unit).items()}
+    pending.update(ref for ref, pin in pins.items() if not pin_trees.is_like_git(session, pin))
+    for ref, its_needs in needs.items():
+        if pending.intersection(its_needs):
+            pending.add(ref)
+    wanted = {*needs} if roots is None else {Ref("stage", name) for name in roots}
+    cached: dict[Ref, Result] = {}
+    # What a cached result was built from is not asked for, so nobody looks for it.
+    seen, wave = set(wanted), wanted
+    while wave:
+        cached.update(_existing(session, {r: known[r] for r in wave & known.keys() - pending}))
+        wave = {need for ref in wave - cached.keys() for need in needs.get(ref, ())} - seen
+        seen |= wave
+    is_idle = wanted <= cached.keys()
+    if not is_idle:
+        _check_sharing(session)
+        # These are remembered in the engine's description, which every job is given.
+        with suppress(InputError):
+            _ = session.engine.has_containerd_store, session.engine.builder
+    priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
+    on_record = {ref: known[ref] for ref in needs.keys() & known.keys() - pending}
+    assumed = {ref.name: known[ref].identity for ref in needs.keys() & known.keys()}
+    settings = session.lasting_settings
+    return CacheQuery(session.engine, settings, cached, priorities, on_record, assumed)
+
+
+def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result]:
+    images = sharing.find(session, (r.identity for ref, r in known.items() if ref.kind != "pin"))
+    found = {}
+    for ref, result in known.items():
+        if ref.kind == "pin" and session.store.folder(result.identity).is_dir():
+            found[ref] = result
+        elif image := images.get(result.identity):
+            found[ref] = stages.located(result, image)
+    return found
+
+
+def recorded(
+    session: Session,
+    units: Sequence[Unit],
+    context: str,
+    linked: Mapping[Ref, Result] | None = None,
+    asks_servers: bool = False,
+) -> tuple[dict[Ref, Result], set[Ref]]:
+    """The results on record, and those of them that a job has yet to record or share.
+
+    A result that is remembered but gone still keys its dependents, so a pruned toolchain is only
+    rebuilt once something must be built from it.
+
+    Without `asks_servers`, a base's tag and the URL of an ADD count as what they last were.
+    """
+    known = dict(linked or {})
+    pending: set[Ref] = set()
+    of_bases: dict[bases.Base, Result] = {}
+    pairs = {pair for unit in units for pair in bases.bases_of(unit).items()}
+    uses = Counter(ref for ref, _ in pairs)
+    for ref, base in pairs:
+        if asks_servers and not bases.is_record_current(session, base):
+            continue
+        if image_id := bases.recorded_base(session, base):
+            of_bases[base], record = Result(image_id), session.store.load(BaseRecord, base.key)
+            if uses[ref] == 1:  # A name that is used for two platforms stands for two images.
+                known[ref] = of_bases[base]
+            if record != BaseRecord(image_id) or session.must_share(BaseRecord, base.key):
+                pending.add(ref)
+    for ref, pin in {r: p for unit in units for r, p in pin_trees.pins_of(unit).items()}.items():
+        if result := pin_trees.recorded_pin(session, pin):
+            known[ref] = result
+            if pin_trees.is_unshared_pin(session, pin):
+                pending.add(ref)
+    if not units:
+        return known, pending
+    files = context_files.in_workspace(session, units[0].dockerfile, context)
+    for unit in units:
+        own = {
+            ref: of_bases[base] for ref, base in bases.bases_of(unit).items() if base in of_bases
+        }
+        needs = ChainMap(own, known)
+        if unit.root.platforms or not all(ref in needs for ref in stages.needs_of(unit)):
+            continue
+        if asks_servers:
+            try:
+                downloads.ask_if_known(session, unit, needs)
+            except BuildError:  # If this unit is wanted, its own job will report it.
+                continue
+        with suppress(InputError):  # Likewise.
+            key = stages.build_key(session, unit, needs, files, compute=False)
+            if not isinstance(key, str):
+                continue
+            found = session.load(StageRecord, key, bool(build_request.refreshed(session, unit)))
+            ref = Ref("stage", unit.root.name)
+            compares_times = file_times.can_be_compared(unit, needs, files)
+            if found and file_times.is_trusted(found, compares_times):
+                result = stages.result_from(session, unit, needs, found, key)
+                plan_keys = stages.plan_keys(session, unit, needs, files)
+                known[ref] = stages.with_origins(result, unit, needs, files, plan_keys)
+                # A cached stage asks for none of its needs, so their jobs would never run.
+                if session.must_share(StageRecord, key) or pending.intersection(
+                    stages.needs_of(unit)
+                ):
+                    pending.add(ref)
+    return known, pending
+
+
+def _enforce_policy(session: Session, units: Sequence[Unit]) -> None:
+    dockerfile = session.settings.workspace / units[0].dockerfile if units else None
+    if not dockerfile or not os.path.exists(f"{dockerfile}{policy.SUFFIX}"):
+        return
+    if not policy.can_evaluate(session.engine):
+        cause = "buildx before 0.31 cannot evaluate this policy, so a build would ignore it."
+        fix = "use an engine with a newer buildx, or rename the file."
+        raise InputError(cause, fix, f"{units[0].dockerfile}{policy.SUFFIX}")
+    named = (base for unit in units for base in bases.bases_of(unit).values())
+    nodes = [node for unit in units for node in unit.nodes]
+    sources = [(f"docker-image://{one.name}", its) for one in named for its in one.platforms]
+    sources += [(url, "") for node in nodes for url in node.stage.downloads]
+    sources += [(".", "") for node in nodes if node.stage.files or node.pins]
+    policy.enforce(session.engine, dockerfile, sources)
+
+
+def _check_sharing(session: Session) -> None:
+    """Once for the run, so that not every job has to find it out."""
+    with session.sharing() as shared:
+        if shared:
+            shared.repository.ping()
+
+
+def _priorities(session: Session, units: Sequence[Unit]) -> dict[str, float]:
+    """For each unit, the longest path from its start to the end, by past times."""
+    behind: dict[str, float] = {}
+    past = costs.past_costs(session, units)
+    for unit in reversed(units):
+        seconds = past[unit.root.name].seconds if unit.root.name in past else 0
+        path = behind[unit.root.name] = behind.get(unit.root.name, 0) + (seconds or 1)
+        for ref in unit.needs:
+            if ref.kind == "stage":
+                behind[ref.name] = max(behind.get(ref.name, 0), path)
+    return behind

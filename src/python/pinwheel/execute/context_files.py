@@ -1,0 +1,55 @@
+"""A unit's contexts: as they are in the workspace, and as the private copy that gets built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from pinwheel import disk
+from pinwheel.cache.records import hashed
+from pinwheel.context.contexts import Contexts
+from pinwheel.context.kept_copy import KeptCopy
+from pinwheel.dockerfile.stage import FileRead, Ref
+from pinwheel.errors import PinwheelError
+from pinwheel.execute import checkouts, file_times
+from pinwheel.execute.results import Result
+from pinwheel.execute.session import Session
+from pinwheel.graph.units import Unit
+
+
+def in_workspace(session: Session, dockerfile: str, context: str) -> Contexts:
+    return Contexts.of(session.settings.workspace, dockerfile, context, hashes=session.store.hashes)
+
+
+def wanted(
+    unit: Unit, needs: Mapping[Ref, Result], files: Contexts
+) -> tuple[list[FileRead], list[str], int]:
+    """What a copy must hold: the reads, the named contexts, and the earliest time of a file."""
+    reads = [read for node in unit.nodes for read in node.stage.files]
+    folders = {ref.name for node in unit.nodes for ref in node.inputs if ref.kind == "folder"}
+    earliest = file_times.locked_at(unit, needs, files) or file_times.earliest(unit)
+    return reads, sorted(folders), earliest
+
+
+@contextmanager
+def private_copy(
+    session: Session, unit: Unit, needs: Mapping[Ref, Result], files: Contexts, scratch: Path
+) -> Iterator[Contexts]:
+    """The copy of the unit's last build, brought up to date. Nobody can edit it meanwhile."""
+    name = hashed(f"{session.settings.workspace / unit.dockerfile} {unit.root.name}")
+    with ExitStack() as stack:
+        try:
+            place = stack.enter_context(disk.lasting_folder(session.store.copies, name))
+        except BlockingIOError:  # Another run builds this node, from other build args.
+            place = scratch / "copy"
+        copy = KeptCopy(place)
+        with checkouts.parts(session, unit, needs) as pins:
+            copied = files.copied_to(copy, *wanted(unit, needs, files), pins)
+            checkouts.check_copied(unit, copy, pins)
+        try:
+            yield copied
+        except PinwheelError:  # Unlike an interrupt, this comes only once buildx has ended.
+            copy.release()
+            raise
+        copy.release()

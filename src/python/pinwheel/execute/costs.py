@@ -1,0 +1,67 @@
+"""What each unit's last build took, for `impact` and for the order of later builds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from pinwheel.cache.records import TimeRecord
+from pinwheel.errors import ImmutableTagError
+from pinwheel.execute.session import Session
+from pinwheel.graph.forecast import Cost
+from pinwheel.graph.units import Unit
+
+_PATIENCE_SECONDS = 2  # An estimate is not worth a wait.
+
+
+def time_key(unit: Unit) -> str:
+    return f"{unit.dockerfile} {unit.root.name}"
+
+
+def note(session: Session, unit: Unit, seconds: float, image: str, base: str) -> None:
+    """`image` and `base` are ids."""
+    sizes = session.engine.sizes_on_disk(filter(None, (image, base)))
+    disk = max(sizes[image] - sizes.get(base, 0), 0) if image in sizes else None
+    session.save(time_key(unit), TimeRecord(seconds, disk, images=(image, base)))
+
+
+def share(session: Session, key: str) -> None:
+    """Once its image is in the shared store, which tells the sizes of the layers."""
+    record = session.store.load(TimeRecord, key) if session.settings.shared_is_writable else None
+    if not record or not record.images:
+        return
+    with session.sharing(write=True) as shared, suppress(ImmutableTagError):
+        own, base = (shared.image(one) if shared and one else None for one in record.images)
+        if shared and own:
+            below = {blob["digest"] for blob in base.blobs} if base else set()
+            sizes = (blob["size"] for blob in own.blobs if blob["digest"] not in below)
+            session.save(key, record := replace(record, pull_bytes=sum(sizes), images=None))
+            shared.put("time", key, record.to_json())
+
+
+def past_costs_in_haste(session: Session, units: Sequence[Unit]) -> dict[str, Cost]:
+    patience = min(session.settings.patience, _PATIENCE_SECONDS)
+    session.settings = replace(session.settings, patience=patience)
+    return past_costs(session, units)
+
+
+def past_costs(session: Session, units: Sequence[Unit]) -> dict[str, Cost]:
+    """By root. A time is this checkout's if it has one, and the sizes are the team's."""
+    keys, theirs = [time_key(unit) for unit in units], {}
+    with session.sharing() as shared, ThreadPoolExecutor(8) as pool:
+        if shared and keys:
+            shared.repository.ping()
+            theirs = dict(zip(keys, pool.map(lambda key: shared.get("time", key), keys)))
+    found = {}
+    for unit, key in zip(units, keys):
+        own = session.history(unit.dockerfile).seconds(unit.root.name)
+        record = TimeRecord.of(theirs.get(key)) or (own and session.store.load(TimeRecord, key))
+        if record:
+            found[unit.root.name] = Cost(
+                own or record.seconds, record.disk_bytes, record.pull_bytes
+            )
+        elif own is not None:
+            found[unit.root.name] = Cost(own)
+    return found

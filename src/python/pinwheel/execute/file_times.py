@@ -1,0 +1,140 @@
+"""Which units can compare file times, as `make` does, and which stored results saw false ones.
+
+Release 5fcd5df gave all context files one time, and the files of a stored stage the epoch. Its
+records lack the field `compares_times`. Where a step could have noticed, such a record is a miss,
+and the steps that BuildKit cached for it are not used either.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from pinwheel.cache.records import StageRecord
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.execute.results import Result
+from pinwheel.execute.session import Session
+from pinwheel.graph.keys import Files
+from pinwheel.graph.units import Unit
+from pinwheel.packages.requests import lists_packages
+
+_EPOCH = "build arg SOURCE_DATE_EPOCH"
+_MAY_HOLD_A_TREE = re.compile(r"^ADD |^COPY(?: --\S+)*? --from=")
+# A program that compares or sets times, where a command starts.
+_COMPILES = re.compile(
+    r"(?m)(?:^|[;&|(]|\b(?:then|do|sudo|exec) |-c )\s*(?:\w+=\S* +)*"
+    r"(?:g?make|ninja|cmake|meson|scons|cargo|touch)(?![\w-])"
+)
+
+
+def has_epoch(unit: Unit) -> bool:
+    return _EPOCH in unit.root.stage.settings
+
+
+def are_clamped(unit: Unit) -> bool:
+    """An open stage is left as it is: it cannot repeat, and new times would void its bytecode."""
+    is_built_on = bool(unit.root.lock) and unit.is_read_later
+    return has_epoch(unit) and not (unit.is_open or unit.keeps_times or is_built_on)
+
+
+def locked_at(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> int:
+    """The time of the new files of a locked stage that a later RUN sees. 0 if they keep theirs.
+
+    At the lock's date they are newer than the packages' own files, so bytecode stays valid. A
+    stage that may hold sources beside their outputs keeps its times, which `make` could compare.
+    """
+    lock = unit.root.lock
+    if not (lock and has_epoch(unit) and unit.is_read_later) or unit.is_open:
+        return 0
+    steps = [step for node in unit.nodes for step in node.stage.steps]
+    copies = {step.line for step in steps if step.keyword in ("ADD", "COPY")}
+    copied = {
+        (read.folder, path)
+        for read in (read for node in unit.nodes for read in node.stage.files)
+        for path, entry in (files(read) if read.line in copies else {}).items()
+        if entry.startswith("file ") and not lists_packages(path)
+    }
+    has_sources = (
+        len(copied) + sum(need.context_files for need in needs.values()) > 1
+        or any(step.line in copies and _MAY_HOLD_A_TREE.search(step.text) for step in steps)
+        or any(step.command and _COMPILES.search(" ".join(step.command.words)) for step in steps)
+    )
+    return 0 if has_sources else lock.date
+
+
+def earliest(unit: Unit) -> int:
+    """The time to which older context files are raised, which is done only where no RUN sees them.
+
+    BuildKit lowers later times to the epoch, but would leave earlier ones in the image.
+    """
+    epoch = unit.root.stage.settings.get(_EPOCH, "")
+    return int(epoch) if epoch.isdecimal() and are_clamped(unit) and not _last_run(unit) else 0
+
+
+def can_be_compared(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> bool:
+    """Whether a RUN, here or in a later unit, sees files whose times release 5fcd5df changed."""
+    if (has_epoch(unit) and unit.reads_times) or unit.timed_caches:
+        return True
+    last_run = _last_run(unit)
+    if not last_run and not unit.is_read_later:
+        return False
+    return _context_files(unit, needs, files, None if unit.is_read_later else last_run) > 1
+
+
+def handed_on(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> int:
+    """For `Result.context_files`. What a sealed compile hands on is its output."""
+    if locked_at(unit, needs, files) or (_last_run(unit) and not (unit.is_open or unit.is_locked)):
+        return 0
+    return min(_context_files(unit, needs, files), 2)
+
+
+def is_trusted(record: StageRecord, compares_times: bool | None) -> bool:
+    return record.compares_times is not None or not compares_times
+
+
+def steps_of(unit: Unit, compares_times: bool) -> str:
+    """The name under which the shared store keeps a unit's single steps."""
+    return f"{unit.root.name} with real times" if compares_times else unit.root.name
+
+
+def note_old_record(session: Session, unit: Unit, key: str) -> None:
+    """Before a build that replaces a record of release 5fcd5df."""
+    record = session.store.load(StageRecord, key)
+    if record and not is_trusted(record, True):
+        session.store.put("steps", _node_key(session, unit), {"are_old": True})
+
+
+def has_old_steps(session: Session, unit: Unit) -> bool:
+    """Whether release 5fcd5df built the unit here, and no later one has done so since."""
+    if record := session.store.get("steps", _node_key(session, unit)):
+        return bool(record["are_old"])
+    return any(past.seconds for past in session.history(unit.dockerfile).builds(unit.root.name))
+
+
+def note_build(session: Session, unit: Unit, compares_times: bool) -> None:
+    if compares_times or not has_old_steps(session, unit):
+        session.store.put("steps", _node_key(session, unit), {"are_old": False})
+
+
+def _node_key(session: Session, unit: Unit) -> str:
+    return f"{session.settings.workspace / unit.dockerfile} {unit.root.name}"
+
+
+def _last_run(unit: Unit) -> tuple[int, int] | None:
+    """The index of its node, and its line."""
+    steps = ((i, step) for i, node in enumerate(unit.nodes) for step in node.stage.steps)
+    return max(((i, step.line) for i, step in steps if step.keyword == "RUN"), default=None)
+
+
+def _context_files(
+    unit: Unit, needs: Mapping[Ref, Result], files: Files, until: tuple[int, int] | None = None
+) -> int:
+    own = {
+        (read.folder, path)
+        for index, node in enumerate(unit.nodes)
+        for read in node.stage.files
+        if not until or (index, read.line) <= until
+        for path, entry in files(read).items()
+        if entry.startswith("file ")
+    }
+    return len(own) + sum(needs[ref].context_files for ref in unit.needs)

@@ -1,0 +1,66 @@
+"""The bootstrapped Debian base from a lock: choosing its files, and making the image from them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from pinwheel.engine import buildx, debian
+from pinwheel.engine.client import Image
+from pinwheel.engine.log import Log
+from pinwheel.engine.render import Rendered
+from pinwheel.errors import BuildError
+from pinwheel.execute.package_sources import Finder
+from pinwheel.execute.session import Session
+from pinwheel.graph.stage_lock import LockedFile, StageLock
+from pinwheel.packages import layout, moves
+from pinwheel.packages.sources import UnavailableError
+from pinwheel.project import locked_files
+
+_DOCKERFILE = ["FROM scratch", "ADD base.tar /", 'CMD ["bash"]']
+
+
+def lock_base(
+    session: Session,
+    name: str,
+    platform: str,
+    old: StageLock | None,
+    update: Collection[str] | None,
+) -> StageLock | None:
+    """Its packages move together. None on a machine that cannot bootstrap Debian."""
+    if not debian.can_bootstrap():
+        return old
+    if old and update is not None and not any(moves.is_named(f, update) for f in old.files):
+        try:
+            Finder(session).obtain(old)
+            return old
+        except UnavailableError as error:
+            session.warnings.append(f"{name} is locked anew: {error.cause}")
+    suite = debian.suite_of(name)
+    with session.store.scratch() as scratch:
+        found = debian.base_files(suite, session.settings.cache, scratch)
+    files = [LockedFile("deb", path, sha256, f"{suite} main") for path, sha256 in found.items()]
+    suites = {suite: {"Codename": suite, "Suite": suite}}
+    lock = StageLock(int(time.time()), platform, locked_files.ordered(files), suites)
+    return lock.after(old)
+
+
+def make(session: Session, name: str, lock: StageLock, scratch: Path, log: Log) -> Image:
+    if not debian.can_bootstrap():
+        raise UnavailableError("it is made with mmdebstrap, which needs Debian and perl.")
+    suite, repository, context = debian.suite_of(name), scratch / "repository", scratch / "context"
+    layout.write_repository(repository, suite, lock, Finder(session).obtain(lock))
+    context.mkdir()
+    try:
+        cache, tar = session.settings.cache, context / "base.tar"
+        debian.bootstrap(suite, cache, tar, log.file, repository, lock.date)
+    except BuildError as error:
+        raise BuildError(error.cause + log.excerpt(), error.fix) from None
+    # `docker import` would write the clock's time into the image.
+    rendered = Rendered(_DOCKERFILE, [(name, 0)] * len(_DOCKERFILE))
+    request = buildx.Request("", name, rendered, lock.platform, context, note=session.note_image)
+    image = buildx.build(session.engine, replace(request, locked_at=lock.date), scratch, log)
+    session.engine.tag(image.name, name)
+    return session.engine.keep(name)

@@ -1,0 +1,80 @@
+"""A unit whose networked steps are rewritten to record their packages, or to find them offline."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from pinwheel import disk
+from pinwheel.context.contexts import Contexts
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine.client import Image
+from pinwheel.errors import InputError
+from pinwheel.execute.lock_policy import MEND
+from pinwheel.execute.package_sources import Finder
+from pinwheel.execute.results import Result
+from pinwheel.execute.session import Session
+from pinwheel.graph.nodes import Node
+from pinwheel.graph.stage_lock import LockedFile
+from pinwheel.graph.units import Unit
+from pinwheel.packages import layout, steps
+
+
+@dataclass(frozen=True)
+class Holds:
+    """For a build that records. See `layout.for_recording`."""
+
+    held: Sequence[LockedFile] = ()
+    shunned: Sequence[LockedFile] = ()
+    places: Mapping[str, Path] = field(default_factory=dict)
+
+
+def prepared(
+    session: Session,
+    unit: Unit,
+    needs: Mapping[Ref, Result],
+    images: Mapping[Ref, Image],
+    files: Contexts,
+    scratch: Path,
+    recording: Holds | None = None,
+) -> tuple[Unit, dict[str, Path]]:
+    """With the named contexts that the new steps mount."""
+    shells: dict[Ref, Sequence[str]] = {ref: image.shell for ref, image in images.items()}
+    contexts: dict[str, Path] = {}
+    origins: dict[Ref, Ref] = {}  # The image that each node is built on in the end.
+    nodes = []
+    for node in unit.nodes:
+        own, base = Ref("stage", node.name), node.inputs[0]
+        shell = shells.get(base) or steps.DEFAULT_SHELL
+        shells[own] = steps.shell_after(node.stage.steps, shell)
+        origins[own] = origins.get(base, base)
+        mode = _mode(node, bool(recording) and node is unit.root)
+        if mode:
+            name = f"pinwheel-packages-{len(contexts)}"
+            folder = contexts[name] = scratch / name
+            disk.remove_tree(folder)
+            if node.lock:
+                origin = origins[own]
+                args = needs[origin].args if origin in needs else {}
+                finder = Finder(session, unit.nodes, images.get(origin), files, args)
+                if node is unit.root and finder.sources_hash != node.lock.sources:
+                    cause = f"{node.name} names other URLs than when its packages were locked."
+                    raise InputError(cause, MEND, unit.dockerfile, node.stage.line)
+                address = finder.conda_address(node.lock)
+                layout.for_replay(folder, node.lock, finder.obtain(node.lock), address)
+            elif recording and mode == "record":
+                layout.for_recording(folder, node.lacks_lists, **vars(recording))
+            else:
+                layout.for_open_steps(folder)
+            node = replace(node, stage=steps.wrapped(node.stage, shell, name, mode))
+        nodes.append(node)
+    return replace(unit, nodes=tuple(nodes)), contexts
+
+
+def _mode(node: Node, records: bool) -> steps.Mode | None:
+    if node.lock:
+        return "replay"
+    if records:
+        return "record"
+    return "open" if node.lacks_lists and node.stage.networked_steps else None

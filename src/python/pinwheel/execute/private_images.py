@@ -1,0 +1,89 @@
+"""Images that can hold the value of a private build arg, and so stay out of the shared store.
+
+BuildKit writes each ARG into an image's history, and a step can write it into any file. The
+record of such an image is still shared, since it lets other machines key what is made from it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from pinwheel.cache.records import PrivateImageRecord
+from pinwheel.dockerfile.scope import args_left_in_scope
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.dockerfile.words import WordError
+from pinwheel.execute import proxies
+from pinwheel.execute.results import Result
+from pinwheel.execute.session import Session
+from pinwheel.graph.units import Unit, base_of
+
+Needs = Mapping[Ref, Result]
+
+
+def args_in(session: Session, image_id: str) -> set[str]:
+    """The private build args that an image can hold. Empty if it may be shared."""
+    record = session.store.load(PrivateImageRecord, image_id)
+    return set(record.args) if record else set()
+
+
+def args_reaching(session: Session, unit: Unit, needs: Needs) -> set[str]:
+    """Those that any step of the unit can see, or find in what it reads."""
+    own = {name for node in unit.nodes for name in node.private_args}
+    of_needs = (args_in(session, needs[ref].identity) for ref in unit.needs if ref.is_built)
+    return own.union(*of_needs, proxies.given_to_declared_args(unit, needs))
+
+
+def args_kept_from_store(session: Session, unit: Unit, needs: Needs) -> set[str]:
+    """What a final image copies out of another stage is public, as under `docker build --push`."""
+    if not unit.is_final:
+        return args_reaching(session, unit, needs)
+    base, stages = base_of(unit)
+    chain = (node for node in unit.nodes if any(node.stage is stage for stage in stages))
+    own = {name for node in chain for name in node.private_args}
+    of_base = args_in(session, needs[base].identity) if base.is_built else set()
+    return own | of_base | proxies.given_to_declared_args(unit, needs)
+
+
+def note(session: Session, unit: Unit, needs: Needs, image_id: str) -> None:
+    """Comes before any sharing of an image, built or reused: the list of public args can change."""
+    args = args_kept_from_store(session, unit, needs)
+    if args == args_in(session, image_id):
+        return
+    if args:
+        session.save(image_id, PrivateImageRecord(sorted(args)))
+    else:
+        session.store.forget(PrivateImageRecord.KIND, image_id)
+
+
+def args_to_record(
+    session: Session, unit: Unit, needs: Needs, args: Mapping[str, str]
+) -> Mapping[str, str | None]:
+    """The ARGs that a child inherits. Of a private image, None for each that the plan gives."""
+    if not args_kept_from_store(session, unit, needs):
+        return args
+    planned = _planned_args(unit, needs)
+    return {name: None if planned.get(name) == value else value for name, value in args.items()}
+
+
+def args_from_record(
+    unit: Unit, needs: Needs, recorded: Mapping[str, str | None]
+) -> dict[str, str]:
+    planned = _planned_args(unit, needs) if None in recorded.values() else {}
+    return {name: planned[name] if value is None else value for name, value in recorded.items()}
+
+
+def _planned_args(unit: Unit, needs: Needs) -> Mapping[str, str]:
+    """As they would be if the base image had no ENV."""
+    base, stages = base_of(unit)
+    with suppress(WordError):
+        return args_left_in_scope(stages, {}, needs[base].args if base in needs else {})
+    return {}
+
+
+def warning(args: set[str]) -> str:
+    names = ", ".join(sorted(args))
+    return (
+        f"Stages that can hold the value of {names} are not put in the shared store. "
+        "If it is no secret, list it with --public-arg or [pinwheel].public_args."
+    )

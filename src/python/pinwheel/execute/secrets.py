@@ -1,0 +1,15 @@
+"""The secrets and SSH agents that a build is given. They are in no key."""
+
+from __future__ import annotations
+
+from pinwheel.execute.results import Settings
+from pinwheel.graph.units import Unit
+
+
+def flags(settings: Settings, unit: Unit) -> list[str]:
+    """The --secret and --ssh of buildx, from the unit's bake target and from the settings."""
+    # Of two secrets with one id, buildx takes the last. It refuses two such agents.
+    agents = {f"--ssh={agent.partition('=')[0]}" for agent in settings.ssh}
+    given = [flag for flag in unit.root.secret_flags if "=".join(flag.split("=")[:2]) not in agents]
+    given += [f"--secret={secret}" for secret in settings.secrets]
+    return given + [f"--ssh={agent}" for agent in settings.ssh]

@@ -1,0 +1,149 @@
+"""What every job of a run needs: the stores, the engine and the logs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+
+from pinwheel.cache.history import History
+from pinwheel.cache.local import Store
+from pinwheel.cache.records import Kind, R, Record
+from pinwheel.engine import discovery
+from pinwheel.engine.client import Engine
+from pinwheel.engine.log import Log
+from pinwheel.errors import BuildError, RegistryAwayError, RegistryError
+from pinwheel.execute.results import Settings
+from pinwheel.execute.summary import Event
+from pinwheel.git.command import Remotes
+from pinwheel.oci.access import Access
+
+if TYPE_CHECKING:
+    from pinwheel.cache.archive import Archive
+    from pinwheel.cache.shared import SharedStore
+    from pinwheel.execute.compiler_caches import Cache
+
+
+class Session:
+    def __init__(self, settings: Settings, engine: Engine | None = None) -> None:
+        self.settings = settings
+        # For the run's later jobs, which try a store again that was away.
+        self.lasting_settings = settings
+        # The records of this machine that were read, and that the shared store should have.
+        self.shared_records: dict[tuple[Kind, str], Mapping[str, Any]] = {}
+        self.store = Store(settings.cache)
+        self.started_engine = False
+        self.trusts_tags = True  # Whether a base is the engine's image of that name.
+        self.warnings: list[str] = []
+        self.events: list[Event] = []
+        self.compiler_caches: list[Cache] = []  # Those that the job's builds have used.
+        self._engine = engine
+
+    @cached_property
+    def engine(self) -> Engine:
+        def on_start() -> None:
+            self.started_engine = True
+
+        return self._engine or discovery.connect(
+            self.settings.engine, self.settings.cache, on_start
+        )
+
+    @cached_property
+    def access(self) -> Access:
+        """No engine is started for the sake of its settings."""
+        settings = self.settings
+        daemon = cache(lambda: (self._engine or discovery.system()).registry_settings())
+        return Access(settings.patience, daemon, settings.cache / "outages", settings.run)
+
+    @property
+    def remotes(self) -> Remotes:
+        return Remotes(self.settings.workspace, self.store.git_cache, dict(self.settings.mirrors))
+
+    def history(self, dockerfile: str) -> History:
+        return History(self.store, self.settings.workspace / dockerfile)
+
+    def log(self, name: str) -> Log:
+        return Log(self.settings.logs, name)
+
+    @contextmanager
+    def sharing(self, write: bool = False) -> Iterator[SharedStore | None]:
+        """A shared store that fails costs a warning, and is left alone for the rest of the job."""
+        settings = self.settings
+        try:
+            is_open = settings.shared and (settings.shared_is_writable or not write)
+            yield self._shared if is_open else None
+        except RegistryError as error:
+            self.refuse_lost_refresh(error)
+            self.warnings.append(
+                f"The shared store is not {'written' if write else 'used'}: {error}"
+            )
+            shared = self.settings.shared if write else ""
+            self.settings = replace(self.settings, shared=shared, shared_is_writable=False)
+            if not isinstance(error, RegistryAwayError):
+                self.lasting_settings = self.settings
+
+    def refuse_lost_refresh(self, error: RegistryError) -> None:
+        """A writer must share a refresh, or the team would go on with the old result."""
+        if self.settings.shared_is_writable and self.settings.refreshes_stages:
+            cause = f"the shared store would keep the results that this run replaces: {error.cause}"
+            raise BuildError(cause, error.fix or "run again.") from None
+
+    @cached_property
+    def _shared(self) -> SharedStore:
+        from pinwheel.cache.shared import SharedStore  # Slow to import, and a hit needs none.
+
+        return SharedStore(self.settings.shared, self.access, self.settings.shared_is_writable)
+
+    @cached_property
+    def archive(self) -> Archive | None:
+        from pinwheel.cache.archive import Archive  # Slow to import, and a hit needs none.
+
+        return Archive(self.settings.archive, self.access) if self.settings.archive else None
+
+    def load(self, kind: type[R], key: str, refresh: bool = False) -> R | None:
+        """From this machine's store, else the team's. With `refresh`, only what this run wrote."""
+        return kind.of(self.get(kind.KIND, key, refresh))
+
+    def save(self, key: str, record: Record) -> None:
+        self.record(record.KIND, key, **record.to_json())
+
+    def must_share(self, kind: type[Record], key: str) -> bool:
+        is_writer = self.settings.shared_is_writable
+        return is_writer and self.is_unshared(self.store.get(kind.KIND, key) or {})
+
+    def get(self, kind: Kind, key: str, refresh: bool = False) -> Mapping[str, Any] | None:
+        record = self.store.get(kind, key)
+        if refresh:
+            return record if record and record["run"] == self.settings.run else None
+        if record:
+            self.store.touch(kind, key)
+            if self.settings.shared_is_writable and not self.is_unshared(record):
+                self.shared_records.setdefault((kind, key), record)
+        return record or self.get_shared(kind, key)
+
+    def get_shared(self, kind: Kind, key: str) -> Mapping[str, Any] | None:
+        with self.sharing() as shared:
+            if shared and (value := shared.get(kind, key)):
+                value.update(run="", shared=self.settings.shared)
+                self._put(kind, key, value)
+                return value
+        return None
+
+    def record(self, kind: Kind, key: str, **values: object) -> None:
+        self._put(kind, key, {**values, "run": self.settings.run})
+
+    def note_image(self, name: str) -> None:
+        """Makes an id, or a name in the engine, known to pruning."""
+        self.store.put("image", name, {"image": name})
+
+    def _put(self, kind: Kind, key: str, value: dict[str, Any]) -> None:
+        # A key can come to name another image, and pruning must still know the first as ours.
+        if (old := self.store.get(kind, key)) and old.get("image") != value.get("image"):
+            self.note_image(old["image"])
+        self.store.put(kind, key, value)
+
+    def is_unshared(self, record: Mapping[str, Any]) -> bool:
+        """Whether the shared store has yet to get a record of ours."""
+        return self.settings.shared_is_writable and record.get("shared") != self.settings.shared

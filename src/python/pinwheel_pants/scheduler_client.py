@@ -1,0 +1,157 @@
+"""Pants' end of the scheduler's process: it sends actions there, and collects what comes back."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pinwheel.engine.client import Engine
+from pinwheel.errors import BuildError
+from pinwheel.execute.processes import scheduler_process
+from pinwheel.execute.processes.scheduler_process import ActionEnd, JobChange, Message, Start
+from pinwheel.execute.results import Settings
+from pinwheel.execute.scheduler import Action
+from pinwheel.execute.summary import Event
+from pinwheel.project.project import Project as LibraryProject
+from pinwheel_pants.requests import Project
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class News:
+    jobs: Sequence[JobChange]
+    events: Sequence[Event]
+
+
+class SchedulerClient:
+    """For one run. A line comes through the pipe `bell` whenever there is news."""
+
+    def __init__(self, start: Start, python: Sequence[str], env: Mapping[str, str]) -> None:
+        self.settings: Settings = start.settings
+        self.engine: Engine | None = None
+        self.ended_actions = 0
+        self._lock, self._send_lock = threading.Lock(), threading.Lock()
+        self._futures: list[Future[Any]] = []
+        self._jobs: list[JobChange] = []
+        self._events: list[Event] = []
+        self._end: BuildError | None = None
+        self._folder = Path(tempfile.mkdtemp(prefix="pinwheel-"))
+        self.bell = self._folder / "bell"
+        os.mkfifo(self.bell)
+        self._bell = os.open(self.bell, os.O_RDWR | os.O_NONBLOCK)
+        with (self._folder / "errors").open("wb") as errors:
+            self._process = subprocess.Popen(
+                [*python, "-m", scheduler_process.__name__],
+                cwd=self._folder,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                start_new_session=True,
+            )
+        assert self._process.stdin
+        self._input = self._process.stdin
+        self._pickler = _Pickler(self._input)
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        self._send(start)
+
+    def start(self, action: Action[_T]) -> Future[_T]:
+        future: Future[_T] = Future()
+        with self._lock:
+            if self._end:
+                raise self._end
+            number = len(self._futures)
+            self._futures.append(future)
+        self._send((number, action))
+        return future
+
+    def take_news(self) -> News:
+        """Any later news rings the bell."""
+        with self._lock:
+            with suppress(BlockingIOError):
+                while self._bell >= 0 and os.read(self._bell, 1 << 16):
+                    pass
+            news, self._jobs, self._events = News(self._jobs, self._events), [], []
+        return news
+
+    @property
+    def has_ended(self) -> bool:
+        return self._end is not None
+
+    def close(self) -> None:
+        """Ends the scheduler, and with it every step that is still running."""
+        with self._send_lock, suppress(OSError):
+            self._input.close()
+        self._reader.join()
+        with self._lock:
+            os.close(self._bell)
+            self._bell = -1
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _send(self, request: object) -> None:
+        # If the process is gone, the reader says so.
+        with self._send_lock, suppress(BrokenPipeError):
+            if not self._input.closed:
+                self._pickler.dump(request)
+                self._input.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        try:
+            with self._process.stdout as output, suppress(EOFError, pickle.UnpicklingError):
+                while True:
+                    self._note(pickle.load(output))
+        finally:
+            self._process.kill()
+            self._process.wait()
+            said = (self._folder / "errors").read_text(errors="replace")
+            with self._lock:
+                self._end = BuildError(f"Pinwheel's scheduler has ended.\n{said}".strip())
+                for future in (future for future in self._futures if not future.done()):
+                    future.set_exception(self._end)
+                self.ended_actions += 1
+                self._ring()
+
+    def _note(self, message: Message) -> None:
+        news, events = message
+        with self._lock:
+            self._events += events
+            if isinstance(news, ActionEnd):
+                self.settings, self.engine = news.settings, news.engine
+                if news.error:
+                    self._futures[news.number].set_exception(news.error)
+                else:
+                    self._futures[news.number].set_result(news.value)
+                self.ended_actions += 1
+            else:
+                self._jobs.append(news)
+            self._ring()
+
+    def _ring(self) -> None:
+        with suppress(BlockingIOError):  # It is full, and so rings already.
+            os.write(self._bell, b"\n")
+
+
+class _Pickler(pickle.Pickler):
+    """Sends a project as the library's own, since the scheduler knows nothing of Pants."""
+
+    def reducer_override(self, value: object) -> Any:
+        if not isinstance(value, Project):
+            return NotImplemented
+        names = ("recipe", "context", "overrides", "plan", "name", "others")
+        before, _, after = value.address_of("node").spec.rpartition("#node")
+        state = {name: getattr(value, name) for name in names}
+        # As its state and not as arguments, since `others` leads back to it.
+        return object.__new__, (LibraryProject,), {**state, "address_ends": (f"{before}#", after)}
