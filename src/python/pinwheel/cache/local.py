@@ -1,4 +1,4 @@
-"""The store on this machine: small records, pin trees and wheels. Layers stay in the engine."""
+"""The store on this machine: records, pin trees, wheels, and the layers of components."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pinwheel import disk
+from pinwheel.cache.blobs import Blobs
 from pinwheel.cache.records import STORE_FORMAT, Kind, R, hashed, unwrapped, wrapped
 
 
@@ -18,6 +19,7 @@ class Store:
         disk.close_cache(cache)
         self._root = cache / "store" / f"v{STORE_FORMAT}"
         self._scratch = cache / "tmp"
+        self.blobs = Blobs(self._root / "blobs")
         self.git_cache = cache / "git"
         self.copies = self._root / "copies"  # Of contexts and checkouts. See `context.kept_copy`.
         self.hashes = self._root / "hashes"  # See `context.hashes`.

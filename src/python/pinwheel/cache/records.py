@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, TypeVar
 STORE_FORMAT = 1
 
 Kind = Literal[
+    "assembled",
     "base",
     "cache_mount",
     "checkout",
@@ -21,6 +22,7 @@ Kind = Literal[
     "files",
     "history",
     "image",
+    "layer",
     "locking",
     "origin",
     "package",
@@ -76,6 +78,15 @@ class FilesRecord(Record):
     KIND = "files"  # By image; or by that and the hash of some paths in it.
     hash: str
     part_of: str | None = None  # With paths, the image. Pruning keeps what names one in use.
+
+
+@dataclass(frozen=True)
+class LayerRecord(Record):
+    KIND = "layer"  # By image and epoch, on this machine only: its files as one layer.
+    digest: str
+    size: int
+    diff_id: str
+    part_of: str  # The image. Pruning keeps the layers of one in use.
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from pinwheel.context.contexts import Contexts
 from pinwheel.context.tree import file_sha256
 from pinwheel.errors import InputError
 from pinwheel.execute import actions, archived, bases, package_files, pin_trees, sharing, stages
-from pinwheel.execute.building import Needs, base_of
+from pinwheel.execute.building import Needs
 from pinwheel.execute.lock_policy import MEND
 from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit
+from pinwheel.graph.units import Unit, base_of
 from pinwheel.pins import fetch
 from pinwheel.project import preflight
 from pinwheel.project.project import Planned

@@ -15,7 +15,7 @@ from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
 from pinwheel.engine.private import PrivateEngine
 from pinwheel.errors import InputError, PinwheelError
-from pinwheel.execute.building import OWN_ENGINE
+from pinwheel.execute.builders import OWN_ENGINE
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
 from pinwheel.oci.repository import Repository

@@ -21,6 +21,7 @@ from pinwheel.errors import RegistryError
 from pinwheel.execute import (
     cache_query,
     compiler_caches,
+    costs,
     file_times,
     package_files,
     refresh,
@@ -81,7 +82,7 @@ def _needed(session: Session, wanted: Wanted, names: Sequence[str]) -> set[str]:
         built = ((ref.name, result) for ref, result in known.items() if ref.kind == "stage")
         linked.update((Ref("link", f"{project}#{node}"), as_base(one)) for node, one in built)
         needed.update(result.identity for result in known.values())
-        needed.update(stages.time_key(unit) for unit in units)
+        needed.update(costs.time_key(unit) for unit in units)
         needed.update(key for unit in units for key in refresh.record_keys(unit).values())
         needed.update(key for unit in units for key in compiler_caches.keys(unit))
         needed.update(name for unit in units for name in package_files.stored_names(unit))
@@ -142,6 +143,7 @@ def _local(session: Session, needed: set[str]) -> Iterator[Item]:
                 name in needed,
                 partial(store.drop, name),
             )
+    yield from _blobs(session, needed)
     for folder in filter(Path.is_dir, store.copies.glob("*")):
         remove = partial(disk.remove_unless_held, folder)
         yield Item("context copies", _size(folder), folder.stat().st_mtime, False, remove)
@@ -151,6 +153,18 @@ def _local(session: Session, needed: set[str]) -> Iterator[Item]:
     for folder in filter(Path.is_dir, store.git_cache.glob("*")):
         at = max(path.stat().st_mtime for path in (folder, *folder.iterdir()))
         yield Item("git repositories", _size(folder), at, False, partial(_drop_repository, folder))
+
+
+def _blobs(session: Session, needed: set[str]) -> Iterator[Item]:
+    """The components that Pinwheel wrote itself, and the layers that images link."""
+    blobs = session.store.blobs
+    manifests = filter(None, (blobs.manifest(one) for one in needed if one.startswith("sha256:")))
+    kept = {*needed, *(blob["digest"] for manifest in manifests for blob in manifest.blobs)}
+    linked = (value for _, value, _ in session.store.records("layer"))
+    kept.update(value["digest"] for value in linked if value["part_of"] in needed)
+    for file in blobs.folder.glob("*"):
+        status, remove = file.stat(), partial(file.unlink, missing_ok=True)
+        yield Item("layers", status.st_size, status.st_mtime, f"sha256:{file.name}" in kept, remove)
 
 
 def _prune_steps(session: Session, limits: Limits) -> None:

@@ -9,7 +9,8 @@ from pinwheel.engine import contents
 from pinwheel.engine.client import stored_name
 from pinwheel.engine.contents import File
 from pinwheel.execute import actions, building, context_files, file_times
-from pinwheel.execute.building import BuildOptions, Needs
+from pinwheel.execute.build_options import BuildOptions
+from pinwheel.execute.building import Needs
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session

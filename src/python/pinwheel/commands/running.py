@@ -16,7 +16,7 @@ from pinwheel.engine import discovery, entitlements
 from pinwheel.errors import InputError
 from pinwheel.execute import refresh
 from pinwheel.execute.actions import QueryCache
-from pinwheel.execute.building import OWN_ENGINE, check_builders
+from pinwheel.execute.builders import OWN_ENGINE, check_builders
 from pinwheel.execute.results import Settings
 from pinwheel.execute.scheduler import Progress, Scheduler
 from pinwheel.execute.session import Session

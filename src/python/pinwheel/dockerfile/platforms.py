@@ -72,3 +72,8 @@ def listed_platforms(texts: Iterable[str], file: str = "") -> tuple[str, ...]:
 def main_platform(platforms: Collection[str]) -> str:
     """Of an index, the one that stands for it wherever only one image can."""
     return host_platform() if host_platform() in platforms else next(iter(platforms))
+
+
+def platform_fields(platform: str) -> dict[str, str]:
+    """As an image's configuration has it."""
+    return dict(zip(("os", "architecture", "variant"), normal_platform(platform).split("/")))

@@ -24,6 +24,9 @@ _KERNEL_MACHINES = {
 }
 _RECENT_ARG = re.compile("(STAGE|OSVERSION)$")
 
+# What BuildKit gives an image whose base has no PATH.
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 
 def host_platform() -> str:
     machine = host.machine().lower()

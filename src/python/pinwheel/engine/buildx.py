@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Callable
+from typing import IO, Callable
 
 from pinwheel.engine import archives, classic_times, entitlements, first_error, transfers
 from pinwheel.engine.client import STORE_REPOSITORY, Engine, Image
@@ -78,7 +78,7 @@ def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
     if engine.has_containerd_store:
         output += _COMPRESSION + request.time_options + ",unpack=false" * request.is_clamped
     # Docker 26 insists on unpacking, and gives up on that once the image is whole and named.
-    _run(engine, request, output, r'"rewrite-timestamp" conflicts with "unpack"', scratch, log)
+    run(engine, request, output, scratch, log, r'"rewrite-timestamp" conflicts with "unpack"')
     epoch = str(request.locked_at or request.rendered.build_args.get("SOURCE_DATE_EPOCH", ""))
     if request.is_clamped and epoch.isdecimal() and not engine.has_containerd_store:
         built = _found(engine, name)
@@ -97,7 +97,7 @@ def build_through_files(
         flags.append(f"--build-context={need}={layout}")
     output = f"type=docker,name={name},{csv_field('dest', archive)}{_COMPRESSION}"
     output += request.time_options
-    _run(builder, replace(request, flags=flags), output, "", scratch, log)
+    run(builder, replace(request, flags=flags), output, scratch, log)
     engine.run("load", "--quiet", f"--input={archive}")
     return _kept(engine, name, request)
 
@@ -146,8 +146,8 @@ def build_and_push(
     place, access = names.parse(name), access or Access()
     if engine.builder_name or engine.has_containerd_store:
         output = _pushing(name) + _COMPRESSION + request.time_options
-        run = partial(_run, engine, request, output, _HARMLESS_AFTER_PUSH, scratch, log)
-        transfers.building(place.registry, access, run)
+        push = partial(run, engine, request, output, scratch, log, _HARMLESS_AFTER_PUSH)
+        transfers.building(place.registry, access, push)
     else:  # The classic store's BuildKit cannot push.
         image = transfers.building(
             place.registry, access, lambda: build(engine, request, scratch, log)
@@ -176,9 +176,16 @@ def _pushing(name: str) -> str:
     return f"type=image,name={name},push=true,store=false,unpack=false"
 
 
-def _run(
-    engine: Engine, request: Request, output: str, harmless: str, scratch: Path, log: Log
+def run(
+    engine: Engine,
+    request: Request,
+    output: str,
+    scratch: Path,
+    log: Log,
+    harmless: str = "",
+    consume: Callable[[IO[bytes]], None] | None = None,
 ) -> None:
+    """One build. An error that matches `harmless` comes after the output is whole."""
     named = request.named_contexts.items()
     argv = [
         *command(engine, request.rendered.text, scratch),
@@ -190,7 +197,7 @@ def _run(
         str(request.context),
     ]
     for last_try in (False, True):
-        if not log.run(argv, engine.env):
+        if not log.run(argv, engine.env, consume):
             return
         failure = _failure(request, log)
         log.remove_lines(_QUOTED_DOCKERFILE)

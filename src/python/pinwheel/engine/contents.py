@@ -43,6 +43,30 @@ class File(NamedTuple):
     content: str
     time: float
 
+    @classmethod
+    def of(cls, member: tarfile.TarInfo, content: str) -> File:
+        return cls(
+            *(member.name, member.type.decode(), member.mode, member.uid, member.gid),
+            *(member.linkname, member.devmajor, member.devminor),
+            sorted(item for item in member.pax_headers.items() if "xattr" in item[0]),
+            content,
+            member.mtime,
+        )
+
+
+class FilesHash:
+    """The hash by which a consumer is keyed: of files in BuildKit's order, without their times."""
+
+    def __init__(self) -> None:
+        self._hasher = hashlib.sha256()
+
+    def add(self, file: File) -> None:
+        self._hasher.update(json.dumps(file[:-1]).encode())
+
+    @property
+    def value(self) -> str:
+        return digest("files", self._hasher.hexdigest())
+
 
 @contextmanager
 def output_of(
@@ -183,17 +207,11 @@ def _files_in(tar: tarfile.TarFile) -> Iterator[File]:
         if member.isreg() and (file := tar.extractfile(member)):
             while chunk := file.read(1 << 20):
                 content.update(chunk)
-        yield File(
-            *(member.name, member.type.decode(), member.mode, member.uid, member.gid),
-            *(member.linkname, member.devmajor, member.devminor),
-            sorted(item for item in member.pax_headers.items() if "xattr" in item[0]),
-            content.hexdigest(),
-            member.mtime,
-        )
+        yield File.of(member, content.hexdigest())
 
 
 def hash_of(files: Iterable[File]) -> str:
-    hasher = hashlib.sha256()
+    found = FilesHash()
     for file in files:
-        hasher.update(json.dumps(file[:-1]).encode())
-    return digest("files", hasher.hexdigest())
+        found.add(file)
+    return found.value

@@ -7,7 +7,9 @@ import re
 import subprocess
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import IO, Callable
 
 from pinwheel import disk
 
@@ -17,6 +19,22 @@ _TAIL_BYTES = 4 << 20
 
 def log_path(folder: Path, name: str) -> Path:
     return folder / (re.sub(r"[^\w.+-]+", "_", name)[:200] + ".log")
+
+
+def step_seconds(path: Path) -> dict[str, float]:
+    """By the name of each stage, how long BuildKit says that its steps ran."""
+    stages: dict[bytes, str] = {}
+    seconds: dict[bytes, float] = {}
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
+            if start := re.match(rb"#(\d+) \[(?:\S+ )?([\w.-]+) +\d+/\d+\] ", line):
+                stages[start[1]] = start[2].decode()
+            elif end := re.match(rb"#(\d+) DONE (\d+\.\d+)s$", line):
+                seconds[end[1]] = float(end[2])
+    found = dict.fromkeys(stages.values(), 0.0)
+    for number, stage in stages.items():
+        found[stage] += seconds.get(number, 0)
+    return found
 
 
 class Log:
@@ -34,11 +52,26 @@ class Log:
     def __exit__(self, *_: object) -> None:
         self.file.close()
 
-    def run(self, argv: Sequence[str], env: Mapping[str, str]) -> int:
-        out = self.file
-        return subprocess.run(
-            argv, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=out
-        ).returncode
+    def run(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        consume: Callable[[IO[bytes]], None] | None = None,
+    ) -> int:
+        """With `consume`, that gets the program's standard output, and only the rest is logged."""
+        stdout = subprocess.PIPE if consume else self.file
+        with subprocess.Popen(
+            argv, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=self.file
+        ) as process:
+            try:
+                if consume and process.stdout:
+                    consume(process.stdout)
+                    while process.stdout.read(1 << 16):
+                        pass
+                return process.wait()
+            except BaseException:
+                process.kill()
+                raise
 
     def tail(self) -> str:
         size = self.file.seek(0, os.SEEK_END)

@@ -52,12 +52,12 @@ def render(
     frontend: str = "",
     whole: Collection[str | None] = (),
     marks: Mapping[str, str] | None = None,
-    cache_ids: Mapping[str, str] | None = None,
+    cache_ids: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Rendered:
     """`whole` names the contexts that BuildKit must take in full. None is the main one.
 
     A node's mark sets its steps apart from its earlier ones in BuildKit's cache.
-    `cache_ids` gives cache mounts other ids.
+    `cache_ids` gives a node's cache mounts other ids.
     """
     return _Renderer(unit, images, whole, dict(marks or {}), cache_ids or {}).render(frontend)
 
@@ -100,12 +100,13 @@ class _Renderer:
         images: Mapping[Ref, Parent],
         whole: Collection[str | None],
         marks: dict[str, str],
-        cache_ids: Mapping[str, str],
+        cache_ids: Mapping[str, Mapping[str, str]],
     ) -> None:
         self.unit, self.images, self.whole, self.marks = unit, images, whole, marks
         self.cache_ids = cache_ids
         self.last_mark = ""  # That of the stage's last RUN.
         self.stored = {ref for ref in images if ref.is_built}
+        self.stored.update(Ref("stage", member.root.name) for member in unit.members)
         self.escape = unit.root.stage.escape
         self.out = Rendered()
         self.names = {Ref("stage", node.name): node.stage.name for node in unit.nodes}
@@ -206,7 +207,9 @@ class _Renderer:
         """
         text, parts = step.text, [self.marks[node.name]] if node.name in self.marks else []
         for mount in node.stage.cache_mounts:
-            if (new_id := self.cache_ids.get(mount.id)) and mount.flag in step.text:
+            if (
+                new_id := self.cache_ids.get(node.name, {}).get(mount.id)
+            ) and mount.flag in step.text:
                 text = _with_cache_id(text, mount, new_id, self.escape)
                 parts += [] if mount in node.compiler_caches else [new_id]
         if parts and (mark := digest(parts)[:16]) != self.last_mark:

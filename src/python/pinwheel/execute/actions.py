@@ -24,6 +24,7 @@ from pinwheel.execute import (
     locked_stages,
     pin_trees,
     stages,
+    waves,
 )
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.cache_query import CacheQuery, query_cache
@@ -34,21 +35,23 @@ from pinwheel.graph.nodes import Pin
 from pinwheel.graph.units import Unit
 from pinwheel.project import links
 from pinwheel.project.project import Planned
+from pinwheel.text import capped
 
 
 def stage_result(scheduler: Scheduler, project: Planned, node: str, local: bool = False) -> Result:
     """A stage's image, once it is built and saved. With `local`, it is in this machine's engine."""
-    graph = scheduler.result(QueryCache(project))
-    return scheduler.result(BuildStage(graph, node, local) if local else SaveStage(graph, node))
+    graph = _planned(scheduler, project, node)
+    action = BuildStage(graph, node, local) if local else SaveStage(graph, node)
+    return _loaded(scheduler, graph, node, scheduler.result(action))
 
 
 def unsaved_result(scheduler: Scheduler, project: Planned, node: str) -> Result:
     """A stage's image as soon as it is built. `stage_result` must follow before the run ends."""
-    graph = scheduler.result(QueryCache(project))
+    graph = _planned(scheduler, project, node)
     saving = SaveStage(graph, node)
     scheduler.start(saving)
     try:
-        return scheduler.result(BuildStage(graph, node))
+        return _loaded(scheduler, graph, node, scheduler.result(BuildStage(graph, node)))
     except PinwheelError:
         scheduler.results(saving.dependencies(scheduler))  # What was built is still shared.
         raise
@@ -74,12 +77,28 @@ def removed(name: str) -> BuildError:
     return BuildError(f"the image of {name} was removed during the run.", "run again.")
 
 
+def _planned(scheduler: Scheduler, project: Planned, node: str) -> Graph:
+    graph = scheduler.result(QueryCache(project))
+    graph.waves.plan(node)
+    return graph
+
+
+def _loaded(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Result:
+    """Only dependents can use a component that the engine does not have."""
+    if not result.is_unloaded:
+        return result
+    with scheduler.session(f"Loading {node}") as session:
+        loaded = stages.pull_result(session, result)
+    return loaded or scheduler.result(BuildStage(graph, node, local=True))
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """One Dockerfile's part of the graph, with what the cache had of it when the run began."""
 
     project: Planned
     query: CacheQuery
+    waves: waves.Planner
 
     def dependencies(
         self,
@@ -154,7 +173,7 @@ class QueryCache(Action[Graph]):
         with scheduler.session("Asking the cache") as session:
             query = query_cache(session, units, project.context, roots, linked)
         scheduler.settings, scheduler.engine = query.settings, query.engine
-        return Graph(project, query)
+        return Graph(project, query, waves.Planner(project, query))
 
 
 @dataclass(frozen=True)
@@ -197,7 +216,7 @@ class LinkedImage(Action[Result]):
     local: bool = False
 
     def run(self, scheduler: Scheduler) -> Result:
-        graph = scheduler.result(QueryCache(self.project))
+        graph = _planned(scheduler, self.project, self.node)
         return as_base(scheduler.result(BuildStage(graph, self.node, self.local)))
 
 
@@ -234,7 +253,7 @@ class BuildStage(Action[Result]):
         result = None if self.replaced else self.graph.query.cached.get(self.ref)
         if not (result and self.local):
             return result
-        if not result.place:  # The engine has lost it since.
+        if not (result.place or result.is_unloaded):  # The engine has lost it since.
             return None
         # Building would ask for every dependency first, and so fetch each pin.
         with scheduler.job(f"Pulling {self.graph.project.label(self.ref)}") as session:
@@ -249,6 +268,8 @@ class BuildStage(Action[Result]):
         lost: tuple[Ref, ...] = ()
         for _ in range(2):
             needs = self._needs_that_agree(scheduler, unit, lost)
+            if not (options.local or self.replaced) and (result := self._of_wave(scheduler, needs)):
+                return replace(result, replaced=self._replaced_in(result, needs))
             with scheduler.job(f"Building {project.label(self.ref)}", graph.log(self.ref)) as job:
                 built = locked_stages.build_stage(
                     job, unit, project.context, needs, options, locked
@@ -258,6 +279,19 @@ class BuildStage(Action[Result]):
             # The shared store or the engine lost a dependency, so get that here and try again.
             lost, options = built.needs, replace(options, local=True)
         raise removed(lost[0].name)
+
+    def _of_wave(self, scheduler: Scheduler, needs: Mapping[Ref, Result]) -> Result | None:
+        """What its wave has given it, if it is in one and was built there from these results."""
+        if not (members := self.graph.waves.wave_of(self.node)):
+            return None
+        outcome = scheduler.result(BuildWave(self.graph, (*(one.root.name for one in members),)))
+        if self.node not in outcome.results:
+            if outcome.error:
+                raise outcome.error
+            return None
+        given, result = outcome.results[self.node]
+        is_same = all(given[ref].identity == need.identity for ref, need in needs.items())
+        return result if is_same else None
 
     def _needs_that_agree(
         self, scheduler: Scheduler, unit: Unit, lost: Collection[Ref]
@@ -280,6 +314,38 @@ class BuildStage(Action[Result]):
         assumed = self.graph.query.assumed.get(self.node, result.identity)
         own = frozenset([self.node] if assumed != result.identity else [])
         return own.union(*(need.replaced for need in needs.values()))
+
+
+@dataclass(frozen=True)
+class BuildWave(Action[waves.Outcome]):
+    """Builds several components in one call of BuildKit, for their own `BuildStage` to take."""
+
+    graph: Graph
+    nodes: tuple[str, ...]
+
+    def run(self, scheduler: Scheduler) -> waves.Outcome:
+        graph, context, outcome = self.graph, self.graph.project.context, waves.Outcome()
+        members = [graph.project.units.of(node) for node in self.nodes]
+        wanted = {
+            ref: action
+            for unit in members
+            for ref, action in graph.dependencies(unit).items()
+            if not (ref.kind == "stage" and ref.name in self.nodes)
+        }
+        needs = dict(zip(wanted, scheduler.results(wanted.values())))
+        if any(need.replaced for need in needs.values()):
+            return outcome
+        with scheduler.session("Asking the cache") as session:
+            missing = waves.find_cached(session, members, context, needs, outcome)
+        if len(missing) > 1:
+            refs = [Ref("stage", unit.root.name) for unit in missing]
+            names = ", ".join(capped([graph.project.label(ref) for ref in refs], 4))
+            try:
+                with scheduler.job(f"Building {names}", graph.log(refs[-1])) as session:
+                    waves.build(session, missing, context, needs, graph.log_name(refs[-1]), outcome)
+            except PinwheelError as error:
+                outcome.error = error
+        return outcome
 
 
 @dataclass(frozen=True)
@@ -313,7 +379,7 @@ def _saving(scheduler: Scheduler, project: Planned, refs: Iterable[Ref]) -> list
     """For those of a unit's dependencies that are built, here or from another Dockerfile."""
     built = (ref for ref in refs if ref.is_built)
     nodes = (project.follow(ref) if ref.kind == "link" else (project, ref.name) for ref in built)
-    return [SaveStage(scheduler.result(QueryCache(owner)), node) for owner, node in nodes]
+    return [SaveStage(_planned(scheduler, owner, node), node) for owner, node in nodes]
 
 
 def _saved(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Result:

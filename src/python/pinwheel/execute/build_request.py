@@ -49,9 +49,10 @@ def request(
     frontend = frontend and parents[Ref("image", frontend)].name
     # What a trial gives must not take the place of the cached steps of real builds.
     marks = {n.name: "trial" for n in unit.nodes} if is_trial else refresh.marks(session, unit)
-    cache_ids = {**compiler_caches.ids(unit, is_trial), **(cache_ids or {})}
+    travelling = compiler_caches.ids(unit, is_trial)
+    ids = {node.name: {**travelling.get(node.name, {}), **(cache_ids or {})} for node in unit.nodes}
     given, named = package_steps.prepared(session, unit, needs, images, files, scratch, recording)
-    rendered = render(given, parents, frontend, _through_links(unit, files), marks, cache_ids)
+    rendered = render(given, parents, frontend, _through_links(unit, files), marks, ids)
     for name, ref in rendered.contexts.items():
         if ref.kind != "pin":
             named[name] = files.folder(ref.name).root
@@ -95,7 +96,8 @@ def _flags(
     if is_trial or (compares_times and file_times.has_old_steps(session, unit)):
         return ["--no-cache", *(flag for flag in flags if "no-cache" not in flag)]
     with session.sharing() as shared:
-        if shared and count_runs(unit) > 1:  # With one RUN, the result is all there is to share.
+        # With one RUN, the result is all there is to share. No member of a wave has more.
+        if shared and count_runs(unit) > 1 and len(unit.members) < 2:
             name = file_times.steps_of(unit, compares_times)
             place = f"type=registry,ref={shared.steps_name(unit.dockerfile, name)}"
             how = "mode=max,compression=zstd,image-manifest=true,oci-mediatypes=true"

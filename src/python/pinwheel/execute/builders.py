@@ -16,6 +16,7 @@ from pinwheel.engine.client import Engine, Image, stored_name
 from pinwheel.errors import BuildError, InputError, PinwheelError
 from pinwheel.execute import build_request, private_images, sharing
 from pinwheel.execute.buildkit_call import Call
+from pinwheel.execute.session import Session
 from pinwheel.graph.units import base_of
 
 OWN_ENGINE = "local"
@@ -106,13 +107,7 @@ def _on_own_engine(call: Call, images: Mapping[Ref, Image]) -> Image:
         with suppress(BuildError):
             if image := _through_registry(call, call.session.engine, images, ours=True):
                 return image
-    # BuildKit would leave the layers that no step reads in the registry, and the image broken.
-    engine, here = call.session.engine, {}
-    for ref, need in images.items():
-        loaded = sharing.load(call.session, need.id) if need.place else need
-        if loaded is None:
-            raise UnreadableNeed(ref)
-        here[ref] = loaded
+    engine, here = call.session.engine, in_own_engine(call.session, images)
     if call.unit.is_component and not call.options.is_trial:  # Its consumers will want this.
         image, found = call.run(partial(contents.build_and_hash, engine), here, engine)
         if found:
@@ -120,6 +115,17 @@ def _on_own_engine(call: Call, images: Mapping[Ref, Image]) -> Image:
     else:
         image = call.run(partial(buildx.build, engine), here, engine)
     return replace(image, tags=(stored_name(image.id),))
+
+
+def in_own_engine(session: Session, images: Mapping[Ref, Image]) -> dict[Ref, Image]:
+    """BuildKit would leave the layers that no step reads in the registry, and the image broken."""
+    here = {}
+    for ref, image in images.items():
+        loaded = sharing.load(session, image.id) if image.place else image
+        if loaded is None:
+            raise UnreadableNeed(ref)
+        here[ref] = loaded
+    return here
 
 
 def _through_registry(

@@ -1,36 +1,40 @@
-"""One miss: from the results of its needs to its image."""
+"""Builds a stage that the cache does not have, by the cheapest way that gives Docker's result."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from pinwheel.cache.records import StageRecord
 from pinwheel.context.contexts import Contexts
-from pinwheel.dockerfile.scope import args_left_in_scope
+from pinwheel.context.folder import Folder
+from pinwheel.dockerfile.scope import DEFAULT_PATH, args_left_in_scope
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.bases import check_triggers
+from pinwheel.engine.buildx import OneOutputError
 from pinwheel.engine.client import Image
-from pinwheel.execute import cache_mounts, sharing
-from pinwheel.execute.build_options import BuildOptions as BuildOptions
-from pinwheel.execute.build_request import refreshed as refreshed
-from pinwheel.execute.builders import OWN_ENGINE as OWN_ENGINE
-from pinwheel.execute.builders import UnreadableNeed, on_any_builder
-from pinwheel.execute.builders import check_builders as check_builders
+from pinwheel.engine.file_streams import NotALayerError
+from pinwheel.execute import (
+    assembly,
+    builders,
+    cache_mounts,
+    components,
+    file_times,
+    private_images,
+    sharing,
+)
+from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.lock_policy import check_offline
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit
-from pinwheel.graph.units import base_of as base_of
+from pinwheel.graph.keys import chained_facts, digest
+from pinwheel.graph.units import Unit, base_of
 
 Needs = Mapping[Ref, Result]
-
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-
-def not_local(needs: Needs, *gone: Ref) -> Missing:
-    return Missing(tuple(ref for ref, need in needs.items() if need.place or ref in gone))
+# An image, and the ARGs that a stage built FROM it inherits.
+ImageAndArgs = tuple[Image, Mapping[str, str]]
 
 
 def build(
@@ -40,32 +44,153 @@ def build(
     files: Contexts,
     options: BuildOptions,
     scratch: Path,
-) -> tuple[Image, dict[str, str]] | Missing:
-    """The image, and the ARGs that a stage built FROM it inherits."""
+) -> ImageAndArgs | Missing:
     check_offline(session, unit)
+    if makes_own_layers(session) and not options.recording:
+        if components.is_plain(unit):
+            with suppress(NotALayerError, OneOutputError):
+                return _component(session, unit, needs, files, options, scratch)
+        elif built := _assembled(session, unit, needs, options):
+            return built
+    return _whole_image(session, unit, needs, files, options, scratch)
+
+
+def makes_own_layers(session: Session) -> bool:
+    """The classic store has no manifests, and other builders' results come as whole images."""
+    return not session.settings.builders and session.engine.has_containerd_store
+
+
+def not_local(needs: Needs, *gone: Ref) -> Missing:
+    return Missing(tuple(ref for ref, need in needs.items() if need.place or ref in gone))
+
+
+def _whole_image(
+    session: Session,
+    unit: Unit,
+    needs: Needs,
+    files: Contexts,
+    options: BuildOptions,
+    scratch: Path,
+) -> ImageAndArgs | Missing:
+    """BuildKit makes its layers and its manifest."""
+    images = _images_of(session, unit, needs)
+    if isinstance(images, Missing):
+        return images
+    try:
+        with _call(session, unit, needs, files, options, scratch) as call:
+            image = builders.on_any_builder(call, images)
+    except builders.UnreadableNeed as error:
+        return not_local(needs, *error.args)
+    # A working name is gone once its image has an id, which is noted next.
+    for name, following in zip(call.noted, call.noted[1:]):
+        if following == image.id:
+            session.store.forget("image", name)
+    return image, args_left(unit, images, needs)
+
+
+def _component(
+    session: Session,
+    unit: Unit,
+    needs: Needs,
+    files: Contexts,
+    options: BuildOptions,
+    scratch: Path,
+) -> ImageAndArgs | Missing:
+    built = build_components(session, components.fused([unit]), needs, files, options, scratch)
+    if isinstance(built, Missing):
+        return built
+    loaded = sharing.load(session, built[0].id) if options.local else None
+    return loaded or built[0], args_left(unit, {}, needs)
+
+
+def build_components(
+    session: Session,
+    fused: Unit,
+    needs: Needs,
+    files: Contexts,
+    options: BuildOptions,
+    scratch: Path,
+) -> list[Image] | Missing:
+    """The image of each member, from one call."""
+    images = _images_of(session, fused, needs)
+    if isinstance(images, Missing):
+        return images
+    try:
+        with _call(session, fused, needs, files, options, scratch) as call:
+            return components.build(call, builders.in_own_engine(session, images))
+    except builders.UnreadableNeed as error:
+        return not_local(needs, *error.args)
+
+
+def _assembled(
+    session: Session, unit: Unit, needs: Needs, options: BuildOptions
+) -> ImageAndArgs | Missing | None:
+    """None if it does more than link components, or if its history must stay in the engine."""
+    layout = assembly.layout_of(unit)
+    if layout is None or private_images.args_kept_from_store(session, unit, needs):
+        return None
+    base = {ref: needs[ref] for ref in layout.frame.needs}
+    known = {ref: f"{need.identity} {sorted(need.args.items())}" for ref, need in base.items()}
+    facts = chained_facts(layout.frame.nodes, lambda _: {}, known)[Ref("stage", unit.root.name)]
+    key = digest("frame", facts.key, file_times.are_clamped(unit))
+    frame = without_steps(session, layout.frame, base, key, options.local)
+    if isinstance(frame, Missing):
+        return frame
+    image = assembly.assemble(session, unit, layout, frame[0], needs)
+    if not isinstance(image, Image):
+        return image
+    return image, {name: value for name, value in frame[1].items() if name != assembly.MARKER}
+
+
+def without_steps(
+    session: Session, unit: Unit, needs: Needs, key: str, local: bool
+) -> ImageAndArgs | Missing:
+    """A unit that runs nothing and reads no file. It is recorded on this machine under `key`."""
+    with session.store.lock(key), session.store.scratch() as scratch:
+        if record := session.store.load(StageRecord, key):
+            image = sharing.find(session, [record.image]).get(record.image)
+            may_stay = session.settings.shared_is_writable and not local
+            if image and (may_stay or not image.place):
+                session.store.touch("stage", key)
+                return image, private_images.args_from_record(unit, needs, record.args)
+        (empty := scratch / "context").mkdir()
+        options = BuildOptions(local, is_small=True, log=f"{unit.root.name} settings")
+        built = _whole_image(
+            session, unit, needs, Contexts(Folder(empty), scratch), options, scratch
+        )
+        if not isinstance(built, Missing):
+            session.save(key, StageRecord(built[0].id, built[1], False))
+        return built
+
+
+def _images_of(session: Session, unit: Unit, needs: Needs) -> dict[Ref, Image] | Missing:
+    """Those that the unit reads, where BuildKit can read them."""
     wanted = {ref: need.identity for ref, need in needs.items() if ref.kind != "pin"}
     found = sharing.find(session, wanted.values())
     if gone := [ref for ref, image_id in wanted.items() if image_id not in found]:
         return not_local(needs, *gone)
     images = {ref: found[image_id] for ref, image_id in wanted.items()}
     for node in unit.nodes:
-        base = node.inputs[0]
-        if base.is_image and not node.stage.reads_anything:
-            check_triggers(
-                images[base], node.stage.inputs[0].name, unit.dockerfile, node.stage.line
-            )
-    mounts = cache_mounts.in_use(session, unit, needs, files)
-    try:
-        with nullcontext(_trial_ids(unit, options)) if options.is_trial else mounts as cache_ids:
-            call = Call(session, unit, needs, files, options, scratch, cache_ids)
-            image = on_any_builder(call, images)
-    except UnreadableNeed as error:
-        return not_local(needs, *error.args)
-    # A working name is gone once its image has an id, which is noted next.
-    for name, following in zip(call.noted, call.noted[1:]):
-        if following == image.id:
-            session.store.forget("image", name)
-    return image, _args_left(unit, images, needs)
+        base, stage = node.inputs[0], node.stage
+        if base.is_image and not stage.reads_anything:
+            check_triggers(images[base], stage.inputs[0].name, unit.dockerfile, stage.line)
+    return images
+
+
+@contextmanager
+def _call(
+    session: Session,
+    unit: Unit,
+    needs: Needs,
+    files: Contexts,
+    options: BuildOptions,
+    scratch: Path,
+) -> Iterator[Call]:
+    """For the time of a build, with the ids of its cache mounts."""
+    own = unit.members[0] if len(unit.members) == 1 else unit
+    mounts = cache_mounts.in_use(session, own, needs, files)
+    with nullcontext(_trial_ids(unit, options)) if options.is_trial else mounts as cache_ids:
+        yield Call(session, unit, needs, files, options, scratch, cache_ids)
 
 
 def _trial_ids(unit: Unit, options: BuildOptions) -> dict[str, str]:
@@ -74,7 +199,8 @@ def _trial_ids(unit: Unit, options: BuildOptions) -> dict[str, str]:
     return {mount.id: f"pinwheel-recording/{mount.id}" for mount in mounts}
 
 
-def _args_left(unit: Unit, images: Mapping[Ref, Image], needs: Needs) -> dict[str, str]:
+def args_left(unit: Unit, images: Mapping[Ref, Image], needs: Needs) -> dict[str, str]:
+    """The ARGs that a stage built FROM the unit inherits."""
     base, stages = base_of(unit)
     env, inherited = (images[base].env, needs[base].args) if base in images else ({}, {})
-    return args_left_in_scope(stages, {"PATH": _DEFAULT_PATH, **env}, inherited)
+    return args_left_in_scope(stages, {"PATH": DEFAULT_PATH, **env}, inherited)

@@ -91,7 +91,8 @@ def query_cache(
 
 
 def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result]:
-    images = sharing.find(session, (r.identity for ref, r in known.items() if ref.kind != "pin"))
+    ids = (result.identity for ref, result in known.items() if ref.kind != "pin")
+    images = sharing.existing(session, ids)
     found = {}
     for ref, result in known.items():
         if ref.kind == "pin" and session.store.folder(result.identity).is_dir():

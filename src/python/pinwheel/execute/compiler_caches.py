@@ -48,9 +48,13 @@ def keys(unit: Unit) -> list[str]:
     return [key for key, _, _ in _mounts(unit)]
 
 
-def ids(unit: Unit, is_trial: bool) -> dict[str, str]:
-    """What BuildKit is to call the mounts. It empties those of a trial, which so gets others."""
-    return {mount.id: _id(key, is_trial) for key, _, mount in _mounts(unit)}
+def ids(unit: Unit, is_trial: bool) -> dict[str, dict[str, str]]:
+    """By node, what BuildKit is to call the mounts. It empties those of a trial, so they differ."""
+    found: dict[str, dict[str, str]] = {}
+    for member in unit.members or [unit]:
+        own = {mount.id: _id(key, is_trial) for key, _, mount in _mounts(member)}
+        found.update((node.name, own) for node in member.nodes)
+    return found
 
 
 def restore(session: Session, unit: Unit, images: Mapping[Ref, Image], on: Engine) -> list[Cache]:
@@ -149,11 +153,12 @@ def _at_no_risk(session: Session, cache: Cache, action: str) -> Iterator[Path]:
 
 def _mounts(unit: Unit) -> Iterator[tuple[str, Node, CacheMount]]:
     """The stages of one unit share a mount, under the name of the first."""
-    seen = set()
-    for node in unit.nodes:
-        for mount in (mount for mount in node.compiler_caches if mount.id not in seen):
-            seen.add(mount.id)
-            yield f"{unit.dockerfile} {node.name} {node.stage.platform} {mount.id}", node, mount
+    for member in unit.members or [unit]:
+        seen = set()
+        for node in member.nodes:
+            for mount in (mount for mount in node.compiler_caches if mount.id not in seen):
+                seen.add(mount.id)
+                yield f"{unit.dockerfile} {node.name} {node.stage.platform} {mount.id}", node, mount
 
 
 def _id(key: str, is_trial: bool = False) -> str:

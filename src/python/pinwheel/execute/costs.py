@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pinwheel.cache.records import TimeRecord
+from pinwheel.engine.client import Image
 from pinwheel.errors import ImmutableTagError
 from pinwheel.execute.session import Session
 from pinwheel.graph.forecast import Cost
@@ -20,11 +21,12 @@ def time_key(unit: Unit) -> str:
     return f"{unit.dockerfile} {unit.root.name}"
 
 
-def note(session: Session, unit: Unit, seconds: float, image: str, base: str) -> None:
-    """`image` and `base` are ids."""
-    sizes = session.engine.sizes_on_disk(filter(None, (image, base)))
-    disk = max(sizes[image] - sizes.get(base, 0), 0) if image in sizes else None
-    session.save(time_key(unit), TimeRecord(seconds, disk, images=(image, base)))
+def note(session: Session, unit: Unit, seconds: float, image: Image, base: str) -> None:
+    """`base` is the id of the image that it is built on."""
+    is_here = not image.place
+    below = session.engine.sizes_on_disk([base]).get(base, 0) if base and is_here else 0
+    disk = max(image.size - below, 0) if is_here else None
+    session.save(time_key(unit), TimeRecord(seconds, disk, images=(image.id, base)))
 
 
 def share(session: Session, key: str) -> None:

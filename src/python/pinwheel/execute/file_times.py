@@ -37,6 +37,16 @@ def are_clamped(unit: Unit) -> bool:
     return has_epoch(unit) and not (unit.is_open or unit.keeps_times or is_built_on)
 
 
+def epoch(unit: Unit) -> int | None:
+    text = unit.root.stage.settings.get(_EPOCH, "")
+    return int(text) if text.isdecimal() else None
+
+
+def clamped_to(unit: Unit) -> int | None:
+    """The latest time that a file of its image may have."""
+    return epoch(unit) if are_clamped(unit) else None
+
+
 def locked_at(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> int:
     """The time of the new files of a locked stage that a later RUN sees. 0 if they keep theirs.
 
@@ -67,8 +77,10 @@ def earliest(unit: Unit) -> int:
 
     BuildKit lowers later times to the epoch, but would leave earlier ones in the image.
     """
-    epoch = unit.root.stage.settings.get(_EPOCH, "")
-    return int(epoch) if epoch.isdecimal() and are_clamped(unit) and not _last_run(unit) else 0
+    if unit.members:
+        readers = (one for one in unit.members if any(node.stage.files for node in one.nodes))
+        return max(map(earliest, readers), default=0)
+    return 0 if _last_run(unit) else clamped_to(unit) or 0
 
 
 def can_be_compared(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> bool:

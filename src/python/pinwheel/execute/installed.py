@@ -9,11 +9,12 @@ from contextlib import suppress
 from pinwheel.cache.records import PackagesRecord
 from pinwheel.engine import packages
 from pinwheel.errors import BuildError
-from pinwheel.execute import building, sharing, stages
-from pinwheel.execute.building import BuildOptions, Needs
+from pinwheel.execute import sharing, stages
+from pinwheel.execute.build_options import BuildOptions
+from pinwheel.execute.building import Needs
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit
+from pinwheel.graph.units import Unit, base_of
 from pinwheel.project import lock_file
 
 
@@ -48,7 +49,7 @@ def added_by(
     session: Session, unit: Unit, needs: Needs, result: Result
 ) -> dict[str, str] | Missing:
     """What the unit has that its FROM has not. A package that it removed has the version `none`."""
-    base = building.base_of(unit)[0]
+    base = base_of(unit)[0]
     before = packages_in(session, needs[base].identity) if base in needs else {}
     after = packages_in(session, result.identity)
     if before is None or after is None:

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pinwheel.engine.buildx import KilledStepError, StepError
 from pinwheel.errors import InputError
 from pinwheel.execute import context_files, installed, stages
-from pinwheel.execute.building import BuildOptions, Needs
+from pinwheel.execute.build_options import BuildOptions
+from pinwheel.execute.building import Needs
 from pinwheel.execute.lock_policy import MEND, give_up_lock
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session

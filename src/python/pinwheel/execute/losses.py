@@ -27,7 +27,8 @@ def mark_unshared(session: Session) -> bool:
         if shared and records:
             lost = _lost(session, shared, list(records))
     images = {entry: records[entry]["image"] for entry in lost if "image" in records[entry]}
-    here = session.engine.stored(images.values())
+    here = {*session.engine.stored(images.values())}
+    here.update(filter(session.store.blobs.image, images.values()))
     for entry in lost:
         if entry not in images or images[entry] in here:
             session.store.put(*entry, {**records[entry], "shared": ""})

@@ -14,7 +14,8 @@ from pinwheel.engine.buildx import KilledStepError, StepError
 from pinwheel.engine.client import Image
 from pinwheel.errors import BuildError
 from pinwheel.execute import building, context_files, installed, sharing, stages
-from pinwheel.execute.building import BuildOptions, Needs
+from pinwheel.execute.build_options import BuildOptions
+from pinwheel.execute.building import Needs
 from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.package_steps import Holds
 from pinwheel.execute.recorded_lock import StaysOpen, lock_of
@@ -22,7 +23,7 @@ from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.stage_lock import LockedFile, StageLock
-from pinwheel.graph.units import Unit
+from pinwheel.graph.units import Unit, base_of
 from pinwheel.packages import moves, recording
 from pinwheel.packages.requests import other_download, requests_hash
 from pinwheel.packages.sources import UnavailableError
@@ -62,7 +63,7 @@ class _Locker:
             self.session.settings.workspace, self.unit.dockerfile, self.context
         )
         self.requests = requests_hash(self.node, self.files)
-        base = self.needs.get(building.base_of(self.unit)[0])
+        base = self.needs.get(base_of(self.unit)[0])
         self.parent = sharing.load(self.session, base.identity) if base else None
         self.finder = Finder(
             self.session, self.unit.nodes, self.parent, self.files, base.args if base else {}

@@ -68,6 +68,7 @@ class Result:
     args: Mapping[str, str] = field(default_factory=dict, hash=False)
     file: str = ""  # A wheel's name.
     place: str = ""  # Where an image is, if the engine does not have it.
+    is_unloaded: bool = False  # As an `Image` can be.
     yields_to_team: bool = False  # It must not replace a record that the shared store has.
     context_files: int = 0  # How many it hands on with their times. See `file_times`.
     context_readers: frozenset[ContextReader] = frozenset()  # Itself and those behind it.

@@ -14,7 +14,7 @@ from pinwheel.cache.records import Kind, OriginRecord, StageRecord
 from pinwheel.engine import transfers
 from pinwheel.engine.client import Engine, Image, image_at, stored_name
 from pinwheel.errors import ImmutableTagError, RegistryAwayError, RegistryBusyError, RegistryError
-from pinwheel.execute import damage, file_times, private_images
+from pinwheel.execute import damage, file_times, own_images, private_images
 from pinwheel.execute.session import Session
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
@@ -25,14 +25,22 @@ if TYPE_CHECKING:
 
 
 def find(session: Session, ids: Iterable[str]) -> dict[str, Image]:
-    """Those that exist now, in the engine or else in a registry."""
+    """Those that exist now, where BuildKit can read them: in the engine or else in a registry."""
     wanted = set(ids)
     found = session.engine.stored(wanted)
+    found.update(own_images.load(session, wanted - found.keys()))
     if session.settings.shared and (others := wanted - found.keys()):
         with ThreadPoolExecutor(8) as pool:
             remote = pool.map(lambda image_id: find_shared(session, image_id), others)
         found.update((image.id, image) for image in remote if image)
     return found
+
+
+def existing(session: Session, ids: Iterable[str]) -> dict[str, Image]:
+    """As `find`, but one that is among the store's blobs is left there."""
+    wanted = set(ids)
+    found = {one: image for one in wanted if (image := own_images.find(session, one))}
+    return {**found, **find(session, wanted - found.keys())}
 
 
 def find_shared(session: Session, image_id: str) -> Image | None:
@@ -105,6 +113,8 @@ def load(session: Session, image_id: str, engine: Engine | None = None) -> Image
     with session.store.lock(f"load {image_id}"):
         if image := engine.stored_image(image_id):
             return image
+        if engine is session.engine and (loaded := own_images.load(session, [image_id])):
+            return loaded[image_id]
         remote = find_shared(session, image_id)
         if remote is None:
             return None
@@ -135,12 +145,17 @@ def share_image(session: Session, image_id: str) -> Image | None:
             return None
         if image := _find_shared(session, image_id):
             return image
-        if session.settings.shared and (image := session.engine.stored_image(image_id)):
+        image = own_images.find(session, image_id) or session.engine.stored_image(image_id)
+        if session.settings.shared and image:
             damaged = damage.known(session, shared, image_id)
-            manifest = None if damaged else _pushed_whole(session, shared, image)
-            manifest = manifest or damage.push_other_bytes(session, shared, image, damaged)
+            manifest = None if damaged else own_images.upload(session, shared, image_id)
+            if manifest is None:
+                if image.is_unloaded and not (image := load(session, image_id)):
+                    return None
+                manifest = None if damaged else _pushed_whole(session, shared, image)
+                manifest = manifest or damage.push_other_bytes(session, shared, image, damaged)
             place = f"{shared.repository.name.repository}@{manifest.digest}"
-            return replace(image, tags=(), place=place)
+            return replace(image, tags=(), place=place, is_unloaded=False)
     return None
 
 

@@ -1,4 +1,4 @@
-"""The job at the centre: key a unit by what its needs really gave, and build it on a miss."""
+"""Keys a stage by what its dependencies really gave, and builds it if the cache lacks that key."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pinwheel.cache.history import PastBuild
 from pinwheel.cache.records import FilesRecord, StageRecord
@@ -25,14 +25,14 @@ from pinwheel.execute import (
     proxies,
     sharing,
 )
+from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.build_request import refreshed
-from pinwheel.execute.building import BuildOptions, Needs
-from pinwheel.execute.costs import time_key as time_key
+from pinwheel.execute.building import Needs
 from pinwheel.execute.one_version import check_one_version, context_readers
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import Files, chained_facts, digest
-from pinwheel.graph.units import PathRead, Unit
+from pinwheel.graph.units import PathRead, Unit, base_of
 
 
 def needs_of(unit: Unit) -> list[Ref]:
@@ -129,7 +129,13 @@ def result_from(
 
 
 def located(result: Result, image: Image) -> Result:
-    return replace(result, tags=image.tags, place=image.place, origins=image.origins)
+    return replace(
+        result,
+        tags=image.tags,
+        place=image.place,
+        origins=image.origins,
+        is_unloaded=image.is_unloaded,
+    )
 
 
 def build_stage(
@@ -140,10 +146,10 @@ def build_stage(
     key = build_key(session, unit, needs, files, compute=True)
     if isinstance(key, Missing):
         return key
-    with session.store.lock(key), session.store.scratch() as scratch, ExitStack() as stack:
-        compares_times = file_times.can_be_compared(unit, needs, files)
-        result = cached(session, unit, needs, key, options.local, compares_times)
+    with session.store.lock(key), ExitStack() as stack:
+        result = cached(session, unit, needs, key, options.local, files)
         if result is None:
+            scratch = stack.enter_context(session.store.scratch())
             copy = context_files.private_copy(session, unit, needs, files, scratch)
             files = stack.enter_context(copy)
             # The workspace may have been edited since it was keyed. The copy is what counts.
@@ -151,36 +157,56 @@ def build_stage(
             if isinstance(key, Missing):
                 return key
             check_one_version(session, unit, needs, files)
-            if compares_times:
+            if file_times.can_be_compared(unit, needs, files):
                 file_times.note_old_record(session, unit, key)
             started = time.monotonic()
             built = building.build(session, unit, needs, files, options, scratch)
             if isinstance(built, Missing):
                 return built
-            image, args = built
             if downloads.changed_during_build(session, unit, needs):
                 key = build_key(session, unit, needs, files, compute=True)
                 if isinstance(key, Missing):
                     return key
-            recorded_args = private_images.args_to_record(session, unit, needs, args)
-            record = StageRecord(image.id, recorded_args, compares_times)
-            result = located(result_from(session, unit, needs, record, key), image)
-            session.save(key, record)
-            file_times.note_build(session, unit, compares_times)
-            # What an open stage gave is the team's until a refresh, even if we could not read it.
-            stays = unit.is_open and not refreshed(session, unit)
-            if unit.is_component:  # Now, and not in series when its consumer's turn comes.
-                files_hash(session, image.id, compute=True)
-            seconds, base = time.monotonic() - started, needs.get(building.base_of(unit)[0])
-            result = replace(result, seconds=seconds, yields_to_team=stays)
-            costs.note(session, unit, seconds, image.id, base.identity if base else "")
-        else:
-            check_one_version(session, unit, needs, files)
+            seconds = time.monotonic() - started
+            result = recorded(session, unit, needs, files, key, Built(*built, seconds))
         if not options.defers_sharing:
             _share(session, result)
-            costs.share(session, time_key(unit))
-        keys = plan_keys(session, unit, needs, files)
+            costs.share(session, costs.time_key(unit))
+        return finished(session, unit, needs, files, result)
+
+
+@dataclass(frozen=True)
+class Built:
+    image: Image
+    args: Mapping[str, str]  # Those that a stage built FROM it inherits.
+    seconds: float
+
+
+def recorded(
+    session: Session, unit: Unit, needs: Needs, files: Files, key: str, built: Built
+) -> Result:
+    """Stores a new image under its key."""
+    compares_times = file_times.can_be_compared(unit, needs, files)
+    args = private_images.args_to_record(session, unit, needs, built.args)
+    record = StageRecord(built.image.id, args, compares_times)
+    result = located(result_from(session, unit, needs, record, key), built.image)
+    session.save(key, record)
+    file_times.note_build(session, unit, compares_times)
+    if unit.is_component:  # Now, and not in series when its consumer's turn comes.
+        files_hash(session, built.image.id, compute=True)
+    base = needs.get(base_of(unit)[0])
+    costs.note(session, unit, built.seconds, built.image, base.identity if base else "")
+    # What an open stage gave is the team's until a refresh, even if we could not read it.
+    stays = unit.is_open and not refreshed(session, unit)
+    return replace(result, seconds=built.seconds, yields_to_team=stays)
+
+
+def finished(session: Session, unit: Unit, needs: Needs, files: Files, result: Result) -> Result:
+    """The last steps for a result, whether it was built or found."""
+    check_one_version(session, unit, needs, files)
+    keys = plan_keys(session, unit, needs, files)
     _note(session, unit, needs, keys, result.seconds)
+    result = replace(result, lacks_lock=any(need.lacks_lock for need in needs.values()))
     return with_origins(result, unit, needs, files, keys)
 
 
@@ -213,14 +239,19 @@ def _share(session: Session, result: Result) -> None:
 
 
 def cached(
-    session: Session, unit: Unit, needs: Needs, key: str, local: bool, compares_times: bool
+    session: Session, unit: Unit, needs: Needs, key: str, local: bool, files: Files | None
 ) -> Result | None:
+    """The key's result, if its image still exists. `files` are those that the unit reads."""
+    compares_times = files is not None and file_times.can_be_compared(unit, needs, files)
+
     def usable(record: StageRecord | None) -> Result | None:
         if record is None or not file_times.is_trusted(record, compares_times):
             return None
         wanted = record.image
         image = (
-            sharing.load(session, wanted) if local else sharing.find(session, [wanted]).get(wanted)
+            sharing.load(session, wanted)
+            if local
+            else sharing.existing(session, [wanted]).get(wanted)
         )
         return located(result_from(session, unit, needs, record, key), image) if image else None
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 
 from pinwheel.cache.records import StageRecord
-from pinwheel.context.contexts import Contexts
-from pinwheel.context.folder import Folder
-from pinwheel.dockerfile.platforms import normal_platform
+from pinwheel.dockerfile.platforms import normal_platform, platform_fields
 from pinwheel.dockerfile.stage import RUN_FLAG, Ref
+from pinwheel.engine.client import Image
 from pinwheel.errors import InputError
-from pinwheel.execute import building, sharing, stages
+from pinwheel.execute import building, manifest_edits, own_images, sharing, stages
 from pinwheel.execute.actions import removed, stage_result
-from pinwheel.execute.building import BuildOptions
 from pinwheel.execute.results import Missing, Result, as_base
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
@@ -51,32 +50,55 @@ def stamped(
     for is_local in (local, True):
         image = stage_result(scheduler, project, node, is_local)
         with scheduler.session(f"Stamping {label}") as session:
-            result = _stamp(session, unit, image, is_local)
-        if isinstance(result, Result):
-            return result
+            if result := _stamp(session, unit, stamp, image, is_local):
+                return replace(result, plan_key=image.plan_key, build_key=image.build_key)
     raise removed(node)
 
 
-def _stamp(session: Session, unit: Unit, image: Result, local: bool) -> Result | Missing:
+def _stamp(session: Session, unit: Unit, stamp: Stamp, image: Result, local: bool) -> Result | None:
+    """None if the image cannot be read."""
     stage = unit.root.stage
     key = digest("stamp", image.identity, stage.platform, stage.settings)
     needs = {_IMAGE: as_base(image)}
-    with session.store.lock(key), session.store.scratch() as scratch:
-        result = stages.cached(session, unit, needs, key, local, False)
+    with session.store.lock(key):
+        result = stages.cached(session, unit, needs, key, local, None)
         if result is None:
-            is_annotated = any(
-                name.startswith(f"{RUN_FLAG}--annotation") for name in stage.settings
-            )
-            if is_annotated and not session.engine.has_containerd_store:
-                cause = "Docker's classic image store keeps no annotations."
-                raise InputError(cause, "turn on its containerd image store, or use labels.")
-            (empty := scratch / "context").mkdir()
-            options = BuildOptions(local, is_small=True)
-            files = Contexts(Folder(empty), scratch)
-            built = building.build(session, unit, needs, files, options, scratch)
-            if isinstance(built, Missing):
-                return built
-            session.save(key, record := StageRecord(built[0].id, {}, False))
-            result = stages.located(stages.result_from(session, unit, needs, record, key), built[0])
+            new = _edited(session, image.identity, stage.platform, stamp, local)
+            if not (new := new or _built(session, unit, stamp, needs, key, local)):
+                return None
+            session.save(key, record := StageRecord(new.id, {}, False))
+            result = stages.located(stages.result_from(session, unit, needs, record, key), new)
         sharing.share(session, "stage", key, is_new=False)
-    return replace(result, plan_key=image.plan_key, build_key=image.build_key)
+    return result
+
+
+def _edited(
+    session: Session, image_id: str, platform: str, stamp: Stamp, local: bool
+) -> Image | None:
+    """By an edit of its manifest, where it has one of OCI's kind."""
+    if not session.engine.has_containerd_store:
+        return None
+    image = sharing.find(session, [image_id]).get(image_id)
+    if image and image.place and (local or not session.settings.shared_is_writable):
+        image = sharing.load(session, image_id)
+    found = image and manifest_edits.documents_of(session, image, keeps=False)
+    if not (image and found):
+        return None
+    config = json.loads(found[1])
+    config.pop("variant", None)
+    config.update(platform_fields(platform))
+    if stamp.labels:
+        settings = config.setdefault("config", {})
+        settings["Labels"] = {**(settings.get("Labels") or {}), **stamp.labels}
+    manifest, data = own_images.documents(config, found[0].blobs[1:], stamp.annotations)
+    return manifest_edits.put_beside(session, image, manifest, data)
+
+
+def _built(
+    session: Session, unit: Unit, stamp: Stamp, needs: building.Needs, key: str, local: bool
+) -> Image | None:
+    if stamp.annotations and not session.engine.has_containerd_store:
+        cause = "Docker's classic image store keeps no annotations."
+        raise InputError(cause, "turn on its containerd image store, or use labels.")
+    built = building.without_steps(session, unit, needs, digest("built", key), local)
+    return None if isinstance(built, Missing) else built[0]

@@ -24,6 +24,7 @@ _SETS_ROOT = re.compile(
     r"""(?:\b(?:chmod|chown|chgrp|install\s+-\w*d|rsync|setfacl|tar)\b|\bcp\s[^;&|\n]*/\.(?=\s))"""
     r"""[^;&|\n]{0,500}?[\s"'=(](?:/\.?|\.\.?/?)(?![^\s"';&|),])"""
 )
+_COPY_LINK = re.compile(r"COPY(?: --\S+)*? --link\b")
 
 
 def is_by_content(mount: CacheMount) -> bool:
@@ -50,9 +51,12 @@ class Unit:
     reads_times: bool = False  # One of its RUNs can see the files of a sealed need of that kind.
     is_read_later: bool = False  # A RUN of another unit can see its files.
     is_copied: bool = False  # A COPY or a mount of another stage reads it.
+    is_linked: bool = False  # A COPY --link reads it.
+    is_base: bool = False  # A stage is built FROM it, and so has its layers and its history.
     is_final: bool = False  # Its layers are those of an image that no other stage reads.
     # For a need that counts by its files, and of which only some are read: those.
     paths_read: Mapping[Ref, tuple[PathRead, ...]] = field(default_factory=dict)
+    members: tuple[Unit, ...] = ()  # Where it stands for components that one call builds.
 
     @property
     def root(self) -> Node:
@@ -108,8 +112,14 @@ class Units:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._order = {name: index for index, name in enumerate(plan.nodes)}
+        self._units: dict[str, Unit] = {}
 
     def of(self, name: str) -> Unit:
+        if name not in self._units:
+            self._units[name] = self._unit(name)
+        return self._units[name]
+
+    def _unit(self, name: str) -> Unit:
         uses: dict[str, set[_Use]] = {name: set()}
         needs: dict[Ref, bool] = {}
         nodes = []
@@ -148,9 +158,38 @@ class Units:
             reads_times=reads_times,
             is_read_later=name in self._readers[0],
             is_copied=name in self._readers[1],
+            is_linked=name in self._linked_and_bases[0],
+            is_base=name in self._linked_and_bases[1],
             is_final=name in self._final,
             paths_read=_paths_read(nodes, needs),
         )
+
+    def images_of(self, name: str) -> frozenset[str]:
+        """The nodes that are made from this one, and that no stage needs."""
+        return self._images[name]
+
+    @cached_property
+    def _images(self) -> dict[str, frozenset[str]]:
+        found: dict[str, frozenset[str]] = {}
+        for node in reversed([node for node in self._plan.nodes.values() if not node.platforms]):
+            own = found.setdefault(node.name, frozenset([node.name]))
+            for need in node.needs:
+                found[need] = found[need] | own if need in found else own
+        return found
+
+    @cached_property
+    def _linked_and_bases(self) -> tuple[set[str], set[str]]:
+        """The nodes that a COPY --link reads, and those whose layers another's image has."""
+        linked, bases = set[str](), set[str]()
+        for node in reversed([node for node in self._plan.nodes.values() if not node.platforms]):
+            links = (one for one in node.stage.steps if _COPY_LINK.match(one.text))
+            linked.update(node.inputs[index].name for one in links for index in one.slots)
+            base, is_image = node.inputs[0].name, self._images[node.name] == {node.name}
+            if not _is_alias(node) or node.name in bases or is_image:
+                bases.add(base)
+            if _is_alias(node) and node.name in linked:
+                linked.add(base)
+        return linked, bases
 
     @cached_property
     def _final(self) -> set[str]:

@@ -28,7 +28,7 @@ from pinwheel.cache.pruning import parse_size
 from pinwheel.cache.shared import check_name
 from pinwheel.engine import entitlements
 from pinwheel.errors import BuildError
-from pinwheel.execute.building import check_builders
+from pinwheel.execute.builders import check_builders
 from pinwheel.execute.processes import process_settings
 from pinwheel.execute.processes.fork_server import library_code
 from pinwheel.execute.processes.worker import Outcome, Request, outcome_of

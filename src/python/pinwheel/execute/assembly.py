@@ -1,0 +1,119 @@
+"""Makes an image that only links components by editing a manifest. No file is copied for it.
+
+BuildKit builds the image's *frame* once: the same stage with a marker for each `COPY --link`. That
+gives the base's layers, and the configuration and history just as Docker has them.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pinwheel.dockerfile.stage import Ref, Step
+from pinwheel.engine.client import Image
+from pinwheel.execute import components, file_times, manifest_edits, own_images
+from pinwheel.execute.results import Missing, Result
+from pinwheel.execute.session import Session
+from pinwheel.graph.nodes import Node
+from pinwheel.graph.units import Unit, base_of
+from pinwheel.oci.layers import Layer
+
+MARKER = "PINWHEEL_LINK"  # An ARG, which leaves a line of history and nothing else.
+
+_LINK = re.compile(
+    r"COPY (--from=\0\d+\0 --link(=true)?|--link(=true)? --from=\0\d+\0) "
+    r'([/.] /|\["[/.]", ?"/"\])'
+)
+# The steps that change only the configuration.
+_SETTINGS = (
+    *("ARG", "CMD", "ENTRYPOINT", "ENV", "EXPOSE", "HEALTHCHECK", "LABEL", "MAINTAINER"),
+    *("ONBUILD", "SHELL", "STOPSIGNAL", "USER", "VOLUME"),
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    frame: Unit
+    links: Sequence[Ref | None]  # The components in order. None for a stage with no files.
+
+
+def layout_of(unit: Unit) -> Layout | None:
+    """None unless the unit's steps are settings, and links of whole components to the root."""
+    if file_times.has_epoch(unit) != (file_times.epoch(unit) is not None):
+        return None
+    base, stages = base_of(unit)
+    folded = {Ref("stage", node.name): node for node in unit.nodes}
+    nodes: list[Node] = []
+    links: list[Ref | None] = []
+    for node in (node for node in unit.nodes if any(node.stage is one for one in stages)):
+        if node.stage.reads_anything or node.stage.needs_frontend or node.lock:
+            return None
+        steps = []
+        for step in node.stage.steps:
+            if _LINK.fullmatch(step.text):
+                source = _behind_aliases(node.inputs[min(step.slots)], folded)
+                if source.kind != "scratch" and not (source.is_built and unit.needs.get(source)):
+                    return None
+                links.append(None if source.kind == "scratch" else source)
+                step = Step("ARG", f"ARG {MARKER}=1", step.line, ((MARKER, "1"),))
+            # After a link, whether WORKDIR makes a folder depends on the component.
+            elif step.keyword not in _SETTINGS and (step.keyword != "WORKDIR" or links):
+                return None
+            steps.append(step)
+        stage = replace(
+            node.stage, steps=tuple(steps), inputs=node.stage.inputs[:1], input_reads=()
+        )
+        nodes.append(replace(node, stage=stage, inputs=node.inputs[:1], pins=()))
+    if not any(links) or base.kind in ("pin", "folder"):
+        return None
+    needs = {base: False} if base in unit.needs else {}
+    frame = replace(unit, nodes=tuple(nodes), needs=needs, paths_read={}, is_copied=False)
+    return Layout(frame, links)
+
+
+def _behind_aliases(ref: Ref, folded: Mapping[Ref, Node]) -> Ref:
+    while ref in folded and not folded[ref].stage.steps:
+        ref = folded[ref].inputs[0]
+    return ref
+
+
+def assemble(
+    session: Session, unit: Unit, layout: Layout, frame: Image, needs: Mapping[Ref, Result]
+) -> Image | Missing | None:
+    """The image is put where its frame is. None if that cannot be done by an edit."""
+    found = manifest_edits.documents_of(session, frame, keeps=True)
+    if found is None:
+        return None
+    epoch = file_times.clamped_to(unit)
+    layers = {
+        ref: components.linked_layer(session, needs[ref].identity, epoch)
+        for ref in filter(None, layout.links)
+    }
+    if gone := tuple(ref for ref, layer in layers.items() if layer is None):
+        return Missing(gone)
+    added = [layers[ref] if ref else None for ref in layout.links]
+    config = _with_layers(json.loads(found[1]), added, is_dated=file_times.has_epoch(unit))
+    own = [layer.descriptor for layer in added if layer]
+    manifest, data = own_images.documents(config, [*found[0].blobs[1:], *own], {})
+    name = f"{session.settings.workspace / unit.dockerfile} {unit.root.name}"
+    return manifest_edits.put_beside(session, frame, manifest, data, own, name)
+
+
+def _with_layers(config: Any, added: Sequence[Layer | None], is_dated: bool) -> Any:
+    """The frame's configuration, with a line of history in place of each marker."""
+    history = config["history"]
+    markers = [one for one in history if one.get("created_by") == f"ARG {MARKER}=1"]
+    if not is_dated:  # The frame may be weeks old.
+        config["created"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    for entry, layer in zip(markers[-len(added) :], added):
+        entry["created_by"] = "COPY / / # buildkit"
+        if layer:
+            del entry["empty_layer"]
+            entry["created"] = config["created"]
+    own = [layer.diff_id for layer in added if layer]
+    config["rootfs"]["diff_ids"] = [*(config["rootfs"].get("diff_ids") or ()), *own]
+    return config

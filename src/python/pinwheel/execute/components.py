@@ -1,0 +1,196 @@
+"""Builds components, the stages that hold only files, from one stream of one call of BuildKit.
+
+The stream is read once. Each component gets the hash of its files, an image with one layer, and the
+layer that it is in an image which links it.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from pinwheel.cache.records import FilesRecord, LayerRecord
+from pinwheel.dockerfile.platforms import platform_fields
+from pinwheel.dockerfile.scope import DEFAULT_PATH
+from pinwheel.dockerfile.stage import Ref, Step, slot
+from pinwheel.engine import buildx, file_streams
+from pinwheel.engine.client import Image
+from pinwheel.engine.file_streams import Entries, NotALayerError, Part
+from pinwheel.engine.render import Rendered
+from pinwheel.errors import BuildError
+from pinwheel.execute import file_times, own_images, sharing
+from pinwheel.execute.buildkit_call import Call
+from pinwheel.execute.session import Session
+from pinwheel.graph.keys import digest
+from pinwheel.graph.nodes import Node, bare_stage
+from pinwheel.graph.units import Unit, base_of
+from pinwheel.oci import layers
+from pinwheel.oci.layers import Layer, LayerWriter
+
+_SCRATCH = Ref("scratch")
+
+
+def is_plain(unit: Unit) -> bool:
+    """Whether it is a component that has nothing but its files, so that one layer is all of it."""
+    base, stages = base_of(unit)
+    return (
+        unit.is_component
+        and not unit.is_base
+        and base == _SCRATCH
+        and all(step.keyword in ("ADD", "ARG", "COPY") for one in stages for step in one.steps)
+        and file_times.has_epoch(unit) == (file_times.epoch(unit) is not None)
+    )
+
+
+def fused(members: Sequence[Unit]) -> Unit:
+    """One unit that builds all of these, which are in order. Its last stage has all their files.
+
+    Each member starts from an empty stage that is new to BuildKit. Otherwise BuildKit could give a
+    consumer an old result for having the same steps behind it, though they gave other files then.
+    """
+    last, roots = members[-1], {Ref("stage", member.root.name) for member in members}
+    empty = _node(
+        last,
+        "pinwheel-empty",
+        [_SCRATCH, _SCRATCH],
+        [f"COPY --from={slot(1)} /.pinwheel-{uuid.uuid4().hex}* /"],
+    )
+    nodes = {empty.name: empty}
+    for member in members:
+        first_stage = base_of(member)[1][0]
+        for node in member.nodes:
+            nodes.setdefault(node.name, node)
+            if node.stage is first_stage:
+                nodes[node.name] = replace(
+                    node, inputs=(Ref("stage", empty.name), *node.inputs[1:])
+                )
+    if len(members) > 1:
+        copies = [
+            f"COPY --link --from={slot(number)} / /{_folder(members)}/{number}/"
+            for number in range(1, len(members))
+        ]
+        inputs = [Ref("stage", member.root.name) for member in members]
+        whole = replace(_node(last, "pinwheel-wave", inputs, copies), name=f"{last.root.name} wave")
+        nodes[whole.name] = whole
+    needs = {ref: how for one in members for ref, how in one.needs.items() if ref not in roots}
+    return replace(last, nodes=tuple(nodes.values()), needs=needs, members=tuple(members))
+
+
+def _node(like: Unit, name: str, inputs: Sequence[Ref], copies: Sequence[str]) -> Node:
+    root = like.root
+    stage = replace(
+        bare_stage(name, root.stage.line, root.stage.platform, tuple(inputs)),
+        steps=tuple(Step("COPY", text, root.stage.line) for text in copies),
+        settings=root.stage.settings,
+    )
+    return Node(name, stage, tuple(inputs), {}, (), True, root.proxy_args)
+
+
+def _folder(members: Sequence[Unit]) -> str:
+    """Where the others lie among the files of the first, which has no reason to use this name."""
+    return f".pinwheel-wave-{digest([member.root.name for member in members])[:16]}"
+
+
+def build(call: Call, images: Mapping[Ref, Image]) -> list[Image]:
+    """The image of each member of the call's unit, which is `fused`. None is in the engine yet."""
+    session, members = call.session, call.unit.members
+
+    def read(entries: Entries) -> list[Part]:
+        parts = [_part(member, call.scratch / str(index)) for index, member in enumerate(members)]
+        file_streams.split(entries, _folder(members), parts)
+        return parts
+
+    exact_times = not file_times.has_epoch(call.unit)
+    stream = partial(file_streams.build_to_stream, session.engine, read, exact_times)
+    parts = call.run(stream, images, session.engine)
+    if any(part.has_whiteout_names for part in parts):
+        raise NotALayerError("a file whose name starts with .wh. would delete another.")
+    return [_kept(session, member, part) for member, part in zip(members, parts)]
+
+
+def _part(unit: Unit, stem: Path) -> Part:
+    """One with real times for a later RUN needs a second layer, if an image links it too."""
+    writers = [LayerWriter(stem.with_suffix(".own"), file_times.clamped_to(unit), True)]
+    if unit.is_linked and writers[0].epoch != file_times.epoch(unit):
+        writers.append(LayerWriter(stem.with_suffix(".linked"), file_times.epoch(unit), False))
+    return Part(writers)
+
+
+def _kept(session: Session, unit: Unit, part: Part) -> Image:
+    blobs, own = session.store.blobs, part.layers()[0]
+    config = {
+        **platform_fields(unit.root.stage.platform),
+        "config": {"Env": [f"PATH={DEFAULT_PATH}"], "WorkingDir": "/"},
+        "rootfs": {"type": "layers", "diff_ids": [own.diff_id]},
+        "history": [{"created_by": "COPY / / # pinwheel"}],
+    }
+    manifest, data = own_images.documents(config, [own.descriptor], {own_images.COMPONENT: "1"})
+    for writer, layer in zip(part.writers, part.layers()):
+        blobs.keep(writer.path, layer.digest)
+        if not writer.has_attributes_that_docker_drops:
+            session.save(_key(manifest.digest, writer.epoch), _record(manifest.digest, layer))
+    blobs.put(data)
+    blobs.put(manifest.data)
+    session.note_image(manifest.digest)
+    session.save(manifest.digest, FilesRecord(part.files.value))
+    if image := own_images.find(session, manifest.digest):
+        return image
+    raise BuildError(f"the layer of {unit.root.name} was removed during the run.", "run again.")
+
+
+def linked_layer(session: Session, image_id: str, epoch: int | None) -> Layer | None:
+    """An image's files as the layer that `COPY --link --from=IMAGE / /` gives. None if it is gone.
+
+    The layer is among the store's blobs.
+    """
+    blobs, key = session.store.blobs, _key(image_id, epoch)
+    with session.store.lock(key):
+        record = session.store.load(LayerRecord, key)
+        if record and blobs.has(record.digest, record.size):
+            return Layer(record.digest, record.size, record.diff_id)
+        with session.store.scratch() as scratch:
+
+            def read(entries: Entries) -> Layer:
+                part = Part([LayerWriter(scratch / "layer", epoch, False)])
+                file_streams.split(entries, "", [part])
+                return part.layers()[0]
+
+            if source := _own_layer(session, image_id):
+                with layers.entries_of(source) as tar:
+                    layer = read(file_streams.entries_of(tar))
+            elif image := sharing.load(session, image_id):  # BuildKit made it.
+                (context := scratch / "context").mkdir()
+                text = Rendered([f"FROM {image.name}"], [(image.name, 0)])
+                request = buildx.Request("", image.name, text, image.platform, context)
+                with session.log(f"layer {image_id}") as log:
+                    layer = file_streams.build_to_stream(
+                        session.engine, read, epoch is None, request, scratch, log
+                    )
+            else:
+                return None
+            blobs.keep(scratch / "layer", layer.digest)
+        session.save(key, _record(image_id, layer))
+    return layer
+
+
+def _own_layer(session: Session, image_id: str) -> Path | None:
+    """The file of a component that Pinwheel wrote, here or on another machine."""
+    blobs = session.store.blobs
+    if not blobs.image(image_id) and not session.engine.stored_image(image_id):
+        own_images.download(session, image_id)
+    manifest = blobs.image(image_id)
+    if manifest and own_images.is_component(manifest):
+        layer = manifest.blobs[1]["digest"]
+        return blobs.path(layer) if blobs.is_sound(layer) else None
+    return None
+
+
+def _key(image_id: str, epoch: int | None) -> str:
+    return f"layer {image_id} {epoch}"
+
+
+def _record(image_id: str, layer: Layer) -> LayerRecord:
+    return LayerRecord(layer.digest, layer.size, layer.diff_id, part_of=image_id)

@@ -1,0 +1,78 @@
+"""Which cache misses are built together. A *wave* is several components in one call of BuildKit.
+
+A call costs a few tenths of a second, and a stored stage between two calls must be loaded into the
+engine. A wave spares both, but nothing of it is stored until all of it is built. So it never makes
+a stage wait for another that is slow, or that belongs to other images.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.graph.units import Unit
+
+# A stage with a RUN is quick if its last build took less than this.
+QUICK_SECONDS = 10
+
+# A "new" stage has never been built, here or by a team, so no stored result could spare it.
+Pace = Literal["quick", "slow", "new"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A miss that may be built in a wave."""
+
+    unit: Unit
+    pace: Pace
+    kind: Hashable  # Only those of one kind can share a call.
+
+
+@dataclass(eq=False)
+class _Wave:
+    kind: Hashable
+    waits_for: frozenset[Ref]  # The misses that must be built before it.
+    is_quick: bool = True
+    members: list[Ref] = field(default_factory=list)
+
+
+def group(candidates: Sequence[Candidate], misses: Container[Ref]) -> list[list[Unit]]:
+    """The waves of two or more. `candidates` are in order, and `misses` has all that is not cached.
+
+    No two waves wait for each other, since all members of one wait for the same outside of it.
+    """
+    wave_of: dict[Ref, _Wave] = {}
+    for candidate in candidates:
+        ref, unit = Ref("stage", candidate.unit.root.name), candidate.unit
+        needs = frozenset(need for need in unit.needs if need in misses)
+        before = list(dict.fromkeys(wave_of[need] for need in needs if need in wave_of))
+        wave = _joined(candidate, needs, before) or _Wave(candidate.kind, needs)
+        wave.members.append(ref)
+        wave.is_quick &= candidate.pace == "quick"
+        wave_of.update(dict.fromkeys(wave.members, wave))
+    # Quick ones that can start at the same time also go together.
+    calls: dict[Hashable, list[Unit]] = {}
+    for candidate in candidates:
+        wave = wave_of[Ref("stage", candidate.unit.root.name)]
+        call = (wave.kind, wave.waits_for) if wave.is_quick else wave
+        calls.setdefault(call, []).append(candidate.unit)
+    return [units for units in calls.values() if len(units) > 1]
+
+
+def _joined(candidate: Candidate, needs: frozenset[Ref], before: Sequence[_Wave]) -> _Wave | None:
+    """The waves that it reads from as one, if it can go with them.
+
+    A slow stage cannot. It must be keyed first, since the same files may have a stored result.
+    """
+    waited_for = {ref for wave in before for ref in wave.waits_for}
+    waves = [w for w in before if w.kind == candidate.kind and waited_for.isdisjoint(w.members)]
+    if not waves or candidate.pace == "slow" or sum(not wave.is_quick for wave in waves) > 1:
+        return None
+    waits_for = waves[0].waits_for
+    members = {ref for wave in waves for ref in wave.members}
+    if any(wave.waits_for != waits_for for wave in waves) or not needs - members <= waits_for:
+        return None
+    is_quick = all(wave.is_quick for wave in waves)
+    return _Wave(candidate.kind, waits_for, is_quick, [*members])
