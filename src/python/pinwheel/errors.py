@@ -33,6 +33,14 @@ class BuildError(PinwheelError):
     """A build, fetch or check that ran and failed."""
 
 
+class WrongBytesError(BuildError):
+    """A source has a file of the locked name, with another hash."""
+
+
+class UnavailableError(BuildError):
+    """No source has a locked file."""
+
+
 class RegistryError(BuildError):
     """A registry that does not answer, or refuses."""
 

@@ -3,34 +3,47 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
+import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import pinwheel
-from pinwheel.cli import (
-    archive,
-    build,
-    doctor,
-    engine,
-    graph,
-    index,
-    lint,
-    lock,
-    pins,
-    promotion,
-    published,
-    run,
-    signing,
-    test,
-    wheel,
-)
 from pinwheel.cli.flags import Parser
 from pinwheel.cli.streams import forgiving_streams
 from pinwheel.errors import PinwheelError
 
+if TYPE_CHECKING:  # So that Pants knows of them too.
+    from pinwheel.cli import (  # noqa: F401
+        archive,
+        build,
+        doctor,
+        engine,
+        graph,
+        index,
+        lint,
+        lock,
+        pins,
+        promotion,
+        published,
+        run,
+        signing,
+        test,
+        wheel,
+    )
 
-def parser() -> argparse.ArgumentParser:
+# Each registers its commands, in the order of the help.
+_MODULES = (
+    *("build", "test", "run", "graph", "lock", "archive", "lint", "wheel", "index", "pins"),
+    *("published", "promotion", "signing", "engine", "doctor"),
+)
+
+
+def parser(command: str = "") -> argparse.ArgumentParser:
+    """Given one of the commands that build, it knows only that one, and so starts sooner."""
     root = Parser(
         prog="pinwheel",
         description="Build and test a Dockerfile stage by stage, and say what a change rebuilds.",
@@ -38,30 +51,17 @@ def parser() -> argparse.ArgumentParser:
     )
     root.add_argument("--version", action="version", version=f"pinwheel {pinwheel.__version__}")
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (
-        build,
-        test,
-        run,
-        graph,
-        lock,
-        archive,
-        lint,
-        wheel,
-        index,
-        pins,
-        published,
-        promotion,
-        signing,
-        engine,
-        doctor,
-    ):
-        module.register(commands)
+    for name in [command] if command in ("build", "test", "run") else _MODULES:
+        importlib.import_module(f"pinwheel.cli.{name}").register(commands)
     return root
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is ours. Collecting so often would be a tenth of a short run.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     with forgiving_streams() as stdout:
-        status = _run(_parse(argv))
+        status = _run(_parse(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
         if stdout.lost_results:
             print(f"cannot write to standard output: {stdout.error}", file=sys.stderr)
@@ -69,8 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
 
 
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    args, extra = (whole := parser()).parse_known_args(argv)
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    args, extra = (whole := parser(argv[0] if argv else "")).parse_known_args(argv)
     # argparse ends an optional list of positional arguments at the first flag.
     if extra and hasattr(args, "tests") and not any(word.startswith("-") for word in extra):
         args.tests += extra

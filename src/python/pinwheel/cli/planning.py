@@ -9,7 +9,6 @@ import sys
 from dataclasses import replace
 
 from pinwheel.cli.flags import add_list
-from pinwheel.commands import impact
 from pinwheel.dockerfile.platforms import listed_platforms
 from pinwheel.errors import InputError
 from pinwheel.graph.comparison import Comparison
@@ -117,6 +116,8 @@ def compared(
     args: argparse.Namespace, changed: list[str], since: str | None
 ) -> tuple[list[Project], Comparison]:
     """With no change, the plan against itself."""
+    from pinwheel.commands import impact
+
     given, new_values = given_by(args), recipes.parse_args(changed)
     before = families.load_all(given, as_typed=True)
     other, projects = with_values(given, before, new_values) if new_values else (given, before)

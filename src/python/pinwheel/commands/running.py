@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from pinwheel.cache.pruning import parse_size
 from pinwheel.cache.records import hashed
-from pinwheel.cache.shared import check_name
 from pinwheel.context.contexts import is_awaited
 from pinwheel.engine import discovery, entitlements
 from pinwheel.errors import InputError
@@ -36,6 +35,8 @@ def settings_of(
     """`beside` are the other projects of the run."""
     options, workspace = project.options, project.workspace.absolute()
     if options.shared_store:
+        from pinwheel.cache.shared import check_name  # Slow to import.
+
         check_name(options.shared_store)
     builders = options.builders
     if options.builder:

@@ -17,7 +17,7 @@ from pinwheel.engine.client import Engine
 from pinwheel.engine.contents import File, FilesHash
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError
-from pinwheel.oci.layers import Layer, LayerWriter
+from pinwheel.oci.layers import FRAME_BYTES, Layer, LayerWriter, add_entry
 
 _T = TypeVar("_T")
 # The entries of a stream. Their content is read from its archive as each comes.
@@ -125,10 +125,11 @@ def _content(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
     assert tar.fileobj
     left = member.size if member.isreg() else 0
     while left:
-        if not (chunk := tar.fileobj.read(min(left, 1 << 18))):
+        size = min(left, FRAME_BYTES)
+        if len(piece := tar.fileobj.read(size)) < size:
             raise tarfile.ReadError("unexpected end of data")
-        left -= len(chunk)
-        yield chunk
+        left -= size
+        yield piece
 
 
 class Part:
@@ -142,12 +143,13 @@ class Part:
     def add(self, member: tarfile.TarInfo, content: Iterator[bytes]) -> None:
         self.has_whiteout_names |= "/.wh." in f"/{member.name}"
         hasher = hashlib.sha256()
-        for writer in self.writers:
-            writer.add(member)
-        for chunk in content:
-            hasher.update(chunk)
-            for writer in self.writers:
-                writer.write(chunk)
+
+        def hashed() -> Iterator[bytes]:
+            for piece in content:
+                hasher.update(piece)
+                yield piece
+
+        add_entry(self.writers, member, hashed())
         self.files.add(File.of(member, hasher.hexdigest()))
 
     def layers(self) -> list[Layer]:

@@ -17,8 +17,11 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.log import log_path
 from pinwheel.errors import BuildError, PinwheelError
 from pinwheel.execute import (
+    assembly,
     bases,
+    building,
     compiler_caches,
+    components,
     costs,
     installed,
     locked_stages,
@@ -266,10 +269,12 @@ class BuildStage(Action[Result]):
         options = BuildOptions(self.local, priority, defers_sharing=True, log=log)
         locked = project.recipe.lock.packages.get(self.node)
         lost: tuple[Ref, ...] = ()
+        frame = scheduler.start(PrepareFrame(graph, self.node))
         for _ in range(2):
             needs = self._needs_that_agree(scheduler, unit, lost)
             if not (options.local or self.replaced) and (result := self._of_wave(scheduler, needs)):
                 return replace(result, replaced=self._replaced_in(result, needs))
+            wait([frame])
             with scheduler.job(f"Building {project.label(self.ref)}", graph.log(self.ref)) as job:
                 built = locked_stages.build_stage(
                     job, unit, project.context, needs, options, locked
@@ -346,6 +351,22 @@ class BuildWave(Action[waves.Outcome]):
             except PinwheelError as error:
                 outcome.error = error
         return outcome
+
+
+@dataclass(frozen=True)
+class PrepareFrame(Action[None]):
+    """For an image that only links components, builds all else while those are being built."""
+
+    graph: Graph
+    node: str
+
+    def run(self, scheduler: Scheduler) -> None:
+        unit = self.graph.project.units.of(self.node)
+        if (layout := assembly.layout_of(unit)) and not components.is_plain(unit):
+            wanted = self.graph.dependencies(layout.frame)
+            base = dict(zip(wanted, scheduler.results(wanted.values())))
+            with scheduler.session(f"Preparing {self.node}") as session:
+                building.prepare_frame(session, layout, base)
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,20 @@ from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import bases, debian
 from pinwheel.engine.client import Image
-from pinwheel.errors import InputError, RegistryBusyError, RegistryDeniedError, RegistryError
-from pinwheel.execute import archived, locked_bases, sharing
+from pinwheel.errors import (
+    InputError,
+    RegistryBusyError,
+    RegistryDeniedError,
+    RegistryError,
+    UnavailableError,
+)
+from pinwheel.execute import archived, sharing
 from pinwheel.execute.lock_policy import give_up_lock
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_lock import StageLock
 from pinwheel.graph.units import Unit
 from pinwheel.oci import names
-from pinwheel.packages.sources import UnavailableError
 
 if TYPE_CHECKING:
     from pinwheel.oci.repository import Repository
@@ -224,6 +229,8 @@ def _acquire(session: Session, base: Base, local: bool) -> Result:
                 _refuse_to_replace_own_image(session, base)
             with session.store.scratch() as scratch, session.log(base.name) as log:
                 if base.lock:
+                    from pinwheel.execute import locked_bases  # Slow to import.
+
                     image = locked_bases.make(session, base.name, base.lock, scratch, log)
                 else:
                     given = (session.settings.cache, scratch, log, session.access)

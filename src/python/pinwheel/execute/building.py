@@ -15,12 +15,14 @@ from pinwheel.engine.bases import check_triggers
 from pinwheel.engine.buildx import OneOutputError
 from pinwheel.engine.client import Image
 from pinwheel.engine.file_streams import NotALayerError
+from pinwheel.errors import PinwheelError
 from pinwheel.execute import (
     assembly,
     builders,
     cache_mounts,
     components,
     file_times,
+    manifest_edits,
     private_images,
     sharing,
 )
@@ -129,17 +131,34 @@ def _assembled(
     layout = assembly.layout_of(unit)
     if layout is None or private_images.args_kept_from_store(session, unit, needs):
         return None
-    base = {ref: needs[ref] for ref in layout.frame.needs}
-    known = {ref: f"{need.identity} {sorted(need.args.items())}" for ref, need in base.items()}
-    facts = chained_facts(layout.frame.nodes, lambda _: {}, known)[Ref("stage", unit.root.name)]
-    key = digest("frame", facts.key, file_times.are_clamped(unit))
-    frame = without_steps(session, layout.frame, base, key, options.local)
+    frame = frame_of(session, layout, needs, options.local)
     if isinstance(frame, Missing):
         return frame
     image = assembly.assemble(session, unit, layout, frame[0], needs)
     if not isinstance(image, Image):
         return image
     return image, {name: value for name, value in frame[1].items() if name != assembly.MARKER}
+
+
+def frame_of(
+    session: Session, layout: assembly.Layout, needs: Needs, local: bool
+) -> ImageAndArgs | Missing:
+    unit, base = layout.frame, {ref: needs[ref] for ref in layout.frame.needs}
+    known = {ref: f"{need.identity} {sorted(need.args.items())}" for ref, need in base.items()}
+    facts = chained_facts(unit.nodes, lambda _: {}, known)[Ref("stage", unit.root.name)]
+    key = digest("frame", facts.key, file_times.are_clamped(unit))
+    return without_steps(session, unit, base, key, local)
+
+
+def prepare_frame(session: Session, layout: assembly.Layout, base: Needs) -> None:
+    """While the components are built. If it fails, the image's own build will say why."""
+    is_private = private_images.args_kept_from_store(session, layout.frame, base)
+    if is_private or any(need.place for need in base.values()) or not makes_own_layers(session):
+        return
+    with suppress(PinwheelError):
+        frame = frame_of(session, layout, base, local=True)
+        if not isinstance(frame, Missing):
+            manifest_edits.documents_of(session, frame[0], keeps=True)
 
 
 def without_steps(

@@ -159,7 +159,7 @@ def linked_layer(session: Session, image_id: str, epoch: int | None) -> Layer | 
                 return part.layers()[0]
 
             if source := _own_layer(session, image_id):
-                with layers.entries_of(source) as tar:
+                with layers.opened(source) as tar:
                     layer = read(file_streams.entries_of(tar))
             elif image := sharing.load(session, image_id):  # BuildKit made it.
                 (context := scratch / "context").mkdir()

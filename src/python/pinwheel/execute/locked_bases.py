@@ -11,12 +11,11 @@ from pinwheel.engine import buildx, debian
 from pinwheel.engine.client import Image
 from pinwheel.engine.log import Log
 from pinwheel.engine.render import Rendered
-from pinwheel.errors import BuildError
+from pinwheel.errors import BuildError, UnavailableError
 from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_lock import LockedFile, StageLock
 from pinwheel.packages import layout, moves
-from pinwheel.packages.sources import UnavailableError
 from pinwheel.project import locked_files
 
 _DOCKERFILE = ["FROM scratch", "ADD base.tar /", 'CMD ["bash"]']

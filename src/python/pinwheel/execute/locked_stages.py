@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from pinwheel.engine.buildx import KilledStepError, StepError
-from pinwheel.errors import InputError
+from pinwheel.errors import InputError, UnavailableError, WrongBytesError
 from pinwheel.execute import context_files, installed, stages
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.building import Needs
@@ -15,7 +15,6 @@ from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit
 from pinwheel.packages.requests import requests_hash
-from pinwheel.packages.sources import UnavailableError, WrongBytesError
 
 
 def build_stage(

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Callable
 
 from pinwheel.context.tree import file_sha256
+from pinwheel.errors import UnavailableError
 from pinwheel.execute import sharing
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_lock import LockedFile, text_hash
 from pinwheel.graph.units import Unit
-from pinwheel.packages.sources import PARALLEL_DOWNLOADS, UnavailableError
+from pinwheel.packages.sources import PARALLEL_DOWNLOADS
 from pinwheel.text import count
 
 # Writes the file to the path, and returns its SHA-256.

@@ -14,7 +14,7 @@ from pathlib import Path
 from pinwheel.context.contexts import Contexts
 from pinwheel.engine.client import Image
 from pinwheel.engine.contents import output_of
-from pinwheel.errors import BuildError
+from pinwheel.errors import BuildError, UnavailableError
 from pinwheel.execute import package_files
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
@@ -22,7 +22,7 @@ from pinwheel.graph.stage_lock import KINDS, Kind, LockedFile, StageLock
 from pinwheel.packages import addresses, defaults
 from pinwheel.packages.addresses import address_hash
 from pinwheel.packages.requests import lists_packages, sources_hash, with_variables
-from pinwheel.packages.sources import Sources, UnavailableError
+from pinwheel.packages.sources import Sources
 
 _MOST_FILES, _LARGEST_FILE = 500, 100_000
 

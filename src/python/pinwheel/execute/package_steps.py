@@ -12,7 +12,6 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import Image
 from pinwheel.errors import InputError
 from pinwheel.execute.lock_policy import MEND
-from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
@@ -55,6 +54,8 @@ def prepared(
             folder = contexts[name] = scratch / name
             disk.remove_tree(folder)
             if node.lock:
+                from pinwheel.execute.package_sources import Finder  # Slow to import.
+
                 origin = origins[own]
                 args = needs[origin].args if origin in needs else {}
                 finder = Finder(session, unit.nodes, images.get(origin), files, args)

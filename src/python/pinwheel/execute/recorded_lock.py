@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from pinwheel.errors import UnavailableError
 from pinwheel.execute import package_files
 from pinwheel.execute.package_sources import Finder
 from pinwheel.graph.stage_lock import LockedFile, StageLock
 from pinwheel.packages.addresses import address_hash, plain_address
 from pinwheel.packages.recording import Recording
-from pinwheel.packages.sources import PARALLEL_DOWNLOADS, Sources, UnavailableError
+from pinwheel.packages.sources import PARALLEL_DOWNLOADS, Sources
 from pinwheel.project import locked_files
 
 

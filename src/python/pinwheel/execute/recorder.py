@@ -12,7 +12,7 @@ from pinwheel.context.contexts import Contexts
 from pinwheel.engine import contents, packages
 from pinwheel.engine.buildx import KilledStepError, StepError
 from pinwheel.engine.client import Image
-from pinwheel.errors import BuildError
+from pinwheel.errors import BuildError, UnavailableError
 from pinwheel.execute import building, context_files, installed, sharing, stages
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.building import Needs
@@ -26,7 +26,6 @@ from pinwheel.graph.stage_lock import LockedFile, StageLock
 from pinwheel.graph.units import Unit, base_of
 from pinwheel.packages import moves, recording
 from pinwheel.packages.requests import other_download, requests_hash
-from pinwheel.packages.sources import UnavailableError
 from pinwheel.packages.steps import RECORD_FOLDER
 from pinwheel.project import locked_files
 

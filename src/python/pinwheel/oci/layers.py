@@ -1,21 +1,29 @@
-"""Writing a layer: a tar archive that is hashed and compressed as its entries come."""
+"""Writing a layer: a tar archive that is hashed and compressed as its entries come.
+
+A layer is a row of zstd frames. Threads compress them side by side, and two layers that have the
+same large file share the work on it. Where a frame ends depends only on the entries.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import os
 import tarfile
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+# The most of the archive that one frame holds. zstd looks back half as far at this level.
+FRAME_BYTES = 4 << 20
+
 _MEDIA_TYPE = "application/vnd.oci.image.layer.v1.tar+zstd"
 _LEVEL = 3  # As BuildKit's default.
-# With one thread or more, zstd gives the same bytes however many there are. Each takes memory.
+_LARGE_FILE_BYTES = 256 << 10
 _THREADS = min(os.cpu_count() or 1, 4)
-_BYTES_AT_ONCE = 1 << 18
 # The only extended attribute that BuildKit writes into a layer.
 _CAPABILITIES = "SCHILY.xattr.security.capability"
 _ATTRIBUTE = "SCHILY.xattr."
@@ -33,7 +41,7 @@ class Layer:
 
 
 class LayerWriter:
-    """Writes one layer to `path`. The same entries always give the same bytes.
+    """Writes one layer to `path`, through `add_entry`.
 
     Times after `epoch` are lowered to it. Without `all_attributes`, it keeps what Docker does.
     """
@@ -41,13 +49,22 @@ class LayerWriter:
     def __init__(self, path: Path, epoch: int | None, all_attributes: bool) -> None:
         self.path, self.epoch, self._all_attributes = path, epoch, all_attributes
         self.has_attributes_that_docker_drops = False
-        self._pending, self._size, self._archive_size = bytearray(), 0, 0
-        self._diff_id, self._digest = hashlib.sha256(), hashlib.sha256()
-        self._compressor: Any = None  # Made late, since a wave has many and fills one at a time.
+        self._pending = bytearray()
+        self._frames: deque[Future[bytes]] = deque()
+        self._diff_id, self._digest, self._size = hashlib.sha256(), hashlib.sha256(), 0
+        self._threads = ThreadPoolExecutor(_THREADS)
         path.write_bytes(b"")
 
-    def add(self, member: tarfile.TarInfo) -> None:
-        """Starts an entry. The content of a file follows through `write`."""
+    def close(self) -> Layer:
+        self._pending += bytes(2 * tarfile.BLOCKSIZE)
+        self._end_frame()
+        while self._frames:
+            self._write_oldest_frame()
+        self._threads.shutdown()
+        digest, diff_id = (f"sha256:{one.hexdigest()}" for one in (self._digest, self._diff_id))
+        return Layer(digest, self._size, diff_id)
+
+    def _header(self, member: tarfile.TarInfo) -> bytes:
         entry = tarfile.TarInfo(member.name)
         for name in ("type", "mode", "uid", "gid", "size", "linkname", "devmajor", "devminor"):
             setattr(entry, name, getattr(member, name))
@@ -58,52 +75,65 @@ class LayerWriter:
             if name == _CAPABILITIES or (self._all_attributes and name.startswith(_ATTRIBUTE))
         }
         self.has_attributes_that_docker_drops |= bool(entry.pax_headers.keys() - {_CAPABILITIES})
-        self._fill_block()
-        self.write(entry.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape"))
-
-    def write(self, data: bytes) -> None:
-        self._pending += data
-        self._archive_size += len(data)
-        if len(self._pending) >= _BYTES_AT_ONCE:
-            self._compress_pending()
-
-    def close(self) -> Layer:
-        self._fill_block()
-        self.write(bytes(2 * tarfile.BLOCKSIZE))
-        self._compress_pending()
-        self._append(self._compressor.flush())
-        self._compressor = None
-        digest, diff_id = (f"sha256:{one.hexdigest()}" for one in (self._digest, self._diff_id))
-        return Layer(digest, self._size, diff_id)
-
-    def _fill_block(self) -> None:
-        self.write(bytes(-self._archive_size % tarfile.BLOCKSIZE))
-
-    def _compress_pending(self) -> None:
-        if self._compressor is None:
-            import zstandard  # Slow to import, and a cache hit needs none.
-
-            self._compressor = zstandard.ZstdCompressor(_LEVEL, threads=_THREADS).compressobj()
-        self._diff_id.update(self._pending)
-        self._append(self._compressor.compress(self._pending))
-        self._pending.clear()
+        return entry.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
 
     def _append(self, data: bytes) -> None:
-        if data:
-            self._digest.update(data)
-            self._size += len(data)
-            with self.path.open("ab") as file:
-                file.write(data)
+        self._pending += data
+        if len(self._pending) >= FRAME_BYTES:
+            self._end_frame()
+
+    def _end_frame(self) -> None:
+        if data := bytes(self._pending):
+            self._pending.clear()
+            self._add_frame(data, self._threads.submit(_compressed, data))
+
+    def _add_frame(self, data: bytes, compressed: Future[bytes]) -> None:
+        self._diff_id.update(data)
+        self._frames.append(compressed)
+        while self._frames and (len(self._frames) > 2 * _THREADS or self._frames[0].done()):
+            self._write_oldest_frame()
+
+    def _write_oldest_frame(self) -> None:
+        frame = self._frames.popleft().result()
+        self._digest.update(frame)
+        self._size += len(frame)
+        with self.path.open("ab") as file:  # A wave can have more layers than files may be open.
+            file.write(frame)
+
+
+def add_entry(
+    writers: Sequence[LayerWriter], member: tarfile.TarInfo, content: Iterable[bytes]
+) -> None:
+    """Adds it to each of the layers. `content` comes in pieces of `FRAME_BYTES`."""
+    for writer in writers:
+        writer._append(writer._header(member))
+    for piece in content:
+        if len(piece) < _LARGE_FILE_BYTES:
+            for writer in writers:
+                writer._append(piece)
+            continue
+        compressed = writers[0]._threads.submit(_compressed, piece)
+        for writer in writers:
+            writer._end_frame()
+            writer._add_frame(piece, compressed)
+    for writer in writers:
+        writer._append(bytes(-member.size % tarfile.BLOCKSIZE))
+
+
+def _compressed(data: bytes) -> bytes:
+    import zstandard  # Slow to import, and a cache hit needs none.
+
+    return zstandard.compress(data, _LEVEL)
 
 
 @contextmanager
-def entries_of(layer: Path) -> Iterator[tarfile.TarFile]:
+def opened(layer: Path) -> Iterator[tarfile.TarFile]:
     """A stream of a layer that `LayerWriter` wrote."""
     import zstandard
 
     with (
         layer.open("rb") as file,
-        zstandard.ZstdDecompressor().stream_reader(file) as archive,
+        zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as archive,
         tarfile.open(fileobj=archive, mode="r|", bufsize=1 << 16, encoding="utf-8") as tar,
     ):
         yield tar

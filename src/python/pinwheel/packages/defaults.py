@@ -7,14 +7,12 @@ import re
 import shutil
 import subprocess
 import sys
-import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pinwheel.errors import InputError
 from pinwheel.git.command import Remotes
 from pinwheel.graph.nodes import Pin
-from pinwheel.pins.package_index import Releases
 from pinwheel.text import redact, shorten
 
 _SOURCE = re.compile(r"(deb|pypi|conda|snapshot)=((?:https?://|file://|/).+)")
@@ -66,6 +64,11 @@ def conda_alias(remotes: Remotes, indexes: Sequence[str], scratch: Path) -> list
     """Where conda's own library looks for a channel that is given by its name."""
     if not indexes:
         return []
+    # Slow to import, and every command reads this file.
+    import zipfile
+
+    from pinwheel.pins.package_index import Releases
+
     Releases(_RATTLER, remotes, indexes, scratch).download_locked(scratch / "rattler.whl")
     with zipfile.ZipFile(scratch / "rattler.whl") as wheel:
         source = wheel.read("rattler/channel/channel_config.py").decode()

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote, urlsplit
 import urllib3
 
 from pinwheel.context.tree import file_sha256
-from pinwheel.errors import BuildError
+from pinwheel.errors import BuildError, UnavailableError, WrongBytesError
 from pinwheel.git.command import Remotes
 from pinwheel.graph.nodes import Pin
 from pinwheel.graph.stage_lock import Kind, LockedFile
@@ -22,14 +22,6 @@ PARALLEL_DOWNLOADS = 8
 
 # Downloads word their errors for a pin.
 _NO_PIN = Pin("", "", "archive", "", "", "", "")
-
-
-class WrongBytesError(BuildError):
-    """A source has a file of the locked name, with another hash."""
-
-
-class UnavailableError(BuildError):
-    """No source has a locked file."""
 
 
 @dataclass
