@@ -8,9 +8,10 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,21 +36,19 @@ class News:
 
 
 class SchedulerClient:
-    """For one run. A line comes through the pipe `bell` whenever there is news."""
+    """For one run."""
 
     def __init__(self, start: Start, python: Sequence[str], env: Mapping[str, str]) -> None:
         self.settings: Settings = start.settings
         self.engine: Engine | None = None
         self.ended_actions = 0
-        self._lock, self._send_lock = threading.Lock(), threading.Lock()
+        self._lock, self._send_lock = threading.RLock(), threading.Lock()
         self._futures: list[Future[Any]] = []
         self._jobs: list[JobChange] = []
         self._events: list[Event] = []
         self._end: BuildError | None = None
         self._folder = Path(tempfile.mkdtemp(prefix="pinwheel-"))
-        self.bell = self._folder / "bell"
-        os.mkfifo(self.bell)
-        self._bell = os.open(self.bell, os.O_RDWR | os.O_NONBLOCK)
+        self._bells: set[int] = set()
         with (self._folder / "errors").open("wb") as errors:
             self._process = subprocess.Popen(
                 [*python, "-m", scheduler_process.__name__],
@@ -78,13 +77,24 @@ class SchedulerClient:
         return future
 
     def take_news(self) -> News:
-        """Any later news rings the bell."""
         with self._lock:
-            with suppress(BlockingIOError):
-                while self._bell >= 0 and os.read(self._bell, 1 << 16):
-                    pass
             news, self._jobs, self._events = News(self._jobs, self._events), [], []
         return news
+
+    @contextmanager
+    def bell(self) -> Iterator[Path]:
+        """A named pipe that gets a line at any news from now on. It is for one reader."""
+        os.mkfifo(path := self._folder / uuid.uuid4().hex)
+        handle = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+        with self._lock:
+            self._bells.add(handle)
+        try:
+            yield path
+        finally:
+            with self._lock:
+                self._bells.discard(handle)
+                os.close(handle)
+            path.unlink(missing_ok=True)
 
     @property
     def has_ended(self) -> bool:
@@ -95,9 +105,6 @@ class SchedulerClient:
         with self._send_lock, suppress(OSError):
             self._input.close()
         self._reader.join()
-        with self._lock:
-            os.close(self._bell)
-            self._bell = -1
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _send(self, request: object) -> None:
@@ -140,8 +147,9 @@ class SchedulerClient:
             self._ring()
 
     def _ring(self) -> None:
-        with suppress(BlockingIOError):  # It is full, and so rings already.
-            os.write(self._bell, b"\n")
+        for handle in [*self._bells]:
+            with suppress(BlockingIOError):  # It is full, and so rings already.
+                os.write(handle, b"\n")
 
 
 class _Pickler(pickle.Pickler):

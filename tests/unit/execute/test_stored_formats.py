@@ -4,7 +4,6 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from unit.builds.format_1 import CHECKOUT, INDEX, STORE
 
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile import document
@@ -20,6 +19,7 @@ from pinwheel.project.flavors import load_flavor
 from pinwheel.project.lock_file import load_lock
 from support.cli import pinwheel
 from support.files import commit, write
+from unit.execute.format_1 import CHECKOUT, INDEX, STORE
 from unit.wheels.indexes import anchors, wheel
 
 

@@ -34,11 +34,16 @@ _SCRATCH = Ref("scratch")
 
 
 def is_plain(unit: Unit) -> bool:
-    """Whether it is a component that has nothing but its files, so that one layer is all of it."""
+    """Whether it is a component that has nothing but its files, so that one layer is all of it.
+
+    A layer has times to the second. That is too coarse for sources on their way to `make`, which a
+    checkout writes within one, and BuildKit keeps the fractions only of an image that it made.
+    """
     base, stages = base_of(unit)
     return (
         unit.is_component
         and not unit.is_base
+        and not (unit.keeps_times and unit.holds_sources)
         and base == _SCRATCH
         and all(step.keyword in ("ADD", "ARG", "COPY") for one in stages for step in one.steps)
         and file_times.has_epoch(unit) == (file_times.epoch(unit) is not None)

@@ -51,6 +51,7 @@ class Unit:
     reads_times: bool = False  # One of its RUNs can see the files of a sealed need of that kind.
     is_read_later: bool = False  # A RUN of another unit can see its files.
     is_copied: bool = False  # A COPY or a mount of another stage reads it.
+    holds_sources: bool = False  # It can hold copies of context files, with their times.
     is_linked: bool = False  # A COPY --link reads it.
     is_base: bool = False  # A stage is built FROM it, and so has its layers and its history.
     is_final: bool = False  # Its layers are those of an image that no other stage reads.
@@ -158,6 +159,7 @@ class Units:
             reads_times=reads_times,
             is_read_later=name in self._readers[0],
             is_copied=name in self._readers[1],
+            holds_sources=name in self._with_sources,
             is_linked=name in self._linked_and_bases[0],
             is_base=name in self._linked_and_bases[1],
             is_final=name in self._final,
@@ -175,6 +177,21 @@ class Units:
             own = found.setdefault(node.name, frozenset([node.name]))
             for need in node.needs:
                 found[need] = found[need] | own if need in found else own
+        return found
+
+    @cached_property
+    def _with_sources(self) -> set[str]:
+        """The nodes that COPY context files, and those made from them. Toolchains do not count."""
+        found: set[str] = set()
+        for node in self._plan.nodes.values():
+            copies = {step.line for step in node.stage.steps if step.keyword in ("ADD", "COPY")}
+            base, *others = node.inputs
+            if base.kind == "stage" and not self._plan.nodes[base.name].stage.is_open:
+                others.append(base)
+            if any(read.line in copies for read in node.stage.files) or any(
+                ref.kind == "stage" and ref.name in found for ref in others
+            ):
+                found.add(node.name)
         return found
 
     @cached_property

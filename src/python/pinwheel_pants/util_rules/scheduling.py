@@ -6,7 +6,6 @@ share a single one, which ends when the scheduler has news. The other slots are 
 
 from __future__ import annotations
 
-import itertools
 import logging
 import os
 import threading
@@ -35,7 +34,6 @@ FORK_SERVER = ForkServer()  # It lives as long as Pants' own process.
 _LOCK = threading.Lock()
 _CLIENTS: dict[str, SchedulerClient] = {}  # By run.
 _RUNNING: list[str] = []  # The descriptions of the scheduler's jobs.
-_WAITS = itertools.count()
 
 
 def start(run: Run, action: Action[_T]) -> Future[_T]:
@@ -64,18 +62,22 @@ def machine(run: Run) -> Machine:
 @rule
 async def wait_for_an_action(request: WaitRequest) -> Waited:
     run, client = request.run, _client(request.run)
-    while True:
-        _show_news(run, client)
-        if client.ended_actions > request.ended_actions or client.has_ended:
-            return Waited()
-        await bridge.execute(
-            Process(
-                ["/bin/sh", "-c", 'read -r line < "$0"', str(client.bell), str(next(_WAITS))],
+    while not client.has_ended:
+        with client.bell() as bell:  # First, so that no news can slip between.
+            _show_news(run, client)
+            if client.ended_actions > request.ended_actions:
+                break
+            process = Process(
+                ["/bin/sh", "-c", 'read -r line < "$0"', str(bell)],
                 description=", ".join(capped(_RUNNING, 3)) or "Waiting for Pinwheel",
                 level=LogLevel.DEBUG,
                 cache_scope=ProcessCacheScope.PER_RESTART_ALWAYS,
             )
-        )
+            result = await bridge.execute(process)
+        if result.exit_code and not client.has_ended:
+            said = result.stderr.decode(errors="replace").strip()
+            raise BuildError(f"cannot wait for the build: {said}", "run Pants' processes locally.")
+    return Waited()
 
 
 def _client(run: Run) -> SchedulerClient:
