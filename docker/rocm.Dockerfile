@@ -986,6 +986,7 @@ rocm-sdk init
 EOF
 
 FROM devices-${DEVICE_PACKAGES} AS sglang
+WORKDIR /sgl-workspace
 COPY --link --from=aiter / /
 COPY --link --from=fht / /
 COPY --link --from=tvm-ffi / /
@@ -1027,7 +1028,6 @@ ENV GPU_ARCH=${GPU_ARCH} \
     SGLANG_USE_ROCM700A=1 \
     TORCHINDUCTOR_MAX_AUTOTUNE=1 \
     TORCHINDUCTOR_MAX_AUTOTUNE_POINTWISE=1
-WORKDIR /sgl-workspace
 CMD ["/bin/bash"]
 
 

@@ -77,7 +77,10 @@ def test_old_files_that_no_step_sees_get_the_epoch(workspace, nonce):
     assert workspace.engine.run(*argv) == "1700000000\n"
 
 
-@pytest.mark.parametrize(("target", "after_revert"), [("/build", "1"), ("/ccache", "3")])
+@pytest.mark.parametrize(
+    ("target", "after_revert"),
+    [("/build", "1"), ("/root/.cache/ccache", "3"), ("/ccache-demo/build", "1")],
+)
 def test_a_cache_mount_outlasts_an_edit_but_not_a_revert(workspace, nonce, target, after_revert):
     text = f"""
         FROM {BUSYBOX}

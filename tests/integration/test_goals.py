@@ -316,6 +316,22 @@ def test_ctrl_c_stops_the_build(pants):
     assert eventually(lambda: not sleeping())
 
 
+def test_a_test_waits_for_no_other_image(pants):
+    """Pants has two slots, and more tests than that wait for an image that is never done."""
+    waiting = "".join(
+        f'image_test(name="t{number}", command="true", image="//:s#slow")\n' for number in range(3)
+    )
+    quick = f'image_test(name="quick", command="echo {uuid.uuid4().hex}", image="//:s#no-python")'
+    write(pants.root, {"waiting/BUILD": waiting + quick})
+    with pants.start("--process-execution-local-parallelism=2", "test", "waiting:") as process:
+        ended = next((line for line in process.stderr if "waiting:quick" in line), "")
+        is_still_building = process.poll() is None
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    shutil.rmtree(pants.root / "waiting")
+    assert "succeeded" in ended and is_still_building
+
+
 def test_the_engine_goal_reports_on_the_private_engine_of_its_cache(pants):
     assert pants("engine").stdout == "The private engine is not installed.\n"
     assert pants.attempt("engine", "--", "halt").status == 2

@@ -49,6 +49,8 @@ class Project:
         self.rules = {name: rng.choice(ways) for name in rules or rng.sample(sorted(RULES), 2)}
         self.epoch = rng.choice(("", "315532800", "1700000000")) if epoch is None else epoch
         self.has_own_stage = rng.random() < 0.3  # The RUNs are in a stage that the image copies.
+        # The image then links them, and a second component that is made from the first.
+        self.has_components = rng.random() < 0.5
         self.clock = 0
         paths = [f"{rule}/{name}" for rule in self.rules for name in _NAMES]
         self.first = State({path: self.tick() for path in rng.sample(paths, len(paths))})
@@ -79,12 +81,21 @@ class Project:
         gather = "cp /download /a /b /out/" if self.mirror else ":"
         head = f"RUN --network=none {' '.join(mounts)} set -e; {_NEWER} mkdir /out; {gather}"
         lines += [late, f"{head}; echo $LATE > /out/late; {script}"]
-        if self.has_own_stage:
+        if self.has_components:
+            lines += [
+                *("FROM scratch AS made", "COPY --from=build /out /out", "FROM deps AS sum-build"),
+                "RUN --network=none --mount=from=made,target=/m mkdir /out; ls -R /m > /out/sum;"
+                " ln /out/sum /out/sum2; find /m -type f | sort | xargs cat >> /out/sum",
+                *("FROM scratch AS sum", "COPY --from=sum-build /out /out"),
+                f"FROM {self.base} AS image",
+                *("COPY --link --from=made / /", "COPY --link --from=sum / /"),
+            ]
+        elif self.has_own_stage:
             lines += [f"FROM {self.base} AS image", "COPY --from=build /out /out"]
         return "\n".join(filter(None, lines)) + "\n"
 
     def build_file(self, repository):
-        last = "image" if self.has_own_stage else "build"
+        last = "image" if self.has_own_stage or self.has_components else "build"
         args = {"SOURCE_DATE_EPOCH": self.epoch} if self.epoch else {}
         return (
             f"dockerfile_stages(name='s', build_args={args})\n"

@@ -96,8 +96,8 @@ class Sequence:
 
     def random_step(self):
         rng, project = self.rng, self.project
-        moves = ("edit", "revert", "refresh", "prune", "switch")
-        move = rng.choices(moves, (8, 5, 1 if project.mirror else 0, 2, 3))[0]
+        moves = ("edit", "revert", "refresh", "prune", "switch", "docker")
+        move = rng.choices(moves, (8, 5, 1 if project.mirror else 0, 2, 3, 1))[0]
         if move == "edit":
             self.step(*project.edit(self.state))
         elif move == "revert":
@@ -105,7 +105,9 @@ class Sequence:
         elif move == "refresh":
             self.refresh(rng.choice(("Deps", "deps", "//:s#deps", "Deps,deps")))
         elif move == "prune":
-            self.prune(rng.choice(("store", "shared store", "steps", "tag", "all")))
+            self.prune(rng.choice(("store", "shared store", "steps", "mounts", "tag", "all")))
+        elif move == "docker":
+            self.build_with_docker()
         else:
             self.switch()
 
@@ -117,6 +119,8 @@ class Sequence:
         machine = self.machine
         if what == "steps":
             machine.engine.run("builder", "prune", "--all", "--force")
+        elif what == "mounts":
+            machine.engine.run("builder", "prune", "--force", "--filter=type=exec.cachemount")
         elif what == "tag":
             machine.engine.attempt("rmi", TAG)
         elif what == "all":
@@ -124,6 +128,11 @@ class Sequence:
         else:
             machine.pants("store", "--max-size=0", *(["--shared"] if "shared" in what else []))
         self.step(f"prune {what}")
+
+    def build_with_docker(self):
+        """Of the same checkout on the same engine, whose cache then has other runs of each step."""
+        plain_build(self.machine.engine, self.machine.root, "--no-cache")
+        self.step(*self.project.edit(self.state))
 
     def switch(self):
         self.machine = next(other for other in self.world.machines if other is not self.machine)

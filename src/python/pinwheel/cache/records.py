@@ -20,6 +20,7 @@ Kind = Literal[
     "download",
     "facts",
     "files",
+    "filled",
     "history",
     "image",
     "layer",

@@ -62,6 +62,7 @@ class StepError(BuildError):
     """A RUN that failed, as it would on any builder."""
 
     node = ""
+    follows_cached_run = False  # BuildKit took an earlier RUN from its cache.
 
 
 class KilledStepError(StepError):
@@ -240,4 +241,5 @@ def _failure(request: Request, log: Log) -> BuildError:
     is_killed = int(status[1]) in _KILLED or int(status[1]) > 255
     error = (KilledStepError if is_killed else StepError)(message, "", request.dockerfile, line)
     error.node = node
+    error.follows_cached_run = bool(re.search(r"(?m)^#(\d+) \[.*\] RUN .*\n#\1 CACHED", text))
     return error

@@ -7,11 +7,14 @@ mount's folder `.pinwheel` holds an empty file for each pack that it has, and it
 from __future__ import annotations
 
 import json
+import math
+import re
 import tarfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +48,19 @@ class Mount:
 def options_of(mount: CacheMount) -> tuple[str, ...]:
     found = flags.mount_options(mount.flag.removeprefix("--mount="))
     return tuple(f"{name}={found[name]}" for name in _IDENTIFYING if name in found)
+
+
+def times_made(engine: Engine) -> dict[str, float]:
+    """By id, when each of the engine's cache mounts was made. A prune ends one."""
+    flags = (f"--builder={engine.builder}", "--verbose", "--filter=type=exec.cachemount")
+    found: dict[str, float] = {}
+    for record in re.split(r"(?m)^ID:", engine.attempt_buildx("du", *flags).stdout):
+        made = re.search(r"(?m)^Created at:\s+(\S+ [\d:]+)(\.\d+)? ([-+]\d{4})", record)
+        name = re.search(r'(?m) with id "[^/"]*/(.*)"$', record)
+        if made and name:
+            at = datetime.strptime(made[1] + made[3], "%Y-%m-%d %H:%M:%S%z").timestamp()
+            found[name[1]] = min(at + float(made[2] or 0), found.get(name[1], math.inf))
+    return found
 
 
 def packs_in(mount: Mount, scratch: Path) -> set[str]:

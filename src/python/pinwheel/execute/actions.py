@@ -31,7 +31,8 @@ from pinwheel.execute import (
 )
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.cache_query import CacheQuery, query_cache
-from pinwheel.execute.results import Result, as_base
+from pinwheel.execute.mount_refills import UnfilledMountError
+from pinwheel.execute.results import Missing, Result, as_base
 from pinwheel.execute.scheduler import Action, Scheduler
 from pinwheel.execute.summary import Event
 from pinwheel.graph.nodes import Pin
@@ -266,8 +267,9 @@ class BuildStage(Action[Result]):
         graph, project = self.graph, self.graph.project
         unit, log = project.units.of(self.node), graph.log_name(self.ref)
         priority = graph.query.priorities.get(self.node, 0)
-        options = BuildOptions(self.local, priority, defers_sharing=True, log=log)
-        locked = project.recipe.lock.packages.get(self.node)
+        options = BuildOptions(
+            self.local, priority, defers_sharing=True, log=log, checks_mounts=True
+        )
         lost: tuple[Ref, ...] = ()
         frame = scheduler.start(PrepareFrame(graph, self.node))
         for _ in range(2):
@@ -275,15 +277,27 @@ class BuildStage(Action[Result]):
             if not (options.local or self.replaced) and (result := self._of_wave(scheduler, needs)):
                 return replace(result, replaced=self._replaced_in(result, needs))
             wait([frame])
-            with scheduler.job(f"Building {project.label(self.ref)}", graph.log(self.ref)) as job:
-                built = locked_stages.build_stage(
-                    job, unit, project.context, needs, options, locked
-                )
+            built = self._in_job(scheduler, unit, needs, options)
             if isinstance(built, Result):
                 return replace(built, replaced=self._replaced_in(built, needs))
             # The shared store or the engine lost a dependency, so get that here and try again.
             lost, options = built.needs, replace(options, local=True)
         raise removed(lost[0].name)
+
+    def _in_job(
+        self, scheduler: Scheduler, unit: Unit, needs: Mapping[Ref, Result], options: BuildOptions
+    ) -> Result | Missing:
+        graph, project = self.graph, self.graph.project
+        locked = project.recipe.lock.packages.get(self.node)
+        with scheduler.job(f"Building {project.label(self.ref)}", graph.log(self.ref)) as job:
+            try:
+                return locked_stages.build_stage(job, unit, project.context, needs, options, locked)
+            except UnfilledMountError as error:
+                fillers, cache_ids = error.fillers, error.cache_ids
+        for node in (node for node in project.plan.nodes if node in fillers):  # In order.
+            scheduler.result(RefillMounts(graph, node, tuple(sorted(cache_ids.items()))))
+        options = replace(options, checks_mounts=False, refilled_ids=cache_ids)
+        return self._in_job(scheduler, unit, needs, options)
 
     def _of_wave(self, scheduler: Scheduler, needs: Mapping[Ref, Result]) -> Result | None:
         """What its wave has given it, if it is in one and was built there from these results."""
@@ -351,6 +365,30 @@ class BuildWave(Action[waves.Outcome]):
             except PinwheelError as error:
                 outcome.error = error
         return outcome
+
+
+@dataclass(frozen=True)
+class RefillMounts(Action[None]):
+    """Runs a stored stage again, for a later one that counts on what it leaves in a cache mount."""
+
+    graph: Graph
+    node: str
+    cache_ids: tuple[tuple[str, str], ...]
+
+    def run(self, scheduler: Scheduler) -> None:
+        graph, project, ref = self.graph, self.graph.project, Ref("stage", self.node)
+        unit, log = project.units.of(self.node), graph.log_name(ref)
+        options = BuildOptions(local=True, log=log, refilled_ids=dict(self.cache_ids))
+        lost: tuple[Ref, ...] = ()
+        for _ in range(2):
+            needs = dependency_results(scheduler, project, unit, lost)
+            description = f"Filling the cache mounts of {project.label(ref)} again"
+            with scheduler.job(description, graph.log(ref)) as session:
+                missing = stages.refill_mounts(session, unit, project.context, needs, options)
+            if missing is None:
+                return
+            lost = missing.needs
+        raise removed(lost[0].name)
 
 
 @dataclass(frozen=True)

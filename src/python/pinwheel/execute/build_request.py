@@ -23,6 +23,7 @@ from pinwheel.execute import (
     refresh,
     secrets,
 )
+from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit
@@ -40,17 +41,19 @@ def request(
     images: Mapping[Ref, Image],
     files: Contexts,
     scratch: Path,
-    is_trial: bool,
-    cache_ids: Mapping[str, str] | None = None,
-    recording: package_steps.Holds | None = None,
+    options: BuildOptions,
+    cache_ids: Mapping[str, str],
 ) -> buildx.Request:
+    is_trial, recording = options.is_trial, options.recording
     parents = {ref: Parent(image.name, needs[ref].args) for ref, image in images.items()}
     frontend = bases.frontend_of(unit)
     frontend = frontend and parents[Ref("image", frontend)].name
     # What a trial gives must not take the place of the cached steps of real builds.
     marks = {n.name: "trial" for n in unit.nodes} if is_trial else refresh.marks(session, unit)
+    if options.refilled_ids is not None:
+        marks.update((n.name, session.settings.run) for n in unit.nodes if n.stage.cache_mounts)
     travelling = compiler_caches.ids(unit, is_trial)
-    ids = {node.name: {**travelling.get(node.name, {}), **(cache_ids or {})} for node in unit.nodes}
+    ids = {node.name: {**travelling.get(node.name, {}), **cache_ids} for node in unit.nodes}
     given, named = package_steps.prepared(session, unit, needs, images, files, scratch, recording)
     rendered = render(given, parents, frontend, _through_links(unit, files), marks, ids)
     for name, ref in rendered.contexts.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -11,10 +12,12 @@ from pinwheel.context.contexts import Contexts
 from pinwheel.context.folder import Folder
 from pinwheel.dockerfile.scope import DEFAULT_PATH, args_left_in_scope
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import buildx
 from pinwheel.engine.bases import check_triggers
 from pinwheel.engine.buildx import OneOutputError
 from pinwheel.engine.client import Image
 from pinwheel.engine.file_streams import NotALayerError
+from pinwheel.engine.log import Log
 from pinwheel.errors import PinwheelError
 from pinwheel.execute import (
     assembly,
@@ -23,6 +26,7 @@ from pinwheel.execute import (
     components,
     file_times,
     manifest_edits,
+    mount_refills,
     private_images,
     sharing,
 )
@@ -182,6 +186,31 @@ def without_steps(
         return built
 
 
+def run_steps(
+    session: Session,
+    unit: Unit,
+    needs: Needs,
+    files: Contexts,
+    options: BuildOptions,
+    scratch: Path,
+) -> Missing | None:
+    """Makes no image."""
+    check_offline(session, unit)
+    images = _images_of(session, unit, needs)
+    if isinstance(images, Missing):
+        return images
+
+    def run(request: buildx.Request, scratch: Path, log: Log) -> None:
+        buildx.run(session.engine, request, "type=cacheonly", scratch, log)
+
+    try:
+        with _call(session, unit, needs, files, options, scratch) as call:
+            call.run(run, builders.in_own_engine(session, images), session.engine)
+    except builders.UnreadableNeed as error:
+        return not_local(needs, *error.args)
+    return None
+
+
 def _images_of(session: Session, unit: Unit, needs: Needs) -> dict[Ref, Image] | Missing:
     """Those that the unit reads, where BuildKit can read them."""
     wanted = {ref: need.identity for ref, need in needs.items() if ref.kind != "pin"}
@@ -209,7 +238,19 @@ def _call(
     own = unit.members[0] if len(unit.members) == 1 else unit
     mounts = cache_mounts.in_use(session, own, needs, files)
     with nullcontext(_trial_ids(unit, options)) if options.is_trial else mounts as cache_ids:
-        yield Call(session, unit, needs, files, options, scratch, cache_ids)
+        cache_ids, started = {**cache_ids, **(options.refilled_ids or {})}, time.time()
+        # Which builder has which mount is not known.
+        checks_mounts = options.checks_mounts and not session.settings.builders
+        if checks_mounts:
+            mount_refills.require_filled(session, own, needs, cache_ids)
+        try:
+            yield Call(session, unit, needs, files, options, scratch, cache_ids)
+        except buildx.StepError as error:
+            if checks_mounts:
+                mount_refills.check_failure(session, own, needs, cache_ids, error, started)
+            raise
+        if not options.is_trial:
+            mount_refills.note_filled(session, own, needs, files, cache_ids)
 
 
 def _trial_ids(unit: Unit, options: BuildOptions) -> dict[str, str]:

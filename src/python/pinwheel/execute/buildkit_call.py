@@ -87,9 +87,15 @@ class Call:
                 error.fix = f"no shell could be made at this step: {other.cause}"
 
     def request(self, images: Mapping[Ref, Image], engine: Engine, unit: Unit) -> buildx.Request:
-        given = (unit, self.needs, images, self.files, self.scratch, self.options.is_trial)
         request = build_request.request(
-            self.session, *given, self.cache_ids, self.options.recording
+            self.session,
+            unit,
+            self.needs,
+            images,
+            self.files,
+            self.scratch,
+            self.options,
+            self.cache_ids,
         )
         flags, base = request.flags, images.get(base_of(self.unit)[0])
         if not engine.builder_name and not engine.has_containerd_store:  # It has no such cache.

@@ -1,4 +1,4 @@
-"""Starts a cache mount empty on a refresh, and when its step's sources have gone back in time.
+"""Starts a cache mount anew after a refresh or a prune, and when its sources go back in time.
 
 `make` keeps an output that is newer than its source. A source can change and still be older than
 what a cache mount holds: a stored stage and a COPY in BuildKit's cache keep the times of their
@@ -14,12 +14,12 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pinwheel.context import tree
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.stage import Ref, Step, slot
-from pinwheel.engine import contents
+from pinwheel.engine import contents, mount_files
 from pinwheel.execute import checkouts, refresh, sharing
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
@@ -106,11 +106,22 @@ def _begin(session: Session, unit: Unit, name: str, sources: list[_Source]) -> s
         needs = (uses.get(f"{unit.dockerfile} {ref.name}") for ref in unit.needs)
         is_handed_on = any(use and (use.run == run or node not in uses) for use in needs)
         use = uses.get(node, _Use())
-        if not record["prefix"] or (use.goes_back(sources) and not is_handed_on):
-            record["prefix"] = _new_prefix()
+        goes_back = use.goes_back(sources) and not is_handed_on
+        if not record["prefix"] or goes_back or _was_pruned(session, record):
+            record.update(prefix=_new_prefix(), made_in=run)
         record["uses"][node] = asdict(use.followed_by(sources, run))
         session.store.put("cache_mount", name, record)
     return f"{record['prefix']}-{name}"
+
+
+def _was_pruned(session: Session, record: Mapping[str, Any]) -> bool:
+    """BuildKit may still have the step that filled it. That runs again only for a new id."""
+    settings = session.settings
+    if settings.builders or settings.run in (record.get("made_in"), record.get("refreshed_in")):
+        return False
+    return not any(
+        one.startswith(record["prefix"]) for one in mount_files.times_made(session.engine)
+    )
 
 
 def _end(session: Session, unit: Unit, name: str) -> None:

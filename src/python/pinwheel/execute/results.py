@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.oci.access import PATIENCE_SECONDS
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 
 # A stage that reads a context: its plan key, and its inputs, which say where named contexts lie.
 ContextReader = tuple[str, tuple[Ref, ...]]
+
+
+class MountFiller(NamedTuple):
+    """A stored stage, and a cache mount that its steps may have left something in."""
+
+    node: str
+    plan_key: str
+    mount: str
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,7 @@ class Result:
     yields_to_team: bool = False  # It must not replace a record that the shared store has.
     context_files: int = 0  # How many it hands on with their times. See `file_times`.
     context_readers: frozenset[ContextReader] = frozenset()  # Itself and those behind it.
+    mount_fillers: frozenset[MountFiller] = frozenset()  # Likewise.
     # The stages in or behind it that were built anew and differ from what the cache query assumed.
     replaced: frozenset[str] = frozenset()
     origins: tuple[str, ...] = ()  # Each `repository@digest` that the engine has pushed it as.
@@ -82,7 +91,9 @@ class Result:
 def as_base(result: Result) -> Result:
     """For another Dockerfile, which inherits no ARG and knows nothing of how the image was made."""
     own = replace(result, args={}, context_files=0, seconds=None, compiler_caches=())
-    return replace(own, context_readers=frozenset(), replaced=frozenset())
+    return replace(
+        own, context_readers=frozenset(), mount_fillers=frozenset(), replaced=frozenset()
+    )
 
 
 @dataclass(frozen=True)

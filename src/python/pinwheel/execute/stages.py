@@ -21,6 +21,7 @@ from pinwheel.execute import (
     costs,
     downloads,
     file_times,
+    mount_refills,
     private_images,
     proxies,
     sharing,
@@ -219,7 +220,20 @@ def with_origins(
         plan_key=keys[unit.root.name],
         context_files=file_times.handed_on(unit, needs, files),
         context_readers=context_readers(unit, needs, keys),
+        mount_fillers=mount_refills.fillers_of(unit, needs, keys[unit.root.name]),
     )
+
+
+def refill_mounts(
+    session: Session, unit: Unit, context: str, needs: Needs, options: BuildOptions
+) -> Missing | None:
+    """Runs a stored stage's steps again for what they leave in cache mounts. Its result stays."""
+    files = context_files.in_workspace(session, unit.dockerfile, context)
+    with (
+        session.store.scratch() as scratch,
+        context_files.private_copy(session, unit, needs, files, scratch) as copy,
+    ):
+        return building.run_steps(session, unit, needs, copy, options, scratch)
 
 
 def pull_result(session: Session, result: Result) -> Result | None:

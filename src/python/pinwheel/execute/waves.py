@@ -91,7 +91,7 @@ def _can_join(session: Session, unit: Unit) -> bool:
     return (
         components.is_plain(unit)
         and building.makes_own_layers(session)
-        and not (unit.is_open or unit.is_locked or unit.timed_caches or settings.shell_on_failure)
+        and not (unit.is_open or unit.is_locked or unit.local_caches or settings.shell_on_failure)
         and not (settings.shared and count_runs(unit) > 1)
         and not any(
             node.stage.downloads

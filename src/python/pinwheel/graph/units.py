@@ -13,11 +13,15 @@ from pinwheel.dockerfile.stage import CacheMount, InputRead, ReadKind, Ref, Stag
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.stage_lock import StageLock
 
-# The caches of tools that find an entry by its content or its address, and never by its time.
-_BY_CONTENT = re.compile(
-    r"(?<![a-z0-9])(s?ccache|pip|uv|poetry|apt|apk|dnf|yum|zypp|conda|pkgs|npm|yarn|pnpm|m2"
-    r"|go-build|go/pkg|cargo/(registry|git)|huggingface)(?![a-z0-9])",
-    re.IGNORECASE,
+# The folders in which known tools keep entries that they find by content or address, not by time.
+_KNOWN_CACHES = (
+    *("/.cache/ccache", "/.ccache", "/.cache/sccache", "/.cache/go-build", "/go/pkg/mod"),
+    *("/.cache/pip", "/.cache/pypoetry", "/.cache/uv", "/.cache/huggingface", "/conda/pkgs"),
+    *("/var/cache/apt", "/var/cache/apt/archives", "/var/lib/apt", "/var/lib/apt/lists"),
+    *("/var/cache/apk", "/etc/apk/cache", "/var/cache/dnf", "/var/cache/yum", "/var/cache/zypp"),
+    *("/.npm", "/.cache/yarn", "/pnpm/store", "/.pnpm-store", "/.m2", "/.m2/repository"),
+    *("/cargo/git", "/cargo/git/db", "/cargo/registry"),
+    *("/.cargo/git", "/.cargo/git/db", "/.cargo/registry"),
 )
 # A command that can set a folder's mode or owner, with an argument that can be the root.
 _SETS_ROOT = re.compile(
@@ -25,10 +29,6 @@ _SETS_ROOT = re.compile(
     r"""[^;&|\n]{0,500}?[\s"'=(](?:/\.?|\.\.?/?)(?![^\s"';&|),])"""
 )
 _COPY_LINK = re.compile(r"COPY(?: --\S+)*? --link\b")
-
-
-def is_by_content(mount: CacheMount) -> bool:
-    return bool(_BY_CONTENT.search(f"{mount.id} {mount.target}"))
 
 
 class PathRead(NamedTuple):
@@ -82,10 +82,20 @@ class Unit:
         return replace(self, nodes=(*folded, replace(self.root, lock=lock)))
 
     @property
+    def local_caches(self) -> list[str]:
+        """The ids of its cache mounts, but for the compiler caches, which travel."""
+        return sorted({mount.id for mount in self._local_mounts})
+
+    @property
     def timed_caches(self) -> list[str]:
-        """The ids of its cache mounts that may hold outputs which a tool judges by their times."""
-        mounts = (mount for node in self.nodes for mount in node.stage.cache_mounts)
-        return sorted({m.id for m in mounts if not is_by_content(m)})
+        """The ids of those that may hold outputs which a tool judges by their times."""
+        mounts = self._local_mounts
+        return sorted({m.id for m in mounts if not m.target.rstrip("/").endswith(_KNOWN_CACHES)})
+
+    @property
+    def _local_mounts(self) -> list[CacheMount]:
+        declared = {mount.id for node in self.nodes for mount in node.compiler_caches}
+        return [m for node in self.nodes for m in node.stage.cache_mounts if m.id not in declared]
 
     def foreign_sources(self, node: Node) -> list[int]:
         """The slots of the images that a node reads for another platform than the result's."""

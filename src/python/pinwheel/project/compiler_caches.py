@@ -9,7 +9,6 @@ from dataclasses import replace
 from pinwheel.dockerfile.document import Dockerfile
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import Node, Plan
-from pinwheel.graph.units import is_by_content
 from pinwheel.text import shorten
 
 
@@ -32,13 +31,6 @@ def _marked(node: Node, names: Collection[str], file: str) -> Node:
     mounts = {mount.id: mount for mount in node.stage.cache_mounts if mount.id in names}
     for mount in mounts.values():
         line = next((s.line for s in node.stage.steps if mount.flag in s.text), node.stage.line)
-        if not is_by_content(mount):
-            cause = (
-                f"the cache mount {shorten(mount.id)} may hold outputs that a tool like make "
-                "judges by their times, which another machine's would mislead."
-            )
-            fix = "if its tool finds entries by content, put `ccache` or `sccache` in its id."
-            raise InputError(cause, fix, file, line)
         if "\0" in mount.flag:
             cause = f"the compiler cache {shorten(mount.id)} starts from another stage's files."
             raise InputError(cause, "drop its from=.", file, line)

@@ -136,7 +136,7 @@ async def start_run(
         library_env(passed),
         run_id,
         links,
-        global_options.process_execution_local_parallelism,
+        max(global_options.process_execution_local_parallelism, sum(options.builders.values())),
         selection.other_cells,
     )
     summary.begin(run)

@@ -1,0 +1,68 @@
+"""What one RUN leaves in a cache mount is there for a later one, or the first runs again."""
+
+import pytest
+
+from support.files import write
+from support.slow import full
+
+RANDOM = "cat /proc/sys/kernel/random/uuid"
+# A known tool fails without its files. Of any other, a step may just find fewer.
+READERS = {"/pnpm/store": "cp /pnpm/store/dep /out/", "/packages": "cp -r /packages/. /out/"}
+SHAPES = {
+    "one stage": "",
+    "a child": "FROM fetch AS install",
+    "a grandchild": "FROM fetch AS middle\nRUN true\nFROM middle AS install",
+}
+
+
+@pytest.fixture
+def own_machine(whole_team, machine):
+    """With an engine that may be pruned."""
+    machine.env.update(whole_team.one.overrides, DOCKER_CONFIG=str(whole_team.docker_config))
+    return machine
+
+
+def dockerfile(base, nonce, target, shape):
+    mount = f"--mount=type=cache,id={nonce},target={target}"
+    return f"""
+FROM {base} AS fetch
+RUN {mount} echo {nonce} > {target}/dep; mkdir /out; {RANDOM} > /out/download
+{SHAPES[shape]}
+COPY source /out/
+RUN {mount} {READERS[target]}
+FROM scratch
+COPY --from={"install" if SHAPES[shape] else "fetch"} /out /
+"""
+
+
+@pytest.mark.parametrize("target", READERS)
+@pytest.mark.parametrize(
+    ("shape", "pruned"),
+    [
+        ("one stage", "--filter=type=exec.cachemount"),
+        ("a child", "--all"),
+        pytest.param("a child", "--filter=type=exec.cachemount", marks=full),
+        pytest.param("a grandchild", "--all", marks=full),
+        pytest.param("one stage", "--all", marks=full),
+    ],
+)
+def test_after_a_prune(own_machine, whole_team, nonce, target, shape, pruned):
+    text = dockerfile(whole_team.busybox, nonce, target, shape)
+    write(own_machine.folder, {"Dockerfile": text, "source": "1"})
+    first = own_machine.files_by_pinwheel()
+    own_machine.docker("buildx", "prune", "--force", pruned)
+    write(own_machine.folder, {"source": "2"})
+    second = own_machine.files_by_pinwheel()
+    assert (second["dep"], second["source"]) == (f"{nonce}\n".encode(), b"2")
+    if shape != "one stage":  # The stage ran again for its mount alone, and was not refreshed.
+        assert second["download"] == first["download"]
+    write(own_machine.folder, {"source": "3"})
+    assert own_machine.files_by_pinwheel()["dep"] == second["dep"]
+    assert "Filling" not in own_machine.said[-1]
+
+
+def test_a_step_that_fails_for_its_own_reason_runs_nothing_again(own_machine, whole_team, nonce):
+    text = dockerfile(whole_team.busybox, nonce, "/pnpm/store", "a child")
+    write(own_machine.folder, {"Dockerfile": text.replace("cp ", "exit 3; "), "source": "1"})
+    said = own_machine.pinwheel("build", ".", status=1).stderr
+    assert "exited with status 3" in said and "Filling" not in said

@@ -1,0 +1,237 @@
+"""Components from one stream, and images by a manifest edit, held against `docker build`."""
+
+import io
+import json
+import tarfile
+
+import pytest
+import zstandard
+
+from pinwheel.cache.local import Store
+from support.engines import BUSYBOX, PYTHON
+from support.files import replace, write
+from support.runs import EPOCH
+from support.slow import full
+
+WITH_EPOCH = f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"
+RANDOM = "cat /proc/sys/kernel/random/uuid"
+EVERY_KIND_OF_FILE = r"""
+import os, stat, struct, sys
+os.makedirs(top := f"/out/{sys.argv[1]}/empty", 0o710)
+os.chdir(f"{top}/..")
+for name, size in (("small", 3), ("none", 0), ("block", 512), ("large", 300_000), ("frames", 9 << 20)):
+    open(name, "wb").write((name.encode() * size)[:size])
+for name in ("x" * 200, "caf\u00e9 'a'", b"\xff\n", "setuid", "owned", "able", "noted", "dated"):
+    open(name, "w").write(sys.argv[2])
+os.makedirs("d" * 90 + "/" + "e" * 90)
+os.link("x" * 200, "y" * 150)
+os.link("large", "linked")
+os.symlink("/etc/" + "z" * 150, "far")
+os.symlink("small", "near")
+os.mkfifo("pipe")
+os.mknod("null", stat.S_IFCHR | 0o666, os.makedev(1, 3))
+os.chmod("setuid", 0o6755)
+os.chown("owned", 3_000_000, 7)
+os.setxattr("able", "security.capability", struct.pack("<5I", 0x2000001, 1 << 13, 0, 0, 0))
+os.setxattr("noted", "user.note", b"\xff")
+for folder, folders, files in os.walk(b"/out"):
+    for name in folders + files:
+        os.utime(folder + b"/" + name, (1.6e9 + 0.75,) * 2, follow_symlinks=False)
+os.utime("dated", (1e8, 1e8))
+"""
+
+
+def component(name, run):
+    return f"""
+FROM {BUSYBOX} AS {name}-build
+RUN --network=none {run}
+FROM scratch AS {name}
+COPY --from={name}-build /out/ /
+"""
+
+
+def layers_of(machine, name):
+    """The entries of each layer as the image has them, with their content."""
+    archive = machine.folder.parent / "saved.tar"
+    machine.docker("save", f"--output={archive}", name)
+    with tarfile.open(archive) as saved:
+        (manifest,) = json.load(saved.extractfile("manifest.json"))
+        blobs = [saved.extractfile(path).read() for path in manifest["Layers"]]
+        config = json.load(saved.extractfile(manifest["Config"]))
+    return config, [entries_in(blob) for blob in blobs]
+
+
+def entries_in(blob):
+    if blob.startswith(zstandard.FRAME_HEADER):
+        blob = zstandard.ZstdDecompressor().stream_reader(blob, read_across_frames=True).read()
+    with tarfile.open(fileobj=io.BytesIO(blob)) as tar:
+        return {
+            m.name: (
+                *(m.type, m.mode, m.uid, m.gid, m.linkname, m.devmajor, m.devminor, m.mtime),
+                {key: value for key, value in m.pax_headers.items() if "xattr" in key},
+                tar.extractfile(m).read() if m.isreg() else b"",
+            )
+            for m in tar
+        }
+
+
+@pytest.mark.parametrize("epoch", [None, int(EPOCH)])
+def test_a_linked_image_has_dockers_layers_configuration_and_history(machine, nonce, epoch):
+    text = "".join(
+        f"""
+FROM {PYTHON} AS {name}-build
+RUN --network=none --mount=source=make.py,target=/make.py python3 /make.py {name} {nonce}
+FROM scratch AS {name}
+COPY --from={name}-build /out/ /
+"""
+        for name in ("one", "two")
+    )
+    text += f"""
+FROM two AS alias
+FROM {BUSYBOX}
+WORKDIR /work
+COPY --link --from=one / /
+ARG WORD=word
+ENV A=$WORD PATH=/one:$PATH
+COPY --link --from=alias / /
+LABEL a=b
+CMD ["cat", "/two/near"]
+"""
+    write(machine.folder, {"Dockerfile": text, "make.py": EVERY_KIND_OF_FILE})
+    ours, dockers, flags = (
+        f"localhost/ours:{nonce}",
+        f"localhost/dockers:{nonce}",
+        [WITH_EPOCH] * bool(epoch),
+    )
+    machine.built(*flags)
+    # Now that both are known to be quick, they are built in one call.
+    write(
+        machine.folder,
+        {
+            "make.py": EVERY_KIND_OF_FILE
+            + "open('more', 'w')\nos.utime('more', (9, 9)); os.utime('.', (9, 9))"
+        },
+    )
+    machine.built(f"--tag={ours}", *flags)
+    assert "Building one, two " in machine.said[-1]
+    machine.docker("build", "--provenance=false", "--network=host", f"--tag={dockers}", *flags, ".")
+    (config, layers), (expected_config, expected) = (
+        layers_of(machine, name) for name in (ours, dockers)
+    )
+    for layer in expected if epoch else ():
+        layer.update({name: (*e[:7], min(e[7], epoch), *e[8:]) for name, e in layer.items()})
+    assert layers[-2:] == expected[-2:] and len(layers) == len(expected)
+    assert config["config"] == expected_config["config"]
+    assert [(one["created_by"], one.get("empty_layer")) for one in config["history"]] == [
+        (one["created_by"], one.get("empty_layer")) for one in expected_config["history"]
+    ]
+    assert machine.docker("run", "--rm", "--pull=never", "--network=none", ours).stdout == "sma"
+
+
+def test_a_component_is_the_same_alone_and_in_a_wave(machine, tmp_path, nonce):
+    script = "--mount=source=word,target=/word mkdir -p /out/{0}; cp /word /out/{0}/" + "n" * 95
+    text = component("a", script.format("a")) + component("b", script.format("b"))
+    text += f"FROM {BUSYBOX}\nCOPY --link --from=a / /\nCOPY --link --from=b / /"
+    write(machine.folder, {"Dockerfile": text, "word": "first"})
+    machine.built(WITH_EPOCH)
+    write(machine.folder, {"word": nonce})
+    together = machine.pinwheel("build", WITH_EPOCH, ".")
+    machine.env["PINWHEEL_CACHE"] = str(tmp_path / "another")
+    alone = machine.pinwheel("build", WITH_EPOCH, ".")
+    assert ("Building a, b" in together.stderr, "Building a, b" in alone.stderr) == (True, False)
+    assert together.stdout == alone.stdout
+
+
+def chain(nonce):
+    """A release with kernels and other files, the kernels' sources alone, and their compile."""
+    release = f"--mount=source=src,target=/src : {nonce}; cp -r /src /out"
+    compile_kernels = (
+        f"--mount=from=tree,target=/in mkdir /out; (cat /in/kernel; {RANDOM}) > /out/compiled"
+    )
+    return f"""
+{component("release", release)}
+FROM scratch AS tree
+COPY --from=release /kernel /
+{component("kernels", compile_kernels)}
+FROM {BUSYBOX} AS app
+COPY --link --from=release / /
+COPY --link --from=kernels / /
+"""
+
+
+@pytest.fixture
+def own_machine(whole_team, machine, nonce):
+    """With an engine that may be pruned, and the chain."""
+    machine.env.update(whole_team.one.overrides, DOCKER_CONFIG=str(whole_team.docker_config))
+    text = chain(nonce).replace(BUSYBOX, whole_team.busybox)
+    write(machine.folder, {"Dockerfile": text, "src/kernel": "k", "src/other": "1"})
+    return machine
+
+
+def test_a_stored_result_stands_though_its_wave_has_made_another(own_machine):
+    first = own_machine.files_by_pinwheel(WITH_EPOCH)
+    own_machine.docker("buildx", "prune", "--force", "--all")
+    write(own_machine.folder, {"src/other": "2"})
+    assert own_machine.built(WITH_EPOCH) == ["app", "release", "tree"]
+    assert "Building release, tree, kernels " in own_machine.said[-1]
+    assert own_machine.files_by_pinwheel(WITH_EPOCH) == {**first, "other": b"2"}
+
+
+def test_a_slow_stage_is_keyed_before_it_runs(own_machine, monkeypatch):
+    own_machine.built(WITH_EPOCH)
+    monkeypatch.setattr("pinwheel.graph.waves.QUICK_SECONDS", 0)
+    own_machine.docker("buildx", "prune", "--force", "--all")
+    (log,) = own_machine.cache.glob("logs/*/kernels.log")
+    log.unlink()
+    write(own_machine.folder, {"src/other": "2"})
+    assert own_machine.built(WITH_EPOCH) == ["app", "release", "tree"]
+    assert not log.exists()
+
+
+def test_a_failure_in_a_wave_names_its_line_and_loses_no_other_stage(machine, nonce):
+    text = chain(nonce)
+    write(machine.folder, {"Dockerfile": text.replace("mkdir /out;", "exit 3;"), "src/kernel": "k"})
+    said = machine.pinwheel("build", WITH_EPOCH, ".", status=1).stderr
+    line = next(
+        n
+        for n, one in enumerate((machine.folder / "Dockerfile").read_text().splitlines(), 1)
+        if "exit 3" in one
+    )
+    assert (
+        f"Dockerfile:{line}: stage kernels-build failed: the command exited with status 3" in said
+    )
+    replace(machine.folder / "Dockerfile", "exit 3;", "mkdir /out;")
+    assert machine.built(WITH_EPOCH) == ["app", "kernels"]
+
+
+@pytest.mark.parametrize("harm", ["flipped", pytest.param("cut", marks=full), "removed"])
+def test_a_damaged_layer_in_the_store_reaches_no_image(own_machine, whole_team, harm):
+    own_machine.built(WITH_EPOCH)
+    images = own_machine.docker("images", "--quiet", "localhost/pinwheel").stdout.split()
+    own_machine.docker("rmi", "--force", *set(images))
+    own_machine.docker("buildx", "prune", "--force", "--all")
+    blobs = Store(own_machine.cache).blobs.folder.iterdir()
+    for file in (file for file in blobs if not file.read_bytes().startswith(b"{")):
+        data = file.read_bytes()
+        file.write_bytes(data[:-1] if harm == "cut" else data[:-9] + bytes(9))
+        if harm == "removed":
+            file.unlink()
+    files = own_machine.files_by_pinwheel(WITH_EPOCH)
+    assert (files["kernel"], files["other"], files["compiled"][:1]) == (b"k", b"1", b"k")
+
+
+def test_a_file_with_the_name_of_a_whiteout_is_as_under_docker(machine, nonce):
+    text = component("a", f"mkdir /out; echo {nonce} | tee /out/kept > /out/.wh.kept")
+    text += f"FROM {BUSYBOX} AS b\nRUN --network=none --mount=from=a,target=/m ls -A /m > /seen\n"
+    write(machine.folder, {"Dockerfile": text + "FROM scratch\nCOPY --from=b /seen /"})
+    assert machine.files_by_pinwheel(WITH_EPOCH) == machine.files_by_docker(WITH_EPOCH)
+
+
+def test_a_workdir_after_a_link_is_as_under_docker(machine, nonce):
+    text = component("a", f"mkdir -p /out/real; ln -s real /out/work; echo {nonce} > /out/real/f")
+    text += f"FROM {BUSYBOX}\nCOPY --link --from=a / /\nWORKDIR /work/below"
+    write(machine.folder, {"Dockerfile": text})
+    image = f"localhost/workdir:{nonce}"
+    machine.built(f"--tag={image}")
+    run = ("run", "--rm", "--pull=never", "--network=none", image, "ls", "/real")
+    assert machine.docker(*run).stdout.split() == ["below", "f"]
