@@ -4,6 +4,7 @@ import pytest
 
 from support.files import write
 from support.slow import full
+from support.team import prune_build_cache
 
 RANDOM = "cat /proc/sys/kernel/random/uuid"
 # A known tool fails without its files. Of any other, a step may just find fewer.
@@ -50,7 +51,7 @@ def test_after_a_prune(own_machine, whole_team, nonce, target, shape, pruned):
     text = dockerfile(whole_team.busybox, nonce, target, shape)
     write(own_machine.folder, {"Dockerfile": text, "source": "1"})
     first = own_machine.files_by_pinwheel()
-    own_machine.docker("buildx", "prune", "--force", pruned)
+    prune_build_cache(whole_team.one, pruned)
     write(own_machine.folder, {"source": "2"})
     second = own_machine.files_by_pinwheel()
     assert (second["dep"], second["source"]) == (f"{nonce}\n".encode(), b"2")

@@ -3,13 +3,15 @@
 import json
 import os
 import subprocess
+import tarfile
+from io import BytesIO
 
 import pytest
 
 from pinwheel.cache.local import Store
 from pinwheel.context import contexts
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine import contents
+from pinwheel.engine import contents, file_streams
 from pinwheel.engine.client import stored_name
 from pinwheel.errors import BuildError, InputError
 from pinwheel.pins.pin_file import load_pin
@@ -226,13 +228,14 @@ def test_two_sources_behind_one_linked_folder_both_arrive(workspace, nonce):
     assert set(workspace.files(workspace.build())) == {"a", "b"}
 
 
-def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, nonce):
+@pytest.mark.parametrize("more", ["", "ENV A=1"], ids=["from its stream", "as an image"])
+def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, nonce, more):
     script = (
         f"mkdir -p /o/a/b /o/a-b /o/empty && cd /o && echo {nonce} > a/f && ln a/f a-b/hard && ln -s a/f l"
         f" && mkfifo pipe && mknod null c 1 3 && chown 5:6 a && chmod 4711 a/f && echo > {'n' * 120}"
     )
     text = f"FROM {BUSYBOX} AS b\nRUN --network=none {script}\nFROM scratch AS part\n"
-    text += "COPY --from=b /o/ /\nFROM scratch AS app\nCOPY --from=part /a /"
+    text += f"COPY --from=b /o/ /\n{more}\nFROM scratch AS app\nCOPY --from=part /a /"
     write(workspace.root, {"Dockerfile": text})
     archives, archive_hash = [], contents.archive_hash
 
@@ -246,10 +249,17 @@ def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, 
     wanted = contents.files_hash(workspace.engine, stored_name(image), tmp_path)
     assert Store(workspace.settings.cache).get("files", image)["hash"] == wanted
 
-    (whole,) = archives
-    for size in (*range(0, len(whole), 256), len(whole)):
-        (tmp_path / "cut").write_bytes(whole[:size])
-        assert archive_hash(tmp_path / "cut") == (wanted if size == len(whole) else None), size
+    assert len(archives) == bool(more)
+    for whole in archives:
+        for size in (*range(0, len(whole), 256), len(whole)):
+            (tmp_path / "cut").write_bytes(whole[:size])
+            assert archive_hash(tmp_path / "cut") == (wanted if size == len(whole) else None), size
+        for size in range(512, len(whole), 256):
+            with (
+                pytest.raises(tarfile.TarError),
+                tarfile.open(None, "r|", BytesIO(whole[:size])) as tar,
+            ):
+                list(file_streams.entries_of(tar))
 
 
 def test_an_attribute_that_a_consumer_can_see_rebuilds_it(workspace):

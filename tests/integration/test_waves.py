@@ -12,6 +12,7 @@ from support.engines import BUSYBOX, PYTHON
 from support.files import replace, write
 from support.runs import EPOCH
 from support.slow import full
+from support.team import prune_build_cache
 
 WITH_EPOCH = f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"
 RANDOM = "cat /proc/sys/kernel/random/uuid"
@@ -168,19 +169,19 @@ def own_machine(whole_team, machine, nonce):
     return machine
 
 
-def test_a_stored_result_stands_though_its_wave_has_made_another(own_machine):
+def test_a_stored_result_stands_though_its_wave_has_made_another(own_machine, whole_team):
     first = own_machine.files_by_pinwheel(WITH_EPOCH)
-    own_machine.docker("buildx", "prune", "--force", "--all")
+    prune_build_cache(whole_team.one)
     write(own_machine.folder, {"src/other": "2"})
     assert own_machine.built(WITH_EPOCH) == ["app", "release", "tree"]
     assert "Building release, tree, kernels " in own_machine.said[-1]
     assert own_machine.files_by_pinwheel(WITH_EPOCH) == {**first, "other": b"2"}
 
 
-def test_a_slow_stage_is_keyed_before_it_runs(own_machine, monkeypatch):
+def test_a_slow_stage_is_keyed_before_it_runs(own_machine, whole_team, monkeypatch):
     own_machine.built(WITH_EPOCH)
     monkeypatch.setattr("pinwheel.graph.waves.QUICK_SECONDS", 0)
-    own_machine.docker("buildx", "prune", "--force", "--all")
+    prune_build_cache(whole_team.one)
     (log,) = own_machine.cache.glob("logs/*/kernels.log")
     log.unlink()
     write(own_machine.folder, {"src/other": "2"})
@@ -209,7 +210,7 @@ def test_a_damaged_layer_in_the_store_reaches_no_image(own_machine, whole_team, 
     own_machine.built(WITH_EPOCH)
     images = own_machine.docker("images", "--quiet", "localhost/pinwheel").stdout.split()
     own_machine.docker("rmi", "--force", *set(images))
-    own_machine.docker("buildx", "prune", "--force", "--all")
+    prune_build_cache(whole_team.one)
     blobs = Store(own_machine.cache).blobs.folder.iterdir()
     for file in (file for file in blobs if not file.read_bytes().startswith(b"{")):
         data = file.read_bytes()

@@ -14,7 +14,7 @@ from support.engines import BUSYBOX, as_users_docker, private_engine
 from support.files import write
 from support.nested import Pants
 from support.servers import serve_folder
-from support.team import empty, new_team, own_disk
+from support.team import empty, new_team, own_disk, prune_build_cache
 
 REPOSITORY = "localhost/sequence"
 TAG = f"{REPOSITORY}:1"
@@ -120,7 +120,7 @@ class Sequence:
         if what == "steps":
             machine.engine.run("builder", "prune", "--all", "--force")
         elif what == "mounts":
-            machine.engine.run("builder", "prune", "--force", "--filter=type=exec.cachemount")
+            prune_build_cache(machine.engine, "--filter=type=exec.cachemount")
         elif what == "tag":
             machine.engine.attempt("rmi", TAG)
         elif what == "all":

@@ -43,6 +43,11 @@ def own_disk(folder, size):
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+def prune_build_cache(engine, which="--all"):
+    done = engine.attempt_buildx("prune", f"--builder={engine.builder}", "--force", which)
+    assert done.returncode == 0, done.stderr
+
+
 def empty(engine):
     """Leaves it as a new runner's."""
     if images := engine.run("images", "--all", "--quiet").split():

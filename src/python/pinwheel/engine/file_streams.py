@@ -113,6 +113,9 @@ def _entries_in(stream: IO[bytes]) -> Entries:
 def entries_of(tar: tarfile.TarFile) -> Entries:
     for member in _members(tar):
         yield member, _content(tar, member)
+    # tarfile has read the first of the two empty blocks at the end, or has met a cut in silence.
+    if not tar.fileobj or tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.ReadError("unexpected end of data")
 
 
 def _members(tar: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:

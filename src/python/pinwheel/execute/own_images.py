@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -51,16 +51,21 @@ def find(session: Session, image_id: str) -> Image | None:
 
 def load(session: Session, ids: Iterable[str]) -> dict[str, Image]:
     """Gives the engine those that are among the store's blobs, in one call."""
-    blobs, ids = session.store.blobs, list(ids)
-    manifests = list(filter(None, map(blobs.image, ids)))
-    if not (manifests and session.engine.has_containerd_store):
+    blobs, engine = session.store.blobs, session.engine
+    manifests = {one: manifest for one in ids if (manifest := blobs.image(one))}
+    if not (manifests and engine.has_containerd_store):
         return {}
-    try:
-        every = (blob for manifest in manifests for blob in manifest.blobs)
-        loading.load(session.engine, manifests, stored_blobs(blobs, every))
-    except DamagedBlobError:  # It has been deleted.
-        return load(session, ids)
-    return session.engine.stored(manifest.digest for manifest in manifests)
+    with ExitStack() as stack:
+        for image_id in sorted(manifests):
+            stack.enter_context(session.store.lock(f"unpack {image_id}"))
+        lacking = manifests.keys() - engine.stored(manifests).keys()
+        # A damaged blob is deleted as it is found, and the others are then sent without its image.
+        while whole := list(filter(None, map(blobs.image, lacking))):
+            with suppress(DamagedBlobError):
+                every = (blob for manifest in whole for blob in manifest.blobs)
+                loading.load(engine, whole, stored_blobs(blobs, every))
+                break
+    return engine.stored(manifests)
 
 
 def stored_blobs(blobs: Blobs, descriptors: Iterable[Mapping[str, Any]]) -> list[Blob]:
