@@ -28,7 +28,7 @@ def next_to_try(
     with session.store.scratch() as scratch:
         bisection: Bisection | ReleaseBisection
         if pin.kind == "python":
-            releases = Releases(pin, session.remotes, session.settings.indexes, scratch)
+            releases = Releases(pin, session.remotes, session.indexes, scratch)
             bisection = ReleaseBisection(pin, good, bad, releases)
         else:
             bisection = Bisection(pin, good, bad, session.remotes, scratch)

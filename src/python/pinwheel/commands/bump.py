@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pinwheel.commands import bumping, impact, locking, running
+from pinwheel.commands import bumping, impact, locking
 from pinwheel.dockerfile import document
 from pinwheel.errors import InputError, suggest
 from pinwheel.execute.calls import job
@@ -33,14 +33,18 @@ class Checkout:
     options: Options
     projects: Sequence[Project]
 
-    def scheduler(self, pins: Sequence[Pin]) -> Scheduler:
-        options = self.options
-        overridden = (pin for project in self.projects for pin in project.plan.pins.values())
-        needs_index = any(pin.kind == "python" for pin in (*pins, *overridden))
-        indexes = tuple(options.indexes) or (running.index_of_pip() if needs_index else ())
-        cache, mirrors = options.cache_dir.absolute(), tuple(options.mirrors.items())
-        run = uuid.uuid4().hex
-        return Scheduler(Settings(self.root, cache, cache, run, indexes=indexes, mirrors=mirrors))
+    def scheduler(self) -> Scheduler:
+        options, cache = self.options, self.options.cache_dir.absolute()
+        settings = Settings(
+            workspace=self.root,
+            cache=cache,
+            logs=cache,
+            run=uuid.uuid4().hex,
+            indexes=tuple(options.indexes),
+            asks_pip=True,
+            mirrors=tuple(options.mirrors.items()),
+        )
+        return Scheduler(settings)
 
 
 def projects_in(root: Path, dockerfiles: Sequence[str]) -> list[Project]:
@@ -69,7 +73,7 @@ def find_pins(checkout: Checkout, word: str, arg: str = "", repo: str = "") -> l
 def behind(checkout: Checkout, pins: Sequence[Pin], arch: str = "") -> list[Standing]:
     selected = checkout.options.flavors
     scoped = [(pin, bumping.scope_of(pin, checkout.projects, selected, arch)) for pin in pins]
-    standings = checkout.scheduler(pins).result(job("", bumping.standings, scoped))
+    standings = checkout.scheduler().result(job("", bumping.standings, scoped))
     return [standing for standing in standings if standing.needs_bump]
 
 
@@ -78,7 +82,7 @@ def prepare(checkout: Checkout, pin: Pin, to: str, arch: str = "") -> tuple[bump
     scope = bumping.scope_of(pin, checkout.projects, checkout.options.flavors, arch)
     names = [pin.file, *(flavor.file for flavor in scope.flavors)]
     files = {name: (checkout.root / name).read_bytes() for name in names}
-    moves = checkout.scheduler([pin]).result(job("", bumping.prepare, pin, scope, files, to))
+    moves = checkout.scheduler().result(job("", bumping.prepare, pin, scope, files, to))
     parts = [moves.markdown()]
 
     def moved(old: Project) -> Project:

@@ -99,7 +99,7 @@ def prepare(session: Session, pin: Pin, scope: Scope, files: Mapping[str, bytes]
     with session.store.scratch() as scratch:
         for holder in holders(pin, scope):
             old = holder.pin if holder else pin
-            moved = bump.examine(old, to, session.remotes, session.settings.indexes, scratch)
+            moved = bump.examine(old, to, session.remotes, session.indexes, scratch)
             bumps.append(moved)
             trees.update(moved.pin.trees)
             if holder:
@@ -148,7 +148,7 @@ def _with_overrides(
             continue
         moving.add(one.pin.name)
         with disk.scratch_folder(scratch) as folder:
-            root, _ = fetch.unpatched(one.pin, session.remotes, session.settings.indexes, folder)
+            root, _ = fetch.unpatched(one.pin, session.remotes, session.indexes, folder)
             failed, _ = bump.check_fit(one.pin, root, session.remotes, folder)
         problems += [f"For {one.pin.name}: {text}" for text in failed if text not in moved.problems]
     return replace(moved, warnings=tuple(warnings), problems=tuple(problems))

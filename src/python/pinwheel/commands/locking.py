@@ -130,7 +130,7 @@ def lock_pins(
     `in_use` are the pins as the selected flavors have them. Where these take a package in place
     of a repository, only the package needs to be in reach.
     """
-    files, remotes, indexes = dict(files), session.remotes, session.settings.indexes
+    files, remotes, indexes = dict(files), session.remotes, session.indexes
     with session.store.scratch() as scratch:
         for pin in pins:
             used: set[str] = {one.kind for one in in_use or () if one.file == pin.file}
@@ -205,7 +205,7 @@ def prepare_bump(
     with session.store.scratch() as scratch:
         if pin.context:
             also = [one.pin for one in pin_overrides.all_of(pin, flavors)]
-            indexes = session.settings.indexes
+            indexes = session.indexes
             return bump.prepare(pin, data, to, session.remotes, scratch, also, indexes)
         return bump.prepare_arg(
             data, pin.file, arg_of(pin), to, session.remotes, scratch, pin.location
@@ -213,4 +213,4 @@ def prepare_bump(
 
 
 def standings(session: Session, pins: Sequence[Pin]) -> list[bump.Standing]:
-    return [bump.check(pin, session.remotes, session.settings.indexes) for pin in pins]
+    return [bump.check(pin, session.remotes, session.indexes) for pin in pins]

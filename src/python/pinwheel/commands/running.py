@@ -22,16 +22,13 @@ from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event
 from pinwheel.oci.access import check_patience
 from pinwheel.packages.defaults import checked_sources
-from pinwheel.packages.defaults import index_of_pip as index_of_pip
 from pinwheel.project import sources
 from pinwheel.project.joined import Joined
 from pinwheel.project.options import GPU_DEVICES, archive_place
 from pinwheel.project.project import Project
 
 
-def settings_of(
-    project: Project, needs_index: bool = False, beside: Iterable[Project] = ()
-) -> Settings:
+def settings_of(project: Project, beside: Iterable[Project] = ()) -> Settings:
     """`beside` are the other projects of the run."""
     options, workspace = project.options, project.workspace.absolute()
     if options.shared_store:
@@ -44,7 +41,6 @@ def settings_of(
         builders = {name: options.jobs or os.cpu_count() or 1}
     check_builders(builders, options.shared_store)
     family = [project, *beside, *project.others.values()]
-    needs_index |= any(pin.kind == "python" for one in family for pin in one.plan.pins.values())
     has_checkouts = bool(project.recipe.sources)
     return Settings(
         workspace=workspace,
@@ -56,7 +52,8 @@ def settings_of(
         engine=options.engine,
         refresh=refresh.resolved(options.refresh, {one.name: one.plan for one in family}),
         no_cache=options.no_cache,
-        indexes=tuple(options.indexes) or (index_of_pip() if needs_index else ()),
+        indexes=tuple(options.indexes),
+        asks_pip=True,
         mirrors=tuple(options.mirrors.items()),
         secrets=tuple(options.secrets),
         ssh=tuple(options.ssh),
@@ -92,22 +89,20 @@ def start(
     project: Project,
     nodes: Sequence[str],
     progress: Progress = nullcontext,
-    needs_index: bool = False,
 ) -> Scheduler:
-    return start_all({project: nodes}, progress, needs_index)
+    return start_all({project: nodes}, progress)
 
 
 def start_all(
     wanted: Mapping[Project, Sequence[str]],
     progress: Progress = nullcontext,
-    needs_index: bool = False,
 ) -> Scheduler:
     """For projects of one family. The options are those of the first."""
     first, joined = next(iter(wanted)), Joined(wanted)
     for name, project in joined.projects.items():
         require_inputs(project, joined.ends[name])
     sources.check_read(first.recipe.sources, first.recipe.pins, [node for _, node in joined.parts])
-    settings = settings_of(first, needs_index, wanted)
+    settings = settings_of(first, wanted)
     settings = replace(
         settings,
         refresh=(*settings.refresh, *refresh.asked_by_bake(joined.parts)),

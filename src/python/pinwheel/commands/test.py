@@ -120,7 +120,7 @@ def run_all(
     extra = [path for file in files for path in _below(workspace, file, ["*"])]
     wanted = {project: _tested_roots(project) for project in projects}
     nodes = {project: [root.node for root in roots] for project, roots in wanted.items()}
-    scheduler = running.start_all(nodes, progress, needs_index=bool(paths))
+    scheduler = running.start_all(nodes, progress)
     devices = scheduler.settings.gpu_devices
     how = replace(how, gpus=containers.gpus(devices), devices=devices)
     cases = [(replace(how, args=[*how.args, path]), [*inputs[path], *extra]) for path in inputs]

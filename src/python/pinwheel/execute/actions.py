@@ -454,7 +454,7 @@ def _saved(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Res
                 stages.share_result(session, result)
             costs.share(session, costs.time_key(unit))
     if result.compiler_caches:
-        description = f"Saving the compiler cache of {label}"
-        with scheduler.job(description, is_shown=False, outlasts_failure=True) as session:
+        # It takes no slot, or the stage's dependents would wait for it.
+        with scheduler.session(f"Saving the compiler cache of {label}") as session:
             compiler_caches.save(session, result.compiler_caches)
     return replace(result, compiler_caches=())

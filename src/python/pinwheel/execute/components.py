@@ -73,8 +73,9 @@ def fused(members: Sequence[Unit]) -> Unit:
                     node, inputs=(Ref("stage", empty.name), *node.inputs[1:])
                 )
     if len(members) > 1:
+        # With --link, BuildKit could give an earlier copy of the same bytes, with other times.
         copies = [
-            f"COPY --link --from={slot(number)} / /{_folder(members)}/{number}/"
+            f"COPY --from={slot(number)} / /{_folder(members)}/{number}/"
             for number in range(1, len(members))
         ]
         inputs = [Ref("stage", member.root.name) for member in members]

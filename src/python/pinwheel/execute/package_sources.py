@@ -103,7 +103,7 @@ class Finder:
     @cached_property
     def of_this_machine(self) -> Mapping[Kind, list[str]]:
         alias = os.environ.get("CONDA_CHANNEL_ALIAS")
-        indexes = self.session.settings.indexes or defaults.index_of_pip()
+        indexes = self.session.indexes or defaults.index_of_pip()
         return {
             "deb": [*self._given("deb"), *defaults.apt_sources()],
             "pypi": [*self._given("pypi"), *indexes],

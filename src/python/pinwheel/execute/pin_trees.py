@@ -73,7 +73,7 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
             with store.scratch() as scratch:
                 try:
                     root = archived.pin_tree(session, pin, scratch) or fetch.fetch(
-                        pin, session.remotes, session.settings.indexes, scratch
+                        pin, session.remotes, session.indexes, scratch
                     )
                 except BuildError as error:
                     if is_checked:

@@ -32,10 +32,10 @@ def folder(session: Session) -> Path:
 
 
 def _unpack(session: Session, scratch: Path, name: str, version: str, sha256: str) -> None:
-    if not session.settings.indexes:
+    if not session.indexes:
         raise InputError("there is no pip to name a Python index for pytest.", "give --index-url.")
     pin = Pin(name, PYTEST_LOCK.name, "python", name, version, sha256, "", wheel=_IMAGE)
-    releases = Releases(pin, session.remotes, session.settings.indexes, scratch)
+    releases = Releases(pin, session.remotes, session.indexes, scratch)
     file = releases.download_locked(scratch / "wheel")
     with zipfile.ZipFile(scratch / "wheel") as wheel:
         wheel.extractall(scratch / "pex/.deps" / file.name)

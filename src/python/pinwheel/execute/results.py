@@ -37,6 +37,7 @@ class Settings:
     refresh: tuple[str, ...] = ()
     no_cache: bool = False  # Every stage is refreshed.
     indexes: tuple[str, ...] = ()
+    asks_pip: bool = False  # For its index, where none is given.
     mirrors: tuple[tuple[str, str], ...] = ()
     secrets: tuple[str, ...] = ()
     ssh: tuple[str, ...] = ()

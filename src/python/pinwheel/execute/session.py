@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from pinwheel.cache.history import History
@@ -19,11 +19,17 @@ from pinwheel.execute.results import Settings
 from pinwheel.execute.summary import Event
 from pinwheel.git.command import Remotes
 from pinwheel.oci.access import Access
+from pinwheel.packages.defaults import index_of_pip
 
 if TYPE_CHECKING:
     from pinwheel.cache.archive import Archive
     from pinwheel.cache.shared import SharedStore
     from pinwheel.execute.compiler_caches import Cache
+
+
+@lru_cache(maxsize=1)
+def _index_of_pip(run: str) -> tuple[str, ...]:
+    return index_of_pip()
 
 
 class Session:
@@ -56,6 +62,12 @@ class Session:
         settings = self.settings
         daemon = cache(lambda: (self._engine or discovery.system()).registry_settings())
         return Access(settings.patience, daemon, settings.cache / "outages", settings.run)
+
+    @property
+    def indexes(self) -> tuple[str, ...]:
+        """The Python indexes. pip is asked only when a file is to be fetched, since it is slow."""
+        settings = self.settings
+        return settings.indexes or (_index_of_pip(settings.run) if settings.asks_pip else ())
 
     @property
     def remotes(self) -> Remotes:

@@ -16,6 +16,8 @@ from pinwheel.graph.units import Unit
 
 # A stage with a RUN is quick if its last build took less than this.
 QUICK_SECONDS = 10
+# Each is a layer of the call's last stage, and Linux mounts only so many.
+_MOST_MEMBERS = 40
 
 # A "new" stage has never been built, here or by a team, so no stored result could spare it.
 Pace = Literal["quick", "slow", "new"]
@@ -58,7 +60,8 @@ def group(candidates: Sequence[Candidate], misses: Container[Ref]) -> list[list[
         wave = wave_of[Ref("stage", candidate.unit.root.name)]
         call = (wave.kind, wave.waits_for) if wave.is_quick else wave
         calls.setdefault(call, []).append(candidate.unit)
-    return [units for units in calls.values() if len(units) > 1]
+    starts = ((units, at) for units in calls.values() for at in range(0, len(units), _MOST_MEMBERS))
+    return [wave for units, at in starts if len(wave := units[at : at + _MOST_MEMBERS]) > 1]
 
 
 def _joined(candidate: Candidate, needs: frozenset[Ref], before: Sequence[_Wave]) -> _Wave | None:
