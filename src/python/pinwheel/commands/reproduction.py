@@ -11,6 +11,7 @@ from pinwheel.engine.contents import File
 from pinwheel.execute import actions, building, context_files, file_times
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.building import Needs
+from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
@@ -36,7 +37,7 @@ def differences(
     options = BuildOptions(local=True, is_trial=True)
     with session.store.scratch() as scratch:
         with context_files.private_copy(session, unit, needs, files, scratch) as copy:
-            built = building.build(session, unit, needs, copy, options, scratch)
+            built = building.build(Call(session, unit, needs, copy, options, scratch))
         if isinstance(built, Missing):
             raise actions.removed(built.needs[0].name)
         second = built[0]

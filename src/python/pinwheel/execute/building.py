@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Callable, TypeVar
 
 from pinwheel.cache.records import StageRecord
 from pinwheel.context.contexts import Contexts
@@ -38,27 +40,21 @@ from pinwheel.execute.session import Session
 from pinwheel.graph.keys import chained_facts, digest
 from pinwheel.graph.units import Unit, base_of
 
+_T = TypeVar("_T")
 Needs = Mapping[Ref, Result]
 # An image, and the ARGs that a stage built FROM it inherits.
 ImageAndArgs = tuple[Image, Mapping[str, str]]
 
 
-def build(
-    session: Session,
-    unit: Unit,
-    needs: Needs,
-    files: Contexts,
-    options: BuildOptions,
-    scratch: Path,
-) -> ImageAndArgs | Missing:
-    check_offline(session, unit)
-    if makes_own_layers(session) and not options.recording:
-        if components.is_plain(unit):
+def build(call: Call) -> ImageAndArgs | Missing:
+    check_offline(call.session, call.unit)
+    if makes_own_layers(call.session) and not call.options.recording:
+        if components.is_plain(call.unit):
             with suppress(NotALayerError, OneOutputError):
-                return _component(session, unit, needs, files, options, scratch)
-        elif built := _assembled(session, unit, needs, options):
+                return _component(call)
+        elif built := _assembled(call.session, call.unit, call.needs, call.options):
             return built
-    return _whole_image(session, unit, needs, files, options, scratch)
+    return _whole_image(call)
 
 
 def makes_own_layers(session: Session) -> bool:
@@ -70,62 +66,52 @@ def not_local(needs: Needs, *gone: Ref) -> Missing:
     return Missing(tuple(ref for ref, need in needs.items() if need.place or ref in gone))
 
 
-def _whole_image(
-    session: Session,
-    unit: Unit,
-    needs: Needs,
-    files: Contexts,
-    options: BuildOptions,
-    scratch: Path,
-) -> ImageAndArgs | Missing:
+def _whole_image(call: Call) -> ImageAndArgs | Missing:
     """BuildKit makes its layers and its manifest."""
-    images = _images_of(session, unit, needs)
+    images = _images_of(call.session, call.unit, call.needs)
     if isinstance(images, Missing):
         return images
     try:
-        with _call(session, unit, needs, files, options, scratch) as call:
-            image = builders.on_any_builder(call, images)
+        with _with_cache_mounts(call) as ready:
+            image = builders.on_any_builder(ready, images)
     except builders.UnreadableNeed as error:
-        return not_local(needs, *error.args)
+        return not_local(call.needs, *error.args)
     # A working name is gone once its image has an id, which is noted next.
-    for name, following in zip(call.noted, call.noted[1:]):
+    for name, following in zip(ready.noted, ready.noted[1:]):
         if following == image.id:
-            session.store.forget("image", name)
-    return image, args_left(unit, images, needs)
+            call.session.store.forget("image", name)
+    return image, args_left(call.unit, images, call.needs)
 
 
-def _component(
-    session: Session,
-    unit: Unit,
-    needs: Needs,
-    files: Contexts,
-    options: BuildOptions,
-    scratch: Path,
-) -> ImageAndArgs | Missing:
-    built = build_components(session, components.fused([unit]), needs, files, options, scratch)
+def _component(call: Call) -> ImageAndArgs | Missing:
+    built = on_own_engine(replace(call, unit=components.fused([call.unit])), components.build)
     if isinstance(built, Missing):
         return built
-    loaded = sharing.load(session, built[0].id) if options.local else None
-    return loaded or built[0], args_left(unit, {}, needs)
+    loaded = sharing.load(call.session, built[0].id) if call.options.local else None
+    return loaded or built[0], args_left(call.unit, {}, call.needs)
 
 
-def build_components(
-    session: Session,
-    fused: Unit,
-    needs: Needs,
-    files: Contexts,
-    options: BuildOptions,
-    scratch: Path,
-) -> list[Image] | Missing:
-    """The image of each member, from one call."""
-    images = _images_of(session, fused, needs)
+def run_steps(call: Call) -> Missing | None:
+    """Makes no image."""
+    engine = call.session.engine
+    check_offline(call.session, call.unit)
+
+    def run(request: buildx.Request, scratch: Path, log: Log) -> None:
+        buildx.run(engine, request, "type=cacheonly", scratch, log)
+
+    return on_own_engine(call, lambda ready, images: ready.run(run, images, engine))
+
+
+def on_own_engine(call: Call, run: Callable[[Call, Mapping[Ref, Image]], _T]) -> _T | Missing:
+    """`run` is given the images that the unit reads, once this machine's engine has them."""
+    images = _images_of(call.session, call.unit, call.needs)
     if isinstance(images, Missing):
         return images
     try:
-        with _call(session, fused, needs, files, options, scratch) as call:
-            return components.build(call, builders.in_own_engine(session, images))
+        with _with_cache_mounts(call) as ready:
+            return run(ready, builders.in_own_engine(call.session, images))
     except builders.UnreadableNeed as error:
-        return not_local(needs, *error.args)
+        return not_local(call.needs, *error.args)
 
 
 def _assembled(
@@ -178,37 +164,11 @@ def without_steps(
                 return image, private_images.args_from_record(unit, needs, record.args)
         (empty := scratch / "context").mkdir()
         options = BuildOptions(local, is_small=True, log=f"{unit.root.name} settings")
-        built = _whole_image(
-            session, unit, needs, Contexts(Folder(empty), scratch), options, scratch
-        )
+        files = Contexts(Folder(empty), scratch)
+        built = _whole_image(Call(session, unit, needs, files, options, scratch))
         if not isinstance(built, Missing):
             session.save(key, StageRecord(built[0].id, built[1], False))
         return built
-
-
-def run_steps(
-    session: Session,
-    unit: Unit,
-    needs: Needs,
-    files: Contexts,
-    options: BuildOptions,
-    scratch: Path,
-) -> Missing | None:
-    """Makes no image."""
-    check_offline(session, unit)
-    images = _images_of(session, unit, needs)
-    if isinstance(images, Missing):
-        return images
-
-    def run(request: buildx.Request, scratch: Path, log: Log) -> None:
-        buildx.run(session.engine, request, "type=cacheonly", scratch, log)
-
-    try:
-        with _call(session, unit, needs, files, options, scratch) as call:
-            call.run(run, builders.in_own_engine(session, images), session.engine)
-    except builders.UnreadableNeed as error:
-        return not_local(needs, *error.args)
-    return None
 
 
 def _images_of(session: Session, unit: Unit, needs: Needs) -> dict[Ref, Image] | Missing:
@@ -226,15 +186,15 @@ def _images_of(session: Session, unit: Unit, needs: Needs) -> dict[Ref, Image] |
 
 
 @contextmanager
-def _call(
-    session: Session,
-    unit: Unit,
-    needs: Needs,
-    files: Contexts,
-    options: BuildOptions,
-    scratch: Path,
-) -> Iterator[Call]:
-    """For the time of a build, with the ids of its cache mounts."""
+def _with_cache_mounts(call: Call) -> Iterator[Call]:
+    """For the time of a build, the call with the ids of its cache mounts."""
+    session, unit, needs, files, options = (
+        call.session,
+        call.unit,
+        call.needs,
+        call.files,
+        call.options,
+    )
     own = unit.members[0] if len(unit.members) == 1 else unit
     mounts = cache_mounts.in_use(session, own, needs, files)
     with nullcontext(_trial_ids(unit, options)) if options.is_trial else mounts as cache_ids:
@@ -244,7 +204,7 @@ def _call(
         if checks_mounts:
             mount_refills.require_filled(session, own, needs, cache_ids)
         try:
-            yield Call(session, unit, needs, files, options, scratch, cache_ids)
+            yield replace(call, cache_ids=cache_ids)
         except buildx.StepError as error:
             if checks_mounts:
                 mount_refills.check_failure(session, own, needs, cache_ids, error, started)

@@ -27,13 +27,15 @@ _T = TypeVar("_T")
 
 @dataclass
 class Call:
+    """A unit to build, with all that its build is given."""
+
     session: Session
     unit: Unit
     needs: Mapping[Ref, Result]
-    files: Contexts
+    files: Contexts  # The private copy.
     options: BuildOptions
     scratch: Path
-    cache_ids: Mapping[str, str]
+    cache_ids: Mapping[str, str] = field(default_factory=dict)  # For BuildKit, by the mounts' own.
     noted: list[str] = field(default_factory=list)  # The working names and ids of its images.
 
     def note(self, name: str) -> None:

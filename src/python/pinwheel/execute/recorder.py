@@ -16,6 +16,7 @@ from pinwheel.errors import BuildError, UnavailableError
 from pinwheel.execute import building, context_files, installed, sharing, stages
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.building import Needs
+from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.package_steps import Holds
 from pinwheel.execute.recorded_lock import StaysOpen, lock_of
@@ -162,7 +163,7 @@ class _Locker:
         with session.store.scratch() as scratch:
             given = (session, self.open, self.needs)
             with context_files.private_copy(*given, self.files, scratch) as copy:
-                built = building.build(*given, copy, options, scratch)
+                built = building.build(Call(*given, copy, options, scratch))
             if isinstance(built, Missing):
                 raise _removed(built)
             try:

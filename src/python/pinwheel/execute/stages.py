@@ -29,6 +29,7 @@ from pinwheel.execute import (
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.build_request import refreshed
 from pinwheel.execute.building import Needs
+from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.one_version import check_one_version, context_readers
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
@@ -161,7 +162,7 @@ def build_stage(
             if file_times.can_be_compared(unit, needs, files):
                 file_times.note_old_record(session, unit, key)
             started = time.monotonic()
-            built = building.build(session, unit, needs, files, options, scratch)
+            built = building.build(Call(session, unit, needs, files, options, scratch))
             if isinstance(built, Missing):
                 return built
             if downloads.changed_during_build(session, unit, needs):
@@ -233,7 +234,7 @@ def refill_mounts(
         session.store.scratch() as scratch,
         context_files.private_copy(session, unit, needs, files, scratch) as copy,
     ):
-        return building.run_steps(session, unit, needs, copy, options, scratch)
+        return building.run_steps(Call(session, unit, needs, copy, options, scratch))
 
 
 def pull_result(session: Session, result: Result) -> Result | None:

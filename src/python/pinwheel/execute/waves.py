@@ -18,6 +18,7 @@ from pinwheel.errors import PinwheelError
 from pinwheel.execute import building, components, context_files, file_times, refresh, stages
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.build_request import count_runs
+from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.cache_query import CacheQuery
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
@@ -181,7 +182,8 @@ def _build(
         if any(file_times.has_old_steps(session, unit) for unit in members):
             return
         options = BuildOptions(defers_sharing=True, log=log)
-        images = building.build_components(session, whole, outside, files, options, scratch)
+        call = Call(session, whole, outside, files, options, scratch)
+        images = building.on_own_engine(call, components.build)
         if not isinstance(images, Missing):
             seconds = _seconds_of(session, members, log, time.monotonic() - started)
             _record(session, members, needs, files, images, seconds, outcome)

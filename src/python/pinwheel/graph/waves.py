@@ -60,8 +60,11 @@ def group(candidates: Sequence[Candidate], misses: Container[Ref]) -> list[list[
         wave = wave_of[Ref("stage", candidate.unit.root.name)]
         call = (wave.kind, wave.waits_for) if wave.is_quick else wave
         calls.setdefault(call, []).append(candidate.unit)
-    starts = ((units, at) for units in calls.values() for at in range(0, len(units), _MOST_MEMBERS))
-    return [wave for units, at in starts if len(wave := units[at : at + _MOST_MEMBERS]) > 1]
+    return [
+        units[start : start + _MOST_MEMBERS]
+        for units in calls.values()
+        for start in range(0, len(units) - 1, _MOST_MEMBERS)
+    ]
 
 
 def _joined(candidate: Candidate, needs: frozenset[Ref], before: Sequence[_Wave]) -> _Wave | None:
