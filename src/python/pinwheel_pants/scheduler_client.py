@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError
@@ -23,7 +23,9 @@ from pinwheel.execute.processes.scheduler_process import ActionEnd, JobChange, M
 from pinwheel.execute.results import Settings
 from pinwheel.execute.scheduler import Action
 from pinwheel.execute.summary import Event
+from pinwheel.graph.nodes import Plan
 from pinwheel.project.project import Project as LibraryProject
+from pinwheel.project.recipe import Recipe
 from pinwheel_pants.requests import Project
 
 _T = TypeVar("_T")
@@ -61,7 +63,7 @@ class SchedulerClient:
             )
         assert self._process.stdin
         self._input = self._process.stdin
-        self._pickler = _Pickler(self._input)
+        self._sent: dict[int, object] = {}
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         self._send(start)
@@ -111,7 +113,7 @@ class SchedulerClient:
         # If the process is gone, the reader says so.
         with self._send_lock, suppress(BrokenPipeError):
             if not self._input.closed:
-                self._pickler.dump(request)
+                _Pickler(self._input, self._sent).dump(request)
                 self._input.flush()
 
     def _read(self) -> None:
@@ -154,6 +156,18 @@ class SchedulerClient:
 
 class _Pickler(pickle.Pickler):
     """Sends a project as the library's own, since the scheduler knows nothing of Pants."""
+
+    def __init__(self, file: IO[bytes], sent: dict[int, object]) -> None:
+        super().__init__(file)
+        self._sent = sent  # By id. They are kept, so that no other object can get that id.
+
+    def persistent_id(self, value: object) -> tuple[int, bytes] | None:
+        """Plans and recipes are large and never change, so each is sent once."""
+        if not isinstance(value, (Plan, Recipe)):
+            return None
+        data = b"" if id(value) in self._sent else pickle.dumps(value)
+        self._sent[id(value)] = value
+        return id(value), data
 
     def reducer_override(self, value: object) -> Any:
         if not isinstance(value, Project):

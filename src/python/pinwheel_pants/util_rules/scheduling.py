@@ -95,7 +95,7 @@ def _client(run: Run) -> SchedulerClient:
 def _close(run: Run, client: SchedulerClient) -> None:
     client.close()
     _show_news(run, client)
-    _CLIENTS.clear()
+    del _CLIENTS[run.settings.run]
     _RUNNING.clear()
 
 
@@ -107,7 +107,7 @@ def _show_news(run: Run, client: SchedulerClient) -> None:
             logger.info(f"{one.change}: {description}")
             if one.change == "Starting":
                 _RUNNING.append(description)
-            else:
+            elif description in _RUNNING:
                 _RUNNING.remove(description)
         summary.report(run, *news.events)
 

@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 class _Current:
     """Outside Pants' graph, which would keep a node for each event for as long as pantsd lives."""
 
-    run: str = ""
+    run_id: int | None = None
     events: list[Event] = field(default_factory=list)
     endings: list[Callable[[], None]] = field(default_factory=list)
     has_ended: bool = False
@@ -43,11 +43,13 @@ _CURRENT = _Current()  # A pantsd does one run at a time.
 
 
 def begin(run: Run) -> None:
-    _CURRENT.run = run.settings.run
+    if run.id != _CURRENT.run_id:  # With --loop, one session has several runs.
+        _end()
+        _CURRENT.run_id, _CURRENT.has_ended = run.id, False
 
 
 def is_current(run: Run) -> bool:
-    return run.settings.run == _CURRENT.run and not _CURRENT.has_ended
+    return run.id == _CURRENT.run_id and not _CURRENT.has_ended
 
 
 def at_end(ending: Callable[[], None]) -> None:
@@ -56,7 +58,7 @@ def at_end(ending: Callable[[], None]) -> None:
 
 
 def report(run: Run, *events: Event) -> None:
-    if run.settings.run == _CURRENT.run:  # Pants also checks the requests of its last run.
+    if run.id == _CURRENT.run_id:  # Pants also checks the requests of its last run.
         _CURRENT.events += events
     if any(event.kind == "started engine" for event in events):
         logger.info(
@@ -81,7 +83,7 @@ class _Summary(WorkunitsCallback):
     def __init__(self, trace_file: Path | None) -> None:
         self._trace_file, self._started = trace_file, time.monotonic()
         _end()
-        _CURRENT.run, _CURRENT.events, _CURRENT.has_ended = "", [], False
+        _CURRENT.run_id, _CURRENT.events = None, []
 
     @property
     def can_finish_async(self) -> bool:

@@ -90,16 +90,30 @@ class _Server:
                 _end()
 
 
+class _Reader(pickle.Unpickler):
+    """A plan comes only once, and later by its number. All actions so share that plan's graph."""
+
+    def __init__(self, requests: IO[bytes], kept: dict[int, object]) -> None:
+        super().__init__(requests)
+        self._kept = kept
+
+    def persistent_load(self, reference: tuple[int, bytes]) -> object:
+        number, data = reference
+        if data:
+            self._kept[number] = pickle.loads(data)
+        return self._kept[number]
+
+
 def run(_: list[str]) -> int:
     # The programs that jobs start must neither read our input nor write between our messages.
     requests, output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    reader = pickle.Unpickler(requests)  # One for all, so that a project comes only once.
+    kept: dict[int, object] = {}
     with suppress(EOFError):
-        server = _Server(reader.load(), output)
+        server = _Server(_Reader(requests, kept).load(), output)
         while True:
-            number, action = reader.load()
+            number, action = _Reader(requests, kept).load()
             server.scheduler.start(action).add_done_callback(partial(server.report, number))
     _end()
     return 0
