@@ -172,9 +172,12 @@ class Sequence:
             argv = [engine.docker, "run", "--rm", "--network=none", name, "tar", "c", "-C/", "out"]
             data = subprocess.run(argv, env=engine.env, check=True, capture_output=True).stdout
             with tarfile.open(fileobj=io.BytesIO(data)) as tar:
-                self.images[digest] = {
-                    m.name: (m.type, m.mode, m.uid, m.linkname, _content(tar, m)) for m in tar
-                }
+                files = {m.name: (m.type, m.mode, m.uid, m.linkname, _content(tar, m)) for m in tar}
+            # Of two hard links, BuildKit's archive has the later name as the link, and tar's either.
+            for path, link in list(files.items()):
+                if link[0] == tarfile.LNKTYPE and path < link[3]:
+                    files[path], files[link[3]] = files[link[3]], (*link[:3], path, b"")
+            self.images[digest] = files
         return self.images[digest]
 
     def dockers_files(self, download):
