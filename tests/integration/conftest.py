@@ -56,6 +56,13 @@ def team(whole_team):
 
 
 @pytest.fixture
+def team_machine(whole_team, machine):
+    """With an engine that may be pruned."""
+    machine.env.update(whole_team.one.overrides, DOCKER_CONFIG=str(whole_team.docker_config))
+    return machine
+
+
+@pytest.fixture
 def store(team):
     return team.new_store()
 

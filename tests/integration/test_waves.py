@@ -1,45 +1,17 @@
 """Components from one stream, and images by a manifest edit, held against `docker build`."""
 
-import io
-import json
-import tarfile
-
 import pytest
-import zstandard
 
 from pinwheel.cache.local import Store
 from support.engines import BUSYBOX, PYTHON
 from support.files import replace, write
+from support.layers import EVERY_KIND_OF_FILE, layers_of
 from support.runs import EPOCH
 from support.slow import full
 from support.team import prune_build_cache
 
 WITH_EPOCH = f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"
 RANDOM = "cat /proc/sys/kernel/random/uuid"
-EVERY_KIND_OF_FILE = r"""
-import os, stat, struct, sys
-os.makedirs(top := f"/out/{sys.argv[1]}/empty", 0o710)
-os.chdir(f"{top}/..")
-for name, size in (("small", 3), ("none", 0), ("block", 512), ("large", 300_000), ("frames", 9 << 20)):
-    open(name, "wb").write((name.encode() * size)[:size])
-for name in ("x" * 200, "caf\u00e9 'a'", b"\xff\n", "setuid", "owned", "able", "noted", "dated"):
-    open(name, "w").write(sys.argv[2])
-os.makedirs("d" * 90 + "/" + "e" * 90)
-os.link("x" * 200, "y" * 150)
-os.link("large", "linked")
-os.symlink("/etc/" + "z" * 150, "far")
-os.symlink("small", "near")
-os.mkfifo("pipe")
-os.mknod("null", stat.S_IFCHR | 0o666, os.makedev(1, 3))
-os.chmod("setuid", 0o6755)
-os.chown("owned", 3_000_000, 7)
-os.setxattr("able", "security.capability", struct.pack("<5I", 0x2000001, 1 << 13, 0, 0, 0))
-os.setxattr("noted", "user.note", b"\xff")
-for folder, folders, files in os.walk(b"/out"):
-    for name in folders + files:
-        os.utime(folder + b"/" + name, (1.6e9 + 0.75,) * 2, follow_symlinks=False)
-os.utime("dated", (1e8, 1e8))
-"""
 
 
 def component(name, run):
@@ -49,31 +21,6 @@ RUN --network=none {run}
 FROM scratch AS {name}
 COPY --from={name}-build /out/ /
 """
-
-
-def layers_of(machine, name):
-    """The entries of each layer as the image has them, with their content."""
-    archive = machine.folder.parent / "saved.tar"
-    machine.docker("save", f"--output={archive}", name)
-    with tarfile.open(archive) as saved:
-        (manifest,) = json.load(saved.extractfile("manifest.json"))
-        blobs = [saved.extractfile(path).read() for path in manifest["Layers"]]
-        config = json.load(saved.extractfile(manifest["Config"]))
-    return config, [entries_in(blob) for blob in blobs]
-
-
-def entries_in(blob):
-    if blob.startswith(zstandard.FRAME_HEADER):
-        blob = zstandard.ZstdDecompressor().stream_reader(blob, read_across_frames=True).read()
-    with tarfile.open(fileobj=io.BytesIO(blob)) as tar:
-        return {
-            m.name: (
-                *(m.type, m.mode, m.uid, m.gid, m.linkname, m.devmajor, m.devminor, m.mtime),
-                {key: value for key, value in m.pax_headers.items() if "xattr" in key},
-                tar.extractfile(m).read() if m.isreg() else b"",
-            )
-            for m in tar
-        }
 
 
 @pytest.mark.parametrize("epoch", [None, int(EPOCH)])
@@ -161,12 +108,11 @@ COPY --link --from=kernels / /
 
 
 @pytest.fixture
-def own_machine(whole_team, machine, nonce):
-    """With an engine that may be pruned, and the chain."""
-    machine.env.update(whole_team.one.overrides, DOCKER_CONFIG=str(whole_team.docker_config))
+def own_machine(whole_team, team_machine, nonce):
+    """With the chain."""
     text = chain(nonce).replace(BUSYBOX, whole_team.busybox)
-    write(machine.folder, {"Dockerfile": text, "src/kernel": "k", "src/other": "1"})
-    return machine
+    write(team_machine.folder, {"Dockerfile": text, "src/kernel": "k", "src/other": "1"})
+    return team_machine
 
 
 def test_a_stored_result_stands_though_its_wave_has_made_another(own_machine, whole_team):

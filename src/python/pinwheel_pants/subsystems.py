@@ -33,6 +33,11 @@ DEFAULT_ENV_VARS = [
 ]
 
 
+class CompressionChoice(Enum):
+    ZSTD = "zstd"
+    GZIP = "gzip"
+
+
 class EngineChoice(Enum):
     AUTO = "auto"
     SYSTEM = "system"
@@ -148,6 +153,10 @@ class Pinwheel(Subsystem):
     compiler_cache_size = StrOption(
         default=COMPILER_CACHE_SIZE,
         help="The most that the shared store keeps of one stage's `compiler_caches`.",
+    )
+    compression = EnumOption(
+        default=CompressionChoice.ZSTD,
+        help="Of the layers of released images. To pull zstd, a client needs Docker 23.",
     )
     load = BoolOption(
         default=False,

@@ -21,6 +21,7 @@ Kind = Literal[
     "facts",
     "files",
     "filled",
+    "gzip",
     "history",
     "image",
     "layer",
@@ -66,6 +67,11 @@ class StageRecord(Record):
     # The ARGs that a stage built FROM it inherits. For None, see `execute.private_images`.
     args: Mapping[str, str | None]
     compares_times: bool | None = None  # See `execute.file_times`.
+    paths: Sequence[str] | None = None  # Those that the image has, if it is partial.
+
+    def has(self, paths: Sequence[str] | None) -> bool:
+        """Whether its image has these paths. With none, whether it is whole."""
+        return not self.paths or bool(paths and {*paths} <= {*self.paths})
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,13 @@ class LayerRecord(Record):
     size: int
     diff_id: str
     part_of: str  # The image. Pruning keeps the layers of one in use.
+
+
+@dataclass(frozen=True)
+class GzipRecord(Record):
+    KIND = "gzip"  # By the digest of a zstd layer: the same layer as gzip.
+    digest: str
+    size: int
 
 
 @dataclass(frozen=True)

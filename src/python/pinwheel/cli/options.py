@@ -13,7 +13,7 @@ from pinwheel.cli.flags import add_list
 from pinwheel.errors import InputError
 from pinwheel.oci.access import PATIENCE_SECONDS, Access, check_patience
 from pinwheel.project import families
-from pinwheel.project.options import COMPILER_CACHE_SIZE, Options, archive_place
+from pinwheel.project.options import COMPILER_CACHE_SIZE, COMPRESSIONS, Options, archive_place
 from pinwheel.project.project import Project
 
 
@@ -78,6 +78,8 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add_list(parser, "--compiler-cache", "ID", "a cache mount that travels by the shared store")
     text = f"the most that the store keeps of each stage's; default: {COMPILER_CACHE_SIZE}"
     parser.add_argument("--compiler-cache-size", metavar="SIZE", help=text)
+    text = f"of the layers of images that are tagged or pushed; default: {COMPRESSIONS[0]}"
+    parser.add_argument("--compression", choices=COMPRESSIONS, help=text)
     parser.add_argument("--shell-on-failure", action="store_true", help="open the step that failed")
     parser.add_argument("--trace", type=Path, metavar="FILE", help="write the jobs, for Perfetto")
     add_machine_flags(parser)
@@ -140,6 +142,7 @@ def with_run_flags(project: Project, args: argparse.Namespace) -> Project:
         archive=archive_place(args.archive, Path()) or options.archive,
         package_sources=(*args.package_source, *options.package_sources),
         compiler_cache_size=args.compiler_cache_size or options.compiler_cache_size,
+        compression=args.compression or options.compression,
         shell_on_failure=args.shell_on_failure,
     )
     return replace(project, options=options)

@@ -11,7 +11,7 @@ from itertools import repeat
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.cache import pruning
+from pinwheel.cache import older_records, pruning
 from pinwheel.cache.pruning import Item
 from pinwheel.cache.records import Kind
 from pinwheel.cache.shared import SharedStore, mentions
@@ -22,7 +22,6 @@ from pinwheel.execute import (
     cache_query,
     compiler_caches,
     costs,
-    file_times,
     package_files,
     refresh,
     stages,
@@ -58,7 +57,7 @@ def prune(session: Session, wanted: Wanted, limits: Limits, names: Sequence[str]
     with session.sharing() as shared:
         if shared:
             steps = (
-                shared.steps_name(unit.dockerfile, file_times.steps_of(unit, compares_times))
+                shared.steps_name(unit.dockerfile, older_records.steps_of(unit, compares_times))
                 for units, _ in wanted
                 for unit in units
                 for compares_times in (False, True)

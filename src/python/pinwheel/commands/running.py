@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pinwheel.cache.pruning import parse_size
 from pinwheel.cache.records import hashed
@@ -24,8 +25,12 @@ from pinwheel.oci.access import check_patience
 from pinwheel.packages.defaults import checked_sources
 from pinwheel.project import sources
 from pinwheel.project.joined import Joined
-from pinwheel.project.options import GPU_DEVICES, archive_place
+from pinwheel.project.options import COMPRESSIONS, GPU_DEVICES, archive_place
 from pinwheel.project.project import Project
+from pinwheel.text import shorten
+
+if TYPE_CHECKING:
+    from pinwheel.oci.layers import Compression
 
 
 def settings_of(project: Project, beside: Iterable[Project] = ()) -> Settings:
@@ -71,9 +76,17 @@ def settings_of(project: Project, beside: Iterable[Project] = ()) -> Settings:
         package_sources=checked_sources(options.package_sources),
         update=tuple(options.update),
         compiler_cache_bytes=parse_size(options.compiler_cache_size),
+        compression=_compression(options.compression),
         shell_on_failure=options.shell_on_failure,
         has_checkouts=has_checkouts,
     )
+
+
+def _compression(name: str) -> Compression:
+    if name not in COMPRESSIONS:
+        cause = f"{shorten(name)} is no compression."
+        raise InputError(cause, f"write {' or '.join(COMPRESSIONS)}.", "[pinwheel].compression")
+    return "gzip" if name == "gzip" else "zstd"
 
 
 def require_inputs(project: Project, nodes: Sequence[str]) -> None:

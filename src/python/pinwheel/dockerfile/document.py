@@ -17,6 +17,7 @@ _KEYWORDS = {
     **dict.fromkeys(("SHELL", "STOPSIGNAL", "USER", "VOLUME", "WORKDIR"), 1),
     **dict.fromkeys(("ADD", "COPY"), 2),
 }
+_FROM_OPTION = re.compile(r"\bfrom=([\w.-]+)")
 _OFFICIAL_FRONTEND = re.compile(
     # A mirror may put any registry and folders before it.
     r"([\w.:-]+/)*docker/dockerfile(-upstream)?(:[\w.-]+)?(@sha256:[0-9a-f]{64})?"
@@ -29,6 +30,11 @@ class StageText:
     label: str  # Unique in the file.
     header: Instruction
     body: tuple[Instruction, ...]
+
+    def names_as_written(self) -> set[str]:
+        """Of its FROM and after each `from=`, in lower case. No variable is expanded."""
+        flags = " ".join(flag for item in self.body for flag in item.flags)
+        return {name.lower() for name in (self.header.args[0], *_FROM_OPTION.findall(flags))}
 
 
 @dataclass(frozen=True)

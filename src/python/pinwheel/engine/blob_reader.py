@@ -1,37 +1,51 @@
-"""Reads an image's manifest and configuration out of the engine, byte for byte.
+"""Reads single blobs of an image out of the engine, byte for byte.
 
-Docker's own API gives them only with all the layers. BuildKit serves single blobs over gRPC, and
+Docker's own API gives them only all together. BuildKit serves each over gRPC, and
 `buildx dial-stdio` connects to it wherever the engine is.
 """
 
 from __future__ import annotations
 
+import hashlib
+import io
 import subprocess
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from pinwheel.engine.client import Engine
-from pinwheel.oci.manifests import MANIFEST, Manifest, digest_of
+from pinwheel.oci.manifests import MANIFEST, Manifest
 
 _READ = "/containerd.services.content.v1.Content/Read"
+_WINDOW_BYTES = 16 << 20  # How far the engine may send ahead.
 _DATA_FIELD = 2  # Of the answer. Its field 1 is an offset.
 
 
 def documents_of(engine: Engine, digest: str) -> tuple[Manifest, bytes] | None:
     """The manifest and the configuration. None unless the engine gives an OCI image's."""
+    with _connected(engine) as client:
+        manifest = Manifest(MANIFEST, client.read(digest) or b"{}")
+        if manifest.json.get("mediaType") != MANIFEST:
+            return None
+        config = client.read(manifest.blobs[0]["digest"])
+        return (manifest, config) if config else None
+
+
+def download(engine: Engine, digest: str, file: IO[bytes]) -> bool:
+    """Says whether the file got the whole blob."""
+    with _connected(engine) as client:
+        return client.download(digest, file)
+
+
+@contextmanager
+def _connected(engine: Engine) -> Iterator[_Client]:
     argv, pipe = [*engine.buildx, "dial-stdio", f"--builder={engine.builder}"], subprocess.PIPE
     with subprocess.Popen(
         argv, env=engine.env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0
     ) as process:
         assert process.stdin and process.stdout
         try:
-            client = _Client(process.stdin, process.stdout)
-            manifest = Manifest(MANIFEST, client.read(digest) or b"{}")
-            if manifest.json.get("mediaType") != MANIFEST:
-                return None
-            config = client.read(manifest.blobs[0]["digest"])
-            return (manifest, config) if config else None
+            yield _Client(process.stdin, process.stdout)
         finally:
             process.kill()
 
@@ -43,45 +57,55 @@ class _Client:
         self._sent, self._received = sent, received
         self._connection = h2.connection.H2Connection()
         self._connection.initiate_connection()
+        self._connection.increment_flow_control_window(_WINDOW_BYTES)
 
     def read(self, digest: str) -> bytes | None:
+        blob = io.BytesIO()
+        return blob.getvalue() if self.download(digest, blob) else None
+
+    def download(self, digest: str, file: IO[bytes]) -> bool:
         import h2.exceptions
 
         request = b"\n" + bytes([len(digest)]) + digest.encode()  # Its one field, in protobuf.
-        with suppress(OSError, IndexError, h2.exceptions.H2Error):
-            answer = self._call(b"\0" + len(request).to_bytes(4, "big") + request)
-            blob = b"".join(data for message in _messages(answer) for data in _data_in(message))
-            return blob if digest_of(blob) == digest else None
-        return None
+        hasher = hashlib.sha256()
+        with suppress(BrokenPipeError, IndexError, h2.exceptions.H2Error):
+            for message in _messages(self._call(b"\0" + len(request).to_bytes(4, "big") + request)):
+                for data in _data_in(message):
+                    hasher.update(data)
+                    file.write(data)
+        return f"sha256:{hasher.hexdigest()}" == digest
 
-    def _call(self, body: bytes) -> bytes:
+    def _call(self, body: bytes) -> Iterator[bytes]:
         from h2 import events
 
-        connection, answer = self._connection, b""
+        connection = self._connection
         stream = connection.get_next_available_stream_id()
         headers = {":method": "POST", ":scheme": "http", ":path": _READ, ":authority": "buildkit"}
         connection.send_headers(stream, [*headers.items(), ("content-type", "application/grpc")])
         connection.send_data(stream, body, end_stream=True)
+        connection.increment_flow_control_window(_WINDOW_BYTES, stream)
         while True:
             self._sent.write(connection.data_to_send())
             if not (received := self._received.read(1 << 16)):
-                return answer
+                return
             event: Any
             for event in connection.receive_data(received):
                 if isinstance(event, events.DataReceived):
-                    answer += event.data
                     connection.acknowledge_received_data(event.flow_controlled_length, stream)
+                    yield event.data
                 is_end = isinstance(event, (events.StreamEnded, events.StreamReset))
                 if is_end and event.stream_id == stream:
-                    return answer
+                    return
 
 
-def _messages(answer: bytes) -> Iterator[bytes]:
+def _messages(answer: Iterable[bytes]) -> Iterator[bytes]:
     """gRPC puts a flag and a length of four bytes before each."""
-    while answer:
-        end = 5 + int.from_bytes(answer[1:5], "big")
-        yield answer[5:end]
-        answer = answer[end:]
+    pending = bytearray()
+    for piece in answer:
+        pending += piece
+        while len(pending) >= (end := 5 + int.from_bytes(pending[1:5], "big")):
+            yield bytes(pending[5:end])
+            del pending[:end]
 
 
 def _data_in(message: bytes) -> Iterator[bytes]:
@@ -97,6 +121,5 @@ def _varint(data: bytes) -> tuple[int, bytes]:
     length = 1
     while data[length - 1] & 0x80:
         length += 1
-    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(data[:length])), data[
-        length:
-    ]
+    number = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(data[:length]))
+    return number, data[length:]

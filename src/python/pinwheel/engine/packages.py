@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import tarfile
 from collections.abc import Iterator
@@ -13,28 +14,42 @@ from pinwheel.engine.contents import output_of
 from pinwheel.errors import BuildError
 
 # Copies out only the lists, which spares streaming an image of many gigabytes.
-_PROBE = r"""
-FROM {image} AS probe
-USER 0
-SHELL ["/bin/sh", "-c"]
-RUN --network=none mkdir /.lists && cd /.lists \
-    && for list in var/lib/dpkg/status lib/apk/db/installed; do \
-        [ ! -f /$list ] || {{ mkdir -p ${{list%/*}} && cat /$list > $list; }} || exit; done \
-    && {{ ! command -v rpm || rpm -qa --qf '%{{NAME}} %{{VERSION}}-%{{RELEASE}}\n' > rpm; }} \
-    && find / -xdev -name '*.dist-info' -prune -print -o -name '*.egg-info' -prune -print > python
-FROM scratch
-COPY --from=probe /.lists/ /
-"""
+_SCRIPT = " && ".join(
+    (
+        "mkdir /.lists && cd /.lists",
+        "for list in var/lib/dpkg/status lib/apk/db/installed; do [ ! -f /$list ]"
+        " || { mkdir -p ${list%/*} && cat /$list > $list; } || exit; done",
+        # BusyBox has an rpm too, which knows neither flag.
+        r"{ ! rpm --version || rpm -qa --qf '%{NAME} %{VERSION}-%{RELEASE}\n' > rpm; }",
+        "find / -xdev -name '*.dist-info' -prune -print"
+        " -o -name '*.egg-info' -prune -print > python",
+    )
+)
+_PROBE, _LISTS_VARIABLE = "pinwheel-probe", "PINWHEEL_PACKAGE_LISTS"
+# After `probe_stage`, these make an image answer `installed` for the stage that was probed.
+KEEPING_LISTS = (
+    f"ENV {_LISTS_VARIABLE}=/.pinwheel-packages/",
+    f"COPY --from={_PROBE} /.lists/ /.pinwheel-packages/",
+)
 _DISTRIBUTION = re.compile(
     r"(?:.*/)?(?:site|dist)-packages/([^/-]+)-([^/-]+)[^/]*\.(?:dist|egg)-info"
 )
 
 
+def probe_stage(base: str) -> list[str]:
+    """The lines of a stage that gathers the lists of packages of an image or a stage."""
+    run = f"RUN --network=none {json.dumps(['/bin/sh', '-c', _SCRIPT])}"
+    return [f"FROM {base} AS {_PROBE}", "USER 0:0", run]
+
+
 def installed(engine: Engine, image: Image, scratch: Path) -> dict[str, str]:
     """`type/name`, as in a package URL, to the version. Several versions are joined by spaces."""
+    if folder := image.env.get(_LISTS_VARIABLE):
+        return _read(engine, f"FROM scratch\nCOPY --from={image.name} {folder} /", scratch, True)
     if not image.triggers:
         with suppress(BuildError):  # It has no shell.
-            return _read(engine, _PROBE.format(image=image.name), scratch, True)
+            lines = [*probe_stage(image.name), "FROM scratch", f"COPY --from={_PROBE} /.lists/ /"]
+            return _read(engine, "\n".join(lines), scratch, True)
     return _read(engine, f"FROM scratch\nCOPY --from={image.name} / /\n", scratch, False)
 
 

@@ -22,6 +22,7 @@ from pinwheel.graph.units import Unit
 # BuildKit refuses a physical line of 64 KiB, which a joined one can exceed.
 _LONGEST_LINE = 12_000
 _NO_FILES = "/.pinwheel-nothing*"
+OWN_STEP = ("", 0)  # The origin of a line that stands for nothing in the user's Dockerfile.
 _FLAG_TEXT = r'(?:\S|(?<=") (?="))'  # In normal form, a blank in a flag stands between quotes.
 
 

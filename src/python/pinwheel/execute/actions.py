@@ -45,17 +45,18 @@ from pinwheel.text import capped
 def stage_result(scheduler: Scheduler, project: Planned, node: str, local: bool = False) -> Result:
     """A stage's image, once it is built and saved. With `local`, it is in this machine's engine."""
     graph = _planned(scheduler, project, node)
-    action = BuildStage(graph, node, local) if local else SaveStage(graph, node)
+    whole = graph.whole(node, local)
+    action = whole if local else SaveStage(whole)
     return _loaded(scheduler, graph, node, scheduler.result(action))
 
 
 def unsaved_result(scheduler: Scheduler, project: Planned, node: str) -> Result:
     """A stage's image as soon as it is built. `stage_result` must follow before the run ends."""
     graph = _planned(scheduler, project, node)
-    saving = SaveStage(graph, node)
+    saving = SaveStage(graph.whole(node))
     scheduler.start(saving)
     try:
-        return _loaded(scheduler, graph, node, scheduler.result(BuildStage(graph, node)))
+        return _loaded(scheduler, graph, node, scheduler.result(saving.build))
     except PinwheelError:
         scheduler.results(saving.dependencies(scheduler))  # What was built is still shared.
         raise
@@ -93,7 +94,7 @@ def _loaded(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Re
         return result
     with scheduler.session(f"Loading {node}") as session:
         loaded = stages.pull_result(session, result)
-    return loaded or scheduler.result(BuildStage(graph, node, local=True))
+    return loaded or scheduler.result(graph.whole(node, local=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +124,10 @@ class Graph:
             else:
                 found[ref] = BuildStage(self, ref.name, ref in local, self._behind(ref, replaced))
         return found
+
+    def whole(self, node: str, local: bool = False) -> BuildStage:
+        """For a stage's own image, where `dependencies` takes a partial one too."""
+        return BuildStage(self, node, local, in_full=bool(self.project.units.of(node).copied_paths))
 
     def reported(self, scheduler: Scheduler, ref: Ref, result: Result) -> Result:
         """Gives the result back, once it has its line in the run's summary."""
@@ -221,7 +226,7 @@ class LinkedImage(Action[Result]):
 
     def run(self, scheduler: Scheduler) -> Result:
         graph = _planned(scheduler, self.project, self.node)
-        return as_base(scheduler.result(BuildStage(graph, self.node, self.local)))
+        return as_base(scheduler.result(graph.whole(self.node, self.local)))
 
 
 @dataclass(frozen=True)
@@ -233,6 +238,7 @@ class BuildStage(Action[Result]):
     local: bool = False  # The image must be in this machine's engine.
     # Stages behind it that have come out anew, so that the cache query's answer no longer holds.
     replaced: frozenset[str] = frozenset()
+    in_full: bool = False  # What other stages copy from it is not enough.
 
     @property
     def ref(self) -> Ref:
@@ -249,12 +255,14 @@ class BuildStage(Action[Result]):
     def _of_main_platform(self, scheduler: Scheduler, platforms: Mapping[str, str]) -> Result:
         """An index is only made in a registry, so it stands for its main platform here."""
         main = platforms[main_platform(platforms)]
-        others = (BuildStage(self.graph, node) for node in platforms.values() if node != main)
-        result, *_ = scheduler.results([BuildStage(self.graph, main, self.local), *others])
+        others = (self.graph.whole(node) for node in platforms.values() if node != main)
+        result, *_ = scheduler.results([self.graph.whole(main, self.local), *others])
         return replace(result, seconds=None)
 
     def _found_by_query(self, scheduler: Scheduler) -> Result | None:
         result = None if self.replaced else self.graph.query.cached.get(self.ref)
+        if result and result.is_partial and self.in_full:
+            return None
         if not (result and self.local):
             return result
         if not (result.place or result.is_unloaded):  # The engine has lost it since.
@@ -266,6 +274,7 @@ class BuildStage(Action[Result]):
     def _build(self, scheduler: Scheduler) -> Result:
         graph, project = self.graph, self.graph.project
         unit, log = project.units.of(self.node), graph.log_name(self.ref)
+        unit = unit.in_full() if self.in_full else unit
         priority = graph.query.priorities.get(self.node, 0)
         options = BuildOptions(
             self.local, priority, defers_sharing=True, log=log, checks_mounts=True
@@ -414,31 +423,35 @@ class SaveStage(Action[Result]):
     Each stage behind it is pushed as soon as that is built, while its dependents are building.
     """
 
-    graph: Graph
-    node: str
+    build: BuildStage
 
     def dependencies(self, scheduler: Scheduler) -> list[SaveStage]:
-        project = self.graph.project
-        if Ref("stage", self.node) in self.graph.query.cached:
+        graph, node = self.build.graph, self.build.node
+        if self.build.ref in graph.query.cached:
             return []
-        return _saving(scheduler, project, project.units.of(self.node).needs)
+        return _saving(scheduler, graph.project, graph.project.units.of(node).needs)
 
     def run(self, scheduler: Scheduler) -> Result:
-        built = scheduler.start(BuildStage(self.graph, self.node))
+        graph, node, built = self.build.graph, self.build.node, scheduler.start(self.build)
         try:  # First, so that a failure of this stage cannot cut their pushes short.
             scheduler.results(self.dependencies(scheduler))
         finally:
             wait([built])
-        if self.graph.project.plan.nodes[self.node].platforms:
+        if graph.project.plan.nodes[node].platforms:
             return built.result()
-        return _saved(scheduler, self.graph, self.node, built.result())
+        return _saved(scheduler, graph, node, built.result())
 
 
 def _saving(scheduler: Scheduler, project: Planned, refs: Iterable[Ref]) -> list[SaveStage]:
     """For those of a unit's dependencies that are built, here or from another Dockerfile."""
-    built = (ref for ref in refs if ref.is_built)
-    nodes = (project.follow(ref) if ref.kind == "link" else (project, ref.name) for ref in built)
-    return [SaveStage(_planned(scheduler, owner, node), node) for owner, node in nodes]
+    found = []
+    for ref in (ref for ref in refs if ref.is_built):
+        owner, node = project.follow(ref) if ref.kind == "link" else (project, ref.name)
+        graph = _planned(scheduler, owner, node)
+        found.append(
+            SaveStage(graph.whole(node) if ref.kind == "link" else BuildStage(graph, node))
+        )
+    return found
 
 
 def _saved(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Result:

@@ -17,6 +17,7 @@ class BuildOptions:
     log: str = ""  # The name of its log, where the node's own would not be enough.
     recording: Holds | None = None  # Its root's steps write down what they fetch.
     is_small: bool = False  # It is not worth a turn on another builder.
+    follows_own_run: bool = False  # BuildKit has its steps from this run, even if it is refreshed.
     checks_mounts: bool = False  # It may raise a `mount_refills.UnfilledMountError`.
     # After that error: the ids of the cache mounts. No RUN then comes from BuildKit's cache.
     refilled_ids: Mapping[str, str] | None = field(default=None, hash=False)

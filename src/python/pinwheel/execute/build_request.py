@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+from pinwheel.cache import older_records
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.stage import RUN_FLAG, Ref
@@ -72,19 +73,24 @@ def request(
         platform=unit.root.stage.platform,
         context=files.folder(None).root,
         named_contexts=named,
-        flags=_flags(session, unit, needs, files, is_trial),
+        flags=_flags(session, unit, needs, files, options),
         clamps_times=file_times.are_clamped(unit),
         locked_at=file_times.locked_at(unit, needs, files),
     )
 
 
 def _flags(
-    session: Session, unit: Unit, needs: Mapping[Ref, Result], files: Contexts, is_trial: bool
+    session: Session,
+    unit: Unit,
+    needs: Mapping[Ref, Result],
+    files: Contexts,
+    options: BuildOptions,
 ) -> list[str]:
     # This flag would empty a cache mount in each call, also of what an earlier stage has just put
     # there. Such a stage runs again by its mark, and `cache_mounts` gives it a new mount.
     spared = {node.stage.name for node in unit.nodes if node.stage.cache_mounts}
-    flags = [f"--no-cache-filter={one}" for one in refreshed(session, unit) if one not in spared]
+    anew = [] if options.follows_own_run else refreshed(session, unit)
+    flags = [f"--no-cache-filter={one}" for one in anew if one not in spared]
     settings = (name for node in unit.nodes for name in node.stage.settings)
     own = (name.removeprefix(RUN_FLAG) for name in settings if name.startswith(RUN_FLAG))
     flags += dict.fromkeys(own)
@@ -96,12 +102,12 @@ def _flags(
     if unit.is_open or proxies.declared_args(unit, needs):
         flags += [f"--build-arg={name}={value}" for name, value in unit.root.proxy_args.items()]
     compares_times = file_times.can_be_compared(unit, needs, files)
-    if is_trial or (compares_times and file_times.has_old_steps(session, unit)):
+    if options.is_trial or (compares_times and session.cached_steps(unit).are_old()):
         return ["--no-cache", *(flag for flag in flags if "no-cache" not in flag)]
     with session.sharing() as shared:
         # With one RUN, the result is all there is to share. No member of a wave has more.
         if shared and count_runs(unit) > 1 and len(unit.members) < 2:
-            name = file_times.steps_of(unit, compares_times)
+            name = older_records.steps_of(unit, compares_times)
             place = f"type=registry,ref={shared.steps_name(unit.dockerfile, name)}"
             how = "mode=max,compression=zstd,image-manifest=true,oci-mediatypes=true"
             flags.append(f"--cache-from={place}")

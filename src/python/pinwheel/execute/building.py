@@ -14,7 +14,7 @@ from pinwheel.context.contexts import Contexts
 from pinwheel.context.folder import Folder
 from pinwheel.dockerfile.scope import DEFAULT_PATH, args_left_in_scope
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine import buildx
+from pinwheel.engine import buildx, partial_images
 from pinwheel.engine.bases import check_triggers
 from pinwheel.engine.buildx import OneOutputError
 from pinwheel.engine.client import Image
@@ -55,6 +55,27 @@ def build(call: Call) -> ImageAndArgs | Missing:
         elif built := _assembled(call.session, call.unit, call.needs, call.options):
             return built
     return _whole_image(call)
+
+
+def build_partial(call: Call) -> ImageAndArgs | Missing | None:
+    """An image of only the unit's `copied_paths`. None if that could not stand in for the stage."""
+    session, unit = call.session, call.unit
+    check_offline(session, unit)
+
+    def export(whole: buildx.Request, scratch: Path, log: Log) -> Image:
+        # A release names the packages of each stage that has installed any.
+        lists = unit.is_open or unit.is_locked
+        request = partial_images.request_for(whole, unit.root.stage.name, unit.copied_paths, lists)
+        return buildx.build(session.engine, request, scratch, log)
+
+    def run(ready: Call, images: Mapping[Ref, Image]) -> ImageAndArgs | None:
+        with suppress(buildx.OwnStepError):
+            image = ready.run(export, images, session.engine)
+            if partial_images.stands_in(session.engine, image, unit.copied_paths, call.scratch):
+                return replace(image, tags=(image.name,)), {}
+        return None
+
+    return on_own_engine(call, run)
 
 
 def makes_own_layers(session: Session) -> bool:

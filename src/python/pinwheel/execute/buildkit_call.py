@@ -114,7 +114,9 @@ class Call:
             with self.session.log(self.options.log or name) as log:
                 return builder(request, self.scratch, log)
         except BuildError as error:
-            is_elsewhere = isinstance(error, (buildx.StepError, RegistryAwayError))
+            is_elsewhere = isinstance(
+                error, (buildx.StepError, buildx.OwnStepError, RegistryAwayError)
+            )
             if is_elsewhere or plain == request.flags:
                 raise
         # BuildKit fails on a cached step whose layer it cannot get, rather than run it.

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from pinwheel.cache import older_records
 from pinwheel.cache.records import BaseRecord, StageRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import policy
@@ -85,6 +86,7 @@ def query_cache(
             _ = session.engine.has_containerd_store, session.engine.builder
     priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
     on_record = {ref: known[ref] for ref in needs.keys() & known.keys() - pending}
+    on_record = {ref: result for ref, result in on_record.items() if not result.is_partial}
     assumed = {ref.name: known[ref].identity for ref in needs.keys() & known.keys()}
     settings = session.lasting_settings
     return CacheQuery(session.engine, settings, cached, priorities, on_record, assumed)
@@ -157,7 +159,8 @@ def recorded(
             found = session.load(StageRecord, key, bool(build_request.refreshed(session, unit)))
             ref = Ref("stage", unit.root.name)
             compares_times = file_times.can_be_compared(unit, needs, files)
-            if found and file_times.is_trusted(found, compares_times):
+            is_enough = found and found.has(unit.copied_paths)
+            if found and is_enough and older_records.is_trusted(found, compares_times):
                 result = stages.result_from(session, unit, needs, found, key)
                 plan_keys = stages.plan_keys(session, unit, needs, files)
                 known[ref] = stages.with_origins(result, unit, needs, files, plan_keys)

@@ -13,7 +13,7 @@ from pinwheel.execute.scheduler import Action, Scheduler
 from pinwheel.execute.session import Session
 
 if TYPE_CHECKING:
-    from typing_extensions import Concatenate, ParamSpec
+    from typing_extensions import Concatenate, ParamSpec  # pants: no-infer-dep
 
     _P = ParamSpec("_P")
 

@@ -1,19 +1,12 @@
-"""Which units can compare file times, as `make` does, and which stored results saw false ones.
-
-Release 5fcd5df gave all context files one time, and the files of a stored stage the epoch. Its
-records lack the field `compares_times`. Where a step could have noticed, such a record is a miss,
-and the steps that BuildKit cached for it are not used either.
-"""
+"""Which times a unit's files get, and which units can compare them, as `make` does."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 
-from pinwheel.cache.records import StageRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.execute.results import Result
-from pinwheel.execute.session import Session
 from pinwheel.graph.keys import Files
 from pinwheel.graph.units import Unit
 from pinwheel.packages.requests import lists_packages
@@ -84,7 +77,7 @@ def earliest(unit: Unit) -> int:
 
 
 def can_be_compared(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> bool:
-    """Whether a RUN, here or in a later unit, sees files whose times release 5fcd5df changed."""
+    """Whether a RUN, here or in a later unit, sees files whose times it could compare."""
     if (has_epoch(unit) and unit.reads_times) or unit.timed_caches:
         return True
     last_run = _last_run(unit)
@@ -98,38 +91,6 @@ def handed_on(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> int:
     if locked_at(unit, needs, files) or (_last_run(unit) and not (unit.is_open or unit.is_locked)):
         return 0
     return min(_context_files(unit, needs, files), 2)
-
-
-def is_trusted(record: StageRecord, compares_times: bool | None) -> bool:
-    return record.compares_times is not None or not compares_times
-
-
-def steps_of(unit: Unit, compares_times: bool) -> str:
-    """The name under which the shared store keeps a unit's single steps."""
-    return f"{unit.root.name} with real times" if compares_times else unit.root.name
-
-
-def note_old_record(session: Session, unit: Unit, key: str) -> None:
-    """Before a build that replaces a record of release 5fcd5df."""
-    record = session.store.load(StageRecord, key)
-    if record and not is_trusted(record, True):
-        session.store.put("steps", _node_key(session, unit), {"are_old": True})
-
-
-def has_old_steps(session: Session, unit: Unit) -> bool:
-    """Whether release 5fcd5df built the unit here, and no later one has done so since."""
-    if record := session.store.get("steps", _node_key(session, unit)):
-        return bool(record["are_old"])
-    return any(past.seconds for past in session.history(unit.dockerfile).builds(unit.root.name))
-
-
-def note_build(session: Session, unit: Unit, compares_times: bool) -> None:
-    if compares_times or not has_old_steps(session, unit):
-        session.store.put("steps", _node_key(session, unit), {"are_old": False})
-
-
-def _node_key(session: Session, unit: Unit) -> str:
-    return f"{session.settings.workspace / unit.dockerfile} {unit.root.name}"
 
 
 def _last_run(unit: Unit) -> tuple[int, int] | None:

@@ -56,6 +56,14 @@ def note(session: Session, unit: Unit, needs: Needs, image_id: str) -> None:
         session.store.forget(PrivateImageRecord.KIND, image_id)
 
 
+def inherit(session: Session, old_id: str, new_id: str) -> None:
+    """For the same image in another form."""
+    if args := args_in(session, old_id):
+        session.save(new_id, PrivateImageRecord(sorted(args)))
+    else:
+        session.store.forget(PrivateImageRecord.KIND, new_id)
+
+
 def args_to_record(
     session: Session, unit: Unit, needs: Needs, args: Mapping[str, str]
 ) -> Mapping[str, str | None]:

@@ -12,6 +12,7 @@ from pinwheel.oci.access import PATIENCE_SECONDS
 
 if TYPE_CHECKING:
     from pinwheel.execute.compiler_caches import Cache
+    from pinwheel.oci.layers import Compression
 
 # A stage that reads a context: its plan key, and its inputs, which say where named contexts lie.
 ContextReader = tuple[str, tuple[Ref, ...]]
@@ -55,6 +56,7 @@ class Settings:
     is_locking: bool = False
     update: tuple[str, ...] = ()  # The packages, stages and bases that locking may move.
     compiler_cache_bytes: int = 5 * 10**9  # For each stage, in the shared store.
+    compression: Compression = "zstd"  # Of the images that are tagged or pushed.
     shell_on_failure: bool = False
     has_checkouts: bool = False  # Nothing that it builds may leave this machine.
     flavors: frozenset[str] = frozenset()  # The selected ones, where the caller names no roots.
@@ -78,6 +80,7 @@ class Result:
     file: str = ""  # A wheel's name.
     place: str = ""  # Where an image is, if the engine does not have it.
     is_unloaded: bool = False  # As an `Image` can be.
+    is_partial: bool = False  # The image has only what other stages copy from the stage.
     yields_to_team: bool = False  # It must not replace a record that the shared store has.
     context_files: int = 0  # How many it hands on with their times. See `file_times`.
     context_readers: frozenset[ContextReader] = frozenset()  # Itself and those behind it.

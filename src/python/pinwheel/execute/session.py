@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pinwheel.cache.history import History
 from pinwheel.cache.local import Store
+from pinwheel.cache.older_records import CachedSteps
 from pinwheel.cache.records import Kind, R, Record
 from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
@@ -18,6 +19,7 @@ from pinwheel.errors import BuildError, RegistryAwayError, RegistryError
 from pinwheel.execute.results import Settings
 from pinwheel.execute.summary import Event
 from pinwheel.git.command import Remotes
+from pinwheel.graph.units import Unit
 from pinwheel.oci.access import Access
 from pinwheel.packages.defaults import index_of_pip
 
@@ -75,6 +77,9 @@ class Session:
 
     def history(self, dockerfile: str) -> History:
         return History(self.store, self.settings.workspace / dockerfile)
+
+    def cached_steps(self, unit: Unit) -> CachedSteps:
+        return CachedSteps(self.store, self.settings.workspace, unit)
 
     def log(self, name: str) -> Log:
         return Log(self.settings.logs, name)

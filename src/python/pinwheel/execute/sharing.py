@@ -10,11 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pinwheel.cache import older_records
 from pinwheel.cache.records import Kind, OriginRecord, StageRecord
 from pinwheel.engine import transfers
 from pinwheel.engine.client import Engine, Image, image_at, stored_name
 from pinwheel.errors import ImmutableTagError, RegistryAwayError, RegistryBusyError, RegistryError
-from pinwheel.execute import damage, file_times, own_images, private_images
+from pinwheel.execute import damage, own_images, private_images
 from pinwheel.execute.session import Session
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
@@ -209,8 +210,9 @@ def share(
         assert shared
         theirs = None if is_new else shared.get(kind, key)
         stage = StageRecord.of(theirs) if kind == "stage" else None
-        is_outdated = stage and not file_times.is_trusted(stage, value.get("compares_times"))
-        if is_outdated or not _is_usable(session, theirs):
+        is_outdated = stage and not older_records.is_trusted(stage, value.get("compares_times"))
+        has_less = stage and not stage.has(value.get("paths"))
+        if is_outdated or has_less or not _is_usable(session, theirs):
             if not is_new and shared.is_unreadable(kind, key):
                 cause = "The shared store answers 500 for a record, which is left as it is."
                 session.warnings.append(f"{cause} If that lasts, --pinwheel-refresh replaces it.")

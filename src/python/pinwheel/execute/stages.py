@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
+from pinwheel.cache import older_records
 from pinwheel.cache.history import PastBuild
 from pinwheel.cache.records import FilesRecord, StageRecord
 from pinwheel.dockerfile.stage import Ref
@@ -27,7 +28,7 @@ from pinwheel.execute import (
     sharing,
 )
 from pinwheel.execute.build_options import BuildOptions
-from pinwheel.execute.build_request import refreshed
+from pinwheel.execute.build_request import count_runs, refreshed
 from pinwheel.execute.building import Needs
 from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.one_version import check_one_version, context_readers
@@ -35,6 +36,8 @@ from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import Files, chained_facts, digest
 from pinwheel.graph.units import PathRead, Unit, base_of
+
+_PARTIAL = "-partial"
 
 
 def needs_of(unit: Unit) -> list[Ref]:
@@ -69,15 +72,29 @@ def build_key(
     session: Session, unit: Unit, needs: Needs, files: Files, compute: bool
 ) -> str | Missing:
     """Without `compute`, it reads no image's files and asks no server for a download."""
-    if unit.paths_read:
+    if older_unit := older_records.as_keyed_before(unit):
         downloads.answers(session, unit, needs, ask=compute)
         key = _build_key(session, unit, needs, files, compute=False)
         if not (isinstance(key, str) and session.store.has("stage", key)):
-            # A result that an earlier release stored is keyed by all the files of its needs.
-            older = _build_key(session, replace(unit, paths_read={}), needs, files, compute=False)
+            older = _build_key(session, older_unit, needs, files, compute=False)
             if isinstance(older, str) and session.load(StageRecord, older):
                 return older
-    return _build_key(session, unit, needs, files, compute)
+    key = _build_key(session, unit, needs, files, compute)
+    return _whole_or_partial(session, unit, key) if isinstance(key, str) else key
+
+
+def _whole_or_partial(session: Session, unit: Unit, key: str) -> str:
+    """A partial image has a key of its own, so that no earlier release takes it for a whole one.
+
+    Once that key has a record, it is the stage's only one, for a whole image too.
+    """
+    other = key + _PARTIAL
+    if unit.root.files_only or not count_runs(unit):
+        return key
+    is_settled = session.store.has("stage", key) and not refreshed(session, unit)
+    if session.store.has("stage", other) or (not is_settled and session.load(StageRecord, other)):
+        return other
+    return other if unit.copied_paths and not session.load(StageRecord, key) else key
 
 
 def _build_key(
@@ -127,7 +144,7 @@ def result_from(
 ) -> Result:
     private_images.note(session, unit, needs, record.image)
     args = private_images.args_from_record(unit, needs, record.args)
-    return Result(record.image, build_key=key, args=args)
+    return Result(record.image, build_key=key, args=args, is_partial=bool(record.paths))
 
 
 def located(result: Result, image: Image) -> Result:
@@ -160,17 +177,16 @@ def build_stage(
                 return key
             check_one_version(session, unit, needs, files)
             if file_times.can_be_compared(unit, needs, files):
-                file_times.note_old_record(session, unit, key)
-            started = time.monotonic()
-            built = building.build(Call(session, unit, needs, files, options, scratch))
+                session.cached_steps(unit).note_record(key)
+            built = _built(Call(session, unit, needs, files, options, scratch), key)
             if isinstance(built, Missing):
                 return built
             if downloads.changed_during_build(session, unit, needs):
                 key = build_key(session, unit, needs, files, compute=True)
                 if isinstance(key, Missing):
                     return key
-            seconds = time.monotonic() - started
-            result = recorded(session, unit, needs, files, key, Built(*built, seconds))
+                key = key.removesuffix(_PARTIAL) + _PARTIAL if built.paths else key
+            result = recorded(session, unit, needs, files, key, built)
         if not options.defers_sharing:
             _share(session, result)
             costs.share(session, costs.time_key(unit))
@@ -182,6 +198,25 @@ class Built:
     image: Image
     args: Mapping[str, str]  # Those that a stage built FROM it inherits.
     seconds: float
+    paths: Sequence[str] | None = None  # Those that it has, if it is partial.
+
+
+def _built(call: Call, key: str) -> Built | Missing:
+    """A stage that has once been wanted for more than its partial image had is kept whole."""
+    session, unit, started = call.session, call.unit, time.monotonic()
+    earlier, paths = session.store.get("stage", key), unit.copied_paths
+    has_grown = bool(earlier and earlier.get("paths") != [*paths])
+    has_run = bool(earlier and has_grown and earlier["run"] == session.settings.run)
+    built = None
+    may_be_partial = key.endswith(_PARTIAL) and not (unit.has_other_readers or has_grown)
+    if paths and may_be_partial and not session.settings.builders:
+        built, has_run = building.build_partial(call), True
+    if built is None:
+        options = replace(call.options, follows_own_run=has_run)
+        built, paths = building.build(replace(call, options=options)), ()
+    if isinstance(built, Missing):
+        return built
+    return Built(*built, time.monotonic() - started, paths or None)
 
 
 def recorded(
@@ -190,13 +225,13 @@ def recorded(
     """Stores a new image under its key."""
     compares_times = file_times.can_be_compared(unit, needs, files)
     args = private_images.args_to_record(session, unit, needs, built.args)
-    record = StageRecord(built.image.id, args, compares_times)
+    record = StageRecord(built.image.id, args, compares_times, built.paths and [*built.paths])
     result = located(result_from(session, unit, needs, record, key), built.image)
     session.save(key, record)
-    file_times.note_build(session, unit, compares_times)
+    session.cached_steps(unit).note_build(compares_times)
     if unit.is_component:  # Now, and not in series when its consumer's turn comes.
         files_hash(session, built.image.id, compute=True)
-    base = needs.get(base_of(unit)[0])
+    base = None if built.paths else needs.get(base_of(unit)[0])
     costs.note(session, unit, built.seconds, built.image, base.identity if base else "")
     # What an open stage gave is the team's until a refresh, even if we could not read it.
     stays = unit.is_open and not refreshed(session, unit)
@@ -260,7 +295,9 @@ def cached(
     compares_times = files is not None and file_times.can_be_compared(unit, needs, files)
 
     def usable(record: StageRecord | None) -> Result | None:
-        if record is None or not file_times.is_trusted(record, compares_times):
+        if record is None or not older_records.is_trusted(record, compares_times):
+            return None
+        if not record.has(unit.copied_paths):
             return None
         wanted = record.image
         image = (

@@ -11,7 +11,8 @@ from pinwheel.dockerfile.stage import RUN_FLAG, Ref
 from pinwheel.engine.client import Image
 from pinwheel.errors import InputError
 from pinwheel.execute import building, manifest_edits, own_images, sharing, stages
-from pinwheel.execute.actions import removed, stage_result
+from pinwheel.execute.actions import removed
+from pinwheel.execute.compression import compressed_result
 from pinwheel.execute.results import Missing, Result, as_base
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
@@ -39,7 +40,7 @@ def stamped(
     flags = [f"--label={name}={value}" for name, value in sorted(stamp.labels.items())]
     flags += [f"--annotation={name}={value}" for name, value in sorted(stamp.annotations.items())]
     if not flags and normal_platform(project.plan.nodes[node].stage.platform) == platform:
-        return stage_result(scheduler, project, node, local)
+        return compressed_result(scheduler, project, node, local)
     label = f"{project.label(Ref('stage', node))} stamped"
     stage = replace(
         bare_stage("stamped", 1, platform, (_IMAGE,)),
@@ -48,7 +49,7 @@ def stamped(
     root = Node(label, stage, (_IMAGE,), {}, (), False, {})
     unit = Unit(project.plan.dockerfile, (root,), {_IMAGE: False})
     for is_local in (local, True):
-        image = stage_result(scheduler, project, node, is_local)
+        image = compressed_result(scheduler, project, node, is_local)
         with scheduler.session(f"Stamping {label}") as session:
             if result := _stamp(session, unit, stamp, image, is_local):
                 return replace(result, plan_key=image.plan_key, build_key=image.build_key)

@@ -179,7 +179,7 @@ def _build(
         scratch = stack.enter_context(session.store.scratch())
         copy = context_files.private_copy(session, whole, outside, workspace, scratch)
         files, started = stack.enter_context(copy), time.monotonic()
-        if any(file_times.has_old_steps(session, unit) for unit in members):
+        if any(session.cached_steps(unit).are_old() for unit in members):
             return
         options = BuildOptions(defers_sharing=True, log=log)
         call = Call(session, whole, outside, files, options, scratch)

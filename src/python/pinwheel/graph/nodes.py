@@ -137,6 +137,8 @@ class Plan:
     dockerfile: str
     nodes: Mapping[str, Node]  # Each after its needs.
     roots: tuple[Root, ...]
+    # The stages that a stage outside this plan appears to read, or to be built on.
+    named_elsewhere: frozenset[str] = frozenset()
 
     @property
     def pins(self) -> dict[str, Pin]:
@@ -150,7 +152,7 @@ class Plan:
             own = [Root({**root.labels, PLATFORM: on}, root.stage, node) for on, node in each]
             roots += own or [root]
         nodes = {name: node for name, node in self.nodes.items() if not node.platforms}
-        return Plan(self.dockerfile, nodes, tuple(roots))
+        return replace(self, nodes=nodes, roots=tuple(roots))
 
     def closure(self, names: Iterable[str]) -> list[Node]:
         wanted = set(names)
@@ -198,7 +200,10 @@ def instantiate(
                 stages = evaluate(dockerfile, variant.invocation, targets)
                 found = _add_nodes(nodes, stages, variant, labels, axes)
             roots += [Root(variant.labels, name.lower(), found[name.lower()]) for name in targets]
-    return Plan(dockerfile.path, nodes, tuple(roots))
+    planned = {node.stage.name for node in nodes.values()}
+    others = (stage for stage in dockerfile.stages if stage.label not in planned)
+    named = frozenset(name for stage in others for name in stage.names_as_written())
+    return Plan(dockerfile.path, nodes, tuple(roots), named)
 
 
 def _add_platforms(

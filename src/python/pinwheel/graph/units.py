@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from pinwheel.dockerfile.stage import CacheMount, InputRead, ReadKind, Ref, Stage, slot
+from pinwheel.graph.copied_paths import copied_paths
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.stage_lock import StageLock
 
@@ -57,6 +58,9 @@ class Unit:
     is_final: bool = False  # Its layers are those of an image that no other stage reads.
     # For a need that counts by its files, and of which only some are read: those.
     paths_read: Mapping[Ref, tuple[PathRead, ...]] = field(default_factory=dict)
+    # All that other stages read of it, where that is only some paths. See `copied_paths`.
+    copied_paths: tuple[str, ...] = ()
+    has_other_readers: bool = False  # Stages that are not planned may want more of it than those.
     members: tuple[Unit, ...] = ()  # Where it stands for components that one call builds.
 
     @property
@@ -75,6 +79,10 @@ class Unit:
     @property
     def is_locked(self) -> bool:
         return any(node.lock for node in self.nodes)
+
+    def in_full(self) -> Unit:
+        """For one who wants its image, and not only what other stages copy from it."""
+        return replace(self, copied_paths=())
 
     def with_lock(self, lock: StageLock | None) -> Unit:
         """With this lock on its root, and none on the nodes that fold into it."""
@@ -174,11 +182,17 @@ class Units:
             is_base=name in self._linked_and_bases[1],
             is_final=name in self._final,
             paths_read=_paths_read(nodes, needs),
+            copied_paths=self._copied_paths.get(name, ()),
+            has_other_readers=nodes[0].stage.name in self._plan.named_elsewhere,
         )
 
     def images_of(self, name: str) -> frozenset[str]:
         """The nodes that are made from this one, and that no stage needs."""
         return self._images[name]
+
+    @cached_property
+    def _copied_paths(self) -> dict[str, tuple[str, ...]]:
+        return copied_paths(self._plan)
 
     @cached_property
     def _images(self) -> dict[str, frozenset[str]]:

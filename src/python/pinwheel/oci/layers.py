@@ -1,7 +1,8 @@
 """Writing a layer: a tar archive that is hashed and compressed as its entries come.
 
-A layer is a row of zstd frames. Threads compress them side by side, and two layers that have the
-same large file share the work on it. Where a frame ends depends only on the entries.
+A layer is a row of zstd frames, or of gzip members. Threads compress them side by side, and two
+layers that have the same large file share the work on it. Where a frame ends depends only on the
+entries.
 """
 
 from __future__ import annotations
@@ -9,19 +10,22 @@ from __future__ import annotations
 import hashlib
 import os
 import tarfile
+import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Literal
 
 # The most of the archive that one frame holds. zstd looks back half as far at this level.
 FRAME_BYTES = 4 << 20
 
-_MEDIA_TYPE = "application/vnd.oci.image.layer.v1.tar+zstd"
-_LEVEL = 3  # As BuildKit's default.
+Compression = Literal["gzip", "zstd"]
+
+_MEDIA_TYPE = "application/vnd.oci.image.layer.v1.tar"
+_ZSTD_LEVEL, _GZIP_LEVEL = 3, 6  # As BuildKit's defaults.
 _LARGE_FILE_BYTES = 256 << 10
 _THREADS = min(os.cpu_count() or 1, 4)
 # The only extended attribute that BuildKit writes into a layer.
@@ -34,21 +38,19 @@ class Layer:
     digest: str
     size: int
     diff_id: str  # The digest of the archive before it was compressed.
+    compression: Compression = "zstd"
 
     @property
     def descriptor(self) -> dict[str, Any]:
-        return {"mediaType": _MEDIA_TYPE, "digest": self.digest, "size": self.size}
+        kind = f"{_MEDIA_TYPE}+{self.compression}"
+        return {"mediaType": kind, "digest": self.digest, "size": self.size}
 
 
-class LayerWriter:
-    """Writes one layer to `path`, through `add_entry`.
+class _FrameWriter:
+    """Compresses an archive's bytes to `path`."""
 
-    Times after `epoch` are lowered to it. Without `all_attributes`, it keeps what Docker does.
-    """
-
-    def __init__(self, path: Path, epoch: int | None, all_attributes: bool) -> None:
-        self.path, self.epoch, self._all_attributes = path, epoch, all_attributes
-        self.has_attributes_that_docker_drops = False
+    def __init__(self, path: Path, compression: Compression) -> None:
+        self.path, self._compression = path, compression
         self._pending = bytearray()
         self._frames: deque[Future[bytes]] = deque()
         self._diff_id, self._digest, self._size = hashlib.sha256(), hashlib.sha256(), 0
@@ -56,13 +58,54 @@ class LayerWriter:
         path.write_bytes(b"")
 
     def close(self) -> Layer:
-        self._pending += bytes(2 * tarfile.BLOCKSIZE)
-        self._end_frame()
+        self.end_frame()
         while self._frames:
             self._write_oldest_frame()
         self._threads.shutdown()
         digest, diff_id = (f"sha256:{one.hexdigest()}" for one in (self._digest, self._diff_id))
-        return Layer(digest, self._size, diff_id)
+        return Layer(digest, self._size, diff_id, self._compression)
+
+    def append(self, data: bytes) -> None:
+        self._pending += data
+        if len(self._pending) >= FRAME_BYTES:
+            self.end_frame()
+
+    def end_frame(self) -> None:
+        if data := bytes(self._pending):
+            self._pending.clear()
+            self.add_frame(data, self.compress(data))
+
+    def compress(self, data: bytes) -> Future[bytes]:
+        return self._threads.submit(_as_zstd if self._compression == "zstd" else _as_gzip, data)
+
+    def add_frame(self, data: bytes, compressed: Future[bytes]) -> None:
+        self._diff_id.update(data)
+        self._frames.append(compressed)
+        while self._frames and (len(self._frames) > 2 * _THREADS or self._frames[0].done()):
+            self._write_oldest_frame()
+
+    def _write_oldest_frame(self) -> None:
+        frame = self._frames.popleft().result()
+        self._digest.update(frame)
+        self._size += len(frame)
+        with self.path.open("ab") as file:  # A wave can have more layers than files may be open.
+            file.write(frame)
+
+
+class LayerWriter:
+    """Writes one zstd layer to `path`, through `add_entry`.
+
+    Times after `epoch` are lowered to it. Without `all_attributes`, it keeps what Docker does.
+    """
+
+    def __init__(self, path: Path, epoch: int | None, all_attributes: bool) -> None:
+        self.path, self.epoch, self._all_attributes = path, epoch, all_attributes
+        self.has_attributes_that_docker_drops = False
+        self._frames = _FrameWriter(path, "zstd")
+
+    def close(self) -> Layer:
+        self._frames.append(bytes(2 * tarfile.BLOCKSIZE))
+        return self._frames.close()
 
     def _header(self, member: tarfile.TarInfo) -> bytes:
         entry = tarfile.TarInfo(member.name)
@@ -77,63 +120,62 @@ class LayerWriter:
         self.has_attributes_that_docker_drops |= bool(entry.pax_headers.keys() - {_CAPABILITIES})
         return entry.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
 
-    def _append(self, data: bytes) -> None:
-        self._pending += data
-        if len(self._pending) >= FRAME_BYTES:
-            self._end_frame()
-
-    def _end_frame(self) -> None:
-        if data := bytes(self._pending):
-            self._pending.clear()
-            self._add_frame(data, self._threads.submit(_compressed, data))
-
-    def _add_frame(self, data: bytes, compressed: Future[bytes]) -> None:
-        self._diff_id.update(data)
-        self._frames.append(compressed)
-        while self._frames and (len(self._frames) > 2 * _THREADS or self._frames[0].done()):
-            self._write_oldest_frame()
-
-    def _write_oldest_frame(self) -> None:
-        frame = self._frames.popleft().result()
-        self._digest.update(frame)
-        self._size += len(frame)
-        with self.path.open("ab") as file:  # A wave can have more layers than files may be open.
-            file.write(frame)
-
 
 def add_entry(
     writers: Sequence[LayerWriter], member: tarfile.TarInfo, content: Iterable[bytes]
 ) -> None:
     """Adds it to each of the layers. `content` comes in pieces of `FRAME_BYTES`."""
+    outputs = [writer._frames for writer in writers]
     for writer in writers:
-        writer._append(writer._header(member))
+        writer._frames.append(writer._header(member))
     for piece in content:
         if len(piece) < _LARGE_FILE_BYTES:
-            for writer in writers:
-                writer._append(piece)
+            for output in outputs:
+                output.append(piece)
             continue
-        compressed = writers[0]._threads.submit(_compressed, piece)
-        for writer in writers:
-            writer._end_frame()
-            writer._add_frame(piece, compressed)
-    for writer in writers:
-        writer._append(bytes(-member.size % tarfile.BLOCKSIZE))
+        compressed = outputs[0].compress(piece)
+        for output in outputs:
+            output.end_frame()
+            output.add_frame(piece, compressed)
+    for output in outputs:
+        output.append(bytes(-member.size % tarfile.BLOCKSIZE))
 
 
-def _compressed(data: bytes) -> bytes:
+def is_zstd(descriptor: Mapping[str, Any]) -> bool:
+    return bool(descriptor["mediaType"].endswith("zstd"))
+
+
+def write_as_gzip(zstd_layer: Path, path: Path) -> Layer:
+    """The same archive, and so the same `diff_id`."""
+    output = _FrameWriter(path, "gzip")
+    with _archive_in(zstd_layer) as archive:
+        while piece := archive.read(FRAME_BYTES):
+            output.append(piece)
+    return output.close()
+
+
+def _as_zstd(data: bytes) -> bytes:
     import zstandard  # Slow to import, and a cache hit needs none.
 
-    return zstandard.compress(data, _LEVEL)
+    return zstandard.compress(data, _ZSTD_LEVEL)
+
+
+def _as_gzip(data: bytes) -> bytes:
+    compressor = zlib.compressobj(_GZIP_LEVEL, wbits=16 + zlib.MAX_WBITS)  # It writes no date.
+    return compressor.compress(data) + compressor.flush()
 
 
 @contextmanager
 def opened(layer: Path) -> Iterator[tarfile.TarFile]:
     """A stream of a layer that `LayerWriter` wrote."""
-    import zstandard
-
     with (
-        layer.open("rb") as file,
-        zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as archive,
+        _archive_in(layer) as archive,
         tarfile.open(fileobj=archive, mode="r|", bufsize=1 << 16, encoding="utf-8") as tar,
     ):
         yield tar
+
+
+def _archive_in(layer: Path) -> BinaryIO:
+    import zstandard
+
+    return zstandard.ZstdDecompressor().stream_reader(layer.open("rb"), read_across_frames=True)

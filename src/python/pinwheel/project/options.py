@@ -19,6 +19,7 @@ PANTS_FILE = "pants.toml"
 GPU_DEVICES = ("/dev/kfd", "/dev/dri")
 _PLACEHOLDER = re.compile(r"%\(([\w.]+)\)s")
 COMPILER_CACHE_SIZE = "5GB"
+COMPRESSIONS = ("zstd", "gzip")  # The first is the default.
 DEFAULT_PINS = ("3rdparty/*/pin.toml",)
 
 
@@ -54,6 +55,7 @@ class Options:
     update: Sequence[str] = ()
     is_release: bool = False  # As in `pants publish`.
     compiler_cache_size: str = COMPILER_CACHE_SIZE
+    compression: str = COMPRESSIONS[0]
     shell_on_failure: bool = False
 
 
@@ -111,6 +113,7 @@ def read_options(root: Path, view: View = DISK) -> Options:
         archive=text("archive", ""),
         package_sources=texts(ours, "package_sources"),
         compiler_cache_size=text("compiler_cache_size", COMPILER_CACHE_SIZE),
+        compression=text("compression", COMPRESSIONS[0]),
     )
 
 

@@ -10,7 +10,7 @@ from typing import Callable
 from pinwheel.errors import BuildError, DamagedBlobError, ImmutableTagError, RegistryError
 from pinwheel.execute import damage, image_file, sharing
 from pinwheel.execute.session import Session
-from pinwheel.oci import helper_tags, names
+from pinwheel.oci import helper_tags, layers, names
 from pinwheel.oci.repository import Manifest, Repository
 from pinwheel.provenance.attachments import attach
 from pinwheel.provenance.documents import Document
@@ -140,6 +140,8 @@ class Publisher:
         return self._manifests.get(digest or "")
 
     def is_ours(self, manifest: Manifest) -> bool:
+        if not self._has_right_compression(manifest):
+            return False
         if manifest.stands_for(self.id) or (
             self.local and manifest.stands_for(self.local.engine_id)
         ):
@@ -223,8 +225,15 @@ class Publisher:
     def _in_store(self) -> tuple[Repository, Manifest] | None:
         with self.session.sharing() as shared:
             if shared and (manifest := damage.sound_manifest(self.session, shared, self.id)):
-                return shared.repository, manifest
+                return (
+                    (shared.repository, manifest) if self._has_right_compression(manifest) else None
+                )
         return None
+
+    def _has_right_compression(self, manifest: Manifest) -> bool:
+        """Whoever can pull zstd can pull gzip too."""
+        allows_zstd = self.session.settings.compression == "zstd"
+        return allows_zstd or not any(map(layers.is_zstd, manifest.blobs))
 
     def _refuse_damaged(self, place: Repository) -> None:
         """The store's registry would link the engine's push to its damaged copy of a layer."""

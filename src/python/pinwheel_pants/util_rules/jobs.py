@@ -120,6 +120,7 @@ async def start_run(
         is_locking="generate-lockfiles" in command_line.args,
         update=tuple(word.strip() for text in options.update for word in text.split(",")),
         compiler_cache_bytes=parse_size(options.compiler_cache_size),
+        compression=options.compression.value,
         shell_on_failure=options.shell_on_failure,
         has_checkouts=bool(options.source),
         flavors=selection.flavors,
