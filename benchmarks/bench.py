@@ -139,6 +139,8 @@ class Bench:
         self.folder = folder
         self._server = stack.enter_context(Registry(folder / "registry"))
         self.registry: str = self._server.host
+        # The tags and links of all repositories. Without its link, a repository lacks a blob.
+        self.repositories = folder / "registry/data/docker/registry/v2/repositories"
         self.pin = folder / "mori"
         subprocess.run(["git", "init", "--quiet", self.pin], check=True)
 
