@@ -11,7 +11,6 @@ from typing import Any, ClassVar, Literal, TypeVar
 STORE_FORMAT = 1
 
 Kind = Literal[
-    "assembled",
     "base",
     "cache_mount",
     "checkout",
@@ -25,6 +24,7 @@ Kind = Literal[
     "history",
     "image",
     "layer",
+    "loaded",
     "locking",
     "origin",
     "package",
@@ -94,6 +94,12 @@ class LayerRecord(Record):
     size: int
     diff_id: str
     part_of: str  # The image. Pruning keeps the layers of one in use.
+
+
+@dataclass(frozen=True)
+class LoadedLayerRecord(Record):
+    KIND = "loaded"  # By a layer's digest, on this machine only.
+    holder: str  # The last image that brought it to an engine.
 
 
 @dataclass(frozen=True)

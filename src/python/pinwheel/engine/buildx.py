@@ -14,7 +14,7 @@ from typing import IO, Callable
 from pinwheel.engine import archives, classic_times, entitlements, first_error, transfers
 from pinwheel.engine.client import STORE_REPOSITORY, Engine, Image
 from pinwheel.engine.log import Log
-from pinwheel.engine.render import OWN_STEP, Rendered
+from pinwheel.engine.render import OWN_LINE, Rendered
 from pinwheel.errors import BuildError
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
@@ -234,7 +234,7 @@ def _failure(request: Request, log: Log) -> BuildError:
         node, line = origins[min(int(marked[1]), len(origins)) - 1]
     errors = re.findall(r"^(?:ERROR|error): (?:failed to \w+: )*(.*)", text, re.MULTILINE)
     cause = errors[-1] if errors else "BuildKit stopped"
-    if (node, line) == OWN_STEP:
+    if marked and line == OWN_LINE:
         return OwnStepError(f"the files of {request.node} cannot be read: {shorten(cause, 400)}.")
     if status := re.search(r"did not complete successfully: exit code: (\d+)$", cause):
         cause = f"the command exited with status {status[1]}"

@@ -22,12 +22,14 @@ from pinwheel.dockerfile import flags
 from pinwheel.dockerfile.stage import CacheMount
 from pinwheel.engine import contents
 from pinwheel.engine.client import Engine
+from pinwheel.engine.render import SMALL_FOLDER
 from pinwheel.text import encode
 
 _OWN = ".pinwheel"
 # BuildKit keeps a separate folder for each combination of these.
 _IDENTIFYING = ("uid", "gid", "mode", "sharing")
-_START = f"set -e; mkdir -p /out /cache/{_OWN}/packs; cd /cache; "
+_OUT = f"{SMALL_FOLDER}/out"
+_START = f"set -e; mkdir -p {_OUT} /cache/{_OWN}/packs; cd /cache; "
 _LIST = f"find . -path ./{_OWN} -prune -o -type f -exec stat -c '%s\t%y\t%n' {{}} +"
 
 
@@ -64,7 +66,7 @@ def times_made(engine: Engine) -> dict[str, float]:
 
 
 def packs_in(mount: Mount, scratch: Path) -> set[str]:
-    return set(_texts(mount, f"ls {_OWN}/packs > /out/packs", scratch)["packs"].split())
+    return set(_texts(mount, f"ls {_OWN}/packs > {_OUT}/packs", scratch)["packs"].split())
 
 
 def unpack(mount: Mount, packs: Mapping[str, Path], scratch: Path) -> None:
@@ -79,8 +81,8 @@ def unpack(mount: Mount, packs: Mapping[str, Path], scratch: Path) -> None:
 
 def changes(mount: Mount, scratch: Path) -> tuple[dict[str, Entry], dict[str, Entry]]:
     """Its files at the last look, and now."""
-    old = f"cat {_OWN}/listing > /out/before 2> /dev/null || true"
-    found = _texts(mount, f"{old}; {_LIST} > /out/now; cp /out/now {_OWN}/listing", scratch)
+    old = f"cat {_OWN}/listing > {_OUT}/before 2> /dev/null || true"
+    found = _texts(mount, f"{old}; {_LIST} > {_OUT}/now; cp {_OUT}/now {_OWN}/listing", scratch)
     return _entries(found["before"]), _entries(found["now"])
 
 
@@ -92,7 +94,7 @@ def packed(
     (context := scratch / f"paths-{name}").mkdir()
     (context / "paths").write_bytes(encode("".join(f"./{path}\n" for path in paths)))
     # A file that its tool has dropped meanwhile is left out.
-    script = f"tar -cf - -T /in/paths | tar -xf - -C /out; : > {_OWN}/packs/{name}"
+    script = f"tar -cf - -T /in/paths | tar -xf - -C {_OUT}; : > {_OWN}/packs/{name}"
     with _output(mount, script, scratch, context) as tar:
         yield tar
 
@@ -119,7 +121,7 @@ def _output(
     command = json.dumps(["/bin/sh", "-c", _START + script, uuid.uuid4().hex])
     dockerfile = (
         f"FROM --platform={mount.platform} {mount.image} AS work\nUSER 0:0\n"
-        f"RUN --network=none {mounts} {command}\nFROM scratch\nCOPY --from=work /out/ /\n"
+        f"RUN --network=none {mounts} {command}\nFROM scratch\nCOPY --from=work {_OUT}/ /\n"
     )
     with contents.output_of(mount.engine, dockerfile, scratch, context) as tar:
         yield tar

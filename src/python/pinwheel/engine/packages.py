@@ -11,12 +11,14 @@ from pathlib import Path
 
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.contents import output_of
+from pinwheel.engine.render import SMALL_FOLDER
 from pinwheel.errors import BuildError
 
+_LISTS = f"{SMALL_FOLDER}/lists/"
 # Copies out only the lists, which spares streaming an image of many gigabytes.
 _SCRIPT = " && ".join(
     (
-        "mkdir /.lists && cd /.lists",
+        f"mkdir -p {_LISTS} && cd {_LISTS}",
         "for list in var/lib/dpkg/status lib/apk/db/installed; do [ ! -f /$list ]"
         " || { mkdir -p ${list%/*} && cat /$list > $list; } || exit; done",
         # BusyBox has an rpm too, which knows neither flag.
@@ -29,7 +31,7 @@ _PROBE, _LISTS_VARIABLE = "pinwheel-probe", "PINWHEEL_PACKAGE_LISTS"
 # After `probe_stage`, these make an image answer `installed` for the stage that was probed.
 KEEPING_LISTS = (
     f"ENV {_LISTS_VARIABLE}=/.pinwheel-packages/",
-    f"COPY --from={_PROBE} /.lists/ /.pinwheel-packages/",
+    f"COPY --from={_PROBE} {_LISTS} /.pinwheel-packages/",
 )
 _DISTRIBUTION = re.compile(
     r"(?:.*/)?(?:site|dist)-packages/([^/-]+)-([^/-]+)[^/]*\.(?:dist|egg)-info"
@@ -48,7 +50,7 @@ def installed(engine: Engine, image: Image, scratch: Path) -> dict[str, str]:
         return _read(engine, f"FROM scratch\nCOPY --from={image.name} {folder} /", scratch, True)
     if not image.triggers:
         with suppress(BuildError):  # It has no shell.
-            lines = [*probe_stage(image.name), "FROM scratch", f"COPY --from={_PROBE} /.lists/ /"]
+            lines = [*probe_stage(image.name), "FROM scratch", f"COPY --from={_PROBE} {_LISTS} /"]
             return _read(engine, "\n".join(lines), scratch, True)
     return _read(engine, f"FROM scratch\nCOPY --from={image.name} / /\n", scratch, False)
 

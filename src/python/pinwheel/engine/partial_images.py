@@ -9,7 +9,7 @@ from pathlib import Path
 from pinwheel.dockerfile.patterns import has_wildcard, wildcard
 from pinwheel.engine import buildx, contents, packages
 from pinwheel.engine.client import Engine, Image
-from pinwheel.engine.render import OWN_STEP
+from pinwheel.engine.render import OWN_LINE, SMALL_FOLDER
 from pinwheel.graph.copied_paths import place_of
 
 _STAGE = "pinwheel-partial"
@@ -21,20 +21,21 @@ def request_for(
 ) -> buildx.Request:
     """`stage` is the name of the request's last. If a path is missing, it raises `OwnStepError`."""
     lines = packages.probe_stage(stage) if lists_packages else []
-    lines += [f"FROM scratch AS {_STAGE}", *(packages.KEEPING_LISTS if lists_packages else ())]
-    for path in paths:
-        destination = f"{place_of(path)}/" if has_wildcard(path) else path
-        lines.append(f"COPY --from={stage} /{path} /{destination}")
+    sources = [f"{_STAGE}-{number}" for number in range(len(paths))]
+    copies = [*packages.KEEPING_LISTS] if lists_packages else []
+    for source, path in zip(sources, paths):
+        place = f"/{place_of(path)}/" if has_wildcard(path) else f"/{path}"
+        lines += [f"FROM {stage} AS {source}", f"COPY --from={stage} /{path} {SMALL_FOLDER}{place}"]
+        copies.append(f"COPY --from={source} {SMALL_FOLDER}{place} {place}")
+    lines += [f"FROM scratch AS {_STAGE}", *copies]
     rendered = replace(
         whole.rendered,
         lines=[*whole.rendered.lines, *lines],
-        origins=[*whole.rendered.origins, *[OWN_STEP] * len(lines)],
+        origins=[*whole.rendered.origins, *[(whole.node, OWN_LINE)] * len(lines)],
     )
     # BuildKit would give an earlier copy of the same bytes, with other times or attributes.
-    flags = [
-        *whole.flags,
-        *([] if "--no-cache" in whole.flags else [f"--no-cache-filter={_STAGE}"]),
-    ]
+    anew = [] if "--no-cache" in whole.flags else [_STAGE, *sources]
+    flags = [*whole.flags, *(f"--no-cache-filter={name}" for name in anew)]
     return replace(whole, rendered=rendered, flags=flags, base_layers=0)
 
 

@@ -22,7 +22,11 @@ from pinwheel.graph.units import Unit
 # BuildKit refuses a physical line of 64 KiB, which a joined one can exceed.
 _LONGEST_LINE = 12_000
 _NO_FILES = "/.pinwheel-nothing*"
-OWN_STEP = ("", 0)  # The origin of a line that stands for nothing in the user's Dockerfile.
+OWN_LINE = 0  # Of a step that stands for nothing in the user's Dockerfile.
+# To hash the source of a COPY --from, BuildKit first walks the whole folder around it. For /out
+# that is the whole toolchain, which takes seconds. So what is to be copied is first put in here.
+# A COPY from the very stage that it is added to can do that: BuildKit does not hash its source.
+SMALL_FOLDER = "/.pinwheel-files"
 _FLAG_TEXT = r'(?:\S|(?<=") (?="))'  # In normal form, a blank in a flag stands between quotes.
 
 

@@ -99,8 +99,7 @@ def assemble(
     config = _with_layers(json.loads(found[1]), added, is_dated=file_times.has_epoch(unit))
     own = [layer.descriptor for layer in added if layer]
     manifest, data = own_images.documents(config, [*found[0].blobs[1:], *own], {})
-    name = f"{session.settings.workspace / unit.dockerfile} {unit.root.name}"
-    return manifest_edits.put_beside(session, frame, manifest, data, own, name)
+    return manifest_edits.put_beside(session, frame, manifest, data, own)
 
 
 def _with_layers(config: Any, added: Sequence[Layer | None], is_dated: bool) -> Any:

@@ -50,7 +50,7 @@ def build(call: Call) -> ImageAndArgs | Missing:
     check_offline(call.session, call.unit)
     if makes_own_layers(call.session) and not call.options.recording:
         if components.is_plain(call.unit):
-            with suppress(NotALayerError, OneOutputError):
+            with suppress(NotALayerError, OneOutputError, buildx.OwnStepError):
                 return _component(call)
         elif built := _assembled(call.session, call.unit, call.needs, call.options):
             return built

@@ -6,6 +6,7 @@ layer that it is in an image which links it.
 
 from __future__ import annotations
 
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,13 +14,14 @@ from functools import partial
 from pathlib import Path
 
 from pinwheel.cache.records import FilesRecord, LayerRecord
+from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.platforms import platform_fields
 from pinwheel.dockerfile.scope import DEFAULT_PATH
 from pinwheel.dockerfile.stage import Ref, Step, slot
 from pinwheel.engine import buildx, file_streams
 from pinwheel.engine.client import Image
 from pinwheel.engine.file_streams import Entries, NotALayerError, Part
-from pinwheel.engine.render import Rendered
+from pinwheel.engine.render import OWN_LINE, SMALL_FOLDER, Rendered
 from pinwheel.errors import BuildError
 from pinwheel.execute import file_times, own_images, sharing
 from pinwheel.execute.buildkit_call import Call
@@ -31,6 +33,9 @@ from pinwheel.oci import layers
 from pinwheel.oci.layers import Layer, LayerWriter
 
 _SCRATCH = Ref("scratch")
+_COPY_FROM_TOP = re.compile(
+    r"COPY --from=\0(?P<slot>\d+)\0 (?P<path>(/\w[\w.+-]*){1,2}/?) (?P<destination>[\w./+-]+)"
+)
 
 
 def is_plain(unit: Unit) -> bool:
@@ -67,11 +72,11 @@ def fused(members: Sequence[Unit]) -> Unit:
     for member in members:
         first_stage = base_of(member)[1][0]
         for node in member.nodes:
-            nodes.setdefault(node.name, node)
             if node.stage is first_stage:
-                nodes[node.name] = replace(
-                    node, inputs=(Ref("stage", empty.name), *node.inputs[1:])
-                )
+                own = replace(node, inputs=(Ref("stage", empty.name), *node.inputs[1:]))
+                nodes.update((one.name, one) for one in _by_small_folders(last, own, nodes))
+            else:
+                nodes.setdefault(node.name, node)
     if len(members) > 1:
         # With --link, BuildKit could give an earlier copy of the same bytes, with other times.
         copies = [
@@ -85,11 +90,32 @@ def fused(members: Sequence[Unit]) -> Unit:
     return replace(last, nodes=tuple(nodes.values()), needs=needs, members=tuple(members))
 
 
+def _by_small_folders(unit: Unit, node: Node, earlier: Mapping[str, Node]) -> list[Node]:
+    """The node, after a stage for each COPY from the top of a toolchain. See `SMALL_FOLDER`."""
+    added: list[Node] = []
+    inputs, steps = [*node.inputs], []
+    for step in node.stage.steps:
+        copy = _COPY_FROM_TOP.fullmatch(step.text)
+        source = inputs[int(copy["slot"])] if copy else _SCRATCH
+        is_built_here = source.kind == "stage" and source.name in earlier
+        if copy and is_built_here and not earlier[source.name].files_only:
+            # The name is new each time, so that BuildKit has no older result for it.
+            path, place = clean(copy["path"]), f"{SMALL_FOLDER}/{uuid.uuid4().hex}"
+            first = f"COPY --from={slot(1)} /{path} {place}/{path}"
+            added.append(_node(unit, f"pinwheel-{uuid.uuid4().hex[:12]}", [source] * 2, [first]))
+            text = f"COPY --from={slot(len(inputs))} {place}/{path} {copy['destination']}"
+            inputs.append(Ref("stage", added[-1].name))
+            step = replace(step, text=text)
+        steps.append(step)
+    stage = replace(node.stage, steps=tuple(steps))
+    return [*added, replace(node, stage=stage, inputs=tuple(inputs))]
+
+
 def _node(like: Unit, name: str, inputs: Sequence[Ref], copies: Sequence[str]) -> Node:
     root = like.root
     stage = replace(
         bare_stage(name, root.stage.line, root.stage.platform, tuple(inputs)),
-        steps=tuple(Step("COPY", text, root.stage.line) for text in copies),
+        steps=tuple(Step("COPY", text, OWN_LINE) for text in copies),
         settings=root.stage.settings,
     )
     return Node(name, stage, tuple(inputs), {}, (), True, root.proxy_args)

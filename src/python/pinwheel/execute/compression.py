@@ -34,12 +34,12 @@ def compressed_result(scheduler: Scheduler, project: Planned, node: str, local: 
     for is_local in (local, True):
         image = stage_result(scheduler, project, node, is_local)
         with scheduler.job(f"Compressing {label}", is_shown=False) as session:
-            if found := _as_gzip(session, image.identity, label, is_local):
+            if found := _as_gzip(session, image.identity, is_local):
                 return stages.located(replace(image, identity=found.id), found)
     raise BuildError(f"the layers of {label} cannot be read, to write them as gzip.", "run again.")
 
 
-def _as_gzip(session: Session, image_id: str, label: str, local: bool) -> Image | None:
+def _as_gzip(session: Session, image_id: str, local: bool) -> Image | None:
     # The classic store keeps no compressed layers, and pushes them as gzip.
     if not session.engine.has_containerd_store:
         return sharing.load(session, image_id)
@@ -50,7 +50,7 @@ def _as_gzip(session: Session, image_id: str, label: str, local: bool) -> Image 
         if not new:
             may_stay = session.settings.shared_is_writable and not local
             old = _found(session, image_id, not may_stay)
-            if not (new := old and _converted(session, old, label)):
+            if not (new := old and _converted(session, old)):
                 return None
             session.save(key, StageRecord(new.id, {}, False))
         private_images.inherit(session, image_id, new.id)
@@ -66,7 +66,7 @@ def _found(session: Session, image_id: str, local: bool) -> Image | None:
     )
 
 
-def _converted(session: Session, image: Image, label: str) -> Image | None:
+def _converted(session: Session, image: Image) -> Image | None:
     """It is put where the image is."""
     if not (documents := manifest_edits.documents_of(session, image, keeps=False)):
         # Only the classic store writes a manifest of another kind, and never with zstd.
@@ -82,8 +82,7 @@ def _converted(session: Session, image: Image, label: str) -> Image | None:
     if not new:
         return image
     edited = Manifest.of(MANIFEST, **{**manifest.json, "layers": every})
-    name = f"{session.settings.workspace} {label} gzip"
-    return manifest_edits.put_beside(session, image, edited, config, new, name)
+    return manifest_edits.put_beside(session, image, edited, config, new)
 
 
 def _gzip_layer(session: Session, image: Image, layer: str, diff_id: str) -> GzipRecord | None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
+from pinwheel.cache.records import LoadedLayerRecord
 from pinwheel.engine import blob_reader, loading
 from pinwheel.engine.client import Image, stored_name
 from pinwheel.engine.loading import Blob
@@ -44,33 +46,47 @@ def put_beside(
     manifest: Manifest,
     config: bytes,
     layers: Sequence[Mapping[str, Any]] = (),
-    name: str = "",
 ) -> Image | None:
     """The new image has the layers of `old`, and these from the store's blobs. None on a mishap.
 
-    Of those, the engine is not sent what the last image of the same `name` has given it.
+    Of those, the engine is not sent what an earlier image has given it.
     """
     if old.place:
         return _put_in_shared_store(session, manifest, config, layers)
-    engine, last = session.engine, session.store.get("assembled", name) if name else None
-    has_last = last and engine.stored_image(last["holder"])
-    there = last["layers"] if last and has_last else ()
-    lacking = (layer for layer in layers if layer["digest"] not in there)
-    blobs = [Blob.of(config), *own_images.stored_blobs(session.store.blobs, lacking)]
+    # Two loads of one new layer would each unpack it, after one has slept on containerd's lock.
+    digests = {layer["digest"] for layer in layers}
+    with ExitStack() as stack:
+        for new in sorted(one for one in digests if not session.store.has("loaded", one)):
+            stack.enter_context(session.store.lock(f"load {new}"))
+        return _put_in_engine(session, old, manifest, config, layers)
+
+
+def _put_in_engine(
+    session: Session,
+    old: Image,
+    manifest: Manifest,
+    config: bytes,
+    layers: Sequence[Mapping[str, Any]],
+) -> Image | None:
+    engine, store = session.engine, session.store
+    records = (store.load(LoadedLayerRecord, layer["digest"]) for layer in layers)
+    holders = [record.holder if record else "" for record in records]
+    # One that was pulled under another digest has other blobs.
+    present = {one for one, its in engine.stored({*holders} - {""}).items() if its.engine_id == one}
+    lacking = (layer for layer, holder in zip(layers, holders) if holder not in present)
     session.note_image(manifest.digest)
     try:
+        blobs = [Blob.of(config), *own_images.stored_blobs(store.blobs, lacking)]
         loading.load(engine, [manifest], blobs)
     except DamagedBlobError:
         return None
     # The blobs that were left out were there all the time if their images still are.
-    holders = {old.id, *([last["holder"]] if last and has_last else [])}
-    found = engine.stored([manifest.digest, *holders])
-    if not holders <= found.keys():
+    found = engine.stored([manifest.digest, old.id, *present])
+    if not {old.id, *present} <= found.keys():
         engine.untag(stored_name(manifest.digest))
         return None
-    if name:
-        digests = [layer["digest"] for layer in layers]
-        session.store.put("assembled", name, {"holder": manifest.digest, "layers": digests})
+    for layer in layers:
+        session.save(layer["digest"], LoadedLayerRecord(manifest.digest))
     return found.get(manifest.digest)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from pinwheel.context.contexts import Contexts
 from pinwheel.engine.client import Image
 from pinwheel.engine.contents import output_of
+from pinwheel.engine.render import SMALL_FOLDER
 from pinwheel.errors import BuildError, UnavailableError
 from pinwheel.execute import package_files
 from pinwheel.execute.session import Session
@@ -30,11 +31,12 @@ _PROBE = r"""
 FROM {image} AS probe
 USER 0
 SHELL ["/bin/sh", "-c"]
-RUN --network=none (cat /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/pip.conf \
+RUN --network=none mkdir -p {folder}; \
+    (cat /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/pip.conf \
     /root/.pip/pip.conf /root/.config/pip/pip.conf /etc/uv/uv.toml /root/.condarc; \
-    apt-config dump) > /.sources || true
+    apt-config dump) > {folder}/sources || true
 FROM scratch
-COPY --from=probe /.sources /sources
+COPY --from=probe {folder}/sources /sources
 """
 
 
@@ -158,7 +160,10 @@ class Finder:
         """The settings of its package managers."""
         if not self.parent:
             return ""
-        probe, engine = _PROBE.format(image=self.parent.name), self.session.engine
+        probe, engine = (
+            _PROBE.format(image=self.parent.name, folder=SMALL_FOLDER),
+            self.session.engine,
+        )
         with self.session.store.scratch() as scratch, suppress(BuildError):
             with output_of(engine, probe, scratch) as archive:
                 texts = [file.read() for member in archive if (file := archive.extractfile(member))]
