@@ -145,6 +145,18 @@ class Run:
 
 
 @dataclass(frozen=True)
+class CurrentRunRequest:
+    pass
+
+
+@dataclass(frozen=True)
+class CurrentRun:
+    """For a rule that seldom needs the `Run`. One that takes it is run again in each."""
+
+    run: Run
+
+
+@dataclass(frozen=True)
 class InputsRequest:
     run: Run
     project: Project

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -154,6 +155,23 @@ class SchedulerClient:
                 os.write(handle, b"\n")
 
 
+@dataclass(frozen=True, eq=False)
+class _ById:
+    value: object
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ById) and self.value is other.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+@lru_cache(maxsize=64)
+def _pickled(kept: _ById) -> bytes:
+    """pantsd keeps a plan from run to run."""
+    return pickle.dumps(kept.value)
+
+
 class _Pickler(pickle.Pickler):
     """Sends a project as the library's own, since the scheduler knows nothing of Pants."""
 
@@ -165,7 +183,7 @@ class _Pickler(pickle.Pickler):
         """Plans and recipes are large and never change, so each is sent once."""
         if not isinstance(value, (Plan, Recipe)):
             return None
-        data = b"" if id(value) in self._sent else pickle.dumps(value)
+        data = b"" if id(value) in self._sent else _pickled(_ById(value))
         self._sent[id(value)] = value
         return id(value), data
 

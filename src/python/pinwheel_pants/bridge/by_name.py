@@ -118,6 +118,11 @@ async def _bake_targets(request: _Request, environment: EnvironmentName) -> requ
 
 
 @rule(polymorphic=True)
+async def _current_run(request: _Request, environment: EnvironmentName) -> requests.CurrentRun:
+    raise NotImplementedError
+
+
+@rule(polymorphic=True)
 async def _library(request: _Request, environment: EnvironmentName) -> requests.Library:
     raise NotImplementedError
 
@@ -311,6 +316,11 @@ async def wait(request: requests.WaitRequest) -> requests.Waited:
     return await _waited(**implicitly({request: _Request}))
 
 
+async def current_run() -> requests.Run:
+    current = await _current_run(**implicitly({requests.CurrentRunRequest(): _Request}))
+    return current.run
+
+
 async def library() -> requests.Library:
     return await _library(**implicitly({requests.LibraryRequest(): _Request}))
 
@@ -333,6 +343,7 @@ def rules() -> Iterable[Rule | UnionRule]:
             requests.ParseRequest,
             requests.ProjectRequest,
             requests.WaitRequest,
+            requests.CurrentRunRequest,
             requests.LibraryRequest,
         ),
         *(

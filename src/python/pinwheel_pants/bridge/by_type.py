@@ -225,6 +225,11 @@ async def wait(request: requests.WaitRequest) -> requests.Waited:
     return await Get(requests.Waited, requests.WaitRequest, request)
 
 
+async def current_run() -> requests.Run:
+    current = await Get(requests.CurrentRun, requests.CurrentRunRequest())
+    return current.run
+
+
 async def library() -> requests.Library:
     return await Get(requests.Library, requests.LibraryRequest())
 

@@ -82,24 +82,33 @@ async def _described(
     return BuiltPackage(await bridge.create_digest([content]), (artifact,))
 
 
-async def _is_typed(address: Address) -> bool:
-    spelt = [
-        spec for spec in await bridge.typed_specs() if spec.endswith(f"#{address.generated_name}")
-    ]
-    inputs = UnparsedAddressInputs(
-        spelt, owning_address=None, description_of_origin="CLI arguments"
-    )
-    return address in await bridge.addresses(inputs)
+@dataclass(frozen=True)
+class AskedFor:
+    """It stays equal from run to run, so that Pants does not ask again of each stage."""
+
+    typed: frozenset[Address]  # Generated targets whose own address is on the command line.
+    bases: frozenset[Address]  # What the targets of Pants' own Docker backend depend on.
 
 
 @rule
-async def package_stage(field_set: StageFieldSet, run: Run, everything: AllTargets) -> BuiltPackage:
+async def find_asked_for(everything: AllTargets) -> AskedFor:
+    specs = [spec for spec in await bridge.typed_specs() if "#" in spec]
+    inputs = UnparsedAddressInputs(
+        specs, owning_address=None, description_of_origin="CLI arguments"
+    )
+    typed, bases = await bridge.addresses(inputs), await stock_docker.bases(everything)
+    return AskedFor(frozenset(typed), frozenset(bases))
+
+
+@rule
+async def package_stage(field_set: StageFieldSet, asked_for: AskedFor) -> BuiltPackage:
     address = field_set.address
-    target = (await bridge.targets([address]))[0]
+    is_base = address in asked_for.bases
     # Under `::` or --changed-since, exporting every intermediate stage would help nobody.
-    if not await stock_docker.builds_on(address, everything) and (
-        not await _is_typed(address) or await builds.left_out(run, address, target)
-    ):
+    if not (is_base or address in asked_for.typed):
+        return _NOTHING
+    run, target = await bridge.current_run(), (await bridge.targets([address]))[0]
+    if not is_base and await builds.left_out(run, address, target):
         return _NOTHING
     image = await builds.local_image(run, target)
     return await _described(target, image, (stored_name(image.identity),))
@@ -156,10 +165,10 @@ async def package_image(
     run: Run,
     options: Pinwheel,
     publishing: Publishing,
-    everything: AllTargets,
+    asked_for: AskedFor,
 ) -> BuiltPackage:
     target = (await bridge.targets([field_set.address]))[0]
-    is_base = await stock_docker.builds_on(target.address, everything)
+    is_base = target.address in asked_for.bases
     is_skipped = publishing.dry_run or not await naming.is_published(target, options)
     if not is_base and await _is_unwanted(run, target, is_skipped):
         return _NOTHING

@@ -38,7 +38,14 @@ from pinwheel.oci.access import check_patience
 from pinwheel.packages.defaults import checked_sources
 from pinwheel.project.options import archive_place
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import Library, LibraryRequest, Run, Selection
+from pinwheel_pants.requests import (
+    CurrentRun,
+    CurrentRunRequest,
+    Library,
+    LibraryRequest,
+    Run,
+    Selection,
+)
 from pinwheel_pants.subsystems import ImageTests, Pinwheel
 from pinwheel_pants.util_rules import scheduling, summary
 
@@ -142,6 +149,11 @@ async def start_run(
     )
     summary.begin(run)
     return run
+
+
+@rule
+async def current_run(_: CurrentRunRequest, run: Run) -> CurrentRun:
+    return CurrentRun(run)
 
 
 @rule

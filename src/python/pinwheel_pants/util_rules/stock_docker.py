@@ -20,5 +20,5 @@ def dockerfiles(everything: Iterable[Target]) -> set[str]:
     return {path for field in fields for path in bridge.source_globs(field)[0]}
 
 
-async def builds_on(address: Address, everything: Iterable[Target]) -> bool:
-    return address in await bridge.dependencies(_images(everything))
+async def bases(everything: Iterable[Target]) -> Iterable[Address]:
+    return await bridge.dependencies(_images(everything))
