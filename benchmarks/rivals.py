@@ -169,7 +169,14 @@ class Bake:
                 f"-ePINWHEEL_ARCH={arch}",
             )
             run = ("docker", "run", "--rm", "--pull=never", "--network=none", *mounts, *env)
-            pytest = ("python3", "-m", "pytest", "-m", "not gpu", "/t/test_transfer.py")
+            pytest = (
+                "python3",
+                "-m",
+                "pytest",
+                "-omarkers=gpu",
+                "-mnot gpu",
+                "/t/test_transfer.py",
+            )
             self.runner.run(*run, f"{self.images}:{arch}", *pytest)
 
         if source:

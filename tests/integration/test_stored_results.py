@@ -12,6 +12,7 @@ from pinwheel.engine.client import stored_name
 from support.engines import BUSYBOX, PYTHON
 from support.files import replace, write
 from support.slow import full
+from support.team import prune_build_cache
 
 RANDOM = "cat /proc/sys/kernel/random/uuid"
 LIST = "find . | sort | xargs stat -c '%N %F %a %u:%g %h %s %t,%T'; find . -type f | sort | xargs -r cat"
@@ -135,6 +136,24 @@ def test_an_image_holds_one_run_of_a_stage_that_was_pruned(team, docker_env, mac
     write(machine.folder, {"version": "2"})
     second = machine.files_by_pinwheel()
     assert second["server"] == second["client"] != first["client"]
+
+
+@pytest.mark.parametrize("use", ["FROM scratch AS {}\nCOPY --from=once /run /", "FROM once AS {}"])
+def test_an_image_holds_one_run_of_a_sealed_stage_that_two_others_take(
+    whole_team, team_machine, nonce, use
+):
+    machine, base = team_machine, whole_team.busybox
+    text = (
+        f"FROM {base} AS once\nRUN --network=none cp /proc/sys/kernel/random/uuid /run # {nonce}\n"
+    )
+    text += "".join(f"{use.format(name)}\nCOPY {name} /\n" for name in "ab")
+    text += f"FROM {base}\nCOPY --from=a /run /first\nCOPY --from=b /run /second\n"
+    write(machine.folder, {"Dockerfile": text, "a": "1", "b": "1"})
+    machine.built()
+    prune_build_cache(whole_team.one)
+    write(machine.folder, {"b": "2"})
+    files = machine.files_by_pinwheel()
+    assert files["first"] == files["second"]
 
 
 def test_a_mount_shows_the_mode_that_a_script_gave_a_stages_root(machine, nonce):

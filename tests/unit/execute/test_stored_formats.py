@@ -8,7 +8,7 @@ import pytest
 from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile import document
 from pinwheel.errors import BuildError
-from pinwheel.execute import cache_query, pin_trees, stages
+from pinwheel.execute import build_keys, cache_query, pin_trees
 from pinwheel.execute.results import Result, Settings
 from pinwheel.execute.session import Session
 from pinwheel.graph.units import Units
@@ -62,7 +62,7 @@ def build_key_of(text, folder):
     unit = Units(recipe.plan(planned, {})).of("app")
     needs = dict.fromkeys(unit.needs, Result("sha256:" + "b" * 64))
     session = Session(Settings(folder, folder / "cache", folder / "logs", ""))
-    return stages.build_key(session, unit, needs, Contexts.of(folder, "Dockerfile", "."), False)
+    return build_keys.build_key(session, unit, needs, Contexts.of(folder, "Dockerfile", "."), False)
 
 
 def test_a_result_with_files_of_the_wrong_platform_is_no_hit(tmp_path):

@@ -75,3 +75,31 @@ def test_checks_that_fail_a_build_are_keyed_and_reach_buildkit():
     text, strict = "FROM scratch AS app\nENV a b", "# check=skip=JSONArgsRecommended;error=true"
     assert keys_of(f"# check=skip=all\n{text}") == keys_of(text) != keys_of(f"{strict}\n{text}")
     assert render(Units(plan_of(f"{strict}\n{text}")).of("app"), {}).lines[1] == strict
+
+
+TWO_COLLECTORS = """
+    FROM base AS keys
+    RUN --network=none make keys
+    FROM keys AS configured
+    ENV A=1
+    FROM scratch AS public
+    COPY --from=configured /public /
+    FROM scratch AS signed
+    COPY --from=configured /signed /
+"""
+
+
+@pytest.mark.parametrize(
+    ("images", "args", "is_stored"),
+    [
+        ("FROM base\nCOPY --from=public / /\nCOPY --from=signed / /", {}, True),
+        ("FROM base\nCOPY --from=public / /\nFROM base\nCOPY --from=signed / /", {}, False),
+        ("FROM keys\nCOPY --from=public / /", {}, True),
+        ("FROM keys\nCOPY --from=public / /", {"SOURCE_DATE_EPOCH": "1"}, False),
+    ],
+)
+def test_a_sealed_run_is_stored_if_two_units_of_one_image_would_each_run_it(
+    images, args, is_stored
+):
+    unit = Units(plan_of(TWO_COLLECTORS + images, args)).of("public")
+    assert [node.name for node in unit.nodes] == ["keys", "configured", "public"][is_stored:]

@@ -19,12 +19,12 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import STORE_REPOSITORY, stored_name
 from pinwheel.errors import RegistryError
 from pinwheel.execute import (
+    build_keys,
     cache_query,
     compiler_caches,
     costs,
     package_files,
     refresh,
-    stages,
 )
 from pinwheel.execute.results import Result, as_base
 from pinwheel.execute.session import Session
@@ -86,7 +86,7 @@ def _needed(session: Session, wanted: Wanted, names: Sequence[str]) -> set[str]:
         needed.update(key for unit in units for key in compiler_caches.keys(unit))
         needed.update(name for unit in units for name in package_files.stored_names(unit))
     images = [name for name in needed if name.startswith("sha256:")]
-    return {*needed, *filter(None, (stages.files_hash(session, one, False) for one in images))}
+    return {*needed, *filter(None, (build_keys.files_hash(session, one, False) for one in images))}
 
 
 def _needed_by_team(session: Session, wanted: Wanted, names: Sequence[str]) -> set[str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+EPOCH = "build arg SOURCE_DATE_EPOCH"  # The name of a setting.
 # Starts the name of a setting that is a flag of buildx.
 RUN_FLAG = "the flag "
 

@@ -16,6 +16,7 @@ from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError, InputError
 from pinwheel.execute import (
     bases,
+    build_keys,
     build_request,
     context_files,
     costs,
@@ -153,7 +154,7 @@ def recorded(
             except BuildError:  # If this unit is wanted, its own job will report it.
                 continue
         with suppress(InputError):  # Likewise.
-            key = stages.build_key(session, unit, needs, files, compute=False)
+            key = build_keys.build_key(session, unit, needs, files, compute=False)
             if not isinstance(key, str):
                 continue
             found = session.load(StageRecord, key, bool(build_request.refreshed(session, unit)))
@@ -162,7 +163,7 @@ def recorded(
             is_enough = found and found.has(unit.copied_paths)
             if found and is_enough and older_records.is_trusted(found, compares_times):
                 result = stages.result_from(session, unit, needs, found, key)
-                plan_keys = stages.plan_keys(session, unit, needs, files)
+                plan_keys = build_keys.plan_keys(session, unit, needs, files)
                 known[ref] = stages.with_origins(result, unit, needs, files, plan_keys)
                 # A cached stage asks for none of its needs, so their jobs would never run.
                 if session.must_share(StageRecord, key) or pending.intersection(

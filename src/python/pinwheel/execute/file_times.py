@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from pinwheel.dockerfile.stage import Ref
+from pinwheel.dockerfile.stage import EPOCH, Ref
 from pinwheel.execute.results import Result
 from pinwheel.graph.keys import Files
 from pinwheel.graph.units import Unit
 from pinwheel.packages.requests import lists_packages
 
-_EPOCH = "build arg SOURCE_DATE_EPOCH"
 _MAY_HOLD_A_TREE = re.compile(r"^ADD |^COPY(?: --\S+)*? --from=")
 # A program that compares or sets times, where a command starts.
 _COMPILES = re.compile(
@@ -21,7 +20,7 @@ _COMPILES = re.compile(
 
 
 def has_epoch(unit: Unit) -> bool:
-    return _EPOCH in unit.root.stage.settings
+    return EPOCH in unit.root.stage.settings
 
 
 def are_clamped(unit: Unit) -> bool:
@@ -31,7 +30,7 @@ def are_clamped(unit: Unit) -> bool:
 
 
 def epoch(unit: Unit) -> int | None:
-    text = unit.root.stage.settings.get(_EPOCH, "")
+    text = unit.root.stage.settings.get(EPOCH, "")
     return int(text) if text.isdecimal() else None
 
 

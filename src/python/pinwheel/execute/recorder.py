@@ -13,7 +13,7 @@ from pinwheel.engine import contents, packages
 from pinwheel.engine.buildx import KilledStepError, StepError
 from pinwheel.engine.client import Image
 from pinwheel.errors import BuildError, UnavailableError
-from pinwheel.execute import building, context_files, installed, sharing, stages
+from pinwheel.execute import build_keys, building, context_files, installed, sharing, stages
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.building import Needs
 from pinwheel.execute.buildkit_call import Call
@@ -79,7 +79,9 @@ class _Locker:
             with suppress(StepError, UnavailableError):
                 return self.built(old)
         # Flavors that share a stage must share its lock. A stage that stays open is tried once.
-        open_key = stages.build_key(self.session, self.open, self.needs, self.files, compute=True)
+        open_key = build_keys.build_key(
+            self.session, self.open, self.needs, self.files, compute=True
+        )
         key = digest(str(open_key), old and old.facts)
         is_update = self.update is None or bool(self.update)
         if known := self.session.get("locking", key, refresh=True):

@@ -15,7 +15,15 @@ from pinwheel.engine.buildx import StepError
 from pinwheel.engine.client import Image
 from pinwheel.engine.log import log_path, step_seconds
 from pinwheel.errors import PinwheelError
-from pinwheel.execute import building, components, context_files, file_times, refresh, stages
+from pinwheel.execute import (
+    build_keys,
+    building,
+    components,
+    context_files,
+    file_times,
+    refresh,
+    stages,
+)
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.build_request import count_runs
 from pinwheel.execute.buildkit_call import Call
@@ -121,11 +129,7 @@ def find_cached(
     known, missing = dict(needs), []
     for unit in members:
         own = _needs_of(unit, known)
-        key = stages.build_key(session, unit, own, files, compute=True) if own is not None else None
-        result = (
-            own is not None and isinstance(key, str) and _cached(session, unit, own, files, key)
-        )
-        if own is not None and result:
+        if own is not None and (result := _look_up(session, unit, own, files)):
             known[Ref("stage", unit.root.name)] = result
             outcome.results[unit.root.name] = own, result
         else:
@@ -171,7 +175,7 @@ def _build(
     workspace = context_files.in_workspace(session, whole.dockerfile, context)
     with ExitStack() as stack:
         first = ((unit, own) for unit in members if (own := _needs_of(unit, needs)) is not None)
-        keys = [stages.build_key(session, unit, own, workspace, False) for unit, own in first]
+        keys = [build_keys.build_key(session, unit, own, workspace, False) for unit, own in first]
         for key in sorted({key for key in keys if isinstance(key, str)}):
             stack.enter_context(session.store.lock(key))
             if session.store.has("stage", key) and _is_from_another_run(session, key):
@@ -204,9 +208,10 @@ def _record(
     """
     given = ChainMap[Ref, Result]({}, dict(needs))
     for unit, image, its_seconds in zip(members, images, seconds):
-        own = _needs_of(unit, given)
-        key = stages.build_key(session, unit, own, files, compute=True) if own is not None else None
-        if own is None or not isinstance(key, str):
+        if (own := _needs_of(unit, given)) is None:
+            return
+        key = build_keys.build_key(session, unit, own, files, compute=True)
+        if isinstance(key, Missing):
             return
         result = _cached(session, unit, own, files, key)
         if result is None:
@@ -217,7 +222,7 @@ def _record(
             caches = tuple(cache for cache in session.compiler_caches if cache.node in names)
             result = replace(result, compiler_caches=caches)
         outcome.results[unit.root.name] = own, result
-        hashes = {stages.files_hash(session, one, True) for one in (image.id, result.identity)}
+        hashes = {build_keys.files_hash(session, one, True) for one in (image.id, result.identity)}
         is_the_same = len(hashes) == 1
         ref = Ref("stage", unit.root.name)
         given[ref] = result if is_the_same else replace(result, identity=image.id)
@@ -226,6 +231,11 @@ def _record(
 def _needs_of(unit: Unit, known: Needs) -> Needs | None:
     refs = stages.needs_of(unit)
     return {ref: known[ref] for ref in refs} if all(ref in known for ref in refs) else None
+
+
+def _look_up(session: Session, unit: Unit, needs: Needs, files: Contexts) -> Result | None:
+    key = build_keys.build_key(session, unit, needs, files, compute=True)
+    return None if isinstance(key, Missing) else _cached(session, unit, needs, files, key)
 
 
 def _cached(session: Session, unit: Unit, needs: Needs, files: Contexts, key: str) -> Result | None:

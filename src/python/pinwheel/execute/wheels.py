@@ -15,7 +15,7 @@ from pinwheel.cache.records import WheelRecord
 from pinwheel.context.tree import file_sha256
 from pinwheel.engine import contents
 from pinwheel.errors import BuildError, InputError
-from pinwheel.execute import sharing, stages
+from pinwheel.execute import build_keys, sharing
 from pinwheel.execute.processes import process_settings
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
@@ -35,7 +35,7 @@ def build_wheel(session: Session, spec: WheelSpec, image_id: str, out: Path) -> 
     # Our own code writes part of the wheel and decides the audit, so it is an input too.
     folder = Path(pinwheel.wheels.__file__).parent
     code = [file_sha256(path) for path in sorted(folder.glob("*.py"))]
-    files = stages.files_hash(session, image_id, compute=True)
+    files = build_keys.files_hash(session, image_id, compute=True)
     if files is None:
         return None
     key = digest("wheel", files, spec.local, spec.architectures, spec.platform, code)

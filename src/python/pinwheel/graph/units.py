@@ -13,6 +13,7 @@ from pinwheel.dockerfile.stage import CacheMount, InputRead, ReadKind, Ref, Stag
 from pinwheel.graph.copied_paths import copied_paths
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.stage_lock import StageLock
+from pinwheel.graph.uses import Use, counts_by_files, has_run, is_alias, is_stored, shared_by_units
 
 # The folders in which known tools keep entries that they find by content or address, not by time.
 _KNOWN_CACHES = (
@@ -121,12 +122,6 @@ def base_of(unit: Unit, node: Node | None = None) -> tuple[Ref, list[Stage]]:
     return chain[-1].inputs[0], [one.stage for one in reversed(chain)]
 
 
-class _Use(NamedTuple):
-    as_files: bool  # By COPY or a mount, not by FROM.
-    by_collector: bool  # By a stage that only gathers files.
-    shows_root: bool = False  # A RUN mounts its root folder, or that of a stage built on it.
-
-
 class Units:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -139,7 +134,7 @@ class Units:
         return self._units[name]
 
     def _unit(self, name: str) -> Unit:
-        uses: dict[str, set[_Use]] = {name: set()}
+        uses: dict[str, set[Use]] = {name: set()}
         needs: dict[Ref, bool] = {}
         nodes = []
         # Last first, so that all of a node's uses are known when its turn comes.
@@ -151,8 +146,9 @@ class Units:
             used = uses[node.name]
             # No image holds the mode and owner of its root, so such a stage must fold.
             keeps_root = any(use.shows_root for use in used) and self._may_set_root(node)
-            if used and _is_stored(node, used) and not keeps_root:
-                needs[Ref("stage", node.name)] = _counts_by_files(node, used)
+            is_apart = is_stored(node, used) or node.name in self._shared_by_units
+            if used and is_apart and not keeps_root:
+                needs[Ref("stage", node.name)] = counts_by_files(node, used)
                 continue
             nodes.append(node)
             for index, ref in enumerate(node.inputs):
@@ -163,12 +159,12 @@ class Units:
                 elif ref.kind == "stage":
                     if ref.name not in uses:
                         heapq.heappush(queue, (-self._order[ref.name], ref.name))
-                    passed_on = used if _is_alias(node) else None
+                    passed_on = used if is_alias(node) else None
                     shows_root = index in node.stage.mounted_roots or (keeps_root and not index)
-                    own = {_Use(index > 0, node.files_only, shows_root)}
+                    own = {Use(index > 0, node.files_only, shows_root)}
                     uses.setdefault(ref.name, set()).update(passed_on or own)
         timed = (ref.name for ref in needs if ref.kind == "stage" and ref.name in self._timed)
-        reads_times = any(map(_has_run, nodes)) and any(timed)
+        reads_times = any(map(has_run, nodes)) and any(timed)
         return Unit(
             self._plan.dockerfile,
             tuple(reversed(nodes)),
@@ -189,6 +185,10 @@ class Units:
     def images_of(self, name: str) -> frozenset[str]:
         """The nodes that are made from this one, and that no stage needs."""
         return self._images[name]
+
+    @cached_property
+    def _shared_by_units(self) -> set[str]:
+        return shared_by_units(self._plan, self._images, self._final)
 
     @cached_property
     def _copied_paths(self) -> dict[str, tuple[str, ...]]:
@@ -226,9 +226,9 @@ class Units:
             links = (one for one in node.stage.steps if _COPY_LINK.match(one.text))
             linked.update(node.inputs[index].name for one in links for index in one.slots)
             base, is_image = node.inputs[0].name, self._images[node.name] == {node.name}
-            if not _is_alias(node) or node.name in bases or is_image:
+            if not is_alias(node) or node.name in bases or is_image:
                 bases.add(base)
-            if _is_alias(node) and node.name in linked:
+            if is_alias(node) and node.name in linked:
                 linked.add(base)
         return linked, bases
 
@@ -260,9 +260,9 @@ class Units:
     @cached_property
     def _timed(self) -> set[str]:
         """The sealed nodes that can be stored for a consumer, and whose files reach a RUN."""
-        seen, copied = self._readers
+        seen, stored = self._readers[0], self._readers[1] | self._shared_by_units
         nodes = (self._plan.nodes[name] for name in seen)
-        return {n.name for n in nodes if not n.stage.is_open and (n.files_only or n.name in copied)}
+        return {n.name for n in nodes if not n.stage.is_open and (n.files_only or n.name in stored)}
 
     @cached_property
     def _readers(self) -> tuple[set[str], set[str]]:
@@ -277,7 +277,7 @@ class Units:
                     continue
                 if node.name in seen or (runs and (not index or slot(index) in early)):
                     seen.add(ref.name)
-                if index in node.stage.source_slots or (_is_alias(node) and node.name in copied):
+                if index in node.stage.source_slots or (is_alias(node) and node.name in copied):
                     copied.add(ref.name)
         return seen, copied
 
@@ -299,7 +299,7 @@ def _paths_read(
     """A unit that only gathers files has none: to build it costs no more than to hash them."""
     if not any(needs.values()) or all(node.files_only for node in nodes):
         return {}
-    aliases = {Ref("stage", node.name): node.inputs[0] for node in nodes if _is_alias(node)}
+    aliases = {Ref("stage", node.name): node.inputs[0] for node in nodes if is_alias(node)}
     found: dict[Ref, set[PathRead]] = {}
     for node in nodes:
         unknown = (InputRead(index, "") for index in range(len(node.inputs)))
@@ -313,24 +313,3 @@ def _paths_read(
         for ref, reads in found.items()
         if ref.is_built and needs.get(ref) and all(read.path for read in reads)
     }
-
-
-def _has_run(node: Node) -> bool:
-    return any(step.keyword == "RUN" for step in node.stage.steps)
-
-
-def _is_alias(node: Node) -> bool:
-    return not node.stage.steps
-
-
-def _is_stored(node: Node, uses: set[_Use]) -> bool:
-    # A stored image would fire its triggers, which its children already hold as steps.
-    if _is_alias(node) or node.stage.has_triggers:
-        return False
-    is_component = node.files_only or any(use.as_files and not use.by_collector for use in uses)
-    return node.stage.is_open or is_component
-
-
-def _counts_by_files(node: Node, uses: set[_Use]) -> bool:
-    # Hashing a whole toolchain would not pay for a collector, whose own files are hashed next.
-    return all(use.as_files and (node.files_only or not use.by_collector) for use in uses)
