@@ -225,11 +225,17 @@ def test_a_fresh_checkout_gets_times_and_sizes_from_the_store(machines, whole_te
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("cache", "did you mean ccache?"), ("objects", "Dockerfile:3: the cache mount objects may")],
+    [
+        ("cache", "did you mean ccache?"),
+        ("objects", "Dockerfile:4: the compiler cache objects starts"),
+    ],
 )
-def test_only_a_cache_that_goes_by_content_can_travel(tmp_path, name, message):
-
-    mounts = "RUN --mount=type=cache,id=ccache,target=/a :\nRUN --mount=type=cache,id=objects,target=/b :"
-    write(tmp_path, {"Dockerfile": f"FROM localhost/none\n{mounts}\n"})
+def test_a_cache_that_cannot_travel_is_refused(tmp_path, name, message):
+    text = """FROM scratch AS seed
+FROM localhost/none
+RUN --mount=type=cache,id=ccache,target=/a :
+RUN --mount=type=cache,id=objects,from=seed,target=/b :
+"""
+    write(tmp_path, {"Dockerfile": text})
     done = attempt("build", tmp_path, f"--compiler-cache={name}")
     assert (done.status, message in done.stderr) == (2, True), done.stderr

@@ -156,3 +156,13 @@ def test_a_missing_path_is_reported_at_its_copy(whole_team, team_machine, nonce)
     assert "/missing" in said
     replace(machine.folder / "Dockerfile", "/missing", "/out")
     assert machine.built() == ["app"]
+
+
+def test_a_builder_and_its_consumer_are_released_together(whole_team, team_machine, nonce):
+    machine, image = team_machine, f"{whole_team.registry.host}/{nonce}"
+    write(machine.folder, {"Dockerfile": two_runs_apart(whole_team.busybox, nonce)})
+    machine.built()
+    both = ("--target=builder", "--target=app", f"--tag={image}:{{stage}}")
+    assert machine.built(*both, "--push", "--provenance=true") == ["builder"]
+    builder = machine.docker("run", "--rm", "--network=none", f"{image}:builder", "cat", "/other")
+    assert builder.stdout.encode() == machine.files_by_pinwheel()["opt/run"]

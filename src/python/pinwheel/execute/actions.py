@@ -104,6 +104,8 @@ class Graph:
     project: Planned
     query: CacheQuery
     waves: waves.Planner
+    # Those that consumers have. The record of one is replaced if the run wants its whole stage too.
+    partial_results: dict[Ref, Result]
 
     def dependencies(
         self,
@@ -177,12 +179,13 @@ class QueryCache(Action[Graph]):
             other, node = project.follow(link)
             if other.name in upstream:
                 on_record = scheduler.result(QueryCache(other)).query.on_record
-                if result := on_record.get(Ref("stage", node)):
+                if (result := on_record.get(Ref("stage", node))) and not result.is_partial:
                     linked[link] = as_base(result)
         with scheduler.session("Asking the cache") as session:
             query = query_cache(session, units, project.context, roots, linked)
         scheduler.settings, scheduler.engine = query.settings, query.engine
-        return Graph(project, query, waves.Planner(project, query))
+        partial = {ref: result for ref, result in query.on_record.items() if result.is_partial}
+        return Graph(project, query, waves.Planner(project, query), partial)
 
 
 @dataclass(frozen=True)
@@ -250,6 +253,10 @@ class BuildStage(Action[Result]):
         result = self._found_by_query(scheduler) or self._build(scheduler)
         if self.local or self.replaced:  # Nobody else knows of these second tries.
             result = _saved(scheduler, self.graph, self.node, result)
+        if result.is_partial:
+            self.graph.partial_results[self.ref] = result
+        elif not self.in_full:
+            self.graph.partial_results.pop(self.ref, None)
         return self.graph.reported(scheduler, self.ref, result)
 
     def _of_main_platform(self, scheduler: Scheduler, platforms: Mapping[str, str]) -> Result:

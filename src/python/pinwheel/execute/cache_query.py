@@ -87,7 +87,6 @@ def query_cache(
             _ = session.engine.has_containerd_store, session.engine.builder
     priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
     on_record = {ref: known[ref] for ref in needs.keys() & known.keys() - pending}
-    on_record = {ref: result for ref, result in on_record.items() if not result.is_partial}
     assumed = {ref.name: known[ref].identity for ref in needs.keys() & known.keys()}
     settings = session.lasting_settings
     return CacheQuery(session.engine, settings, cached, priorities, on_record, assumed)
@@ -117,6 +116,8 @@ def recorded(
     A result that is remembered but gone still keys its dependents, so a pruned toolchain is only
     rebuilt once something must be built from it.
 
+    `linked` can also hold results of these units, which then stand.
+
     Without `asks_servers`, a base's tag and the URL of an ADD count as what they last were.
     """
     known = dict(linked or {})
@@ -141,7 +142,7 @@ def recorded(
     if not units:
         return known, pending
     files = context_files.in_workspace(session, units[0].dockerfile, context)
-    for unit in units:
+    for unit in [unit for unit in units if Ref("stage", unit.root.name) not in known]:
         own = {
             ref: of_bases[base] for ref, base in bases.bases_of(unit).items() if base in of_bases
         }

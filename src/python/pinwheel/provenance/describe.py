@@ -9,7 +9,7 @@ from typing import Literal
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
 from pinwheel.execute import cache_query, installed
-from pinwheel.execute.actions import removed, stage_result
+from pinwheel.execute.actions import QueryCache, removed, stage_result
 from pinwheel.execute.bases import bases_of, recorded_base
 from pinwheel.execute.calls import call
 from pinwheel.execute.lock_policy import MEND
@@ -61,13 +61,15 @@ def _gathered(
             part = replace(subject, kind="wheel", digest="", nodes=())
             behind[link] = _gathered(scheduler, part, behind, *project.follow(link))
     linked = {link: Result(behind[link].digest, behind[link].plan_key) for link in links}
-    units = project.units.closure([node])
+    units, graph = project.units.closure([node]), scheduler.result(QueryCache(project))
+    partial = {ref: one for ref, one in graph.partial_results.items() if ref.name != node}
     for _ in range(2):
         with scheduler.job(f"Describing {subject.name}", is_shown=False) as session:
-            answer = _filled(session, subject, units, project.context, linked)
+            answer = _filled(session, subject, units, project.context, {**linked, **partial})
         if isinstance(answer, Subject):
             return answer
         gone = [ref.name for ref in answer]
+        partial = {ref: one for ref, one in partial.items() if ref not in answer}
         scheduler.results(call(stage_result, project, name, local=True) for name in gone)
     raise removed(gone[0])
 
