@@ -37,7 +37,7 @@ COPY --from={name}-build /out/ /
     text += f"""
 FROM two AS alias
 FROM {BUSYBOX}
-WORKDIR /work
+WORKDIR /app
 COPY --link --from=one / /
 ARG WORD=word
 ENV A=$WORD PATH=/one:$PATH
@@ -175,8 +175,8 @@ def test_a_file_with_the_name_of_a_whiteout_is_as_under_docker(machine, nonce):
 
 
 def test_a_workdir_after_a_link_is_as_under_docker(machine, nonce):
-    text = component("a", f"mkdir -p /out/real; ln -s real /out/work; echo {nonce} > /out/real/f")
-    text += f"FROM {BUSYBOX}\nCOPY --link --from=a / /\nWORKDIR /work/below"
+    text = component("a", f"mkdir -p /out/real; ln -s real /out/app; echo {nonce} > /out/real/f")
+    text += f"FROM {BUSYBOX}\nCOPY --link --from=a / /\nWORKDIR /app/below"
     write(machine.folder, {"Dockerfile": text})
     image = f"localhost/workdir:{nonce}"
     machine.built(f"--tag={image}")
