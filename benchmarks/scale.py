@@ -32,7 +32,7 @@ def graph(nodes: int, edit: int) -> str:
 def layer(base: str, megabytes: int) -> str:
     return f"""\
 FROM {base} AS build
-RUN --network=none head -c {megabytes}M /dev/zero > /big
+RUN --network=none head -c {megabytes}M /dev/urandom > /big
 FROM scratch AS component
 COPY --from=build /big /
 FROM scratch AS final
