@@ -4,10 +4,13 @@ import itertools
 import os
 import signal
 import time
+from urllib.parse import unquote
 
 import pytest
 
+from pinwheel.errors import PinwheelError
 from pinwheel.oci.access import PATIENCE_SECONDS
+from pinwheel.publishing.images import ImageRelease, publish_image
 from support.proxy import Answer, proxy_for
 from support.registry import Registry
 from support.runs import Child, Runner
@@ -131,3 +134,55 @@ def test_a_job_killed_before_it_records_leaves_nothing_after_pruning(
     assert team.one.run("images", "--all", "--quiet")
     runner.tidy(size=0)
     assert team.one.run("images", "--all", "--quiet") == ""
+
+
+@pytest.mark.parametrize("lost", ["configuration", *full_only("layer")])
+def test_a_blob_that_is_lost_at_any_moment_of_a_publish_comes_back(
+    team, components, tmp_path, lost
+):
+    """It is not taken for a damaged one, which would get another digest."""
+    with Registry(tmp_path / "registry") as registry, proxy_for(registry) as proxy:
+        proxy.log_in(team.docker_config)
+        store = {"shared": f"{proxy.host}/store", "shared_is_writable": True}
+        runner = Runner(tmp_path / "a", team.one, components, **store)
+        digest = runner.run().digest
+        blob = registry.repository("store").manifest(digest).blobs[-(lost == "layer")]["digest"]
+        file, errors = registry.blob_file(blob), []
+
+        for at in itertools.count():
+            requests = itertools.count()
+
+            def lose(request, at=at, requests=requests):
+                if blob in unquote(request.path) and next(requests) == at:
+                    file.unlink()
+
+            release = ImageRelease(digest, [f"{proxy.host}/release-{at}:1"], ())
+            proxy.behave = lose
+            try:
+                runner.job(publish_image, release)
+            except PinwheelError as error:
+                errors.append(str(error))
+            proxy.behave = lambda _: None
+            again = runner.run(publish=release.names)
+            assert (again.digest, again.built, again.warnings) == (digest, [], [])
+            published = registry.repository(f"release-{at}")
+            assert published.digest("1") == digest and published.has_sound_blob(blob)
+            if next(requests) <= at:
+                break
+    assert errors and not any("damaged" in error for error in errors)
+
+
+def test_a_damaged_configuration_can_be_published_once_it_is_deleted(
+    team, store, components, tmp_path, nonce
+):
+    """No other compression gives it another digest, so the error asks for that."""
+    runner = Runner(tmp_path / "a", team.one, components, **store)
+    digest, name = runner.run().digest, f"{team.registry.host}/{nonce}:1"
+    file = team.registry.blob_file(team.repository(store).manifest(digest).blobs[0]["digest"])
+    file.write_bytes(file.read_bytes()[::-1])
+    assert "damaged" in runner.run(publish=[name]).error
+    assert "delete the layer from the registry" in runner.run(publish=[name]).error
+    file.unlink()
+    again = runner.run(publish=[name])
+    assert (again.digest, again.built, again.warnings) == (digest, [], [])
+    assert team.registry.repository(nonce).digest("1") == digest

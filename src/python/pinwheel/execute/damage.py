@@ -6,7 +6,7 @@ an image is to push its layers compressed another way.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from pinwheel.cache.records import DamageRecord
@@ -20,28 +20,39 @@ if TYPE_CHECKING:
     from pinwheel.oci.manifests import Manifest
 
 
-def look_for(session: Session, image_id: str) -> bool:
-    """Reads every layer of the store's image, notes the damaged ones, and says if there are any."""
+def look_for(session: Session, image_id: str, suspects: Sequence[str] = ()) -> bool:
+    """Notes the damaged layers of the store's image, and says if there are any.
+
+    It reads the `suspects`, or else all of them.
+    """
     blobs: list[str] = []
     with session.sharing() as shared:
         if shared and (manifest := shared.image(image_id)):
-            digests = (blob["digest"] for blob in manifest.blobs)
-            blobs = [one for one in digests if not shared.repository.has_sound_blob(one)]
+            blobs = _damaged(shared, suspects or [blob["digest"] for blob in manifest.blobs])
     if blobs:
-        note(session, image_id, blobs)
+        session.warnings.append(f"The shared store's copy of {', '.join(blobs)} is damaged.")
+        session.save(_key(session, image_id), DamageRecord(blobs))
+        with session.sharing(write=True) as shared:
+            if shared:
+                shared.mark_damaged(image_id, blobs)
     return bool(blobs)
 
 
-def note(session: Session, image_id: str, blobs: Sequence[str]) -> None:
-    session.warnings.append(f"The shared store's copy of {', '.join(blobs)} is damaged.")
-    session.save(_key(session, image_id), DamageRecord(blobs))
-    with session.sharing(write=True) as shared:
-        if shared:
-            shared.mark_damaged(image_id, blobs)
-
-
 def known(session: Session, shared: SharedStore, image_id: str) -> set[str]:
-    return {*_noted_here(session, image_id), *shared.damaged_blobs(image_id)}
+    """Those that were found damaged, by anyone, and have not been deleted or mended since."""
+    noted = _noted_here(session, image_id)
+    blobs = _damaged(shared, {*noted, *shared.damaged_blobs(image_id)})
+    if noted and not blobs:
+        session.save(_key(session, image_id), DamageRecord([]))
+    return set(blobs)
+
+
+def _damaged(shared: SharedStore, digests: Iterable[str]) -> list[str]:
+    """A blob that is merely gone is not damaged: the next push brings it back."""
+    repository = shared.repository
+    return [
+        one for one in digests if not repository.has_sound_blob(one) and repository.has_blob(one)
+    ]
 
 
 def sound_manifest(session: Session, shared: SharedStore, image_id: str) -> Manifest | None:

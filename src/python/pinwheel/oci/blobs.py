@@ -31,7 +31,8 @@ class Source(Protocol):
 
 def damaged(transport: Transport, digest: str, how: str) -> DamagedBlobError:
     failure = transport.failure(f"it has {how} {digest}")
-    error = DamagedBlobError(failure.cause, "delete that blob, and run its garbage collection.")
+    fix = "run again." if how == "lost" else "delete that blob, and run its garbage collection."
+    error = DamagedBlobError(failure.cause, fix)
     error.digest, error.registry = digest, transport.registry
     return error
 

@@ -159,11 +159,7 @@ class Publisher:
         try:
             self._read_back.require_manifest(place, manifest.digest)
         except DamagedBlobError as error:
-            # If the store's copy is the damaged one, the next run can replace it.
-            is_near = self.session.settings.shared.startswith(f"{error.registry}/")
-            if is_near and damage.look_for(self.session, self.id):
-                raise RegistryError(error.cause, _REBUILD) from None
-            raise
+            raise self._with_best_fix(error) from None
 
     def describe(self, place: Repository, manifest: Manifest) -> None:
         release, name = self.release, place.name.repository
@@ -214,13 +210,19 @@ class Publisher:
         try:
             self._read_back.note_mounts(place, place.copy_blobs(source, manifest, bases))
         except DamagedBlobError as error:
-            if not self.session.settings.shared.startswith(f"{error.registry}/"):
-                raise
-            damage.note(self.session, self.id, [error.digest])
-            raise RegistryError(error.cause, _REBUILD) from None
+            raise self._with_best_fix(error, [error.digest]) from None
         self._manifests[manifest.digest] = manifest
         if not place.digest(manifest.digest):
             place.put_manifest(manifest)
+
+    def _with_best_fix(
+        self, error: DamagedBlobError, suspects: Sequence[str] = ()
+    ) -> RegistryError:
+        """If the store's copy is the damaged one, the next run can replace it."""
+        is_near = self.session.settings.shared.startswith(f"{error.registry}/")
+        if is_near and damage.look_for(self.session, self.id, suspects):
+            return RegistryError(error.cause, _REBUILD)
+        return error
 
     def _in_store(self) -> tuple[Repository, Manifest] | None:
         with self.session.sharing() as shared:

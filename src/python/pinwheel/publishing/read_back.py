@@ -92,8 +92,10 @@ def _name(place: Repository, digest: str) -> str:
 
 
 def _unpullable(place: Repository, manifest: str, damaged: str) -> DamagedBlobError:
-    cause = f"{_name(place, manifest)} cannot be pulled: the registry has damaged {damaged}."
-    fix = "delete that blob from the registry, run its garbage collection, and push again."
+    how, fix = "damaged", "delete that blob, run the registry's garbage collection, and push again."
+    if damaged != manifest and not place.has_blob(damaged):
+        how, fix = "lost", "push again."
+    cause = f"{_name(place, manifest)} cannot be pulled: the registry has {how} {damaged}."
     error = DamagedBlobError(cause, fix)
     error.digest, error.registry = damaged, place.name.registry
     return error
