@@ -18,6 +18,8 @@ from support.files import write
 BUSYBOX, PYTHON = "localhost/pinwheel-test/busybox:1", "localhost/pinwheel-test/python:1"
 DOCKER_PACKAGES = ["containerd", "docker-buildx", "docker-cli", "docker.io"]
 CLASSIC = {"features": {"containerd-snapshotter": False}, "storage-driver": "overlay2"}
+# With it, each engine that a test does not set up in a way of its own has the classic image store.
+ON_CLASSIC = os.environ.get("PINWHEEL_TEST_IMAGE_STORE") == "classic"
 
 _BASES = """
     FROM localhost/bootstrap/debian:trixie AS python
@@ -45,10 +47,20 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
+def containerd_only(reason):
+    return pytest.mark.skipif(ON_CLASSIC, reason=f"the classic store {reason}")
+
+
+def _shared_cache():
+    return disk.default_cache() / "classic" if ON_CLASSIC else disk.default_cache()
+
+
 def shared_engine(scratch):
-    cache = disk.default_cache()
+    cache = _shared_cache()
     try:
-        engine = discovery.connect("auto", cache)
+        if ON_CLASSIC:
+            PrivateEngine(cache, daemon=CLASSIC).start()
+        engine = discovery.connect("private" if ON_CLASSIC else "auto", cache)
         workspace = Workspace(scratch, engine, cache)
         write(workspace.root, {"Dockerfile": _BASES})
         for stage, name in (("python", PYTHON), ("busybox", BUSYBOX)):
@@ -60,10 +72,7 @@ def shared_engine(scratch):
 
 def compiler_image(engine, scratch):
     """Debian with gcc and ccache."""
-    workspace, name = (
-        Workspace(scratch, engine, disk.default_cache()),
-        "localhost/pinwheel-test/gcc:1",
-    )
+    workspace, name = Workspace(scratch, engine, _shared_cache()), "localhost/pinwheel-test/gcc:1"
     write(workspace.root, {"Dockerfile": _COMPILER})
     engine.run("tag", stored_name(workspace.build().identity), name)
     return name
@@ -87,7 +96,7 @@ def private_engine(cache, suite="trixie", daemon=None):
     """A second engine, empty, which is removed afterwards. Debian forky has Docker 28."""
     if not discovery.can_be_private():
         unavailable("the private engine needs root on Debian")
-    private = PrivateEngine(cache, suite, daemon)
+    private = PrivateEngine(cache, suite, CLASSIC if daemon is None and ON_CLASSIC else daemon)
     programs = disk.default_cache() / "engine/programs"
     if suite != "trixie":
         packages = {debian.host_suite(): ["runc"], suite: DOCKER_PACKAGES}

@@ -173,6 +173,18 @@ class TimeRecord(Record):
 
 
 @dataclass(frozen=True)
+class TestRecord(Record):
+    KIND = "test"  # By all that the outcome rests on.
+    tested: str  # The image.
+    outcome: Literal["passed", "failed", "skipped"]
+    status: int
+    skipped_for_gpu: int
+    output: str | None = None  # On the machine that ran it only, since it can show any variable.
+
+    __test__ = False  # Or pytest would collect this class where a test imports it.
+
+
+@dataclass(frozen=True)
 class DamageRecord(Record):
     KIND = "damage"  # By shared store and image: the blobs that the registry holds damaged.
     blobs: Sequence[str]

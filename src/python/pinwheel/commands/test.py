@@ -10,6 +10,7 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from pinwheel.cache.records import TestRecord
 from pinwheel.commands import running
 from pinwheel.context import tree
 from pinwheel.dockerfile.stage import Ref
@@ -19,6 +20,7 @@ from pinwheel.errors import InputError
 from pinwheel.execute import (
     actions,
     image_tests,
+    passes,
     pytest_configuration,
     pytest_inputs,
     pytest_wheels,
@@ -35,6 +37,7 @@ from pinwheel.project.project import Project
 REPORT = "report.xml"
 # pytest's status where a file has no case, or none that is selected.
 _NO_TESTS_COLLECTED = 5
+_RAN_ELSEWHERE = "Another machine ran this test, and has its output. --force runs it here.\n"
 
 Outcome = Literal["passed", "failed", "skipped"]
 
@@ -204,9 +207,9 @@ def _run(
             copy.chmod((session.settings.workspace / file).stat().st_mode)
         tree.normalise_modes(scratch)
         sources, lock = tree.tree_hash(scratch / image_tests.SOURCES), image_tests.PYTEST_LOCK
-        key = digest("test", asdict(test), sources, tree.file_sha256(lock))
-        if not force and (record := session.store.get("test", key)):
-            return replace(TestResult(**record), node=node, cached=True)
+        key = digest("test record", asdict(test), sources, tree.file_sha256(lock))
+        if not force and (record := passes.find(session, key)):
+            return replace(_result(test, node, record), cached=True)
         with (scratch / "output").open("a+", errors="replace") as output:
             pytest = scratch if test.command else pytest_wheels.folder(session)
             status = image_tests.run_test(session, test, pytest, scratch, output)
@@ -215,18 +218,22 @@ def _run(
             output.seek(0)
             report_file = scratch / test.report
             report = Report.parse(report_file.read_bytes() if report_file.exists() else b"")
-            result = TestResult(
-                test=_name(test),
-                node=node,
-                digest=test.image,
-                status=status,
-                output=output.read(),
-                outcome=_outcome(status, report),
-                skipped_for_gpu=report.skipped_for_gpu,
-            )
-    # An empty record takes the place of an earlier pass.
-    session.store.put("test", key, {} if result.outcome == "failed" else asdict(result))
-    return result
+            outcome = _outcome(status, report)
+            record = TestRecord(test.image, outcome, status, report.skipped_for_gpu, output.read())
+    passes.save(session, key, record)
+    return _result(test, node, record)
+
+
+def _result(test: ImageTest, node: str, record: TestRecord) -> TestResult:
+    return TestResult(
+        test=_name(test),
+        node=node,
+        digest=test.image,
+        status=record.status,
+        output=_RAN_ELSEWHERE if record.output is None else record.output,
+        outcome=record.outcome,
+        skipped_for_gpu=record.skipped_for_gpu,
+    )
 
 
 def _outcome(status: int, report: Report) -> Outcome:

@@ -38,6 +38,7 @@ class Image:
     layers: tuple[str, ...] = ()  # The digests of their uncompressed bytes.
     origins: tuple[str, ...] = ()  # Each `repository@digest` that it was pulled or pushed as.
     shell: tuple[str, ...] = ()  # From a SHELL instruction.
+    largest_layer: str = ""  # Its digest, where it is in a registry.
     is_unloaded: bool = False  # It was found among the store's blobs, and the engine may lack it.
 
     @property

@@ -104,7 +104,10 @@ def _whole(repository: Repository, digest: str, found: Manifest, image_id: str) 
         return None
     config = repository.read_blob(manifest.blobs[0]["digest"])
     place = f"{repository.name.repository}@{digest}"
-    return image_at(place, image_id, json.loads(config)) if config else None
+    if not config:
+        return None
+    largest = max(manifest.blobs, key=lambda blob: blob["size"])["digest"]
+    return replace(image_at(place, image_id, json.loads(config)), largest_layer=largest)
 
 
 def load(session: Session, image_id: str, engine: Engine | None = None) -> Image | None:
@@ -121,7 +124,9 @@ def load(session: Session, image_id: str, engine: Engine | None = None) -> Image
             return None
         is_named = engine.image(remote.place) is not None
         try:
-            transfers.pull(engine, remote.place, remote.platform, session.access)
+            # Two pulls at once would each unpack the layers that they have in common.
+            with session.store.lock(f"pull {remote.largest_layer}"):
+                transfers.pull(engine, remote.place, remote.platform, session.access)
         except RegistryError as error:
             if isinstance(error, RegistryAwayError) or not damage.look_for(session, image_id):
                 session.warnings.append(f"C{error.cause[1:]}")
