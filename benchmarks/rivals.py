@@ -31,6 +31,7 @@ from support.nested import copy_repository  # type: ignore[import-not-found]
 ARCHS = ("gfx942", "gfx950")
 MORI = "3rdparty/mori-wheel"
 KERNEL = "mori/_jit-sources/src/ops/kernels/shmem_kernels.hip"
+TEST = "tests/images/test_transfer.py"
 BASE = f"{debian.BOOTSTRAP_REPOSITORY}:trixie"
 
 
@@ -109,12 +110,21 @@ class Pinwheel:
 class Command(Pinwheel):
     """Without Pants, whose start an empty runner would pay for."""
 
-    def build_from(self, source: Path) -> None:
+    def pinwheel(self, verb: str, *args: str) -> None:
         self.runner.env["PYTHONPATH"] = str(self.runner.root / "src/python")
         self.runner.env["PINWHEEL_CACHE"] = str(self.runner.home / "cache")
-        build = (sys.executable, "-m", "pinwheel", "build", "docker/rocm.Dockerfile")
-        flags = (f"--source=mori-wheel={source}", f"--shared-store={self.store}")
-        self.runner.run(*build, "--target=transfer", *flags)
+        command = (sys.executable, "-m", "pinwheel", verb, "docker/rocm.Dockerfile")
+        self.runner.run(*command, *args, "--target=transfer", f"--shared-store={self.store}")
+
+    def build_from(self, source: Path) -> None:
+        self.pinwheel("build", f"--source=mori-wheel={source}")
+
+    def test(self, source: Path | None = None) -> None:
+        how = f"--source=mori-wheel={source}" if source else "--shared-store-write"
+        self.pinwheel("test", TEST, how)
+
+    def use_remote_cache(self, address: str) -> None:
+        """Its passes are in the shared store."""
 
 
 class Bake:

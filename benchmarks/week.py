@@ -1,7 +1,7 @@
 """A week of this repository's CI, by Pinwheel and by bake: `benchmarks/run week`.
 
 Each of six changes is built and tested on an empty runner, which has only the team's caches: the
-shared store and Pants' remote cache, or bake's registry cache.
+shared store, or bake's registry cache. With `--pants`, Pants also has a remote cache.
 """
 
 from __future__ import annotations
@@ -12,17 +12,27 @@ import statistics
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 
 from benchmarks.bench import Bench, comparison, write
-from benchmarks.rivals import MORI, Bake, Pinwheel, Race, at_once, edit_kernel, prepare
+from benchmarks.rivals import (
+    MORI,
+    TEST,
+    Bake,
+    Command,
+    Pinwheel,
+    Race,
+    at_once,
+    edit_kernel,
+    prepare,
+)
 from support.buildgrid import buildgrid  # type: ignore[import-not-found]
 
 NIXL, EARLIER_NIXL = "3rdparty/nixl-wheel", "1.5.1"
 NIGHTLIES = ("1.2.3.dev20260905", "1.2.3.dev20260906")  # Their kernels' sources are the same.
-MANUAL, TEST = "docs/keys.md", "tests/images/test_transfer.py"
+MANUAL = "docs/keys.md"
 MORI_PIN, NIXL_PIN = f"{MORI}/pin.toml", f"{NIXL}/pin.toml"
 
 
@@ -51,19 +61,20 @@ def changes(author: Pinwheel, at_the_end: dict[str, str]) -> Iterator[tuple[str,
 
 
 def week(race: Race, author: Pinwheel, at_the_end: dict[str, str], remote_cache: str) -> None:
+    """It is run by the same kind of tool as the author's."""
     bench = author.bench
     for change, source in changes(author, at_the_end):
         author.write_bake_file()
         with ExitStack() as stack:
-            ours = Pinwheel(bench, stack.enter_context(bench.runner()))
+            ours = type(author)(bench, stack.enter_context(bench.runner()))
             ours.use_remote_cache(remote_cache)
             for tool in (ours, Bake(bench, stack.enter_context(bench.runner()), author)):
                 write(tool.runner.root, texts(author))
                 race.measure(change, tool, partial(tool.test, source))
 
 
-def run(race: Race, bench: Bench, stack: ExitStack, runs: int) -> None:
-    author = Pinwheel(bench, stack.enter_context(bench.runner()))
+def run(race: Race, bench: Bench, stack: ExitStack, runs: int, by_pants: bool) -> None:
+    author = (Pinwheel if by_pants else Command)(bench, stack.enter_context(bench.runner()))
     at_the_end = texts(author)
     nightly = at_the_end[MORI_PIN].replace('"amd-mori"', '"amd-mori-nightly"')
     write(author.runner.root, {MORI_PIN: nightly})
@@ -78,7 +89,8 @@ def run(race: Race, bench: Bench, stack: ExitStack, runs: int) -> None:
         shutil.rmtree(bench.repositories)
         shutil.copytree(saved, bench.repositories)
         write(author.runner.root, at_the_start)
-        with buildgrid(bench.folder / f"buildgrid-{number}") as remote_cache:
+        cache = buildgrid(bench.folder / f"buildgrid-{number}") if by_pants else nullcontext("")
+        with cache as remote_cache:
             author.use_remote_cache(remote_cache)
             author.forget_tests()
             author.test()
@@ -88,18 +100,19 @@ def run(race: Race, bench: Bench, stack: ExitStack, runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
-    runs, race = parser.parse_args().runs, Race()
+    parser.add_argument("--pants", action="store_true", help="in place of the command")
+    args, race = parser.parse_args(), Race()
     with ExitStack() as stack:
         bench = Bench(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
         prepare(bench)
-        run(race, bench, stack, runs)
+        run(race, bench, stack, args.runs, args.pants)
     totals = []
     for name in ("Pinwheel", "bake"):
         weeks = zip(*(samples for (_, tool), samples in race.results.items() if tool == name))
         totals.append(statistics.median(sum(one.seconds for one in week) for week in weeks))
     print(comparison(race.results))
     ours, theirs = totals
-    print(f"| The week | {ours:.0f} s | {theirs:.0f} s | {ours / theirs:.2f} | {runs} |")
+    print(f"| The week | {ours:.0f} s | {theirs:.0f} s | {ours / theirs:.2f} | {args.runs} |")
 
 
 if __name__ == "__main__":

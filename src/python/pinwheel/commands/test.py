@@ -24,7 +24,9 @@ from pinwheel.execute import (
     pytest_configuration,
     pytest_inputs,
     pytest_wheels,
+    sharing,
 )
+from pinwheel.execute.actions import QueryCache
 from pinwheel.execute.image_tests import ImageTest
 from pinwheel.execute.results import Result
 from pinwheel.execute.scheduler import Action, Progress, Scheduler
@@ -171,6 +173,9 @@ class _RunTest(Action[TestResult]):
 
     def run(self, scheduler: Scheduler) -> TestResult:
         project, node = self.project, self.root.node
+        is_miss = Ref("stage", node) not in scheduler.result(QueryCache(project)).query.cached
+        if is_miss and not self.test.command:
+            scheduler.start(_FetchPytest())
         try:
             result = self._in_image(scheduler, actions.unsaved_result(scheduler, project, node))
         finally:
@@ -188,7 +193,16 @@ class _RunTest(Action[TestResult]):
         test = replace(self.test, image=image.identity, env={**env, **self.test.env})
         node = self.project.label(Ref("stage", self.root.node))
         with scheduler.job(f"Testing {_name(test)} in {node}") as session:
-            return _run(session, test, node, self.files, self.force)
+            return _run(scheduler, session, test, node, self.files, self.force)
+
+
+@dataclass(frozen=True)
+class _FetchPytest(Action[Path]):
+    """It takes no slot, so that it is done while an image is built or pulled."""
+
+    def run(self, scheduler: Scheduler) -> Path:
+        with scheduler.session("Fetching pytest") as session:
+            return pytest_wheels.folder(session)
 
 
 def _name(test: ImageTest) -> str:
@@ -196,7 +210,12 @@ def _name(test: ImageTest) -> str:
 
 
 def _run(
-    session: Session, test: ImageTest, node: str, files: list[str], force: bool
+    scheduler: Scheduler,
+    session: Session,
+    test: ImageTest,
+    node: str,
+    files: list[str],
+    force: bool,
 ) -> TestResult | None:
     """None if the image cannot be had."""
     with session.store.scratch() as scratch:
@@ -210,8 +229,11 @@ def _run(
         key = digest("test record", asdict(test), sources, tree.file_sha256(lock))
         if not force and (record := passes.find(session, key)):
             return replace(_result(test, node, record), cached=True)
+        fetching = None if test.command else scheduler.start(_FetchPytest())
+        if not sharing.load(session, test.image):
+            return None
         with (scratch / "output").open("a+", errors="replace") as output:
-            pytest = scratch if test.command else pytest_wheels.folder(session)
+            pytest = fetching.result() if fetching else scratch
             status = image_tests.run_test(session, test, pytest, scratch, output)
             if status is None:
                 return None

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from concurrent.futures import wait
+from concurrent.futures import FIRST_COMPLETED, wait
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -287,12 +287,12 @@ class BuildStage(Action[Result]):
             self.local, priority, defers_sharing=True, log=log, checks_mounts=True
         )
         lost: tuple[Ref, ...] = ()
-        frame = scheduler.start(PrepareFrame(graph, self.node))
+        preparing = [] if self.replaced else [scheduler.start(PrepareImage(graph, self.node))]
         for _ in range(2):
             needs = self._needs_that_agree(scheduler, unit, lost)
             if not (options.local or self.replaced) and (result := self._of_wave(scheduler, needs)):
                 return replace(result, replaced=self._replaced_in(result, needs))
-            wait([frame])
+            wait(preparing)
             built = self._in_job(scheduler, unit, needs, options)
             if isinstance(built, Result):
                 return replace(built, replaced=self._replaced_in(built, needs))
@@ -408,19 +408,27 @@ class RefillMounts(Action[None]):
 
 
 @dataclass(frozen=True)
-class PrepareFrame(Action[None]):
-    """For an image that only links components, builds all else while those are being built."""
+class PrepareImage(Action[None]):
+    """For an image that only links components, does all else while those are being built."""
 
     graph: Graph
     node: str
 
     def run(self, scheduler: Scheduler) -> None:
-        unit = self.graph.project.units.of(self.node)
-        if (layout := assembly.layout_of(unit)) and not components.is_plain(unit):
-            wanted = self.graph.dependencies(layout.frame)
-            base = dict(zip(wanted, scheduler.results(wanted.values())))
-            with scheduler.session(f"Preparing {self.node}") as session:
-                building.prepare_frame(session, layout, base)
+        graph, unit = self.graph, self.graph.project.units.of(self.node)
+        layout, cached = assembly.layout_of(unit), graph.query.cached
+        if layout is None or components.is_plain(unit):
+            return
+        started = {ref: scheduler.start(one) for ref, one in graph.dependencies(unit).items()}
+        misses = [started[ref] for ref in layout.links if ref and ref not in cached]
+        with scheduler.session(f"Preparing {self.node}") as session:
+            if misses:
+                stored = (cached[ref] for ref in layout.links if ref and ref in cached)
+                building.prepare_layers(session, unit, stored)
+            base = {ref: started[ref].result() for ref in stages.needs_of(layout.frame)}
+            if any(need.place for need in base.values()):  # A component's build may pull it.
+                wait(misses, return_when=FIRST_COMPLETED)
+            building.prepare_frame(session, layout, base)
 
 
 @dataclass(frozen=True)

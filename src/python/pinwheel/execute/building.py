@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -161,12 +161,23 @@ def frame_of(
     return without_steps(session, unit, base, key, local)
 
 
+def prepare_layers(session: Session, unit: Unit, stored: Iterable[Result]) -> None:
+    """Fetches the components that an image links, while its others are built."""
+    with suppress(PinwheelError):
+        for result in stored if makes_own_layers(session) else ():
+            if result.place:
+                components.linked_layer(session, result.identity, file_times.clamped_to(unit))
+
+
 def prepare_frame(session: Session, layout: assembly.Layout, base: Needs) -> None:
     """While the components are built. If it fails, the image's own build will say why."""
     is_private = private_images.args_kept_from_store(session, layout.frame, base)
-    if is_private or any(need.place for need in base.values()) or not makes_own_layers(session):
+    if is_private or not makes_own_layers(session):
         return
     with suppress(PinwheelError):
+        remote = {need.identity for need in base.values() if need.place}
+        if remote - session.engine.stored(remote).keys():
+            return
         frame = frame_of(session, layout, base, local=True)
         if not isinstance(frame, Missing):
             manifest_edits.documents_of(session, frame[0], keeps=True)
