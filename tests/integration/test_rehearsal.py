@@ -164,7 +164,7 @@ print(*mooncake.engine.answer(), gateway.__doc__)
 
     commit(rehearsal.repositories["sglang"], {"sgl-model-gateway/src/policy.rs": policy("random")})
     built = stages(rehearsal("rocm1000", "package", "//:rocm#gateway/rocm1000"))
-    assert built == {"gateway-manifests", "gateway-tree", "gateway"}
+    assert built == {"cargo-manifests-build", "gateway-manifests", "gateway-tree", "gateway"}
 
 
 AMD_TRITON = "3.7.0+amd.rocm7.2.0.git89002410"

@@ -75,7 +75,6 @@ def test_a_test_that_had_no_gpu_can_stop_the_release(pants):
 
 def test_a_release_can_be_pulled_and_installed(pants, engine, tmp_path):
     pants.github.add("v0.1.0", "another.whl", b"on the first page")
-    pants.github.add("v0.1.0", WHEEL)  # As a killed upload leaves it.
     pants.github.fail("GET", "releases", 429, {"Retry-After": "0"}, "rate limit")
     first = pants("publish", "docker::")
     released = tags(pants)

@@ -3,11 +3,12 @@
 import pytest
 
 from pinwheel.cache.local import Store
+from pinwheel.engine.render import SMALL_FOLDER
 from support.engines import BUSYBOX, PYTHON
 from support.files import replace, write
 from support.layers import EVERY_KIND_OF_FILE, layers_of
 from support.runs import EPOCH
-from support.slow import full
+from support.slow import full, full_only
 from support.team import prune_build_cache
 
 WITH_EPOCH = f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"
@@ -182,3 +183,26 @@ def test_a_workdir_after_a_link_is_as_under_docker(machine, nonce):
     machine.built(f"--tag={image}")
     run = ("run", "--rm", "--pull=never", "--network=none", image, "ls", "/real")
     assert machine.docker(*run).stdout.split() == ["below", "f"]
+
+
+@pytest.mark.parametrize(
+    "copy", ["/out/ /", *full_only("/out /opt/x", "/link/ /", "/out/one /in/")]
+)
+def test_a_component_is_the_same_whether_or_not_it_is_large(machine, nonce, copy, monkeypatch):
+    """Its last size decides only how BuildKit is asked to copy it."""
+    text = f"""
+FROM {PYTHON} AS build
+RUN --network=none --mount=source=make.py,target=/make.py \\
+    python3 /make.py one {nonce} && ln -s out /link
+FROM scratch AS files
+COPY --from=build {copy}
+FROM {BUSYBOX}
+COPY --link --from=files / /
+"""
+    write(machine.folder, {"Dockerfile": text, "make.py": EVERY_KIND_OF_FILE})
+    first = machine.pinwheel("build", WITH_EPOCH, ".").stdout
+    (log,) = machine.cache.glob("logs/*/files.log")
+    assert SMALL_FOLDER in log.read_text()
+    monkeypatch.setattr("pinwheel.execute.components._LARGE_PART_OF_TOOLCHAIN", 0)
+    assert machine.pinwheel("build", WITH_EPOCH, "--no-cache", ".").stdout == first
+    assert SMALL_FOLDER not in log.read_text()

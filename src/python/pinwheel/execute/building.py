@@ -105,7 +105,8 @@ def _whole_image(call: Call) -> ImageAndArgs | Missing:
 
 
 def _component(call: Call) -> ImageAndArgs | Missing:
-    built = on_own_engine(replace(call, unit=components.fused([call.unit])), components.build)
+    unit = components.fused(call.session, [call.unit], call.needs)
+    built = on_own_engine(replace(call, unit=unit), components.build)
     if isinstance(built, Missing):
         return built
     loaded = sharing.load(call.session, built[0].id) if call.options.local else None

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pinwheel.cache.records import FilesRecord, LayerRecord
+from pinwheel.cache.records import FilesRecord, LayerRecord, TimeRecord
 from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.platforms import platform_fields
 from pinwheel.dockerfile.scope import DEFAULT_PATH
@@ -23,8 +23,9 @@ from pinwheel.engine.client import Image
 from pinwheel.engine.file_streams import Entries, NotALayerError, Part
 from pinwheel.engine.render import OWN_LINE, SMALL_FOLDER, Rendered
 from pinwheel.errors import BuildError
-from pinwheel.execute import file_times, own_images, sharing
+from pinwheel.execute import costs, file_times, own_images, sharing
 from pinwheel.execute.buildkit_call import Call
+from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node, bare_stage
@@ -33,6 +34,7 @@ from pinwheel.oci import layers
 from pinwheel.oci.layers import Layer, LayerWriter
 
 _SCRATCH = Ref("scratch")
+_LARGE_PART_OF_TOOLCHAIN = 1 / 16
 _COPY_FROM_TOP = re.compile(
     r"COPY --from=\0(?P<slot>\d+)\0 (?P<path>(/\w[\w.+-]*){1,2}/?) (?P<destination>[\w./+-]+)"
 )
@@ -55,7 +57,7 @@ def is_plain(unit: Unit) -> bool:
     )
 
 
-def fused(members: Sequence[Unit]) -> Unit:
+def fused(session: Session, members: Sequence[Unit], results: Mapping[Ref, Result]) -> Unit:
     """One unit that builds all of these, which are in order. Its last stage has all their files.
 
     Each member starts from an empty stage that is new to BuildKit. Otherwise BuildKit could give a
@@ -68,13 +70,14 @@ def fused(members: Sequence[Unit]) -> Unit:
         [_SCRATCH, _SCRATCH],
         [f"COPY --from={slot(1)} /.pinwheel-{uuid.uuid4().hex}* /"],
     )
-    nodes = {empty.name: empty}
+    nodes, large = {empty.name: empty}, _large_ones(session, members, results)
     for member in members:
         first_stage = base_of(member)[1][0]
         for node in member.nodes:
             if node.stage is first_stage:
                 own = replace(node, inputs=(Ref("stage", empty.name), *node.inputs[1:]))
-                nodes.update((one.name, one) for one in _by_small_folders(last, own, nodes))
+                parts = [own] if member.root.name in large else _by_small_folders(last, own, nodes)
+                nodes.update((one.name, one) for one in parts)
             else:
                 nodes.setdefault(node.name, node)
     if len(members) > 1:
@@ -88,6 +91,20 @@ def fused(members: Sequence[Unit]) -> Unit:
         nodes[whole.name] = whole
     needs = {ref: how for one in members for ref, how in one.needs.items() if ref not in roots}
     return replace(last, nodes=tuple(nodes.values()), needs=needs, members=tuple(members))
+
+
+def _large_ones(
+    session: Session, members: Sequence[Unit], results: Mapping[Ref, Result]
+) -> set[str]:
+    """Those whose files, as last built, take longer to copy than their toolchain takes to walk."""
+    images = {ref: one.identity for ref, one in results.items() if ref.kind != "pin"}
+    sizes, large = session.engine.sizes_on_disk(images.values()), set()
+    for member in members:
+        past = session.store.load(TimeRecord, costs.time_key(member))
+        toolchains = (sizes.get(images.get(node.inputs[0], ""), 0) for node in member.nodes)
+        if past and (past.disk_bytes or 0) > max(toolchains) * _LARGE_PART_OF_TOOLCHAIN:
+            large.add(member.root.name)
+    return large
 
 
 def _by_small_folders(unit: Unit, node: Node, earlier: Mapping[str, Node]) -> list[Node]:

@@ -170,7 +170,7 @@ def _build(
     log: str,
     outcome: Outcome,
 ) -> None:
-    whole = components.fused(members)
+    whole = components.fused(session, members, needs)
     outside = {ref: needs[ref] for ref in stages.needs_of(whole)}
     workspace = context_files.in_workspace(session, whole.dockerfile, context)
     with ExitStack() as stack:
