@@ -10,6 +10,7 @@ import pytest
 import pinwheel as api
 from pinwheel.cli.main import parser
 from support.cli import attempt, pinwheel
+from support.engines import containerd_only
 from support.files import commit, write
 from support.registry import Registry
 
@@ -100,7 +101,11 @@ def test_what_buildx_takes_for_no_platform_is_refused(spelling, buildx):
     ("variables", "flags"),
     [
         ({"DOCKER_DEFAULT_PLATFORM": "linux/arm/6"}, []),
-        ({"DOCKER_DEFAULT_PLATFORM": "aarch64,local"}, []),
+        pytest.param(
+            {"DOCKER_DEFAULT_PLATFORM": "aarch64,local"},
+            [],
+            marks=containerd_only("lets buildx build only one platform"),
+        ),
         ({"DOCKER_DEFAULT_PLATFORM": "s390x"}, ["--platform=linux/arm64/v8"]),
         ({"SOURCE_DATE_EPOCH": "1000"}, []),
         ({"SOURCE_DATE_EPOCH": "1000"}, ["--build-arg=SOURCE_DATE_EPOCH=2000"]),
@@ -186,6 +191,7 @@ def test_a_name_that_no_output_pushes_is_not_pushed():
     assert (output.status, "no output pushes localhost/private" in output.stderr) == (2, True)
 
 
+@containerd_only("writes no archive")
 def test_an_archive_has_the_tag_as_from_buildx(buildx, tmp_path, nonce):
     def tags_from(build, file):
         build("build", f"--tag=localhost/{nonce}:1", f"--output=type=docker,DEST={file}", ".")

@@ -70,11 +70,12 @@ def test_a_docker_build_line_works_with_one_word_replaced(pinwheel, engine, tmp_
     assert (root / "out/out").read_text() == f"{nonce} hello default secret\n"
     expected = plain_build(engine, root, *flags, "--build-arg=GREETING=hello")
     assert files_of(engine, names[0], tmp_path) == expected
+    image_id = engine.image(names[0]).id
     engine.run("rmi", *names)
 
     again = build("--format=json", ".").json
     assert (again["built"], again["reused"]) == ([], ["files"])
-    assert build("-q", ".").stdout == f"{digest}\n"
+    assert build("-q", ".").stdout == f"{image_id}\n"
     assert "build" in build("--no-cache", "--format=json", ".").json["built"]
     assert (
         "app.Dockerfile:8: stage stage-2 failed"

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.crane import crane
+from support.engines import containerd_only
 from support.files import write
 from support.machine import Machine
 from support.slow import full
@@ -39,6 +40,7 @@ def compressions(manifest):
     return {layer["mediaType"].rpartition("+")[2] for layer in manifest["layers"]}
 
 
+@containerd_only("pushes only gzip")
 def test_a_gzip_image_is_the_zstd_one_with_other_blobs(whole_team, project, nonce):
     image = f"{whole_team.registry.host}/{nonce}:1"
     zstd = pushed(project, image)
@@ -60,6 +62,7 @@ def test_a_gzip_image_is_the_zstd_one_with_other_blobs(whole_team, project, nonc
 
 
 @pytest.mark.parametrize("writes", [True, pytest.param(False, marks=full)])
+@containerd_only("pushes only gzip")
 def test_an_empty_runner_converts_no_layer_that_the_team_has(
     whole_team, project, tmp_path, nonce, writes
 ):

@@ -10,7 +10,7 @@ import pytest
 
 from pinwheel.dockerfile.scope import host_platform
 from support.crane import crane
-from support.engines import BUSYBOX, as_users_docker
+from support.engines import BUSYBOX, ON_CLASSIC, as_users_docker, containerd_only
 from support.family import (
     PLATFORMS,
     command_in,
@@ -73,7 +73,8 @@ def test_the_command_builds_tests_and_publishes_a_family(pinwheel, root, registr
     app = f"{registry.host}/app:{nonce}"
     first = pinwheel("build", BAKE, "--push", "--provenance=true", "--format=json").json
     assert [one for one in first["built"] if "notes" in one] == ["base#notes"]
-    assert_as_bake(engine, root, registry, nonce)
+    if not ON_CLASSIC:  # There, bake builds only one platform.
+        assert_as_bake(engine, root, registry, nonce)
     # The fifth byte of a program says whether it is of 32 or 64 bits.
     assert [files_in(app, one)["lib.so"][-1] for one in PLATFORMS] == [
         b"amd64 hello 2\n",
@@ -113,6 +114,7 @@ def test_the_command_builds_tests_and_publishes_a_family(pinwheel, root, registr
     assert stages(built) == {"base#notes"}
 
 
+@containerd_only("keeps no annotations")
 def test_a_stamp_runs_no_step_and_no_test(pinwheel, root, registry, engine, nonce):
     write(root, {"Dockerfile": f"FROM {BUSYBOX}\nRUN echo {nonce} > /a\nLABEL own=1 a=0"})
     name, images = f"{registry.host}/stamped:{nonce}", []

@@ -27,6 +27,7 @@ from support.relay import relay
 from support.runs import EPOCH, Child, Outcome, Runner
 from support.slow import full
 from support.team import empty, new_team, own_disk
+from support.traffic import id_of
 
 SEED = os.environ.get("PINWHEEL_FAULT_SEED", "0")
 INJECTIONS = int(os.environ.get("PINWHEEL_FAULT_INJECTIONS", 0))
@@ -194,7 +195,7 @@ class Scene:
         for name in self.names:
             repository = self.team.repository({"shared": name})
             manifest = repository.manifest(repository.name.tag)
-            assert manifest.digest == digest
+            assert id_of(manifest) == digest
             assert all(repository.read_blob(blob["digest"]) for blob in manifest.blobs)
         if self.team.one.image(stored_name(digest)):
             run = ("run", "--rm", "--pull=never", "--network=none", stored_name(digest))
@@ -262,7 +263,7 @@ def test_a_publish_that_is_killed_at_each_request_can_be_run_again(
             assert manifest is None or repository.is_whole(manifest)
             publish()
             manifest = repository.manifest("1")
-            assert manifest.digest == digest and repository.is_whole(manifest)
+            assert id_of(manifest) == digest and repository.is_whole(manifest)
             assert [*attached(repository, digest, "application/json")] == [b"[1]"] * len(documents)
             if not was_killed:
                 break

@@ -11,12 +11,13 @@ import pytest
 from pinwheel.errors import PinwheelError
 from pinwheel.oci.access import PATIENCE_SECONDS
 from pinwheel.publishing.images import ImageRelease, publish_image
+from support.engines import containerd_only
 from support.proxy import Answer, proxy_for
 from support.registry import Registry
 from support.runs import Child, Runner
 from support.slow import full, full_only
 from support.team import empty
-from support.traffic import layers
+from support.traffic import id_of, layers, manifest_of
 
 
 @pytest.mark.parametrize("seconds", [2, *full_only(30)])
@@ -84,9 +85,10 @@ def test_a_layer_that_is_lost_just_after_its_push_keeps_its_digest(team, compone
         tag = f"image-{outcome.digest[7:]}"
         manifest = repository.manifest(tag)
         assert (tag in lost, outcome.warnings) == (True, [])
-        assert manifest.digest == outcome.digest and repository.is_whole(manifest)
+        assert id_of(manifest) == outcome.digest and repository.is_whole(manifest)
 
 
+@containerd_only("pushes only gzip")
 def test_a_damaged_layer_is_replaced_for_the_whole_team(team, store, components, tmp_path, nonce):
     digest = Runner(tmp_path / "a", team.one, components, **store).run().digest
     file = team.registry.blob_file(layers(team.repository(store), digest)[-1])
@@ -104,6 +106,7 @@ def test_a_damaged_layer_is_replaced_for_the_whole_team(team, store, components,
 
 
 @full
+@containerd_only("pushes only gzip")
 def test_a_publish_that_meets_a_damaged_layer_says_so_and_the_next_succeeds(
     team, store, components, tmp_path, nonce
 ):
@@ -146,7 +149,7 @@ def test_a_blob_that_is_lost_at_any_moment_of_a_publish_comes_back(
         store = {"shared": f"{proxy.host}/store", "shared_is_writable": True}
         runner = Runner(tmp_path / "a", team.one, components, **store)
         digest = runner.run().digest
-        blob = registry.repository("store").manifest(digest).blobs[-(lost == "layer")]["digest"]
+        blob = manifest_of(registry.repository("store"), digest).blobs[-(lost == "layer")]["digest"]
         file, errors = registry.blob_file(blob), []
 
         for at in itertools.count():
@@ -166,7 +169,7 @@ def test_a_blob_that_is_lost_at_any_moment_of_a_publish_comes_back(
             again = runner.run(publish=release.names)
             assert (again.digest, again.built, again.warnings) == (digest, [], [])
             published = registry.repository(f"release-{at}")
-            assert published.digest("1") == digest and published.has_sound_blob(blob)
+            assert id_of(published.manifest("1")) == digest and published.has_sound_blob(blob)
             if next(requests) <= at:
                 break
     assert errors and not any("damaged" in error for error in errors)
@@ -178,11 +181,11 @@ def test_a_damaged_configuration_can_be_published_once_it_is_deleted(
     """No other compression gives it another digest, so the error asks for that."""
     runner = Runner(tmp_path / "a", team.one, components, **store)
     digest, name = runner.run().digest, f"{team.registry.host}/{nonce}:1"
-    file = team.registry.blob_file(team.repository(store).manifest(digest).blobs[0]["digest"])
+    file = team.registry.blob_file(manifest_of(team.repository(store), digest).blobs[0]["digest"])
     file.write_bytes(file.read_bytes()[::-1])
     assert "damaged" in runner.run(publish=[name]).error
     assert "delete the layer from the registry" in runner.run(publish=[name]).error
     file.unlink()
     again = runner.run(publish=[name])
     assert (again.digest, again.built, again.warnings) == (digest, [], [])
-    assert team.registry.repository(nonce).digest("1") == digest
+    assert id_of(team.registry.repository(nonce).manifest("1")) == digest

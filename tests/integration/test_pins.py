@@ -10,6 +10,7 @@ import uuid
 import pytest
 
 from support.cli import pinwheel
+from support.crane import crane
 from support.engines import PYTHON
 from support.files import commit, git, replace, write
 from support.git_server import history, serve_git
@@ -56,7 +57,7 @@ def push_base(engine, folder, name, cmake):
         check=True,
     )
     engine.run("push", "--quiet", name)
-    digest = engine.image(name).id
+    digest = crane("digest", name).decode().strip()
     engine.run("rmi", name)
     return digest
 

@@ -9,6 +9,7 @@ from pinwheel.engine import transfers
 from pinwheel.engine.client import stored_name
 from pinwheel.oci.access import Access
 from support.building import plain_build
+from support.engines import CLASSIC
 from support.files import write
 from support.runs import Runner
 from support.team import new_team
@@ -24,6 +25,20 @@ CASES = {
         COPY --from=child / /child/
     """,
     "foreign source": "FROM --platform={other} {tool} AS t\nFROM {base}\nCOPY --from=t /tool /copied",
+    "foreign component": """
+        FROM --platform={other} {tool} AS t
+        FROM --platform={other} scratch AS part
+        COPY --from=t /tool /copied
+        FROM {base}
+        COPY --from=part /copied /
+    """,
+    "cross-compiled component": """
+        FROM --platform=$BUILDPLATFORM {tool} AS t
+        FROM --platform=$BUILDPLATFORM scratch AS part
+        COPY --from=t /tool /copied
+        FROM --platform={other} {base}
+        COPY --link --from=part / /
+    """,
     "one image twice": "FROM --platform={other} {tool}\nCOPY --from={tool} /tool /copied",
     "two stages of one image": """
         FROM --platform={other} {tool} AS t
@@ -33,9 +48,10 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module")
-def team(tmp_path_factory):
-    with new_team(tmp_path_factory.mktemp("team")) as team:
+@pytest.fixture(scope="module", params=[{}, CLASSIC], ids=["containerd", "classic"])
+def team(tmp_path_factory, request):
+    """The second engine is the oracle, and has the store that can hold several platforms."""
+    with new_team(tmp_path_factory.mktemp("team"), (request.param, {})) as team:
         yield team
 
 
@@ -61,6 +77,9 @@ def test_an_image_is_taken_for_the_platform_that_buildkit_takes(case, team, tmp_
     images = {file: push_for_both(team, tmp_path, file, nonce) for file in ("base", "tool")}
     runner = Runner(tmp_path, team.one, {"Dockerfile": CASES[case].format(other=OTHER, **images)})
     platform = OTHER if "{other}" in CASES[case].rpartition("FROM")[2] else OURS
+    if "one image" in case and not team.one.has_containerd_store:
+        assert "classic image store holds an image for one platform" in runner.run().error
+        return
     assert files_of(runner, platform) == plain_build(team.two, runner.root)
     assert runner.run().built == []
 

@@ -48,8 +48,8 @@ def test_it_starts_once_survives_a_kill_and_leaves_nothing(private, tmp_path):
         assert workspace.files(first)["f"][-1] == victims.encode()
 
     def delete_some_and_die(folder):
-        if blobs := next(folder.glob("data/containerd/*/*.content"), None):
-            shutil.rmtree(blobs)
+        if (data := folder / "data/buildkit").exists():
+            shutil.rmtree(data)
             raise KeyboardInterrupt
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -10,6 +10,7 @@ import pytest
 from pinwheel.oci.repository import INDEX, Manifest, descriptor
 from support.cli import attempt, pinwheel
 from support.crane import crane
+from support.engines import containerd_only
 from support.files import commit, write
 from support.proxy import held_by
 from support.registry import Registry
@@ -58,6 +59,7 @@ def push(*names, flags=()):
     return attempt("build", ".", "--push", "--registry-patience=0", *tags, *flags)
 
 
+@containerd_only("pushes only gzip")
 def test_a_layer_that_is_damaged_in_the_store_is_not_released_and_then_replaced(registry):
     store = (f"--shared-store={registry.host}/store", "--shared-store-write")
     pinwheel("build", ".", *store)

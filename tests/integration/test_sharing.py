@@ -20,7 +20,7 @@ from pinwheel.execute.wheels import WheelSpec, build_wheel
 from pinwheel.oci import helper_tags
 from pinwheel.oci.repository import MANIFEST, Manifest
 from support.buildgrid import buildgrid
-from support.engines import as_users_docker
+from support.engines import ON_CLASSIC, as_users_docker, containerd_only
 from support.files import commit, write
 from support.nested import Pants
 from support.relay import relay
@@ -229,6 +229,7 @@ def test_a_new_component_pushes_one_layer_and_a_new_tag_none(team, store, tmp_pa
     assert (traffic.writes, traffic.pulled) == (written, set(new))  # It is read back.
 
 
+@containerd_only("shares no steps")
 def test_one_stage_reuses_its_steps_on_an_empty_runner(team, store, tmp_path, nonce):
     def files(version):
         text = f"""
@@ -397,7 +398,8 @@ def test_a_refresh_by_the_team_outdates_each_machines_steps(team, store, tmp_pat
         Runner(tmp_path / "b", team.two, {}, **store),
     )
     old, new = run(one, "1"), run(two, "2", refresh=("s",))
-    assert run(one, "3") == new != old
+    # The classic store shares no steps, so it runs them again.
+    assert (later := run(one, "3")) != old and (later == new or ON_CLASSIC)
 
 
 @full
@@ -430,6 +432,7 @@ def test_pruning_finds_the_image_that_a_refresh_replaced(team, tmp_path):
     assert [bool(team.one.image(digest)) for digest in digests] == [False, True]
 
 
+@containerd_only("keeps no attestations")
 def test_a_base_that_only_an_engine_has_is_shared(team, store, tmp_path):
     """`docker build` makes it an index, with an attestation beside the image."""
     context = write(tmp_path / "base", {"Dockerfile": f"FROM {team.busybox}\nRUN echo own > /own"})

@@ -16,7 +16,7 @@ from pinwheel.engine.client import stored_name
 from pinwheel.errors import BuildError, InputError
 from pinwheel.pins.pin_file import load_pin
 from support.building import plain_build
-from support.engines import BUSYBOX, PYTHON
+from support.engines import BUSYBOX, ON_CLASSIC, PYTHON
 from support.files import commit, replace, write
 
 
@@ -249,7 +249,7 @@ def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, 
     wanted = contents.files_hash(workspace.engine, stored_name(image), tmp_path)
     assert Store(workspace.settings.cache).get("files", image)["hash"] == wanted
 
-    assert len(archives) == bool(more)
+    assert len(archives) == (bool(more) and not ON_CLASSIC)
     for whole in archives:
         for size in (*range(0, len(whole), 256), len(whole)):
             (tmp_path / "cut").write_bytes(whole[:size])
@@ -319,7 +319,8 @@ def test_the_mode_and_owner_of_a_mounted_root_count(workspace, nonce):
     write(workspace.root, {"Dockerfile": text})
     for mode, owner in (("700", "1"), ("711", "1"), ("711", "2")):
         image = workspace.build(args={"MODE": mode, "OWNER": owner})
-        assert workspace.read(image, "/seen") == f"{mode} {owner}\n"
+        # Under Docker too, the classic store forgets the root's owner at the next step.
+        assert workspace.read(image, "/seen") == f"{mode} {0 if ON_CLASSIC else owner}\n"
 
 
 def test_an_edit_between_two_stages_puts_no_two_versions_in_an_image(workspace, monkeypatch, nonce):

@@ -57,7 +57,7 @@ def empty(engine):
 
 
 class Team:
-    def __init__(self, folder, stack):
+    def __init__(self, folder, stack, daemons):
         self.folder = folder
         self.docker_config = folder / "docker"
         stack.enter_context(mock.patch.dict(os.environ, DOCKER_CONFIG=str(self.docker_config)))
@@ -66,8 +66,10 @@ class Team:
             stack.enter_context(own_disk(registry.folder / "data", "1g"))
             stack.enter_context(registry).log_in(self.docker_config)
         self.privates = [
-            stack.enter_context(private_engine(stack.enter_context(own_disk(folder / name, "2g"))))
-            for name in ("one", "two")
+            stack.enter_context(
+                private_engine(stack.enter_context(own_disk(folder / name, "2g")), daemon=daemon)
+            )
+            for name, daemon in zip(("one", "two"), daemons)
         ]
         with ThreadPoolExecutor() as pool:
             assert all(pool.map(PrivateEngine.start, self.privates))
@@ -101,8 +103,8 @@ class Team:
 
 
 @contextmanager
-def new_team(folder):
+def new_team(folder, daemons=(None, None)):
     if not discovery.can_be_private():
         unavailable("the private engine needs root on Debian")
     with ExitStack() as stack:
-        yield Team(folder, stack)
+        yield Team(folder, stack, daemons)

@@ -3,6 +3,7 @@
 import re
 
 from pinwheel.engine.client import stored_name
+from support.engines import ON_CLASSIC
 
 
 class Traffic:
@@ -29,8 +30,20 @@ class Traffic:
         return {d for d in digests if self.registry.blob_file(d).read_bytes()[:1] != b"{"}
 
 
+def id_of(manifest):
+    """What the engines call its image."""
+    return manifest.json["config"]["digest"] if ON_CLASSIC else manifest.digest
+
+
+def manifest_of(repository, image_id):
+    """In a shared store."""
+    return repository.manifest(f"image-{image_id.removeprefix('sha256:')}")
+
+
 def layers(repository, reference):
-    return [layer["digest"] for layer in repository.manifest(reference).json["layers"]]
+    is_id = ON_CLASSIC and reference.startswith("sha256:")
+    manifest = manifest_of(repository, reference) if is_id else repository.manifest(reference)
+    return [layer["digest"] for layer in manifest.json["layers"]]
 
 
 def read(engine, image_id, path):

@@ -97,8 +97,12 @@ def output_of(
             process.kill()
     # A stream that was cut short can look whole, so only the exit status can be trusted.
     if process.returncode:
-        cause = shorten(errors.read_text(errors="replace").strip().rpartition("\n")[2], 400)
-        raise BuildError(f"cannot read the files of an image: {cause}")
+        raise BuildError(f"cannot read the files of an image: {_error_in(errors.read_bytes())}")
+
+
+def platform_flags(engine: Engine, image: str) -> list[str]:
+    """For a build that reads the image. The classic store finds one only for its own platform."""
+    return [f"--platform={found.platform}" for found in engine.images([image])]
 
 
 def folder_output(folder: Path) -> str:
@@ -112,18 +116,23 @@ def _output(kind: str, destination: Path) -> str:
 def export(engine: Engine, image: str, output: str, scratch: Path) -> None:
     """`output` is a value of buildx's --output, which may name our own standard output."""
     (scratch / "empty").mkdir()
-    platform = next(iter(engine.images([image]))).platform
-    argv = [*command(engine, f"FROM {image}\n", scratch), "--quiet", f"--platform={platform}"]
+    argv = [*command(engine, f"FROM {image}\n", scratch), "--quiet", *platform_flags(engine, image)]
     argv += [f"--output={output}", str(scratch / "empty")]
     stdout = None if "dest=-" in output.split(",") else subprocess.DEVNULL
     done = subprocess.run(argv, env=engine.env, stdout=stdout, stderr=subprocess.PIPE)
     if done.returncode:
-        cause = shorten(done.stderr.decode(errors="replace").strip().rpartition("\n")[2], 400)
-        raise BuildError(f"cannot write the output: {cause}")
+        raise BuildError(f"cannot write the output: {_error_in(done.stderr)}")
+
+
+def _error_in(output: bytes) -> str:
+    """The lines from buildx's last `ERROR:` on, or else its last line."""
+    text = output.decode(errors="replace").strip()
+    _, marker, error = text.rpartition("ERROR: ")
+    return shorten(" ".join(error.split()) if marker else text.rpartition("\n")[2], 400)
 
 
 def files_of(engine: Engine, image: str, scratch: Path) -> Iterator[File]:
-    return files_built(engine, f"FROM {image}\n", scratch)
+    return files_built(engine, f"FROM {image}\n", scratch, platform_flags(engine, image))
 
 
 def _files_at(
@@ -131,7 +140,8 @@ def _files_at(
 ) -> Iterator[File]:
     """BuildKit does the copying, so links and wildcards mean what they mean to the real step."""
     # BuildKit's own hash of a source misses a change of an extended attribute.
-    return files_built(engine, _copying(image, paths), scratch, ["--no-cache"])
+    flags = ["--no-cache", *platform_flags(engine, image)]
+    return files_built(engine, _copying(image, paths), scratch, flags)
 
 
 def _copying(image: str, paths: Sequence[PathRead]) -> str:

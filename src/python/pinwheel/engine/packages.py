@@ -7,10 +7,11 @@ import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from pinwheel.engine.client import Engine, Image
-from pinwheel.engine.contents import output_of
+from pinwheel.engine.contents import output_of, platform_flags
 from pinwheel.engine.render import SMALL_FOLDER
 from pinwheel.errors import BuildError
 
@@ -46,18 +47,21 @@ def probe_stage(base: str) -> list[str]:
 
 def installed(engine: Engine, image: Image, scratch: Path) -> dict[str, str]:
     """`type/name`, as in a package URL, to the version. Several versions are joined by spaces."""
+    read = partial(_read, engine, image, scratch)
     if folder := image.env.get(_LISTS_VARIABLE):
-        return _read(engine, f"FROM scratch\nCOPY --from={image.name} {folder} /", scratch, True)
+        return read(f"FROM scratch\nCOPY --from={image.name} {folder} /", is_probe=True)
     if not image.triggers:
         with suppress(BuildError):  # It has no shell.
             lines = [*probe_stage(image.name), "FROM scratch", f"COPY --from={_PROBE} {_LISTS} /"]
-            return _read(engine, "\n".join(lines), scratch, True)
-    return _read(engine, f"FROM scratch\nCOPY --from={image.name} / /\n", scratch, False)
+            return read("\n".join(lines), is_probe=True)
+    return read(f"FROM scratch\nCOPY --from={image.name} / /\n", is_probe=False)
 
 
-def _read(engine: Engine, dockerfile: str, scratch: Path, is_probe: bool) -> dict[str, str]:
+def _read(
+    engine: Engine, image: Image, scratch: Path, dockerfile: str, is_probe: bool
+) -> dict[str, str]:
     found: dict[str, set[str]] = {}
-    with output_of(engine, dockerfile, scratch) as tar:
+    with output_of(engine, dockerfile, scratch, flags=platform_flags(engine, image.name)) as tar:
         for member in tar:
             for name, version in _listed(tar, member, is_probe):
                 found.setdefault(name, set()).add(version)

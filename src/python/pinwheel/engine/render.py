@@ -36,6 +36,7 @@ class Parent:
 
     name: str
     args: Mapping[str, str] = field(default_factory=dict)
+    platform: str = ""
 
 
 @dataclass
@@ -144,9 +145,9 @@ class _Renderer:
         names = [self.name(ref, node) for ref in node.inputs]
         wholes = self.whole_contexts(node) if node is self.unit.root else []
         base = names[0]
-        for slot in self.unit.foreign_sources(node):
+        for slot, platform in self.foreign_sources(node).items():
             alias = f"pinwheel-foreign-{len(self.out.lines)}"
-            text = f"FROM --platform={stage.source_platform} {names[slot]} AS {alias}"
+            text = f"FROM --platform={platform} {names[slot]} AS {alias}"
             self.add(text, node, stage.line)
             names[slot] = alias
         flags = [step.text for step in stage.steps if step.keyword == "FROM"]
@@ -164,6 +165,18 @@ class _Renderer:
             # A child in this unit already holds its parent's triggers as steps of its own.
             if step.keyword != "FROM" and (step.keyword != "ONBUILD" or node is self.unit.root):
                 self.step(step, node, names)
+
+    def foreign_sources(self, node: Node) -> dict[int, str]:
+        """By slot, the platform of each image that BuildKit would look for under another.
+
+        The classic store finds a stored stage only under the platform that it was built for.
+        """
+        found = dict.fromkeys(self.unit.foreign_sources(node), node.stage.source_platform)
+        for slot in sorted(node.stage.source_slots):
+            parent = self.images.get(node.inputs[slot]) if node.inputs[slot].is_built else None
+            if parent and parent.platform not in ("", self.unit.root.stage.platform):
+                found.setdefault(slot, parent.platform)
+        return found
 
     def whole_contexts(self, node: Node) -> list[str]:
         """BuildKit takes only the paths that steps name, so a stage that names all is added."""

@@ -206,6 +206,12 @@ def _in_engine(session: Session, base: Base, image_id: str) -> Image | None:
 
 def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
     """With `local`, the image ends up in the engine."""
+    if base.others and not session.engine.has_containerd_store:
+        cause = (
+            f"one build reads {base.name} for {' and '.join(base.platforms)}, and "
+            "Docker's classic image store holds an image for one platform."
+        )
+        raise InputError(cause, "turn on its containerd image store.")
     try:
         return _acquire(session, base, local)
     except UnavailableError as error:

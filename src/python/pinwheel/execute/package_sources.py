@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pinwheel.context.contexts import Contexts
 from pinwheel.engine.client import Image
-from pinwheel.engine.contents import output_of
+from pinwheel.engine.contents import output_of, platform_flags
 from pinwheel.engine.render import SMALL_FOLDER
 from pinwheel.errors import BuildError, UnavailableError
 from pinwheel.execute import package_files
@@ -160,12 +160,11 @@ class Finder:
         """The settings of its package managers."""
         if not self.parent:
             return ""
-        probe, engine = (
-            _PROBE.format(image=self.parent.name, folder=SMALL_FOLDER),
-            self.session.engine,
-        )
+        probe = _PROBE.format(image=self.parent.name, folder=SMALL_FOLDER)
+        engine = self.session.engine
+        flags = platform_flags(engine, self.parent.name)
         with self.session.store.scratch() as scratch, suppress(BuildError):
-            with output_of(engine, probe, scratch) as archive:
+            with output_of(engine, probe, scratch, flags=flags) as archive:
                 texts = [file.read() for member in archive if (file := archive.extractfile(member))]
             return b"".join(texts).decode(errors="replace")
         return ""

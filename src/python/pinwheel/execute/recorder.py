@@ -213,9 +213,10 @@ class _Locker:
 
 def _read(session: Session, image: Image) -> recording.Recording:
     text = f"FROM scratch\nCOPY --from={image.name} {RECORD_FOLDER}/steps /\n"
+    flags = contents.platform_flags(session.engine, image.name)
     with (
         session.store.scratch() as scratch,
-        contents.output_of(session.engine, text, scratch) as tar,
+        contents.output_of(session.engine, text, scratch, flags=flags) as tar,
     ):
         logs = {member.name: file.read() for member in tar if (file := tar.extractfile(member))}
     return recording.read(logs)
