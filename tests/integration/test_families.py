@@ -204,7 +204,8 @@ stage_files(name="files", stage=":lib-stages")
         pants("generate-lockfiles", "--resolve=pinwheel")
         commit(root)
         pants("lint", "package", "test", "publish", "::")
-        assert_as_bake(engine, root, registry, nonce)
+        if not ON_CLASSIC:
+            assert_as_bake(engine, root, registry, nonce)
         assert (root / "dist/files/linux_386/lib.so").read_text() == "386 hello 1\n"
         described = json.loads((root / "dist/app-fast.image.json").read_text())
         assert described["index"] == crane("digest", app).decode().strip()

@@ -55,11 +55,17 @@ def team(tmp_path_factory, request):
         yield team
 
 
-def push_for_both(team, folder, file, nonce):
+def push_for_both(team, folder, file, nonce, both=(OURS, OTHER)):
     """From another engine, so that ours has only the platforms that it pulls."""
     name, engine = f"{team.registry.host}/{file}:{folder.name.lower()}", team.two
     text = f"FROM scratch\nARG TARGETPLATFORM\nCOPY <<EOF /{file}\n$TARGETPLATFORM {nonce}\nEOF\n"
-    argv = [*engine.buildx, "build", "--quiet", "--provenance=false", f"--platform={OURS},{OTHER}"]
+    argv = [
+        *engine.buildx,
+        "build",
+        "--quiet",
+        "--provenance=false",
+        f"--platform={','.join(both)}",
+    ]
     argv += [f"--tag={name}", write(folder / file, {"Dockerfile": text})]
     subprocess.run(argv, env=engine.env, check=True, capture_output=True)
     # Docker sends both platforms at once, to which the registry now and then answers 500.
@@ -90,3 +96,14 @@ def test_a_newer_index_in_the_engine_is_seen_for_each_platform(team, tmp_path, n
     assert files_of(runner, OTHER)["base"][-1].decode() == f"{OTHER} {nonce}\n"
     team.one.run("pull", push_for_both(team, tmp_path, "base", "newer"))
     assert files_of(runner, OTHER)["base"][-1].decode() == f"{OTHER} newer\n"
+
+
+@pytest.mark.parametrize("has_digest", [True, False])
+@pytest.mark.parametrize("both", [(OURS, OTHER), ("linux/arm/v6", "linux/arm/v7")], ids=",".join)
+def test_a_base_is_taken_for_one_platform_after_another(team, tmp_path, nonce, both, has_digest):
+    name = push_for_both(team, tmp_path, "base", nonce, both)
+    name += f"@{team.two.image(name).id}" * has_digest
+    for number, platform in enumerate((*both, both[0])):
+        files = {"Dockerfile": f"FROM --platform={platform} {name}\nENV A={number}"}
+        runner = Runner(tmp_path, team.one, files)
+        assert files_of(runner, platform)["base"][-1].decode() == f"{platform} {nonce}\n"

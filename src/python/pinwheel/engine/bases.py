@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.engine import debian, transfers
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.log import Log
@@ -33,9 +34,19 @@ def acquire(
             raise BuildError(error.cause + log.excerpt(), error.fix) from None
         engine.run("import", '--change=CMD ["bash"]', str(scratch / "base.tar"), name)
     else:
+        if "@" in name and not engine.has_containerd_store:
+            _free_digest(engine, name, platform)
         pull = partial(_pull, engine, name, platform, log)
         (access or Access()).patiently(names.parse(name).registry, pull)
     return engine.keep(name)
+
+
+def _free_digest(engine: Engine, name: str, platform: str) -> None:
+    """The classic store gives a digest to one platform's image, and refuses to pull another's."""
+    image = engine.image(name)
+    if image and normal_platform(image.exact_platform) != normal_platform(platform):
+        engine.keep(name)  # Or it would go with its last name.
+        engine.untag(name)
 
 
 def _pull(engine: Engine, name: str, platform: str, log: Log) -> None:

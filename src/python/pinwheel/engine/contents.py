@@ -102,7 +102,7 @@ def output_of(
 
 def platform_flags(engine: Engine, image: str) -> list[str]:
     """For a build that reads the image. The classic store finds one only for its own platform."""
-    return [f"--platform={found.platform}" for found in engine.images([image])]
+    return [f"--platform={found.exact_platform}" for found in engine.images([image])]
 
 
 def folder_output(folder: Path) -> str:

@@ -39,11 +39,16 @@ class Image:
     origins: tuple[str, ...] = ()  # Each `repository@digest` that it was pulled or pushed as.
     shell: tuple[str, ...] = ()  # From a SHELL instruction.
     largest_layer: str = ""  # Its digest, where it is in a registry.
+    variant: str = ""  # Of the architecture, which `platform` leaves out.
     is_unloaded: bool = False  # It was found among the store's blobs, and the engine may lack it.
 
     @property
     def name(self) -> str:
         return self.place or stored_name(self.id)
+
+    @property
+    def exact_platform(self) -> str:
+        return "/".join(filter(None, (self.platform, self.variant)))
 
     @property
     def is_stored(self) -> bool:
@@ -61,7 +66,8 @@ class Image:
 
 def image_at(place: str, image_id: str, config: Mapping[str, Any]) -> Image:
     """From the configuration that a registry holds."""
-    data = {name.capitalize(): config.get(name) for name in ("config", "os", "architecture")}
+    fields = ("config", "os", "architecture", "variant")
+    data = {name.capitalize(): config.get(name) for name in fields}
     layers = tuple((config.get("rootfs") or {}).get("diff_ids") or ())
     return replace(inspected({**data, "Id": image_id}), place=place, engine_id="", layers=layers)
 
@@ -76,6 +82,7 @@ def inspected(data: Mapping[str, Any]) -> Image:
         triggers=tuple(config.get("OnBuild") or ()),
         shell=tuple(config.get("Shell") or ()),
         platform=f"{data.get('Os')}/{data.get('Architecture')}",
+        variant=data.get("Variant") or "",
         size=data.get("Size") or 0,
         engine_id=data["Id"],
         layers=tuple((data.get("RootFS") or {}).get("Layers") or ()),

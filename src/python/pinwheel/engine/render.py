@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 from pinwheel.dockerfile import words
 from pinwheel.dockerfile.normal import with_mount_id
+from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.dockerfile.scope import is_proxy_arg
 from pinwheel.dockerfile.stage import CacheMount, Ref, Step
 from pinwheel.errors import InputError
@@ -145,11 +146,10 @@ class _Renderer:
         names = [self.name(ref, node) for ref in node.inputs]
         wholes = self.whole_contexts(node) if node is self.unit.root else []
         base = names[0]
+        if platform := self.other_platform(node.inputs[0], stage.platform):
+            base = self.alias(base, platform, node)
         for slot, platform in self.foreign_sources(node).items():
-            alias = f"pinwheel-foreign-{len(self.out.lines)}"
-            text = f"FROM --platform={platform} {names[slot]} AS {alias}"
-            self.add(text, node, stage.line)
-            names[slot] = alias
+            names[slot] = self.alias(names[slot], platform, node)
         flags = [step.text for step in stage.steps if step.keyword == "FROM"]
         if stage.platform != self.unit.root.stage.platform:
             flags.append(f"--platform={stage.platform}")
@@ -167,16 +167,23 @@ class _Renderer:
                 self.step(step, node, names)
 
     def foreign_sources(self, node: Node) -> dict[int, str]:
-        """By slot, the platform of each image that BuildKit would look for under another.
-
-        The classic store finds a stored stage only under the platform that it was built for.
-        """
+        """By slot, the platform of each image that BuildKit would look for under another."""
         found = dict.fromkeys(self.unit.foreign_sources(node), node.stage.source_platform)
         for slot in sorted(node.stage.source_slots):
-            parent = self.images.get(node.inputs[slot]) if node.inputs[slot].is_built else None
-            if parent and parent.platform not in ("", self.unit.root.stage.platform):
-                found.setdefault(slot, parent.platform)
+            if platform := self.other_platform(node.inputs[slot], self.unit.root.stage.platform):
+                found.setdefault(slot, platform)
         return found
+
+    def other_platform(self, ref: Ref, expected: str) -> str:
+        """A stored stage's, if it is not as expected. The classic store finds it under no other."""
+        parent = self.images.get(ref) if ref.is_built else None
+        own = parent.platform if parent else ""
+        return own if own and normal_platform(own) != normal_platform(expected) else ""
+
+    def alias(self, image: str, platform: str, reader: Node) -> str:
+        name = f"pinwheel-foreign-{len(self.out.lines)}"
+        self.add(f"FROM --platform={platform} {image} AS {name}", reader, reader.stage.line)
+        return name
 
     def whole_contexts(self, node: Node) -> list[str]:
         """BuildKit takes only the paths that steps name, so a stage that names all is added."""

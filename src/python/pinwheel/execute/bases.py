@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from pinwheel.cache.records import BaseRecord, OriginRecord, TagRecord
+from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import bases, debian
@@ -133,6 +134,9 @@ def _tagged_in_engine(session: Session, base: Base) -> Image | None:
 
 
 def _is_for_platform(image: Image, base: Base) -> bool:
+    # An engine has only the variants that were pulled, and a registry may have the wanted one.
+    if image.variant and not base.name.startswith("localhost/"):
+        return normal_platform(image.exact_platform) in map(normal_platform, base.platforms)
     return any(f"{one}/".startswith(f"{image.platform}/") for one in base.platforms)
 
 

@@ -46,7 +46,9 @@ def request(
     cache_ids: Mapping[str, str],
 ) -> buildx.Request:
     is_trial, recording = options.is_trial, options.recording
-    parents = {ref: Parent(one.name, needs[ref].args, one.platform) for ref, one in images.items()}
+    parents = {
+        ref: Parent(one.name, needs[ref].args, one.exact_platform) for ref, one in images.items()
+    }
     frontend = bases.frontend_of(unit)
     frontend = frontend and parents[Ref("image", frontend)].name
     # What a trial gives must not take the place of the cached steps of real builds.

@@ -121,10 +121,14 @@ class Repository:
     def image(self, reference: str, platform: str) -> Manifest | None:
         """Of an index, the manifest for one platform."""
         found = self.manifest(reference)
+        fitting: dict[str, str] = {}  # By variant.
         for entry in found.manifests if found else ():
             own = entry.get("platform", {})
             if f"{platform}/".startswith(f"{own.get('os')}/{own.get('architecture')}/"):
-                return self.manifest(entry["digest"])
+                fitting.setdefault(own.get("variant", ""), entry["digest"])
+        if fitting:
+            variant = "".join(platform.split("/")[2:])
+            return self.manifest(fitting.get(variant) or next(iter(fitting.values())))
         return found if found and found.blobs else None
 
     def put_manifest(self, manifest: Manifest, tag: str = "") -> bool:
