@@ -97,7 +97,7 @@ def test_why_names_the_input_that_differs(pants, engine):
     assert why() == ("unchanged", [])
 
     bump = "--pinwheel-build-args=MORI_COMMIT=m2"
-    cause = "ARG MORI_COMMIT changed from m1 to m2"
+    cause = "ARG MORI_COMMIT changed (its value is withheld)"
     assert why(bump) == ("changed", [cause])
     assert "for the 1 with a past build" in pants("impact", "--set=MORI_COMMIT=m2", "::").stdout
     assert pants(bump, "package", IMAGE).steps == ["mori", "nixl"]

@@ -32,7 +32,7 @@ DOCKERFILE = f"""
     FROM sources
     COPY --from=compiler /go /
 """
-CAUSE = "ARG GO_VERSION changed from 1.0 to 1.99"
+CAUSE = "ARG GO_VERSION changed (its value is withheld)"
 UV = [uv.find_uv_bin(), "--no-config", "--native-tls", "--quiet"]
 if index := os.environ.get("PIP_INDEX_URL"):
     os.environ.setdefault("UV_DEFAULT_INDEX", index)

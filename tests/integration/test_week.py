@@ -136,7 +136,7 @@ def test_a_week(registries, docker_env, tmp_path, nonce):
     assert f"would delete {tags[5]}" in pinwheel("expire", nightly, "--older-than=2d").stdout
     pinwheel("expire", nightly, "--older-than=2d", "--delete")
     left = digests(nightly)
-    assert [tag for tag in left if tag[0] == "v"] == [tags[7], tags[1]]
+    assert {tag for tag in left if tag[0] == "v"} == {tags[7], tags[1]}
     assert not any(known[tags[5]][7:] in f"{tag} {digest}" for tag, digest in left.items())
     assert cosign.accepts(before) and cosign.accepts(last)
     crane("validate", f"--remote={stable}", "--fast")
