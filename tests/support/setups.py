@@ -116,9 +116,14 @@ def _opening(scratch, paths):
     (scratch / "open").mkdir(exist_ok=True)
     found = [one for path in map(Path, paths) for one in (path.absolute(), path.resolve())]
     folders = {folder for path in found for folder in (path, *path.parents) if folder.is_dir()}
-    for folder in sorted(folders):
-        if not folder.stat().st_mode & stat.S_IXOTH:
-            yield ["mount", "-toverlay", f"-olowerdir={scratch}/open:{folder}", "open", folder]
+    closed = sorted(folder for folder in folders if not folder.stat().st_mode & stat.S_IXOTH)
+    # Linux stacks only two overlays, so each lies on the folder as it was before any.
+    originals = [scratch / f"closed-{number}" for number in range(len(closed))]
+    for folder, original in zip(closed, originals):
+        original.mkdir(exist_ok=True)
+        yield ["mount", "--bind", folder, original]
+    for folder, original in zip(closed, originals):
+        yield ["mount", "-toverlay", f"-olowerdir={scratch}/open:{original}", "open", folder]
 
 
 def _started(stack, folder, suite, config):
