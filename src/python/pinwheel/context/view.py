@@ -58,12 +58,15 @@ class View:
             if self.is_file(root / at):
                 yield str(at)
         elif self.is_folder(root / at):
-            names = self.names(str(self.resolve(root / at)))
+            folder = str(self.resolve(root / at))
             if parts[0] == "**":
                 yield from self._matches(root, at, parts[1:] or ["*"])
-                names = [n for n in names if n[0] != "." and not (root / at / n).is_symlink()]
-            for name in fnmatch.filter(names, parts[0]):
-                yield from self._matches(root, at / name, parts if parts[0] == "**" else parts[1:])
+                for name, is_folder in self.children(folder):
+                    if is_folder and name[0] != ".":
+                        yield from self._matches(root, at / name, parts)
+            else:
+                for name in fnmatch.filter(self.names(folder), parts[0]):
+                    yield from self._matches(root, at / name, parts[1:])
 
     def read(self, path: Path, shown: str) -> bytes:
         return read_bytes(Path(self.locate(str(self.resolve(path)))), shown)
