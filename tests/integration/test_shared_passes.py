@@ -54,10 +54,15 @@ def test_a_failure_takes_the_place_of_the_teams_pass(run):
     assert not run("third", *test, status=1)["cached"]
 
 
-def test_a_pass_is_shared_once_its_machine_may_write(run):
+def test_a_writer_shares_a_pass_that_the_store_never_had_or_has_lost(run, team, store):
     assert not run("first", "--command=true")["cached"]
     assert run("first", "--command=true", "--shared-store-write")["cached"]
     assert run("second", "--command=true")["cached"]
+    repository = team.repository(store)
+    (tag,) = (tag for tag in repository.tags() if "-test-" in tag)
+    repository.delete_manifest(repository.digest(tag))
+    assert run("first", "--command=true", "--shared-store-write")["cached"]
+    assert run("third", "--command=true")["cached"]
 
 
 def test_a_pass_in_an_image_with_a_private_arg_stays_here(run, team, store):

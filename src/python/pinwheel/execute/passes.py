@@ -16,8 +16,7 @@ def find(session: Session, key: str) -> TestRecord | None:
     record = session.load(TestRecord, key)
     if record is None or record.outcome == "failed":
         return None
-    if session.must_share(TestRecord, key):
-        _share(session, key, record, is_new=False)
+    _share(session, key, record, is_new=False)  # The store may have lost it, or never had it.
     return record
 
 
@@ -31,7 +30,5 @@ def _share(session: Session, key: str, record: TestRecord, is_new: bool) -> None
     if private_images.args_in(session, record.tested):
         return
     with session.sharing(write=True) as shared:
-        if shared:
-            if is_new or not shared.get(record.KIND, key):
-                shared.put(record.KIND, key, replace(record, output=None).to_json())
-            session.record(record.KIND, key, **record.to_json(), shared=session.settings.shared)
+        if shared and (is_new or not shared.get(record.KIND, key)):
+            shared.put(record.KIND, key, replace(record, output=None).to_json())
