@@ -34,6 +34,9 @@ def turn(folder: Path, limits: Mapping[str, int], priority: float) -> Iterator[s
                 if not _is_outranked(folder / "waiting", priority):
                     free = (name for place, name in places if _take(folder, name, place, held))
                     builder = next(free, None)
+                if builder and _is_outranked(folder / "waiting", priority):  # It came meanwhile.
+                    held.close()
+                    builder = None
                 if builder is None:
                     time.sleep(_POLL_SECONDS)
         yield builder
