@@ -16,9 +16,9 @@ from pathlib import Path
 from benchmarks.bench import wait_until_idle
 from pinwheel.graph.nodes import Pin
 from pinwheel.oci.repository import MANIFEST, Manifest, Repository, descriptor
-from pinwheel.provenance.attachments import attach
-from pinwheel.provenance.documents import Subject, documents
-from pinwheel.provenance.release_record import ReleaseRecord
+from pinwheel.release.provenance.attached_files import Subject, documents
+from pinwheel.release.provenance.attachments import attach
+from pinwheel.release.provenance.release_record import ReleaseRecord
 from support.planning import plan_of  # type: ignore[import-not-found]
 from support.registry import Registry  # type: ignore[import-not-found]
 

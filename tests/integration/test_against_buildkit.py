@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pinwheel.engine.client import stored_name
 from pinwheel.errors import PinwheelError
-from pinwheel.project.recipe import parse_context
+from pinwheel.workspace.build_spec import parse_context
 from support.building import Workspace, plain_build
 from support.files import write
 from support.planning import keys_of, plan_of
@@ -64,9 +64,9 @@ class Trial:
         files = self.plain_files(case)
         self.counts.update(files=1, files_built=files is not None)
         contexts = {name: parse_context(value) for name, value in case.contexts.items()}
-        text, recipe = case.text.encode(), {"contexts": contexts, "targets": (case.target,)}
+        text, spec = case.text.encode(), {"contexts": contexts, "targets": (case.target,)}
         try:
-            keys = keys_of(text, case.args, root, **recipe)
+            keys = keys_of(text, case.args, root, **spec)
         except PinwheelError as error:
             if files is not None:
                 self.violation(f"only Pinwheel refuses it: {error}", case)
@@ -77,7 +77,7 @@ class Trial:
             if files != expected:
                 self.violation(f"one key, other files: {differing(expected, files)}", case, first)
             if self.number % OWN_BUILD_EVERY == 0:
-                self.check_own_build(case, contexts, files, plan_of(text, case.args, **recipe))
+                self.check_own_build(case, contexts, files, plan_of(text, case.args, **spec))
         return keys, files
 
     def plain_files(self, case):

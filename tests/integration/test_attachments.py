@@ -8,13 +8,13 @@ import pytest
 from pinwheel.errors import RegistryError
 from pinwheel.oci.repository import INDEX, MANIFEST, Manifest, descriptor, digest_of
 from pinwheel.oci.transport import Transport
-from pinwheel.provenance import attachments
-from pinwheel.provenance.attachments import attach
-from pinwheel.provenance.documents import documents
+from pinwheel.release.provenance import attachments
+from pinwheel.release.provenance.attached_files import documents
+from pinwheel.release.provenance.attachments import attach
 from support.cli import attempt, pinwheel
 from support.registry import Registry
 from unit.oci.mock_registry import push_image
-from unit.provenance.subjects import COMMIT, MORI, subject
+from unit.release.provenance.subjects import COMMIT, MORI, subject
 
 OTHER = "12" * 20
 

@@ -11,9 +11,9 @@ from pinwheel.execute import pin_trees
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Pin
 from pinwheel.oci.repository import digest_of
-from pinwheel.project.lock_file import Lock
-from pinwheel.project.recipe import Recipe
-from pinwheel.provenance.bake import BakeTarget, bake_file
+from pinwheel.release.bake_export import BakeTarget, bake_file
+from pinwheel.workspace.build_spec import BuildSpec
+from pinwheel.workspace.lock_file import Lock
 from support.engines import BUSYBOX
 from support.files import commit, write
 from support.registry import Registry
@@ -62,11 +62,11 @@ def test_buildx_builds_the_same_files_from_the_bake_file(workspace, tmp_path, no
     (root / "dist/bake/pins").mkdir(parents=True)
     pin_trees.copy_pin(session, pin, pin_trees.fetch_pin(session, pin), root / "dist/bake/pins/lib")
     loaded = document.load((root / "Dockerfile").read_bytes(), "Dockerfile")
-    recipe = Recipe(loaded, matrix={"ARCH": ("a", "b")}, **fields)
+    spec = BuildSpec(loaded, matrix={"ARCH": ("a", "b")}, **fields)
     targets = [BakeTarget("app/b", "app", {"ARCH": "b"}, ())]
     private, public = (
         bake_file(one, {"TEXT": TEXT}, ".", targets, {"lib": "dist/bake/pins/lib"})
-        for one in (recipe, replace(recipe, public_args=("TEXT",)))
+        for one in (spec, replace(spec, public_args=("TEXT",)))
     )
 
     assert bake(workspace.engine, root, public, "app_b") == own
@@ -82,8 +82,8 @@ def test_a_locked_base_is_used_after_its_tag_has_moved(engine, tmp_path):
         dockerfile = f"FROM {base}\nCOPY main.c /\n"
         root = write(tmp_path / "root", {"docker/Dockerfile": dockerfile, "src/main.c": "c"})
         loaded = document.load(dockerfile.encode(), "docker/Dockerfile")
-        recipe = Recipe(loaded, lock=Lock(bases={base: locked}))
-        text = bake_file(recipe, {}, "src", [BakeTarget("app", "stage-0", {}, ())], {})
+        spec = BuildSpec(loaded, lock=Lock(bases={base: locked}))
+        text = bake_file(spec, {}, "src", [BakeTarget("app", "stage-0", {}, ())], {})
         files = bake(engine, root, text, "app")
     assert {name: entry[-1] for name, entry in files.items()} == {"is": b"locked", "main.c": b"c"}
 

@@ -80,7 +80,7 @@ def machines(whole_team, base, tmp_path, nonce):
     """A writer and a reader of one store. Both engines keep the base, and nothing else counts."""
     files = {name: function(name, nonce) for name in SOURCES}
     files["Dockerfile"] = DOCKERFILE.format(base=base, network="--network=none")
-    store = whole_team.new_store()["shared"]
+    store = whole_team.new_store()["shared_store"]
     both = [
         Machine(tmp_path / name, getattr(whole_team, name), whole_team, store, files)
         for name in ("one", "two")
@@ -100,7 +100,7 @@ def edit(name, text):
 
 def packs(team, store):
     """The sizes and files of the blobs that hold entries, the oldest first."""
-    repository = team.repository({"shared": store})
+    repository = team.repository({"shared_store": store})
     (tag,) = (tag for tag in repository.tags() if "compiler_cache" in tag)
     blobs = [one for one in repository.manifest(tag).blobs if one["mediaType"].endswith("x-tar")]
     folder = team.registry.folder / "data/docker/registry/v2/blobs/sha256"
@@ -217,7 +217,9 @@ def test_a_fresh_checkout_gets_times_and_sizes_from_the_store(machines, whole_te
     commit(reader.root, {"pants.toml": f'[pinwheel]\nshared_store = "{reader.store}"'})
     write(reader.root, edit("a.c", "new"))
     expected = json.loads(reader.pinwheel("impact", "Dockerfile", "--format=json"))["expected"]
-    manifest = whole_team.repository({"shared": writer.store}).manifest(f"image-{writer.image[7:]}")
+    manifest = whole_team.repository({"shared_store": writer.store}).manifest(
+        f"image-{writer.image[7:]}"
+    )
     assert (expected["path"], expected["unknown"]) == (["objects"], 0)
     assert expected["pull_bytes"] == sum(blob["size"] for blob in manifest.blobs)
     assert expected["seconds"] > 0 < expected["disk_bytes"]

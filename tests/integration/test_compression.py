@@ -66,7 +66,7 @@ def test_a_gzip_image_is_the_zstd_one_with_other_blobs(whole_team, project, nonc
 def test_an_empty_runner_converts_no_layer_that_the_team_has(
     whole_team, project, tmp_path, nonce, writes
 ):
-    image, store = f"{whole_team.registry.host}/{nonce}:1", whole_team.new_store()["shared"]
+    image, store = f"{whole_team.registry.host}/{nonce}:1", whole_team.new_store()["shared_store"]
     flags = ("--compression=gzip", f"--shared-store={store}")
     first = pushed(project, image, *flags, "--shared-store-write")
     empty(whole_team.two)

@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from pinwheel.errors import BuildError
-from pinwheel.execute import sharing
+from pinwheel.execute import image_transfers
 from pinwheel.oci.access import DaemonSettings
 from support.building import plain_build
 from support.conda import conda_program
@@ -32,7 +32,7 @@ SETTINGS = {
 def registry(engine, tmp_path_factory):
     with Registry(tmp_path_factory.mktemp("registry")) as registry:
         registry.busybox = f"{registry.host}/busybox:1"
-        sharing.push(engine, engine.image(BUSYBOX).id, registry.busybox)
+        image_transfers.push(engine, engine.image(BUSYBOX).id, registry.busybox)
         engine.untag(registry.busybox)
         yield registry
 

@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from pinwheel.execute import sharing
+from pinwheel.execute import image_transfers
 from support.building import plain_build
 from support.crane import crane
 from support.engines import BUSYBOX, PYTHON, as_users_docker
@@ -51,7 +51,7 @@ def bases(engine, tmp_path_factory):
     """A registry that has them."""
     with Registry(tmp_path_factory.mktemp("registry")) as registry:
         for name, image in (("busybox", BUSYBOX), ("python", PYTHON)):
-            sharing.push(engine, engine.image(image).id, f"{registry.host}/{name}:1")
+            image_transfers.push(engine, engine.image(image).id, f"{registry.host}/{name}:1")
             engine.untag(f"{registry.host}/{name}:1")
         yield registry
 

@@ -16,9 +16,9 @@ from functools import partial
 import pytest
 
 from pinwheel.engine.client import stored_name
-from pinwheel.provenance.attachments import attached
-from pinwheel.provenance.documents import Document
-from pinwheel.publishing.images import ImageRelease, publish_image
+from pinwheel.release.image_push import ImageRelease, push_image
+from pinwheel.release.provenance.attached_files import Document
+from pinwheel.release.provenance.attachments import attached
 from support.engines import BUSYBOX, as_users_docker
 from support.faults import FAULTS
 from support.files import commit, write
@@ -109,7 +109,7 @@ class PantsRun:
         self.pants = scene.pants
         shutil.rmtree(self.pants.root / "dist", ignore_errors=True)
         self.process = self.pants.start(
-            f"--pinwheel-cache-dir={scene.runner.settings.cache}",
+            f"--pinwheel-cache-dir={scene.runner.settings.cache_dir}",
             f"--pinwheel-shared-store={scene.store['shared']}",
             f"--pinwheel-registries={[name.rpartition('/')[0] for name in scene.names]}",
             *("--pinwheel-shared-store-write", "--pinwheel-publish-despite-unlocked"),
@@ -140,13 +140,14 @@ class Scene:
         is_warm = choices.random() < 0.5 and name != "edit_source"
         self.store = team.new_store(world.warm if is_warm else None)
         self.disk = stack.enter_context(own_disk(folder / "disk", "16m"))
-        builders = ((team.privates[1].host, 1), ("local", 1)) * (name == "lose_builder")
-        self.runner = self.new_runner("runner", team.one, cache=self.disk, builders=builders)
+        builders = {team.privates[1].host: 1, "local": 1} if name == "lose_builder" else {}
+        self.runner = self.new_runner("runner", team.one, cache_dir=self.disk, builders=builders)
         self.kind = (self.by_pants, bool(builders))
         self.release = f"releases/{uuid.uuid4().hex}/app"
         self.names = [f"{one.host}/{self.release}:1" for one in (team.registry, team.far)]
         self.repositories = [
-            team.folder_of(name) for name in (self.store["shared"], *(n[:-2] for n in self.names))
+            team.folder_of(name)
+            for name in (self.store["shared_store"], *(n[:-2] for n in self.names))
         ]
         self.allowed, self.local = {self.clean["new"]}, False
 
@@ -193,7 +194,7 @@ class Scene:
         outcome, digest = self.start().wait(), self.clean["new"]
         assert not outcome.error, outcome
         for name in self.names:
-            repository = self.team.repository({"shared": name})
+            repository = self.team.repository({"shared_store": name})
             manifest = repository.manifest(repository.name.tag)
             assert id_of(manifest) == digest
             assert all(repository.read_blob(blob["digest"]) for blob in manifest.blobs)
@@ -201,7 +202,7 @@ class Scene:
             run = ("run", "--rm", "--pull=never", "--network=none", stored_name(digest))
             assert self.team.one.run(*run, "cat", "/opt/part") == "newlib"
         if not self.fault.loses:
-            later = self.new_runner("later", self.team.two).run(shared_is_writable=False)
+            later = self.new_runner("later", self.team.two).run(shared_store_write=False)
             assert (later.digest, later.built) == (digest, [])
 
 
@@ -230,7 +231,9 @@ def test_the_next_run_is_as_a_clean_one(world, name, number, tmp_path):
 def test_a_publish_that_is_killed_at_each_request_can_be_run_again(
     world, way, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("pinwheel.provenance.attachments._SETTLE_SECONDS", (0, 0))  # No rivals.
+    monkeypatch.setattr(
+        "pinwheel.release.provenance.attachments._SETTLE_SECONDS", (0, 0)
+    )  # No rivals.
     team, digest, victim = world.team, world.clean["old"], {}
     documents = [Document(".json", "application/json", b"[1]")] * (way == "links")
 
@@ -240,7 +243,7 @@ def test_a_publish_that_is_killed_at_each_request_can_be_run_again(
 
     with relay(team.registry, on_request) as registry:
         registry.log_in(team.docker_config)
-        path = world.warm["shared"].partition("/")[2]
+        path = world.warm["shared_store"].partition("/")[2]
         hosts = {"links": registry.host, "copy": team.registry.host}
         runner = Runner(tmp_path, team.one, {**world.files, "note": "old"})
         empty(team.one)
@@ -251,7 +254,7 @@ def test_a_publish_that_is_killed_at_each_request_can_be_run_again(
         for at in itertools.count():
             name = f"killed/{way}-{at}"
             release = ImageRelease(digest, [f"{registry.host}/{name}:1"], (), documents)
-            publish = partial(runner.job, publish_image, release, shared=shared)
+            publish = partial(runner.job, push_image, release, shared_store=shared)
             child = Child(lambda publish=publish: publish() or "whole", held=True)
             victim.update(child=child, at=at, requests=itertools.count())
             child.release()

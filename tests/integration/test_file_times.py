@@ -112,7 +112,7 @@ def test_what_0_1_stored_is_built_again_only_if_a_step_could_compare_times(works
     for name in ("in", "out"):  # As release 5fcd5df handed them over.
         os.utime(workspace.root / name, (1.7e9, 1.7e9))
     assert workspace.read(workspace.build(), "/two") == "checked in"
-    store = Store(workspace.settings.cache)
+    store = Store(workspace.settings.cache_dir)
     for key, record, _ in list(store.records("stage")):
         store.put("stage", key, {name: record[name] for name in ("image", "args", "run")})
 

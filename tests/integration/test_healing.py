@@ -10,7 +10,7 @@ import pytest
 
 from pinwheel.errors import PinwheelError
 from pinwheel.oci.access import PATIENCE_SECONDS
-from pinwheel.publishing.images import ImageRelease, publish_image
+from pinwheel.release.image_push import ImageRelease, push_image
 from support.engines import containerd_only
 from support.proxy import Answer, proxy_for
 from support.registry import Registry
@@ -27,7 +27,7 @@ def test_a_store_that_is_down_in_mid_run_costs_no_rebuild(
 ):
     with Registry(tmp_path / "registry") as registry, proxy_for(registry) as proxy:
         proxy.log_in(team.docker_config)
-        store = {"shared": f"{proxy.host}/store", "shared_is_writable": True}
+        store = {"shared_store": f"{proxy.host}/store", "shared_store_write": True}
         assert Runner(tmp_path / "a", team.one, components, **store).run().warnings == []
         ends, numbers = [], itertools.count()
 
@@ -43,7 +43,7 @@ def test_a_store_that_is_down_in_mid_run_costs_no_rebuild(
 
         proxy.behave = outage
         second = Runner(tmp_path / "b", team.two, {**components, "other": "new"}, **store)
-        outcome = second.run(patience=PATIENCE_SECONDS)
+        outcome = second.run(registry_patience=PATIENCE_SECONDS)
     assert ends and (outcome.built, outcome.steps, outcome.warnings) == (["app"], [], [])
 
 
@@ -61,7 +61,9 @@ def test_what_the_store_lost_is_shared_again(team, store, components, tmp_path, 
             repository.delete_manifest(repository.digest(tag))
     again = writer.run()
     assert (again.built, again.warnings) == ([], [])
-    other = Runner(tmp_path / "b", team.two, components, shared=store["shared"]).run(local=True)
+    other = Runner(tmp_path / "b", team.two, components, shared_store=store["shared_store"]).run(
+        local=True
+    )
     assert (other.built, other.digest, other.warnings) == ([], digest, [])
 
 
@@ -80,7 +82,7 @@ def test_a_layer_that_is_lost_just_after_its_push_keeps_its_digest(team, compone
                 registry.blob_file(manifest.blobs[-1]["digest"]).unlink()
 
         proxy.behave = lose_a_layer
-        store = {"shared": f"{proxy.host}/store", "shared_is_writable": True}
+        store = {"shared_store": f"{proxy.host}/store", "shared_store_write": True}
         outcome = Runner(tmp_path / "a", team.one, components, **store).run()
         tag = f"image-{outcome.digest[7:]}"
         manifest = repository.manifest(tag)
@@ -98,7 +100,9 @@ def test_a_damaged_layer_is_replaced_for_the_whole_team(team, store, components,
 
     empty(team.one)
     names = [f"{registry.host}/{nonce}:1" for registry in (team.registry, team.far)]
-    fresh = Runner(tmp_path / "c", team.one, components, shared=store["shared"]).run(publish=names)
+    fresh = Runner(tmp_path / "c", team.one, components, shared_store=store["shared_store"]).run(
+        publish=names
+    )
     assert (fresh.error, fresh.built, fresh.warnings) == ("", [], [])
     for name in names:
         empty(team.two)
@@ -130,7 +134,7 @@ def test_a_job_killed_before_it_records_leaves_nothing_after_pruning(
     runner = Runner(tmp_path, team.one, files)
     with monkeypatch.context() as patch:
         patch.setattr(
-            "pinwheel.execute.stages.StageRecord.__init__",
+            "pinwheel.execute.stage_cache.StageRecord.__init__",
             lambda *_: os.kill(os.getpid(), signal.SIGKILL),
         )
         assert Child(runner.run).wait() is None
@@ -146,7 +150,7 @@ def test_a_blob_that_is_lost_at_any_moment_of_a_publish_comes_back(
     """It is not taken for a damaged one, which would get another digest."""
     with Registry(tmp_path / "registry") as registry, proxy_for(registry) as proxy:
         proxy.log_in(team.docker_config)
-        store = {"shared": f"{proxy.host}/store", "shared_is_writable": True}
+        store = {"shared_store": f"{proxy.host}/store", "shared_store_write": True}
         runner = Runner(tmp_path / "a", team.one, components, **store)
         digest = runner.run().digest
         blob = manifest_of(registry.repository("store"), digest).blobs[-(lost == "layer")]["digest"]
@@ -162,7 +166,7 @@ def test_a_blob_that_is_lost_at_any_moment_of_a_publish_comes_back(
             release = ImageRelease(digest, [f"{proxy.host}/release-{at}:1"], ())
             proxy.behave = lose
             try:
-                runner.job(publish_image, release)
+                runner.job(push_image, release)
             except PinwheelError as error:
                 errors.append(str(error))
             proxy.behave = lambda _: None

@@ -53,7 +53,7 @@ def project(installer, engine, docker_env, packages, tmp_path):
 @pytest.fixture
 def repository(team, store, docker_env):
     team.registry.log_in(docker_env["DOCKER_CONFIG"])
-    return store["shared"]
+    return store["shared_store"]
 
 
 def release_newer(packages):

@@ -11,10 +11,10 @@ import pytest
 
 from pinwheel.errors import BuildError
 from pinwheel.oci.repository import INDEX, Manifest, descriptor
-from pinwheel.provenance.attachments import attach
-from pinwheel.provenance.documents import Document
-from pinwheel.provenance.release_record import MEDIA_TYPE, TestRun
-from pinwheel.publishing.claims import set_new_tag
+from pinwheel.release.provenance.attached_files import Document
+from pinwheel.release.provenance.attachments import attach
+from pinwheel.release.provenance.release_record import MEDIA_TYPE, TestRun
+from pinwheel.release.tag_claims import set_new_tag
 from support.cli import attempt, pinwheel
 from support.crane import crane
 from support.files import commit, git
@@ -24,7 +24,7 @@ from support.relay import relay
 from support.runs import Child
 from support.slow import full, full_only
 from unit.oci.mock_registry import push_image
-from unit.provenance.subjects import MORI
+from unit.release.provenance.subjects import MORI
 
 PASSED = TestRun("t", True, 3)
 
@@ -38,7 +38,7 @@ def registry(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def alone(tmp_path, monkeypatch):
     monkeypatch.setenv("PINWHEEL_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("pinwheel.provenance.attachments._SETTLE_SECONDS", (0, 0))
+    monkeypatch.setattr("pinwheel.release.provenance.attachments._SETTLE_SECONDS", (0, 0))
 
 
 @pytest.fixture

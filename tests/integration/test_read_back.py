@@ -22,7 +22,7 @@ def registry(docker_env, tmp_path, monkeypatch, nonce):
     """A new registry, with a checkout to build as the current folder."""
     for name, value in {**docker_env, "PINWHEEL_CACHE": str(tmp_path / "cache")}.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("pinwheel.provenance.attachments._SETTLE_SECONDS", (0, 0))
+    monkeypatch.setattr("pinwheel.release.provenance.attachments._SETTLE_SECONDS", (0, 0))
     files = {"Dockerfile": "FROM scratch\nCOPY file /", "file": os.urandom(100_000)}
     commit(write(tmp_path / "repo", files))
     monkeypatch.chdir(tmp_path / "repo")

@@ -15,13 +15,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from pinwheel.commands.locking import lock_bases
 from pinwheel.errors import ImmutableTagError, RegistryBusyError, RegistryDeniedError, RegistryError
-from pinwheel.oci import blobs, names
+from pinwheel.locks.pins_and_bases import lock_bases
+from pinwheel.oci import blob_transfers, names
 from pinwheel.oci.access import Access, DaemonSettings
 from pinwheel.oci.repository import INDEX, MANIFEST, Manifest, Repository, descriptor
-from pinwheel.provenance.attachments import attach, attached
-from pinwheel.provenance.documents import Document
+from pinwheel.release.provenance.attached_files import Document
+from pinwheel.release.provenance.attachments import attach, attached
 from support.crane import crane
 from support.files import write
 from support.proxy import Answer, Authority, Cut, proxy_for
@@ -43,7 +43,7 @@ def authority(tmp_path_factory):
 def start(authority, tmp_path, monkeypatch):
     """Starts an empty registry behind a proxy, which Docker's settings trust and have a login for."""
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-    monkeypatch.setattr(blobs, "CHUNK", MIB)
+    monkeypatch.setattr(blob_transfers, "CHUNK", MIB)
     numbers = itertools.count()
 
     def start(tls=True, asks_client=False, **options):
@@ -214,7 +214,7 @@ def test_a_layer_of_2_gb_is_copied_through_three_cuts(start, tmp_path):
         config := descriptor("application/vnd.oci.image.config.v1+json", b"{}"), b"{}"
     )
     with (tmp_path / "layer").open("rb") as file, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blobs, "CHUNK", 1 << 40)
+        patch.setattr(blob_transfers, "CHUNK", 1 << 40)
         repository.put_blob(layer, file)
     repository.put_manifest(Manifest.of(MANIFEST, config=config, layers=[layer]), "v1")
     source.behave = on("GET", digest, None, Cut(300 * MIB))
@@ -283,7 +283,7 @@ def test_a_login_that_can_push_and_not_pull_never_takes_a_tag_for_free(proxy):
     ids=["400", "406", "a page", "an empty list"],
 )
 def test_documents_are_found_where_there_is_no_referrers_api(proxy, answer, monkeypatch):
-    monkeypatch.setattr("pinwheel.provenance.attachments._SETTLE_SECONDS", (0, 0))
+    monkeypatch.setattr("pinwheel.release.provenance.attachments._SETTLE_SECONDS", (0, 0))
     proxy.behave = on("GET", "/referrers/", *[answer] * 9)
     repository = at(proxy, writes=True)
     image = push_image(repository)

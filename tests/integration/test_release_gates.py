@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from pinwheel.provenance.release_record import TestRun
+from pinwheel.release.provenance.release_record import TestRun
 from support.cli import attempt, pinwheel
 from support.engines import PYTHON
 from support.family import push_busybox

@@ -7,14 +7,14 @@ from uuid import uuid4
 
 import pytest
 
-from pinwheel.commands.prune import Limits, prune
 from pinwheel.errors import RegistryError
-from pinwheel.execute.results import Settings
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
+from pinwheel.execute.store_pruning import Limits, prune
 from pinwheel.oci.repository import INDEX, Manifest, descriptor
-from pinwheel.provenance.attachments import attach
-from pinwheel.provenance.documents import Document
-from pinwheel.publishing.claims import set_new_tag
+from pinwheel.release.provenance.attached_files import Document
+from pinwheel.release.provenance.attachments import attach
+from pinwheel.release.tag_claims import set_new_tag
 from support.cli import attempt, pinwheel
 from support.crane import crane
 from support.proxy import Answer, TagsFirst, held_by, proxy_for
@@ -38,7 +38,7 @@ def registry(tmp_path_factory):
 def proxy(registry, tmp_path, monkeypatch):
     monkeypatch.setenv("PINWHEEL_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-    monkeypatch.setattr("pinwheel.provenance.attachments._SETTLE_SECONDS", (0, 0))
+    monkeypatch.setattr("pinwheel.release.provenance.attachments._SETTLE_SECONDS", (0, 0))
     with proxy_for(registry) as proxy:
         proxy.log_in(tmp_path)
         yield proxy
@@ -166,8 +166,18 @@ def test_pruning_the_shared_store_is_finished_by_the_next_run(
     before = held_by(registry, nonce)
 
     def prune_store(path):
-        store = {"shared": f"{proxy.host}/{path}", "shared_is_writable": True, "patience": 0}
-        settings = Settings(tmp_path, tmp_path / "cache", tmp_path / "logs", uuid4().hex, **store)
+        store = {
+            "shared_store": f"{proxy.host}/{path}",
+            "shared_store_write": True,
+            "registry_patience": 0,
+        }
+        settings = RunSettings(
+            workspace=tmp_path,
+            cache_dir=tmp_path / "cache",
+            logs=tmp_path / "logs",
+            run=uuid4().hex,
+            **store,
+        )
         prune(Session(settings, engine), [], Limits(size=0, shared=True))
 
     for writes in itertools.count(step=stride):

@@ -3,7 +3,7 @@
 from pinwheel.engine import containers
 from pinwheel.engine.client import stored_name
 from pinwheel.execute.session import Session
-from pinwheel.execute.wheels import WheelSpec, build_wheel
+from pinwheel.execute.stage_wheels import WheelSpec, build_wheel
 from support.building import Workspace
 from support.engines import PYTHON, private_engine
 from support.files import write

@@ -15,8 +15,8 @@ from pinwheel import disk
 from pinwheel.cache.shared import SharedStore
 from pinwheel.engine import pool
 from pinwheel.errors import RegistryError
-from pinwheel.execute import sharing
-from pinwheel.execute.wheels import WheelSpec, build_wheel
+from pinwheel.execute import image_transfers
+from pinwheel.execute.stage_wheels import WheelSpec, build_wheel
 from pinwheel.oci import helper_tags
 from pinwheel.oci.repository import MANIFEST, Manifest
 from support.buildgrid import buildgrid
@@ -85,7 +85,7 @@ def test_runners_with_pants(team, store, address, tmp_path):
         # Only the launcher's installed Pants is in common.
         env.update(HOME=str(folder / "home"), PINWHEEL_CACHE=str(disk.default_cache()))
         return Pants(root, folder / "state", env).configure(
-            f'shared_store = "{store["shared"]}"\nshared_store_write = {json.dumps(may_write)}',
+            f'shared_store = "{store["shared_store"]}"\nshared_store_write = {json.dumps(may_write)}',
             named_caches_dir=str(folder / "named"),
             remote_store_address=address,
             remote_cache_read=True,
@@ -158,12 +158,12 @@ def test_a_failure_cancels_no_push(team, store, components, tmp_path):
     files["Dockerfile"] += f"\nFROM {team.python} AS tested\nCOPY other /"
     env = as_users_docker(team.one, tmp_path / "docker")
     team.registry.log_in(env["DOCKER_CONFIG"])
-    settings = f'shared_store = "{store["shared"]}"\nshared_store_write = true'
+    settings = f'shared_store = "{store["shared_store"]}"\nshared_store_write = true'
     with Pants(write(tmp_path / "a", files), tmp_path / "state", env).configure(settings) as pants:
         assert "stage bad failed" in pants.attempt("package", "//:bad").error
         assert "1 failed" in pants.attempt("test", "//:t").stderr
 
-    other = Runner(tmp_path / "b", team.two, files, shared=store["shared"])
+    other = Runner(tmp_path / "b", team.two, files, shared_store=store["shared_store"])
     outcome = other.run("toolchain", "small", "tested")
     assert (outcome.error, outcome.built) == ("", [])
 
@@ -176,7 +176,7 @@ def test_a_wheel_comes_from_the_store_without_pants_cache(team, store, tmp_path)
     spec, image = WheelSpec("wheel", "rocm1000", (), None), first.run().digest
     made = first.job(build_wheel, spec, image, tmp_path / "made")
 
-    second = Runner(tmp_path / "b", team.two, files, shared=store["shared"])
+    second = Runner(tmp_path / "b", team.two, files, shared_store=store["shared_store"])
     got = second.job(build_wheel, spec, image, tmp_path / "got")
     assert (got.identity, got.seconds, team.two.image(image)) == (made.identity, None, None)
 
@@ -191,8 +191,10 @@ def test_a_wheel_comes_from_the_store_without_pants_cache(team, store, tmp_path)
 def test_read_only_access_builds_on_the_store_and_writes_nothing(team, store, components, tmp_path):
     assert Runner(tmp_path / "a", team.one, components, **store).run().warnings == []
     changed = {**components, "small.c": "two\n"}
-    builders = ((team.privates[0].host, 1),)
-    reader = Runner(tmp_path / "b", team.two, changed, shared=store["shared"], builders=builders)
+    builders = {team.privates[0].host: 1}
+    reader = Runner(
+        tmp_path / "b", team.two, changed, shared_store=store["shared_store"], builders=builders
+    )
     with Traffic(team.registry) as traffic:
         outcome = reader.run()
     assert (outcome.steps, outcome.warnings, traffic.writes) == (["small"], [], [])
@@ -242,7 +244,9 @@ def test_one_stage_reuses_its_steps_on_an_empty_runner(team, store, tmp_path, no
 
     assert Runner(tmp_path / "a", team.one, files("1"), **store).run().steps == ["quick", "slow"]
     with Traffic(team.registry) as traffic:
-        outcome = Runner(tmp_path / "b", team.two, files("2"), shared=store["shared"]).run()
+        outcome = Runner(
+            tmp_path / "b", team.two, files("2"), shared_store=store["shared_store"]
+        ).run()
     assert (outcome.steps, outcome.warnings, traffic.writes) == (["quick"], [], [])
     assert read(team.two, outcome.digest, "/both") == f"{nonce}\n2"
 
@@ -250,7 +254,7 @@ def test_one_stage_reuses_its_steps_on_an_empty_runner(team, store, tmp_path, no
     for digest in traffic.pulled - set(layers(team.registry.repository("bases/busybox"), "1")):
         team.registry.blob_file(digest).write_bytes(b"damaged")
     empty(team.two)
-    outcome = Runner(tmp_path / "c", team.two, files("3"), shared=store["shared"]).run()
+    outcome = Runner(tmp_path / "c", team.two, files("3"), shared_store=store["shared_store"]).run()
     assert read(team.two, outcome.digest, "/both") == f"{nonce}\n3"
     assert (outcome.steps, len(outcome.warnings)) == (["quick", "slow"], 1)
 
@@ -293,7 +297,7 @@ def calling(url, parents):
 @full
 def test_builders_keep_to_their_limits(team, store, tmp_path):
     gate, names = Gate(together=3), ("a", "b", "c", "d")
-    builders = (("local", 1), (team.privates[1].host, 2))
+    builders = {"local": 1, team.privates[1].host: 2}
     with serve(gate.handler) as url:
         files = calling(url, dict.fromkeys(names, team.busybox))
         runner = Runner(tmp_path, team.one, files, builders=builders, **store)
@@ -302,21 +306,21 @@ def test_builders_keep_to_their_limits(team, store, tmp_path):
     assert (gate.most, sorted(gate.order)) == (3, list(names))
     here = {name for name, image in zip(names, outcome.images) if not image.place}
     assert len(here & set(gate.order[:3])) == 1
-    shared = SharedStore(store["shared"])
+    shared = SharedStore(store["shared_store"])
     assert all(shared.get("time", f"Dockerfile {name}")["seconds"] > 0 for name in names)
 
 
 @full
 def test_the_longest_path_goes_first(team, store, tmp_path):
     for name, seconds in {"short": 10, "long": 50, "head": 1, "tail": 100}.items():
-        SharedStore(store["shared"]).put("time", f"Dockerfile {name}", {"seconds": seconds})
+        SharedStore(store["shared_store"]).put("time", f"Dockerfile {name}", {"seconds": seconds})
     gate, limits = Gate(together=0), {team.privates[1].host: 1}
     parents = {**dict.fromkeys(("short", "long", "head"), team.busybox), "tail": "head"}
     with serve(gate.handler) as url, ThreadPoolExecutor() as threads:
         runner = Runner(tmp_path, team.one, calling(url, parents), **store)
-        turns = runner.settings.cache / "turns"
+        turns = runner.settings.cache_dir / "turns"
         with pool.turn(turns, limits, 0):
-            run = threads.submit(runner.run, "short", "long", "tail", builders=(*limits.items(),))
+            run = threads.submit(runner.run, "short", "long", "tail", builders=limits)
             while len(list(turns.glob("waiting/*_*"))) < 3 and not run.done():
                 time.sleep(0.05)
         assert (run.result().error, run.result().warnings) == ("", [])
@@ -325,13 +329,13 @@ def test_the_longest_path_goes_first(team, store, tmp_path):
 
 def test_a_failing_step_on_a_builder_is_not_tried_elsewhere(team, store, tmp_path):
     files = {"Dockerfile": f"FROM {team.busybox}\nRUN echo RAN once && exit 3"}
-    outcome = Runner(tmp_path, team.one, files, **store).run(builders=((team.privates[1].host, 1),))
+    outcome = Runner(tmp_path, team.one, files, **store).run(builders={team.privates[1].host: 1})
     assert outcome.error.startswith("Dockerfile:2: stage stage-0 failed: the command exited with")
     assert outcome.warnings == []
 
 
 def test_what_was_built_while_the_store_was_down_reaches_it_later(team, components, tmp_path):
-    store = {"shared": f"{team.far.host}/{uuid.uuid4().hex}", "shared_is_writable": True}
+    store = {"shared_store": f"{team.far.host}/{uuid.uuid4().hex}", "shared_store_write": True}
     runner = Runner(tmp_path / "a", team.one, components, **store)
     team.far.stop()
     try:
@@ -342,8 +346,8 @@ def test_what_was_built_while_the_store_was_down_reaches_it_later(team, componen
     assert [text.partition(":")[0] for text in outcome.warnings] == ["The shared store is not used"]
 
     # As if only the last job of a run had reached the store.
-    last = runner.run(shared="", shared_is_writable=False).images[0]
-    runner.job(sharing.share, "stage", last.build_key)
+    last = runner.run(shared_store="", shared_store_write=False).images[0]
+    runner.job(image_transfers.share, "stage", last.build_key)
     assert runner.run().built == []
     other = Runner(tmp_path / "b", team.two, components, **store).run()
     assert (other.built, other.digest) == ([], last.identity)
@@ -366,9 +370,15 @@ def test_a_failed_look_up_replaces_nothing_of_the_team(team, store, tmp_path, fa
     digest = Runner(tmp_path / "a", team.one, files, **store).run().digest
     with relay(team.registry, answer=lambda data: failing in data and 500) as flaky:
         flaky.log_in(team.docker_config)
-        shared = store["shared"].replace(team.registry.host, flaky.host)
-        assert Runner(tmp_path / "b", team.two, files, **store).run(shared=shared).digest != digest
-    assert Runner(tmp_path / "c", team.one, files, shared=store["shared"]).run().digest == digest
+        shared = store["shared_store"].replace(team.registry.host, flaky.host)
+        assert (
+            Runner(tmp_path / "b", team.two, files, **store).run(shared_store=shared).digest
+            != digest
+        )
+    assert (
+        Runner(tmp_path / "c", team.one, files, shared_store=store["shared_store"]).run().digest
+        == digest
+    )
 
 
 def test_a_base_whose_registry_is_busy_is_not_copied(team, store, tmp_path):
@@ -377,7 +387,7 @@ def test_a_base_whose_registry_is_busy_is_not_copied(team, store, tmp_path):
         origin.log_in(team.docker_config)
         base = team.busybox.replace(team.registry.host, origin.host)
         team.one.run("pull", base)
-        copy = SharedStore(store["shared"]).image_tag(team.one.image(base).id)
+        copy = SharedStore(store["shared_store"]).image_tag(team.one.image(base).id)
         runner = Runner(tmp_path, team.one, {"Dockerfile": f"FROM {base}\nENV A=1"}, **store)
         statuses.append(429)
         assert "left for a later run to share" in "".join(runner.run().warnings)
@@ -415,7 +425,7 @@ def test_a_tag_follows_an_image_that_another_machine_built(team, store, tmp_path
     env = as_users_docker(team.one, tmp_path / "docker")
     team.registry.log_in(env["DOCKER_CONFIG"])
     pants = Pants(write(tmp_path / "repo", files), tmp_path / "state", env)
-    with pants.configure(f'shared_store = "{store["shared"]}"'):
+    with pants.configure(f'shared_store = "{store["shared_store"]}"'):
         pants("package", "//:app")
         assert Runner(tmp_path / "b", team.two, {**files, "note": "new"}, **store).run().digest
         write(pants.root, {"note": "new"})
@@ -471,7 +481,7 @@ def test_pruning_keeps_what_the_checkout_and_releases_need(team, store, componen
     # This machine has results of its own for the same checkout, on another toolchain.
     current = {**components, "small.c": "current"}
     pruner = Runner(tmp_path / "b", team.two, current, **store)
-    assert pruner.run(shared="", shared_is_writable=False).digest != digests["current"]
+    assert pruner.run(shared_store="", shared_store_write=False).digest != digests["current"]
     pruner.tidy(age=3600, shared=True)
     assert repository.manifest(digests["stale"])
     assert "Removed" in pruner.tidy(size=0, shared=True)

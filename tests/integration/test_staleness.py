@@ -9,12 +9,12 @@ from io import BytesIO
 import pytest
 
 from pinwheel.cache.local import Store
-from pinwheel.context import contexts
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents, file_streams
 from pinwheel.engine.client import stored_name
 from pinwheel.errors import BuildError, InputError
-from pinwheel.pins.pin_file import load_pin
+from pinwheel.sources.context import contexts
+from pinwheel.sources.pins.pin_file import load_pin
 from support.building import plain_build
 from support.engines import BUSYBOX, ON_CLASSIC, PYTHON
 from support.files import commit, replace, write
@@ -139,7 +139,7 @@ def test_a_pin_arrives_whole_and_a_damaged_copy_is_fetched_anew(workspace, tmp_p
     lib = pin(tmp_path / "lib", commit(tmp_path / "lib", {"a": "good", ".dockerignore": "a"}))
     write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nCOPY --from=lib-src /a /one"})
     assert workspace.read(workspace.build(pins=(lib,)), "/one") == "good"
-    (stored,) = workspace.settings.cache.glob("store/*/content/*/a")
+    (stored,) = workspace.settings.cache_dir.glob("store/*/content/*/a")
     stored.write_text("evil")
     replace(workspace.root / "Dockerfile", "/one", "/two")
     assert workspace.read(workspace.build(pins=(lib,)), "/two") == "good"
@@ -148,7 +148,7 @@ def test_a_pin_arrives_whole_and_a_damaged_copy_is_fetched_anew(workspace, tmp_p
 def test_a_damaged_record_is_a_miss(workspace, nonce):
     write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nRUN echo -n {nonce} > /v"})
     built = workspace.build().identity
-    (record,) = workspace.settings.cache.glob("store/*/stage/*.json")
+    (record,) = workspace.settings.cache_dir.glob("store/*/stage/*.json")
     replace(record, built, workspace.engine.image(BUSYBOX).id)
     assert workspace.read(workspace.build(), "/v") == nonce
 
@@ -247,7 +247,7 @@ def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, 
     workspace.build("app")
     image = workspace.build("part").identity
     wanted = contents.files_hash(workspace.engine, stored_name(image), tmp_path)
-    assert Store(workspace.settings.cache).get("files", image)["hash"] == wanted
+    assert Store(workspace.settings.cache_dir).get("files", image)["hash"] == wanted
 
     assert len(archives) == (bool(more) and not ON_CLASSIC)
     for whole in archives:

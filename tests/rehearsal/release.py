@@ -5,7 +5,7 @@ import re
 from pinwheel import disk
 from pinwheel.engine import contents
 from pinwheel.engine.client import stored_name
-from pinwheel.project.flavors import load_flavor
+from pinwheel.workspace.flavors import load_flavor
 from rehearsal import images, packages
 from rehearsal.repositories import make_repositories
 from support.files import git, write

@@ -9,7 +9,7 @@ from pants.testutil.rule_runner import QueryRule, RuleRunner
 from pinwheel_pants import register
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Selection
-from pinwheel_pants.util_rules import conftests, generation, inference, projects
+from pinwheel_pants.util_rules import conftests, generation, inference, projects, settings
 
 DOCKERFILE = """
 ARG BASE
@@ -38,7 +38,7 @@ FILES = {
 
 @pytest.fixture(scope="module")
 def engine():
-    modules = (conftests, generation, inference, projects)
+    modules = (conftests, generation, inference, projects, settings)
     queries = [
         QueryRule(AllTargets, []),
         QueryRule(Addresses, [DependenciesRequest]),

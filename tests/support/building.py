@@ -9,23 +9,22 @@ from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
-from pinwheel.commands.running import query_all
 from pinwheel.dockerfile import document
 from pinwheel.engine.client import stored_name
-from pinwheel.execute.actions import stage_result
-from pinwheel.execute.results import Settings
+from pinwheel.execute.actions import query_all, stage_result
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.summary import subjects
-from pinwheel.project.project import Project
-from pinwheel.project.recipe import Recipe, plan
+from pinwheel.workspace.build_spec import BuildSpec, plan
+from pinwheel.workspace.project import Project
 
 
-def project_in(root, args, target=None, **recipe):
+def project_in(root, args, target=None, **spec):
     """With no `target`, every stage is planned. An empty one is the last."""
     dockerfile = document.load((root / "Dockerfile").read_bytes(), "Dockerfile")
     targets = () if target is None else (target or dockerfile.stages[-1].label,)
-    recipe = Recipe(dockerfile, targets=targets, **recipe)
-    project = Project(recipe, ".", args, plan(recipe, args), root)
+    spec = BuildSpec(dockerfile, targets=targets, **spec)
+    project = Project(spec, ".", args, plan(spec, args), root)
     images = (
         ref for node in project.plan.nodes.values() for ref in node.inputs if ref.kind == "image"
     )
@@ -48,13 +47,15 @@ class Workspace:
         self.root, self.engine = Path(root, "workspace"), engine
         self.root.mkdir(parents=True, exist_ok=True)
         cache = cache or Path(root, "cache")
-        self.settings = Settings(self.root, cache, Path(root, "logs"), "", patience=0.5)
+        self.settings = RunSettings(
+            workspace=self.root, cache_dir=cache, logs=Path(root, "logs"), registry_patience=0.5
+        )
         self.built = []
 
-    def build(self, target="", args=None, refresh=(), **recipe):
+    def build(self, target="", args=None, refresh=(), **spec):
         shutil.rmtree(self.settings.logs, ignore_errors=True)
         settings = replace(self.settings, run=uuid.uuid4().hex, refresh=refresh)
-        project = project_in(self.root, args or {}, target, **recipe)
+        project = project_in(self.root, args or {}, target, **spec)
         target = target or project.last_nodes[0]
         scheduler = Scheduler(settings, self.engine)
         query_all(scheduler, {project: [target]})

@@ -145,7 +145,7 @@ def _damaged(random, data):
 
 @fault(harmless=True)
 def corrupt_local_entry(scene):
-    paths = sorted((scene.runner.settings.cache / "store").glob("*/*/**/[!.]*"))
+    paths = sorted((scene.runner.settings.cache_dir / "store").glob("*/*/**/[!.]*"))
     with suppress(FileNotFoundError):
         if files := [path for path in paths if path.is_file() and path.stat().st_size]:
             path = scene.random.choice(files)

@@ -3,10 +3,10 @@
 import textwrap
 from pathlib import Path
 
-from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile import document
 from pinwheel.graph.keys import plan_facts
-from pinwheel.project.recipe import Recipe, plan
+from pinwheel.sources.context.contexts import Contexts
+from pinwheel.workspace.build_spec import BuildSpec, plan
 
 
 def load(text):
@@ -14,18 +14,18 @@ def load(text):
     return document.load(data, "Dockerfile")
 
 
-def plan_of(text, args=None, **recipe):
+def plan_of(text, args=None, **spec):
     """The args count as public, unless `public_args` is given."""
-    return plan(Recipe(load(text), **{"public_args": ("*",), **recipe}), args or {})
+    return plan(BuildSpec(load(text), **{"public_args": ("*",), **spec}), args or {})
 
 
-def facts_of(text, args=None, context=None, **recipe):
+def facts_of(text, args=None, context=None, **spec):
     files = Contexts.of(Path(context), "Dockerfile", ".") if context else lambda read: {}
-    return plan_facts(plan_of(text, args, **recipe).nodes.values(), files)
+    return plan_facts(plan_of(text, args, **spec).nodes.values(), files)
 
 
-def keys_of(text, args=None, context=None, **recipe):
-    return {ref.name: facts.key for ref, facts in facts_of(text, args, context, **recipe).items()}
+def keys_of(text, args=None, context=None, **spec):
+    return {ref.name: facts.key for ref, facts in facts_of(text, args, context, **spec).items()}
 
 
 def changed(before, after):

@@ -5,13 +5,13 @@ import os
 import subprocess
 from dataclasses import replace
 
-from pinwheel.provenance.attachments import attach
-from pinwheel.provenance.documents import documents
-from pinwheel.provenance.release_record import ReleaseRecord
+from pinwheel.release.provenance.attached_files import documents
+from pinwheel.release.provenance.attachments import attach
+from pinwheel.release.provenance.release_record import ReleaseRecord
 from support.conda import conda_program
 from support.crane import crane
 from unit.oci.mock_registry import push_image
-from unit.provenance.subjects import MORI, subject
+from unit.release.provenance.subjects import MORI, subject
 
 
 def publish(repository, tag, content=None, mori=MORI, tests=(), has_record=True, **fields):

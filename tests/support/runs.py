@@ -9,16 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pinwheel.commands import prune
-from pinwheel.commands.running import query_all
 from pinwheel.errors import PinwheelError
-from pinwheel.execute import calls
-from pinwheel.execute.actions import stage_result
-from pinwheel.execute.results import Settings
+from pinwheel.execute import calls, store_pruning
+from pinwheel.execute.actions import query_all, stage_result
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.summary import subjects
-from pinwheel.pins.pin_file import load_pin
-from pinwheel.publishing.images import ImageRelease, publish_image
+from pinwheel.release.image_push import ImageRelease, push_image
+from pinwheel.sources.pins.pin_file import load_pin
 from support.building import project_in, stages_built, steps_that_ran
 from support.files import write
 
@@ -44,7 +42,12 @@ class Runner:
 
     def __init__(self, folder, engine, files, **settings):
         self.root, self.engine = write(Path(folder, "checkout"), files), engine
-        own = Settings(self.root, Path(folder, "cache"), Path(folder, "logs"), "", patience=0.5)
+        own = RunSettings(
+            workspace=self.root,
+            cache_dir=Path(folder, "cache"),
+            logs=Path(folder, "logs"),
+            registry_patience=0.5,
+        )
         self.settings = replace(own, **settings)
 
     def project(self):
@@ -56,15 +59,15 @@ class Runner:
 
     def scheduler(self, **settings):
         # Tests of builders count how many steps run at once, so the slots must not be the limit.
-        return Scheduler(replace(self.settings, run=uuid.uuid4().hex, **settings), self.engine, 16)
+        return Scheduler(
+            replace(self.settings, run=uuid.uuid4().hex, jobs=16, **settings), self.engine
+        )
 
     def job(self, job, *args, **settings):
         return self.scheduler(**settings).result(calls.job("", job, *args))
 
     def tidy(self, **limits):
-        project = self.project()
-        wanted = [(project.units.closure(project.last_nodes), ".")]
-        return self.job(prune.prune, wanted, prune.Limits(**limits))
+        return self.job(store_pruning.prune, [self.project()], store_pruning.Limits(**limits))
 
     def run(self, *targets, local=False, publish=(), **settings):
         shutil.rmtree(self.settings.logs, ignore_errors=True)
@@ -78,7 +81,7 @@ class Runner:
             )
             if publish:
                 scheduler.result(
-                    calls.job("", publish_image, ImageRelease(outcome.digest, publish, ()))
+                    calls.job("", push_image, ImageRelease(outcome.digest, publish, ()))
                 )
         except PinwheelError as error:
             outcome.error = str(error)

@@ -70,7 +70,7 @@ class Sequence:
     def __init__(self, world, project):
         self.world, self.project, self.rng = world, project, project.rng
         self.machine, self.states, self.log = world.machines[0], [project.first], []
-        self.store = world.team.new_store()["shared"]
+        self.store = world.team.new_store()["shared_store"]
         self.counts = Counter()
         self.expected, self.images = {}, {}
         self.download = 0  # What the mirror serves. It moves only just before a refresh.

@@ -11,7 +11,7 @@ from unittest import mock
 from pinwheel.engine import discovery
 from pinwheel.engine.client import stored_name
 from pinwheel.engine.private import PrivateEngine
-from pinwheel.execute import sharing
+from pinwheel.execute import image_transfers
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
 from support.engines import private_engine, unavailable
@@ -81,7 +81,7 @@ class Team:
         image_id = engine.image(image).id
         assert engine.image(stored_name(image_id))
         try:
-            sharing.push(engine, image_id, name)
+            image_transfers.push(engine, image_id, name)
         finally:
             engine.run("rmi", name)
         return name
@@ -90,11 +90,11 @@ class Team:
         """The settings for an empty store, or for a copy of another."""
         name = f"{self.registry.host}/stores/{uuid.uuid4().hex[:12]}"
         if like:
-            shutil.copytree(self.folder_of(like["shared"]), self.folder_of(name))
-        return {"shared": name, "shared_is_writable": True}
+            shutil.copytree(self.folder_of(like["shared_store"]), self.folder_of(name))
+        return {"shared_store": name, "shared_store_write": True}
 
     def repository(self, store):
-        return Repository(names.parse(store["shared"]))
+        return Repository(names.parse(store["shared_store"]))
 
     def folder_of(self, repository):
         host, _, path = repository.partition("/")

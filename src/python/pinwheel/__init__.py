@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from pinwheel.commands.build import Build, build, publish
     from pinwheel.commands.plan import keys, plan
     from pinwheel.commands.test import Tests, run_tests
-    from pinwheel.project.project import Project
     from pinwheel.wheels.audit import audit
     from pinwheel.wheels.retag import retag
+    from pinwheel.workspace.project import Project
 
 __version__ = "0.1.0"
 __all__ = [

@@ -58,16 +58,37 @@ def docker_folder(env: Mapping[str, str] = os.environ) -> Path:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+    while True:
+        with path.open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if os.fstat(file.fileno()).st_nlink:  # Else it was removed while we waited.
+                yield
+                return
+
+
+def remove_lock_unless_held(path: Path) -> None:
+    with suppress(OSError), _held(path) as handle:
+        if os.fstat(handle).st_nlink:  # Else the name is a newer lock's.
+            path.unlink()
+
+
+def remove_older(folder: Path, before: float) -> None:
+    """Removes the files of a folder that were last changed before a time."""
+    for path in folder.glob("*"):
+        with suppress(OSError):
+            if path.stat().st_mtime < before:
+                path.unlink()
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=".")
-    with os.fdopen(handle, "wb") as file:
-        file.write(data)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+    except OSError as error:  # That of a write has no file's name.
+        os.unlink(name)
+        raise OSError(error.errno, error.strerror, str(path)) from None
     os.chmod(name, mode)
     os.replace(name, path)
 
@@ -123,10 +144,10 @@ def remove_unless_held(folder: Path) -> None:
 
 
 @contextmanager
-def _held(folder: Path, waits: bool = False) -> Iterator[None]:
+def _held(folder: Path, waits: bool = False) -> Iterator[int]:
     handle = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(handle, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
+        yield handle
     finally:
         os.close(handle)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import errno
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -79,6 +80,17 @@ class RegistryBusyError(RegistryAwayError):
 
 class RegistryFaultError(RegistryBusyError):
     """A registry that answers with 500, as one also does for a single damaged entry."""
+
+
+FULL_DISK_FIX = "free some space. `pinwheel store --max-size` prunes what Pinwheel keeps."
+
+
+def from_os_error(error: OSError) -> BuildError:
+    """The message for a file operation that failed through no fault of the input."""
+    place = str(error.filename or "")
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return BuildError(f"the disk is full: {error.strerror}.", FULL_DISK_FIX, place)
+    return BuildError(f"{error.strerror or error}.", "", place)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -48,6 +48,9 @@ def shorten(text: str, width: int = 60) -> str:
     line = re.sub(r"\s+", " ", redact(text)[: width * 20], flags=re.ASCII).strip(" ")
     # Any other space looks like a plain one, and is often the very fault.
     line = re.sub(r"[^\S ]", lambda match: f"<U+{ord(match[0]):04X}>", line)
+    line = re.sub(
+        "[\udc80-\udcff]", lambda match: f"\\x{ord(match[0]) - 0xDC00:x}", line
+    )  # No UTF-8.
     line = "".join(char if char.isprintable() else "?" for char in line)
     return line if len(line) <= width else line[: width - 3] + "..."
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from pants.backend.python.util_rules import pex
 from pants.engine.rules import Rule
 from pants.engine.target import Target
 from pants.engine.unions import UnionRule
@@ -41,6 +40,7 @@ from pinwheel_pants.util_rules import (
     outer_files,
     projects,
     scheduling,
+    settings,
     summary,
     wheels,
 )
@@ -58,8 +58,8 @@ def target_types() -> Iterable[type[Target]]:
 def rules() -> Iterable[Rule | UnionRule]:
     odd_paths.ignore_unreadable_links()
     owners = (conftests, outer_files)
-    graph = (bridge, *owners, declarations, generation, inference, projects)
-    work = (pex, scheduling, jobs, summary, made_inputs, wheels)
+    graph = (bridge, settings, *owners, declarations, generation, inference, projects)
+    work = (scheduling, jobs, summary, made_inputs, wheels)
     stock = (lint, lockfiles, package, publish, run, stage_files, tailor, test)
     ours = (archive, bisect, bump, engine, export, impact, reproduce, store, why)
     return [rule for module in (*graph, *work, *stock, *ours) for rule in module.rules()]

@@ -6,26 +6,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
+from pants.core.goals.test import TestSubsystem
 from pants.engine.addresses import Address
-from pants.engine.engine_aware import EngineAwareReturnType
 from pants.engine.fs import Digest, FileContent
 from pants.engine.internals.session import RunId
-from pants.engine.process import FallibleProcessResult
 from pants.engine.target import Target
 
-from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import Engine
-from pinwheel.execute.results import Result, Settings
-from pinwheel.execute.summary import Event
-from pinwheel.graph.nodes import Pin, Plan
-from pinwheel.project.bake_targets import BakeDefinition
-from pinwheel.project.flavors import Cell
-from pinwheel.project.links import DeclaredImage
-from pinwheel.project.project import Planned
-from pinwheel.project.recipe import Recipe
-from pinwheel.provenance.release_record import TestRun
+from pinwheel.execute.results import Result
+from pinwheel.execute.run_settings import RunSettings
+from pinwheel.workspace.bake_targets import BakeDefinition
+from pinwheel.workspace.build_files import Declared
+from pinwheel.workspace.flavors import Cell
+from pinwheel.workspace.image_dependencies import DeclaredImage
+from pinwheel.workspace.project import Project
 
 
 @dataclass(frozen=True)
@@ -36,29 +31,16 @@ class ProjectRequest:
 
 
 @dataclass(frozen=True, eq=False)
-class Project(Planned):
-    """A planned `dockerfile_stages`. Equal only to itself, which makes it cheap to pass on."""
+class PantsProject(Project):
+    """A planned `dockerfile_stages`."""
 
-    address: Address
-    recipe: Recipe
-    context: str
-    overrides: Mapping[str, str]
-    plan: Plan
+    address: Address = Address("", target_name="unset")  # noqa: RUF009 - It cannot change.
     # By name, the addresses of each context that has yet to be made.
-    inputs: Mapping[str, tuple[str, ...]]
-    name: str = ""
-    others: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @cached_property
     def order(self) -> Mapping[str, int]:
         return {name: index for index, name in enumerate(self.plan.nodes)}
-
-    def varied(self, args: Mapping[str, str], pin: Pin | None = None) -> Project:
-        """With other build args, or another commit of a pin. Its nodes keep their names."""
-        return self.replanned(self.recipe.with_pin(pin) if pin else self.recipe, args)
-
-    def label(self, ref: Ref) -> str:
-        return self.address_of(ref.name).spec if ref.kind == "stage" else super().label(ref)
 
     def address_of(self, node: str) -> Address:
         return self.address.create_generated(node)
@@ -83,7 +65,7 @@ class FamilyRequest:
 class Family:
     """Every project of the repository, by name, and the images by which they are linked."""
 
-    projects: Mapping[str, Project]
+    projects: Mapping[str, PantsProject]
     images: Sequence[DeclaredImage]  # Of `release_image` targets.
 
 
@@ -110,7 +92,7 @@ class ParseRequest:
 class Declarations:
     """What the BUILD files of one folder say. Nothing, if they cannot be parsed."""
 
-    targets: Mapping[str, tuple[str, dict[str, Any]]]  # By name: the type and the fields.
+    targets: Mapping[str, Declared]  # By name.
     defaults: object
 
 
@@ -135,13 +117,13 @@ class Run:
     would check the last run's requests by running their processes again, in any order.
     """
 
-    settings: Settings
-    flavors: frozenset[str]
+    settings: RunSettings
     env: Mapping[str, str] = field(compare=False, repr=False)
     id: RunId
     links: Path  # The named cache in which a cached process finds this machine's settings.
-    slots: int  # How many jobs the scheduler runs at a time.
-    other_cells: frozenset[Cell] = frozenset()  # Those that `[pinwheel].arch` leaves out.
+    other_cells: frozenset[Cell]  # Those that `[pinwheel].arch` leaves out.
+    test_goal: TestSubsystem = field(compare=False, repr=False)
+    test_variables: Sequence[str] = field(compare=False, repr=False)  # `[test].extra_env_vars`.
 
 
 @dataclass(frozen=True)
@@ -159,12 +141,12 @@ class CurrentRun:
 @dataclass(frozen=True)
 class InputsRequest:
     run: Run
-    project: Project
+    project: PantsProject
 
 
 @dataclass(frozen=True)
 class ProjectWithInputs:
-    project: Project
+    project: PantsProject
 
 
 @dataclass(frozen=True)
@@ -184,7 +166,7 @@ class Waited:
 class Machine:
     """What the scheduler has found out about this machine."""
 
-    settings: Settings  # Without a shared store that cannot be used.
+    settings: RunSettings  # Without a shared store that cannot be used.
     engine: Engine | None  # None until an action has needed it.
 
 
@@ -201,30 +183,6 @@ class Library:
 
 
 @dataclass(frozen=True)
-class PytestRequest:
-    pass
-
-
-@dataclass(frozen=True)
-class Pytest:
-    digest: Digest
-
-
-@dataclass(frozen=True)
-class TestJob:
-    run: Run
-    test: Target
-    project: Project | None = None  # In place of the one that its BUILD file gives.
-
-
-@dataclass(frozen=True)
-class Tested:
-    image: str
-    result: FallibleProcessResult
-    runs: tuple[TestRun, ...] = ()  # One for each platform.
-
-
-@dataclass(frozen=True)
 class WheelJob:
     run: Run
     target: Target
@@ -234,17 +192,3 @@ class WheelJob:
 class Wheel:
     result: Result
     digest: Digest
-
-
-@dataclass(frozen=True)
-class Report:
-    run: Run
-    event: Event
-
-
-@dataclass(frozen=True)
-class Reported(EngineAwareReturnType):
-    event: Event
-
-    def metadata(self) -> dict[str, Any]:
-        return {"pinwheel_event": self.event}

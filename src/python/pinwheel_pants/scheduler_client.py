@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -20,34 +20,36 @@ from typing import IO, Any, TypeVar
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError
 from pinwheel.execute.processes import scheduler_process
-from pinwheel.execute.processes.scheduler_process import ActionEnd, JobChange, Message, Start
-from pinwheel.execute.results import Settings
+from pinwheel.execute.processes.scheduler_process import ActionEnd, JobChange, Message
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Action
 from pinwheel.execute.summary import Event
 from pinwheel.graph.nodes import Plan
-from pinwheel.project.project import Project as LibraryProject
-from pinwheel.project.recipe import Recipe
-from pinwheel_pants.requests import Project
+from pinwheel.workspace.build_spec import BuildSpec
+from pinwheel.workspace.project import Project
+from pinwheel_pants.requests import PantsProject
 
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class News:
-    jobs: Sequence[JobChange]
+    jobs: Sequence[JobChange | str]  # Text is a line for a person.
     events: Sequence[Event]
 
 
 class SchedulerClient:
     """For one run."""
 
-    def __init__(self, start: Start, python: Sequence[str], env: Mapping[str, str]) -> None:
-        self.settings: Settings = start.settings
+    def __init__(
+        self, settings: RunSettings, python: Sequence[str], env: Mapping[str, str]
+    ) -> None:
+        self.settings = settings
         self.engine: Engine | None = None
         self.ended_actions = 0
         self._lock, self._send_lock = threading.RLock(), threading.Lock()
         self._futures: list[Future[Any]] = []
-        self._jobs: list[JobChange] = []
+        self._jobs: list[JobChange | str] = []
         self._events: list[Event] = []
         self._end: BuildError | None = None
         self._folder = Path(tempfile.mkdtemp(prefix="pinwheel-"))
@@ -67,7 +69,7 @@ class SchedulerClient:
         self._sent: dict[int, object] = {}
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
-        self._send(start)
+        self._send(settings)
 
     def start(self, action: Action[_T]) -> Future[_T]:
         future: Future[_T] = Future()
@@ -181,17 +183,15 @@ class _Pickler(pickle.Pickler):
 
     def persistent_id(self, value: object) -> tuple[int, bytes] | None:
         """Plans and recipes are large and never change, so each is sent once."""
-        if not isinstance(value, (Plan, Recipe)):
+        if not isinstance(value, (Plan, BuildSpec)):
             return None
         data = b"" if id(value) in self._sent else _pickled(_ById(value))
         self._sent[id(value)] = value
         return id(value), data
 
     def reducer_override(self, value: object) -> Any:
-        if not isinstance(value, Project):
+        if not isinstance(value, PantsProject):
             return NotImplemented
-        names = ("recipe", "context", "overrides", "plan", "name", "others")
-        before, _, after = value.address_of("node").spec.rpartition("#node")
-        state = {name: getattr(value, name) for name in names}
+        state = {one.name: getattr(value, one.name) for one in fields(Project)}
         # As its state and not as arguments, since `others` leads back to it.
-        return object.__new__, (LibraryProject,), {**state, "address_ends": (f"{before}#", after)}
+        return object.__new__, (Project,), state

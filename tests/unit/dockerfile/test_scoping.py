@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pinwheel.dockerfile import scoping
+from pinwheel.dockerfile import arg_moves
 from pinwheel.dockerfile.rewrite import with_scoped_args
 from pinwheel.errors import InputError
 from support.planning import keys_of, load
@@ -87,20 +87,20 @@ def test_a_file_keeps_its_mark_its_line_endings_and_its_odd_bytes():
 
 def test_a_move_counts_the_steps_that_it_spares():
     dockerfile = load("FROM image\nARG A\nRUN x\nCOPY a b\nRUN y\nRUN $A\n")
-    assert scoping.arrange(dockerfile, ["A"]).moves == [scoping.Move("A", 2, 2, (6,))]
+    assert arg_moves.arrange(dockerfile, ["A"]).moves == [arg_moves.Move("A", 2, 2, (6,))]
 
 
 def test_an_arg_follows_a_long_chain_of_stages():
     chain = "".join(f"FROM s{n} AS s{n + 1}\nRUN x\n" for n in range(5000))
     dockerfile = load(f"FROM image AS s0\nARG A\n{chain}RUN $A\n")
-    assert scoping.arrange(dockerfile, ["A"]).moves == [scoping.Move("A", 2, 5000, (10_003,))]
+    assert arg_moves.arrange(dockerfile, ["A"]).moves == [arg_moves.Move("A", 2, 5000, (10_003,))]
 
 
 def test_too_many_pins_above_too_many_steps_are_refused():
     names = [f"P{n}" for n in range(1000)]
     lines = ["FROM image", *(f"ARG {n}" for n in names), *(f"RUN ${n}" for n in names)]
     with pytest.raises(InputError, match=r"Dockerfile:\d+: .* limit of 500,000 steps"):
-        scoping.arrange(load("\n".join(lines)), set(names))
+        arg_moves.arrange(load("\n".join(lines)), set(names))
 
 
 LINES = [

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,11 +10,10 @@ from pathlib import Path
 
 import pytest
 
-import pinwheel
 from pinwheel.execute import calls
 from pinwheel.execute.processes import fork_server
 from pinwheel.execute.processes.worker import Request
-from pinwheel.execute.results import Settings
+from pinwheel.execute.run_settings import RunSettings
 from support.files import write
 
 JOBS = """
@@ -46,7 +44,7 @@ class Jobs:
 
     def start(self, name, *args, python=None, **env):
         job = getattr(__import__("forked_jobs"), name)  # pants: no-infer-dep
-        settings = Settings(self.folder, self.folder, self.folder, "")
+        settings = RunSettings(workspace=self.folder, cache_dir=self.folder, logs=self.folder)
         (self.folder / "call").write_bytes(
             pickle.dumps(Request(settings, None, calls.job("", job, *args)))
         )
@@ -116,14 +114,6 @@ def test_a_dead_server_costs_only_time(jobs):
     jobs.server.process.wait()
     assert jobs.describe(python=python) == (None, "anew")
     assert jobs.describe() == (None, "forked")
-
-
-def test_a_job_that_is_keyed_by_other_code_is_not_forked(jobs):
-    copy = jobs.folder / fork_server.LIBRARY / "pinwheel"
-    shutil.copytree(Path(pinwheel.__file__).parent, copy, copy_function=shutil.copyfile)
-    assert jobs.describe() == (None, "forked")
-    (copy / "text.py").write_text("# Other code.\n")
-    assert jobs.describe() == (None, "anew")
 
 
 def test_a_folder_too_long_for_a_socket_needs_no_server(jobs, monkeypatch):

@@ -5,18 +5,19 @@ from types import SimpleNamespace
 
 import pytest
 
-from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile import document
 from pinwheel.errors import BuildError
 from pinwheel.execute import build_keys, cache_query, pin_trees
-from pinwheel.execute.results import Result, Settings
+from pinwheel.execute.results import Result
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
 from pinwheel.graph.units import Units
-from pinwheel.pins.fetch import record_key
-from pinwheel.pins.pin_file import load_pin
-from pinwheel.project import recipe
-from pinwheel.project.flavors import load_flavor
-from pinwheel.project.lock_file import load_lock
+from pinwheel.sources.context.contexts import Contexts
+from pinwheel.sources.pins.fetch import record_key
+from pinwheel.sources.pins.pin_file import load_pin
+from pinwheel.workspace import build_spec
+from pinwheel.workspace.flavors import load_flavor
+from pinwheel.workspace.lock_file import load_lock
 from support.cli import pinwheel
 from support.files import commit, write
 from unit.execute.format_1 import CHECKOUT, INDEX, STORE
@@ -27,7 +28,7 @@ def test_a_checkout_finds_its_results_in_the_store(tmp_path):
     files = {name: text.encode() for name, text in CHECKOUT.items()}
     lock = load_lock(files["Dockerfile.lock"], "Dockerfile.lock")
     assert lock.dump() == files["Dockerfile.lock"]
-    planned = recipe.Recipe(
+    planned = build_spec.BuildSpec(
         document.load(files["Dockerfile"], "Dockerfile"),
         {"ARCH": "{arch}"},
         flavors=(load_flavor("new.toml", files["new.toml"]),),
@@ -35,8 +36,12 @@ def test_a_checkout_finds_its_results_in_the_store(tmp_path):
         platform="linux/amd64",
         lock=lock,
     )
-    units = Units(recipe.plan(planned, {})).closure(["app/new/gfx942"])
-    session = Session(Settings(write(tmp_path, STORE), tmp_path / "cache", tmp_path / "logs", ""))
+    units = Units(build_spec.plan(planned, {})).closure(["app/new/gfx942"])
+    session = Session(
+        RunSettings(
+            workspace=write(tmp_path, STORE), cache_dir=tmp_path / "cache", logs=tmp_path / "logs"
+        )
+    )
     session.engine = SimpleNamespace(images=lambda _: [])
     known, pending = cache_query.recorded(session, units, ".")
     found = {ref.name: result.identity for ref, result in known.items() if ref.kind == "stage"}
@@ -58,10 +63,14 @@ def test_an_index_keeps_its_links_when_it_grows(tmp_path):
 
 
 def build_key_of(text, folder):
-    planned = recipe.Recipe(document.load(text.encode(), "Dockerfile"), platform="linux/amd64")
-    unit = Units(recipe.plan(planned, {})).of("app")
+    planned = build_spec.BuildSpec(
+        document.load(text.encode(), "Dockerfile"), platform="linux/amd64"
+    )
+    unit = Units(build_spec.plan(planned, {})).of("app")
     needs = dict.fromkeys(unit.needs, Result("sha256:" + "b" * 64))
-    session = Session(Settings(folder, folder / "cache", folder / "logs", ""))
+    session = Session(
+        RunSettings(workspace=folder, cache_dir=folder / "cache", logs=folder / "logs")
+    )
     return build_keys.build_key(session, unit, needs, Contexts.of(folder, "Dockerfile", "."), False)
 
 
@@ -78,7 +87,9 @@ def test_a_result_with_files_of_the_wrong_platform_is_no_hit(tmp_path):
 def test_an_old_record_of_a_pin_with_submodules_is_checked(tmp_path, source_is_gone):
     head = commit(tmp_path / "lib", {".gitmodules": ""})
     pin = load_pin("p/pin.toml", {"p/pin.toml": f'repo = "../lib"\ncommit = "{head}"'.encode()})
-    session = Session(Settings(tmp_path, tmp_path / "cache", tmp_path / "logs", ""))
+    session = Session(
+        RunSettings(workspace=tmp_path, cache_dir=tmp_path / "cache", logs=tmp_path / "logs")
+    )
     session.record("pin", record_key(pin), tree="old")
     if source_is_gone:
         (tmp_path / "lib").rename(tmp_path / "copy")

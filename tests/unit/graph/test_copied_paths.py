@@ -6,8 +6,8 @@ from support.planning import plan_of
 BUILDER = "FROM base AS builder\nRUN make\n"
 
 
-def unit_of(readers, **recipe):
-    return Units(plan_of(f"{BUILDER}FROM base AS app\n{readers}", **recipe)).of("builder")
+def unit_of(readers, **spec):
+    return Units(plan_of(f"{BUILDER}FROM base AS app\n{readers}", **spec)).of("builder")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The expected time, disk and pull of a change."""
 
+from pinwheel.graph.causes import impact
 from pinwheel.graph.forecast import Cost, forecast
-from pinwheel.graph.impact import impact
 from pinwheel.graph.units import Units
 from support.planning import facts_of, plan_of
 

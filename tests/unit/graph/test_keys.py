@@ -262,8 +262,8 @@ def test_a_long_chain_needs_no_recursion():
     assert len(set(keys_of(text).values())) == 3001
 
 
-def last_stage(text, args=None, **recipe):
-    return list(plan_of(text, args, **recipe).nodes.values())[-1].stage
+def last_stage(text, args=None, **spec):
+    return list(plan_of(text, args, **spec).nodes.values())[-1].stage
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from pinwheel import disk
-from pinwheel.context.tree import file_sha256
 from pinwheel.errors import InputError
 from pinwheel.graph.stage_lock import text_hash
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
 from pinwheel.oci.repository import MANIFEST, Manifest, Repository
+from pinwheel.sources.context.tree import file_sha256
 
 ARCHIVE_FORMAT = 1
 

@@ -29,7 +29,9 @@ class History:
 
     def remember(self, facts: Iterable[Facts]) -> None:
         for item in facts:
-            if not self._store.has("facts", item.key):
+            if self._store.has("facts", item.key):
+                self._store.touch("facts", item.key)
+            else:
                 self._store.put("facts", item.key, item.to_json())
 
     def facts(self, key: str) -> Facts | None:

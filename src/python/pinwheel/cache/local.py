@@ -21,8 +21,11 @@ class Store:
         self._scratch = cache / "tmp"
         self.blobs = Blobs(self._root / "blobs")
         self.git_cache = cache / "git"
-        self.copies = self._root / "copies"  # Of contexts and checkouts. See `context.kept_copy`.
-        self.hashes = self._root / "hashes"  # See `context.hashes`.
+        self.copies = (
+            self._root / "copies"
+        )  # Of contexts and checkouts. See `sources.context.kept_copy`.
+        self.hashes = self._root / "hashes"  # See `sources.context.hashes`.
+        self.tidied = self._root / "tidied"  # See `execute.housekeeping`.
 
     def get(self, kind: Kind, key: str) -> dict[str, Any] | None:
         try:
@@ -38,6 +41,13 @@ class Store:
 
     def forget(self, kind: Kind, key: str) -> None:
         self._path(kind, key).unlink(missing_ok=True)
+
+    def forget_older(self, kind: Kind, before: float) -> None:
+        disk.remove_older(self._root / kind, before)
+
+    def remove_free_locks(self) -> None:
+        for path in (self._root / "locks").glob("*"):
+            disk.remove_lock_unless_held(path)
 
     def has(self, kind: Kind, key: str) -> bool:
         return self._path(kind, key).exists()

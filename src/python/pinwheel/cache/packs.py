@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pinwheel.cache.records import Kind
 from pinwheel.cache.shared import SharedStore
-from pinwheel.context.tree import file_sha256
+from pinwheel.sources.context.tree import file_sha256
 
 KIND: Kind = "compiler_cache"
 PACKS = ".pinwheel/packs"  # See `engine.mount_files`.

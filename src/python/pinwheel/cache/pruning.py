@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Callable
 
 from pinwheel.errors import InputError
-from pinwheel.text import count, shorten
-from pinwheel.text import size_text as size_text
+from pinwheel.text import count, shorten, size_text
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -36,6 +35,12 @@ def parse_size(text: str) -> int:
     if not (match := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?([kmgt]?)b?", text.strip().lower())):
         raise InputError(f"{shorten(text)} is no size.", "write a number and a unit, as in 200GB.")
     return int(float(match[1]) * _BYTES[match[2]])
+
+
+def parse_limit(text: str, disk_size: int) -> int:
+    """A size, or a share of a disk, such as 25%."""
+    share = re.fullmatch(r"(100|\d\d?) ?%", text.strip())
+    return disk_size * int(share[1]) // 100 if share else parse_size(text)
 
 
 def doomed(items: Sequence[Item], before: float | None, most: int | None) -> list[Item]:

@@ -178,8 +178,11 @@ class TestRecord(Record):
     tested: str  # The image.
     outcome: Literal["passed", "failed", "skipped"]
     status: int
-    skipped_for_gpu: int
-    output: str | None = None  # On the machine that ran it only, since it can show any variable.
+    seconds: float
+    report: Mapping[str, Any]  # The fields of an `engine.junit_reports.Report`.
+    # On the machine that ran it only, since these can show any variable.
+    output: str | None = None
+    junit: str | None = None
 
     __test__ = False  # Or pytest would collect this class where a test imports it.
 

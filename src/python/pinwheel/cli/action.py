@@ -11,14 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pinwheel.cli import planning
+from pinwheel.cli import graph
 from pinwheel.cli.main import parser
 from pinwheel.commands import impact
 from pinwheel.errors import BuildError, PinwheelError
-from pinwheel.git.command import run_git
 from pinwheel.graph.keys import digest
-from pinwheel.graph.report import Report, as_github, as_markdown
-from pinwheel.publishing.github_api import Api
+from pinwheel.release.github_api import Api
+from pinwheel.reports.impact_report import Report, as_github, as_markdown
+from pinwheel.sources.git.command import run_git
 
 
 def main() -> int:
@@ -62,10 +62,10 @@ def _start(event: Mapping[str, Any]) -> str:
 
 def _report(file: str, flags: str, since: str) -> Report:
     args = parser().parse_args(["impact", *shlex.split(flags), "--", file])
-    projects, found = planning.compared(args, args.set, since or None)
+    sides = graph.compared(args, since or None)
     if not since:
-        found = replace(found, old="there is no earlier commit to compare with")
-    report = impact.report_all(projects, found)
+        sides = replace(sides, old="there is no earlier commit to compare with")
+    report = impact.report(sides, lists_commits=not args.set)
     if os.path.isdir(file):  # Each of its targets is a Dockerfile.
         jobs = [{**job, "file": job["target"], "target": ""} for job in report.jobs]
         return replace(report, jobs=jobs)

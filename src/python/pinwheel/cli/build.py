@@ -10,14 +10,16 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinwheel.cli import options, planning, signing
-from pinwheel.cli.flags import add_format, add_list, boolean
+from pinwheel.cli import build_flags, setting_flags, signing
+from pinwheel.cli.parser import add_format, add_list, boolean
 from pinwheel.errors import InputError
-from pinwheel.project.bake_files import is_bake_file
+from pinwheel.settings.declarations import with_changes
+from pinwheel.settings.verbs import PublishSettings
+from pinwheel.workspace.bake_files import is_bake_file
 
 if TYPE_CHECKING:
     from pinwheel.commands.build import Delivery
-    from pinwheel.project.project import Project
+    from pinwheel.workspace.project import Project
 
 _SWITCHES = {
     "--push": "push each image under its names",
@@ -31,7 +33,7 @@ _SWITCHES = {
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     summary = "build an image, and reuse every stage whose inputs are the same"
     parser = commands.add_parser("build", help=summary, description=summary)
-    parser.add_argument("path", metavar="PATH", help=f"{planning.FILE}; or the context's folder")
+    parser.add_argument("path", metavar="PATH", help=f"{build_flags.FILE}; or the context's folder")
     parser.add_argument("-f", "--file", metavar="FILE", help="with a folder, the Dockerfile")
     add_list(parser, "-t --tag", "NAME", "a name, which may hold {flavor}, {arch} and the like")
     add_list(parser, "-o --output", "DIR", "a folder for its files, or as in docker build")
@@ -45,33 +47,40 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         metavar="true|false",
         help="whether --push attaches a bill of materials and provenance; default: false",
     )
-    parser.add_argument("--sign", action="store_true", help="sign what is pushed, through cosign")
-    signing.add_signer_flags(parser)
+    setting_flags.add(parser, PublishSettings, signing.SIGNING)
+    parser.add_argument(
+        "--wheel-dir", type=Path, metavar="DIR", help="write the wheels here, retagged and audited"
+    )
     parser.add_argument("--iidfile", type=Path, metavar="FILE", help="write the digest here")
     parser.add_argument("-q", "--quiet", action="store_true", help="print only the digest")
-    planning.add_build_flags(parser)
-    options.add_run_flags(parser)
+    build_flags.add_run_flags(parser)
     add_format(parser, "text", "json")
     parser.set_defaults(run=_build)
 
 
 def _build(args: argparse.Namespace) -> int:
     from pinwheel.cli import progress
-    from pinwheel.commands.build import deliver_all
+    from pinwheel.commands.build import deliver
 
     started, style = time.monotonic(), "quiet" if args.quiet else args.progress
     _find_dockerfile(args)
     if args.provenance is False and is_bake_file(args.file):  # As bake's own flag does.
         args.bake_set = [*args.bake_set, "*.attest=type=provenance,disabled=true"]
-    projects, (names, delivery) = _refreshed(options.projects_of(args), args), _delivery(args)
-    with progress.shown(style, args.trace) as shown:
-        done = deliver_all(projects, names, delivery, shown)
-    progress.print_summary(done.events, started, style, args.trace)
+    projects, (names, delivery) = _refreshed(build_flags.projects_of(args), args), _delivery(args)
+    trace = projects[0].settings.trace
+    with progress.shown(style, trace) as shown:
+        done = deliver(projects, names, delivery, shown)
+    progress.print_summary(done.events, started, style, trace)
     if args.iidfile:
         _write(args.iidfile, "\n".join(image.digest for image in done.images))
     if args.format == "json":
-        images = [asdict(image) for image in done.images]
-        print(json.dumps({"built": done.built, "reused": done.reused, "images": images}, indent=2))
+        images, wheels = [asdict(image) for image in done.images], [*map(str, done.wheels)]
+        print(
+            json.dumps(
+                {"built": done.built, "reused": done.reused, "images": images, "wheels": wheels},
+                indent=2,
+            )
+        )
     elif not any("dest=-" in output.split(",") for output in delivery.outputs):
         for image in done.images:
             print(
@@ -79,6 +88,8 @@ def _build(args: argparse.Namespace) -> int:
                 if args.quiet
                 else " ".join([image.digest, *(image.names or [image.node])])
             )
+        for wheel in () if args.quiet else done.wheels:
+            print(wheel)
     return 0
 
 
@@ -96,25 +107,26 @@ def _find_dockerfile(args: argparse.Namespace) -> None:
 def _refreshed(projects: list[Project], args: argparse.Namespace) -> list[Project]:
     from pinwheel.execute.refresh import pullable_bases
 
+    if not args.pull:
+        return projects
     nodes = [
         node
         for project in projects
         for node in project.closure(root.node for root in project.roots(project.selected_flavors))
     ]
-    names = pullable_bases(nodes) if args.pull else []
-    own = replace(projects[0].options, refresh=[*args.refresh, *names])
-    return [replace(project, options=own) for project in projects]
+    own = with_changes(projects[0].settings, {"refresh": pullable_bases(nodes)})
+    return [replace(project, settings=own) for project in projects]
 
 
 def _delivery(args: argparse.Namespace) -> tuple[list[str], Delivery]:
-    from pinwheel.commands import outputs
     from pinwheel.commands.build import Delivery
-    from pinwheel.project.stamp import Stamp
+    from pinwheel.workspace import outputs
+    from pinwheel.workspace.stamp import Stamp
 
     asked = outputs.parse(args.output, args.tag)
     push, load = args.push or asked.push, args.load or asked.load
     stamp = Stamp.of(dict(label.partition("=")[::2] for label in args.label), args.annotation)
-    signer = signing.signer_of(args) if args.sign or args.key else None
+    signer = signing.signer_of(args)
     if signer and not push:
         raise InputError("only an image in a registry can be signed.", "give --push.")
     return args.tag or asked.names, Delivery(
@@ -125,6 +137,7 @@ def _delivery(args: argparse.Namespace) -> tuple[list[str], Delivery]:
         stamp=stamp,
         follows_file=not any(args.output),
         signer=signer,
+        wheel_folder=args.wheel_dir,
     )
 
 

@@ -5,41 +5,51 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pinwheel.cli import options, planning
-from pinwheel.cli.flags import add_format
-from pinwheel.commands import impact, why
-from pinwheel.graph.comparison import Comparison
-from pinwheel.graph.report import FORMATS
-from pinwheel.project import families
+from pinwheel.cli import build_flags, setting_flags
+from pinwheel.cli.parser import add_format, add_list
+from pinwheel.settings.build import Settings
+from pinwheel.workspace import loading, selection
+from pinwheel.workspace.build_spec import parse_args
+
+if TYPE_CHECKING:
+    from pinwheel.commands.impact import Sides
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
-    keys = planning.add_command(commands, "keys", "print the key of each stage that is needed")
-    changes = planning.add_command(
+    keys = build_flags.add_command(commands, "keys", "print the key of each stage that is needed")
+    changes = build_flags.add_command(
         commands, "impact", "say what a change rebuilds, and why (default: --since HEAD)"
     )
-    graph = planning.add_command(commands, "graph", "draw the stages, marking what is rebuilt")
-    reasons = planning.add_command(commands, "why", "say what differs from the last build")
-    options.add_flavors_flag(reasons)
-    options.add_arch_flag(reasons)
+    graph = build_flags.add_command(commands, "graph", "draw the stages, marking what is rebuilt")
+    reasons = build_flags.add_command(commands, "why", "say what differs from the last build")
     for parser, run, formats in (
         (reasons, _why, ("text", "json")),
         (keys, _keys, ("text", "json")),
-        (changes, _impact, tuple(FORMATS)),
+        (changes, _impact, ("text", "json", "markdown", "github")),
         (graph, _graph, ("mermaid", "html", "json")),
     ):
-        planning.add_build_flags(parser)
+        build_flags.add_build_flags(parser)
+        setting_flags.add(parser, Settings, setting_flags.SELECTION)
         if parser in (changes, graph):
-            planning.add_change_flags(parser)
+            text = "a new value for a build arg, a pin or a bake file's variable"
+            add_list(parser, "--set", "K=V", text)
+            parser.add_argument("--since", metavar="REV", help="compare with this git revision")
         add_format(parser, *formats)
         parser.set_defaults(run=run)
 
 
+def compared(args: argparse.Namespace, since: str | None) -> Sides:
+    from pinwheel.commands import impact
+
+    given, values = build_flags.given_by(args), parse_args(getattr(args, "set", ()))
+    return impact.compare(given, values, since, build_flags.check_projects)
+
+
 def _keys(args: argparse.Namespace) -> int:
-    _, found = planning.compared(args, [], None)
-    stages, notes = _stages(found), found.notes(found.new.plan.nodes)
+    sides = compared(args, None)
+    stages, notes = _stages(sides), sides.comparison.notes(sides.new.keyed.plan.nodes)
     if args.format == "json":
         print(json.dumps({"stages": stages, "notes": notes}, indent=2))
     else:
@@ -49,35 +59,45 @@ def _keys(args: argparse.Namespace) -> int:
 
 
 def _impact(args: argparse.Namespace) -> int:
+    from pinwheel.commands import impact
+
     since = "HEAD" if args.since is None and not args.set else args.since
-    report = impact.report_all(*planning.compared(args, args.set, since))
-    sys.stdout.write(FORMATS[args.format](report))
+    report = impact.report(compared(args, since), args.format == "markdown" and not args.set)
+    sys.stdout.write(impact.FORMATS[args.format](report))
     return 0
 
 
 def _why(args: argparse.Namespace) -> int:
-    answers = {}
-    for project in families.load_all(planning.given_by(args), as_typed=True):
-        answers.update(impact.explain(options.with_selection_flags(project, args)))
-    sys.stdout.write((why.as_json if args.format == "json" else why.as_text)(answers))
+    from pinwheel.commands.why import why
+
+    given = build_flags.given_by(args)
+    projects = loading.load_all(given, as_typed=True)
+    build_flags.check_selection(given, projects)
+    images = [
+        image
+        for project in projects
+        for image in selection.images_of(project, project.roots(project.selected_flavors))
+    ]
+    sys.stdout.write(why(images, as_json=args.format == "json"))
     return 0
 
 
 def _graph(args: argparse.Namespace) -> int:
-    from pinwheel.graph import picture
+    from pinwheel.commands.impact import drawn
 
-    _, found = planning.compared(args, args.set, args.since)
+    sides = compared(args, args.since)
     if args.format == "json":
-        rebuilt = {ref.name for ref in found.changes}
-        stages = [{**stage, "rebuild": stage["name"] in rebuilt} for stage in _stages(found)]
+        rebuilt = {ref.name for ref in sides.comparison.changes}
+        stages = [{**stage, "rebuild": stage["name"] in rebuilt} for stage in _stages(sides)]
         print(json.dumps({"stages": stages}, indent=2))
     else:
-        sys.stdout.write(picture.drawn(found, args.format))
+        sys.stdout.write(drawn(sides.comparison, args.format))
     return 0
 
 
-def _stages(found: Comparison) -> list[dict[str, Any]]:
+def _stages(sides: Sides) -> list[dict[str, Any]]:
+    keyed = sides.new.keyed
     return [
-        {"name": name, "key": found.new.key(name), "needs": node.needs, "args": node.labels}
-        for name, node in found.new.plan.nodes.items()
+        {"name": name, "key": keyed.key(name), "needs": node.needs, "args": node.labels}
+        for name, node in keyed.plan.nodes.items()
     ]

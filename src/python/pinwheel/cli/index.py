@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinwheel.cli.flags import add_format
+from pinwheel.cli.parser import add_format
 
 if TYPE_CHECKING:
     from pinwheel.wheels.index.pages import Change
@@ -55,7 +55,7 @@ def _add(args: argparse.Namespace) -> int:
 
 
 def _yank(args: argparse.Namespace) -> int:
-    from pinwheel.wheels.index.folder import FolderIndex
+    from pinwheel.wheels.index.folder_index import FolderIndex
     from pinwheel.wheels.index.pages import set_yanked
 
     names = [wheel.name for wheel in args.wheels]

@@ -12,33 +12,37 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pinwheel
-from pinwheel.cli.flags import Parser
+from pinwheel.cli.parser import Parser
 from pinwheel.cli.streams import forgiving_streams
-from pinwheel.errors import PinwheelError
+from pinwheel.errors import PinwheelError, from_os_error
 
 if TYPE_CHECKING:  # So that Pants knows of them too.
     from pinwheel.cli import (  # noqa: F401
         archive,
         build,
+        bump,
         doctor,
         engine,
         graph,
         index,
+        inspection,
         lint,
         lock,
         pins,
         promotion,
-        published,
+        publish,
+        reproduce,
         run,
         signing,
+        store,
         test,
         wheel,
     )
 
 # Each registers its commands, in the order of the help.
 _MODULES = (
-    *("build", "test", "run", "graph", "lock", "archive", "lint", "wheel", "index", "pins"),
-    *("published", "promotion", "signing", "engine", "doctor"),
+    *("build", "test", "run", "publish", "graph", "bump", "lock", "archive", "reproduce", "lint"),
+    *("wheel", "index", "pins", "inspection", "promotion", "signing", "store", "engine", "doctor"),
 )
 
 
@@ -72,7 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     args, extra = (whole := parser(argv[0] if argv else "")).parse_known_args(argv)
     # argparse ends an optional list of positional arguments at the first flag.
-    if extra and hasattr(args, "tests") and not any(word.startswith("-") for word in extra):
+    if extra and argv[0] in ("test", "bisect") and not any(word.startswith("-") for word in extra):
         args.tests += extra
     elif extra:
         whole.error(f"unrecognized arguments: {' '.join(extra)}")
@@ -88,5 +92,8 @@ def _run(args: argparse.Namespace) -> int:
         if error.shell:  # The script exits with 1, however the shell is left.
             os.execvp(error.shell[0], error.shell)
         return error.exit_status
+    except OSError as error:
+        print(from_os_error(error), file=sys.stderr, flush=True)
+        return 1
     except KeyboardInterrupt:
         return 130

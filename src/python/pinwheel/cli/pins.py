@@ -6,25 +6,24 @@ import argparse
 import json
 import sys
 
-from pinwheel.cli.flags import add_format
-from pinwheel.cli.options import access_of, add_patience_flag
+from pinwheel.cli import registry_flags
+from pinwheel.cli.parser import add_format
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     summary = "say which pins are in a published image, without pulling it"
-    parser = commands.add_parser("pins", help=summary, description=summary)
+    parser = registry_flags.add_command(commands, "pins", summary)
     parser.add_argument("image", metavar="IMAGE", help="a name with a tag or a digest")
     parser.add_argument("--pin", default="", metavar="NAME", help="only this pin, such as mori")
-    add_patience_flag(parser)
     add_format(parser, "env", "json")
     parser.set_defaults(run=_pins)
 
 
 def _pins(args: argparse.Namespace) -> int:
-    from pinwheel.provenance.listing import env_lines
-    from pinwheel.provenance.lookup import candidates
+    from pinwheel.release.provenance.listing import env_lines
+    from pinwheel.release.provenance.lookup import candidates
 
-    digest, found = candidates(args.image, args.pin, access_of(args))
+    digest, found = candidates(args.image, args.pin, registry_flags.access_of(args))
     if args.format == "json":
         result = {"digest": digest, "candidates": [{"pins": pins} for pins in found]}
         print(json.dumps(result, indent=2))

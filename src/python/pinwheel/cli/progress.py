@@ -1,24 +1,115 @@
-"""What a person sees while jobs run: a live row for each on a terminal, and plain lines in CI."""
+"""A run as a person sees it: live rows on a terminal, plain lines in CI, and a summary."""
 
 from __future__ import annotations
 
+import argparse
 import os
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Callable, TypeVar
 
+from pinwheel.cli import setting_flags
+from pinwheel.commands import running
 from pinwheel.errors import PinwheelError
-from pinwheel.execute import trace
-from pinwheel.execute.scheduler import Job, Progress
-from pinwheel.execute.summary import Event, summary
+from pinwheel.execute import calls, trace
+from pinwheel.execute.scheduler import Job, Progress, Scheduler
+from pinwheel.execute.session import Session
+from pinwheel.execute.summary import Event, subjects, summary
+from pinwheel.settings.build import Settings
+from pinwheel.settings.verbs import TestSettings
 from pinwheel.text import duration, shorten
+from pinwheel.workspace.project import Project
+
+if TYPE_CHECKING:
+    from typing_extensions import Concatenate, ParamSpec  # pants: no-infer-dep
+
+    _P = ParamSpec("_P")
+
+_T = TypeVar("_T")
+
+
+@dataclass
+class Run:
+    """A command's scheduler, which runs its verb."""
+
+    scheduler: Scheduler
+    last_words: list[str] = field(default_factory=list)
+
+    def call(
+        self, verb: Callable[Concatenate[Scheduler, _P], _T], *args: _P.args, **named: _P.kwargs
+    ) -> _T:
+        return self.scheduler.result(calls.call(verb, *args, **named))
+
+    def job(
+        self,
+        description: str,
+        verb: Callable[Concatenate[Session, _P], _T],
+        *args: _P.args,
+        **named: _P.kwargs,
+    ) -> _T:
+        return self.scheduler.result(calls.job(description, verb, *args, **named))
+
+    def say_at_end(self, text: str) -> None:
+        """It is written once the live rows are gone, and before the summary."""
+        self.last_words.append(text)
+
+    @property
+    def built_and_reused(self) -> dict[str, list[str]]:
+        return {kind: subjects(self.scheduler.events, kind) for kind in ("built", "reused")}
+
+
+def run_of(
+    args: argparse.Namespace,
+    wanted: Mapping[Project, Sequence[str]],
+    is_release: bool = False,
+    keeps_going: bool = False,
+    asks_cache: bool = True,
+) -> AbstractContextManager[Run]:
+    """A run that builds these nodes."""
+    changes = setting_flags.changes(args, TestSettings)
+    start = partial(
+        running.start,
+        wanted,
+        tests=running.settings_of(list(wanted), TestSettings, changes),
+        is_release=is_release,
+        keeps_going=keeps_going,
+        asks_cache=asks_cache,
+        say=_say,
+    )
+    return _run(start, args.progress, next(iter(wanted)).settings.trace)
+
+
+def run_at(
+    root: Path,
+    settings: Settings,
+    style: str,
+    projects: Sequence[Project] = (),
+    locked_flavors: frozenset[str] | None = None,
+) -> AbstractContextManager[Run]:
+    """A run that does not start by asking the cache. With `locked_flavors`, it locks those."""
+    own = running.run_settings(settings, root, projects)
+    if locked_flavors is not None:
+        own = replace(own, is_locking=True, selected_flavors=locked_flavors)
+    return _run(partial(Scheduler, own, None), style, settings.trace)
 
 
 @contextmanager
-def shown(style: str, trace_file: Path | None = None) -> Iterator[Progress]:
+def _run(start: Callable[[Progress], Scheduler], style: str, trace_file: str) -> Iterator[Run]:
+    started = time.monotonic()
+    with shown(style, trace_file) as progress:
+        yield (run := Run(start(progress)))
+    sys.stderr.writelines(run.last_words)
+    print_summary(run.scheduler.events, started, style, trace_file)
+
+
+@contextmanager
+def shown(style: str, trace_file: str) -> Iterator[Progress]:
     """`style` is a value of --progress. A run that fails still gets its warnings and its trace."""
     is_watched = style == "auto" and sys.stderr.isatty() and not os.environ.get("CI")
     try:
@@ -28,15 +119,13 @@ def shown(style: str, trace_file: Path | None = None) -> Iterator[Progress]:
         else:
             yield nullcontext if style == "quiet" else _plain
     except PinwheelError as error:
-        print_summary(error.events, time.monotonic(), "quiet", trace_file if error.events else None)
+        print_summary(error.events, time.monotonic(), "quiet", trace_file if error.events else "")
         raise
 
 
-def print_summary(
-    events: Sequence[Event], started: float, style: str, trace_file: Path | None = None
-) -> None:
+def print_summary(events: Sequence[Event], started: float, style: str, trace_file: str) -> None:
     if trace_file:
-        trace.write(events, trace_file)
+        trace.write(events, Path(trace_file))
     if any(event.kind == "started engine" for event in events):
         _say("Started Pinwheel's private Docker engine. `pinwheel engine stop` stops it.")
     wanted = [event for event in events if style != "quiet" or event.kind == "warning"]

@@ -6,33 +6,30 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
-from pinwheel.cli import options
-from pinwheel.cli.flags import add_format
+from pinwheel.cli import registry_flags, setting_flags
+from pinwheel.cli.parser import add_format
 from pinwheel.errors import BuildError
+from pinwheel.settings.verbs import PublishSettings
 
 if TYPE_CHECKING:
-    from pinwheel.publishing.signing import Signer, Verifier
+    from pinwheel.release.cosign import Signer, Verifier
 
 IMAGE = "a name with a tag or a digest"
+SIGNING = ("sign", "sign_key", "transparency_log")
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
-    sign = options.add_registry_command(commands, "sign", "sign an image and its documents")
+    sign = registry_flags.add_command(commands, "sign", "sign an image and its documents")
     sign.add_argument("image", metavar="IMAGE", help=IMAGE)
-    add_signer_flags(sign)
+    setting_flags.add(sign, PublishSettings, ["sign_key", "transparency_log"])
     sign.set_defaults(run=_sign)
 
-    verify = options.add_registry_command(commands, "verify", "check an image's signatures")
+    verify = registry_flags.add_command(commands, "verify", "check an image's signatures")
     verify.add_argument("image", metavar="IMAGE", help=IMAGE)
     add_verifier_flags(verify, "--key")
-    _add_log_flag(verify)
+    setting_flags.add(verify, PublishSettings, ["transparency_log"])
     add_format(verify, "text", "json")
     verify.set_defaults(run=_verify)
-
-
-def add_signer_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--key", default="", help="cosign's private key; default: sign keyless")
-    _add_log_flag(parser)
 
 
 def add_verifier_flags(parser: argparse.ArgumentParser, key: str) -> None:
@@ -42,39 +39,43 @@ def add_verifier_flags(parser: argparse.ArgumentParser, key: str) -> None:
         parser.add_argument(f"--certificate-{name}", default="", metavar="TEXT", help=text)
 
 
-def _add_log_flag(parser: argparse.ArgumentParser) -> None:
-    text = "use Sigstore's public log with a key too"
-    parser.add_argument("--transparency-log", action="store_true", help=text)
+def signer_of(args: argparse.Namespace) -> Signer | None:
+    """None unless a flag asks for a signature."""
+    settings = setting_flags.alone(args, PublishSettings)
+    if not (settings.sign or settings.sign_key):
+        return None
+    from pinwheel.release.cosign import Signer
 
-
-def signer_of(args: argparse.Namespace) -> Signer:
-    from pinwheel.publishing.signing import Signer
-
-    return Signer(args.key, args.transparency_log)
+    return Signer(settings.sign_key, settings.transparency_log)
 
 
 def verifier_of(args: argparse.Namespace) -> Verifier:
-    from pinwheel.publishing.signing import Verifier
+    from pinwheel.release.cosign import Verifier
 
     who = (args.public_key, args.certificate_identity, args.certificate_oidc_issuer)
-    (found := Verifier(*who, args.transparency_log)).check()
+    uses_log = setting_flags.alone(args, PublishSettings).transparency_log
+    (found := Verifier(*who, uses_log)).check()
     return found
 
 
 def _sign(args: argparse.Namespace) -> int:
-    from pinwheel.commands.promote import sign_all
-    from pinwheel.provenance.published import Published
+    from pinwheel.release.cosign import Signer
+    from pinwheel.release.promote import sign_all
+    from pinwheel.release.provenance.published import Published
 
-    sign_all(image := Published.named(args.image, options.access_of(args)), signer_of(args))
+    sign_all(
+        image := Published.named(args.image, registry_flags.access_of(args)),
+        signer_of(args) or Signer(),
+    )
     print(f"signed {image.place}")
     return 0
 
 
 def _verify(args: argparse.Namespace) -> int:
-    from pinwheel.provenance.published import Published
-    from pinwheel.publishing.signing import TYPES, predicates_of
+    from pinwheel.release.cosign import TYPES, predicates_of
+    from pinwheel.release.provenance.published import Published
 
-    verifier, image = verifier_of(args), Published.named(args.image, options.access_of(args))
+    verifier, image = verifier_of(args), Published.named(args.image, registry_flags.access_of(args))
     if not verifier.has_signed(image):
         raise BuildError(f"{image.place} lacks that signature.")
     rows = []

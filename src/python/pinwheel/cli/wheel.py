@@ -6,7 +6,7 @@ import argparse
 import json
 from pathlib import Path
 
-from pinwheel.cli.flags import add_format
+from pinwheel.cli.parser import add_format
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:

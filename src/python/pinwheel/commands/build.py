@@ -8,28 +8,29 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinwheel.commands import outputs, running
+from pinwheel.commands import running
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents
 from pinwheel.engine.client import stored_name
 from pinwheel.errors import InputError
-from pinwheel.execute import sharing
+from pinwheel.execute import image_transfers
 from pinwheel.execute.actions import removed
 from pinwheel.execute.calls import call, job
-from pinwheel.execute.releases import Finished, finish
+from pinwheel.execute.finished_images import Finished, finish
 from pinwheel.execute.scheduler import Progress, Scheduler
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event, subjects
-from pinwheel.graph.nodes import ARCH, FLAVOR, Root
-from pinwheel.project.image_names import flavor_values, image_names, split_tag
-from pinwheel.project.name_claims import Claims
-from pinwheel.project.project import Project
-from pinwheel.project.stamp import Stamp
+from pinwheel.workspace import outputs, selection
+from pinwheel.workspace.build_files import NeedsPantsError
+from pinwheel.workspace.name_claims import Claims
+from pinwheel.workspace.project import Project
+from pinwheel.workspace.stamp import Stamp
+from pinwheel.workspace.targets import Targets, WheelTarget
 
 if TYPE_CHECKING:
-    from pinwheel.publishing.images import ImageRelease
-    from pinwheel.publishing.indexes import IndexRelease
-    from pinwheel.publishing.signing import Signer
+    from pinwheel.release.cosign import Signer
+    from pinwheel.release.image_push import ImageRelease
+    from pinwheel.release.index_push import IndexRelease
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class BuiltImage:
 class Build:
     images: list[BuiltImage]
     events: Sequence[Event] = field(repr=False)
+    wheels: Sequence[Path] = ()
 
     @property
     def built(self) -> list[str]:
@@ -72,6 +74,7 @@ class Delivery:
     stamp: Stamp = field(default_factory=Stamp)
     follows_file: bool = False  # A bake file's own `output` may push and export too.
     signer: Signer | None = None
+    wheel_folder: Path | None = None  # It gets the wheels, retagged and audited.
 
 
 def build(
@@ -82,7 +85,7 @@ def build(
 ) -> Build:
     """Builds the project's targets into the engine. `output` is a folder for the image's files."""
     folders = [contents.folder_output(Path(output))] if output else []
-    return deliver(project, names, Delivery(outputs=folders), progress)
+    return deliver([project], names, Delivery(outputs=folders), progress)
 
 
 def publish(
@@ -93,45 +96,88 @@ def publish(
 ) -> Build:
     """Builds, and pushes each image with its bill of materials and provenance. It runs no test."""
     delivery = Delivery(load=False, push=True, move_tags=move_tags, provenance=True)
-    return deliver(project, names, delivery, progress)
+    return deliver([project], names, delivery, progress)
 
 
 def deliver(
-    project: Project, names: Sequence[str], delivery: Delivery, progress: Progress = nullcontext
-) -> Build:
-    return deliver_all([project], names, delivery, progress)
-
-
-def deliver_all(
     projects: Sequence[Project],
     names: Sequence[str],
     delivery: Delivery,
     progress: Progress = nullcontext,
 ) -> Build:
     """`names` and `delivery` override a bake file. Nothing is pushed until all is built."""
-    images = [image for project in projects for image in _wanted(project, names, delivery)]
+    declared, warnings = _declared(projects, names, delivery)
+    images = [one for project in projects for one in _wanted(project, names, delivery, declared)]
+    wheels = _wheels(projects, declared) if delivery.wheel_folder else []
     if delivery.outputs and len(images) > 1:
         cause = f"an output holds one image, and there are {len(images)}."
         raise InputError(cause, f"name one, as in --target {projects[0].name or images[0].node}.")
     if delivery.push and not any(image.names for image in images):
-        raise InputError("an image needs a name to be pushed.", "give it with -t.")
+        raise InputError(
+            "an image needs a name to be pushed.", "give it with -t, or use `publish`."
+        )
     claims, nodes = Claims(), dict[Project, list[str]]()
     for image in images:
-        claims.add(image.label, image.label, image.names, "give each its own tags.")
+        claims.add(
+            image.label,
+            (image.label, repr(image.delivery.stamp)),
+            image.names,
+            "give each its own tags.",
+        )
         outputs.check(image.delivery.outputs, image.project.platforms_of(image.node))
         if image.is_pushed:
             image.project.check_release([image.node])
         nodes.setdefault(image.project, []).append(image.node)
-    first = next(iter(nodes), projects[0])
-    if any(image.is_pushed for image in images):
-        release = replace(first, options=replace(first.options, is_release=True))
-        nodes = {release if project is first else project: own for project, own in nodes.items()}
-    scheduler = running.start_all(nodes or {first: []}, progress)
+    for wheel in wheels:
+        nodes.setdefault(wheel.project, []).append(wheel.node)
+    is_release = any(image.is_pushed for image in images)
+    scheduler = running.start(nodes or {projects[0]: []}, progress, is_release=is_release)
+    scheduler.events += [Event("warning", text) for text in warnings]
     built = dict(zip(images, scheduler.results(call(_build, image) for image in images)))
     pushed = {image: built[image] for image in images if image.is_pushed}
     digests = _push_all(scheduler, pushed) if pushed else {}
     described = [_described(image, built[image], digests.get(image)) for image in images]
-    return Build(described, scheduler.events)
+    files = _write_wheels(scheduler, wheels, delivery.wheel_folder) if delivery.wheel_folder else []
+    return Build(described, scheduler.events, files)
+
+
+def _declared(
+    projects: Sequence[Project], names: Sequence[str], delivery: Delivery
+) -> tuple[Targets, list[str]]:
+    """The selected targets of BUILD files, and a warning if those could not be read.
+
+    Their images count only where no flag says what becomes of an image. A push of their names is
+    left to `publish`, which tests them first.
+    """
+    takes_images = not (names or delivery.push or delivery.outputs)
+    if not any(one.declaration for one in projects) or not (takes_images or delivery.wheel_folder):
+        return Targets(), []
+    from pinwheel.workspace import declared_targets
+
+    try:
+        found = selection.selected(declared_targets.read(projects).targets)
+    except NeedsPantsError as error:
+        if delivery.wheel_folder:
+            raise
+        return Targets(), [
+            f"{error.file}: no image gets its names from a BUILD file: {error.cause}"
+        ]
+    return found if takes_images else replace(found, images=()), []
+
+
+def _wheels(projects: Sequence[Project], declared: Targets) -> Sequence[WheelTarget]:
+    of_flavors = (wheel for one in projects for wheel in selection.wheels_of_flavors(one))
+    if wheels := declared.wheels or list(of_flavors):
+        return wheels
+    fix = "declare a `kernel_wheel` in a BUILD file, or list a stage in a flavor's `wheels`."
+    raise InputError("there is no wheel to write.", fix, projects[0].plan.dockerfile)
+
+
+def _write_wheels(scheduler: Scheduler, wheels: Sequence[WheelTarget], folder: Path) -> list[Path]:
+    from pinwheel.execute.stage_wheels import wheel_of
+
+    built = scheduler.results(call(wheel_of, wheel, folder) for wheel in wheels)
+    return [folder / wheel.result.file for wheel in built]
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,8 +196,10 @@ class _Wanted:
         return self.delivery.push and bool(self.names)
 
 
-def _wanted(project: Project, names: Sequence[str], delivery: Delivery) -> list[_Wanted]:
-    if bake := project.recipe.bake:
+def _wanted(
+    project: Project, names: Sequence[str], delivery: Delivery, declared: Targets
+) -> list[_Wanted]:
+    if bake := project.spec.bake:
         try:
             asked = outputs.parse(() if delivery.outputs else bake.outputs)
         except InputError as error:
@@ -166,8 +214,17 @@ def _wanted(project: Project, names: Sequence[str], delivery: Delivery) -> list[
             outputs=delivery.outputs or (asked.exports if delivery.follows_file else ()),
             stamp=bake.stamp.below(delivery.stamp),
         )
-    named = _names_by_node(project, project.roots(project.selected_flavors), names)
-    return [_Wanted(project, node, own, delivery) for node, own in named.items()]
+    found = []
+    named = selection.names_by_node(project, project.roots(project.selected_flavors), names)
+    for node, own_names in named.items():
+        own = (one for one in declared.images if one.project is project and one.node == node)
+        images = [] if bake else list(own)
+        for image in images:
+            stamp = image.stamp(project.workspace).below(delivery.stamp)
+            found.append(_Wanted(project, node, image.names(), replace(delivery, stamp=stamp)))
+        if not images:
+            found.append(_Wanted(project, node, own_names, delivery))
+    return found
 
 
 def _build(scheduler: Scheduler, wanted: _Wanted) -> list[Finished]:
@@ -187,7 +244,7 @@ def _push_all(
 ) -> dict[_Wanted, str]:
     """Gives the digest of each. Nothing is pushed until all have been checked."""
     # Slow to import, and most builds push nothing.
-    from pinwheel.publishing.releases import check_release, push_release
+    from pinwheel.release.image_release import check_release, push_release
 
     releases = scheduler.results(call(_release, *pair) for pair in built.items())
     scheduler.results(job("", check_release, release) for release in releases)
@@ -198,8 +255,8 @@ def _push_all(
 def _release(
     scheduler: Scheduler, wanted: _Wanted, images: Sequence[Finished]
 ) -> ImageRelease | IndexRelease:
-    from pinwheel.provenance.release_record import ReleaseRecord
-    from pinwheel.publishing.releases import release_of
+    from pinwheel.release.image_release import release_of
+    from pinwheel.release.provenance.release_record import ReleaseRecord
 
     project, names, delivery = wanted.project, wanted.names, wanted.delivery
     subject = names[0].rpartition(":")[0] if delivery.provenance else ""
@@ -222,28 +279,7 @@ def _described(wanted: _Wanted, images: Sequence[Finished], pushed_as: str | Non
 
 
 def _export(session: Session, image_id: str, output: str) -> None:
-    if not sharing.load(session, image_id):
+    if not image_transfers.load(session, image_id):
         raise removed(image_id)
     with session.store.scratch() as scratch:
         contents.export(session.engine, stored_name(image_id), output, scratch)
-
-
-def _names_by_node(
-    project: Project, roots: Sequence[Root], templates: Sequence[str]
-) -> dict[str, tuple[str, ...]]:
-    named: dict[str, tuple[str, ...]] = {root.node: () for root in roots}
-    owners: dict[str, str] = {}
-    for root in roots:
-        values = {**root.labels, "stage": root.stage}
-        if flavor := root.labels.get(FLAVOR):
-            values.update(flavor_values(project.recipe.flavors, flavor, root.labels.get(ARCH)))
-        for template in templates:
-            repository, tag = split_tag(template)
-            (name,) = image_names([], [repository], [tag], values)
-            if name not in owners:
-                named[root.node] += (name,)
-            if owners.setdefault(name, root.node) != root.node:
-                cause = f"{owners[name]} and {root.node} would both be named {name}."
-                known = " ".join(f"{{{word}}}" for word in (*root.labels, "stage"))
-                raise InputError(cause, f"name one with --target, or use some of {known}.")
-    return named

@@ -1,64 +1,68 @@
-"""`bump` without Pants: finding the pin and the Dockerfiles that use it, and the report."""
+"""`bump`: moving a pin, and listing the pins that are behind."""
 
 from __future__ import annotations
 
 import os
-import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
-from pinwheel.commands import bumping, impact, locking
+from pinwheel.bump import pin_holders
+from pinwheel.bump.pin_holders import Moves
 from pinwheel.dockerfile import document
 from pinwheel.errors import InputError, suggest
-from pinwheel.execute.calls import job
-from pinwheel.execute.results import Settings
-from pinwheel.execute.scheduler import Scheduler
-from pinwheel.graph.comparison import Comparison
+from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Pin
-from pinwheel.graph.report import as_markdown
-from pinwheel.pins import arg_pins
-from pinwheel.pins.bump import Standing
-from pinwheel.project import families, links, loading
-from pinwheel.project.build_files import all_declarations
-from pinwheel.project.loading import Given
-from pinwheel.project.options import PANTS_FILE, Options
-from pinwheel.project.project import Project
+from pinwheel.locks import pins_and_bases
+from pinwheel.settings.build import Settings
+from pinwheel.settings.verbs import BumpSettings
+from pinwheel.sources.pins import arg_pins
 from pinwheel.text import read_bytes
+from pinwheel.workspace import spec_reader
+from pinwheel.workspace.project import Project
+
+__all__ = ["Moves", "after", "behind", "bump", "check", "find_pins", "only", "pins_in"]
+
+_P = TypeVar("_P", bound=Project)
 
 
-@dataclass(frozen=True)
-class Checkout:
-    root: Path
-    options: Options
-    projects: Sequence[Project]
-
-    def scheduler(self) -> Scheduler:
-        options, cache = self.options, self.options.cache_dir.absolute()
-        settings = Settings(
-            workspace=self.root,
-            cache=cache,
-            logs=cache,
-            run=uuid.uuid4().hex,
-            indexes=tuple(options.indexes),
-            asks_pip=True,
-            mirrors=tuple(options.mirrors.items()),
-        )
-        return Scheduler(settings)
+def check(settings: BumpSettings) -> None:
+    if settings.check == bool(settings.to):
+        raise InputError("`bump` takes either --to or --check.", "give one of them.")
 
 
-def projects_in(root: Path, dockerfiles: Sequence[str]) -> list[Project]:
-    """Those named; else those that BUILD files declare; else the root's own Dockerfile."""
-    if not dockerfiles and (root / PANTS_FILE).is_file():
-        return [families.load(families.given_for(root, one)) for one in all_declarations(root)]
-    own = [str(root / "Dockerfile")] if (root / "Dockerfile").is_file() else []
-    return [project for path in dockerfiles or own for project in families.load_all(Given(path))]
+def behind(
+    session: Session, pins: Sequence[Pin], projects: Sequence[Project], settings: BumpSettings
+) -> list[str]:
+    """A line for each of the pins, and of the flavors' own, that is behind its ref."""
+    selected = session.settings.flavors
+    scoped = [(pin, pin_holders.scope_of(pin, projects, selected, settings.arch)) for pin in pins]
+    return [str(one) for one in pin_holders.standings(session, scoped) if one.needs_bump]
 
 
-def find_pins(checkout: Checkout, word: str, arg: str = "", repo: str = "") -> list[Pin]:
+def bump(session: Session, pin: Pin, projects: Sequence[Project], settings: BumpSettings) -> Moves:
+    """Gives the new files with their evidence, and writes none of them."""
+    scope = pin_holders.scope_of(pin, projects, session.settings.flavors, settings.arch)
+    names = [pin.file, *(flavor.file for flavor in scope.flavors)]
+    files = {name: (session.settings.workspace / name).read_bytes() for name in names}
+    return pin_holders.prepare(session, pin, scope, files, settings.to)
+
+
+def after(moves: Moves, project: _P) -> _P:
+    """The project as it will be once the moves are written."""
+    spec = pins_and_bases.with_files(project.spec, moves.files, project.spec.lock)
+    if (path := project.plan.dockerfile) in moves.files:
+        spec = replace(spec, dockerfile=document.load(moves.files[path], path))
+    return project.replanned(spec, {})
+
+
+def find_pins(
+    root: Path, settings: Settings, word: str, arg: str = "", repo: str = ""
+) -> list[Pin]:
     """`word` is a pin's name, folder or file; or a Dockerfile, for the ARGs that are pins."""
-    path = os.path.relpath(word, checkout.root) if word else ""
-    every = loading.read_pins(checkout.root, checkout.options.pins, checkout.root)
+    path = os.path.relpath(word, root) if word else ""
+    every = spec_reader.read_pins(root, settings.pins, root)
     named = [
         pin for pin in every if word == pin.name or path in (pin.file, os.path.dirname(pin.file))
     ]
@@ -66,37 +70,16 @@ def find_pins(checkout: Checkout, word: str, arg: str = "", repo: str = "") -> l
         return named or list(every)
     if not os.path.isfile(word):
         raise InputError(f"there is no pin {word}.", suggest(word, (pin.name for pin in every)))
-    dockerfile = document.load(read_bytes(Path(word), word), path)
+    return pins_in(document.load(read_bytes(Path(word), word), path), arg, repo)
+
+
+def pins_in(dockerfile: document.Dockerfile, arg: str = "", repo: str = "") -> list[Pin]:
+    """The ARGs of a Dockerfile that are pins, or just the one that is named."""
     return [arg_pins.find(dockerfile, arg, repo)] if arg else arg_pins.all_in(dockerfile)
 
 
-def behind(checkout: Checkout, pins: Sequence[Pin], arch: str = "") -> list[Standing]:
-    selected = checkout.options.flavors
-    scoped = [(pin, bumping.scope_of(pin, checkout.projects, selected, arch)) for pin in pins]
-    standings = checkout.scheduler().result(job("", bumping.standings, scoped))
-    return [standing for standing in standings if standing.needs_bump]
-
-
-def prepare(checkout: Checkout, pin: Pin, to: str, arch: str = "") -> tuple[bumping.Moves, str]:
-    """The moves, which are not yet written, and their report in Markdown."""
-    scope = bumping.scope_of(pin, checkout.projects, checkout.options.flavors, arch)
-    names = [pin.file, *(flavor.file for flavor in scope.flavors)]
-    files = {name: (checkout.root / name).read_bytes() for name in names}
-    moves = checkout.scheduler().result(job("", bumping.prepare, pin, scope, files, to))
-    parts = [moves.markdown()]
-
-    def moved(old: Project) -> Project:
-        recipe = locking.with_files(old.recipe, moves.files, old.recipe.lock)
-        if (path := old.plan.dockerfile) in moves.files:
-            recipe = replace(recipe, dockerfile=document.load(moves.files[path], path))
-        return old.replanned(recipe, {})
-
-    for old in checkout.projects:
-        compared = Comparison(impact.keyed(old), impact.keyed(links.changed(old, moved)))
-        title = (
-            f"Impact on {old.name or old.plan.dockerfile}"
-            if len(checkout.projects) > 1
-            else "Impact"
-        )
-        parts.append(f"### {title}\n\n{as_markdown(impact.report(old, compared))}")
-    return moves, "\n".join(parts)
+def only(pins: Sequence[Pin]) -> Pin:
+    if len(pins) != 1:
+        cause = f"this takes one pin, and there are {', '.join(p.name for p in pins) or 'none'}."
+        raise InputError(cause, "name one, or a Dockerfile and its --arg.")
+    return pins[0]

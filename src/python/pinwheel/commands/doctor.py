@@ -15,13 +15,14 @@ from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
 from pinwheel.engine.private import PrivateEngine
 from pinwheel.errors import InputError, PinwheelError
-from pinwheel.execute.builders import OWN_ENGINE
+from pinwheel.execute.run_settings import OWN_ENGINE
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
 from pinwheel.oci.repository import Repository
 from pinwheel.oci.transport import Transport
-from pinwheel.project.build_files import all_registries
-from pinwheel.project.options import PANTS_FILE, Options
+from pinwheel.settings.build import Settings
+from pinwheel.workspace.build_files import all_registries
+from pinwheel.workspace.pants_toml import PANTS_FILE
 
 _LOW_DISK_GB, _FULL_DISK_GB = 10, 0.5
 
@@ -34,17 +35,17 @@ class Check:
     fix: str = ""
 
 
-def examine(root: Path, options: Options, registries: Sequence[str] = ()) -> list[Check]:
+def examine(root: Path, settings: Settings, registries: Sequence[str] = ()) -> list[Check]:
     try:
-        engine = discovery.users_engine(options.engine) or PrivateEngine(options.cache_dir).engine
-        checks = list(_of_engine(engine, options))
+        engine = discovery.users_engine(settings.engine) or PrivateEngine(settings.cache_dir).engine
+        checks = list(_of_engine(engine, settings))
     except PinwheelError as error:
         engine, checks = discovery.system(), [Check("engine", "failed", error.cause, error.fix)]
-    checks.append(_of_disk("disk of the cache", options.cache_dir, "set PINWHEEL_CACHE"))
+    checks.append(_of_disk("disk of the cache", settings.cache_dir, "set PINWHEEL_CACHE"))
     access = Access(0, engine.registry_settings)
-    if options.shared_store:
-        checks.append(_tried("shared store", partial(_store, options, access)))
-    declared = options.registries or (all_registries(root) if (root / PANTS_FILE).exists() else ())
+    if settings.shared_store:
+        checks.append(_tried("shared store", partial(_store, settings, access)))
+    declared = settings.registries or (all_registries(root) if (root / PANTS_FILE).exists() else ())
     for given in dict.fromkeys((*declared, *registries)):
         checks.append(_tried(f"registry {given}", partial(_registry, given, access)))
     return checks
@@ -57,14 +58,14 @@ def _tried(subject: str, check: Callable[[], str]) -> Check:
         return Check(subject, "failed", error.cause, error.fix)
 
 
-def _of_engine(engine: Engine, options: Options) -> Iterator[Check]:
+def _of_engine(engine: Engine, settings: Settings) -> Iterator[Check]:
     if (version := engine.version()) is None:
         yield Check("engine", "ok", "Pinwheel's private one, which the first build will start.")
         return
     store = "containerd" if engine.has_containerd_store else "classic"
     yield Check("engine", "ok", f"Docker {version} with the {store} image store.")
     yield _tried("buildx", partial(_buildx, engine))
-    for name in [options.builder] if options.builder else options.builders:
+    for name in [settings.builder] if settings.builder else settings.builders:
         if name != OWN_ENGINE:
             yield _tried(f"builder {name}", partial(_builder, discovery.other(engine, name)))
     data = Path(engine.info().get("DockerRootDir") or "/var/lib/docker")
@@ -94,18 +95,17 @@ def _of_disk(subject: str, folder: Path, hint: str) -> Check:
     found = f"{free:.1f} GB free at {existing}."
     if free >= _LOW_DISK_GB:
         return Check(subject, "ok", found)
-    fix = f"free some with `pants store --max-size`, or {hint}."
+    fix = f"free some with `pinwheel store --max-size`, or {hint}."
     return Check(subject, "warning" if free >= _FULL_DISK_GB else "failed", found, fix)
 
 
-def _store(options: Options, access: Access) -> str:
-    repository = Repository(check_name(options.shared_store), access, options.shared_store_write)
-    if options.shared_store_write:
+def _store(settings: Settings, access: Access) -> str:
+    repository = Repository(check_name(settings.shared_store), access, settings.shared_store_write)
+    if settings.shared_store_write:
         repository.check_writable()
     repository.ping()
-    return (
-        f"{options.shared_store} can be read{' and written' if options.shared_store_write else ''}."
-    )
+    uses = "read and written" if settings.shared_store_write else "read"
+    return f"{settings.shared_store} can be {uses}."
 
 
 def _registry(given: str, access: Access) -> str:

@@ -1,147 +1,314 @@
-"""`keys`, `impact` and `why` for one project. None of them needs an engine."""
+"""`impact`: what a change would rebuild, retest and republish, and why. It needs no engine.
+
+`compare` reads both sides for the command. Pants reads them itself, and both then call `report`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Callable
 
-from pinwheel.cache.history import History
-from pinwheel.cache.local import Store
-from pinwheel.commands import assumptions, why
-from pinwheel.context.contexts import Contexts
-from pinwheel.context.view import DISK, View
+from pinwheel.commands import running
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.execute.costs import past_costs_in_haste
-from pinwheel.execute.results import Settings
 from pinwheel.execute.session import Session
+from pinwheel.graph.causes import Change
 from pinwheel.graph.comparison import Comparison, Keyed
-from pinwheel.graph.forecast import Cost, forecast
+from pinwheel.graph.forecast import Cost, Forecast, forecast, rebuilt
 from pinwheel.graph.nodes import Root
-from pinwheel.graph.report import Entry, Report, kind_of
 from pinwheel.graph.units import Unit
-from pinwheel.project import families, loading
-from pinwheel.project.joined import Joined
-from pinwheel.project.loading import Given
-from pinwheel.project.project import Project
-from pinwheel.project.recipe import unplanned
+from pinwheel.reports import assumptions
+from pinwheel.reports.impact_report import FORMATS, Entry, Report, kind_of
+from pinwheel.reports.target_changes import Compared, Edits, TargetChanges, removals
+from pinwheel.sources.context.view import DISK, View
+from pinwheel.workspace import declared_targets, loading, plan_keys, selection, spec_reader
+from pinwheel.workspace.build_files import NeedsPantsError
+from pinwheel.workspace.build_spec import unplanned
+from pinwheel.workspace.declared_targets import Declarations
+from pinwheel.workspace.generators import Generator
+from pinwheel.workspace.joined import Joined
+from pinwheel.workspace.project import Project
+from pinwheel.workspace.spec_reader import BuildArguments
+from pinwheel.workspace.targets import ImageTarget, Targets
+
+__all__ = [
+    "FORMATS",
+    "Compared",
+    "Edits",
+    "Entry",
+    "Report",
+    "Side",
+    "Sides",
+    "TargetChanges",
+    "compare",
+    "drawn",
+    "forecast_of",
+    "kind_of",
+    "removals",
+    "report",
+    "with_commits",
+]
+
+Roots = Mapping[Project, Sequence[Root]]
 
 
-def keyed(project: Project, view: View = DISK) -> Keyed:
-    """Of the project's targets in every flavor, and all that they need."""
-    return keyed_all([project], view)
+@dataclass(frozen=True)
+class Side:
+    """One side of a comparison: some projects, with their wanted roots and their targets."""
+
+    roots: Roots
+    declared: Declarations
+    keyed: Keyed
+
+    @classmethod
+    def of(cls, projects: Sequence[Project], view: View = DISK, selects: bool = False) -> Side:
+        """Unless it `selects`, it has every flavor."""
+        try:
+            declared, notes = declared_targets.read(projects, view), []
+        except NeedsPantsError as error:
+            declared = Declarations(Targets(), {})
+            notes = [
+                f"{error.file}: no image, wheel or test of a BUILD file is listed: {error.cause}"
+            ]
+        if selects:
+            declared = replace(declared, targets=selection.selected(declared.targets))
+        roots = {project: _roots(project, declared.targets, selects) for project in projects}
+        keyed = plan_keys.keyed(roots, view)
+        return cls(roots, declared, replace(keyed, assumptions=[*keyed.assumptions, *notes]))
+
+    @property
+    def projects(self) -> list[Project]:
+        return list(self.roots)
 
 
-def keyed_all(projects: Sequence[Project], view: View = DISK) -> Keyed:
-    def files_of(project: Project) -> Contexts:
-        return Contexts.of(project.workspace, project.plan.dockerfile, project.context, view)
-
-    first, roots = projects[0], tuple(projects[0].roots())
-    if first.name or first.recipe.links:
-        joined = _joined(projects)
-        every = [joined.root(project, root) for project in projects for root in project.roots()]
-        found = joined.keyed(every, files_of)
-    else:
-        nodes = {node.name: node for node in first.plan.closure(root.node for root in roots)}
-        found = Keyed.of(replace(first.plan, nodes=nodes, roots=roots), files_of(first))
-    bakes = [project.recipe.bake for project in projects if project.recipe.bake]
-    refusals = (f"{error.file}: {error.cause}" for bake in bakes for error in bake.refusals)
-    warnings = (warning for bake in bakes for warning in bake.warnings)
-    return replace(found, assumptions=(*first.assumptions, *refusals, *warnings))
+def _roots(project: Project, targets: Targets, selects: bool) -> list[Root]:
+    """Without --target, also the stages that its declared targets name."""
+    roots = project.roots(project.selected_flavors if selects else None)
+    if project.targets or project.spec.flavors or project.spec.bake:
+        return roots
+    named = {target.node for target in targets.on_nodes if target.project is project}
+    return [*(r for r in project.plan.roots if r.node in named and r not in roots), *roots]
 
 
-def _joined(projects: Sequence[Project]) -> Joined[Project]:
-    return Joined({project: [root.node for root in project.roots()] for project in projects})
+@dataclass(frozen=True)
+class Sides:
+    """The projects as they are or would be, beside what they were."""
+
+    old: Side | str  # Or why there is nothing to compare with.
+    new: Side
+    edits: Edits = field(default_factory=Edits)
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return Comparison(self.old if isinstance(self.old, str) else self.old.keyed, self.new.keyed)
+
+    @property
+    def old_and_new_projects(self) -> list[tuple[Project, Project]]:
+        old = {} if isinstance(self.old, str) else {one.name: one for one in self.old.projects}
+        return [(old[one.name], one) for one in self.new.projects if one.name in old]
 
 
-def keyed_at(revision: str, given: Given, now: Project) -> Keyed | str:
-    """Or why there is no plan at that revision."""
-    return keyed_all_at(revision, given, [now])[0]
+def compare(
+    given: BuildArguments,
+    new_values: Mapping[str, str],
+    since: str | None,
+    check: Callable[[BuildArguments, Sequence[Project]], None],
+) -> Sides:
+    """With no change, the plan beside itself. `check` sees the new projects first."""
+    selects = bool({"flavors", "arch"} & given.settings.keys())
+    typed, given = (
+        given,
+        replace(given, settings={"flavors": "all", "arch": "all", **given.settings}),
+    )
+    before = loading.load_all(given, as_typed=True)
+    other, now = loading.with_values(given, before, new_values) if new_values else (given, before)
+    check(replace(other, settings=typed.settings), now)
+    new = Side.of(now, selects=selects)
+    loading.require_known_context(given, now[0])
+    if since is not None:
+        return _since(since, given, before, new)
+    return Sides(Side.of(before) if new_values else new, new)
 
 
-def keyed_all_at(
-    revision: str, given: Given, now: Sequence[Project]
-) -> tuple[Keyed | str, list[str]]:
-    """With what a comparison with it assumes."""
-    from pinwheel.context.revision import tree_at
+def _since(revision: str, given: BuildArguments, now: Sequence[Project], new: Side) -> Sides:
+    from pinwheel.sources.context.revision import tree_at
 
     path = Path(given.dockerfile).absolute()
+    root = spec_reader.find_root(path if path.is_dir() else path.parent)
     with tree_at(revision, path if path.is_dir() else path.parent) as past:
-        assumed = assumptions.about(now, past.changed)
+        assumed = [*new.keyed.assumptions, *assumptions.about(now, past.changed)]
+        new = replace(new, keyed=replace(new.keyed, assumptions=assumed))
         try:
-            return keyed_all(_projects_at(past, given, now), past), assumed
+            old = Side.of(_projects_at(past, given, now), past)
         except InputError as error:
-            return unplanned(revision, error), assumed
+            return Sides(unplanned(revision, error), new)
+    files = sorted(os.path.relpath(file, root.resolve()) for file in past.changed)
+    old_files = {test.address: test.files for test in old.declared.targets.tests}
+    of_tests = {
+        test.address: sorted({*test.files, *old_files.get(test.address, ())}.intersection(files))
+        for test in new.declared.targets.tests
+    }
+    return Sides(
+        old, new, Edits(root, files, old.declared.declared, new.declared.declared, of_tests)
+    )
 
 
-def _projects_at(past: View, given: Given, now: Sequence[Project]) -> list[Project]:
+def _projects_at(past: View, given: BuildArguments, now: Sequence[Project]) -> list[Project]:
     """A target that is new leaves the stages that it shares with the old ones reusable."""
     if not now[0].name:
-        labels = loading.stage_labels(given.dockerfile, past)
+        labels = spec_reader.stage_labels(given.dockerfile, past)
         if not {root.stage for root in now[0].roots()}.issubset(labels):
-            given = replace(given, targets=() if now[0].recipe.flavors else labels)
-    return families.load_all(given, past, as_typed=True)
+            given = replace(given, targets=() if now[0].spec.flavors else labels)
+    return loading.load_all(given, past, as_typed=True)
 
 
-def report(project: Project, found: Comparison) -> Report:
-    return report_all([project], found)
+def report(sides: Sides, lists_commits: bool = False) -> Report:
+    new, comparison = sides.new, sides.comparison
+    joined, before = plan_keys.joined(new.roots), {b: a for a, b in sides.old_and_new_projects}
+    compared = {one.name: Compared(one, before.get(one), comparison, joined) for one in new.roots}
+    targets = _with_those_of_flavors(new)
+    changes = TargetChanges(targets, compared, sides.edits)
+    of_targets = changes.entries()
+    in_bake_files = Targets(images=[*targets.images, *_bake_images(new)])
+    republished = TargetChanges(in_bake_files, compared, sides.edits).republications()
+    touched = [*republished, *(target for target, entry in of_targets.items() if entry.change)]
+    jobs, images = [], []
+    for project, root in ((project, root) for project, own in new.roots.items() for root in own):
+        nodes = {root.node, *project.platforms_of(root.node).values()}
+        is_rebuilt = comparison.of_root(joined.root(project, root))
+        own = (t for t in touched if t.project is project and t.node in nodes)
+        if is_rebuilt or any(not one.flavor or one.labels == root.labels for one in own):
+            jobs.append({"target": _target(project, root), **root.labels})
+        products = (*targets.images, *targets.wheels)
+        if is_rebuilt and not any(t.project is project and t.node in nodes for t in products):
+            images.append(project.label(Ref("stage", root.node)))
+    session = _session(new.projects[0])
+    expected, past = _forecast(session, joined, comparison)
+    entries = [*_stage_entries(comparison, past)]
+    for target, entry in of_targets.items():
+        node = target.project.plan.nodes[target.node]
+        names = {**entry.fields, "stage": node.stage.name, "args": node.labels}
+        entries.append(replace(entry, fields=names))
+    generators = [(one, compared[project.name]) for one, project in new.declared.generators]
+    generators += _generators_of_flavors(new, compared)
+    whole = Report(
+        entries,
+        jobs,
+        notes=[*comparison.notes(comparison.new.plan.nodes), *session.warnings],
+        removed=list(removals(generators, new.declared.test_generators)),
+        images=images,
+        forecast=expected,
+        republished=list(republished.values()),
+    )
+    return with_commits(session, whole, sides.old_and_new_projects) if lists_commits else whole
 
 
-def report_all(projects: Sequence[Project], found: Comparison) -> Report:
-    plan, entries = found.new.plan, []
-    session, units, past = _session(projects[0]), list[Unit](), dict[str, Cost]()
-    joined = _joined(projects)
-    for name in joined.order if found.changes else ():
+def with_commits(
+    session: Session, whole: Report, old_and_new: Sequence[tuple[Project, Project]]
+) -> Report:
+    """Adds the commits that each moved pin brings, which takes the network."""
+    from pinwheel.bump.edited_pins import described
+
+    sections, notes = described(session, old_and_new)
+    return replace(whole, pin_moves=sections, notes=[*whole.notes, *notes])
+
+
+def drawn(comparison: Comparison, kind: str) -> str:
+    """The picture of a comparison, as `mermaid` or `html`."""
+    from pinwheel.reports import picture
+
+    return picture.drawn(comparison, kind)
+
+
+def _with_those_of_flavors(side: Side) -> Targets:
+    """Where no BUILD file declares a project, its flavor files still say which wheels it has."""
+    undeclared = (project for project in side.roots if not project.declaration)
+    wheels = [wheel for project in undeclared for wheel in selection.wheels_of_flavors(project)]
+    return replace(side.declared.targets, wheels=[*side.declared.targets.wheels, *wheels])
+
+
+def _generators_of_flavors(
+    side: Side, compared: Mapping[str, Compared]
+) -> Iterator[tuple[Generator, Compared]]:
+    for one in (compared[project.name] for project in side.roots if not project.declaration):
+        flavors = one.before.spec.flavors if one.before else ()
+        for stage in sorted({stage for flavor in flavors for stage in flavor.images}):
+            yield Generator(stage, "image", stage), one
+        for stage in sorted({stage for flavor in flavors for stage in flavor.wheels}):
+            yield Generator(stage, "wheel", stage), one
+
+
+def _bake_images(side: Side) -> Iterator[ImageTarget]:
+    named = {image.project for image in side.declared.targets.images}
+    for project, roots in side.roots.items():
+        if project.spec.bake and project not in named:
+            yield from (
+                replace(one, address=project.name) for one in selection.images_of(project, roots)
+            )
+
+
+def _stage_entries(comparison: Comparison, past: Mapping[str, Cost]) -> Iterator[Entry]:
+    for name, node in comparison.new.plan.nodes.items():
+        if not node.platforms:
+            yield Entry(
+                family=node.stage.name,
+                variant=" ".join(f"{axis}={value}" for axis, value in node.labels.items()),
+                fields={"stage": node.stage.name, "args": node.labels},
+                change=comparison.changes.get(Ref("stage", name)),
+                seconds=past[name].seconds if name in past else None,
+                kind=kind_of(node),
+                key=comparison.new.key(name),
+            )
+
+
+def _forecast(
+    session: Session, joined: Joined[Project], comparison: Comparison
+) -> tuple[Forecast, dict[str, Cost]]:
+    """With the past cost of each stage that is rebuilt."""
+    units, past, changes = list[Unit](), dict[str, Cost](), comparison.changes
+    for name in joined.order if changes else ():
         project = joined.projects[name]
         own = project.units.closure(joined.ends[name])
-        units += [joined.unit(project, unit) for unit in own]
-        changed = [
-            u for u in own if Ref("stage", joined.name(project, u.root.name)) in found.changes
-        ]
+        units += [joined.unit(project, unit) for unit in own if not unit.root.platforms]
+        changed = [u for u in own if Ref("stage", joined.name(project, u.root.name)) in changes]
         costs = past_costs_in_haste(session, changed).items()
         past.update((joined.name(project, node), cost) for node, cost in costs)
-    for name, node in plan.nodes.items():
-        change = found.changes.get(Ref("stage", name))
-        fields = {"stage": node.stage.name, "args": node.labels}
-        variant = " ".join(f"{axis}={value}" for axis, value in node.labels.items())
-        seconds = past[name].seconds if name in past else None
-        kind, key = kind_of(node), found.new.key(name)
-        if not node.platforms:
-            entries.append(Entry(node.stage.name, variant, fields, change, seconds, kind, key))
-    jobs = [
-        {"target": _target(project, root), **root.labels}
-        for project in projects
-        for root in project.roots()
-        if found.of_root(joined.root(project, root))
-    ]
-    images = [root.node for root in plan.without_indexes().roots]
+    images = [root.node for root in comparison.new.plan.without_indexes().roots]
+    return forecast(units, images, changes, past), past
+
+
+def forecast_of(
+    session: Session,
+    project: Project,
+    nodes: Collection[str],
+    images: Sequence[str],
+    changes: Mapping[Ref, Change],
+) -> tuple[Forecast, dict[str, float]]:
+    """For some nodes of one project. With the past time of each stage that is rebuilt."""
+    needed = {need for name in nodes for need in project.plan.nodes[name].needs}
+    images = [name for image in images for name in project.platforms_of(image).values()]
+    units = project.units.closure([*images, *(name for name in nodes if name not in needed)])
     units = [unit for unit in units if not unit.root.platforms]
-    expected = forecast(units, images, found.changes, past)
-    notes = [*found.notes(plan.nodes), *session.warnings]
-    return Report(entries, jobs, notes, images=len(jobs), forecast=expected)
+    past = past_costs_in_haste(session, rebuilt(units, changes))
+    history = session.history(project.plan.dockerfile)
+    own = {name: history.seconds(name) for name in nodes if Ref("stage", name) in changes}
+    seconds = {name: time for name, time in own.items() if time is not None}
+    seconds.update((name, cost.seconds) for name, cost in past.items())
+    return forecast(units, images, changes, past), seconds
 
 
 def _target(project: Project, root: Root) -> str:
     """For --target. Docker takes no number there, and builds the last stage when given none."""
-    return project.name or (root.stage if project.targets or project.recipe.flavors else "")
-
-
-def explain(project: Project) -> dict[str, why.Answer]:
-    roots = project.roots(project.selected_flavors)
-    nodes = [node for root in roots for node in project.platforms_of(root.node).values()]
-    now = Joined({project: nodes}, project).keyed(
-        (), lambda one: Contexts.of(one.workspace, one.plan.dockerfile, one.context)
-    )
-    return {project.label(Ref("stage", n)): why.why(n, now, _history(project)) for n in nodes}
+    is_default = not (project.targets or project.spec.flavors) and root in project.roots()
+    return project.name or ("" if is_default else root.stage)
 
 
 def _session(project: Project) -> Session:
-    """It only reads records."""
-    options, cache = project.options, project.options.cache_dir.absolute()
-    own = Settings(project.workspace.absolute(), cache, logs=cache, run="")
-    return Session(replace(own, shared=options.shared_store, patience=options.registry_patience))
-
-
-def _history(project: Project) -> History:
-    return History(Store(project.options.cache_dir), project.workspace / project.plan.dockerfile)
+    """It only reads records, and the repositories of pins."""
+    settings = replace(project.settings, refresh=(), shared_store_write=False)
+    return Session(running.run_settings(settings, project.workspace))

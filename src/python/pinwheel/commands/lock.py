@@ -1,57 +1,60 @@
-"""`lock` without Pants."""
+"""`lock`: pins, then bases, then the packages of each stage."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from contextlib import nullcontext
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.commands import locking, package_locking, running
+from pinwheel.commands import running
+from pinwheel.execute.actions import query_all
 from pinwheel.execute.calls import job
-from pinwheel.execute.scheduler import Progress, Scheduler
-from pinwheel.execute.summary import Event
-from pinwheel.project.project import Project
+from pinwheel.execute.scheduler import Scheduler
+from pinwheel.locks import pins_and_bases, stage_packages
+from pinwheel.workspace.joined import parents_first
+from pinwheel.workspace.project import Project
 
 
-def lock(
-    projects: Sequence[Project], packages: bool = True, progress: Progress = nullcontext
-) -> tuple[list[str], list[Event]]:
-    """Also locks what these link to. Gives the files that it wrote, and what it built."""
-    return lock_and_compare(projects, packages, progress)[:2]
+@dataclass(frozen=True)
+class Locked:
+    """What locking has found. Nothing is written yet."""
+
+    files: Mapping[str, bytes]  # The new text of each file that changes, by its path from the root.
+    changes: stage_packages.Changes
+
+    @property
+    def report(self) -> str:
+        return stage_packages.report(self.changes)
+
+    def write(self, root: Path) -> None:
+        for name, data in self.files.items():
+            if (root / name).exists():
+                disk.replace_content(root / name, data)
+            else:
+                disk.write_atomically(root / name, data, 0o644)
 
 
-def _flavors(project: Project, asked: Collection[str]) -> Collection[str]:
-    """--flavors is about the Dockerfiles that were asked for, and another may lack those."""
-    if project.plan.dockerfile in asked:
-        return project.selected_flavors
-    return [flavor.name for flavor in project.recipe.flavors]
+def lock(scheduler: Scheduler, projects: Sequence[Project], whole: Collection[str]) -> Locked:
+    """Also locks what these are built on.
 
-
-def lock_and_compare(
-    projects: Sequence[Project], packages: bool = True, progress: Progress = nullcontext
-) -> tuple[list[str], list[Event], package_locking.Changes]:
-    first, whole = projects[0], {one.plan.dockerfile for one in projects if not one.name}
-    projects = [replace(one, options=first.options) for one in locking.parents_first(projects)]
-    in_part = {one.plan.dockerfile for one in projects} - whole
-    package_locking.check_update(first.options.update, projects)
-    flavors = frozenset(name for one in projects for name in _flavors(one, whole))
-    settings = replace(running.settings_of(first, beside=projects), is_locking=True)
-    scheduler = Scheduler(settings, None, first.options.jobs, progress)
-    locks = scheduler.result(job("", locking.lock_sources, projects, flavors, in_part))
-    if packages:
-        locks = scheduler.result(job("", package_locking.lock_bases, projects, flavors, locks))
-    for one in projects if packages else ():
-        for node in locking.open_stages(locks.applied(one), flavors):
-            project = locks.applied(one)
-            running.require_inputs(project, [node])
-            running.query_all(scheduler, {project: [node]})
-            locks = package_locking.lock_stage(scheduler, project, node, locks)
-    files = locks.to_write(projects)
-    for name, data in files.items():
-        path = first.workspace / name
-        if path.exists():
-            disk.replace_content(path, data)
-        else:
-            disk.write_atomically(path, data, 0o644)
-    return sorted(files), scheduler.events, package_locking.changes(projects, locks)
+    `whole` are the Dockerfiles that have no other project. Only their locks lose entries, and only
+    they are limited to the selected flavors.
+    """
+    projects, settings = parents_first(projects), scheduler.settings
+    in_part = {project.plan.dockerfile for project in projects} - set(whole)
+    stage_packages.check_update(settings.update, projects)
+    others = (project for project in projects if project.plan.dockerfile in in_part)
+    flavors = settings.selected_flavors.union(f.name for one in others for f in one.spec.flavors)
+    locks = scheduler.result(
+        job("Locking pins and bases", pins_and_bases.lock_sources, projects, flavors, in_part)
+    )
+    if settings.lock_packages:
+        locks = scheduler.result(job("", stage_packages.lock_bases, projects, flavors, locks))
+        for original in projects:
+            for node in pins_and_bases.open_stages(locks.applied(original), flavors):
+                project = locks.applied(original)
+                running.require_inputs(project, [node])
+                query_all(scheduler, {project: [node]})
+                locks = stage_packages.lock_stage(scheduler, project, node, locks)
+    return Locked(locks.to_write(projects), stage_packages.changes(projects, locks))

@@ -3,75 +3,47 @@
 from __future__ import annotations
 
 import os
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
-from typing import Literal
 
-from pinwheel.cache.records import TestRecord
+from pinwheel import disk
 from pinwheel.commands import running
-from pinwheel.context import tree
-from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine import container_commands, containers
-from pinwheel.engine.junit_reports import Report
+from pinwheel.engine import container_commands
 from pinwheel.errors import InputError
-from pinwheel.execute import (
-    actions,
-    image_tests,
-    passes,
-    pytest_configuration,
-    pytest_inputs,
-    pytest_wheels,
-    sharing,
-)
-from pinwheel.execute.actions import QueryCache
-from pinwheel.execute.image_tests import ImageTest
-from pinwheel.execute.results import Result
-from pinwheel.execute.scheduler import Action, Progress, Scheduler
-from pinwheel.execute.session import Session
+from pinwheel.execute import image_tests, pytest_configuration, pytest_inputs
+from pinwheel.execute.calls import call
+from pinwheel.execute.image_test_runs import RunTest, TestResult
+from pinwheel.execute.scheduler import Progress, Scheduler
 from pinwheel.execute.summary import Event
-from pinwheel.graph.keys import digest
-from pinwheel.graph.nodes import ARCH, FLAVOR, Root
-from pinwheel.project.project import Project
+from pinwheel.settings.verbs import TestSettings
+from pinwheel.workspace import declared_targets, selection
+from pinwheel.workspace.project import Project
+from pinwheel.workspace.targets import ImageTarget, TestTarget, nodes_of
 
-REPORT = "report.xml"
-# pytest's status where a file has no case, or none that is selected.
-_NO_TESTS_COLLECTED = 5
-_RAN_ELSEWHERE = "Another machine ran this test, and has its output. --force runs it here.\n"
-
-Outcome = Literal["passed", "failed", "skipped"]
-
-
-@dataclass(frozen=True)
-class TestResult:
-    """One test file or command in one image."""
-
-    test: str  # Its file, from the workspace; or its command.
-    node: str
-    digest: str  # Of the image.
-    status: int  # pytest's, or the command's.
-    output: str
-    outcome: Outcome  # It is "skipped" where no case ran.
-    cached: bool = False
-    skipped_for_gpu: int = 0
-
-    __test__ = False  # Or pytest would collect this class where a test imports it.
-
-    @property
-    def passed(self) -> bool:
-        return self.outcome == "passed"
+__all__ = [
+    "GivenTests",
+    "TestResult",
+    "Tests",
+    "run_tests",
+    "test",
+    "watchable_files",
+    "write_junit",
+]
 
 
 @dataclass(frozen=True)
 class Tests:
     """The results of one run."""
 
+    __test__ = False  # Or pytest would collect this class where a test imports it.
+
     results: list[TestResult]
     events: Sequence[Event] = field(repr=False)
-
-    __test__ = False
 
     @property
     def untested(self) -> list[str]:
@@ -86,6 +58,86 @@ class Tests:
         return "passed" in outcomes and "failed" not in outcomes and not self.untested
 
 
+def test(scheduler: Scheduler, targets: Sequence[TestTarget]) -> list[TestResult]:
+    """Runs each test, once for each platform of its image that can run here."""
+    runs = [run for target in targets for run in _runs_of(scheduler, target)]
+    results = scheduler.results(runs)
+    for result in results:
+        subject = f"{result.test} {result.node}"
+        scheduler.events.append(Event("no GPU", subject, result.skipped_for_gpu))
+    return results
+
+
+def _runs_of(scheduler: Scheduler, target: TestTarget) -> list[RunTest]:
+    platforms = target.project.plan.nodes[target.node].platforms
+    if not platforms:
+        return [RunTest(target, target.node)]
+    with scheduler.session("Listing platforms") as session:
+        tested = image_tests.runnable(session, list(platforms))
+    scheduler.events += image_tests.untested(target.image, platforms, tested)
+    return [RunTest(target, platforms[platform], platform) for platform in tested]
+
+
+@dataclass(frozen=True)
+class GivenTests:
+    """Tests that flags describe, in place of a BUILD file. Each runs in every selected image."""
+
+    paths: Sequence[str | Path] = ()  # A folder stands for the test files below it.
+    commands: Sequence[str] = ()
+    files: Sequence[str | Path] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    network: bool = False
+    timeout: float | None = None
+
+    def or_declared(self, projects: Sequence[Project]) -> list[TestTarget]:
+        """These; or if they name no test, those that BUILD files declare."""
+        if self.paths or self.commands:
+            roots = {project: selection.image_roots(project) for project in projects}
+            return self.in_images(
+                [one for pair in roots.items() for one in selection.images_of(*pair)]
+            )
+        found = selection.selected(declared_targets.read(projects).targets).tests
+        if not found:
+            fix = "name a pytest file or a command, or declare an `image_test` in a BUILD file."
+            raise InputError("there is no test to run.", fix)
+        return self.applied_to(found)
+
+    def in_images(self, images: Sequence[ImageTarget]) -> list[TestTarget]:
+        """Each of these tests in each image."""
+        for command in self.commands:
+            container_commands.check(command)
+        if not images:
+            return []
+        workspace = images[0].project.workspace.absolute()
+        sources = dict.fromkeys(one for path in self.paths for one in _test_files(workspace, path))
+        for source in sources:
+            pytest_configuration.check_is_inside(workspace, source)
+        found = []
+        for image in {(one.project, one.node): one for one in images}.values():
+            blank = TestTarget("", image.project, image.node, image.flavor, image.arch)
+            blank = replace(blank, image=image.address)
+            found += [replace(blank, address=one, source=one) for one in sources]
+            found += [replace(blank, address=one, command=one) for one in self.commands]
+        return self.applied_to(found)
+
+    def applied_to(self, targets: Sequence[TestTarget]) -> list[TestTarget]:
+        """Adds the files, variables, network and time limit of the flags."""
+        if not targets:
+            return []
+        workspace = targets[0].project.workspace.absolute()
+        files = [file for path in self.files for file in _below(workspace, path, ["*"])]
+        return [
+            replace(
+                target,
+                files=[*target.files, *files],
+                env={**target.env, **self.env},
+                network=target.network or self.network,
+                timeout=self.timeout or target.timeout,
+            )
+            for target in targets
+        ]
+
+
 def run_tests(
     project: Project,
     tests: Sequence[str | Path],
@@ -95,174 +147,35 @@ def run_tests(
     env: Mapping[str, str] | None = None,
     network: bool = False,
     force: bool = False,
+    timeout: float | None = None,
     progress: Progress = nullcontext,
 ) -> Tests:
     """Runs each test file in each image. A folder stands for the test files below it.
 
     A test gets pytest's configuration, its conftest.py files, the data in its folder, and `files`.
     """
-    how = ImageTest("", args, env or {}, "", (), network, REPORT)
-    return run_all([project], tests, (), files, how, force, progress)
+    targets = GivenTests(tests, (), files, env or {}, network, timeout).or_declared([project])
+    settings = running.settings_of([project], TestSettings, {"args": args, "force": force})
+    scheduler = running.start(nodes_of(targets) or {project: []}, progress, tests=settings)
+    return Tests(scheduler.result(call(test, targets)), scheduler.events)
 
 
-def run_all(
-    projects: Sequence[Project],
-    tests: Sequence[str | Path],
-    commands: Sequence[str],
-    files: Sequence[str | Path],
-    how: ImageTest,
-    force: bool = False,
-    progress: Progress = nullcontext,
-) -> Tests:
-    """Of `how`, only the args, the variables and the network count."""
-    if not (tests or commands):
-        raise InputError("there is no test to run.", "give a pytest file, or --command.")
-    for command in commands:
-        container_commands.check(command)
-    workspace = projects[0].workspace.absolute()
-    paths = [path for test in tests for path in _test_files(workspace, test)]
-    inputs = {path: pytest_inputs.files_of(workspace, path) for path in paths}
-    extra = [path for file in files for path in _below(workspace, file, ["*"])]
-    wanted = {project: _tested_roots(project) for project in projects}
-    nodes = {project: [root.node for root in roots] for project, roots in wanted.items()}
-    scheduler = running.start_all(nodes, progress)
-    devices = scheduler.settings.gpu_devices
-    how = replace(how, gpus=containers.gpus(devices), devices=devices)
-    cases = [(replace(how, args=[*how.args, path]), [*inputs[path], *extra]) for path in inputs]
-    cases += [(replace(how, args=(), command=command), extra) for command in commands]
-    results = scheduler.results(
-        _RunTest(project, image, replace(test, platform=platform), its_files, force)
-        for project, roots in wanted.items()
-        for root in roots
-        for platform, image in _images(scheduler, project, root).items()
-        for test, its_files in cases
-    )
-    skipped = (Event("no GPU", f"{r.test} {r.node}", r.skipped_for_gpu) for r in results)
-    return Tests(results, [*scheduler.events, *skipped])
+def watchable_files(target: TestTarget) -> list[str]:
+    """The files that come with a test, less links, and names that would be taken for globs."""
+    root = target.project.workspace.resolve()
+    paths = pytest_inputs.files_of(root, target.source) if target.source else []
+    plain = (path for path in paths if path.isprintable() and not re.search(r"[*?[\]!\\]", path))
+    return [path for path in plain if (root / path).resolve() == root / path]
 
 
-def _tested_roots(project: Project) -> list[Root]:
-    """A flavor's wheel stage holds files, and nothing to run a test."""
-    wheels = {stage for flavor in project.recipe.flavors for stage in flavor.wheels}
-    roots = project.roots(project.selected_flavors)
-    return [root for root in roots if project.targets or root.stage not in wheels]
-
-
-def _images(scheduler: Scheduler, project: Project, root: Root) -> dict[str, Root]:
-    """By platform, which is empty where there is only one."""
-    platforms = project.plan.nodes[root.node].platforms
-    if not platforms:
-        return {"": root}
-    with scheduler.session("Listing platforms") as session:
-        tested = image_tests.runnable(session, list(platforms))
-    scheduler.events += image_tests.untested(
-        project.label(Ref("stage", root.node)), platforms, tested
-    )
-    return {platform: replace(root, node=platforms[platform]) for platform in tested}
-
-
-@dataclass(frozen=True, eq=False)
-class _RunTest(Action[TestResult]):
-    """Runs one test in one image, while that is pushed to the shared store."""
-
-    project: Project
-    root: Root
-    test: ImageTest
-    files: list[str]
-    force: bool
-
-    def run(self, scheduler: Scheduler) -> TestResult:
-        project, node = self.project, self.root.node
-        is_miss = Ref("stage", node) not in scheduler.result(QueryCache(project)).query.cached
-        if is_miss and not self.test.command:
-            scheduler.start(_FetchPytest())
-        try:
-            result = self._in_image(scheduler, actions.unsaved_result(scheduler, project, node))
-        finally:
-            actions.stage_result(scheduler, project, node)
-        if result is None:
-            image = actions.stage_result(scheduler, project, node, local=True)
-            result = self._in_image(scheduler, image)
-        if result is None:
-            raise actions.removed(node)
-        return result
-
-    def _in_image(self, scheduler: Scheduler, image: Result) -> TestResult | None:
-        labels = {"PINWHEEL_FLAVOR": FLAVOR, "PINWHEEL_ARCH": ARCH}
-        env = {name: self.root.labels.get(axis, "") for name, axis in labels.items()}
-        test = replace(self.test, image=image.identity, env={**env, **self.test.env})
-        node = self.project.label(Ref("stage", self.root.node))
-        with scheduler.job(f"Testing {_name(test)} in {node}") as session:
-            return _run(scheduler, session, test, node, self.files, self.force)
-
-
-@dataclass(frozen=True)
-class _FetchPytest(Action[Path]):
-    """It takes no slot, so that it is done while an image is built or pulled."""
-
-    def run(self, scheduler: Scheduler) -> Path:
-        with scheduler.session("Fetching pytest") as session:
-            return pytest_wheels.folder(session)
-
-
-def _name(test: ImageTest) -> str:
-    return container_commands.describe(test.command) or test.args[-1]
-
-
-def _run(
-    scheduler: Scheduler,
-    session: Session,
-    test: ImageTest,
-    node: str,
-    files: list[str],
-    force: bool,
-) -> TestResult | None:
-    """None if the image cannot be had."""
-    with session.store.scratch() as scratch:
-        (scratch / image_tests.SOURCES).mkdir()
-        for file in files:  # The copy is what gets keyed, so an edit cannot come in between.
-            (copy := scratch / image_tests.SOURCES / file).parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes((session.settings.workspace / file).read_bytes())
-            copy.chmod((session.settings.workspace / file).stat().st_mode)
-        tree.normalise_modes(scratch)
-        sources, lock = tree.tree_hash(scratch / image_tests.SOURCES), image_tests.PYTEST_LOCK
-        key = digest("test record", asdict(test), sources, tree.file_sha256(lock))
-        if not force and (record := passes.find(session, key)):
-            return replace(_result(test, node, record), cached=True)
-        fetching = None if test.command else scheduler.start(_FetchPytest())
-        if not sharing.load(session, test.image):
-            return None
-        with (scratch / "output").open("a+", errors="replace") as output:
-            pytest = fetching.result() if fetching else scratch
-            status = image_tests.run_test(session, test, pytest, scratch, output)
-            if status is None:
-                return None
-            output.seek(0)
-            report_file = scratch / test.report
-            report = Report.parse(report_file.read_bytes() if report_file.exists() else b"")
-            outcome = _outcome(status, report)
-            record = TestRecord(test.image, outcome, status, report.skipped_for_gpu, output.read())
-    passes.save(session, key, record)
-    return _result(test, node, record)
-
-
-def _result(test: ImageTest, node: str, record: TestRecord) -> TestResult:
-    return TestResult(
-        test=_name(test),
-        node=node,
-        digest=test.image,
-        status=record.status,
-        output=_RAN_ELSEWHERE if record.output is None else record.output,
-        outcome=record.outcome,
-        skipped_for_gpu=record.skipped_for_gpu,
-    )
-
-
-def _outcome(status: int, report: Report) -> Outcome:
-    if status == 0:
-        return "skipped" if report.no_case_ran else "passed"
-    # As when pytest is given a whole folder, one file with no selected case fails nothing.
-    return "skipped" if status == _NO_TESTS_COLLECTED else "failed"
+def write_junit(results: Sequence[TestResult], folder: Path) -> None:
+    """Writes a report for each result, named after its test and its image."""
+    names = Counter[str]()
+    for result in results:
+        name = re.sub(r"[^\w.+-]+", "_", f"{result.test}.{result.node}").strip("._")[:200]
+        names[name] += 1
+        number = f".{names[name]}" if names[name] > 1 else ""
+        disk.write_atomically(folder / f"{name}{number}.xml", result.junit.encode(), 0o644)
 
 
 def _test_files(workspace: Path, given: str | Path) -> list[str]:

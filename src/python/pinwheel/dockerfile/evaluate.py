@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pinwheel.dockerfile.document import Dockerfile, is_known_frontend
-from pinwheel.dockerfile.links import Links
+from pinwheel.dockerfile.references import Links
 from pinwheel.dockerfile.scope import (
     GlobalScope,
     StageScope,
@@ -58,7 +58,8 @@ def evaluate(dockerfile: Dockerfile, invocation: Invocation, targets: Sequence[s
             variables = scopes.pop(base.name) if is_last else scopes[base.name].copy()
             variables.enter_child()
         else:
-            variables = StageScope(dockerfile.escape, {"PATH": None}, base.kind != "image")
+            is_complete = base.kind != "image"
+            variables = StageScope(dockerfile.escape, {"PATH": None}, is_complete, scope.budget)
         reader = StageReader(dockerfile, invocation, scope, links, variables, index)
         reader.consulted |= settings_from
         stage = reader.read(platform, settings, escape_is_hidden)

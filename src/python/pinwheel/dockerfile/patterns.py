@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pinwheel.dockerfile.syntax import physical_lines
@@ -14,6 +14,11 @@ from pinwheel.errors import InputError
 from pinwheel.text import decode, shorten
 
 MAX_STARS = 12
+MAX_PATTERNS = 10_000
+# With more, the backtracking of one regular expression could take years.
+_MOST_STARS_OF_A_REGEX = 2
+_ANY_FOLDERS = "(?:.*/)?"
+_STARS = (".*", "[^/]*", _ANY_FOLDERS)
 
 _TOKEN = re.compile(r"\*\*/?|\\.|\[\^?(?:\\.|[^\\\]])+\]|.", re.DOTALL)
 _CLASS = re.compile(r"\[(\^|(?!\^))((\\.|[^\\-])(-(\\.|[^\\-]))?)+\]", re.DOTALL)
@@ -26,6 +31,40 @@ class PatternError(ValueError):
     pass
 
 
+class Pattern:
+    """A compiled pattern, which takes time in proportion to its length times the path's."""
+
+    def __init__(self, parts: Sequence[str], flags: int) -> None:
+        """Each part is a regular expression: one of `_STARS`, or one for at most a character."""
+        self.is_simple = sum(part in _STARS for part in parts) <= _MOST_STARS_OF_A_REGEX
+        self.regex = re.compile("".join(parts), flags)
+        self._parts = [] if self.is_simple else [re.compile(part, flags) for part in parts]
+
+    def fullmatch(self, path: str) -> bool:
+        if self.is_simple:
+            return bool(self.regex.fullmatch(path))
+        ends = [0]  # In order, each place up to which the parts so far can match.
+        for part in self._parts:
+            if part.pattern in _STARS:
+                ends = _ends_of_star(part, path, ends)
+            else:
+                ends = [found.end() for start in ends if (found := part.match(path, start))]
+            if not ends:
+                return False
+        return ends[-1] == len(path)
+
+
+def _ends_of_star(star: re.Pattern[str], path: str, starts: Sequence[int]) -> list[int]:
+    ends, reach = set(starts), -1
+    for start in starts:
+        # A start that an earlier one has reached can get no further than that one.
+        if start > reach and (longest := star.match(path, start)):
+            reach = longest.end()
+            places = range(start + 1, reach + 1)
+            ends.update(at for at in places if star.pattern != _ANY_FOLDERS or path[at - 1] == "/")
+    return sorted(ends)
+
+
 def clean(path: str) -> str:
     """A path below its root, which `..` cannot leave. The root itself is empty."""
     return posixpath.normpath("/" + path.lstrip("/"))[1:]
@@ -35,7 +74,7 @@ def has_wildcard(text: str) -> bool:
     return any(token[0] in "*?[" for token in _TOKEN.findall(text))
 
 
-def wildcard(name: str) -> re.Pattern[str]:
+def wildcard(name: str) -> Pattern:
     """A COPY source or a part of one, where `**` is no more than `*`."""
     return _compile(name, deep=False)
 
@@ -43,10 +82,10 @@ def wildcard(name: str) -> re.Pattern[str]:
 def most_slashes(source: str) -> int:
     """How deep a COPY source can reach. Unlike * and ?, a [...] can stand for a slash."""
     tokens = _TOKEN.findall(source)
-    return sum(bool(wildcard(t).fullmatch("/")) if t[0] == "[" else t[-1] == "/" for t in tokens)
+    return sum(wildcard(t).fullmatch("/") if t[0] == "[" else t[-1] == "/" for t in tokens)
 
 
-def _compile(pattern: str, deep: bool) -> re.Pattern[str]:
+def _compile(pattern: str, deep: bool) -> Pattern:
     tokens = _TOKEN.findall(pattern)
     if sum(token[0] == "*" for token in tokens) > MAX_STARS:
         raise PatternError(f"{shorten(pattern)} has more stars than the limit of {MAX_STARS}")
@@ -63,9 +102,9 @@ def _compile(pattern: str, deep: bool) -> re.Pattern[str]:
     for index, token in enumerate(tokens):
         if token.startswith("**") and deep:
             anything = index == len(tokens) - 1 or (plain and token == "**")
-            parts.append(".*" if anything else "(?:.*/)?")
+            parts.append(".*" if anything else _ANY_FOLDERS)
         elif token[0] in "*?":
-            parts.append("[^/]" if token == "?" else "[^/]*" + token.lstrip("*"))
+            parts += ["[^/]"] if token == "?" else ["[^/]*", *token.lstrip("*")]
         elif deep and not plain and token in _REGEX_TOKENS:
             parts.append(token)
         elif deep and re.fullmatch(r"\\[^\W_]|\[.*([*?[]|\\[^\W_]).*", re.sub(r"\\\W", "_", token)):
@@ -78,7 +117,7 @@ def _compile(pattern: str, deep: bool) -> re.Pattern[str]:
         else:
             parts.append(re.escape(token[-1]))
     try:
-        return re.compile("".join(parts), re.ASCII | (re.DOTALL if plain else 0))
+        return Pattern(parts, re.ASCII | (re.DOTALL if plain else 0))
     except re.error:
         raise PatternError(f"{shorten(pattern)} has a malformed [...]") from None
 
@@ -98,8 +137,9 @@ class Rules:
     """Ordered patterns, of which the last to match decides. `!` takes a match back."""
 
     def __init__(self, patterns: Iterable[str] = ()) -> None:
-        self._rules: list[tuple[bool, re.Pattern[str], str]] = []
-        self._any: re.Pattern[str] | None = None  # It matches wherever a rule does.
+        self._rules: list[tuple[bool, Pattern, str]] = []
+        self._any: re.Pattern[str] | None = None  # It matches wherever a simple rule does.
+        self._others: list[Pattern] = []
         for pattern in patterns:
             self.add(pattern)
 
@@ -111,6 +151,8 @@ class Rules:
         pattern = pattern and posixpath.normpath(pattern)  # Docker cleans it with its ! still on.
         if pattern == "!":
             raise PatternError("! is not followed by a pattern")
+        if len(self._rules) >= MAX_PATTERNS:
+            raise PatternError(f"there are more patterns than the limit of {MAX_PATTERNS}")
         if pattern:
             text = pattern.removeprefix("!")
             prefix = re.split(r"[*?[\\^]", text)[0]
@@ -120,9 +162,11 @@ class Rules:
     def judge(self, path: str, parent: Verdict) -> Verdict:
         if not parent.rules:  # Most paths match nothing, and one search tells.
             if self._any is None:
-                either = "|".join(f"(?:{regex.pattern})" for _, regex, _ in self._rules)
+                every = [pattern for _, pattern, _ in self._rules]
+                either = "|".join(f"(?:{one.regex.pattern})" for one in every if one.is_simple)
                 self._any = re.compile(either, re.ASCII | re.DOTALL)
-            if not self._any.fullmatch(path):
+                self._others = [one for one in every if not one.is_simple]
+            if not (self._any.fullmatch(path) or any(one.fullmatch(path) for one in self._others)):
                 return _NO_MATCH
         matched = False
         hits = set(parent.rules)

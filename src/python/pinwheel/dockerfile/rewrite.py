@@ -6,7 +6,7 @@ import codecs
 from collections import Counter
 from collections.abc import Collection
 
-from pinwheel.dockerfile import document, repeats, scoping
+from pinwheel.dockerfile import arg_moves, document, repeats
 from pinwheel.dockerfile.normal import end_line
 from pinwheel.dockerfile.syntax import Instruction, physical_lines
 from pinwheel.text import encode
@@ -21,9 +21,9 @@ def comment_start(lines: list[str], line: int, floor: int) -> int:
 
 def with_scoped_args(
     data: bytes, path: str, names: Collection[str]
-) -> tuple[bytes, list[scoping.Move]]:
+) -> tuple[bytes, list[arg_moves.Move]]:
     dockerfile = document.load(data, path)
-    arranged = scoping.arrange(dockerfile, names)
+    arranged = arg_moves.arrange(dockerfile, names)
     if not arranged.moves:
         return data, []
     text = _Writer(dockerfile, arranged).text()
@@ -47,7 +47,7 @@ def _without_repeats(dockerfile: document.Dockerfile, names: Collection[str]) ->
 
 
 class _Writer:
-    def __init__(self, dockerfile: document.Dockerfile, arranged: scoping.Scoping) -> None:
+    def __init__(self, dockerfile: document.Dockerfile, arranged: arg_moves.Scoping) -> None:
         self.file, self.bodies = dockerfile, arranged.bodies
         self.lines = physical_lines(dockerfile.text)
         self.newline = "\r\n" if self.lines[0].endswith("\r\n") else "\n"
@@ -69,7 +69,7 @@ class _Writer:
         """Else the comment heads a block of which something stays."""
         item = self.written[index]
         comment = self.span(self.starts[item.line], item.line - 1)
-        if document.arg_words(item)[0][0] in scoping.named_in(comment):
+        if document.arg_words(item)[0][0] in arg_moves.named_in(comment):
             return True
         for position in range(index + 1, len(self.written)):
             other = self.written[position]

@@ -75,7 +75,7 @@ class GlobalScope:
     def __init__(
         self, dockerfile: Dockerfile, args: Mapping[str, str], platform: str, target: str
     ) -> None:
-        self._dockerfile = dockerfile
+        self._dockerfile, self.budget = dockerfile, words.Budget()
         automatic = _automatic_args(platform, target)
         self.values = {name: args.get(name, value) for name, value in automatic.items()}
         self.older: dict[str, str | None] = {
@@ -101,7 +101,7 @@ class GlobalScope:
 
     def expand_older(self, word: str) -> str:
         def lookup(name: str) -> str | None:
-            return (self.older[name] or "") if name in self.older else None
+            return (self.budget.spend(self.older[name]) or "") if name in self.older else None
 
         try:
             return words.expand(word, lookup, self._dockerfile.escape)
@@ -123,7 +123,7 @@ class GlobalScope:
         def lookup(name: str) -> str | None:
             if name in self._declared:
                 read.add(name)
-            return self.values.get(name)
+            return self.budget.spend(self.values.get(name))
 
         try:
             return words.expand(word, lookup, self._dockerfile.escape), read
@@ -134,15 +134,22 @@ class GlobalScope:
 class StageScope:
     """A stage's variables. A value is None where it depends on a base image's ENV."""
 
-    def __init__(self, escape: str, env: Mapping[str, str | None], complete: bool) -> None:
+    def __init__(
+        self,
+        escape: str,
+        env: Mapping[str, str | None],
+        complete: bool,
+        budget: words.Budget | None = None,
+    ) -> None:
         self.escape, self.complete = escape, complete
+        self.budget = budget or words.Budget()
         self.env, self.values = dict(env), dict(env)
         self._new_args: set[str] = set()
         # The same as BuildKit 0.13 has them, from the first ARG that it reads differently.
         self.older: StageScope | None = None
 
     def copy(self) -> StageScope:
-        twin = StageScope(self.escape, self.env, self.complete)
+        twin = StageScope(self.escape, self.env, self.complete, self.budget)
         twin.values, twin._new_args = dict(self.values), set(self._new_args)
         twin.older = self.older and self.older.copy()
         return twin
@@ -160,7 +167,7 @@ class StageScope:
         unknown = []
 
         def lookup(name: str) -> str | None:
-            value = self.values.get(name)
+            value = self.budget.spend(self.values.get(name))
             if value is None and (name in self.values or not self.complete):
                 unknown.append(name)
             return value

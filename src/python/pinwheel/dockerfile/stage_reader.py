@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Callable, Literal
 
 from pinwheel.dockerfile import flags, words
 from pinwheel.dockerfile.document import Dockerfile, arg_words, env_words
-from pinwheel.dockerfile.links import Link, Links, familiar
 from pinwheel.dockerfile.normal import command_of, end_line, normal_flag, normal_form
 from pinwheel.dockerfile.patterns import clean, has_wildcard
 from pinwheel.dockerfile.platforms import parse_platform
+from pinwheel.dockerfile.references import Link, Links, familiar
 from pinwheel.dockerfile.remote_sources import is_git, is_pinned, is_remote
 from pinwheel.dockerfile.scope import (
     GlobalScope,

@@ -13,6 +13,7 @@ SPACE = (
 MAX_NESTING = 50
 # Linux starts no process with a longer environment string.
 MAX_LENGTH = 128 * 1024
+MAX_TOTAL = 32 * 1024 * 1024  # Of the values that all words of one Dockerfile read.
 
 Lookup = Callable[[str], Optional[str]]
 
@@ -31,6 +32,22 @@ class LimitError(WordError):
 
 class UnsetError(WordError):
     """`${NAME?}` or `${NAME:?}` found no value."""
+
+
+class Budget:
+    """Counts the values that words read, since each of many words can be just within its limit."""
+
+    def __init__(self) -> None:
+        self._left = MAX_TOTAL
+
+    def spend(self, value: str | None) -> str | None:
+        """Gives the value back."""
+        self._left -= len(value or "")
+        if self._left < 0:
+            raise LimitError(
+                f"all variables expand to more than the limit of {MAX_TOTAL >> 20} MiB"
+            )
+        return value
 
 
 def expand(word: str, lookup: Lookup, escape: str = "\\") -> str:

@@ -11,8 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Callable
 
-from pinwheel.engine import archives, classic_times, entitlements, first_error, transfers
-from pinwheel.engine.client import STORE_REPOSITORY, Engine, Image
+from pinwheel.engine import classic_times, entitlements, first_error, saved_images, transfers
+from pinwheel.engine.client import Engine, Image
+from pinwheel.engine.images import WORKING_PREFIX
 from pinwheel.engine.log import Log
 from pinwheel.engine.render import OWN_LINE, Rendered
 from pinwheel.errors import BuildError
@@ -98,7 +99,7 @@ def build_through_files(
     name, archive = _working_name(request), scratch / "image.tar"
     flags = list(request.flags)
     for number, need in enumerate(needs):
-        layout = archives.layout_of(engine, need, scratch / f"layout-{number}")
+        layout = saved_images.layout_of(engine, need, scratch / f"layout-{number}")
         flags.append(f"--build-context={need}={layout}")
     output = f"type=docker,name={name},{csv_field('dest', archive)}{_COMPRESSION}"
     output += request.time_options
@@ -114,7 +115,7 @@ def csv_field(name: str, value: object) -> str:
 
 def _working_name(request: Request) -> str:
     """The image is named before its digest is known, so it is never without a name to prune."""
-    name = f"{STORE_REPOSITORY}:building-{uuid.uuid4().hex}"
+    name = WORKING_PREFIX + uuid.uuid4().hex
     request.note(name)
     return name
 

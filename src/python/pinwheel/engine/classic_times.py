@@ -13,10 +13,10 @@ import time
 from pathlib import Path
 from typing import IO, Any
 
-from pinwheel.context.tree import file_sha256
-from pinwheel.engine import archives
+from pinwheel.engine import saved_images
 from pinwheel.engine.client import Engine, Image
 from pinwheel.errors import BuildError
+from pinwheel.sources.context.tree import file_sha256
 
 
 def lower_times(
@@ -24,7 +24,7 @@ def lower_times(
 ) -> None:
     """Moves `name` from the image to one in which nothing above its base is after the epoch."""
     own, config, lowered = image.layers[base_layers:], None, dict[str, Path]()
-    with archives.saved(engine, name) as saved:
+    with saved_images.saved(engine, name) as saved:
         for member in saved:
             digest = member.name.replace("blobs/sha256/", "sha256:")
             content = saved.extractfile(member) if member.isreg() else None

@@ -47,7 +47,7 @@ class Engine:
     @property
     def env(self) -> dict[str, str]:
         # buildx would turn these into build options that no key holds. Planning obeys or refuses
-        # them instead: see `project.buildx_variables`.
+        # them instead: see `workspace.buildx_variables`.
         unkeyed = (
             "SOURCE_DATE_EPOCH",
             "BUILDX_",

@@ -6,18 +6,13 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
-from xml.sax.saxutils import quoteattr
 
-from pinwheel.engine import container_commands, proxy_free
+from pinwheel.engine import container_commands, junit_reports, proxy_free
 from pinwheel.engine.client import Engine, stored_name
 from pinwheel.engine.containers import device_flags, platform_flags
 
 # It removes the container when its input closes, which that does even if we are killed.
-_WATCHER = ("sh", "-c", 'read -r _; exec "$0" rm --force "$1"')
-_REPORT = (
-    '<testsuites><testsuite name="command" tests="1" errors="0" failures="{}" skipped="0">'
-    "<testcase name={}>{}</testcase></testsuite></testsuites>"
-)
+_WATCHER = ("sh", "-c", 'read -r _; exec "$0" rm --force --volumes "$1"')
 
 
 def run_command(
@@ -30,8 +25,9 @@ def run_command(
     devices: Sequence[str],
     network: bool,
     report: Path,
-    platform: str = "",
-    output: IO[str] | None = None,
+    platform: str,
+    output: IO[str],
+    timeout: float | None,
 ) -> int:
     """Gives 0 or 1, as pytest would. It starts among `files`, or else in the image's WORKDIR."""
     has_files = files.is_dir() and any(files.iterdir())
@@ -59,14 +55,19 @@ def run_command(
         if has_files:
             engine.run("cp", f"{files}/.", f"{container}:/pinwheel/sources")
         start = [engine.docker, "start", "--attach", container]
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        status = subprocess.call(start, env=engine.env, **streams)  # type: ignore[arg-type]
+        status = subprocess.call(
+            start,
+            env=engine.env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            timeout=timeout,
+        )
         # `start` can lose its connection and still exit with 0, so the engine is asked too.
         state = engine.run("inspect", "--format={{.State.Status}} {{.State.ExitCode}}", container)
     has_passed = not status and state.split() == ["exited", "0"]
     name = container_commands.describe(command)
     if not has_passed:
         print(f"{name} ended with status {status}.", file=output, flush=True)
-    failure = "" if has_passed else f'<failure message="status {status}"/>'
-    report.write_text(_REPORT.format(int(not has_passed), quoteattr(name), failure))
+    report.write_text(junit_reports.of_one_case(name, "passed" if has_passed else "failed", status))
     return int(not has_passed)

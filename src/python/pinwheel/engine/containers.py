@@ -81,10 +81,11 @@ def run_pytest(
     network: bool,
     report: Path,
     scratch: Path,
-    output: IO[str] | None = None,
+    output: IO[str],
+    timeout: float | None,
     platform: str = "",
 ) -> int:
-    """Without `output`, it writes to ours. `devices` is empty where there is no GPU.
+    """Gives pytest's status. `devices` is empty where there is no GPU.
 
     There is a `report` afterwards if, and only if, pytest ran to its end or crashed.
     """
@@ -112,10 +113,10 @@ def run_pytest(
     with_mounts = [*_ATTACH, "--rm", *_mounts(mounted, pex, results), *options]
     created = proxy_free.attempt_create(engine, *with_mounts) if is_here else None
     if created and not created.returncode:
-        status = _attached(engine, output, *_START, created.stdout.strip())
+        status = _attached(engine, output, timeout, *_START, created.stdout.strip())
     else:
         shutil.copytree(pex, mounted / "pytest.pex", dirs_exist_ok=True)
-        status = _with_copies(engine, options, mounted, results, output)
+        status = _with_copies(engine, options, mounted, results, output, timeout)
     if status and not (results / "status").is_file() and _lacks_python(engine, image_id):
         status = _NO_SUCH_COMMAND
     return _outcome(status, results, report, output)
@@ -143,7 +144,7 @@ def _mounts(mounted: Path, pex: Path, results: Path) -> list[str]:
     ]
 
 
-def _outcome(docker_status: int, results: Path, report: Path, output: IO[str] | None) -> int:
+def _outcome(docker_status: int, results: Path, report: Path, output: IO[str]) -> int:
     if not (results / "status").is_file():
         if docker_status == _NO_SUCH_COMMAND:
             print("The image has no python3 on its PATH, and an image_test needs one.", file=output)
@@ -161,16 +162,24 @@ def _outcome(docker_status: int, results: Path, report: Path, output: IO[str] | 
     return status or 1
 
 
-def _attached(engine: Engine, output: IO[str] | None, *args: str) -> int:
+def _attached(engine: Engine, output: IO[str], timeout: float | None, *args: str) -> int:
     # The container ends when this pipe closes, which it does even if we are killed.
     with subprocess.Popen(
         [engine.docker, *args], env=engine.env, stdin=subprocess.PIPE, stdout=output, stderr=output
     ) as process:
-        return process.wait()
+        try:
+            return process.wait(timeout)
+        finally:
+            process.kill()
 
 
 def _with_copies(
-    engine: Engine, options: Sequence[str], mounted: Path, results: Path, output: IO[str] | None
+    engine: Engine,
+    options: Sequence[str],
+    mounted: Path,
+    results: Path,
+    output: IO[str],
+    timeout: float | None,
 ) -> int:
     engine.attempt(
         "container", "prune", "--force", "--filter=label=pinwheel=test", "--filter=until=24h"
@@ -179,12 +188,12 @@ def _with_copies(
     try:
         engine.run("cp", f"{mounted}/.", f"{container}:/pinwheel")
         engine.run("cp", str(results), f"{container}:/pinwheel-results")
-        status = _attached(engine, output, *_START, container)
+        status = _attached(engine, output, timeout, *_START, container)
         for name in ("junit.xml", "status"):
             engine.attempt("cp", f"{container}:/pinwheel-results/{name}", str(results))
         return status
     finally:
-        engine.attempt("rm", "--force", container)
+        engine.attempt("rm", "--force", "--volumes", container)
 
 
 def send(source: Engine, destination: Engine, image_id: str) -> None:

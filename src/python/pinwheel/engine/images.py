@@ -13,6 +13,7 @@ from typing import Any
 
 # No registry serves these names, so a missing image fails on loopback and goes no further.
 STORE_REPOSITORY = "localhost/pinwheel"
+WORKING_PREFIX = f"{STORE_REPOSITORY}:building-"  # Of an image whose id is not yet known.
 
 
 def stored_name(image_id: str) -> str:

@@ -1,6 +1,6 @@
 """The JUnit report of an image test, and the notes that Pinwheel adds at its end.
 
-Pants caches the report with a pass, so the report must hold all that a release asks about it.
+A pass is stored with its `Report`, so that must hold all that a release asks about it.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
+from xml.sax.saxutils import quoteattr
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,17 @@ class Report:
     @property
     def no_case_ran(self) -> bool:
         return self.cases <= self.skipped
+
+
+def of_one_case(name: str, outcome: str, status: int) -> str:
+    """The report of a command, or of a test file whose own report is not at hand."""
+    inside = {"failed": f'<failure message="status {status}"/>', "skipped": '<skipped message=""/>'}
+    counts = f'failures="{int(outcome == "failed")}" skipped="{int(outcome == "skipped")}"'
+    return (
+        f'<testsuites><testsuite name="pinwheel" tests="1" errors="0" {counts}>'
+        f"<testcase name={quoteattr(name)}>{inside.get(outcome, '')}</testcase>"
+        "</testsuite></testsuites>"
+    )
 
 
 def now() -> str:

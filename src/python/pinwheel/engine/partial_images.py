@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinwheel.dockerfile.patterns import has_wildcard, wildcard
-from pinwheel.engine import buildx, contents, packages
+from pinwheel.engine import buildx, contents, installed_packages
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.render import OWN_LINE, SMALL_FOLDER
 from pinwheel.graph.copied_paths import place_of
@@ -20,9 +20,9 @@ def request_for(
     whole: buildx.Request, stage: str, paths: Sequence[str], lists_packages: bool
 ) -> buildx.Request:
     """`stage` is the name of the request's last. If a path is missing, it raises `OwnStepError`."""
-    lines = packages.probe_stage(stage) if lists_packages else []
+    lines = installed_packages.probe_stage(stage) if lists_packages else []
     sources = [f"{_STAGE}-{number}" for number in range(len(paths))]
-    copies = [*packages.KEEPING_LISTS] if lists_packages else []
+    copies = [*installed_packages.KEEPING_LISTS] if lists_packages else []
     for source, path in zip(sources, paths):
         place = f"/{place_of(path)}/" if has_wildcard(path) else f"/{path}"
         lines += [f"FROM {stage} AS {source}", f"COPY --from={stage} /{path} {SMALL_FOLDER}{place}"]

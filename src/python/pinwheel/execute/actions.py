@@ -19,15 +19,15 @@ from pinwheel.errors import BuildError, PinwheelError
 from pinwheel.execute import (
     assembly,
     bases,
-    building,
+    cache_miss,
     compiler_caches,
     components,
     costs,
-    installed,
     locked_stages,
+    package_lists,
     pin_trees,
-    stages,
-    waves,
+    stage_cache,
+    wave_builds,
 )
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.cache_query import CacheQuery, query_cache
@@ -37,12 +37,13 @@ from pinwheel.execute.scheduler import Action, Scheduler
 from pinwheel.execute.summary import Event
 from pinwheel.graph.nodes import Pin
 from pinwheel.graph.units import Unit
-from pinwheel.project import links
-from pinwheel.project.project import Planned
 from pinwheel.text import capped
+from pinwheel.workspace import image_dependencies
+from pinwheel.workspace.joined import Joined
+from pinwheel.workspace.project import Project
 
 
-def stage_result(scheduler: Scheduler, project: Planned, node: str, local: bool = False) -> Result:
+def stage_result(scheduler: Scheduler, project: Project, node: str, local: bool = False) -> Result:
     """A stage's image, once it is built and saved. With `local`, it is in this machine's engine."""
     graph = _planned(scheduler, project, node)
     whole = graph.whole(node, local)
@@ -50,7 +51,7 @@ def stage_result(scheduler: Scheduler, project: Planned, node: str, local: bool 
     return _loaded(scheduler, graph, node, scheduler.result(action))
 
 
-def unsaved_result(scheduler: Scheduler, project: Planned, node: str) -> Result:
+def unsaved_result(scheduler: Scheduler, project: Project, node: str) -> Result:
     """A stage's image as soon as it is built. `stage_result` must follow before the run ends."""
     graph = _planned(scheduler, project, node)
     saving = SaveStage(graph.whole(node))
@@ -62,14 +63,14 @@ def unsaved_result(scheduler: Scheduler, project: Planned, node: str) -> Result:
         raise
 
 
-def local_result(scheduler: Scheduler, project: Planned, node: str) -> Result:
+def local_result(scheduler: Scheduler, project: Project, node: str) -> Result:
     """A stage's image, built wherever is best and then brought to this machine's engine."""
     result = stage_result(scheduler, project, node)
     return stage_result(scheduler, project, node, local=True) if result.place else result
 
 
 def dependency_results(
-    scheduler: Scheduler, project: Planned, unit: Unit, local: Collection[Ref] = ()
+    scheduler: Scheduler, project: Project, unit: Unit, local: Collection[Ref] = ()
 ) -> dict[Ref, Result]:
     """What a unit is built from. Those that are named in `local` are in this machine's engine."""
     graph = scheduler.result(QueryCache(project))
@@ -78,11 +79,20 @@ def dependency_results(
     return dict(zip(wanted, scheduler.results(wanted.values())))
 
 
+def query_all(scheduler: Scheduler, wanted: Mapping[Project, Sequence[str]]) -> None:
+    """Asks the cache for just these nodes, and for those that they link to."""
+    for project, roots in wanted.items():
+        project.check(roots)
+    joined = Joined(wanted)
+    for name in joined.order:
+        scheduler.result(QueryCache(joined.projects[name], joined.ends[name]))
+
+
 def removed(name: str) -> BuildError:
     return BuildError(f"the image of {name} was removed during the run.", "run again.")
 
 
-def _planned(scheduler: Scheduler, project: Planned, node: str) -> Graph:
+def _planned(scheduler: Scheduler, project: Project, node: str) -> Graph:
     graph = scheduler.result(QueryCache(project))
     graph.waves.plan(node)
     return graph
@@ -93,7 +103,7 @@ def _loaded(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Re
     if not result.is_unloaded:
         return result
     with scheduler.session(f"Loading {node}") as session:
-        loaded = stages.pull_result(session, result)
+        loaded = stage_cache.pull_result(session, result)
     return loaded or scheduler.result(graph.whole(node, local=True))
 
 
@@ -101,9 +111,9 @@ def _loaded(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Re
 class Graph:
     """One Dockerfile's part of the graph, with what the cache had of it when the run began."""
 
-    project: Planned
+    project: Project
     query: CacheQuery
-    waves: waves.Planner
+    waves: wave_builds.Planner
     # Those that consumers have. The record of one is replaced if the run wants its whole stage too.
     partial_results: dict[Ref, Result]
 
@@ -115,7 +125,7 @@ class Graph:
     ) -> dict[Ref, Action[Result]]:
         named_bases, pins = bases.bases_of(unit), pin_trees.pins_of(unit)
         found: dict[Ref, Action[Result]] = {}
-        for ref in stages.needs_of(unit):
+        for ref in stage_cache.needs_of(unit):
             if ref in pins:
                 found[ref] = FetchPin(self, ref, pins[ref], again=ref in local)
             elif ref in named_bases:
@@ -135,7 +145,9 @@ class Graph:
         """Gives the result back, once it has its line in the run's summary."""
         event = Event.of(self.project.label(ref), result.seconds)
         if event.kind == "built":
-            waited_for = stages.needs_of(self.project.units.of(ref.name)) if ref.is_built else []
+            waited_for = (
+                stage_cache.needs_of(self.project.units.of(ref.name)) if ref.is_built else []
+            )
             event = replace(event, ended=time.time(), needs=(*map(self.project.label, waited_for),))
         scheduler.events.append(event)
         return result
@@ -161,7 +173,7 @@ class QueryCache(Action[Graph]):
     The first to ask says which `roots` are wanted. By default, those of the selected flavors.
     """
 
-    project: Planned
+    project: Project
     roots: Sequence[str] | None = None
 
     def __eq__(self, other: object) -> bool:
@@ -172,9 +184,13 @@ class QueryCache(Action[Graph]):
 
     def run(self, scheduler: Scheduler) -> Graph:
         project = self.project
-        roots = project.selected(scheduler.settings.flavors) if self.roots is None else self.roots
+        roots = (
+            project.selected(scheduler.settings.selected_flavors)
+            if self.roots is None
+            else self.roots
+        )
         units, linked = project.units.closure(list(roots)), dict[Ref, Result]()
-        upstream = {other.name for other in links.upstream(project)}
+        upstream = {other.name for other in image_dependencies.upstream(project)}
         for link in {ref for unit in units for ref in unit.needs if ref.kind == "link"}:
             other, node = project.follow(link)
             if other.name in upstream:
@@ -185,7 +201,7 @@ class QueryCache(Action[Graph]):
             query = query_cache(session, units, project.context, roots, linked)
         scheduler.settings, scheduler.engine = query.settings, query.engine
         partial = {ref: result for ref, result in query.on_record.items() if result.is_partial}
-        return Graph(project, query, waves.Planner(project, query), partial)
+        return Graph(project, query, wave_builds.Planner(project, query), partial)
 
 
 @dataclass(frozen=True)
@@ -223,7 +239,7 @@ class GetBase(Action[Result]):
 class LinkedImage(Action[Result]):
     """An image of another Dockerfile, as a base."""
 
-    project: Planned
+    project: Project
     node: str
     local: bool = False
 
@@ -276,7 +292,7 @@ class BuildStage(Action[Result]):
             return None
         # Building would ask for every dependency first, and so fetch each pin.
         with scheduler.job(f"Pulling {self.graph.project.label(self.ref)}") as session:
-            return stages.pull_result(session, result)
+            return stage_cache.pull_result(session, result)
 
     def _build(self, scheduler: Scheduler) -> Result:
         graph, project = self.graph, self.graph.project
@@ -304,7 +320,7 @@ class BuildStage(Action[Result]):
         self, scheduler: Scheduler, unit: Unit, needs: Mapping[Ref, Result], options: BuildOptions
     ) -> Result | Missing:
         graph, project = self.graph, self.graph.project
-        locked = project.recipe.lock.packages.get(self.node)
+        locked = project.spec.lock.packages.get(self.node)
         with scheduler.job(f"Building {project.label(self.ref)}", graph.log(self.ref)) as job:
             try:
                 return locked_stages.build_stage(job, unit, project.context, needs, options, locked)
@@ -352,14 +368,14 @@ class BuildStage(Action[Result]):
 
 
 @dataclass(frozen=True)
-class BuildWave(Action[waves.Outcome]):
+class BuildWave(Action[wave_builds.Outcome]):
     """Builds several components in one call of BuildKit, for their own `BuildStage` to take."""
 
     graph: Graph
     nodes: tuple[str, ...]
 
-    def run(self, scheduler: Scheduler) -> waves.Outcome:
-        graph, context, outcome = self.graph, self.graph.project.context, waves.Outcome()
+    def run(self, scheduler: Scheduler) -> wave_builds.Outcome:
+        graph, context, outcome = self.graph, self.graph.project.context, wave_builds.Outcome()
         members = [graph.project.units.of(node) for node in self.nodes]
         wanted = {
             ref: action
@@ -371,13 +387,15 @@ class BuildWave(Action[waves.Outcome]):
         if any(need.replaced for need in needs.values()):
             return outcome
         with scheduler.session("Asking the cache") as session:
-            missing = waves.find_cached(session, members, context, needs, outcome)
+            missing = wave_builds.find_cached(session, members, context, needs, outcome)
         if len(missing) > 1:
             refs = [Ref("stage", unit.root.name) for unit in missing]
             names = ", ".join(capped([graph.project.label(ref) for ref in refs], 4))
             try:
                 with scheduler.job(f"Building {names}", graph.log(refs[-1])) as session:
-                    waves.build(session, missing, context, needs, graph.log_name(refs[-1]), outcome)
+                    wave_builds.build(
+                        session, missing, context, needs, graph.log_name(refs[-1]), outcome
+                    )
             except PinwheelError as error:
                 outcome.error = error
         return outcome
@@ -400,7 +418,7 @@ class RefillMounts(Action[None]):
             needs = dependency_results(scheduler, project, unit, lost)
             description = f"Filling the cache mounts of {project.label(ref)} again"
             with scheduler.job(description, graph.log(ref)) as session:
-                missing = stages.refill_mounts(session, unit, project.context, needs, options)
+                missing = stage_cache.refill_mounts(session, unit, project.context, needs, options)
             if missing is None:
                 return
             lost = missing.needs
@@ -424,11 +442,11 @@ class PrepareImage(Action[None]):
         with scheduler.session(f"Preparing {self.node}") as session:
             if misses:
                 stored = (cached[ref] for ref in layout.links if ref and ref in cached)
-                building.prepare_layers(session, unit, stored)
-            base = {ref: started[ref].result() for ref in stages.needs_of(layout.frame)}
+                cache_miss.prepare_layers(session, unit, stored)
+            base = {ref: started[ref].result() for ref in stage_cache.needs_of(layout.frame)}
             if any(need.place for need in base.values()):  # A component's build may pull it.
                 wait(misses, return_when=FIRST_COMPLETED)
-            building.prepare_frame(session, layout, base)
+            cache_miss.prepare_frame(session, layout, base)
 
 
 @dataclass(frozen=True)
@@ -457,7 +475,7 @@ class SaveStage(Action[Result]):
         return _saved(scheduler, graph, node, built.result())
 
 
-def _saving(scheduler: Scheduler, project: Planned, refs: Iterable[Ref]) -> list[SaveStage]:
+def _saving(scheduler: Scheduler, project: Project, refs: Iterable[Ref]) -> list[SaveStage]:
     """For those of a unit's dependencies that are built, here or from another Dockerfile."""
     found = []
     for ref in (ref for ref in refs if ref.is_built):
@@ -473,13 +491,13 @@ def _saved(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Res
     ref = Ref("stage", node)
     label, found = graph.project.label(ref), graph.query.cached.get(ref)
     is_shared = found and found.identity == result.identity and result.seconds is None
-    if scheduler.settings.shared_is_writable and not is_shared:
+    if scheduler.settings.shared_store_write and not is_shared:
         unit = graph.project.units.of(node)
         with scheduler.job(f"Sharing {label}", is_shown=False, outlasts_failure=True) as session:
             if unit.is_open or not unit.root.files_only:
-                installed.share_with_packages(session, result)
+                package_lists.share_with_packages(session, result)
             else:
-                stages.share_result(session, result)
+                stage_cache.share_result(session, result)
             costs.share(session, costs.time_key(unit))
     if result.compiler_caches:
         # It takes no slot, or the stage's dependents would wait for it.

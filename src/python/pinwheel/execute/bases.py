@@ -11,7 +11,7 @@ from pinwheel.cache.records import BaseRecord, OriginRecord, TagRecord
 from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine import bases, debian
+from pinwheel.engine import base_images, debian
 from pinwheel.engine.client import Image
 from pinwheel.errors import (
     InputError,
@@ -20,7 +20,7 @@ from pinwheel.errors import (
     RegistryError,
     UnavailableError,
 )
-from pinwheel.execute import archived, sharing
+from pinwheel.execute import archive_entries, image_transfers
 from pinwheel.execute.lock_policy import give_up_lock
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
@@ -230,9 +230,13 @@ def _acquire(session: Session, base: Base, local: bool) -> Result:
         image, is_current = None, is_record_current(session, base)
         known = recorded_base(session, base) if is_current else None
         if known:
-            elsewhere = sharing.load if local else sharing.find_shared
+            elsewhere = image_transfers.load if local else image_transfers.find_shared
             image = _in_engine(session, base, known) or elsewhere(session, known)
-        if image is None and is_current and (image := archived.base(session, base.key, known)):
+        if (
+            image is None
+            and is_current
+            and (image := archive_entries.base(session, base.key, known))
+        ):
             seconds = time.monotonic() - started
         if image is None:
             if not is_current:
@@ -243,8 +247,8 @@ def _acquire(session: Session, base: Base, local: bool) -> Result:
 
                     image = locked_bases.make(session, base.name, base.lock, scratch, log)
                 else:
-                    given = (session.settings.cache, scratch, log, session.access)
-                    image = bases.acquire(session.engine, base.name, base.platform, *given)
+                    given = (session.settings.cache_dir, scratch, log, session.access)
+                    image = base_images.acquire(session.engine, base.name, base.platform, *given)
             if (image_id := _id_of(session, base, image)) != image.id:
                 session.note_image(image.id)
                 image = session.engine.keep(image.id, image_id=image_id)
@@ -253,7 +257,7 @@ def _acquire(session: Session, base: Base, local: bool) -> Result:
             seconds = time.monotonic() - started
         if seconds or session.store.load(BaseRecord, base.key) != BaseRecord(image.id):
             if base.others and not image.place:
-                bases.complete(session.engine, base.name, image.id, base.platforms)
+                base_images.complete(session.engine, base.name, image.id, base.platforms)
             session.save(base.key, BaseRecord(image.id))
         try:
             _share(session, base, image)
@@ -265,13 +269,13 @@ def _acquire(session: Session, base: Base, local: bool) -> Result:
 
 
 def _share(session: Session, base: Base, image: Image) -> None:
-    if not session.settings.shared:
+    if not session.settings.shared_store:
         return
     # No registry can be asked for an image by its configuration.
     has_manifest = image.id != image.engine_id or session.engine.has_containerd_store
     # A base that its own registry still serves needs no copy in ours.
-    if has_manifest and sharing.is_at_origin(base.name, image.id, session.access):
+    if has_manifest and image_transfers.is_at_origin(base.name, image.id, session.access):
         session.save(image.id, OriginRecord(base.name, base.platform))
-        sharing.share(session, "origin", image.id)
+        image_transfers.share(session, "origin", image.id)
     is_latest = _is_refreshed(session, base) or session.load(TagRecord, base.key, refresh=True)
-    sharing.share(session, "base", base.key, is_new=bool(is_latest))
+    image_transfers.share(session, "base", base.key, is_new=bool(is_latest))

@@ -10,16 +10,9 @@ from pinwheel.cache.records import FilesRecord, StageRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents
 from pinwheel.errors import BuildError
-from pinwheel.execute import (
-    bases,
-    building,
-    downloads,
-    file_times,
-    proxies,
-    sharing,
-)
-from pinwheel.execute.build_request import count_runs, refreshed
-from pinwheel.execute.building import Needs
+from pinwheel.execute import added_urls, bases, cache_miss, file_times, image_transfers, proxies
+from pinwheel.execute.buildkit_inputs import count_runs, refreshed
+from pinwheel.execute.cache_miss import Needs
 from pinwheel.execute.results import Missing
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import Files, chained_facts, digest
@@ -40,7 +33,7 @@ def files_hash(
     if compute and (not record or session.must_share(FilesRecord, key)):
         with session.store.lock(f"files {key}"), session.store.scratch() as scratch:
             record = session.store.load(FilesRecord, key)
-            if not record and (image := sharing.find(session, [image_id]).get(image_id)):
+            if not record and (image := image_transfers.find(session, [image_id]).get(image_id)):
                 try:
                     found = contents.files_hash(session.engine, image.name, scratch, paths)
                 except BuildError:
@@ -48,7 +41,7 @@ def files_hash(
                         raise
                     return None
                 session.save(key, record := FilesRecord(found, image_id if paths else None))
-            sharing.share(session, "files", key)
+            image_transfers.share(session, "files", key)
     return record.hash if record else None
 
 
@@ -57,7 +50,7 @@ def build_key(
 ) -> str | Missing:
     """Without `compute`, it reads no image's files and asks no server for a download."""
     if older_unit := older_records.as_keyed_before(unit):
-        downloads.answers(session, unit, needs, ask=compute)
+        added_urls.answers(session, unit, needs, ask=compute)
         key = _build_key(session, unit, needs, files, compute=False)
         if not (isinstance(key, str) and session.store.has("stage", key)):
             older = _build_key(session, older_unit, needs, files, compute=False)
@@ -90,7 +83,7 @@ def _build_key(
         if ref.is_built and by_files:
             content = files_hash(session, result.identity, compute, unit.paths_read.get(ref, ()))
             if content is None:
-                return building.not_local(needs, ref)
+                return cache_miss.not_local(needs, ref)
             known[ref] = f"{'paths' if ref in unit.paths_read else 'files'} {content}"
         else:
             known[ref] = f"{result.identity} {json.dumps(result.args, sort_keys=True)}"
@@ -108,9 +101,9 @@ def _build_key(
         )
     if proxies.declared_args(unit, needs):
         marks.append(digest("proxies", proxies.configured()))
-    answers = downloads.answers(session, unit, needs, ask=compute)
+    answers = added_urls.answers(session, unit, needs, ask=compute)
     if isinstance(answers, Missing):
-        return building.not_local(needs, *answers.needs)
+        return cache_miss.not_local(needs, *answers.needs)
     marks += answers
     return digest("build", facts[Ref("stage", unit.root.name)].key, built_by, *marks)
 

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, TypeVar
 
-from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
@@ -16,11 +15,12 @@ from pinwheel.engine import buildx
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError, RegistryAwayError
-from pinwheel.execute import build_request, compiler_caches, failed_step, private_images
+from pinwheel.execute import buildkit_inputs, compiler_caches, failed_step, private_images
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit, base_of
+from pinwheel.sources.context.contexts import Contexts
 
 _T = TypeVar("_T")
 
@@ -89,7 +89,7 @@ class Call:
                 error.fix = f"no shell could be made at this step: {other.cause}"
 
     def request(self, images: Mapping[Ref, Image], engine: Engine, unit: Unit) -> buildx.Request:
-        request = build_request.request(
+        request = buildkit_inputs.request(
             self.session,
             unit,
             self.needs,

@@ -16,16 +16,16 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from pinwheel.context import tree
-from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.stage import Ref, Step, slot
 from pinwheel.engine import contents, mount_files
-from pinwheel.execute import checkouts, refresh, sharing
+from pinwheel.execute import checkout_copies, image_transfers, refresh
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.units import Unit
+from pinwheel.sources.context import tree
+from pinwheel.sources.context.contexts import Contexts
 
 _NOW = math.inf  # The time of what the build itself will write.
 
@@ -163,15 +163,15 @@ def _needed_sources(session: Session, unit: Unit, needs: Mapping[Ref, Result]) -
         if not index or any(slot(index) in step.text for step in _early_steps(unit, node))
     }
     for ref in early & unit.needs.keys():
-        if pin := checkouts.of(unit).get(ref):
-            with checkouts.files(session, pin, needs[ref]) as part:
+        if pin := checkout_copies.of(unit).get(ref):
+            with checkout_copies.files(session, pin, needs[ref]) as part:
                 files = (item for item in part.entries.items() if not item[1].startswith("folder "))
                 yield from (_Source(_hash(*item), part.times[item[0]] / 1e9) for item in files)
         elif ref.kind == "pin":
             root = session.store.folder(needs[ref].identity)
             for path in tree.walk(root):
                 yield _Source(_hash(path, tree.entry(str(root / path))), _NOW)
-        elif unit.needs[ref] and (image := sharing.load(session, needs[ref].identity)):
+        elif unit.needs[ref] and (image := image_transfers.load(session, needs[ref].identity)):
             with session.store.scratch() as scratch:
                 paths = unit.paths_read.get(ref, ())
                 for file in contents.files_read(session.engine, image.name, scratch, paths):

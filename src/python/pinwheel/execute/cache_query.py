@@ -15,20 +15,21 @@ from pinwheel.engine import policy
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError, InputError
 from pinwheel.execute import (
+    added_urls,
     bases,
     build_keys,
-    build_request,
+    buildkit_inputs,
     context_files,
     costs,
-    downloads,
     file_times,
+    image_transfers,
     locked_stages,
-    losses,
+    lost_results,
     pin_trees,
-    sharing,
-    stages,
+    stage_cache,
 )
-from pinwheel.execute.results import Result, Settings
+from pinwheel.execute.results import Result
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit
 
@@ -36,7 +37,7 @@ from pinwheel.graph.units import Unit
 @dataclass(frozen=True, eq=False)
 class CacheQuery:
     engine: Engine
-    settings: Settings  # Without a shared store that cannot be used.
+    settings: RunSettings  # Without a shared store that cannot be used.
     cached: Mapping[Ref, Result]
     priorities: Mapping[str, float]
     # The stages on record, whether or not their images still exist. They key linked projects.
@@ -62,10 +63,10 @@ def query_cache(
     _enforce_policy(session, units)
     locked_stages.check_requests(session, units, context)
     known, pending = recorded(session, units, context, linked, asks_servers=True)
-    if losses.mark_unshared(session):
+    if lost_results.mark_unshared(session):
         known, pending = recorded(session, units, context, linked, asks_servers=True)
     known = {ref: result for ref, result in known.items() if ref.kind != "link"}
-    needs = {Ref("stage", unit.root.name): stages.needs_of(unit) for unit in units}
+    needs = {Ref("stage", unit.root.name): stage_cache.needs_of(unit) for unit in units}
     pins = {ref: pin for unit in units for ref, pin in pin_trees.pins_of(unit).items()}
     pending.update(ref for ref, pin in pins.items() if not pin_trees.is_like_git(session, pin))
     for ref, its_needs in needs.items():
@@ -94,13 +95,13 @@ def query_cache(
 
 def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result]:
     ids = (result.identity for ref, result in known.items() if ref.kind != "pin")
-    images = sharing.existing(session, ids)
+    images = image_transfers.existing(session, ids)
     found = {}
     for ref, result in known.items():
         if ref.kind == "pin" and session.store.folder(result.identity).is_dir():
             found[ref] = result
         elif image := images.get(result.identity):
-            found[ref] = stages.located(result, image)
+            found[ref] = stage_cache.located(result, image)
     return found
 
 
@@ -147,28 +148,28 @@ def recorded(
             ref: of_bases[base] for ref, base in bases.bases_of(unit).items() if base in of_bases
         }
         needs = ChainMap(own, known)
-        if unit.root.platforms or not all(ref in needs for ref in stages.needs_of(unit)):
+        if unit.root.platforms or not all(ref in needs for ref in stage_cache.needs_of(unit)):
             continue
         if asks_servers:
             try:
-                downloads.ask_if_known(session, unit, needs)
+                added_urls.ask_if_known(session, unit, needs)
             except BuildError:  # If this unit is wanted, its own job will report it.
                 continue
         with suppress(InputError):  # Likewise.
             key = build_keys.build_key(session, unit, needs, files, compute=False)
             if not isinstance(key, str):
                 continue
-            found = session.load(StageRecord, key, bool(build_request.refreshed(session, unit)))
+            found = session.load(StageRecord, key, bool(buildkit_inputs.refreshed(session, unit)))
             ref = Ref("stage", unit.root.name)
             compares_times = file_times.can_be_compared(unit, needs, files)
             is_enough = found and found.has(unit.copied_paths)
             if found and is_enough and older_records.is_trusted(found, compares_times):
-                result = stages.result_from(session, unit, needs, found, key)
+                result = stage_cache.result_from(session, unit, needs, found, key)
                 plan_keys = build_keys.plan_keys(session, unit, needs, files)
-                known[ref] = stages.with_origins(result, unit, needs, files, plan_keys)
+                known[ref] = stage_cache.with_origins(result, unit, needs, files, plan_keys)
                 # A cached stage asks for none of its needs, so their jobs would never run.
                 if session.must_share(StageRecord, key) or pending.intersection(
-                    stages.needs_of(unit)
+                    stage_cache.needs_of(unit)
                 ):
                     pending.add(ref)
     return known, pending

@@ -23,7 +23,7 @@ from pinwheel.engine.client import Image
 from pinwheel.engine.file_streams import Entries, NotALayerError, Part
 from pinwheel.engine.render import OWN_LINE, SMALL_FOLDER, Rendered
 from pinwheel.errors import BuildError
-from pinwheel.execute import costs, file_times, own_images, sharing
+from pinwheel.execute import costs, file_times, image_transfers, own_images
 from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
@@ -210,7 +210,7 @@ def linked_layer(session: Session, image_id: str, epoch: int | None) -> Layer | 
             if source := _own_layer(session, image_id):
                 with layers.opened(source) as tar:
                     layer = read(file_streams.entries_of(tar))
-            elif image := sharing.load(session, image_id):  # BuildKit made it.
+            elif image := image_transfers.load(session, image_id):  # BuildKit made it.
                 (context := scratch / "context").mkdir()
                 text = Rendered([f"FROM {image.name}"], [(image.name, 0)])
                 request = buildx.Request("", image.name, text, image.platform, context)

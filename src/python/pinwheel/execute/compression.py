@@ -14,7 +14,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import blob_reader
 from pinwheel.engine.client import Image
 from pinwheel.errors import BuildError
-from pinwheel.execute import manifest_edits, private_images, sharing, stages
+from pinwheel.execute import image_transfers, manifest_edits, private_images, stage_cache
 from pinwheel.execute.actions import stage_result
 from pinwheel.execute.results import Result
 from pinwheel.execute.scheduler import Scheduler
@@ -23,10 +23,10 @@ from pinwheel.graph.keys import digest
 from pinwheel.oci import layers
 from pinwheel.oci.layers import Layer
 from pinwheel.oci.manifests import MANIFEST, Manifest
-from pinwheel.project.project import Planned
+from pinwheel.workspace.project import Project
 
 
-def compressed_result(scheduler: Scheduler, project: Planned, node: str, local: bool) -> Result:
+def compressed_result(scheduler: Scheduler, project: Project, node: str, local: bool) -> Result:
     """As `stage_result`, with its layers as the run's `compression` wants them."""
     if scheduler.settings.compression == "zstd":
         return stage_result(scheduler, project, node, local)
@@ -35,34 +35,34 @@ def compressed_result(scheduler: Scheduler, project: Planned, node: str, local: 
         image = stage_result(scheduler, project, node, is_local)
         with scheduler.job(f"Compressing {label}", is_shown=False) as session:
             if found := _as_gzip(session, image.identity, is_local):
-                return stages.located(replace(image, identity=found.id), found)
+                return stage_cache.located(replace(image, identity=found.id), found)
     raise BuildError(f"the layers of {label} cannot be read, to write them as gzip.", "run again.")
 
 
 def _as_gzip(session: Session, image_id: str, local: bool) -> Image | None:
     # The classic store keeps no compressed layers, and pushes them as gzip.
     if not session.engine.has_containerd_store:
-        return sharing.load(session, image_id)
+        return image_transfers.load(session, image_id)
     key = digest("gzip", image_id)
     with session.store.lock(key):
         record = session.load(StageRecord, key)
         new = record and _found(session, record.image, local)
         if not new:
-            may_stay = session.settings.shared_is_writable and not local
+            may_stay = session.settings.shared_store_write and not local
             old = _found(session, image_id, not may_stay)
             if not (new := old and _converted(session, old)):
                 return None
             session.save(key, StageRecord(new.id, {}, False))
         private_images.inherit(session, image_id, new.id)
-        sharing.share(session, "stage", key, is_new=False)
+        image_transfers.share(session, "stage", key, is_new=False)
     return new
 
 
 def _found(session: Session, image_id: str, local: bool) -> Image | None:
     return (
-        sharing.load(session, image_id)
+        image_transfers.load(session, image_id)
         if local
-        else sharing.find(session, [image_id]).get(image_id)
+        else image_transfers.find(session, [image_id]).get(image_id)
     )
 
 
@@ -100,7 +100,7 @@ def _gzip_layer(session: Session, image: Image, layer: str, diff_id: str) -> Gzi
             return None
         blobs.keep(scratch / "gzip", written.digest)
         session.save(layer, record := GzipRecord(written.digest, written.size))
-        sharing.share(session, "gzip", layer)
+        image_transfers.share(session, "gzip", layer)
     return record
 
 

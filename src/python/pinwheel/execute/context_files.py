@@ -8,14 +8,14 @@ from pathlib import Path
 
 from pinwheel import disk
 from pinwheel.cache.records import hashed
-from pinwheel.context.contexts import Contexts
-from pinwheel.context.kept_copy import KeptCopy
 from pinwheel.dockerfile.stage import FileRead, Ref
 from pinwheel.errors import PinwheelError
-from pinwheel.execute import checkouts, file_times
+from pinwheel.execute import checkout_copies, file_times
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit
+from pinwheel.sources.context.contexts import Contexts
+from pinwheel.sources.context.kept_copy import KeptCopy
 
 
 def in_workspace(session: Session, dockerfile: str, context: str) -> Contexts:
@@ -44,9 +44,9 @@ def private_copy(
         except BlockingIOError:  # Another run builds this node, from other build args.
             place = scratch / "copy"
         copy = KeptCopy(place)
-        with checkouts.parts(session, unit, needs) as pins:
+        with checkout_copies.parts(session, unit, needs) as pins:
             copied = files.copied_to(copy, *wanted(unit, needs, files), pins)
-            checkouts.check_copied(unit, copy, pins)
+            checkout_copies.check_copied(unit, copy, pins)
         try:
             yield copied
         except PinwheelError:  # Unlike an interrupt, this comes only once buildx has ended.

@@ -31,7 +31,7 @@ def note(session: Session, unit: Unit, seconds: float, image: Image, base: str) 
 
 def share(session: Session, key: str) -> None:
     """Once its image is in the shared store, which tells the sizes of the layers."""
-    record = session.store.load(TimeRecord, key) if session.settings.shared_is_writable else None
+    record = session.store.load(TimeRecord, key) if session.settings.shared_store_write else None
     if not record or not record.images:
         return
     with session.sharing(write=True) as shared, suppress(ImmutableTagError):
@@ -44,8 +44,8 @@ def share(session: Session, key: str) -> None:
 
 
 def past_costs_in_haste(session: Session, units: Sequence[Unit]) -> dict[str, Cost]:
-    patience = min(session.settings.patience, _PATIENCE_SECONDS)
-    session.settings = replace(session.settings, patience=patience)
+    patience = min(session.settings.registry_patience, _PATIENCE_SECONDS)
+    session.settings = replace(session.settings, registry_patience=patience)
     return past_costs(session, units)
 
 

@@ -1,32 +1,28 @@
-"""Runs one image test: `python -m pinwheel.execute.image_tests JSON`.
+"""Runs one image test in its container.
 
-Pants caches a pass by this command line and its files, so it holds all that the outcome rests on
-and nothing that varies from run to run.
+This file's hash is in the key of every pass, so it holds only what decides what a test sees.
 """
 
 from __future__ import annotations
 
-import json
 import shutil
-import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
 from pinwheel import disk
-from pinwheel.context.tree import file_sha256
 from pinwheel.dockerfile.platforms import main_platform
 from pinwheel.engine import command_tests, containers, discovery, junit_reports
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError
-from pinwheel.execute import sharing
-from pinwheel.execute.processes import process_settings
+from pinwheel.execute import image_transfers
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event
 from pinwheel.graph.keys import digest
+from pinwheel.sources.context.tree import file_sha256
 
-PEX, SOURCES = "pytest.pex", "sources"
+SOURCES, REPORT = "sources", "report.xml"
 PYTEST_LOCK = Path(__file__).with_name("pytest_lock.txt")
 
 
@@ -46,37 +42,22 @@ RUNNER = _hash_of_runner()
 
 @dataclass(frozen=True)
 class ImageTest:
+    """All that the outcome of a test rests on, beside its files."""
+
     image: str
     args: Sequence[str]
     env: Mapping[str, str]
     gpus: str
     devices: Sequence[str]
     network: bool
-    report: str
     runner: str = RUNNER
     command: str | Sequence[str] = ()  # In place of pytest. Text is for a shell.
     platform: str = ""  # Where the image is one of several.
 
-    def argv(self) -> list[str]:
-        return ["-m", "pinwheel.execute.image_tests", json.dumps(asdict(self), sort_keys=True)]
-
-
-def portable_variables(entries: Sequence[str], workspace: Path) -> list[str]:
-    """Of variables that are meant for the host's tests too, those that bring nothing of the host.
-
-    A bare name takes the host's value, and a search path would replace the image's own.
-    """
-    pairs = (entry.partition("=") for entry in entries)
-    return [
-        f"{name}={value}"
-        for name, has_value, value in pairs
-        if has_value and not name.endswith(("PATH", "HOME")) and str(workspace) not in value
-    ]
-
 
 def require_engine(session: Session) -> Engine:
     """The engine that runs tests."""
-    host = session.settings.test_host
+    host = session.settings.tests.host
     engine = discovery.other(session.engine, host) if host else session.engine
     if engine.version() is not None:
         return engine
@@ -85,11 +66,11 @@ def require_engine(session: Session) -> Engine:
     raise BuildError("the engine went away.", "start it, and run again.")
 
 
-def _engine_with(session: Session, image_id: str) -> Engine | None:
+def engine_with(session: Session, image_id: str) -> Engine | None:
     """The engine that runs tests, once it has the image."""
-    host = session.settings.test_host
+    host = session.settings.tests.host
     engine = require_engine(session) if host else session.engine
-    if sharing.load(session, image_id, engine):
+    if image_transfers.load(session, image_id, engine):
         return engine
     if host and session.engine.stored_image(image_id):
         containers.send(session.engine, engine, image_id)
@@ -98,14 +79,20 @@ def _engine_with(session: Session, image_id: str) -> Engine | None:
 
 
 def run_test(
-    session: Session, test: ImageTest, pex: Path, folder: Path, output: IO[str] | None = None
-) -> int | None:
-    """pytest's status, or None if the image cannot be had. `folder` holds `SOURCES`."""
-    engine = _engine_with(session, test.image)
-    if engine is None:
-        return None
-    status = _run_in_container(session, engine, test, pex, folder, output)
-    junit_reports.note_end(folder / test.report)
+    session: Session,
+    engine: Engine,
+    test: ImageTest,
+    pytest: Path,
+    folder: Path,
+    output: IO[str],
+    timeout: float | None,
+) -> int:
+    """Gives pytest's status, or raises a `subprocess.TimeoutExpired`.
+
+    `folder` holds `SOURCES`, and gets `REPORT`. `pytest` is the folder of its wheels.
+    """
+    status = _run_in_container(session, engine, test, pytest, folder, output, timeout)
+    junit_reports.note_end(folder / REPORT)
     return status
 
 
@@ -115,7 +102,8 @@ def _run_in_container(
     test: ImageTest,
     pex: Path,
     folder: Path,
-    output: IO[str] | None,
+    output: IO[str],
+    timeout: float | None,
 ) -> int:
     with disk.scratch_folder(folder / "scratch") as scratch:
         if test.command:
@@ -127,22 +115,24 @@ def _run_in_container(
                 env=test.env,
                 devices=test.devices if test.gpus else (),
                 network=test.network,
-                report=folder / test.report,
+                report=folder / REPORT,
                 platform=test.platform,
                 output=output,
+                timeout=timeout,
             )
         return containers.run_pytest(
             engine,
             test.image,
-            pex=containers.lasting_copy(pex, session.settings.cache / "pytest"),
+            pex=containers.lasting_copy(pex, session.settings.cache_dir / "pytest"),
             sources=folder / SOURCES,
             args=test.args,
             env=test.env,
             devices=test.devices if test.gpus else (),
             network=test.network,
-            report=folder / test.report,
+            report=folder / REPORT,
             scratch=scratch,
             output=output,
+            timeout=timeout,
             platform=test.platform,
         )
 
@@ -166,19 +156,3 @@ def untested(image: str, platforms: Iterable[str], tested: Sequence[str]) -> lis
     return [
         Event("warning", f"{image} is not tested for {one}, which cannot run here.") for one in left
     ]
-
-
-def main(test: ImageTest) -> int:
-    with process_settings.session() as session:
-        if test.runner != RUNNER:
-            raise BuildError("Pinwheel's code was edited during the run.", "run again.")
-        status = run_test(session, test, Path(PEX), Path.cwd())
-    return process_settings.UNAVAILABLE if status is None else status
-
-
-def run(args: list[str]) -> int:
-    return main(ImageTest(**json.loads(args[0])))
-
-
-if __name__ == "__main__":
-    sys.exit(run(sys.argv[1:]))

@@ -15,8 +15,8 @@ from pinwheel.errors import BuildError, UnavailableError
 from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_lock import LockedFile, StageLock
-from pinwheel.packages import layout, moves
-from pinwheel.project import locked_files
+from pinwheel.packages import moves, step_folder
+from pinwheel.workspace import locked_files
 
 _DOCKERFILE = ["FROM scratch", "ADD base.tar /", 'CMD ["bash"]']
 
@@ -39,7 +39,7 @@ def lock_base(
             session.warnings.append(f"{name} is locked anew: {error.cause}")
     suite = debian.suite_of(name)
     with session.store.scratch() as scratch:
-        found = debian.base_files(suite, session.settings.cache, scratch)
+        found = debian.base_files(suite, session.settings.cache_dir, scratch)
     files = [LockedFile("deb", path, sha256, f"{suite} main") for path, sha256 in found.items()]
     suites = {suite: {"Codename": suite, "Suite": suite}}
     lock = StageLock(int(time.time()), platform, locked_files.ordered(files), suites)
@@ -50,10 +50,10 @@ def make(session: Session, name: str, lock: StageLock, scratch: Path, log: Log) 
     if not debian.can_bootstrap():
         raise UnavailableError("it is made with mmdebstrap, which needs Debian and perl.")
     suite, repository, context = debian.suite_of(name), scratch / "repository", scratch / "context"
-    layout.write_repository(repository, suite, lock, Finder(session).obtain(lock))
+    step_folder.write_repository(repository, suite, lock, Finder(session).obtain(lock))
     context.mkdir()
     try:
-        cache, tar = session.settings.cache, context / "base.tar"
+        cache, tar = session.settings.cache_dir, context / "base.tar"
         debian.bootstrap(suite, cache, tar, log.file, repository, lock.date)
     except BuildError as error:
         raise BuildError(error.cause + log.excerpt(), error.fix) from None

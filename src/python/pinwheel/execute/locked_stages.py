@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from pinwheel.engine.buildx import KilledStepError, StepError
 from pinwheel.errors import InputError, UnavailableError, WrongBytesError
-from pinwheel.execute import context_files, installed, stages
+from pinwheel.execute import context_files, package_lists, stage_cache
 from pinwheel.execute.build_options import BuildOptions
-from pinwheel.execute.building import Needs
+from pinwheel.execute.cache_miss import Needs
 from pinwheel.execute.lock_policy import MEND, give_up_lock
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.units import Unit
-from pinwheel.packages.requests import requests_hash
+from pinwheel.packages.requirements import requests_hash
 
 
 def build_stage(
@@ -30,7 +30,7 @@ def build_stage(
     result, name = None, unit.root.name
     if unit.is_locked:
         try:
-            result = stages.build_stage(session, unit, context, needs, options)
+            result = stage_cache.build_stage(session, unit, context, needs, options)
         except UnavailableError as error:
             give_up_lock(session, name, error.cause, unit.dockerfile)
         except WrongBytesError as error:
@@ -48,7 +48,7 @@ def build_stage(
     if result is None:
         lacks_lock |= unit.is_locked
         unit = unit.with_lock(None)
-        result = installed.build_and_compare(session, unit, context, needs, options, packages)
+        result = package_lists.build_and_compare(session, unit, context, needs, options, packages)
     if isinstance(result, Missing):
         return result
     caches = tuple({cache.key: cache for cache in session.compiler_caches}.values())

@@ -9,8 +9,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.context import tree
 from pinwheel.execute.session import Session
+from pinwheel.sources.context import tree
 
 _KEPT_SECONDS = 24 * 3600
 

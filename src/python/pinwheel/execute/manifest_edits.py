@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from pinwheel.cache.records import LoadedLayerRecord
-from pinwheel.engine import blob_reader, loading
+from pinwheel.engine import blob_reader, image_import
 from pinwheel.engine.client import Image, stored_name
-from pinwheel.engine.loading import Blob
+from pinwheel.engine.image_import import Blob
 from pinwheel.errors import DamagedBlobError
-from pinwheel.execute import own_images, sharing
+from pinwheel.execute import image_transfers, own_images
 from pinwheel.execute.session import Session
 from pinwheel.oci.manifests import MANIFEST, Manifest
 
@@ -77,7 +77,7 @@ def _put_in_engine(
     session.note_image(manifest.digest)
     try:
         blobs = [Blob.of(config), *own_images.stored_blobs(store.blobs, lacking)]
-        loading.load(engine, [manifest], blobs)
+        image_import.load(engine, [manifest], blobs)
     except DamagedBlobError:
         return None
     # The blobs that were left out were there all the time if their images still are.
@@ -97,5 +97,5 @@ def _put_in_shared_store(
         if shared and own_images.upload_blobs(session, shared, layers):
             shared.repository.put_blob(manifest.blobs[0], config)
             shared.repository.put_manifest(manifest, shared.image_tag(manifest.digest))
-            return sharing.find_shared(session, manifest.digest)
+            return image_transfers.find_shared(session, manifest.digest)
     return None

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from pinwheel.context.folder import HARD_LINK
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
 from pinwheel.execute.results import ContextReader, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import Files
 from pinwheel.graph.units import Unit
+from pinwheel.sources.context.folder import HARD_LINK
 from pinwheel.text import shorten
 
 

@@ -12,9 +12,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pinwheel.cache.blobs import Blobs
-from pinwheel.engine import loading
+from pinwheel.engine import image_import
 from pinwheel.engine.client import Image, image_at
-from pinwheel.engine.loading import Blob
+from pinwheel.engine.image_import import Blob
 from pinwheel.errors import DamagedBlobError
 from pinwheel.execute.session import Session
 from pinwheel.oci.manifests import MANIFEST, Manifest, descriptor
@@ -63,7 +63,7 @@ def load(session: Session, ids: Iterable[str]) -> dict[str, Image]:
         while whole := list(filter(None, map(blobs.image, lacking))):
             with suppress(DamagedBlobError):
                 every = (blob for manifest in whole for blob in manifest.blobs)
-                loading.load(engine, whole, stored_blobs(blobs, every))
+                image_import.load(engine, whole, stored_blobs(blobs, every))
                 break
     return engine.stored(manifests)
 

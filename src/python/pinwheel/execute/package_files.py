@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable
 
-from pinwheel.context.tree import file_sha256
 from pinwheel.errors import UnavailableError
-from pinwheel.execute import sharing
+from pinwheel.execute import image_transfers
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_lock import LockedFile, text_hash
 from pinwheel.graph.units import Unit
-from pinwheel.packages.sources import PARALLEL_DOWNLOADS
+from pinwheel.packages.file_sources import PARALLEL_DOWNLOADS
+from pinwheel.sources.context.tree import file_sha256
 from pinwheel.text import count
 
 # Writes the file to the path, and returns its SHA-256.
@@ -29,7 +29,7 @@ def obtain(session: Session, files: Sequence[LockedFile], download: Download) ->
                 path = stored(session, file.sha256) or fetch(session, file, download)[1]
             except UnavailableError as error:
                 return error
-            sharing.share(session, "package", file.sha256, is_new=False, file=path)
+            image_transfers.share(session, "package", file.sha256, is_new=False, file=path)
             return path
 
     with ThreadPoolExecutor(PARALLEL_DOWNLOADS) as pool:
@@ -72,7 +72,7 @@ def keep_text(session: Session, text: str) -> Path:
         with session.store.scratch() as scratch:
             (scratch / "file").write_bytes(text.encode())
             path = _keep(session, scratch / "file", text_hash(text))
-    sharing.share(session, "package", text_hash(text), is_new=False, file=path)
+    image_transfers.share(session, "package", text_hash(text), is_new=False, file=path)
     return path
 
 

@@ -11,7 +11,6 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from pinwheel.context.contexts import Contexts
 from pinwheel.engine.client import Image
 from pinwheel.engine.contents import output_of, platform_flags
 from pinwheel.engine.render import SMALL_FOLDER
@@ -22,8 +21,10 @@ from pinwheel.graph.nodes import Node
 from pinwheel.graph.stage_lock import KINDS, Kind, LockedFile, StageLock
 from pinwheel.packages import addresses, defaults
 from pinwheel.packages.addresses import address_hash
-from pinwheel.packages.requests import lists_packages, sources_hash, with_variables
-from pinwheel.packages.sources import Sources
+from pinwheel.packages.defaults import checked_sources
+from pinwheel.packages.file_sources import Sources
+from pinwheel.packages.requirements import lists_packages, sources_hash, with_variables
+from pinwheel.sources.context.contexts import Contexts
 
 _MOST_FILES, _LARGEST_FILE = 500, 100_000
 
@@ -121,7 +122,8 @@ class Finder:
         return Sources(by_kind, self.session.remotes)
 
     def _given(self, kind: str) -> list[str]:
-        return [url for its_kind, url in self.session.settings.package_sources if its_kind == kind]
+        sources = checked_sources(self.session.settings.package_sources)
+        return [url for its_kind, url in sources if its_kind == kind]
 
     def _remembered(self, wanted: str) -> str:
         path = package_files.stored(self.session, wanted)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.context.contexts import Contexts
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import Image
 from pinwheel.errors import InputError
@@ -17,7 +16,8 @@ from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.stage_lock import LockedFile
 from pinwheel.graph.units import Unit
-from pinwheel.packages import layout, steps
+from pinwheel.packages import step_folder, steps
+from pinwheel.sources.context.contexts import Contexts
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ def prepared(
                     cause = f"{node.name} names other URLs than when its packages were locked."
                     raise InputError(cause, MEND, unit.dockerfile, node.stage.line)
                 address = finder.conda_address(node.lock)
-                layout.for_replay(folder, node.lock, finder.obtain(node.lock), address)
+                step_folder.for_replay(folder, node.lock, finder.obtain(node.lock), address)
             elif recording and mode == "record":
-                layout.for_recording(folder, node.lacks_lists, **vars(recording))
+                step_folder.for_recording(folder, node.lacks_lists, **vars(recording))
             else:
-                layout.for_open_steps(folder)
+                step_folder.for_open_steps(folder)
             node = replace(node, stage=steps.wrapped(node.stage, shell, name, mode))
         nodes.append(node)
     return replace(unit, nodes=tuple(nodes)), contexts

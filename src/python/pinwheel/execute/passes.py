@@ -1,4 +1,4 @@
-"""The passes of `pinwheel test`, in this machine's store and the team's.
+"""The passes of image tests, in this machine's store and the team's.
 
 A test in which no case ran is kept as a pass is. A failure takes the place of an earlier pass.
 """
@@ -31,4 +31,4 @@ def _share(session: Session, key: str, record: TestRecord, is_new: bool) -> None
         return
     with session.sharing(write=True) as shared:
         if shared and (is_new or not shared.get(record.KIND, key)):
-            shared.put(record.KIND, key, replace(record, output=None).to_json())
+            shared.put(record.KIND, key, replace(record, output=None, junit=None).to_json())

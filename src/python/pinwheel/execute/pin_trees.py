@@ -6,16 +6,16 @@ import time
 from pathlib import Path
 
 from pinwheel.cache.records import PinRecord
-from pinwheel.context import tree
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
-from pinwheel.execute import archived, checkouts, sharing
+from pinwheel.execute import archive_entries, checkout_copies, image_transfers
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import pin_facts
 from pinwheel.graph.nodes import Pin
 from pinwheel.graph.units import Unit
-from pinwheel.pins import fetch, patches
+from pinwheel.sources.context import tree
+from pinwheel.sources.pins import fetch, patches
 
 
 def pins_of(unit: Unit) -> dict[Ref, Pin]:
@@ -25,7 +25,7 @@ def pins_of(unit: Unit) -> dict[Ref, Pin]:
 
 def recorded_pin(session: Session, pin: Pin) -> Result | None:
     if pin.checkout:
-        return checkouts.snapshot(session, pin)
+        return checkout_copies.snapshot(session, pin)
     key = pin_facts(pin).key
     record = session.load(PinRecord, fetch.record_key(pin)) if pin.checksum else None
     if not record or (pin.release and not _is_of_release(session, record, pin)):
@@ -63,7 +63,7 @@ def is_unshared_pin(session: Session, pin: Pin) -> bool:
 
 def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
     if pin.checkout:
-        return checkouts.snapshot(session, pin)
+        return checkout_copies.snapshot(session, pin)
     store, key = session.store, pin_facts(pin).key
     with store.lock(key):
         result = recorded_pin(session, pin)
@@ -72,7 +72,7 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
             started = time.monotonic()
             with store.scratch() as scratch:
                 try:
-                    root = archived.pin_tree(session, pin, scratch) or fetch.fetch(
+                    root = archive_entries.pin_tree(session, pin, scratch) or fetch.fetch(
                         pin, session.remotes, session.indexes, scratch
                     )
                 except BuildError as error:
@@ -83,7 +83,7 @@ def fetch_pin(session: Session, pin: Pin, damaged: bool = False) -> Result:
                 store.keep(root, content)
             session.save(fetch.record_key(pin), PinRecord(content, True, pin.release or None))
             result = Result(content, key, key, time.monotonic() - started)
-        sharing.share(session, "pin", fetch.record_key(pin))
+        image_transfers.share(session, "pin", fetch.record_key(pin))
     return result
 
 
@@ -100,7 +100,7 @@ def _unverifiable(pin: Pin, error: BuildError) -> BuildError:
 def copy_pin(session: Session, pin: Pin, result: Result, destination: Path) -> None:
     """The copy is checked, not the original, so a damaged store cannot reach a build."""
     if pin.checkout:
-        with checkouts.files(session, pin, result) as part:
+        with checkout_copies.files(session, pin, result) as part:
             tree.snapshot(part.source, part.entries, destination)
         return
     stored = session.store.folder(result.identity)

@@ -12,8 +12,8 @@ from typing import Any
 import tomlkit
 
 from pinwheel.errors import InputError
+from pinwheel.workspace.targets import TEST_FILES
 
-TEST_FILES = ("test_*.py", "*_test.py")
 # In each folder, pytest takes the first of these that has a section for it.
 FILE_NAMES = ("pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 

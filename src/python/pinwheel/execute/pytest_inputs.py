@@ -13,11 +13,12 @@ from pathlib import Path, PurePosixPath
 
 from pinwheel.errors import InputError
 from pinwheel.execute import pytest_configuration
-from pinwheel.git.command import run_git
+from pinwheel.sources.git.command import run_git
+from pinwheel.workspace.targets import TEST_FILES
 
 # pytest looks for these in each folder above a test. A setup.py can mark its root folder.
 SEARCHED_NAMES = ("conftest.py", "setup.py", *pytest_configuration.FILE_NAMES)
-_NEVER_DATA = (*pytest_configuration.TEST_FILES, "__pycache__", ".pytest_cache", ".git")
+_NEVER_DATA = (*TEST_FILES, "__pycache__", ".pytest_cache", ".git")
 # Beside a test, these describe its image. An edit that leaves the image as it is keeps the pass.
 _BUILD_FILES = ("BUILD", "pants.toml", "Dockerfile", "*.Dockerfile", "*Dockerfile.lock")
 

@@ -1,4 +1,4 @@
-"""pytest for the command's image tests. Under Pants, pex fetches the same wheels."""
+"""The wheels of pytest, which each image test gets."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import zipfile
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.context.tree import file_sha256
 from pinwheel.errors import InputError
 from pinwheel.execute.image_tests import PYTEST_LOCK
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Pin
-from pinwheel.pins.package_index import Releases
+from pinwheel.sources.context.tree import file_sha256
+from pinwheel.sources.pins.package_index import Releases
 
 # The wheels suit any Python. This is the oldest that an image may have.
 _IMAGE = "cp39-cp39-manylinux_2_17_x86_64"
@@ -20,8 +20,8 @@ _IMAGE = "cp39-cp39-manylinux_2_17_x86_64"
 
 def folder(session: Session) -> Path:
     """Holds each wheel unpacked, where a PEX has it. It is fetched once."""
-    home = session.settings.cache / "pytest" / f"wheels-{file_sha256(PYTEST_LOCK)[:16]}"
-    with disk.locked(session.settings.cache / "pytest.lock"):
+    home = session.settings.cache_dir / "pytest" / f"wheels-{file_sha256(PYTEST_LOCK)[:16]}"
+    with disk.locked(session.settings.cache_dir / "pytest.lock"):
         if not home.exists():
             with session.store.scratch() as scratch:
                 for row in re.findall(r"(\S+)==(\S+) --hash=sha256:(\w+)", PYTEST_LOCK.read_text()):

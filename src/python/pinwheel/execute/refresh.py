@@ -6,17 +6,17 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 
 from pinwheel.cache.records import RefreshRecord
-from pinwheel.dockerfile.links import familiar
+from pinwheel.dockerfile.references import familiar
 from pinwheel.engine.debian import plain_name
 from pinwheel.errors import InputError, suggest
-from pinwheel.execute import sharing
+from pinwheel.execute import image_transfers
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.units import Unit
-from pinwheel.project.preflight import floating_bases
-from pinwheel.project.project import Planned
 from pinwheel.text import shorten
+from pinwheel.workspace.preflight import floating_bases
+from pinwheel.workspace.project import Project
 
 _OPTION = "--pinwheel-refresh"
 
@@ -28,11 +28,11 @@ def resolved(given: Iterable[str], plans: Mapping[str, Plan]) -> tuple[str, ...]
     return tuple(dict.fromkeys(found))
 
 
-def asked_by_bake(nodes: Iterable[tuple[Planned, Node]]) -> list[str]:
+def asked_by_bake(nodes: Iterable[tuple[Project, Node]]) -> list[str]:
     """What `no-cache`, `no-cache-filter` and `pull` come to."""
     found = []
     for project, node in nodes:
-        if bake := project.recipe.bake:
+        if bake := project.spec.bake:
             if bake.no_cache or node.stage.name in bake.no_cache_stages:
                 found.append(f"{project.plan.dockerfile}#{node.name}")
             found += pullable_bases([node]) if bake.pull else ()
@@ -82,7 +82,7 @@ def _names_image(word: str, image: str) -> bool:
 def is_wanted(session: Session, dockerfile: str, node: Node) -> bool:
     """`all` takes each stage that reads what no key holds: the network, a secret or an agent."""
     settings, stage = session.settings, node.stage
-    if settings.no_cache or {stage.name, f"{dockerfile}#{node.name}"} & set(settings.refresh):
+    if not settings.cache or {stage.name, f"{dockerfile}#{node.name}"} & set(settings.refresh):
         return True
     return "all" in settings.refresh and (stage.is_open or stage.mounts_secrets)
 
@@ -108,7 +108,7 @@ def marks(session: Session, unit: Unit) -> dict[str, str]:
         key = keys[node.name]
         if is_wanted(session, unit.dockerfile, node):
             session.save(key, RefreshRecord(digest(session.settings.run)[:16], time.time()))
-            sharing.share(session, "refresh", key)
+            image_transfers.share(session, "refresh", key)
         known = [session.store.load(RefreshRecord, key)]
         with session.sharing() as shared:
             known.append(RefreshRecord.of(shared.get("refresh", key)) if shared else None)

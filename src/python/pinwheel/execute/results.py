@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.oci.access import PATIENCE_SECONDS
 
 if TYPE_CHECKING:
     from pinwheel.execute.compiler_caches import Cache
-    from pinwheel.oci.layers import Compression
 
 # A stage that reads a context: its plan key, and its inputs, which say where named contexts lie.
 ContextReader = tuple[str, tuple[Ref, ...]]
@@ -24,48 +21,6 @@ class MountFiller(NamedTuple):
     node: str
     plan_key: str
     mount: str
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How to build. None of it is part of a key."""
-
-    workspace: Path
-    cache: Path
-    logs: Path
-    run: str  # Unique to one run, in which a refresh happens once.
-    engine: str = "auto"
-    refresh: tuple[str, ...] = ()
-    no_cache: bool = False  # Every stage is refreshed.
-    indexes: tuple[str, ...] = ()
-    asks_pip: bool = False  # For its index, where none is given.
-    mirrors: tuple[tuple[str, str], ...] = ()
-    secrets: tuple[str, ...] = ()
-    ssh: tuple[str, ...] = ()
-    gpu_devices: tuple[str, ...] = ()
-    shared: str = ""  # The shared store's repository.
-    shared_is_writable: bool = False
-    builders: tuple[tuple[str, int], ...] = ()  # Each with its limit on parallel builds.
-    test_host: str = ""
-    patience: float = PATIENCE_SECONDS  # With a registry that is away.
-    allow: tuple[str, ...] = ()  # BuildKit's entitlements.
-    offline: bool = False  # No step may have the network.
-    is_release: bool = False  # Its results are published, so locks must hold and tags be current.
-    archive: str = ""  # A folder or an oci:// name.
-    package_sources: tuple[tuple[str, str], ...] = ()  # Each a kind of file and a URL.
-    is_locking: bool = False
-    update: tuple[str, ...] = ()  # The packages, stages and bases that locking may move.
-    compiler_cache_bytes: int = 5 * 10**9  # For each stage, in the shared store.
-    compression: Compression = "zstd"  # Of the images that are tagged or pushed.
-    shell_on_failure: bool = False
-    has_checkouts: bool = False  # Nothing that it builds may leave this machine.
-    flavors: frozenset[str] = frozenset()  # The selected ones, where the caller names no roots.
-    common_names: frozenset[str] = frozenset()  # Of nodes that several Dockerfiles have.
-
-    @property
-    def refreshes_stages(self) -> bool:
-        """A base in `refresh` goes by its name, and a stage by `Dockerfile#node`."""
-        return self.no_cache or any(name == "all" or "#" in name for name in self.refresh)
 
 
 @dataclass(frozen=True)

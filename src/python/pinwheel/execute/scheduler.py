@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any, Callable, Generic, TypeVar
 
 from pinwheel.engine.client import Engine
-from pinwheel.errors import BuildError, PinwheelError
-from pinwheel.execute.results import Settings
+from pinwheel.errors import PinwheelError, from_os_error
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event
 
@@ -55,17 +55,22 @@ class Scheduler:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: RunSettings,
         engine: Engine | None = None,
-        slots: int = 0,
         progress: Progress = nullcontext,
         keeps_going: bool = False,
+        say: Callable[[str], object] = lambda _: None,
     ) -> None:
         self.settings, self.engine = settings, engine
         self.events: list[Event] = []
+        self.say = say  # Tells a person one line, at once.
         self._progress, self._keeps_going = progress, keeps_going
-        remote_slots = sum(limit for _, limit in settings.builders)
-        self._slots = threading.Semaphore(slots or max(os.cpu_count() or 1, remote_slots))
+        cores = os.cpu_count() or 1
+        self._slots = threading.Semaphore(
+            settings.jobs or max(cores, sum(settings.builders.values()))
+        )
+        # Apart from the others, so that no test waits for the build of another image.
+        self._test_slots = threading.Semaphore(settings.jobs or cores)
         self._lock = threading.Lock()
         self._started: dict[Action[Any], Future[Any]] = {}
         self._failure: PinwheelError | None = None
@@ -96,12 +101,13 @@ class Scheduler:
         log: Path | None = None,
         is_shown: bool = True,
         outlasts_failure: bool = False,
+        is_test: bool = False,
     ) -> Iterator[Session]:
         """Holds a slot, so it must not wait for an action.
 
         A job that saves finished work `outlasts_failure`, and runs even if the build has failed.
         """
-        with self._slots:
+        with self._test_slots if is_test else self._slots:
             if self._failure and not (outlasts_failure or self._keeps_going):
                 raise self._failure
             shown = self._progress(Job(description, log)) if is_shown else nullcontext()
@@ -119,7 +125,7 @@ class Scheduler:
         try:
             yield session
         except OSError as error:
-            raise BuildError(f"{error.strerror or error}.", "", str(error.filename or "")) from None
+            raise from_os_error(error) from None
         finally:
             ended = time.time()
             self.events += [Event("warning", text) for text in session.warnings]

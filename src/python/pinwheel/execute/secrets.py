@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from pinwheel.execute.results import Settings
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.graph.units import Unit
 
 
-def flags(settings: Settings, unit: Unit) -> list[str]:
+def flags(settings: RunSettings, unit: Unit) -> list[str]:
     """The --secret and --ssh of buildx, from the unit's bake target and from the settings."""
     # Of two secrets with one id, buildx takes the last. It refuses two such agents.
     agents = {f"--ssh={agent.partition('=')[0]}" for agent in settings.ssh}

@@ -16,12 +16,12 @@ from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError, RegistryAwayError, RegistryError
-from pinwheel.execute.results import Settings
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.summary import Event
-from pinwheel.git.command import Remotes
 from pinwheel.graph.units import Unit
 from pinwheel.oci.access import Access
 from pinwheel.packages.defaults import index_of_pip
+from pinwheel.sources.git.command import Remotes
 
 if TYPE_CHECKING:
     from pinwheel.cache.archive import Archive
@@ -35,13 +35,13 @@ def _index_of_pip(run: str) -> tuple[str, ...]:
 
 
 class Session:
-    def __init__(self, settings: Settings, engine: Engine | None = None) -> None:
+    def __init__(self, settings: RunSettings, engine: Engine | None = None) -> None:
         self.settings = settings
         # For the run's later jobs, which try a store again that was away.
         self.lasting_settings = settings
         # The records of this machine that were read, and that the shared store should have.
         self.shared_records: dict[tuple[Kind, str], Mapping[str, Any]] = {}
-        self.store = Store(settings.cache)
+        self.store = Store(settings.cache_dir)
         self.started_engine = False
         self.trusts_tags = True  # Whether a base is the engine's image of that name.
         self.warnings: list[str] = []
@@ -55,7 +55,7 @@ class Session:
             self.started_engine = True
 
         return self._engine or discovery.connect(
-            self.settings.engine, self.settings.cache, on_start
+            self.settings.engine, self.settings.cache_dir, on_start
         )
 
     @cached_property
@@ -63,13 +63,15 @@ class Session:
         """No engine is started for the sake of its settings."""
         settings = self.settings
         daemon = cache(lambda: (self._engine or discovery.system()).registry_settings())
-        return Access(settings.patience, daemon, settings.cache / "outages", settings.run)
+        return Access(
+            settings.registry_patience, daemon, settings.cache_dir / "outages", settings.run
+        )
 
     @property
     def indexes(self) -> tuple[str, ...]:
         """The Python indexes. pip is asked only when a file is to be fetched, since it is slow."""
         settings = self.settings
-        return settings.indexes or (_index_of_pip(settings.run) if settings.asks_pip else ())
+        return tuple(settings.indexes) or (_index_of_pip(settings.run) if settings.asks_pip else ())
 
     @property
     def remotes(self) -> Remotes:
@@ -89,21 +91,21 @@ class Session:
         """A shared store that fails costs a warning, and is left alone for the rest of the job."""
         settings = self.settings
         try:
-            is_open = settings.shared and (settings.shared_is_writable or not write)
+            is_open = settings.shared_store and (settings.shared_store_write or not write)
             yield self._shared if is_open else None
         except RegistryError as error:
             self.refuse_lost_refresh(error)
             self.warnings.append(
                 f"The shared store is not {'written' if write else 'used'}: {error}"
             )
-            shared = self.settings.shared if write else ""
-            self.settings = replace(self.settings, shared=shared, shared_is_writable=False)
+            shared = self.settings.shared_store if write else ""
+            self.settings = replace(self.settings, shared_store=shared, shared_store_write=False)
             if not isinstance(error, RegistryAwayError):
                 self.lasting_settings = self.settings
 
     def refuse_lost_refresh(self, error: RegistryError) -> None:
         """A writer must share a refresh, or the team would go on with the old result."""
-        if self.settings.shared_is_writable and self.settings.refreshes_stages:
+        if self.settings.shared_store_write and self.settings.refreshes_stages:
             cause = f"the shared store would keep the results that this run replaces: {error.cause}"
             raise BuildError(cause, error.fix or "run again.") from None
 
@@ -111,7 +113,9 @@ class Session:
     def _shared(self) -> SharedStore:
         from pinwheel.cache.shared import SharedStore  # Slow to import, and a hit needs none.
 
-        return SharedStore(self.settings.shared, self.access, self.settings.shared_is_writable)
+        return SharedStore(
+            self.settings.shared_store, self.access, self.settings.shared_store_write
+        )
 
     @cached_property
     def archive(self) -> Archive | None:
@@ -127,7 +131,7 @@ class Session:
         self.record(record.KIND, key, **record.to_json())
 
     def must_share(self, kind: type[Record], key: str) -> bool:
-        is_writer = self.settings.shared_is_writable
+        is_writer = self.settings.shared_store_write
         return is_writer and self.is_unshared(self.store.get(kind.KIND, key) or {})
 
     def get(self, kind: Kind, key: str, refresh: bool = False) -> Mapping[str, Any] | None:
@@ -136,14 +140,14 @@ class Session:
             return record if record and record["run"] == self.settings.run else None
         if record:
             self.store.touch(kind, key)
-            if self.settings.shared_is_writable and not self.is_unshared(record):
+            if self.settings.shared_store_write and not self.is_unshared(record):
                 self.shared_records.setdefault((kind, key), record)
         return record or self.get_shared(kind, key)
 
     def get_shared(self, kind: Kind, key: str) -> Mapping[str, Any] | None:
         with self.sharing() as shared:
             if shared and (value := shared.get(kind, key)):
-                value.update(run="", shared=self.settings.shared)
+                value.update(run="", shared=self.settings.shared_store)
                 self._put(kind, key, value)
                 return value
         return None
@@ -163,4 +167,6 @@ class Session:
 
     def is_unshared(self, record: Mapping[str, Any]) -> bool:
         """Whether the shared store has yet to get a record of ours."""
-        return self.settings.shared_is_writable and record.get("shared") != self.settings.shared
+        return (
+            self.settings.shared_store_write and record.get("shared") != self.settings.shared_store
+        )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pinwheel.engine import contents
 from pinwheel.errors import BuildError
-from pinwheel.execute import sharing
+from pinwheel.execute import image_transfers
 from pinwheel.execute.processes import process_settings
 from pinwheel.text import capped
 
@@ -15,7 +15,7 @@ from pinwheel.text import capped
 def main(image_id: str, folder: str) -> int:
     out = Path(folder).absolute()
     with process_settings.session() as session, session.store.scratch() as scratch:
-        if not (image := sharing.load(session, image_id)):
+        if not (image := image_transfers.load(session, image_id)):
             return process_settings.UNAVAILABLE
         contents.export(session.engine, image.name, contents.folder_output(out), scratch)
         odd = (f"/{path.relative_to(out)}" for path in out.rglob("*") if _is_odd(path, out))

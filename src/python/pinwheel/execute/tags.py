@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Callable
 
-from pinwheel.dockerfile.links import familiar
+from pinwheel.dockerfile.references import familiar
 from pinwheel.engine.client import stored_name
 from pinwheel.execute.results import Result
 from pinwheel.execute.scheduler import Scheduler

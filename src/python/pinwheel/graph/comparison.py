@@ -9,7 +9,7 @@ from functools import cached_property
 
 from pinwheel.dockerfile.patterns import clean, has_wildcard
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.graph.impact import NEW, Change, impact, new_in
+from pinwheel.graph.causes import NEW, Change, impact, new_in
 from pinwheel.graph.keys import Facts, Files, plan_facts
 from pinwheel.graph.nodes import ARCH, FLAVOR, Plan, Root
 from pinwheel.text import shorten

@@ -27,7 +27,7 @@ def own_differences(old: Facts, new: Facts) -> list[str]:
           if name in shared and old_args[name] != new_args[name]),
         *_setting_differences(old.settings, new.settings),
         *_step_differences(old, new, shared),
-        *_file_differences(old.files, new.files),
+        *_file_differences(old, new),
         *(f"{'FROM' if not index else 'a source'} {_change('', _label(was), _label(now)).strip()}"
           for index, was, now in _replaced_inputs(old, new)),
     ]  # fmt: skip
@@ -188,7 +188,8 @@ def _step_differences(old: Facts, new: Facts, explained: set[str]) -> list[str]:
     return [f"line {new.lines[start]} changed from `{was}` to `{now}`{more}"]
 
 
-def _file_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+def _file_differences(before: Facts, after: Facts) -> list[str]:
+    old, new = before.files, after.files
     paths = sorted(path for path in {*old, *new} if old.get(path) != new.get(path))
     paths.sort(key=lambda path: ".git" in path.split("/"))  # Every commit changes many of those.
     found = []
@@ -199,7 +200,7 @@ def _file_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[st
             was, now = old[path].split(" "), new[path].split(" ")
             only_mode = was[0] == now[0] != "link" and len(was) > 1 and was[2:] == now[2:]
             what = f"changed mode from {was[1]} to {now[1]}" if only_mode else "changed"
-        found.append(f"file {shorten(path, 200)} {what}")
+        found.append(f"file {shorten(after.known_path(path), 200)} {what}")
     if len(paths) > _MOST_FILES:
         found.append(f"{count(len(paths) - _MOST_FILES, 'more file')} differ")
     return found

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.graph.impact import Change
+from pinwheel.graph.causes import Change
 from pinwheel.graph.units import Unit, base_of
 
 

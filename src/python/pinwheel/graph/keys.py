@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
+import posixpath
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Callable
@@ -35,6 +38,15 @@ class Facts:
     lines: Sequence[int] = ()
     inputs: Sequence[Ref] = ()
     may_hold_private_values: bool = False  # Those on record from before values were withheld.
+
+    def known_path(self, file: str) -> str:
+        """A path of `files` as the user knows it: a named context's starts with its folder."""
+        named = re.fullmatch(r"/context-(\d+)/(.*)", file, re.DOTALL)
+        refs = self.inputs[int(named[1]) :] if named else ()
+        if not (named and refs and refs[0].kind == "folder"):
+            return file
+        # A context that another tool has yet to make has only a name.
+        return posixpath.normpath(f"{refs[0].name.removeprefix(f'{os.devnull}/')}/{named[2]}")
 
     def to_json(self) -> dict[str, Any]:
         return {**vars(self), "inputs": [[ref.kind, ref.name] for ref in self.inputs]}

@@ -46,7 +46,7 @@ class Pin:
     reverts: tuple[str, ...] = ()
     # By their paths in the workspace, all the files that an override could list as patches.
     patch_files: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
-    checkout: str = ""  # The folder that stands in for its files. See `project.sources`.
+    checkout: str = ""  # The folder that stands in for its files. See `workspace.checkouts`.
     unapplied: str = ""  # For a message: the changes of the pin that its checkout does not get.
     has_private_location: bool = False  # A private build arg gave it.
 

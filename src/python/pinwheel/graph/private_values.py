@@ -1,7 +1,7 @@
 """A node as reports may show it: without the values of its private build args.
 
 A build arg is private if its value was given from outside the repository, and the user has not
-listed it as public. `project.private_args` decides which those are.
+listed it as public. `workspace.private_args` decides which those are.
 """
 
 from __future__ import annotations

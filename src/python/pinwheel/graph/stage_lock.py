@@ -63,7 +63,7 @@ class StageLock:
     reuses_lists: bool = False  # A step installs with no `apt-get update` of its own.
     leaves_lists: bool = False  # An open build would keep apt's lists for later stages.
     uses_uv: bool = False
-    requests: str = ""  # The hash of what asked for these files. See `packages.requests`.
+    requests: str = ""  # The hash of what asked for these files. See `packages.requirements`.
     sources: str = ""  # The hash of the URLs that it names, likewise.
     earlier_dates: tuple[int, ...] = ()  # Of older locks, from which it has kept files.
 

@@ -13,10 +13,10 @@ from typing import Callable, TypeVar
 
 from pinwheel import disk
 from pinwheel.errors import InputError, RegistryAwayError
+from pinwheel.settings.build import PATIENCE_SECONDS
 
 _T = TypeVar("_T")
 
-PATIENCE_SECONDS = 60.0
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5.0
 # After a try that took this long, as one does that times out, a registry is left alone for a while.

@@ -24,7 +24,7 @@ from pinwheel.errors import (
     RegistryError,
     RegistryRefusedError,
 )
-from pinwheel.oci import blobs
+from pinwheel.oci import blob_transfers
 from pinwheel.oci.access import Access
 from pinwheel.oci.manifests import (
     EMPTY,
@@ -187,7 +187,7 @@ class Repository:
                     return mirror.download(digest, file)
         hasher = hashlib.sha512() if digest.startswith("sha512:") else hashlib.sha256()
         with suppress(DamagedBlobError), closing(self._open(digest)) as blob:
-            while data := blob.read(blobs.BLOCK):
+            while data := blob.read(blob_transfers.BLOCK):
                 hasher.update(data)
                 file.write(data)
             return digest == f"{hasher.name}:{hasher.hexdigest()}"
@@ -225,7 +225,7 @@ class Repository:
         digest, place = blob["digest"], ""
         if (size := self._size_of(digest)) is not None:
             if size not in (0, blob["size"]):
-                raise blobs.damaged(self._transport, digest, "damaged")
+                raise blob_transfers.damaged(self._transport, digest, "damaged")
             return None
         if origin := next((one for one in near if one is source or one._offers(digest)), None):
             link = urlencode({"mount": digest, "from": origin.name.path})
@@ -240,7 +240,7 @@ class Repository:
         except RegistryRefusedError as error:
             if "DIGEST_INVALID" not in error.codes:
                 raise
-            raise blobs.damaged(source._transport, digest, "damaged") from None
+            raise blob_transfers.damaged(source._transport, digest, "damaged") from None
         return None
 
     def _offers(self, digest: str) -> bool:
@@ -256,13 +256,17 @@ class Repository:
         size = answer.headers.get("Content-Length", "")
         return int(size) if size.isdecimal() else 0
 
-    def _open(self, digest: str, size: int | None = None) -> blobs.Download:
-        return blobs.Download(self._transport, f"{self.name.path}/blobs/{digest}", size)
+    def _open(self, digest: str, size: int | None = None) -> blob_transfers.Download:
+        return blob_transfers.Download(self._transport, f"{self.name.path}/blobs/{digest}", size)
 
-    def _upload(self, blob: Mapping[str, Any], content: blobs.Source, place: str = "") -> None:
+    def _upload(
+        self, blob: Mapping[str, Any], content: blob_transfers.Source, place: str = ""
+    ) -> None:
         hasty = self.hastily(0)  # The upload has a patience of its own.
         is_there = partial(hasty.has_blob, blob["digest"])
-        blobs.Upload(self._transport, blob, content, hasty._start_upload, is_there).run(place)
+        blob_transfers.Upload(self._transport, blob, content, hasty._start_upload, is_there).run(
+            place
+        )
 
     def _start_upload(self) -> str:
         return self._write("POST", "blobs/uploads/", {}, b"").location

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pinwheel.errors import InputError
-from pinwheel.git.command import Remotes
 from pinwheel.graph.nodes import Pin
+from pinwheel.sources.git.command import Remotes
 from pinwheel.text import redact, shorten
 
 _SOURCE = re.compile(r"(deb|pypi|conda|snapshot)=((?:https?://|file://|/).+)")
@@ -67,7 +67,7 @@ def conda_alias(remotes: Remotes, indexes: Sequence[str], scratch: Path) -> list
     # Slow to import, and every command reads this file.
     import zipfile
 
-    from pinwheel.pins.package_index import Releases
+    from pinwheel.sources.pins.package_index import Releases
 
     Releases(_RATTLER, remotes, indexes, scratch).download_locked(scratch / "rattler.whl")
     with zipfile.ZipFile(scratch / "rattler.whl") as wheel:

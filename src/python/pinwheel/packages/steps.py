@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Literal
 
 from pinwheel.dockerfile.stage import Command, Stage, Step
-from pinwheel.packages.layout import MOUNTED_AT
+from pinwheel.packages.step_folder import MOUNTED_AT
 
 Mode = Literal["record", "replay", "open"]
 

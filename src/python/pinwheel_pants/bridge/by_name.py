@@ -10,7 +10,6 @@ import ast
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pants.backend.python.util_rules.pex import Pex, PexRequest, create_pex
 from pants.core.goals.package import (
     BuiltPackage,
     EnvironmentAwarePackageRequest,
@@ -34,7 +33,6 @@ from pants.engine.fs import (
     Digest,
     DigestContents,
     DigestEntries,
-    DigestSubset,
     FileContent,
     MergeDigests,
     PathGlobs,
@@ -86,7 +84,7 @@ async def _declarations(request: _Request, environment: EnvironmentName) -> requ
 
 
 @rule(polymorphic=True)
-async def _project(request: _Request, environment: EnvironmentName) -> requests.Project:
+async def _project(request: _Request, environment: EnvironmentName) -> requests.PantsProject:
     raise NotImplementedError
 
 
@@ -128,16 +126,6 @@ async def _library(request: _Request, environment: EnvironmentName) -> requests.
 
 
 @rule(polymorphic=True)
-async def _pytest(request: _Request, environment: EnvironmentName) -> requests.Pytest:
-    raise NotImplementedError
-
-
-@rule(polymorphic=True)
-async def _tested(request: _Request, environment: EnvironmentName) -> requests.Tested:
-    raise NotImplementedError
-
-
-@rule(polymorphic=True)
 async def _wheel(request: _Request, environment: EnvironmentName) -> requests.Wheel:
     raise NotImplementedError
 
@@ -165,10 +153,6 @@ async def merge_digests(digests: Iterable[Digest]) -> Digest:
 
 async def add_prefix(digest: Digest, prefix: str) -> Digest:
     return await intrinsics.add_prefix(AddPrefix(digest, prefix))
-
-
-async def subset(digest: Digest, globs: PathGlobs) -> Digest:
-    return await intrinsics.digest_subset_to_digest(DigestSubset(digest, globs))
 
 
 async def remove_prefix(digest: Digest, prefix: str) -> Digest:
@@ -201,10 +185,6 @@ async def execute(process: Process) -> FallibleProcessResult:
 
 async def interact(process: InteractiveProcess) -> InteractiveProcessResult:
     return await intrinsics.run_interactive_process(process)
-
-
-async def pex(request: PexRequest) -> Pex:
-    return await create_pex(request)
 
 
 async def packages(field_sets: Iterable[PackageFieldSet]) -> Sequence[BuiltPackage]:
@@ -289,7 +269,7 @@ async def parse(request: requests.ParseRequest) -> requests.Declarations:
 
 async def projects(
     generators: Iterable[Target], linked: bool = False
-) -> Sequence[requests.Project]:
+) -> Sequence[requests.PantsProject]:
     return await concurrently(
         _project(**implicitly({requests.ProjectRequest(target, linked): _Request}))
         for target in generators
@@ -325,14 +305,6 @@ async def library() -> requests.Library:
     return await _library(**implicitly({requests.LibraryRequest(): _Request}))
 
 
-async def pytest() -> requests.Pytest:
-    return await _pytest(**implicitly({requests.PytestRequest(): _Request}))
-
-
-async def test(jobs: Iterable[requests.TestJob]) -> Sequence[requests.Tested]:
-    return await concurrently(_tested(**implicitly({job: _Request})) for job in jobs)
-
-
 async def wheels(jobs: Iterable[requests.WheelJob]) -> Sequence[requests.Wheel]:
     return await concurrently(_wheel(**implicitly({job: _Request})) for job in jobs)
 
@@ -347,9 +319,7 @@ def rules() -> Iterable[Rule | UnionRule]:
             requests.LibraryRequest,
         ),
         *(
-            requests.PytestRequest,
             requests.InputsRequest,
-            requests.TestJob,
             requests.WheelJob,
             requests.FamilyRequest,
             requests.TodayRequest,

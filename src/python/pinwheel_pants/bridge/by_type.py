@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pants.backend.python.util_rules.pex import Pex, PexRequest
 from pants.core.goals.package import BuiltPackage, EnvironmentAwarePackageRequest, PackageFieldSet
 from pants.core.goals.test import ShowOutput, TestResult
 from pants.core.util_rules.source_files import SourceFiles, SourceFilesRequest
@@ -17,7 +16,6 @@ from pants.engine.fs import (
     Digest,
     DigestContents,
     DigestEntries,
-    DigestSubset,
     FileContent,
     MergeDigests,
     PathGlobs,
@@ -80,10 +78,6 @@ async def add_prefix(digest: Digest, prefix: str) -> Digest:
     return await Get(Digest, AddPrefix(digest, prefix))
 
 
-async def subset(digest: Digest, globs: PathGlobs) -> Digest:
-    return await Get(Digest, DigestSubset(digest, globs))
-
-
 async def remove_prefix(digest: Digest, prefix: str) -> Digest:
     return await Get(Digest, RemovePrefix(digest, prefix))
 
@@ -114,10 +108,6 @@ async def execute(process: Process) -> FallibleProcessResult:
 
 async def interact(process: InteractiveProcess) -> InteractiveProcessResult:
     return await Effect(InteractiveProcessResult, InteractiveProcess, process)
-
-
-async def pex(request: PexRequest) -> Pex:
-    return await Get(Pex, PexRequest, request)
 
 
 async def packages(field_sets: Iterable[PackageFieldSet]) -> Sequence[BuiltPackage]:
@@ -199,9 +189,9 @@ async def parse(request: requests.ParseRequest) -> requests.Declarations:
 
 async def projects(
     generators: Iterable[Target], linked: bool = False
-) -> Sequence[requests.Project]:
+) -> Sequence[requests.PantsProject]:
     return await MultiGet(
-        Get(requests.Project, requests.ProjectRequest(target, linked)) for target in generators
+        Get(requests.PantsProject, requests.ProjectRequest(target, linked)) for target in generators
     )
 
 
@@ -232,14 +222,6 @@ async def current_run() -> requests.Run:
 
 async def library() -> requests.Library:
     return await Get(requests.Library, requests.LibraryRequest())
-
-
-async def pytest() -> requests.Pytest:
-    return await Get(requests.Pytest, requests.PytestRequest())
-
-
-async def test(jobs: Iterable[requests.TestJob]) -> Sequence[requests.Tested]:
-    return await MultiGet(Get(requests.Tested, requests.TestJob, job) for job in jobs)
 
 
 async def wheels(jobs: Iterable[requests.WheelJob]) -> Sequence[requests.Wheel]:

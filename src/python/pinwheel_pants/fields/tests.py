@@ -25,7 +25,8 @@ from pants.util.strutil import softwrap
 
 from pinwheel.engine import container_commands
 from pinwheel.errors import InputError
-from pinwheel.execute import pytest_configuration, pytest_inputs
+from pinwheel.execute import pytest_inputs
+from pinwheel.workspace.targets import TEST_FILES
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class NetworkField(BoolField):
 
 
 class ImageTestSourcesField(MultipleSourcesField):
-    default = pytest_configuration.TEST_FILES
+    default = TEST_FILES
     expected_file_extensions = (".py",)
     help = "Globs of pytest files."
 

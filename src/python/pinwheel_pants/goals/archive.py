@@ -10,12 +10,11 @@ from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets
 from pants.option.option_types import StrOption
 
-from pinwheel.commands import archiving
+from pinwheel.commands.archive import archive
 from pinwheel.errors import InputError
 from pinwheel.execute.calls import call
-from pinwheel.project.options import archive_place
-from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Project, Run
+from pinwheel.settings.build import place_from
+from pinwheel_pants.requests import Run
 from pinwheel_pants.util_rules import builds, scheduling
 
 
@@ -32,21 +31,14 @@ class Archive(Goal):
 
 
 @goal_rule
-async def archive(
+async def write_archive(
     goal: ArchiveSubsystem, console: Console, targets: FilteredTargets, run: Run
 ) -> Archive:
-    nodes: dict[Project, list[str]] = {}
-    for target in targets:
-        is_built = isinstance(target, types.NODES) and not isinstance(target, types.ImageTest)
-        if is_built and not await builds.left_out(run, target.address, target):
-            project, node = await builds.ready_node(run, target)
-            nodes.setdefault(project, []).append(node)
-    if not nodes:
+    if not (nodes := await builds.ready_nodes(run, targets)):
         raise InputError("no image, wheel or stage is named.", "give some targets, or ::.")
-    place = archive_place(goal.to, run.settings.workspace)
-    for project, names in nodes.items():
-        written = await scheduling.result(run, call(archiving.archive, project, names, place))
-        console.print_stdout(f"Wrote {written} for {project.plan.dockerfile} to {goal.to}")
+    place = place_from(goal.to, run.settings.workspace)
+    written = await scheduling.result(run, call(archive, nodes, place))
+    console.print_stdout(f"Wrote {written} to {goal.to}")
     return Archive(0)
 
 

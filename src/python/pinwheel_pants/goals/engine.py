@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 
-from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.fs import Workspace
 from pants.engine.goal import Goal, GoalSubsystem
@@ -13,9 +12,9 @@ from pants.engine.process import InteractiveProcess
 from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.option.option_types import ArgsListOption
 
+from pinwheel.settings.build import Settings
 from pinwheel_pants import bridge
-from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules.jobs import cache_folder, library_env
+from pinwheel_pants.util_rules.jobs import library_env
 
 
 class EngineSubsystem(GoalSubsystem):
@@ -33,14 +32,13 @@ class EngineGoal(Goal):
 @goal_rule
 async def manage_engine(
     goal: EngineSubsystem,
-    options: Pinwheel,
-    root: BuildRoot,
+    settings: Settings,
     env: CompleteEnvironmentVars,
     _: Workspace,  # Pants allows side effects only in a goal that asks for this.
 ) -> EngineGoal:
     process = InteractiveProcess(
         [sys.executable, "-s", "-m", "pinwheel", "engine", *(goal.args or ["status"])],
-        env={**library_env(env), "PINWHEEL_CACHE": str(cache_folder(options, root, env))},
+        env={**library_env(env), "PINWHEEL_CACHE": str(settings.cache_dir)},
     )
     return EngineGoal((await bridge.interact(process)).exit_code)
 

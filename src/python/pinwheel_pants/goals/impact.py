@@ -10,7 +10,6 @@ from pathlib import Path
 
 from pants.base.build_root import BuildRoot
 from pants.engine.console import Console
-from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.goal import Goal, GoalSubsystem, Outputting
 from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import AllUnexpandedTargets, FilteredTargets
@@ -19,18 +18,17 @@ from pants.option.global_options import GlobalOptions
 from pants.option.option_types import EnumOption, StrListOption, StrOption
 from pants.util.strutil import softwrap
 
-from pinwheel.cache.local import Store
-from pinwheel.context.revision import tree_at
+from pinwheel.commands import impact
+from pinwheel.commands.impact import Compared
 from pinwheel.errors import InputError
-from pinwheel.graph import picture
-from pinwheel.graph.report import FORMATS
-from pinwheel.project import recipe
+from pinwheel.execute.calls import job
+from pinwheel.settings.build import Settings
+from pinwheel.sources.context.revision import tree_at
+from pinwheel.workspace import build_spec
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Run
-from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import impacts, projects
-from pinwheel_pants.util_rules.changes import Compared, Question
-from pinwheel_pants.util_rules.jobs import cache_folder
+from pinwheel_pants.util_rules import impacts, projects, scheduling
+from pinwheel_pants.util_rules.changes import Question
 from pinwheel_pants.util_rules.past import Past, sweeping_change
 
 
@@ -72,25 +70,24 @@ def _drawn(compared: list[Compared], kind: Format) -> str:
     if len(compared) != 1:
         cause = f"a picture shows one Dockerfile, and these targets have {len(compared)}."
         raise InputError(cause, "name one `dockerfile_stages` target.")
-    return picture.drawn(compared[0].comparison, kind.value)
+    return impact.drawn(compared[0].comparison, kind.value)
 
 
 @goal_rule
-async def impact(
+async def show_impact(
     goal: ImpactSubsystem,
     console: Console,
     targets: FilteredTargets,
     everything: AllUnexpandedTargets,
-    options: Pinwheel,
+    settings: Settings,
     global_options: GlobalOptions,
     unions: UnionMembership,
     build_root: BuildRoot,
-    env: CompleteEnvironmentVars,
     run: Run,
 ) -> Impact:
-    root, new_values = Path(build_root.path), recipe.parse_args(goal.set)
-    known = {n for p in await projects.all_projects(everything) for n in p.recipe.known_args()}
-    recipe.check_declared(new_values, known, "--set")
+    root, new_values = Path(build_root.path), build_spec.parse_args(goal.set)
+    known = {n for p in await projects.all_projects(everything) for n in p.spec.known_args()}
+    build_spec.check_declared(new_values, known, "--set")
     since = "HEAD" if goal.since is None and not new_values else goal.since
     with ExitStack() as stack:
         past, sweeping = None, ""
@@ -98,11 +95,13 @@ async def impact(
             config = [os.path.relpath(root / f, root) for f in global_options.pants_config_files]
             past = Past(since, stack.enter_context(tree_at(since, root)), root, config)
             sweeping = await sweeping_change(past)
-        question = Question(root, options, unions, new_values, None, past, sweeping)
+        question = Question(root, settings, unions, new_values, past, sweeping)
         wanted = (await bridge.transitive_targets(t.address for t in targets)).closure
-        store = Store(cache_folder(options, build_root, env))
-        report, compared = await impacts.report(question, list(wanted), store, run)
-    write = FORMATS.get(goal.format.value)
+        report, compared = await impacts.report(question, list(wanted), run)
+    if goal.format is Format.MARKDOWN and not new_values:
+        pairs = [(one.before, one.project) for one in compared if one.before]
+        report = await scheduling.result(run, job("", impact.with_commits, report, pairs))
+    write = impact.FORMATS.get(goal.format.value)
     with goal.output(console) as output:
         output(write(report) if write else _drawn(compared, goal.format))
     return Impact(0)

@@ -14,14 +14,15 @@ from pants.engine.target import AllTargets, AllUnexpandedTargets, FieldSet
 from pants.engine.unions import UnionRule
 
 from pinwheel.dockerfile.rewrite import with_scoped_args
-from pinwheel.lint.check import lint, verdict
-from pinwheel.lint.findings import check_rules
-from pinwheel.lint.release import Coverage
+from pinwheel.reports.lint.check import lint, verdict
+from pinwheel.reports.lint.findings import check_rules
+from pinwheel.reports.lint.release_rules import Coverage
+from pinwheel.settings.verbs import LintSettings
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Project
-from pinwheel_pants.subsystems import Fixer, Linter, Pinwheel
-from pinwheel_pants.util_rules import naming, projects
+from pinwheel_pants.requests import PantsProject
+from pinwheel_pants.subsystems import Fixer, Linter, values_of
+from pinwheel_pants.util_rules import library_targets, projects
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ async def partition_lint(
     return Partitions(Partition((stage,), Subject(spec)) for spec, stage in stages.items())
 
 
-async def _coverage(project: Project, everything: AllTargets, options: Pinwheel) -> Coverage:
+async def _coverage(project: PantsProject, everything: AllTargets) -> Coverage:
     tested, published, with_wheel = set[str](), set[str](), set[str]()
     products = (types.ImageTest, types.ReleaseImage, types.KernelWheel)
     for target in (target for target in everything if isinstance(target, products)):
@@ -71,7 +72,7 @@ async def _coverage(project: Project, everything: AllTargets, options: Pinwheel)
             tested |= flavors
         elif isinstance(target, types.KernelWheel):
             with_wheel |= flavors
-        elif await naming.is_published(target, options):
+        elif (await library_targets.image(target)).is_published:
             published |= flavors
     return Coverage(tested, published, with_wheel)
 
@@ -80,18 +81,14 @@ async def _coverage(project: Project, everything: AllTargets, options: Pinwheel)
 async def run_lint(
     batch: LintRequest.Batch[StageFieldSet, Subject],
     options: Linter,
-    ours: Pinwheel,
     everything: AllTargets,
 ) -> LintResult:
-    check_rules(options.warn, "[pinwheel-lint].warn")
+    warn = values_of(options, LintSettings).warn
+    check_rules(warn, "[pinwheel-lint].warn")
     project = await projects.project_of(batch.elements[0].address)
-    known = (
-        n for one in (await bridge.family()).projects.values() for n in one.recipe.known_args()
-    )
-    found = lint(
-        project.recipe, project.plan, (), await _coverage(project, everything, ours), known
-    )
-    status, text = verdict(found, options.warn)
+    known = (n for one in (await bridge.family()).projects.values() for n in one.spec.known_args())
+    found = lint(project.spec, project.plan, (), await _coverage(project, everything), known)
+    status, text = verdict(found, warn)
     return LintResult(status, text, "", batch.tool_name, batch.partition_metadata.description)
 
 
@@ -102,7 +99,7 @@ async def partition_fix(
     everything: AllUnexpandedTargets,
 ) -> Partitions[str, Subject]:
     selected = _one_each(() if options.skip else request.field_sets)
-    recipes = {p.address.spec: p.recipe for p in await projects.all_projects(everything)}
+    recipes = {p.address.spec: p.spec for p in await projects.all_projects(everything)}
     found = []
     for path in sorted({recipes[spec].dockerfile.path for spec in selected}):
         # Where two targets share a file, an edit must suit both.

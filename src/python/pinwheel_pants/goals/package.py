@@ -23,16 +23,24 @@ from pinwheel.engine.client import stored_name
 from pinwheel.errors import PinwheelError
 from pinwheel.execute import image_file
 from pinwheel.execute.calls import call
-from pinwheel.execute.releases import Finished, finish
+from pinwheel.execute.finished_images import Finished, finish
 from pinwheel.execute.results import Result
 from pinwheel.graph.nodes import platform_word
-from pinwheel.provenance.documents import Document
-from pinwheel.publishing import releases
+from pinwheel.release import image_release
+from pinwheel.release.provenance.attached_files import Document
+from pinwheel.release.provenance.describe import documents_of
+from pinwheel.settings.verbs import PublishSettings
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, WheelJob
-from pinwheel_pants.subsystems import Pinwheel, Publishing
-from pinwheel_pants.util_rules import builds, naming, projects, provenance, scheduling, stock_docker
+from pinwheel_pants.subsystems import Publishing, values_of
+from pinwheel_pants.util_rules import (
+    builds,
+    library_targets,
+    planning,
+    scheduling,
+    stock_docker,
+)
 
 _NOTHING = BuiltPackage(EMPTY_DIGEST, ())
 
@@ -61,7 +69,7 @@ def _output_path(target: Target, file: str) -> str:
     given = target.get(OutputPathField).value if target.has_field(OutputPathField) else ""
     path = posixpath.normpath(posixpath.join(given or "", file))
     if path.startswith(("/", "../")):
-        raise projects.bad_field(target, "`output_path` leaves dist/.", "name a folder below it.")
+        raise planning.bad_field(target, "`output_path` leaves dist/.", "name a folder below it.")
     return path
 
 
@@ -137,23 +145,21 @@ async def _is_unwanted(run: Run, target: Target, publish_skips: bool) -> bool:
     return publish_skips and await _only_publishes()
 
 
-async def _is_left_to_publish(publishing: Publishing) -> bool:
+async def _is_left_to_publish(publishing: PublishSettings) -> bool:
     """With `keep_going`, `publish` meets a failure again, and reports it beside the others."""
     return publishing.keep_going and await _only_publishes()
 
 
-async def _image_package(
-    run: Run, target: Target, options: Pinwheel, is_base: bool
-) -> BuiltPackage:
+async def _image_package(run: Run, target: Target, is_base: bool) -> BuiltPackage:
     await builds.checked_node(target)
-    names = await naming.image_names(target, options)
+    image = await library_targets.image_with_own_names(target)
+    names, stamp = image.names(), image.stamp(run.settings.workspace)
     project, node = await builds.ready_node(run, target)
-    stamp = await naming.stamp_of(target, options, run)
-    load = options.load or is_base
+    load = run.settings.load or is_base
     images = await scheduling.result(run, call(finish, project, node, stamp, names, load))
     package = await _described(target, images[0].image, names, images)
-    for one in images if options.provenance else ():
-        describing = call(releases.documents, project, one, naming.repository_of(target))
+    for one in images if run.settings.provenance else ():
+        describing = call(image_release.documents, project, one, image.repository)
         infix = f".{platform_word(one.platform)}" if images[1:] else ""
         package = await _with_documents(package, await scheduling.result(run, describing), infix)
     return package
@@ -163,17 +169,17 @@ async def _image_package(
 async def package_image(
     field_set: ImageFieldSet,
     run: Run,
-    options: Pinwheel,
-    publishing: Publishing,
+    options: Publishing,
     asked_for: AskedFor,
 ) -> BuiltPackage:
+    publishing = values_of(options, PublishSettings)
     target = (await bridge.targets([field_set.address]))[0]
     is_base = target.address in asked_for.bases
-    is_skipped = publishing.dry_run or not await naming.is_published(target, options)
+    is_skipped = publishing.dry_run or not (await library_targets.image(target)).is_published
     if not is_base and await _is_unwanted(run, target, is_skipped):
         return _NOTHING
     try:
-        return await _image_package(run, target, options, is_base)
+        return await _image_package(run, target, is_base)
     except PinwheelError:
         if not await _is_left_to_publish(publishing):
             raise
@@ -181,9 +187,8 @@ async def package_image(
 
 
 @rule
-async def package_wheel(
-    field_set: WheelFieldSet, run: Run, options: Pinwheel, publishing: Publishing
-) -> BuiltPackage:
+async def package_wheel(field_set: WheelFieldSet, run: Run, options: Publishing) -> BuiltPackage:
+    publishing = values_of(options, PublishSettings)
     target = (await bridge.targets([field_set.address]))[0]
     if await _is_unwanted(run, target, publishing.dry_run or publishing.keep_going):
         return _NOTHING
@@ -192,9 +197,12 @@ async def package_wheel(
     path = _output_path(target, name)
     files = await bridge.add_prefix(wheel.digest, posixpath.dirname(path))
     package = BuiltPackage(files, (BuiltPackageArtifact(path),))
-    if not options.provenance:
+    if not run.settings.provenance:
         return package
-    documents = await provenance.documents(run, target, "wheel", name, digest)
+    project, node = await builds.ready_node(run, target)
+    documents = await scheduling.result(
+        run, call(documents_of, project, node, "wheel", name, digest)
+    )
     return await _with_documents(package, documents)
 
 

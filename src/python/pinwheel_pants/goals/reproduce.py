@@ -9,9 +9,8 @@ from pants.engine.goal import Goal, GoalSubsystem, Outputting
 from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets
 
-from pinwheel.commands import reproduction
+from pinwheel.commands.reproduce import reproduce
 from pinwheel.execute.calls import call
-from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
 from pinwheel_pants.util_rules import builds, scheduling
 
@@ -29,25 +28,13 @@ class Reproduce(Goal):
 
 
 @goal_rule
-async def reproduce(
+async def build_again(
     goal: ReproduceSubsystem, console: Console, targets: FilteredTargets, run: Run
 ) -> Reproduce:
-    by_files: dict[str, bool] = {}
-    answers: dict[str, list[str]] = {}
-    for target in targets:
-        is_built = isinstance(target, types.NODES) and not isinstance(target, types.ImageTest)
-        if not is_built or await builds.left_out(run, target.address, target):
-            continue
-        project, root = await builds.ready_node(run, target)
-        for node in project.platforms_of(root).values():
-            if (spec := project.address_of(node).spec) not in answers:
-                by_files[spec] = reproduction.counts_by_files(project.units.of(node))
-                build_again = call(reproduction.reproduce, project, node)
-                answers[spec] = await scheduling.result(run, build_again)
+    verdicts = await scheduling.result(run, call(reproduce, await builds.ready_nodes(run, targets)))
     with goal.output(console) as output:
-        for spec, lines in answers.items():
-            output(reproduction.verdict(spec, lines, by_files[spec]))
-    return Reproduce(int(any(answers.values())))
+        output("".join(f"{verdict}\n" for verdict in verdicts))
+    return Reproduce(int(any(verdict.differences for verdict in verdicts)))
 
 
 def rules() -> Iterable[Rule]:

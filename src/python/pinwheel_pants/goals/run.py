@@ -12,8 +12,9 @@ from pants.engine.fs import EMPTY_DIGEST
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.unions import UnionRule
 
-from pinwheel.engine import container_commands, containers
+from pinwheel.commands.run import check, container
 from pinwheel.errors import PinwheelError
+from pinwheel.execute.calls import call
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
@@ -35,19 +36,17 @@ class StageRunFieldSet(RunFieldSet):
 
 
 async def _container(address: Address, run: Run, options: RunSubsystem) -> RunRequest:
-    container_commands.check(options.args)
+    arguments = options.args
+    check(arguments)
     try:
-        image = await builds.local_image(run, (await bridge.targets([address]))[0])
+        project, node = await builds.ready_node(run, (await bridge.targets([address]))[0])
+        ready = await scheduling.result(run, call(container, project, node, arguments))
     except PinwheelError as error:
         if not error.shell:
             raise
         logger.error(str(error))
         return RunRequest(digest=EMPTY_DIGEST, args=error.shell)
-    devices = run.settings.gpu_devices if containers.gpus(run.settings.gpu_devices) else ()
-    engine = scheduling.machine(run).engine
-    assert engine
-    args = containers.shell_command(engine, image.identity, devices, bool(options.args))
-    return RunRequest(digest=EMPTY_DIGEST, args=args, extra_env=dict(engine.overrides))
+    return RunRequest(digest=EMPTY_DIGEST, args=ready.argv, extra_env=ready.env)
 
 
 @rule

@@ -16,8 +16,8 @@ from pinwheel.execute.processes import process_settings
 from pinwheel.graph.nodes import platform_word
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Project, Run
-from pinwheel_pants.util_rules import builds, projects
+from pinwheel_pants.requests import PantsProject, Run
+from pinwheel_pants.util_rules import builds, planning
 from pinwheel_pants.util_rules.jobs import cached_process
 
 _OUTPUT = "output"
@@ -28,7 +28,7 @@ class FilesFieldSet(PackageFieldSet):
     required_fields = (types.StageAddressField, types.FilesOutputPathField)
 
 
-async def _files_of(run: Run, project: Project, node: str) -> Digest:
+async def _files_of(run: Run, project: PantsProject, node: str) -> Digest:
     for local in (False, True):
         image = await builds.stage_result(run, project, node, local)
         process = await cached_process(
@@ -55,7 +55,7 @@ async def package_files(field_set: FilesFieldSet, run: Run) -> BuiltPackage:
     default = target.address.path_safe_spec.lstrip(".")
     folder = posixpath.normpath(target[types.FilesOutputPathField].value or default)
     if folder.startswith("/") or folder.split("/")[0] in ("..", "."):
-        raise projects.bad_field(
+        raise planning.bad_field(
             target, "`output_path` is not below dist/.", "name a folder there."
         )
     project, node = await builds.ready_node(run, target)

@@ -21,14 +21,14 @@ from pants.engine.target import AllUnexpandedTargets, Target
 from pants.engine.unions import UnionRule
 
 from pinwheel.errors import InputError
-from pinwheel.project import adoption, families
-from pinwheel.project.bake_files import GLOBS as BAKE_GLOBS
-from pinwheel.project.bake_files import is_compose_file
-from pinwheel.project.loading import Given
+from pinwheel.settings.build import Settings
+from pinwheel.workspace import adoption, loading
+from pinwheel.workspace.bake_files import GLOBS as BAKE_GLOBS
+from pinwheel.workspace.bake_files import is_compose_file
+from pinwheel.workspace.spec_reader import BuildArguments
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.subsystems import Pinwheel
-from pinwheel_pants.util_rules import projects, stock_docker
+from pinwheel_pants.util_rules import planning, projects, stock_docker
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,9 @@ def _for_bake_file(
     """For its default group and what that rests on. Their Dockerfiles are added to `adopted`."""
     folder, source = posixpath.split(file)
     try:
-        wanted = families.load_all(Given(str(root / file), str(root / folder)), as_typed=True)
+        wanted = loading.load_all(
+            BuildArguments(str(root / file), str(root / folder)), as_typed=True
+        )
     except InputError as error:
         logger.warning(f"Write the targets for {file} yourself: {error}")
         return []
@@ -70,7 +72,7 @@ def _for_bake_file(
     for name, project in (item for item in every.items() if (file, item[0]) not in read):
         fields = {"source": source, "bake_target": name}
         stages = _target(types.DockerfileStages, folder, f"{name}-stages", file, taken, **fields)
-        outputs = project.recipe.bake.outputs if project.recipe.bake else ()
+        outputs = project.spec.bake.outputs if project.spec.bake else ()
         kind = (
             types.StageFiles if any("type=local" in one for one in outputs) else types.ReleaseImage
         )
@@ -82,24 +84,24 @@ def _for_bake_file(
 async def find_putative_targets(
     request: TailorRequest,
     everything: AllUnexpandedTargets,
-    options: Pinwheel,
+    settings: Settings,
     root: BuildRoot,
     _: RunId,  # The library reads the disk unwatched, so this must run anew each time.
 ) -> PutativeTargets:
-    if not options.tailor:
+    if not settings.tailor:
         return PutativeTargets()
     taken = {target.address for target in everything}
     pinned = {t.address.spec_path for t in everything if isinstance(t, types.SourcePin)}
     found = []
-    for file in (await bridge.paths(PathGlobs(options.pins))).files:
+    for file in (await bridge.paths(PathGlobs(settings.pins))).files:
         if (folder := posixpath.dirname(file)) in request.dirs and folder not in pinned:
             found.append(_target(types.SourcePin, folder, posixpath.basename(folder), file, taken))
 
-    pins = await projects.load_pins(options, None)
+    pins = await planning.load_pins(settings, None)
     declared = await projects.all_projects(everything)
     adopted = {project.plan.dockerfile for project in declared}
     adopted |= stock_docker.dockerfiles(everything)
-    read = {(bake.file, bake.name) for bake in (p.recipe.bake for p in declared) if bake}
+    read = {(bake.file, bake.name) for bake in (p.spec.bake for p in declared) if bake}
     # Pants would never read a BUILD file written there.
     ignored = [f"!{glob}" for glob in (await bridge.build_files()).ignores]
     bakes = await bridge.read_files(PathGlobs([*request.path_globs(*BAKE_GLOBS).globs, *ignored]))

@@ -11,26 +11,21 @@ from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.internals.session import RunId
 from pants.engine.rules import Rule, collect_rules, rule
 
-from pinwheel import disk
-from pinwheel.context.view import DISK, View
 from pinwheel.errors import InputError
-from pinwheel.project.bake_files import BakeFile
-from pinwheel.project.bake_targets import BakeDefinition
-from pinwheel.project.buildx_variables import is_read_by_bake
-from pinwheel.project.links import with_file_named
+from pinwheel.settings.build import Settings
+from pinwheel.sources.context.view import DISK, View
+from pinwheel.workspace.bake_files import BakeFile
+from pinwheel.workspace.bake_targets import BakeDefinition
+from pinwheel.workspace.buildx_variables import is_read_by_bake
+from pinwheel.workspace.image_dependencies import with_file_named
 from pinwheel_pants.requests import BakeRequest, BakeTargets
-from pinwheel_pants.subsystems import Pinwheel
 
 # By file and folder: all that it was last resolved from, and the answer.
 _RESOLVED: dict[BakeRequest, tuple[object, BakeTargets]] = {}
 
 
-def bake_file(
-    request: BakeRequest, root: Path, cache: str | None, env: Mapping[str, str]
-) -> BakeFile:
-    """`cache` is `[pinwheel].cache_dir`."""
-    place = root / Path(cache).expanduser() if cache else disk.default_cache(env)
-    return BakeFile([root / request.file], root / request.folder, root, place, dict(env))
+def bake_file(request: BakeRequest, root: Path, cache: Path, env: Mapping[str, str]) -> BakeFile:
+    return BakeFile([root / request.file], root / request.folder, root, cache, dict(env))
 
 
 def resolved(file: BakeFile, view: View = DISK, secrets: bool = False) -> dict[str, BakeDefinition]:
@@ -52,12 +47,12 @@ def _with_what_secrets_there_are(file: BakeFile) -> dict[str, BakeDefinition]:
 @rule(desc="Resolve a bake file")
 async def resolve_bake_file(
     request: BakeRequest,
-    options: Pinwheel,
+    settings: Settings,
     root: BuildRoot,
     env: CompleteEnvironmentVars,
     _: RunId,  # Pants would not watch a .env that git ignores, so this looks at it in each run.
 ) -> BakeTargets:
-    file = bake_file(request, Path(root.path), options.cache_dir, env)
+    file = bake_file(request, Path(root.path), settings.cache_dir, env)
     known, last = _RESOLVED.get(request, (None, BakeTargets({})))
     texts = [path.read_bytes() if path.is_file() else None for path in file.sources()]
     read = (*file.words(), "PATH", *filter(is_read_by_bake, env))

@@ -13,6 +13,7 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import RegisteredTargetTypes
 from pants.engine.unions import UnionMembership
 
+from pinwheel.workspace.build_files import Declared
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Declarations, ParseRequest
 
@@ -41,7 +42,8 @@ async def parse_build_files(
         except (MappingError, SyntaxError, ValueError):
             continue
         for name, adaptor in parsed.name_to_target_adaptor.items():
-            declared[name] = (adaptor.type_alias, dict(adaptor.kwargs))
+            given = {field: value for field, value in adaptor.kwargs.items() if value is not None}
+            declared[name] = Declared(adaptor.type_alias, request.folder, {**given, "name": name})
     return Declarations(declared, defaults.get_frozen_defaults())
 
 

@@ -15,14 +15,12 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import GeneratedTargets, GenerateTargetsRequest, Target
 from pants.engine.unions import UnionMembership, UnionRule
 
-from pinwheel.errors import suggest
-from pinwheel.graph.nodes import ARCH, FLAVOR, Root
-from pinwheel.project import ownership
-from pinwheel.project.flavors import Flavor
+from pinwheel.workspace import ownership
+from pinwheel.workspace.generators import Generator, TestGenerator
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Project
-from pinwheel_pants.util_rules import projects
+from pinwheel_pants.requests import PantsProject
+from pinwheel_pants.util_rules import planning, projects
 from pinwheel_pants.util_rules.outer_files import is_outside
 
 
@@ -59,7 +57,7 @@ async def generate_stages(
     request: GenerateStages, unions: UnionMembership, root: BuildRoot
 ) -> GeneratedTargets:
     project = (await bridge.projects([request.generator]))[0]
-    owned = ownership.Ownership(project.recipe, project.context, Path(root.path))
+    owned = ownership.Ownership(project.spec, project.context, Path(root.path))
     # The library follows links on the disk itself. Asking for them makes pantsd watch them.
     await bridge.paths(PathGlobs(owned.named_paths(project.plan.nodes.values())))
     folder = request.generator.address.spec_path or "."
@@ -73,34 +71,19 @@ async def generate_stages(
     return GeneratedTargets(request.generator, generated)
 
 
-async def _roots(generator: Target) -> tuple[Project, list[tuple[Root, Flavor]]]:
-    spec = generator[types.StagesAddressField].value or ""
-    found = await projects.resolve(generator, "dockerfile", [spec], (types.DockerfileStages,))
+async def generator_of(target: Target) -> tuple[Generator, PantsProject]:
+    """A `release_images` or a `kernel_wheels` as the library has it, and its unlinked project."""
+    spec = target[types.StagesAddressField].value or ""
+    found = await projects.resolve(target, "dockerfile", [spec], (types.DockerfileStages,))
+    generator = Generator(
+        target.address.spec,
+        "image" if isinstance(target, types.ReleaseImages) else "wheel",
+        target[types.StageNameField].value or "",
+        target.description_of_origin,
+    )
     project = (await bridge.projects(found))[0]
-    stage = (generator[types.StageNameField].value or "").lower()
-    stages = [text.label for text in project.recipe.dockerfile.stages]
-    if not project.recipe.flavors:
-        fix = f'write a `{generator.alias[:-1]}` with stage="{spec}#{stage}".'
-        raise projects.bad_field(generator, f"{project.address} has no flavors.", fix)
-    if stage not in stages:
-        raise projects.bad_field(generator, f"there is no stage {stage}.", suggest(stage, stages))
-    return project, roots_in(project, generator)
-
-
-def roots_in(project: Project, generator: Target) -> list[tuple[Root, Flavor]]:
-    """One for each target of a `release_images` or a `kernel_wheels`."""
-    stage = (generator[types.StageNameField].value or "").lower()
-    is_image = isinstance(generator, types.ReleaseImages)
-    listing = (f for f in project.recipe.flavors if stage in (f.images if is_image else f.wheels))
-    flavors = {flavor.name: flavor for flavor in listing}
-    roots = [(root, flavors.get(root.labels.get(FLAVOR, ""))) for root in project.plan.roots]
-    return [
-        (root, flavor)
-        for root, flavor in roots
-        if flavor
-        and root.stage == stage
-        and (ARCH in root.labels) == (is_image and bool(flavor.architectures))
-    ]
+    generator.check(project)
+    return generator, project
 
 
 def _absolute(address: Address) -> str:
@@ -109,23 +92,23 @@ def _absolute(address: Address) -> str:
 
 @rule
 async def generate_images(request: GenerateImages, unions: UnionMembership) -> GeneratedTargets:
-    project, roots = await _roots(request.generator)
+    generator, project = await generator_of(request.generator)
     images = (
         _target(
             request,
             unions,
-            "/".join(root.labels.values()),
+            name,
             stage=_absolute(project.address_of(root.node)),
             **root.labels,
         )
-        for root, _ in roots
+        for name, (root, _) in generator.roots(project).items()
     )
     return GeneratedTargets(request.generator, images)
 
 
 @rule
 async def generate_wheels(request: GenerateWheels, unions: UnionMembership) -> GeneratedTargets:
-    project, roots = await _roots(request.generator)
+    generator, project = await generator_of(request.generator)
     wheels = (
         _target(
             request,
@@ -136,44 +119,43 @@ async def generate_wheels(request: GenerateWheels, unions: UnionMembership) -> G
             local=flavor.local,
             architectures=flavor.wheel_architectures,
         )
-        for root, flavor in roots
+        for root, flavor in generator.roots(project).values()
     )
     return GeneratedTargets(request.generator, wheels)
 
 
-async def images_and_files(generator: Target) -> tuple[Sequence[Target], list[str]]:
-    """What the `images` and the `sources` of an `image_tests` name."""
-    specs = generator[types.ImageAddressesField].value or ()
-    allowed = (types.ReleaseImages, types.ReleaseImage)
-    named = await projects.resolve(generator, "images", specs, allowed)
-    includes, excludes = bridge.source_globs(generator[types.ImageTestSourcesField])
+async def test_generator_of(target: Target) -> tuple[TestGenerator, Sequence[Target]]:
+    """An `image_tests` as the library has it, and the targets that its `images` name."""
+    specs = target[types.ImageAddressesField].value or ()
+    named = await projects.resolve(
+        target, "images", specs, (types.ReleaseImages, types.ReleaseImage)
+    )
+    includes, excludes = bridge.source_globs(target[types.ImageTestSourcesField])
     found = await bridge.paths(PathGlobs([*includes, *(f"!{glob}" for glob in excludes)]))
-    return named, [file for file in found.files if posixpath.basename(file) != "conftest.py"]
-
-
-def test_name(generator: Target, file: str, image: Address, images_named: int) -> str:
-    source = posixpath.relpath(file, generator.address.spec_path or ".")
-    target = image.target_name if images_named > 1 or not image.generated_name else ""
-    return "/".join(filter(None, (source, target, image.generated_name)))
+    files = (file for file in found.files if posixpath.basename(file) != "conftest.py")
+    sources = [posixpath.relpath(file, target.address.spec_path or ".") for file in files]
+    images = [planning.name_of(one.address) for one in named]
+    return TestGenerator(target.address.spec, sources, images), named
 
 
 @rule
 async def generate_tests(request: GenerateTests, unions: UnionMembership) -> GeneratedTargets:
     generator, folder = request.generator, request.generator.address.spec_path
-    named, files = await images_and_files(generator)
-    if not files:
-        raise projects.bad_field(generator, "`sources` matches no file.", "correct the globs.")
+    tests, named = await test_generator_of(generator)
+    if not tests.sources:
+        raise planning.bad_field(generator, "`sources` matches no file.", "correct the globs.")
 
     generated = []
     for image in await bridge.expanded_targets(target.address for target in named):
         if not isinstance(image, types.ReleaseImage):  # A generator that no flavor uses.
             continue
-        for file in files:
-            name = test_name(generator, file, image.address, len(named))
-            source, spec = posixpath.relpath(file, folder or "."), _absolute(image.address)
+        for source in tests.sources:
+            name, spec = tests.name(source, image.address.spec), _absolute(image.address)
             generated.append(_target(request, unions, name, source=source, image=spec))
     # A conftest.py has a target, which other targets can name among their dependencies.
-    beside = {posixpath.join(posixpath.dirname(file), "conftest.py") for file in files}
+    beside = {
+        posixpath.join(folder, posixpath.dirname(one), "conftest.py") for one in tests.sources
+    }
     for file in (await bridge.paths(PathGlobs(beside))).files:
         source = posixpath.relpath(file, folder or ".")
         address = request.template_address.create_generated(source)

@@ -2,109 +2,138 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from pants.engine.addresses import Address
 from pants.engine.target import Target
 
-from pinwheel.cache.history import History
-from pinwheel.cache.local import Store
+from pinwheel.commands import impact
+from pinwheel.commands.impact import Compared, Edits, Entry, Report
+from pinwheel.dockerfile.stage import Ref
 from pinwheel.execute.calls import job
-from pinwheel.execute.costs import past_costs_in_haste
-from pinwheel.graph.forecast import Forecast, forecast, rebuilt
-from pinwheel.graph.report import Entry, Kind, Report, kind_of
+from pinwheel.graph.forecast import Forecast
+from pinwheel.workspace import targets as library
+from pinwheel.workspace.generators import Generator, TestGenerator
+from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Project, Run
-from pinwheel_pants.util_rules import changes, projects, retired, scheduling
-from pinwheel_pants.util_rules.changes import Compared, Question
+from pinwheel_pants.requests import PantsProject, Run
+from pinwheel_pants.util_rules import changes, generation, library_targets, projects, scheduling
+from pinwheel_pants.util_rules.changes import Question
 from pinwheel_pants.util_rules.jobs import in_pants
-
-_KINDS: dict[type[Target], Kind] = {
-    types.ReleaseImage: "image",
-    types.KernelWheel: "wheel",
-    types.ImageTest: "test",
-}
-
-
-def _family(target: Target) -> tuple[str, str]:
-    head, mark, name = target.address.spec.partition("#")
-    if isinstance(target, types.DockerfileStage):
-        stage, _, variant = name.partition("/")
-        return f"{head}{mark}{stage}", variant
-    return head, name
-
-
-async def _forecast(
-    run: Run, project: Project, nodes: Mapping[str, bool], compared: Compared
-) -> tuple[Forecast, dict[str, float]]:
-    """With the time of each stage, by its address."""
-    needed = {need for name in nodes for need in project.plan.nodes[name].needs}
-    released = (project.platforms_of(name) for name, is_released in nodes.items() if is_released)
-    images = [name for platforms in released for name in platforms.values()]
-    units = project.units.closure([*images, *(nodes.keys() - needed)])
-    units = [unit for unit in units if not unit.root.platforms]
-    changed = compared.comparison.changes
-    look_up = job("", past_costs_in_haste, rebuilt(units, changed))
-    # Only the scheduler has the environment in which a registry's login works.
-    past = await scheduling.result(run, look_up) if run.settings.shared else in_pants(run, look_up)
-    times = {project.address_of(name).spec: cost.seconds for name, cost in past.items()}
-    return forecast(units, images, changed, past), times
+from pinwheel_pants.util_rules.past import Past, changed_sources, declarations
 
 
 async def report(
-    question: Question, wanted: Sequence[Target], store: Store, run: Run | None = None
+    question: Question, wanted: Sequence[Target], run: Run
 ) -> tuple[Report, list[Compared]]:
-    """With a `run`, the expected costs come from the shared store too."""
-    compared: dict[Address, Compared] = {}
-    stages: dict[Project, dict[str, bool]] = {}  # Each node, and whether it is released.
-    ranked: list[tuple[tuple[object, ...], Entry]] = []
-    jobs: dict[tuple[str, str], list[str]] = {}
-    notes: dict[str, None] = {}
+    stages: dict[PantsProject, set[str]] = {}  # Those that are among the targets.
+    needed: dict[PantsProject, set[str]] = {}
     for target in (target for target in wanted if isinstance(target, types.NODES)):
         stage = await projects.stage_under(target)
         project, node = await projects.project_of(stage), stage.generated_name or ""
-        if project.address not in compared:
-            compared[project.address] = await changes.compare(question, project)
-        change = await changes.change_of(question, target, compared[project.address])
-        own = stages.setdefault(project, {})
-        own[node] = own.get(node, False) or isinstance(target, types.ReleaseImage)
-        seconds, kind, key = None, _KINDS.get(type(target), "copy"), ""
+        needed.setdefault(project, set()).add(node)
         if isinstance(target, types.DockerfileStage):
-            kind = kind_of(project.plan.nodes[node])
-            key = compared[project.address].comparison.key_of(node)
-            history = History(store, question.root / project.recipe.dockerfile.path)
-            seconds = history.seconds(node) if change else None
-            notes.update(dict.fromkeys(compared[project.address].comparison.notes([node])))
-        elif change:
-            is_test = isinstance(target, types.ImageTest)
-            built = await projects.image_of(target) if is_test else target
-            cell = (built.get(types.FlavorField).value, built.get(types.ArchField).value)
-            jobs.setdefault((cell[0] or "", cell[1] or ""), []).append(target.address.spec)
-        rank = [isinstance(target, one) for one in types.NODES].index(True)
-        family, variant = _family(target)
-        entry = Entry(family, variant, {"address": target.address.spec}, change, seconds, kind, key)
-        ranked.append(((rank, project.address, project.order[node], target.address), entry))
+            stages.setdefault(project, set()).add(node)
+    compared = {one.name: await changes.compare(question, one) for one in needed}
+    targets, edits = await _targets_and_edits(wanted, question.past)
+    changed = impact.TargetChanges(targets, compared, edits)
+    of_targets, republished = changed.entries(), changed.republications()
 
-    for pin in (target.address for target in wanted if isinstance(target, types.SourcePin)):
-        of_pin = (c.comparison.of_pin_in(pin.spec_path) for c in compared.values())
-        entry = Entry(
-            pin.spec, "", {"address": pin.spec}, next(filter(None, of_pin), None), kind="pin"
-        )
-        ranked.append(((-1, pin), entry))
+    entries, notes, expected = _pin_entries(wanted, compared), set[str](), Forecast()
+    for project in sorted(needed, key=lambda one: one.address):
+        comparison = compared[project.name].comparison
+        images = [image.node for image in targets.images if image.project is project]
+        look_up = job("", impact.forecast_of, project, needed[project], images, comparison.changes)
+        # Only the scheduler has the environment in which a registry's login works.
+        is_shared = run.settings.shared_store
+        own, past = await scheduling.result(run, look_up) if is_shared else in_pants(run, look_up)
+        expected = expected.beside(own)
+        nodes = sorted(stages.get(project, ()), key=project.order.__getitem__)
+        notes.update(comparison.notes(nodes))
+        for node in nodes:
+            address, variant = project.address_of(node).spec, node.partition("/")[2]
+            entry = Entry(
+                family=project.address_of(node.partition("/")[0]).spec,
+                variant=variant,
+                fields={"address": address},
+                change=comparison.changes.get(Ref("stage", node)),
+                seconds=past.get(node),
+                kind=impact.kind_of(project.plan.nodes[node]),
+                key=comparison.key_of(node),
+            )
+            entries.append(entry)
 
-    matrix = [
-        {"flavor": flavor, "arch": arch, "addresses": " ".join(sorted(addresses))}
-        for (flavor, arch), addresses in sorted(jobs.items())
-    ]
-    entries = [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
-    removed = await retired.removals(await retired.generators_of(wanted), compared)
-    expected, times = Forecast(), dict[str, float]()
-    for project, nodes in stages.items():
-        if run:
-            found, own_times = await _forecast(run, project, nodes, compared[project.address])
-            expected = expected.beside(found)
-            times.update(own_times)
-    entries = [replace(e, seconds=times.get(e.fields["address"], e.seconds)) for e in entries]
-    whole = Report(entries, matrix, sorted(notes), removed, forecast=expected)
+    jobs: dict[tuple[str, str], list[str]] = {}
+    for one in (*republished, *(target for target, entry in of_targets.items() if entry.change)):
+        jobs.setdefault((one.flavor, one.arch), []).append(one.address)
+    whole = Report(
+        entries=[*entries, *of_targets.values()],
+        jobs=[
+            {"flavor": flavor, "arch": arch, "addresses": " ".join(sorted(addresses))}
+            for (flavor, arch), addresses in sorted(jobs.items())
+        ],
+        notes=sorted(notes),
+        removed=list(impact.removals(*await _generators(wanted, compared))),
+        forecast=expected,
+        republished=list(republished.values()),
+    )
     return whole, list(compared.values())
+
+
+def _pin_entries(wanted: Sequence[Target], compared: Mapping[str, Compared]) -> list[Entry]:
+    found = []
+    for pin in sorted(target.address for target in wanted if isinstance(target, types.SourcePin)):
+        of_pin = (one.comparison.of_pin_in(pin.spec_path) for one in compared.values())
+        change = next(filter(None, of_pin), None)
+        found.append(Entry(pin.spec, "", {"address": pin.spec}, change, kind="pin"))
+    return found
+
+
+def _in_build_order(target: library.Target) -> tuple[object, ...]:
+    assert isinstance(target.project, PantsProject)
+    return target.project.address, target.project.order[target.node], target.address
+
+
+async def _targets_and_edits(
+    wanted: Sequence[Target], past: Past | None
+) -> tuple[library.Targets, Edits]:
+    images = [await library_targets.image(t) for t in wanted if isinstance(t, types.ReleaseImage)]
+    wheels = [await library_targets.wheel(t) for t in wanted if isinstance(t, types.KernelWheel)]
+    tests, dependency_files = [], {}
+    for target in (target for target in wanted if isinstance(target, types.ImageTest)):
+        owners = await projects.beside_image(target) if past else []
+        addresses = [one.address.maybe_convert_to_target_generator().spec for one in owners]
+        tests.append(replace(await library_targets.test(target), dependencies=addresses))
+        if past:
+            dependency_files[target.address.spec] = await changed_sources(owners, past)
+    targets = library.Targets(
+        images=sorted(images, key=_in_build_order),
+        wheels=sorted(wheels, key=_in_build_order),
+        tests=sorted(tests, key=_in_build_order),
+    )
+    if not past:
+        return targets, Edits()
+    old, new = {}, {}
+    for path in past.matching([f"**/{name}" for name in (await bridge.build_files()).patterns]):
+        then, now = await declarations(posixpath.dirname(path), past)
+        if then and now:
+            old.update({one.address: one for one in then.targets.values()})
+            new.update({one.address: one for one in now.targets.values()})
+    return targets, Edits(past.root, past.changed, old, new, dependency_files)
+
+
+async def _generators(
+    wanted: Sequence[Target], compared: Mapping[str, Compared]
+) -> tuple[list[tuple[Generator, Compared]], list[TestGenerator]]:
+    """A generator with no flavor left stands for itself among the targets."""
+    addresses = {target.address.maybe_convert_to_target_generator() for target in wanted}
+    of_flavors, of_tests = [], []
+    for target in await bridge.targets(sorted(addresses)):
+        if isinstance(target, (types.ReleaseImages, types.KernelWheels)):
+            generator, project = await generation.generator_of(target)
+            if project.name in compared:
+                of_flavors.append((generator, compared[project.name]))
+        elif isinstance(target, types.ImageTestsGenerator):
+            of_tests.append((await generation.test_generator_of(target))[0])
+    return of_flavors, of_tests

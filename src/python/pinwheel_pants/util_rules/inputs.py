@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,12 +10,12 @@ from typing import Any
 from pants.engine.addresses import Address
 from pants.engine.target import SourcesField, Target
 
-from pinwheel.context.contexts import awaited
 from pinwheel.graph.nodes import Node
+from pinwheel.sources.context.contexts import awaited
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Project
-from pinwheel_pants.util_rules import projects
+from pinwheel_pants.requests import PantsProject
+from pinwheel_pants.util_rules import planning, projects
 from pinwheel_pants.util_rules.past import Past, changed_sources, declarations, read, redeclared
 
 _OURS = (*types.GENERATORS, *types.NODES, types.SourcePin, types.WheelIndex, types.OuterFiles)
@@ -22,7 +23,7 @@ _OURS = (*types.GENERATORS, *types.NODES, types.SourcePin, types.WheelIndex, typ
 _RESOLVED_FROM = ("_generator_sources_helper", "_lockfile")
 
 
-async def named(project: Project, name: str) -> Sequence[Target]:
+async def named(project: PantsProject, name: str) -> Sequence[Target]:
     (owner,) = await bridge.targets([project.address])
     found = await projects.resolve(owner, "inputs", project.inputs[name], (Target,))
     return await bridge.expanded_targets(target.address for target in found)
@@ -42,7 +43,7 @@ async def _tools(targets: Iterable[Target]) -> list[Address]:
     return [tool.address for tool in found]
 
 
-async def closure(project: Project, name: str) -> list[Target]:
+async def closure(project: PantsProject, name: str) -> list[Target]:
     found: dict[Address, Target] = {}
     roots = [target.address for target in await named(project, name)]
     while roots:
@@ -54,11 +55,11 @@ async def closure(project: Project, name: str) -> list[Target]:
         if isinstance(target, _OURS):
             (owner,) = await bridge.targets([project.address])
             cause = f"the input {name} rests on {target.address}, which is Pinwheel's own."
-            raise projects.bad_field(owner, cause, "make it a stage of this Dockerfile.")
+            raise planning.bad_field(owner, cause, "make it a stage of this Dockerfile.")
     return list(found.values())
 
 
-async def read_by(project: Project, node: Node) -> list[Address]:
+async def read_by(project: PantsProject, node: Node) -> list[Address]:
     """A stage's dependencies. To look further down than this could be a cycle."""
     folders = {ref.name for ref in node.inputs if ref.kind == "folder"}
     names = [name for name in project.inputs if awaited(name) in folders]
@@ -80,16 +81,16 @@ async def _settings(past: Past) -> list[str]:
     """Changes to other backends' options and targets, and to the files that they name."""
     config = await read(past.config_files, None)
     found = past.matching(past.config_files)
-    found += [p for p in past.changed if any(p.encode() in text for text in config.values())]
+    found += [p for p in past.changed if any(os.fsencode(p) in text for text in config.values())]
     ours = {kind.alias for kind in _OURS}
     for path in past.matching([f"**/{name}" for name in (await bridge.build_files()).patterns]):
         folder = posixpath.dirname(path)
         sides = filter(None, await declarations(folder, past))
-        names = {n for side in sides for n, (kind, _) in side.targets.items() if kind not in ours}
+        names = {n for side in sides for n, one in side.targets.items() if one.kind not in ours}
         for name in sorted(names):
             if await redeclared(Address(folder, target_name=name), past):
                 found.append(path)
-    inside = [path for path in past.changed if not path.startswith("../")]
+    inside = [path for path in past.changed if path.isprintable() and not path.startswith("../")]
     owners = await bridge.targets(await bridge.owners(inside))
     return found + await changed_sources([t for t in owners if t.alias in _RESOLVED_FROM], past)
 

@@ -7,13 +7,14 @@ import logging
 import os
 import pickle
 import sys
-import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from pants.backend.python.subsystems.repos import PythonRepos
 from pants.base.build_root import BuildRoot
+from pants.core.goals.test import TestSubsystem
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.fs import EMPTY_DIGEST, Digest, FileContent
 from pants.engine.internals.session import RunId, SessionValues
@@ -24,19 +25,14 @@ from pants.option.options_bootstrapper import OptionsBootstrapper
 from pants.util.logging import LogLevel
 
 from pinwheel import disk
-from pinwheel.cache.pruning import parse_size
-from pinwheel.cache.shared import check_name
-from pinwheel.engine import entitlements
 from pinwheel.errors import BuildError
-from pinwheel.execute.builders import check_builders
 from pinwheel.execute.processes import process_settings
 from pinwheel.execute.processes.fork_server import library_code
 from pinwheel.execute.processes.worker import Outcome, Request, outcome_of
-from pinwheel.execute.results import Settings
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Action
-from pinwheel.oci.access import check_patience
-from pinwheel.packages.defaults import checked_sources
-from pinwheel.project.options import archive_place
+from pinwheel.settings.build import Settings
+from pinwheel.settings.verbs import TestSettings
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import (
     CurrentRun,
@@ -46,7 +42,7 @@ from pinwheel_pants.requests import (
     Run,
     Selection,
 )
-from pinwheel_pants.subsystems import ImageTests, Pinwheel
+from pinwheel_pants.subsystems import ImageTests, values_of
 from pinwheel_pants.util_rules import scheduling, summary
 
 _T = TypeVar("_T")
@@ -61,11 +57,6 @@ _IMPORTED = (
     *("h2", "hpack", "hyperframe"),
     *("requests", "urllib3", "certifi", "charset_normalizer", "idna"),
 )
-
-
-def cache_folder(options: Pinwheel, root: BuildRoot, env: Mapping[str, str]) -> Path:
-    given = options.cache_dir
-    return Path(root.path, os.path.expanduser(given)) if given else disk.default_cache(env)
 
 
 def library_env(env: Mapping[str, str]) -> dict[str, str]:
@@ -87,8 +78,10 @@ def _spelt_out(entries: Sequence[str], env: Mapping[str, str]) -> list[str]:
 async def start_run(
     run_id: RunId,  # Makes this rule run anew each time.
     selection: Selection,
-    options: Pinwheel,
+    settings: Settings,
     tests: ImageTests,
+    test_goal: TestSubsystem,
+    test_env: TestSubsystem.EnvironmentAware,
     repos: PythonRepos,
     global_options: GlobalOptions,
     root: BuildRoot,
@@ -96,56 +89,33 @@ async def start_run(
     session: SessionValues,
 ) -> Run:
     command_line = session[OptionsBootstrapper]
-    if options.shared_store:
-        check_name(options.shared_store)
-    check_builders(options.builders, options.shared_store)
-    settings = Settings(
-        workspace=Path(root.path),
-        cache=cache_folder(options, root, env),
-        logs=Path(global_options.pants_workdir, "pinwheel"),
-        run=uuid.uuid4().hex,
-        engine=options.engine.value,
+    logs = Path(global_options.pants_workdir, "pinwheel")
+    started = replace(
+        RunSettings.of(settings, Path(root.path), logs),
         refresh=selection.refresh,
-        no_cache=not options.cache,
         indexes=repos.indexes,
-        secrets=options.secrets,
-        ssh=options.ssh,
-        gpu_devices=tests.gpu_devices,
-        mirrors=tuple(options.mirrors.items()),
-        shared=options.shared_store,
-        shared_is_writable=bool(
-            options.shared_store and options.shared_store_write and not options.source
+        jobs=max(
+            global_options.process_execution_local_parallelism, sum(settings.builders.values())
         ),
-        builders=tuple(options.builders.items()),
-        test_host=tests.host,
-        patience=check_patience(options.registry_patience),
-        allow=entitlements.checked(options.allow),
-        offline=options.offline,
+        tests=values_of(tests, TestSettings, force=test_goal.force),
+        in_pants=True,
         is_release="publish" in command_line.args,
-        archive=archive_place(options.archive, Path(root.path)),
-        package_sources=checked_sources(options.package_sources),
         is_locking="generate-lockfiles" in command_line.args,
-        update=tuple(word.strip() for text in options.update for word in text.split(",")),
-        compiler_cache_bytes=parse_size(options.compiler_cache_size),
-        compression=options.compression.value,
-        shell_on_failure=options.shell_on_failure,
-        has_checkouts=bool(options.source),
-        flavors=selection.flavors,
+        selected_flavors=selection.flavors,
         common_names=selection.common_names,
     )
-    disk.close_folder(settings.logs)  # Also in a run that writes none, for an earlier run's.
+    disk.close_folder(logs)  # Also in a run that writes none, for an earlier run's.
     passed = await bridge.environment(
-        [*selection.secret_variables, *_spelt_out(options.env_vars, env)]
+        [*selection.secret_variables, *_spelt_out(settings.env_vars, env)]
     )
-    links = Path(root.path, global_options.named_caches_dir, _NAMED_CACHE)
     run = Run(
-        settings,
-        selection.flavors,
-        library_env(passed),
-        run_id,
-        links,
-        max(global_options.process_execution_local_parallelism, sum(options.builders.values())),
-        selection.other_cells,
+        started,
+        env=library_env(passed),
+        id=run_id,
+        links=Path(root.path, global_options.named_caches_dir, _NAMED_CACHE),
+        other_cells=selection.other_cells,
+        test_goal=test_goal,
+        test_variables=test_env.extra_env_vars,
     )
     summary.begin(run)
     return run
@@ -163,19 +133,11 @@ async def library_files(_: LibraryRequest) -> Library:
 
 
 async def cached_process(run: Run, argv: Sequence[str], **fields: Any) -> Process:
-    """Its key holds nothing of this machine, so Pants' remote cache can share its result.
-
-    Unless `inputs` are given, it also holds the code of the whole library.
-    """
-    found, python = scheduling.machine(run), scheduling.FORK_SERVER.python(run.env)
-    process_settings.install(run.links, found.settings, found.engine, run.env, python)
-    inputs = fields.pop("inputs", None) or {
-        process_settings.LIBRARY: (await bridge.library()).digest
-    }
-    if (
-        run.settings.has_checkouts
-        and fields.get("cache_scope") is not ProcessCacheScope.PER_SESSION
-    ):
+    """Its key holds the library and nothing of this machine, so a remote cache can share it."""
+    found = scheduling.machine(run)
+    process_settings.install(run.links, found.settings, found.engine, run.env)
+    inputs = {process_settings.LIBRARY: (await bridge.library()).digest}
+    if run.settings.source:
         fields["cache_scope"] = ProcessCacheScope.PER_RESTART_SUCCESSFUL  # No remote cache gets it.
     return Process(
         [*process_settings.LAUNCH, f".{_NAMED_CACHE}", *argv],
@@ -196,15 +158,14 @@ async def _with_request(run: Run, action: Action[Any], files: Digest) -> Digest:
 
 async def aloud(
     run: Run,
-    action: Action[None],
-    files: Digest = EMPTY_DIGEST,
+    action: Action[object],
     env: Mapping[str, str] | None = None,
 ) -> InteractiveProcess:
     """The process for an action whose output a person sees as it comes."""
     return InteractiveProcess(
         [sys.executable, "-s", *_WORKER, "--aloud"],
         env={**run.env, **(env or {})},
-        input_digest=await _with_request(run, action, files),
+        input_digest=await _with_request(run, action, EMPTY_DIGEST),
     )
 
 

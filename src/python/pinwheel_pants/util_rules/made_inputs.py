@@ -16,16 +16,17 @@ from pants.engine.unions import UnionMembership
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.execute import made_inputs
 from pinwheel.execute.calls import job
-from pinwheel.project import links
+from pinwheel.workspace import image_dependencies
+from pinwheel.workspace.project import Project
 from pinwheel_pants import bridge
-from pinwheel_pants.requests import InputsRequest, Project, ProjectWithInputs, Run
-from pinwheel_pants.util_rules import inputs, projects
+from pinwheel_pants.requests import InputsRequest, PantsProject, ProjectWithInputs, Run
+from pinwheel_pants.util_rules import inputs, planning
 from pinwheel_pants.util_rules.jobs import in_sandbox
 
 _FOLDER = "files"
 
 
-async def with_inputs(run: Run, project: Project) -> Project:
+async def with_inputs(run: Run, project: PantsProject) -> PantsProject:
     """With a folder for each input. Until then, no stage that reads one can be keyed."""
     return (
         (await bridge.make_inputs(InputsRequest(run, project))).project
@@ -34,16 +35,17 @@ async def with_inputs(run: Run, project: Project) -> Project:
     )
 
 
-async def with_all_inputs(run: Run, project: Project) -> Project:
+async def with_all_inputs(run: Run, project: Project) -> PantsProject:
     """With its own inputs, and those of each project that it links to, however far away."""
+    assert isinstance(project, PantsProject)
     made, pending = {project.name: await with_inputs(run, project)}, [project]
     while pending:
-        for name in links.linked_names(pending.pop()) - made.keys():
+        for name in image_dependencies.linked_names(pending.pop()) - made.keys():
             made[name] = await with_inputs(run, project.others[name])
             pending.append(project.others[name])
     if not any(one.inputs for one in project.others.values()):
         return made[project.name]
-    return links.changed(project, lambda one: made.get(one.name, one))
+    return image_dependencies.changed(project, lambda one: made.get(one.name, one))
 
 
 async def _output(owner: Target, target: Target, unions: UnionMembership) -> Digest:
@@ -57,14 +59,14 @@ async def _output(owner: Target, target: Target, unions: UnionMembership) -> Dig
     if digest == EMPTY_DIGEST:
         cause = f"`inputs` names {target.address}, a `{target.alias}` that gives no files."
         fix = "name a target that can be packaged, or one that holds or generates files."
-        raise projects.bad_field(owner, cause, fix)
+        raise planning.bad_field(owner, cause, fix)
     return digest
 
 
 @rule
 async def make_project_inputs(request: InputsRequest, unions: UnionMembership) -> ProjectWithInputs:
     run, project = request.run, request.project
-    (owner,), contexts = await bridge.targets([project.address]), dict(project.recipe.contexts)
+    (owner,), contexts = await bridge.targets([project.address]), dict(project.spec.contexts)
     for name in project.inputs:
         await inputs.closure(project, name)  # Refuses what would be a cycle.
         targets = await inputs.named(project, name)
@@ -75,7 +77,7 @@ async def make_project_inputs(request: InputsRequest, unions: UnionMembership) -
         files = await bridge.add_prefix(digest, _FOLDER)
         folder = await in_sandbox(run, f"Keeping the input {name}", keep, files)
         contexts[name] = Ref("folder", folder)
-    planned = project.replanned(replace(project.recipe, contexts=contexts), {})
+    planned = project.replanned(replace(project.spec, contexts=contexts), {})
     return ProjectWithInputs(replace(planned, inputs={}))
 
 

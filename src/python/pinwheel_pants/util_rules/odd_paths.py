@@ -13,7 +13,7 @@ from typing import Any, Callable
 
 from pants.option.global_options import GlobalOptions
 
-from pinwheel.context.links import unreadable_links
+from pinwheel.sources.context.symlinks import unreadable_links
 
 _STOCK_PATTERNS: Callable[[str, Any], list[str]] = GlobalOptions.compute_pants_ignore
 

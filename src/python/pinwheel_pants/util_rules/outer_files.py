@@ -20,13 +20,13 @@ from pants.engine.internals.target_adaptor import TargetAdaptor
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.unions import UnionRule
 
-from pinwheel.context.contexts import is_awaited
 from pinwheel.graph.nodes import Node
-from pinwheel.project.bake_files import is_bake_file
-from pinwheel.project.ownership import Ownership
+from pinwheel.sources.context.contexts import is_awaited
+from pinwheel.workspace.bake_files import is_bake_file
+from pinwheel.workspace.ownership import Ownership
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Project
+from pinwheel_pants.requests import PantsProject
 from pinwheel_pants.util_rules.planning import bad_field
 
 _UPWARDS = re.compile(r"""(?<![\w.])\.\.(?:/[^\s"'$,{}\]]*)?(?![\w.])""")
@@ -81,12 +81,12 @@ def _name(folder: str) -> str:
     return f"{types.OuterFiles.alias}-" + re.sub(r"[^\w.]", lambda m: f"-{ord(m[0]):x}-", folder)
 
 
-async def owner_for(project: Project, node: Node) -> list[Address]:
+async def owner_for(project: PantsProject, node: Node) -> list[Address]:
     """Empty unless the stage reads something that its own target cannot own."""
     folder = project.address.spec_path
     if not folder or not any(is_outside(place, folder) for place in _places(project)):
         return []
-    owned = Ownership(project.recipe, project.context, Path(get_buildroot()))
+    owned = Ownership(project.spec, project.context, Path(get_buildroot()))
     outside = [g for g in owned.globs(node, project.flavors[node.name]) if is_outside(g, folder)]
     if not outside:
         return []
@@ -102,10 +102,10 @@ async def owner_for(project: Project, node: Node) -> list[Address]:
     return [Address("", target_name=_name(folder))]
 
 
-def _places(project: Project) -> list[str]:
-    refs = project.recipe.contexts.values()
+def _places(project: PantsProject) -> list[str]:
+    refs = project.spec.contexts.values()
     folders = (ref.name for ref in refs if ref.kind == "folder" and not is_awaited(ref.name))
-    sources = project.recipe.bake.sources if project.recipe.bake else ()
+    sources = project.spec.bake.sources if project.spec.bake else ()
     return [project.context, project.plan.dockerfile, *folders, *sources]
 
 

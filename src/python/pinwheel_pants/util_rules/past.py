@@ -15,10 +15,11 @@ from pants.engine.fs import FileContent, PathGlobs
 from pants.engine.target import SourcesField, Target
 from pants.source.filespec import FilespecMatcher
 
-from pinwheel.context.revision import PastTree
 from pinwheel.errors import InputError
-from pinwheel.project.bake_targets import BakeDefinition
+from pinwheel.sources.context.revision import PastTree
 from pinwheel.toml_file import Table
+from pinwheel.workspace.bake_targets import BakeDefinition
+from pinwheel.workspace.build_files import difference
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import BakeRequest, Declarations, ParseRequest
 
@@ -38,7 +39,10 @@ class Past:
         return sorted(os.path.relpath(path, self.root.resolve()) for path in self.tree.changed)
 
     def matching(self, includes: Sequence[str], excludes: Sequence[str] = ()) -> list[str]:
-        return FilespecMatcher(includes, excludes).matches(self.changed)
+        """Pants takes no name that is not UTF-8, so such a one is matched by its likeness."""
+        likenesses = {path: path.encode(errors="replace").decode() for path in self.changed}
+        matched = set(FilespecMatcher(includes, excludes).matches([*likenesses.values()]))
+        return [path for path, likeness in likenesses.items() if likeness in matched]
 
 
 @dataclass(frozen=True)
@@ -85,16 +89,15 @@ async def declarations(folder: str, past: Past) -> tuple[Declarations | None, De
     return past.parsed[folder]
 
 
-async def redeclared(address: Address, past: Past, *harmless: str) -> Redeclared | None:
+async def redeclared(address: Address, past: Past) -> Redeclared | None:
     old, new = await declarations(address.spec_path, past)
     if old is None or new is None:
         return None
     before, now = old.targets.get(address.target_name), new.targets.get(address.target_name)
-    if before is None or now is None or before[0] != now[0]:
-        return None if before == now else Redeclared("its target is new", None)
-    differing = {n for n in {*before[1], *now[1]} if before[1].get(n) != now[1].get(n)}
-    names = ", ".join(sorted(differing.difference(("description", "tags"), harmless)))
-    return Redeclared(f"its target has other {names}", before[1]) if names else None
+    if cause := difference(before, now):
+        is_same_kind = before and now and before.kind == now.kind
+        return Redeclared(cause, dict(before.fields) if before and is_same_kind else None)
+    return None
 
 
 async def sweeping_change(past: Past) -> str:

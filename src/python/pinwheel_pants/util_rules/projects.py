@@ -7,66 +7,57 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pants.engine.addresses import Address, UnparsedAddressInputs
-from pants.engine.internals.session import RunId
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets, Target
 
 from pinwheel.execute import refresh
-from pinwheel.project import flavors, recipe, sources
-from pinwheel.project.image_names import nightly_suffix
+from pinwheel.settings.build import Settings
+from pinwheel.workspace import build_spec, checkouts, flavors
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Project, ProjectRequest, Selection, Today, TodayRequest
-from pinwheel_pants.subsystems import Pinwheel
+from pinwheel_pants.requests import PantsProject, ProjectRequest, Selection
 from pinwheel_pants.util_rules import bake_files, family
-from pinwheel_pants.util_rules.planning import bad_field as bad_field
-from pinwheel_pants.util_rules.planning import load_pins as load_pins
-from pinwheel_pants.util_rules.planning import load_project as load_project
-from pinwheel_pants.util_rules.planning import name_of as name_of
-
-
-@rule
-async def look_at_the_date(_: TodayRequest, _run: RunId) -> Today:
-    """In each run, since pantsd would keep a plan past midnight."""
-    return Today(nightly_suffix("today").lstrip("-"))
+from pinwheel_pants.util_rules.planning import bad_field, load_pins, load_project, name_of
 
 
 @rule(desc="Plan a Dockerfile")
-async def plan_project(request: ProjectRequest, options: Pinwheel) -> Project:
+async def plan_project(request: ProjectRequest, settings: Settings) -> PantsProject:
     if request.linked:  # Through this rule, only what rests on a changed project is run again.
         return (await bridge.family()).projects[name_of(request.target.address)]
-    return await load_project(request.target, options, None)
+    return await load_project(request.target, settings, None)
 
 
-async def all_projects(everything: Sequence[Target]) -> Sequence[Project]:
+async def all_projects(everything: Sequence[Target]) -> Sequence[PantsProject]:
     generators = (target for target in everything if isinstance(target, types.DockerfileStages))
     return await bridge.projects(generators, linked=True)
 
 
 @rule
-async def check_options(everything: AllUnexpandedTargets, options: Pinwheel) -> Selection:
+async def check_options(everything: AllUnexpandedTargets, settings: Settings) -> Selection:
     found = await all_projects(everything)
-    recipes, plans = [p.recipe for p in found], {p.address.spec: p.plan for p in found}
+    recipes, plans = [p.spec for p in found], {p.address.spec: p.plan for p in found}
     known = {name for planned in recipes for name in planned.known_args()}
-    recipe.check_declared(recipe.parse_args(options.build_args), known, "--pinwheel-build-args")
+    build_spec.check_declared(
+        build_spec.parse_args(settings.build_args), known, "--pinwheel-build-args"
+    )
     every_flavor = [flavor for planned in recipes for flavor in planned.flavors]
     uses = Counter(name for plan in plans.values() for name in plan.nodes)
     every_node = ((project, node) for project in found for node in project.plan.nodes.values())
-    selected = flavors.select(every_flavor, options.flavors)
-    if options.source:
+    selected = flavors.select(every_flavor, settings.flavors)
+    if settings.source:
         nodes = [node for p in found for node in p.plan.closure(p.selected(selected))]
-        pins = await load_pins(options, None)
-        sources.check_read(sources.parse(options.source, Path()), pins, nodes)
+        pins = await load_pins(settings, None)
+        checkouts.check_read(checkouts.parse(settings.source, Path()), pins, nodes)
     return Selection(
         selected,
-        (*refresh.resolved(options.refresh, plans), *refresh.asked_by_bake(every_node)),
+        (*refresh.resolved(settings.refresh, plans), *refresh.asked_by_bake(every_node)),
         frozenset(name for name in uses if uses[name] > 1),
         tuple(name for one in recipes if one.bake for name in one.bake.secret_variables),
-        flavors.other_cells([one for one in every_flavor if one.name in selected], options.arch),
+        flavors.other_cells([one for one in every_flavor if one.name in selected], settings.arch),
     )
 
 
-async def project_of(address: Address) -> Project:
+async def project_of(address: Address) -> PantsProject:
     """For a `dockerfile_stages` or one of its stages."""
     generators = await bridge.targets([address.maybe_convert_to_target_generator()])
     return (await bridge.projects(generators, linked=True))[0]

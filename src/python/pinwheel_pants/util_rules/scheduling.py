@@ -1,7 +1,7 @@
 """Hands actions to the run's one scheduler, and lets rules wait for them.
 
 A rule can only wait for a process, and each process takes one of Pants' few slots. So all rules
-share a single one, which ends when the scheduler has news. The other slots are left to tests.
+share a single one, which ends when the scheduler has news. The others are left to other backends.
 """
 
 from __future__ import annotations
@@ -19,7 +19,6 @@ from pants.util.logging import LogLevel
 
 from pinwheel.errors import BuildError
 from pinwheel.execute.processes.fork_server import ForkServer
-from pinwheel.execute.processes.scheduler_process import Start
 from pinwheel.execute.scheduler import Action, Job
 from pinwheel.text import capped
 from pinwheel_pants import bridge
@@ -86,7 +85,7 @@ def _client(run: Run) -> SchedulerClient:
             raise BuildError("the run has ended.")
         if run.settings.run not in _CLIENTS:
             python = FORK_SERVER.python(run.env)
-            client = SchedulerClient(Start(run.settings, run.slots), python, run.env)
+            client = SchedulerClient(run.settings, python, run.env)
             _CLIENTS[run.settings.run] = client
             summary.at_end(lambda: _close(run, client))
         return _CLIENTS[run.settings.run]
@@ -103,6 +102,9 @@ def _show_news(run: Run, client: SchedulerClient) -> None:
     with _LOCK:
         news = client.take_news()
         for one in news.jobs:
+            if isinstance(one, str):
+                logger.info(one)
+                continue
             description = _description(run, one.job)
             logger.info(f"{one.change}: {description}")
             if one.change == "Starting":

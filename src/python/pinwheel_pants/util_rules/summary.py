@@ -23,8 +23,9 @@ from pants.util.docutil import bin_name
 from pinwheel.errors import InputError
 from pinwheel.execute import trace
 from pinwheel.execute.summary import Event, summary
-from pinwheel_pants.requests import Report, Reported, Run
-from pinwheel_pants.subsystems import Pinwheel
+from pinwheel.settings.build import Settings
+from pinwheel_pants.requests import Run
+from pinwheel_pants.subsystems import Pinwheel, values_of
 
 logger = logging.getLogger(__name__)
 
@@ -103,17 +104,11 @@ class _Summary(WorkunitsCallback):
 
 
 @rule
-async def note_event(request: Report) -> Reported:
-    """For other plugins."""
-    report(request.run, request.event)
-    return Reported(request.event)
-
-
-@rule
 async def summary_callback(
     _: SummaryRequest, options: Pinwheel, root: BuildRoot
 ) -> WorkunitsCallbackFactory:
-    file = Path(root.path, options.trace) if options.trace else None
+    settings = values_of(options, Settings)  # No rule here may ask for the environment.
+    file = Path(root.path, settings.trace) if settings.trace else None
     return WorkunitsCallbackFactory(partial(_Summary, file))
 
 

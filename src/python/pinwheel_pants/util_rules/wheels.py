@@ -12,12 +12,11 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pinwheel.errors import BuildError
 from pinwheel.execute.processes import process_settings
 from pinwheel.execute.results import Result
+from pinwheel.execute.stage_wheels import WheelSpec
 from pinwheel.execute.summary import Event
-from pinwheel.execute.wheels import WheelSpec
 from pinwheel_pants import bridge
-from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Wheel, WheelJob
-from pinwheel_pants.util_rules import builds, projects, summary
+from pinwheel_pants.util_rules import builds, library_targets, summary
 from pinwheel_pants.util_rules.jobs import cached_process
 
 _OUTPUT = "output"
@@ -26,21 +25,19 @@ _OUTPUT = "output"
 @rule
 async def build_wheel(job: WheelJob) -> Wheel:
     run, target = job.run, job.target
-    project, node = await builds.checked_node(target)
-    if platforms := project.plan.nodes[node].platforms:
-        fix = f"name one, as in {project.address_of(next(iter(platforms.values())))}."
-        raise projects.bad_field(target, "its stage has several platforms.", fix)
-    spec = WheelSpec(
-        stage=(await projects.stage_of(target)).spec,
-        local=target[types.LocalVersionField].value or "",
-        architectures=target[types.ArchitecturesField].value or (),
-        platform=target[types.PlatformTagField].value,
-    )
+    wheel = await builds.ready(run, await library_targets.wheel(target))
+    spec = WheelSpec.of(wheel)
     for local in (False, True):
-        image = await builds.build_image(run, target, local)
+        image = await builds.stage_result(run, wheel.project, wheel.node, local)
         process = await cached_process(
             run,
-            ["-m", "pinwheel.execute.wheels", image.identity, json.dumps(asdict(spec)), _OUTPUT],
+            [
+                "-m",
+                "pinwheel.execute.stage_wheels",
+                image.identity,
+                json.dumps(asdict(spec)),
+                _OUTPUT,
+            ],
             description=f"Retagging and auditing {target.address}",
             env={process_settings.RETRY: "1"} if local else {},
             output_directories=[_OUTPUT],

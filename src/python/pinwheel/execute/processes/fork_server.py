@@ -1,4 +1,4 @@
-"""A process that has imported the library, and forks for each scheduler and each test.
+"""A process that has imported the library, and forks for each scheduler and each worker.
 
 Importing takes longer than a run that changes nothing. The server keeps no state, ends with the
 process that started it, and is not needed: without it each process starts anew.
@@ -24,16 +24,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Callable
 
-# Where a cached process has the library, whose code is thereby part of its key.
-LIBRARY = "library"
-
 _RUNNABLE = (
-    "pinwheel.execute.image_tests",
     "pinwheel.execute.processes.scheduler_process",
     "pinwheel.execute.processes.worker",
 )
 _COMMON = (
-    *("pinwheel.execute.calls", "pinwheel.execute.releases", "pinwheel.publishing.releases"),
+    *("pinwheel.commands.test", "pinwheel.commands.publish"),
+    *(
+        "pinwheel.execute.calls",
+        "pinwheel.execute.finished_images",
+        "pinwheel.release.image_release",
+    ),
     *("pinwheel.cache.shared", "netrc", "concurrent.futures.thread", "encodings.idna"),
 )
 
@@ -106,7 +107,7 @@ def _serve(listener: socket.socket) -> None:
             if not os.fork():
                 try:
                     listener.close()
-                    _stand_in(connection, mains, code)
+                    _stand_in(connection, mains)
                 finally:
                     os._exit(0)
 
@@ -114,7 +115,6 @@ def _serve(listener: socket.socket) -> None:
 def _stand_in(
     connection: socket.socket,
     mains: Mapping[str, Callable[[list[str]], int]],
-    code: Mapping[str, bytes],
 ) -> None:
     """To return before the first answer is to decline."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -123,8 +123,6 @@ def _stand_in(
     with connection.makefile("rb") as request:
         folder, env, (flag, module, *args) = marshal.load(request)
     if flag != "-m" or module not in mains:
-        return
-    if Path(folder, LIBRARY).exists() and library_code(Path(folder, LIBRARY)) != code:
         return
     os.chdir(folder)
     os.environb.clear()

@@ -11,32 +11,31 @@ import pickle
 import shlex
 import sys
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from pinwheel import disk
 from pinwheel.engine.client import Engine
 from pinwheel.errors import PinwheelError
-from pinwheel.execute.processes import fork_server
-from pinwheel.execute.results import Settings
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
 
 # The exit status of a process that could not get its image.
 UNAVAILABLE = 75
 # Set for a second try, which Pants would otherwise answer with the failure of the first.
 RETRY = "PINWHEEL_RETRY"
-LIBRARY = fork_server.LIBRARY
+# Where a cached process has the library, whose code is thereby part of its key.
+LIBRARY = "library"
 # Runs the script of the Pants process that started it, from the folder that is given next.
 LAUNCH = ("/bin/sh", "-c", 'exec /bin/sh "$0/$PPID" "$@"')
 
 
 def install(
     links: Path,
-    settings: Settings,
+    settings: RunSettings,
     engine: Engine | None,
     env: Mapping[str, str],
-    python: Sequence[str] = (sys.executable, "-s"),
 ) -> None:
     """For this process's children. CI uploads the folder `links`, so it gets only a link."""
     data = settings.logs.with_name("pinwheel-settings") / str(os.getpid())
@@ -45,7 +44,7 @@ def install(
     own = {"PINWHEEL_SETTINGS": str(data), "PYTHONPATH": f"{LIBRARY}:{env['PYTHONPATH']}"}
     own["PYTHONDONTWRITEBYTECODE"] = "1"  # The library's folder is Pants' and must not change.
     exports = "".join(f"export {shlex.quote('='.join(pair))}\n" for pair in {**env, **own}.items())
-    text = f'{exports}exec {shlex.join(python)} "$@"\n'
+    text = f'{exports}exec {shlex.quote(sys.executable)} -s "$@"\n'
     disk.write_atomically(script, os.fsencode(text))
     links.mkdir(parents=True, exist_ok=True)
     link = links / f".{uuid.uuid4().hex}"

@@ -1,6 +1,6 @@
 """The process that holds the scheduler for one run of Pants.
 
-It reads a `Start` and then numbered actions from its standard input, and writes a `Message` for
+It reads the settings and then numbered actions from its standard input, and writes a `Message` for
 each action that ends and each job that starts or ends. When that input closes, it ends with all
 that it started. So no step outlives the run, whether Pants finishes, is interrupted or is killed.
 """
@@ -22,15 +22,9 @@ from typing import IO, Any, Literal, Union
 
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError, PinwheelError
-from pinwheel.execute.results import Settings
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Job, Scheduler
 from pinwheel.execute.summary import Event
-
-
-@dataclass(frozen=True)
-class Start:
-    settings: Settings
-    slots: int
 
 
 @dataclass(frozen=True)
@@ -45,18 +39,18 @@ class ActionEnd:
     value: Any
     error: PinwheelError | None
     # As the scheduler has them by now.
-    settings: Settings
+    settings: RunSettings
     engine: Engine | None
 
 
-# With the events since the last one.
-Message = tuple[Union[JobChange, ActionEnd], list[Event]]
+# With the events since the last one. Text is a line for a person.
+Message = tuple[Union[JobChange, ActionEnd, str], list[Event]]
 
 
 class _Server:
-    def __init__(self, start: Start, output: IO[bytes]) -> None:
+    def __init__(self, settings: RunSettings, output: IO[bytes]) -> None:
         self._output, self._lock, self._events_sent = output, threading.Lock(), 0
-        self.scheduler = Scheduler(start.settings, None, start.slots, self._shown, keeps_going=True)
+        self.scheduler = Scheduler(settings, None, self._shown, keeps_going=True, say=self._send)
 
     def report(self, number: int, future: Future[Any]) -> None:
         error = future.exception()
@@ -78,7 +72,7 @@ class _Server:
             raise
         self._send(JobChange(job, "Completed"))
 
-    def _send(self, news: JobChange | ActionEnd) -> None:
+    def _send(self, news: JobChange | ActionEnd | str) -> None:
         with self._lock:
             events = self.scheduler.events[self._events_sent :]
             self._events_sent += len(events)

@@ -14,14 +14,14 @@ from typing import Any
 
 from pinwheel.engine.client import Engine
 from pinwheel.errors import PinwheelError
-from pinwheel.execute.results import Settings
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Action, Scheduler
 from pinwheel.execute.summary import Event
 
 
 @dataclass(frozen=True)
 class Request:
-    settings: Settings
+    settings: RunSettings
     engine: Engine | None
     action: Action[Any]
 

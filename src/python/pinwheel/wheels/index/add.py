@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from pinwheel.errors import InputError
 from pinwheel.wheels.index import pages, urls
 from pinwheel.wheels.index.files import Wheel, read_wheels
-from pinwheel.wheels.index.folder import FolderIndex, holds, put
+from pinwheel.wheels.index.folder_index import FolderIndex, holds, put
 
 
 def add(

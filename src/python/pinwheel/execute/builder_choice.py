@@ -1,0 +1,137 @@
+"""Choosing the builder of a miss, and getting the needs to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from pinwheel.cache.records import FilesRecord
+from pinwheel.dockerfile.platforms import normal_platform
+from pinwheel.dockerfile.scope import host_platform
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import buildx, contents, discovery, pool
+from pinwheel.engine.client import Engine, Image, stored_name
+from pinwheel.errors import BuildError, PinwheelError
+from pinwheel.execute import buildkit_inputs, image_transfers, private_images
+from pinwheel.execute.buildkit_call import Call
+from pinwheel.execute.run_settings import OWN_ENGINE
+from pinwheel.execute.session import Session
+from pinwheel.graph.units import base_of
+
+
+class UnreadableNeed(Exception):
+    """Holds a need that the engine could not get from its registry."""
+
+
+def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
+    session = call.session
+    stays_here = call.options.local or call.options.is_small
+    limits = {} if stays_here else _able(call, dict(session.settings.builders))
+    while usable := _usable(call, limits):
+        with pool.turn(session.settings.cache_dir / "turns", usable, call.options.priority) as name:
+            if name == OWN_ENGINE:
+                return _on_own_engine(call, images)
+            engine = discovery.other(session.engine, name)
+            why = ""
+            try:
+                if engine.can_build() and (image := _on_other(call, engine, images)):
+                    return image
+            except BuildError as error:
+                # A builder that dies in mid-step reports the step as failed.
+                if isinstance(error, buildx.StepError) and engine.can_build():
+                    raise
+                why = " Its error: " + error.cause.partition("\n")[0]
+        session.warnings.append(f"The builder {name} failed, so its work went to another.{why}")
+        del limits[name]
+    return _on_own_engine(call, images)
+
+
+def _able(call: Call, limits: dict[str, int]) -> dict[str, int]:
+    """Without the builders that say that they cannot run the unit's steps."""
+    stages = (node.stage for node in call.unit.nodes)
+    runs = (stage for stage in stages if any(step.keyword == "RUN" for step in stage.steps))
+    wanted = {normal_platform(stage.platform) for stage in runs}
+    if not wanted or not limits or (len(limits) == 1 and wanted == {host_platform()}):
+        return limits
+    own, able = call.session.engine, {}
+    for name, limit in limits.items():
+        platforms: frozenset[str] = frozenset()
+        with suppress(PinwheelError):  # One that is away is found out, and reported, in its turn.
+            platforms = (own if name == OWN_ENGINE else discovery.other(own, name)).platforms
+        if not platforms or wanted <= platforms:
+            able[name] = limit
+    return able or limits  # BuildKit can have an emulator of its own, which it does not list.
+
+
+def _usable(call: Call, limits: Mapping[str, int]) -> dict[str, int]:
+    """What a Docker host builds passes through the shared store."""
+    can_pass = _may_pass_through_store(call)
+    return {name: limit for name, limit in limits.items() if can_pass or "://" not in name}
+
+
+def _may_pass_through_store(call: Call) -> bool:
+    is_private = private_images.args_reaching(call.session, call.unit, call.needs)
+    return call.session.settings.shared_store_write and not is_private
+
+
+def _on_other(call: Call, builder: Engine, images: Mapping[Ref, Image]) -> Image | None:
+    image = _through_registry(call, builder, images) if _may_pass_through_store(call) else None
+    if image or not builder.builder_name:
+        return image
+    here = sorted({need.name for need in images.values() if not need.place})
+    build = partial(buildx.build_through_files, builder, call.session.engine, here)
+    image = call.run(build, images, builder)
+    return replace(image, tags=(stored_name(image.id),))
+
+
+def _on_own_engine(call: Call, images: Mapping[Ref, Image]) -> Image:
+    # Stacking layers on an image in the registry takes none of its bytes.
+    base = images.get(base_of(call.unit)[0])
+    may_stay = (
+        base and base.place and not call.options.local and not buildkit_inputs.count_runs(call.unit)
+    )
+    if may_stay and _may_pass_through_store(call) and call.session.engine.has_containerd_store:
+        with suppress(BuildError):
+            if image := _through_registry(call, call.session.engine, images, ours=True):
+                return image
+    engine, here = call.session.engine, in_own_engine(call.session, images)
+    if call.unit.is_component and not call.options.is_trial:  # Its consumers will want this.
+        image, found = call.run(partial(contents.build_and_hash, engine), here, engine)
+        if found:
+            call.session.save(image.id, FilesRecord(found))
+    else:
+        image = call.run(partial(buildx.build, engine), here, engine)
+    return replace(image, tags=(stored_name(image.id),))
+
+
+def in_own_engine(session: Session, images: Mapping[Ref, Image]) -> dict[Ref, Image]:
+    """BuildKit would leave the layers that no step reads in the registry, and the image broken."""
+    here = {}
+    for ref, image in images.items():
+        loaded = image_transfers.load(session, image.id) if image.place else image
+        if loaded is None:
+            raise UnreadableNeed(ref)
+        here[ref] = loaded
+    return here
+
+
+def _through_registry(
+    call: Call, engine: Engine, images: Mapping[Ref, Image], ours: bool = False
+) -> Image | None:
+    session, reachable = call.session, {}
+    for ref, image in images.items():
+        found = image if ours or image.place else image_transfers.share_image(session, image.id)
+        if found is None:
+            return None
+        reachable[ref] = found
+    with session.sharing(write=True) as shared:
+        if shared:
+            name = shared.named(shared.new_tag())
+            push = partial(buildx.build_and_push, engine, name, access=session.access)
+            digest = call.run(push, reachable, engine)
+            if manifest := shared.repository.manifest(digest):
+                shared.repository.put_manifest(manifest, shared.image_tag(digest))
+                return image_transfers.find_shared(session, digest)
+    return None

@@ -1,0 +1,237 @@
+"""The action that runs an image test, or finds its pass in a store."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import IO, Literal
+
+from pinwheel.cache.records import TestRecord
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine import container_commands, containers, junit_reports
+from pinwheel.engine.junit_reports import Report
+from pinwheel.execute import actions, image_tests, passes, pytest_inputs, pytest_wheels
+from pinwheel.execute.actions import QueryCache
+from pinwheel.execute.image_tests import ImageTest
+from pinwheel.execute.scheduler import Action, Scheduler
+from pinwheel.graph.keys import digest
+from pinwheel.sources.context import tree
+from pinwheel.workspace.targets import TestTarget
+
+TIMED_OUT = 124  # The status of a test whose time ran out, as from timeout(1).
+_NO_TESTS_COLLECTED = 5  # pytest's status where a file has no case, or none that is selected.
+_MOST_SHOWN, _MOST_STORED = 8 << 20, 256 << 10  # In bytes, of a test's output and of its report.
+_RAN_ELSEWHERE = "Another machine ran this test, and has its output.\n"
+
+Outcome = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class TestResult:
+    """One test file or command in one image."""
+
+    __test__ = False  # Or pytest would collect this class where a test imports it.
+
+    test: str  # Its address; or else its file, from the workspace, or its command.
+    node: str
+    digest: str  # Of the image.
+    status: int  # pytest's, or the command's.
+    output: str
+    outcome: Outcome  # It is "skipped" where no case ran.
+    cached: bool
+    seconds: float
+    platform: str  # Where the image is one of several.
+    gpus: str
+    report: Report
+    junit: str = field(repr=False)
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "passed"
+
+    @property
+    def skipped_for_gpu(self) -> int:
+        return self.report.skipped_for_gpu
+
+
+@dataclass(frozen=True, eq=False)
+class RunTest(Action[TestResult]):
+    """Runs one test in one image, while that is pushed to the shared store."""
+
+    target: TestTarget
+    node: str
+    platform: str = ""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, RunTest) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        """`pants test publish` asks for a test twice."""
+        target = self.target
+        return id(target.project.plan), self.node, target.address, target.flavor, target.arch
+
+    def run(self, scheduler: Scheduler) -> TestResult:
+        project, node = self.target.project, self.node
+        is_miss = Ref("stage", node) not in scheduler.result(QueryCache(project)).query.cached
+        if is_miss and not self.target.command:
+            scheduler.start(_FetchPytest())
+        try:
+            image = actions.unsaved_result(scheduler, project, node)
+            if scheduler.settings.tests.host:  # That host pulls the image, so the push comes first.
+                image = actions.stage_result(scheduler, project, node)
+            result = self._in_image(scheduler, image.identity)
+        finally:
+            actions.stage_result(scheduler, project, node)
+        if result is None:
+            image = actions.stage_result(scheduler, project, node, local=True)
+            result = self._in_image(scheduler, image.identity)
+        if result is None:
+            raise actions.removed(node)
+        return result
+
+    def _in_image(self, scheduler: Scheduler, image_id: str) -> TestResult | None:
+        """None if the image cannot be had."""
+        target, settings = self.target, scheduler.settings
+        test = self._described(scheduler, image_id)
+        with scheduler.session(f"Looking for a pass of {target.address}") as session:
+            own = pytest_inputs.files_of(settings.workspace, target.source) if target.source else []
+            files = sorted({*own, *target.files})
+            if not settings.tests.force:
+                record = passes.find(session, _key(test, settings.workspace, files))
+                if record and record.seconds <= (target.timeout or record.seconds):
+                    return self._result(test, record, cached=True)
+        pytest = None if test.command else scheduler.start(_FetchPytest())
+        description = f"Testing {target.address} in {self._label}"
+        with scheduler.job(description, is_test=True) as session, session.store.scratch() as folder:
+            # The copy is what gets keyed, so an edit cannot come in between.
+            sources = _copied(settings.workspace, files, folder / image_tests.SOURCES)
+            key, engine = _key(test, sources, files), image_tests.engine_with(session, image_id)
+            if engine is None:
+                return None
+            wheels = pytest.result() if pytest else folder
+            with (folder / "output").open("a+", errors="replace") as output:
+                started = time.monotonic()
+                try:
+                    status = image_tests.run_test(
+                        session, engine, test, wheels, folder, output, target.timeout
+                    )
+                except subprocess.TimeoutExpired:
+                    print(f"\nIt ran out of time, after {target.timeout:g} seconds.", file=output)
+                    status = TIMED_OUT
+                record = _record(image_id, status, time.monotonic() - started, folder, output)
+            passes.save(session, key, _for_the_store(record, folder))
+        return self._result(test, record, cached=False)
+
+    def _described(self, scheduler: Scheduler, image_id: str) -> ImageTest:
+        target, settings = self.target, scheduler.settings.tests
+        own_gpus = "" if settings.host else containers.gpus(settings.gpu_devices)
+        return ImageTest(
+            image=image_id,
+            args=[*settings.args, target.source] if target.source else [],
+            env={"PINWHEEL_FLAVOR": target.flavor, "PINWHEEL_ARCH": target.arch, **target.env},
+            gpus=settings.host_gpus or own_gpus,
+            devices=settings.gpu_devices,
+            network=target.network,
+            command=target.command,
+            platform=self.platform,
+        )
+
+    @property
+    def _label(self) -> str:
+        return self.target.project.label(Ref("stage", self.node))
+
+    def _result(self, test: ImageTest, record: TestRecord, cached: bool) -> TestResult:
+        name = container_commands.describe(test.command) or self.target.source
+        return TestResult(
+            test=self.target.address,
+            node=self._label,
+            digest=test.image,
+            status=record.status,
+            output=_RAN_ELSEWHERE if record.output is None else record.output,
+            outcome=record.outcome,
+            cached=cached,
+            seconds=record.seconds,
+            platform=self.platform,
+            gpus=test.gpus,
+            report=Report(**record.report),
+            junit=record.junit or junit_reports.of_one_case(name, record.outcome, record.status),
+        )
+
+
+@dataclass(frozen=True)
+class _FetchPytest(Action[Path]):
+    """It takes no slot, so that it is done while an image is built or pulled."""
+
+    def run(self, scheduler: Scheduler) -> Path:
+        with scheduler.session("Fetching pytest") as session:
+            return pytest_wheels.folder(session)
+
+
+def _key(test: ImageTest, root: Path, files: Sequence[str]) -> str:
+    """Of a file's mode, only whether it can be run counts, as in git."""
+    entries = {
+        file: [tree.file_sha256(root / file), bool((root / file).stat().st_mode & stat.S_IXUSR)]
+        for file in files
+    }
+    return digest("test record", asdict(test), entries, tree.file_sha256(image_tests.PYTEST_LOCK))
+
+
+def _copied(root: Path, files: Sequence[str], copy: Path) -> Path:
+    copy.mkdir()
+    for file in files:
+        (copy / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(root / file, copy / file)
+    tree.normalise_modes(copy)
+    return copy
+
+
+def _record(
+    image_id: str, status: int, seconds: float, folder: Path, output: IO[str]
+) -> TestRecord:
+    output.flush()
+    file = folder / image_tests.REPORT
+    junit = file.read_bytes() if file.exists() else b""
+    report = Report.parse(junit)
+    outcome: Outcome = "failed"
+    # As when pytest is given a whole folder, one file with no selected case fails nothing.
+    if status == _NO_TESTS_COLLECTED or (status == 0 and report.no_case_ran):
+        outcome = "skipped"
+    elif status == 0:
+        outcome = "passed"
+    return TestRecord(
+        tested=image_id,
+        outcome=outcome,
+        status=status,
+        seconds=seconds,
+        report=asdict(report),
+        output=_both_ends(folder / "output", _MOST_SHOWN),
+        junit=junit.decode(errors="replace"),
+    )
+
+
+def _for_the_store(record: TestRecord, folder: Path) -> TestRecord:
+    """A failure is never served, so what it printed is not kept."""
+    if record.outcome == "failed":
+        return replace(record, output=None, junit=None)
+    junit = record.junit if len(record.junit or "") <= _MOST_STORED else None
+    return replace(record, output=_both_ends(folder / "output", _MOST_STORED), junit=junit)
+
+
+def _both_ends(path: Path, most: int) -> str:
+    """A file's text, without its middle if it has more than `most` bytes."""
+    with path.open("rb") as file:
+        data, left_out = file.read(most), path.stat().st_size - most
+        if left_out > 0:
+            file.seek(-(most // 2), os.SEEK_END)
+            data = b"%b\n[%d bytes are left out]\n%b" % (data[: most // 2], left_out, file.read())
+    return data.decode(errors="replace")

@@ -1,0 +1,256 @@
+"""Plans a Dockerfile's waves, and builds one. `graph.waves` says what a wave is."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import ChainMap
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine.buildx import StepError
+from pinwheel.engine.client import Image
+from pinwheel.engine.log import log_path, step_seconds
+from pinwheel.errors import PinwheelError
+from pinwheel.execute import (
+    build_keys,
+    cache_miss,
+    components,
+    context_files,
+    file_times,
+    refresh,
+    stage_cache,
+)
+from pinwheel.execute.build_options import BuildOptions
+from pinwheel.execute.buildkit_call import Call
+from pinwheel.execute.buildkit_inputs import count_runs
+from pinwheel.execute.cache_query import CacheQuery
+from pinwheel.execute.results import Missing, Result
+from pinwheel.execute.session import Session
+from pinwheel.graph import waves
+from pinwheel.graph.units import Unit
+from pinwheel.sources.context.contexts import Contexts
+from pinwheel.workspace.project import Project
+
+Needs = Mapping[Ref, Result]
+
+
+class Planner:
+    """Puts each miss into its wave when the first image that needs it is asked for."""
+
+    def __init__(self, project: Project, query: CacheQuery) -> None:
+        self._project, self._query = project, query
+        self._lock = threading.Lock()
+        self._planned: set[str] = set()
+        self._waves: dict[str, Sequence[Unit]] = {}
+
+    def wave_of(self, node: str) -> Sequence[Unit]:
+        """Empty if it is built alone."""
+        return self._waves.get(node, ())
+
+    def plan(self, root: str) -> None:
+        with self._lock:
+            if root in self._planned or Ref("stage", root) in self._query.cached:
+                return
+            session = Session(self._query.settings, self._query.engine)
+            units = self._misses_behind(root)
+            new = [unit for unit in units if unit.root.name not in self._planned]
+            self._planned.update(unit.root.name for unit in new)
+            misses = {Ref("stage", unit.root.name) for unit in units}
+            misses.update(ref for unit in units for ref in unit.needs if ref.kind == "link")
+            candidates = [self._candidate(session, one) for one in new if _can_join(session, one)]
+            for wave in waves.group(candidates, misses):
+                self._waves.update((unit.root.name, wave) for unit in wave)
+
+    def _misses_behind(self, root: str) -> list[Unit]:
+        """In order. What a cached result was built from is not needed."""
+        wanted, found = {root}, []
+        for unit in reversed(self._project.units.closure([root])):
+            if unit.root.name in wanted and Ref("stage", unit.root.name) not in self._query.cached:
+                wanted.update(ref.name for ref in unit.needs if ref.kind == "stage")
+                found.append(unit)
+        return found[::-1]
+
+    def _candidate(self, session: Session, unit: Unit) -> waves.Candidate:
+        seconds = session.history(unit.dockerfile).seconds(unit.root.name)
+        pace: waves.Pace = "slow"
+        if not count_runs(unit) or (seconds is not None and seconds < waves.QUICK_SECONDS):
+            pace = "quick"
+        elif seconds is None and not session.settings.shared_store:
+            pace = "new"
+        return waves.Candidate(unit, pace, self._kind(unit))
+
+    def _kind(self, unit: Unit) -> Hashable:
+        """The images that it is for, and all that holds for a whole call."""
+        stage = unit.root.stage
+        reads_context = any(node.stage.files for node in unit.nodes)
+        return (
+            self._project.units.images_of(unit.root.name),
+            stage.platform,
+            tuple(sorted(stage.settings.items())),
+            file_times.earliest(unit) if reads_context else 0,
+        )
+
+
+def _can_join(session: Session, unit: Unit) -> bool:
+    """Whatever has a way of its own to run, to be shared or to fail is built alone."""
+    settings = session.settings
+    return (
+        components.is_plain(unit)
+        and cache_miss.makes_own_layers(session)
+        and not (unit.is_open or unit.is_locked or unit.local_caches or settings.shell_on_failure)
+        and not (settings.shared_store and count_runs(unit) > 1)
+        and not any(
+            node.stage.downloads
+            or node.stage.reads_anything
+            or node.stage.needs_frontend
+            or refresh.is_wanted(session, unit.dockerfile, node)
+            for node in unit.nodes
+        )
+    )
+
+
+@dataclass
+class Outcome:
+    """What a wave has built or found. A member that is not in it is to be built alone."""
+
+    # By node: the results that it was keyed by, and its own.
+    results: dict[str, tuple[Needs, Result]] = field(default_factory=dict)
+    error: PinwheelError | None = None  # Of a step, and so of each member that has no result.
+
+
+def find_cached(
+    session: Session, members: Sequence[Unit], context: str, needs: Needs, outcome: Outcome
+) -> list[Unit]:
+    """Adds those that the cache has by now to the outcome, and gives the others."""
+    files = context_files.in_workspace(session, members[0].dockerfile, context)
+    known, missing = dict(needs), []
+    for unit in members:
+        own = _needs_of(unit, known)
+        if own is not None and (result := _look_up(session, unit, own, files)):
+            known[Ref("stage", unit.root.name)] = result
+            outcome.results[unit.root.name] = own, result
+        else:
+            missing.append(unit)
+    return missing
+
+
+def build(
+    session: Session,
+    members: Sequence[Unit],
+    context: str,
+    needs: Needs,
+    log: str,
+    outcome: Outcome,
+) -> None:
+    """If a step fails, the members that do not depend on it are still built and stored."""
+    found = {Ref("stage", node): result for node, (_, result) in outcome.results.items()}
+    try:
+        _build(session, members, context, {**needs, **found}, log, outcome)
+    except StepError as error:
+        failed: set[Ref] = set()
+        for unit in members:
+            if any(node.name == error.node for node in unit.nodes) or failed & unit.needs.keys():
+                failed.add(Ref("stage", unit.root.name))
+        others = [unit for unit in members if Ref("stage", unit.root.name) not in failed]
+        if failed and others:  # BuildKit still has the steps that they had finished.
+            build(session, others, context, needs, f"{log} rest", outcome)
+        raise
+    except PinwheelError:  # Each is then built alone, which gives the error its right stage.
+        return
+
+
+def _build(
+    session: Session,
+    members: Sequence[Unit],
+    context: str,
+    needs: Needs,
+    log: str,
+    outcome: Outcome,
+) -> None:
+    whole = components.fused(session, members, needs)
+    outside = {ref: needs[ref] for ref in stage_cache.needs_of(whole)}
+    workspace = context_files.in_workspace(session, whole.dockerfile, context)
+    with ExitStack() as stack:
+        first = ((unit, own) for unit in members if (own := _needs_of(unit, needs)) is not None)
+        keys = [build_keys.build_key(session, unit, own, workspace, False) for unit, own in first]
+        for key in sorted({key for key in keys if isinstance(key, str)}):
+            stack.enter_context(session.store.lock(key))
+            if session.store.has("stage", key) and _is_from_another_run(session, key):
+                return
+        scratch = stack.enter_context(session.store.scratch())
+        copy = context_files.private_copy(session, whole, outside, workspace, scratch)
+        files, started = stack.enter_context(copy), time.monotonic()
+        if any(session.cached_steps(unit).are_old() for unit in members):
+            return
+        options = BuildOptions(defers_sharing=True, log=log)
+        call = Call(session, whole, outside, files, options, scratch)
+        images = cache_miss.on_own_engine(call, components.build)
+        if not isinstance(images, Missing):
+            seconds = _seconds_of(session, members, log, time.monotonic() - started)
+            _record(session, members, needs, files, images, seconds, outcome)
+
+
+def _record(
+    session: Session,
+    members: Sequence[Unit],
+    needs: Needs,
+    files: Contexts,
+    images: Sequence[Image],
+    seconds: Sequence[float],
+    outcome: Outcome,
+) -> None:
+    """Each member is recorded under the files that it was given in this very call.
+
+    If its key turns out to have a stored result, that stands, and so the images keep their digests.
+    """
+    given = ChainMap[Ref, Result]({}, dict(needs))
+    for unit, image, its_seconds in zip(members, images, seconds):
+        if (own := _needs_of(unit, given)) is None:
+            return
+        key = build_keys.build_key(session, unit, own, files, compute=True)
+        if isinstance(key, Missing):
+            return
+        result = _cached(session, unit, own, files, key)
+        if result is None:
+            built = stage_cache.Built(image, cache_miss.args_left(unit, {}, own), its_seconds)
+            result = stage_cache.recorded(session, unit, own, files, key, built)
+            result = stage_cache.finished(session, unit, own, files, result)
+            names = {node.name for node in unit.nodes}
+            caches = tuple(cache for cache in session.compiler_caches if cache.node in names)
+            result = replace(result, compiler_caches=caches)
+        outcome.results[unit.root.name] = own, result
+        hashes = {build_keys.files_hash(session, one, True) for one in (image.id, result.identity)}
+        is_the_same = len(hashes) == 1
+        ref = Ref("stage", unit.root.name)
+        given[ref] = result if is_the_same else replace(result, identity=image.id)
+
+
+def _needs_of(unit: Unit, known: Needs) -> Needs | None:
+    refs = stage_cache.needs_of(unit)
+    return {ref: known[ref] for ref in refs} if all(ref in known for ref in refs) else None
+
+
+def _look_up(session: Session, unit: Unit, needs: Needs, files: Contexts) -> Result | None:
+    key = build_keys.build_key(session, unit, needs, files, compute=True)
+    return None if isinstance(key, Missing) else _cached(session, unit, needs, files, key)
+
+
+def _cached(session: Session, unit: Unit, needs: Needs, files: Contexts, key: str) -> Result | None:
+    result = stage_cache.cached(session, unit, needs, key, False, files)
+    return result and stage_cache.finished(session, unit, needs, files, result)
+
+
+def _is_from_another_run(session: Session, key: str) -> bool:
+    """Whether a run that held the key's lock has built it meanwhile."""
+    record = session.store.get("stage", key)
+    return bool(record and session.store.blobs.image(record["image"]))
+
+
+def _seconds_of(session: Session, members: Sequence[Unit], log: str, total: float) -> list[float]:
+    """The time of each one's own steps, and an equal part of what the call took beside those."""
+    by_stage = step_seconds(log_path(session.settings.logs, log))
+    own = [sum(by_stage.get(node.stage.name, 0) for node in unit.nodes) for unit in members]
+    return [seconds + max(total - sum(own), 0.01) / len(members) for seconds in own]

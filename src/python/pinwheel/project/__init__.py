@@ -1,1 +1,0 @@
-"""What the user declared, such as flavors and locks, as a plan."""

@@ -1,1 +1,0 @@
-"""Put finished wheels and images where their users fetch them."""

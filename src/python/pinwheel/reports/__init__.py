@@ -1,0 +1,1 @@
+"""What Pinwheel says without building: impact, why, the picture and lint."""

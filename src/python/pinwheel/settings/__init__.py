@@ -1,0 +1,1 @@
+"""How to build, test and publish. A setting's one declaration gives its flag and its option."""
