@@ -40,7 +40,7 @@ files(name="launcher", sources=["pants", "build-support/*"])
 
 file(name="action", source="action.yml")
 
-files(name="manual", sources=[f"docs/{page}.md" for page in ("adopt", "api", "bump", "develop", "reference", "tutorial")])
+files(name="manual", sources=[f"docs/{page}.md" for page in ("adopt", "api", "bump", "develop", "first-release", "reference", "tutorial")])
 
 files(
     name="recipes",

@@ -41,6 +41,8 @@ python_tests(
     overrides={
         (
             "integration/test_command.py",
+            "integration/test_both_ways.py",
+            "integration/test_housekeeping.py",
             "integration/test_doctor.py",
             "integration/test_engine_features.py",
             "integration/test_engines.py",
@@ -49,7 +51,7 @@ python_tests(
         ): {
             "dependencies": [*INTEGRATION, "3rdparty/python:requirements#pip"],
         },
-        ("integration/test_api.py", "integration/test_develop.py"): {
+        ("integration/test_api.py", "integration/test_develop.py", "integration/test_first_release.py"): {
             "dependencies": [*INTEGRATION, "//:manual", "3rdparty/python:requirements#pip"],
         },
         "integration/test_bake_files.py": {"dependencies": [*INTEGRATION, "//:action"]},

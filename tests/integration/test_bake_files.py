@@ -66,7 +66,11 @@ def test_a_target_has_the_key_of_the_same_flags_typed_by_hand(either_buildx, roo
 def test_a_change_selects_what_is_built_on_it_and_nothing_else(either_buildx, root):
     (root / "word").unlink()  # A machine that only plans needs no secret.
     git(root, "commit", "--quiet", "--all", "--message=No secret")
-    assert selected(BAKE) == selected(BAKE, "--set=TAG=2") == []
+    assert selected(BAKE) == []
+    retagged = pinwheel("impact", BAKE, "--set=TAG=2", "--format=json").json
+    assert retagged["rebuild"] == []
+    assert [image["address"] for image in retagged["republish"]] == selected(BAKE, "--set=TAG=2")
+    assert selected(BAKE, "--set=TAG=2") == ["base", "lib", "app-fast"]
     assert selected(BAKE, "--set=KIND=slow") == ["app-fast"]
     assert selected(BAKE, "--set=GREETING=hi") == ["base", "lib", "app-fast"]
     replace(root / "lib/Dockerfile", "echo", "echo new")
@@ -111,7 +115,7 @@ def test_a_compose_file_is_resolved_at_both_revisions_with_its_own_files(either_
         root, {**files, "sub/child/Dockerfile": child, "common/Dockerfile": "FROM scratch\nARG A"}
     )
     assert selected("sub/compose.yaml") == []
-    assert selected("sub/compose.yaml", "--set=V=2") == ["child"]
+    assert selected("sub/compose.yaml", "--set=V=2") == ["child", "parent"]
     write(root, {"sub/.env": "WORD=b"})
     assert selected("sub/compose.yaml") == ["child"]
     commit(root)
@@ -288,7 +292,7 @@ def test_the_action_keeps_one_comment_and_gives_the_matrix(root, tmp_path):
         files = {"EVENT_PATH": "event", "OUTPUT": "output", "STEP_SUMMARY": "summary"}
         env.update((f"GITHUB_{name}", str(tmp_path / file)) for name, file in files.items())
         for _ in range(2):
-            argv = [sys.executable, "-m", "pinwheel.cli.action"]
+            argv = [sys.executable, "-m", "pinwheel.github_action"]
             subprocess.run(argv, cwd=tmp_path / "shallow", env=env, check=True)
     outputs = dict(line.split("=", 1) for line in (tmp_path / "output").read_text().splitlines())
     assert json.loads(outputs["matrix"]) == {"include": [{"target": "app-fast", "file": BAKE}]}

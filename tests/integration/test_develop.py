@@ -54,19 +54,7 @@ def test_the_page_edits_rebuilds_fails_opens_the_shell_and_mends(engine, env, tm
     page = page.replace("debian:trixie", compiler_image(engine, tmp_path / "base"))
     page = re.sub("(?m)^RUN apt-get .*", f"RUN touch /{nonce}", page)
     # A stage of another name has a compiler cache of its own.
-    steps = tutorial.steps_of(page.replace("kernels-build", f"kernels-{nonce}"))
-    assert len(steps) == page.count("```sh")
-    start = f'pinwheel() {{ "{sys.executable}" -m pinwheel "$@"; }}\n'
-    script = start + "echo NEXT STEP; echo NEXT STEP >&2\n".join(script for script, _ in steps)
-    options = {"cwd": tmp_path, "env": env, "stdin": subprocess.DEVNULL, "text": True}
-    done = subprocess.run(["bash", "-euc", script], capture_output=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    # Docker carries a container's two streams apart. Merged, bash's prompt could land in any line.
-    streams = (text.split("NEXT STEP") for text in (done.stdout, done.stderr))
-    for (_, shown), stdout, stderr in zip(steps, *streams):
-        output = f"{stdout}\n{stderr}"
-        for line in shown.splitlines():
-            assert tutorial.shows(line, re.sub("(?m)^ +", "", output)), output
+    tutorial.follow(page.replace("kernels-build", f"kernels-{nonce}"), tmp_path, env)
 
 
 def test_a_checkout_gives_the_files_of_the_commit_that_it_would_become(pinwheel, lib, tmp_path):

@@ -28,7 +28,7 @@ from support.runs import EPOCH, Runner
 from support.servers import serve
 from support.slow import full
 from support.team import COMPONENTS, empty
-from support.traffic import Traffic, layers, read
+from support.traffic import Traffic, id_of, layers, manifest_of, read
 from support.wheel_script import MAKE_WHEEL
 
 RELEASE = {
@@ -110,10 +110,10 @@ def test_runners_with_pants(team, store, address, tmp_path):
             with Traffic(team.registry) as traffic:
                 warm = second("package", *TEST, "::")
             assert (warm.built, list(second.logs.glob("*"))) == ([], [])
-            assert tested(warm) == tested(cold)
+            assert "Another machine ran this test" in warm.stderr
             assert (traffic.pulled, traffic.writes) == (set(), [])
             assert team.two.run("images", "--all", "--quiet") == ""
-            assert second.digest("app") == digest
+            assert id_of(team.repository(store).manifest(second.digest("app"))) == digest
             ours, theirs = (next(p.root.glob("dist/*.whl")) for p in (first, second))
             assert ours.read_bytes() == theirs.read_bytes()
 
@@ -474,7 +474,7 @@ def test_pruning_keeps_what_the_checkout_and_releases_need(team, store, componen
         "pinwheel.record": '{"value": 1, "key": []}',
         "org.opencontainers.image.created": "?",
     }
-    blob = repository.manifest(digests["stale"]).blobs[0]
+    blob = manifest_of(repository, digests["stale"]).blobs[0]
     manifest = Manifest.of(MANIFEST, config=blob, layers=[blob], annotations=damaged)
     repository.put_manifest(manifest, f"v1-stage-{'0' * 64}")
 

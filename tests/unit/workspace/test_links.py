@@ -70,7 +70,8 @@ def test_two_dockerfiles_may_rest_on_each_other_but_no_stage_on_itself(root):
     commit(root, files)
     assert nodes("a/Dockerfile") == ["a:stages#low", "b:stages#middle", "top"]
     write(root, {"a/Dockerfile": files["a/Dockerfile"].replace("A=1", "A=2")})
-    (row,) = pinwheel("impact", "a/Dockerfile", "--format=json").json["rebuild"][-1:]
+    rows = pinwheel("impact", "a/Dockerfile", "--format=json").json["rebuild"]
+    *_, row = (row for row in rows if "address" not in row)
     assert row["chain"] == ["a:stages#low", "b:stages#middle", "top"]
     write(root, {"b/Dockerfile": "FROM o/top AS middle"})
     output = attempt("keys", "a/Dockerfile")

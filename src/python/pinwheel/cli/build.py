@@ -6,20 +6,18 @@ import argparse
 import json
 import os
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pinwheel.cli import build_flags, setting_flags, signing
 from pinwheel.cli.parser import add_format, add_list, boolean
 from pinwheel.errors import InputError
-from pinwheel.settings.declarations import with_changes
 from pinwheel.settings.verbs import PublishSettings
 from pinwheel.workspace.bake_files import is_bake_file
 
 if TYPE_CHECKING:
     from pinwheel.commands.build import Delivery
-    from pinwheel.workspace.project import Project
 
 _SWITCHES = {
     "--push": "push each image under its names",
@@ -60,13 +58,15 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 def _build(args: argparse.Namespace) -> int:
     from pinwheel.cli import progress
-    from pinwheel.commands.build import deliver
+    from pinwheel.commands.build import deliver, with_bases_refreshed
 
     started, style = time.monotonic(), "quiet" if args.quiet else args.progress
     _find_dockerfile(args)
     if args.provenance is False and is_bake_file(args.file):  # As bake's own flag does.
         args.bake_set = [*args.bake_set, "*.attest=type=provenance,disabled=true"]
-    projects, (names, delivery) = _refreshed(build_flags.projects_of(args), args), _delivery(args)
+    projects, (names, delivery) = build_flags.projects_of(args), _delivery(args)
+    if args.pull:
+        projects = with_bases_refreshed(projects)
     trace = projects[0].settings.trace
     with progress.shown(style, trace) as shown:
         done = deliver(projects, names, delivery, shown)
@@ -102,20 +102,6 @@ def _find_dockerfile(args: argparse.Namespace) -> None:
         args.context, args.file = args.path, args.file or os.path.join(args.path, "Dockerfile")
     else:
         args.file = args.path
-
-
-def _refreshed(projects: list[Project], args: argparse.Namespace) -> list[Project]:
-    from pinwheel.execute.refresh import pullable_bases
-
-    if not args.pull:
-        return projects
-    nodes = [
-        node
-        for project in projects
-        for node in project.closure(root.node for root in project.roots(project.selected_flavors))
-    ]
-    own = with_changes(projects[0].settings, {"refresh": pullable_bases(nodes)})
-    return [replace(project, settings=own) for project in projects]
 
 
 def _delivery(args: argparse.Namespace) -> tuple[list[str], Delivery]:

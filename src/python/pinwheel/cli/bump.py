@@ -32,7 +32,6 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 def _bump(args: argparse.Namespace) -> int:
     from pinwheel.cli import progress
     from pinwheel.commands import bump, impact
-    from pinwheel.reports.impact_report import as_markdown
 
     bump.check(own := setting_flags.alone(args, BumpSettings))
     root = spec_reader.find_root(Path(args.pin).parent if os.path.exists(args.pin) else Path())
@@ -51,7 +50,7 @@ def _bump(args: argparse.Namespace) -> int:
         new = image_dependencies.changed(old, partial(bump.after, moves))
         report = impact.report(impact.Sides(impact.Side.of([old]), impact.Side.of([new])))
         subject = f" on {old.name or old.plan.dockerfile}" if len(projects) > 1 else ""
-        parts.append(f"### Impact{subject}\n\n{as_markdown(report)}")
+        parts.append(f"### Impact{subject}\n\n{impact.FORMATS['markdown'](report)}")
     sys.stdout.write("\n".join(parts))
     moves.write(root)
     return 0

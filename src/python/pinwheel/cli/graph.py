@@ -40,11 +40,11 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         parser.set_defaults(run=run)
 
 
-def compared(args: argparse.Namespace, since: str | None) -> Sides:
+def compared(args: argparse.Namespace, since: str | None, with_targets: bool = False) -> Sides:
     from pinwheel.commands import impact
 
     given, values = build_flags.given_by(args), parse_args(getattr(args, "set", ()))
-    return impact.compare(given, values, since, build_flags.check_projects)
+    return impact.compare(given, values, since, build_flags.check_projects, with_targets)
 
 
 def _keys(args: argparse.Namespace) -> int:
@@ -62,7 +62,9 @@ def _impact(args: argparse.Namespace) -> int:
     from pinwheel.commands import impact
 
     since = "HEAD" if args.since is None and not args.set else args.since
-    report = impact.report(compared(args, since), args.format == "markdown" and not args.set)
+    report = impact.report(
+        compared(args, since, with_targets=True), args.format == "markdown" and not args.set
+    )
     sys.stdout.write(impact.FORMATS[args.format](report))
     return 0
 

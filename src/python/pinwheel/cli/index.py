@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from pinwheel.cli.parser import add_format
 
 if TYPE_CHECKING:
-    from pinwheel.wheels.index.pages import Change
+    from pinwheel.commands.wheel import Change
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -49,17 +49,15 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _add(args: argparse.Namespace) -> int:
-    from pinwheel.wheels.index.add import add
+    from pinwheel.commands.wheel import add
 
     return _report(add(args.root, args.wheels, args.base_url, args.served_from), "added", args)
 
 
 def _yank(args: argparse.Namespace) -> int:
-    from pinwheel.wheels.index.folder_index import FolderIndex
-    from pinwheel.wheels.index.pages import set_yanked
+    from pinwheel.commands.wheel import yank
 
-    names = [wheel.name for wheel in args.wheels]
-    change = FolderIndex(args.root).update(lambda tree: set_yanked(tree, names, args.reason))
+    change = yank(args.root, [wheel.name for wheel in args.wheels], args.reason)
     return _report(change, f"{args.index_command}ed", args)
 
 

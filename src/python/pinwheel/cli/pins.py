@@ -6,13 +6,14 @@ import argparse
 import json
 import sys
 
-from pinwheel.cli import registry_flags
+from pinwheel.cli import setting_flags
 from pinwheel.cli.parser import add_format
+from pinwheel.settings.build import Settings
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     summary = "say which pins are in a published image, without pulling it"
-    parser = registry_flags.add_command(commands, "pins", summary)
+    parser = setting_flags.add_registry_command(commands, "pins", summary)
     parser.add_argument("image", metavar="IMAGE", help="a name with a tag or a digest")
     parser.add_argument("--pin", default="", metavar="NAME", help="only this pin, such as mori")
     add_format(parser, "env", "json")
@@ -20,15 +21,14 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _pins(args: argparse.Namespace) -> int:
-    from pinwheel.release.provenance.listing import env_lines
-    from pinwheel.release.provenance.lookup import candidates
+    from pinwheel.commands import published
 
-    digest, found = candidates(args.image, args.pin, registry_flags.access_of(args))
+    digest, found = published.pins(setting_flags.alone(args, Settings), args.image, args.pin)
     if args.format == "json":
         result = {"digest": digest, "candidates": [{"pins": pins} for pins in found]}
         print(json.dumps(result, indent=2))
         return 0
-    blocks = list(dict.fromkeys(map(env_lines, found)))
+    blocks = list(dict.fromkeys(map(published.env_lines, found)))
     if len(blocks) > 1:
         print(f"{len(blocks)} sets of pins gave this same image.", file=sys.stderr)
     print("\n".join(blocks), end="")

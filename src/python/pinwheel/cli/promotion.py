@@ -8,16 +8,16 @@ import sys
 from dataclasses import asdict
 from functools import partial
 
-from pinwheel.cli import registry_flags, setting_flags, signing
+from pinwheel.cli import setting_flags, signing
 from pinwheel.cli.parser import add_format, add_list
-from pinwheel.errors import InputError
+from pinwheel.settings.build import Settings
 from pinwheel.settings.verbs import PublishSettings
 from pinwheel.text import count
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     summary = "give a published image more names, in any registry, or move a tag back"
-    promote = registry_flags.add_command(commands, "promote", summary)
+    promote = setting_flags.add_registry_command(commands, "promote", summary)
     promote.add_argument("image", metavar="IMAGE", help=signing.IMAGE)
     promote.add_argument("names", nargs="+", metavar="NAME", help="a repository and a tag")
     for flag, text in (
@@ -31,7 +31,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     promote.set_defaults(run=_promote)
 
     summary = "list the old nightlies of a repository, whose tags end in a date, or delete them"
-    expire = registry_flags.add_command(commands, "expire", summary)
+    expire = setting_flags.add_registry_command(commands, "expire", summary)
     expire.add_argument("repository", metavar="REPOSITORY", help="a name with no tag")
     expire.add_argument("--older-than", metavar="AGE", help="such as 30d")
     expire.add_argument("--keep", type=int, metavar="N", help="spare the last N of each series")
@@ -42,38 +42,27 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _promote(args: argparse.Namespace) -> int:
-    from pinwheel.release.promote import Requirements, promote
-    from pinwheel.release.provenance.published import Published
+    from pinwheel.commands import published
 
     is_checked = args.public_key or args.certificate_identity or args.certificate_oidc_issuer
     verifier = signing.verifier_of(args) if is_checked else None
     signer = signing.signer_of(args)
-    image = Published.named(args.image, registry_flags.access_of(args))
     say = partial(print, file=sys.stderr if args.format == "json" else sys.stdout, flush=True)
-    required = Requirements(args.require_tests, args.require_gpu, verifier)
-    moves = promote(image, args.names, required, signer, say)
+    required = published.Requirements(args.require_tests, args.require_gpu, verifier)
+    settings = setting_flags.alone(args, Settings)
+    digest, moves = published.promote(settings, args.image, args.names, required, signer, say)
     if args.format == "json":
-        print(json.dumps({"digest": image.digest, "names": [*map(asdict, moves)]}, indent=2))
+        print(json.dumps({"digest": digest, "names": [*map(asdict, moves)]}, indent=2))
     return 0
 
 
 def _expire(args: argparse.Namespace) -> int:
-    from pinwheel.cache.pruning import parse_age
-    from pinwheel.oci.repository import Repository
-    from pinwheel.release import expire
-    from pinwheel.release.provenance.published import repository_name
+    from pinwheel.commands import published
 
-    if (args.keep is None and not args.older_than) or (args.keep or 0) < 0:
-        raise InputError("it is not clear what is old.", "give --older-than, or --keep 0 or more.")
-    rules = expire.Rules(
-        parse_age(args.older_than) if args.older_than else None, args.keep, args.match
+    rules = (args.older_than, args.keep, args.match)
+    found = published.expire(
+        setting_flags.alone(args, Settings), args.repository, *rules, args.delete
     )
-    repository = Repository(
-        repository_name(args.repository), registry_flags.access_of(args), args.delete
-    )
-    found = expire.plan(repository, rules)
-    if args.delete:
-        expire.delete(repository, found)
     if args.format == "json":
         whole = {"deleted": args.delete, "expired": found.doomed, "spared": found.spared}
         print(json.dumps(whole, indent=2))

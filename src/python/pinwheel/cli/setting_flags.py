@@ -98,3 +98,12 @@ def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError("give a whole number of 1 or more")
     return int(text)
+
+
+def add_registry_command(
+    commands: argparse._SubParsersAction[argparse.ArgumentParser], name: str, summary: str
+) -> argparse.ArgumentParser:
+    """For a command that only talks to a registry."""
+    parser = commands.add_parser(name, help=summary, description=summary)
+    add(parser, Settings, ["registry_patience"])
+    return parser

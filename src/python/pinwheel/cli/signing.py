@@ -6,25 +6,25 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
-from pinwheel.cli import registry_flags, setting_flags
+from pinwheel.cli import setting_flags
 from pinwheel.cli.parser import add_format
-from pinwheel.errors import BuildError
+from pinwheel.settings.build import Settings
 from pinwheel.settings.verbs import PublishSettings
 
 if TYPE_CHECKING:
-    from pinwheel.release.cosign import Signer, Verifier
+    from pinwheel.commands.published import Signer, Verifier
 
 IMAGE = "a name with a tag or a digest"
 SIGNING = ("sign", "sign_key", "transparency_log")
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
-    sign = registry_flags.add_command(commands, "sign", "sign an image and its documents")
+    sign = setting_flags.add_registry_command(commands, "sign", "sign an image and its documents")
     sign.add_argument("image", metavar="IMAGE", help=IMAGE)
     setting_flags.add(sign, PublishSettings, ["sign_key", "transparency_log"])
     sign.set_defaults(run=_sign)
 
-    verify = registry_flags.add_command(commands, "verify", "check an image's signatures")
+    verify = setting_flags.add_registry_command(commands, "verify", "check an image's signatures")
     verify.add_argument("image", metavar="IMAGE", help=IMAGE)
     add_verifier_flags(verify, "--key")
     setting_flags.add(verify, PublishSettings, ["transparency_log"])
@@ -44,13 +44,13 @@ def signer_of(args: argparse.Namespace) -> Signer | None:
     settings = setting_flags.alone(args, PublishSettings)
     if not (settings.sign or settings.sign_key):
         return None
-    from pinwheel.release.cosign import Signer
+    from pinwheel.commands.published import Signer
 
     return Signer(settings.sign_key, settings.transparency_log)
 
 
 def verifier_of(args: argparse.Namespace) -> Verifier:
-    from pinwheel.release.cosign import Verifier
+    from pinwheel.commands.published import Verifier
 
     who = (args.public_key, args.certificate_identity, args.certificate_oidc_issuer)
     uses_log = setting_flags.alone(args, PublishSettings).transparency_log
@@ -59,35 +59,21 @@ def verifier_of(args: argparse.Namespace) -> Verifier:
 
 
 def _sign(args: argparse.Namespace) -> int:
-    from pinwheel.release.cosign import Signer
-    from pinwheel.release.promote import sign_all
-    from pinwheel.release.provenance.published import Published
+    from pinwheel.commands import published
 
-    sign_all(
-        image := Published.named(args.image, registry_flags.access_of(args)),
-        signer_of(args) or Signer(),
-    )
-    print(f"signed {image.place}")
+    signer = signer_of(args) or published.Signer()
+    print("signed", published.sign(setting_flags.alone(args, Settings), args.image, signer))
     return 0
 
 
 def _verify(args: argparse.Namespace) -> int:
-    from pinwheel.release.cosign import TYPES, predicates_of
-    from pinwheel.release.provenance.published import Published
+    from pinwheel.commands import published
 
-    verifier, image = verifier_of(args), Published.named(args.image, registry_flags.access_of(args))
-    if not verifier.has_signed(image):
-        raise BuildError(f"{image.place} lacks that signature.")
-    rows = []
-    for one in image.platforms.values():
-        for media_type, kind in TYPES.items():
-            attached = predicates_of(one, media_type)
-            signed = verifier.predicates(one, kind) if attached else []
-            rows += [{"digest": one.digest, "type": kind, "signed": p in signed} for p in attached]
+    image = published.verify(setting_flags.alone(args, Settings), args.image, verifier_of(args))
     if args.format == "json":
-        print(json.dumps({"digest": image.digest, "documents": rows}, indent=2))
+        print(json.dumps({"digest": image.digest, "documents": image.documents}, indent=2))
     else:
         print(f"{image.place} is signed.")
-        for row in rows:
+        for row in image.documents:
             print(f"  {'signed' if row['signed'] else 'NOT SIGNED'}: {row['type']}")
-    return int(not all(row["signed"] for row in rows))
+    return int(not all(row["signed"] for row in image.documents))

@@ -42,20 +42,15 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _retag(args: argparse.Namespace) -> int:
-    from pinwheel.wheels.retag import retag
+    from pinwheel.commands.wheel import retag
 
-    local = args.local
-    if local is None:
-        from pinwheel.wheels.rocm import detect_local
-
-        local = detect_local()
-    path = retag(args.wheel, local, args.out, args.platform)
+    path = retag(args.wheel, args.local, args.out, args.platform)
     print(json.dumps({"wheel": str(path)}) if args.format == "json" else path)
     return 0
 
 
 def _audit(args: argparse.Namespace) -> int:
-    from pinwheel.wheels.audit import audit
+    from pinwheel.commands.wheel import audit
 
     report = audit(args.wheel, args.arch)
     if args.format == "json":

@@ -17,9 +17,11 @@ from pinwheel.execute import image_transfers
 from pinwheel.execute.actions import removed
 from pinwheel.execute.calls import call, job
 from pinwheel.execute.finished_images import Finished, finish
+from pinwheel.execute.refresh import pullable_bases
 from pinwheel.execute.scheduler import Progress, Scheduler
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event, subjects
+from pinwheel.settings.declarations import with_changes
 from pinwheel.workspace import outputs, selection
 from pinwheel.workspace.build_files import NeedsPantsError
 from pinwheel.workspace.name_claims import Claims
@@ -139,6 +141,17 @@ def deliver(
     described = [_described(image, built[image], digests.get(image)) for image in images]
     files = _write_wheels(scheduler, wheels, delivery.wheel_folder) if delivery.wheel_folder else []
     return Build(described, scheduler.events, files)
+
+
+def with_bases_refreshed(projects: Sequence[Project]) -> list[Project]:
+    """For --pull."""
+    nodes = [
+        node
+        for project in projects
+        for node in project.closure(root.node for root in project.roots(project.selected_flavors))
+    ]
+    settings = with_changes(projects[0].settings, {"refresh": pullable_bases(nodes)})
+    return [replace(project, settings=settings) for project in projects]
 
 
 def _declared(

@@ -66,10 +66,16 @@ class Side:
     keyed: Keyed
 
     @classmethod
-    def of(cls, projects: Sequence[Project], view: View = DISK, selects: bool = False) -> Side:
+    def of(
+        cls,
+        projects: Sequence[Project],
+        view: View = DISK,
+        selects: bool = False,
+        with_targets: bool = True,
+    ) -> Side:
         """Unless it `selects`, it has every flavor."""
         try:
-            declared, notes = declared_targets.read(projects, view), []
+            declared, notes = declared_targets.read(projects if with_targets else (), view), []
         except NeedsPantsError as error:
             declared = Declarations(Targets(), {})
             notes = [
@@ -118,6 +124,7 @@ def compare(
     new_values: Mapping[str, str],
     since: str | None,
     check: Callable[[BuildArguments, Sequence[Project]], None],
+    with_targets: bool,
 ) -> Sides:
     """With no change, the plan beside itself. `check` sees the new projects first."""
     selects = bool({"flavors", "arch"} & given.settings.keys())
@@ -128,14 +135,16 @@ def compare(
     before = loading.load_all(given, as_typed=True)
     other, now = loading.with_values(given, before, new_values) if new_values else (given, before)
     check(replace(other, settings=typed.settings), now)
-    new = Side.of(now, selects=selects)
+    new = Side.of(now, selects=selects, with_targets=with_targets)
     loading.require_known_context(given, now[0])
     if since is not None:
-        return _since(since, given, before, new)
-    return Sides(Side.of(before) if new_values else new, new)
+        return _since(since, given, before, new, with_targets)
+    return Sides(Side.of(before, with_targets=with_targets) if new_values else new, new)
 
 
-def _since(revision: str, given: BuildArguments, now: Sequence[Project], new: Side) -> Sides:
+def _since(
+    revision: str, given: BuildArguments, now: Sequence[Project], new: Side, with_targets: bool
+) -> Sides:
     from pinwheel.sources.context.revision import tree_at
 
     path = Path(given.dockerfile).absolute()
@@ -144,7 +153,7 @@ def _since(revision: str, given: BuildArguments, now: Sequence[Project], new: Si
         assumed = [*new.keyed.assumptions, *assumptions.about(now, past.changed)]
         new = replace(new, keyed=replace(new.keyed, assumptions=assumed))
         try:
-            old = Side.of(_projects_at(past, given, now), past)
+            old = Side.of(_projects_at(past, given, now), past, with_targets=with_targets)
         except InputError as error:
             return Sides(unplanned(revision, error), new)
     files = sorted(os.path.relpath(file, root.resolve()) for file in past.changed)

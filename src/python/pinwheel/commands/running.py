@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +19,7 @@ from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Progress, Scheduler
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event
+from pinwheel.graph.nodes import Node, Plan
 from pinwheel.settings.build import Settings
 from pinwheel.settings.declarations import Group, with_changes
 from pinwheel.settings.verbs import TestSettings
@@ -39,6 +40,13 @@ def settings_of(
     return with_changes(kind() if first.is_plain else PantsToml(root).group(kind), changes)
 
 
+def refreshed(
+    settings: Settings, plans: Mapping[str, Plan], nodes: Iterable[tuple[Project, Node]] = ()
+) -> tuple[str, ...]:
+    """What `refresh` names in these plans, and what the bake files of these nodes add to that."""
+    return (*refresh.resolved(settings.refresh, plans), *refresh.asked_by_bake(nodes))
+
+
 def run_settings(settings: Settings, root: Path, projects: Sequence[Project] = ()) -> RunSettings:
     workspace = root.absolute()
     subject = workspace / (projects[0].plan.dockerfile if projects else "")
@@ -48,7 +56,7 @@ def run_settings(settings: Settings, root: Path, projects: Sequence[Project] = (
     return replace(
         RunSettings.of(settings, workspace, logs),
         asks_pip=True,
-        refresh=refresh.resolved(settings.refresh, plans) if projects else (),
+        refresh=refreshed(settings, plans) if projects else (),
     )
 
 

@@ -15,13 +15,13 @@ from pinwheel import disk
 from pinwheel.commands import running
 from pinwheel.engine import container_commands
 from pinwheel.errors import InputError
-from pinwheel.execute import image_tests, pytest_configuration, pytest_inputs
+from pinwheel.execute import image_tests
 from pinwheel.execute.calls import call
 from pinwheel.execute.image_test_runs import RunTest, TestResult
 from pinwheel.execute.scheduler import Progress, Scheduler
 from pinwheel.execute.summary import Event
 from pinwheel.settings.verbs import TestSettings
-from pinwheel.workspace import declared_targets, selection
+from pinwheel.workspace import declared_targets, pytest_configuration, pytest_inputs, selection
 from pinwheel.workspace.project import Project
 from pinwheel.workspace.targets import ImageTarget, TestTarget, nodes_of
 

@@ -16,12 +16,13 @@ from pinwheel.cache.records import TestRecord
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import container_commands, containers, junit_reports
 from pinwheel.engine.junit_reports import Report
-from pinwheel.execute import actions, image_tests, passes, pytest_inputs, pytest_wheels
+from pinwheel.execute import actions, image_tests, passes, pytest_wheels
 from pinwheel.execute.actions import QueryCache
 from pinwheel.execute.image_tests import ImageTest
 from pinwheel.execute.scheduler import Action, Scheduler
 from pinwheel.graph.keys import digest
 from pinwheel.sources.context import tree
+from pinwheel.workspace import pytest_inputs
 from pinwheel.workspace.targets import TestTarget
 
 TIMED_OUT = 124  # The status of a test whose time ran out, as from timeout(1).

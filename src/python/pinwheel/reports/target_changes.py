@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 from pinwheel.errors import InputError
-from pinwheel.execute import pytest_inputs
 from pinwheel.graph.causes import Change
 from pinwheel.graph.comparison import Comparison
 from pinwheel.graph.nodes import Root
 from pinwheel.reports.impact_report import Entry, Kind, Removal, Republication
 from pinwheel.text import capped, shorten
+from pinwheel.workspace import pytest_inputs
 from pinwheel.workspace.build_files import Declared, difference
 from pinwheel.workspace.generators import Generator, TestGenerator
 from pinwheel.workspace.image_dependencies import full_address

@@ -23,9 +23,9 @@ from pants.engine.target import (
 from pants.source.filespec import FilespecMatcher
 from pants.util.strutil import softwrap
 
-from pinwheel.engine import container_commands
+from pinwheel.commands.run import check
 from pinwheel.errors import InputError
-from pinwheel.execute import pytest_inputs
+from pinwheel.workspace import pytest_inputs
 from pinwheel.workspace.targets import TEST_FILES
 
 
@@ -88,7 +88,7 @@ class ImageTestCommandField(Field):
             expected = "a string or a list of strings"
             raise InvalidFieldTypeException(address, cls.alias, raw_value, expected_type=expected)
         try:
-            container_commands.check(command)
+            check(command)
         except InputError as error:
             raise InvalidFieldException(f"The `command` of {address}: {error}") from None
         return tuple(command) if is_list else str(command)

@@ -13,21 +13,15 @@ from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import FilteredTargets
 from pants.option.option_types import EnumOption
 
-from pinwheel.errors import InputError
+from pinwheel.commands import export
 from pinwheel.execute.calls import job
-from pinwheel.graph.nodes import ARCH, FLAVOR
-from pinwheel.release import bake_export
-from pinwheel.release.bake_export import BakeTarget, bake_file, pins_of, root_of
-from pinwheel.release.provenance import listing
 from pinwheel.settings.build import Settings
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject, Run, Selection
 from pinwheel_pants.util_rules import (
     builds,
     library_targets,
-    made_inputs,
     pins,
-    planning,
     projects,
     scheduling,
 )
@@ -77,37 +71,19 @@ async def print_pins(
     files = {pin.file for pin in found}
     found += [pin for pin in await pins.named_by(targets, settings) if pin.file not in files]
     with goal.output(console) as output:
-        output((listing.as_env if goal.format is Format.ENV else listing.as_json)(found))
+        output(export.pins(found, as_json=goal.format is Format.JSON))
     return Pins(0)
 
 
 @goal_rule
 async def bake(console: Console, targets: FilteredTargets, run: Run, dist: DistDir) -> Bake:
-    wanted: dict[PantsProject, dict[str, BakeTarget]] = {}
-    for image in (target for target in targets if isinstance(target, types.ReleaseImage)):
-        if not await builds.left_out(run, image.address, image):
-            project, node = await builds.checked_node(image)
-            cell = {FLAVOR: image[types.FlavorField].value, ARCH: image[types.ArchField].value}
-            root = root_of(project.plan, node, cell)
-            if root is None:
-                raise planning.bad_field(image, "no flavor lists its stage.", "add it to `images`.")
-            names = (await library_targets.image_with_own_names(image)).names()
-            name = "-".join(filter(None, (image.address.target_name, *cell.values())))
-            wanted.setdefault(project, {})[name] = BakeTarget(name, root.stage, root.labels, names)
-    if len(wanted) != 1:
-        cause = f"a bake file is for one Dockerfile, and the images are of {len(wanted)}."
-        raise InputError(cause, "name `release_image` targets of one.")
-    ((project, chosen),) = wanted.items()
-    if project.spec.links or project.spec.bake:
-        cause = "it comes from a bake file, or is built on another of the repository's images."
-        raise InputError(cause, "build it with Pinwheel.", project.plan.dockerfile)
-    project = await made_inputs.with_inputs(run, project)
+    images = {}
+    for target in (target for target in targets if isinstance(target, types.ReleaseImage)):
+        if not await builds.left_out(run, target.address, target):
+            image = await builds.ready(run, await library_targets.image_with_own_names(target))
+            images["-".join((target.address.target_name, *image.labels.values()))] = image
     folder = posixpath.join(dist.relpath, "bake")
-    file, entries = f"{folder}/docker-bake.json", list(chosen.values())
-    trees = pins_of(project.plan, entries, folder)
-    folders = {pin.name: path for pin, path in trees}
-    text = bake_file(project.spec, project.overrides, project.context, entries, folders)
-    await scheduling.result(run, job("Fetching pins", bake_export.write, file, text, trees))
+    file = await scheduling.result(run, job("Fetching pins", export.bake, images, folder))
     console.print_stdout(f"docker buildx bake --file {file}")
     return Bake(0)
 

@@ -13,14 +13,11 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, AllUnexpandedTargets, FieldSet
 from pants.engine.unions import UnionRule
 
-from pinwheel.dockerfile.rewrite import with_scoped_args
-from pinwheel.reports.lint.check import lint, verdict
-from pinwheel.reports.lint.findings import check_rules
-from pinwheel.reports.lint.release_rules import Coverage
+from pinwheel.commands.lint import lint, with_scoped_args
 from pinwheel.settings.verbs import LintSettings
+from pinwheel.workspace.targets import Targets
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import PantsProject
 from pinwheel_pants.subsystems import Fixer, Linter, values_of
 from pinwheel_pants.util_rules import library_targets, projects
 
@@ -58,23 +55,16 @@ async def partition_lint(
     return Partitions(Partition((stage,), Subject(spec)) for spec, stage in stages.items())
 
 
-async def _coverage(project: PantsProject, everything: AllTargets) -> Coverage:
-    tested, published, with_wheel = set[str](), set[str](), set[str]()
-    products = (types.ImageTest, types.ReleaseImage, types.KernelWheel)
-    for target in (target for target in everything if isinstance(target, products)):
-        stage = await projects.stage_under(target)
-        if stage.maybe_convert_to_target_generator() != project.address:
-            continue
-        is_test = isinstance(target, types.ImageTest)
-        own = (await projects.image_of(target) if is_test else target).get(types.FlavorField).value
-        flavors = {own} if own else project.flavors[stage.generated_name or ""]
-        if is_test:
-            tested |= flavors
-        elif isinstance(target, types.KernelWheel):
-            with_wheel |= flavors
-        elif (await library_targets.image(target)).is_published:
-            published |= flavors
-    return Coverage(tested, published, with_wheel)
+async def _targets(everything: AllTargets) -> Targets:
+    return Targets(
+        images=[
+            await library_targets.image(t) for t in everything if isinstance(t, types.ReleaseImage)
+        ],
+        wheels=[
+            await library_targets.wheel(t) for t in everything if isinstance(t, types.KernelWheel)
+        ],
+        tests=[await library_targets.test(t) for t in everything if isinstance(t, types.ImageTest)],
+    )
 
 
 @rule(desc="Lint a Dockerfile")
@@ -83,13 +73,12 @@ async def run_lint(
     options: Linter,
     everything: AllTargets,
 ) -> LintResult:
-    warn = values_of(options, LintSettings).warn
-    check_rules(warn, "[pinwheel-lint].warn")
     project = await projects.project_of(batch.elements[0].address)
-    known = (n for one in (await bridge.family()).projects.values() for n in one.spec.known_args())
-    found = lint(project.spec, project.plan, (), await _coverage(project, everything), known)
-    status, text = verdict(found, warn)
-    return LintResult(status, text, "", batch.tool_name, batch.partition_metadata.description)
+    known = {n for one in (await bridge.family()).projects.values() for n in one.spec.known_args()}
+    linted = lint([project], await _targets(everything), values_of(options, LintSettings), known)
+    return LintResult(
+        linted.status, linted.text, "", batch.tool_name, batch.partition_metadata.description
+    )
 
 
 @rule

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pants.backend.docker.package_types import BuiltDockerImage
@@ -19,16 +19,9 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
 
-from pinwheel.engine.client import stored_name
+from pinwheel.commands import package
 from pinwheel.errors import PinwheelError
-from pinwheel.execute import image_file
 from pinwheel.execute.calls import call
-from pinwheel.execute.finished_images import Finished, finish
-from pinwheel.execute.results import Result
-from pinwheel.graph.nodes import platform_word
-from pinwheel.release import image_release
-from pinwheel.release.provenance.attached_files import Document
-from pinwheel.release.provenance.describe import documents_of
 from pinwheel.settings.verbs import PublishSettings
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -74,20 +67,19 @@ def _output_path(target: Target, file: str) -> str:
 
 
 def image_file_path(target: Target) -> str:
-    return _output_path(target, target.address.path_safe_spec.lstrip(".") + image_file.SUFFIX)
+    return _output_path(target, target.address.path_safe_spec.lstrip(".") + package.SUFFIX)
 
 
-async def _described(
-    target: Target, image: Result, names: tuple[str, ...], every: Sequence[Finished] = ()
-) -> BuiltPackage:
-    path = image_file_path(target)
-    platforms = {one.platform: one.image for one in every} if every[1:] else None
-    content = FileContent(path, image_file.dump(image, names, platforms))
-    lines = [f"  only in the shared store: {image.place}"] if image.place else []
-    shown = tuple(lines or (f"  image {name}" for name in names))
+async def _described(target: Target, image: package.PackagedImage) -> BuiltPackage:
+    stem, result = image_file_path(target).removesuffix(package.SUFFIX), image.result
+    descriptor, *documents = (FileContent(stem + end, data) for end, data in image.files.items())
+    lines = [f"  only in the shared store: {result.place}"] if result.place else []
+    shown = tuple(lines or (f"  image {name}" for name in image.names))
     # A `docker_image` starts from the first tag, so that one names the content.
-    artifact = BuiltDockerImage(path, shown, image.identity, (stored_name(image.identity), *names))
-    return BuiltPackage(await bridge.create_digest([content]), (artifact,))
+    tags = (image.lasting_name, *image.names)
+    artifact = BuiltDockerImage(descriptor.path, shown, result.identity, tags)
+    digest = await bridge.create_digest([descriptor, *documents])
+    return BuiltPackage(digest, (artifact, *(BuiltPackageArtifact(one.path) for one in documents)))
 
 
 @dataclass(frozen=True)
@@ -118,18 +110,9 @@ async def package_stage(field_set: StageFieldSet, asked_for: AskedFor) -> BuiltP
     run, target = await bridge.current_run(), (await bridge.targets([address]))[0]
     if not is_base and await builds.left_out(run, address, target):
         return _NOTHING
-    image = await builds.local_image(run, target)
-    return await _described(target, image, (stored_name(image.identity),))
-
-
-async def _with_documents(
-    package: BuiltPackage, found: Sequence[Document], infix: str = ""
-) -> BuiltPackage:
-    stem = (package.artifacts[0].relpath or "").removesuffix(image_file.SUFFIX) + infix
-    files = [FileContent(stem + document.suffix, document.data) for document in found]
-    digest = await bridge.merge_digests([package.digest, await bridge.create_digest(files)])
-    return BuiltPackage(
-        digest, (*package.artifacts, *(BuiltPackageArtifact(f.path) for f in files))
+    project, node = await builds.ready_node(run, target)
+    return await _described(
+        target, await scheduling.result(run, call(package.stage, project, node))
     )
 
 
@@ -152,17 +135,9 @@ async def _is_left_to_publish(publishing: PublishSettings) -> bool:
 
 async def _image_package(run: Run, target: Target, is_base: bool) -> BuiltPackage:
     await builds.checked_node(target)
-    image = await library_targets.image_with_own_names(target)
-    names, stamp = image.names(), image.stamp(run.settings.workspace)
-    project, node = await builds.ready_node(run, target)
-    load = run.settings.load or is_base
-    images = await scheduling.result(run, call(finish, project, node, stamp, names, load))
-    package = await _described(target, images[0].image, names, images)
-    for one in images if run.settings.provenance else ():
-        describing = call(image_release.documents, project, one, image.repository)
-        infix = f".{platform_word(one.platform)}" if images[1:] else ""
-        package = await _with_documents(package, await scheduling.result(run, describing), infix)
-    return package
+    image = await builds.ready(run, await library_targets.image_with_own_names(target))
+    packaging = call(package.image, image, load=run.settings.load or is_base)
+    return await _described(target, await scheduling.result(run, packaging))
 
 
 @rule
@@ -193,17 +168,15 @@ async def package_wheel(field_set: WheelFieldSet, run: Run, options: Publishing)
     if await _is_unwanted(run, target, publishing.dry_run or publishing.keep_going):
         return _NOTHING
     (wheel,) = await bridge.wheels([WheelJob(run, target)])
-    name, digest = wheel.result.file, f"sha256:{wheel.result.identity}"
-    path = _output_path(target, name)
-    files = await bridge.add_prefix(wheel.digest, posixpath.dirname(path))
-    package = BuiltPackage(files, (BuiltPackageArtifact(path),))
-    if not run.settings.provenance:
-        return package
-    project, node = await builds.ready_node(run, target)
-    documents = await scheduling.result(
-        run, call(documents_of, project, node, "wheel", name, digest)
-    )
-    return await _with_documents(package, documents)
+    path, documents = _output_path(target, wheel.result.file), {}
+    if run.settings.provenance:
+        ready = await builds.ready(run, await library_targets.wheel(target))
+        documents = await scheduling.result(run, call(package.wheel_documents, ready, wheel.result))
+    beside = [FileContent(path + end, data) for end, data in documents.items()]
+    digests = [await bridge.add_prefix(wheel.digest, posixpath.dirname(path))]
+    digests += [await bridge.create_digest(beside)] if beside else []
+    artifacts = (BuiltPackageArtifact(name) for name in (path, *(file.path for file in beside)))
+    return BuiltPackage(await bridge.merge_digests(digests), tuple(artifacts))
 
 
 @rule

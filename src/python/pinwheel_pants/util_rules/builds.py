@@ -9,8 +9,7 @@ from typing import TypeVar
 from pants.engine.addresses import Address
 from pants.engine.target import Target
 
-from pinwheel.commands import store
-from pinwheel.execute import actions
+from pinwheel.commands import package, store
 from pinwheel.execute.calls import call, job
 from pinwheel.execute.results import Result
 from pinwheel.execute.summary import Event
@@ -94,9 +93,4 @@ async def _ready_project(run: Run, project: Project, node: str) -> PantsProject:
 
 
 async def stage_result(run: Run, project: Project, node: str, local: bool = False) -> Result:
-    return await scheduling.result(run, call(actions.stage_result, project, node, local))
-
-
-async def local_image(run: Run, target: Target) -> Result:
-    project, node = await ready_node(run, target)
-    return await scheduling.result(run, call(actions.local_result, project, node))
+    return await scheduling.result(run, call(package.stage_result, project, node, local))

@@ -13,8 +13,8 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import SourcesField, Target
 from pants.engine.unions import UnionMembership
 
+from pinwheel.commands.package import keep_input
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.execute import made_inputs
 from pinwheel.execute.calls import job
 from pinwheel.workspace import image_dependencies
 from pinwheel.workspace.project import Project
@@ -73,7 +73,7 @@ async def make_project_inputs(request: InputsRequest, unions: UnionMembership) -
         digest = await bridge.merge_digests([await _output(owner, t, unions) for t in targets])
         entries = await bridge.digest_entries(digest)
         executables = {e.path for e in entries if isinstance(e, FileEntry) and e.is_executable}
-        keep = job("", made_inputs.keep, _FOLDER, executables)
+        keep = job("", keep_input, _FOLDER, executables)
         files = await bridge.add_prefix(digest, _FOLDER)
         folder = await in_sandbox(run, f"Keeping the input {name}", keep, files)
         contexts[name] = Ref("folder", folder)

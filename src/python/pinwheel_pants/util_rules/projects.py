@@ -10,7 +10,7 @@ from pants.engine.addresses import Address, UnparsedAddressInputs
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets, Target
 
-from pinwheel.execute import refresh
+from pinwheel.commands.running import refreshed
 from pinwheel.settings.build import Settings
 from pinwheel.workspace import build_spec, checkouts, flavors
 from pinwheel_pants import bridge
@@ -50,7 +50,7 @@ async def check_options(everything: AllUnexpandedTargets, settings: Settings) ->
         checkouts.check_read(checkouts.parse(settings.source, Path()), pins, nodes)
     return Selection(
         selected,
-        (*refresh.resolved(settings.refresh, plans), *refresh.asked_by_bake(every_node)),
+        refreshed(settings, plans, every_node),
         frozenset(name for name in uses if uses[name] > 1),
         tuple(name for one in recipes if one.bake for name in one.bake.secret_variables),
         flavors.other_cells([one for one in every_flavor if one.name in selected], settings.arch),

@@ -9,10 +9,10 @@ from dataclasses import asdict, replace
 from pants.engine.process import ProcessResultMetadata
 from pants.engine.rules import Rule, collect_rules, rule
 
+from pinwheel.commands.package import WheelSpec
 from pinwheel.errors import BuildError
 from pinwheel.execute.processes import process_settings
 from pinwheel.execute.results import Result
-from pinwheel.execute.stage_wheels import WheelSpec
 from pinwheel.execute.summary import Event
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Wheel, WheelJob

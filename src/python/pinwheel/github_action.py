@@ -62,7 +62,7 @@ def _start(event: Mapping[str, Any]) -> str:
 
 def _report(file: str, flags: str, since: str) -> Report:
     args = parser().parse_args(["impact", *shlex.split(flags), "--", file])
-    sides = graph.compared(args, since or None)
+    sides = graph.compared(args, since or None, with_targets=True)
     if not since:
         sides = replace(sides, old="there is no earlier commit to compare with")
     report = impact.report(sides, lists_commits=not args.set)

@@ -12,8 +12,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from pinwheel.errors import InputError
-from pinwheel.execute import pytest_configuration
 from pinwheel.sources.git.command import run_git
+from pinwheel.workspace import pytest_configuration
 from pinwheel.workspace.targets import TEST_FILES
 
 # pytest looks for these in each folder above a test. A setup.py can mark its root folder.
