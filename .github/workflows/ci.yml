@@ -37,9 +37,11 @@ jobs:
         run: |
           launcher=https://github.com/pantsbuild/scie-pants/releases/latest/download
           curl -fsSL -o /cache/scie-pants "$launcher/scie-pants-linux-x86_64"
+          pip install --quiet tomlkit
+          plugins=$(python -c 'import tomlkit; print(tomlkit.load(open("pyproject.toml")).unwrap()["project"]["dependencies"])')
           cat > /cache/pants <<EOF
           #!/bin/sh
-          export PANTS_VERSION=$VERSION PANTS_PLUGINS="+['pyelftools', 'tomlkit', 'zstandard']"
+          export PANTS_VERSION=$VERSION PANTS_PLUGINS="+$plugins"
           exec /cache/scie-pants "\$@"
           EOF
           chmod +x /cache/pants /cache/scie-pants

@@ -53,8 +53,6 @@ jobs:
           hub-user: ${{ vars.HUB_USER }}
           hub-token: ${{ secrets.HUB_TOKEN }}
           registry: ${{ vars.PINWHEEL_REGISTRY }}
-          test-cache: ${{ vars.PINWHEEL_TEST_CACHE }}
-          test-cache-token: ${{ secrets.TEST_CACHE_TOKEN }}
           gpu-host: ${{ vars.PINWHEEL_GPU_HOST }}
           gpus: ${{ vars.PINWHEEL_GPUS }}
           sign-key: ${{ secrets.COSIGN_PRIVATE_KEY }}

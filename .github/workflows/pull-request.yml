@@ -61,7 +61,6 @@ jobs:
         with:
           store-user: ${{ vars.STORE_READER }}
           store-token: ${{ secrets.STORE_READ_TOKEN }}
-          test-cache: ${{ vars.PINWHEEL_TEST_CACHE }}
       - env:
           ADDRESSES: ${{ matrix.addresses }}
         run: |

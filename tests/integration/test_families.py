@@ -266,7 +266,7 @@ def test_an_empty_runner_publishes_a_family_and_its_pins_and_only_reads_them(tea
         },
     }
     files = {"3rdparty/lib/pin.toml": pin, "bake.json": json.dumps({"target": targets})}
-    store, answers = f"--shared-store={team.new_store()['shared']}", []
+    store, answers = f"--shared-store={team.new_store()['shared_store']}", []
     for who, flags in (("one", ["--shared-store-write"]), ("two", [])):
         commit(tmp_path / who, files)
         env = as_users_docker(getattr(team, who), tmp_path / f"docker-{who}")

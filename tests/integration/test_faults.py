@@ -110,7 +110,7 @@ class PantsRun:
         shutil.rmtree(self.pants.root / "dist", ignore_errors=True)
         self.process = self.pants.start(
             f"--pinwheel-cache-dir={scene.runner.settings.cache_dir}",
-            f"--pinwheel-shared-store={scene.store['shared']}",
+            f"--pinwheel-shared-store={scene.store['shared_store']}",
             f"--pinwheel-registries={[name.rpartition('/')[0] for name in scene.names]}",
             *("--pinwheel-shared-store-write", "--pinwheel-publish-despite-unlocked"),
             *("publish", "//:app"),

@@ -156,7 +156,7 @@ def test_an_empty_runner_reuses_what_was_made_from_a_private_stage(
         COPY note /
     """
     write(machine.folder, {"Dockerfile": text, "note": "1"})
-    flags = ["--build-arg=TOKEN=SEKRET", f"--shared-store={team.new_store()['shared']}"]
+    flags = ["--build-arg=TOKEN=SEKRET", f"--shared-store={team.new_store()['shared_store']}"]
 
     def on(engine):
         runner = new_runner()

@@ -2,14 +2,16 @@
 
 import re
 import shlex
+import shutil
 import zipfile
+from contextlib import suppress
 
 import pytest
 
 from pinwheel import disk
 from support.files import ROOT, commit, git
 from support.nested import Pants
-from support.slow import full
+from support.slow import full, full_only
 
 CELLS = ("debian724/gfx942", "debian724/gfx950")
 IMAGES = ("docker:transfer", "docker:rocm-probe", "tests/images:transfer")
@@ -22,15 +24,23 @@ def reran(outcome):
 
 @pytest.fixture
 def pants(tmp_path, docker_env):
+    """With a copy of what `./pants package ::` has stored, which no bump then adds to."""
     with Pants.in_repository(tmp_path, docker_env) as pants:
+        # Other tests can write to it meanwhile, so a file may go before it is copied.
+        with suppress(FileNotFoundError, shutil.Error):
+            for part in (disk.default_cache() / "store/v1").glob("*"):
+                if part.is_dir() and part.name not in ("copies", "locks", "test"):
+                    shutil.copytree(
+                        part, pants.state / "pinwheel/store/v1" / part.name, symlinks=True
+                    )
         commit(pants.root)
         yield pants
 
 
-@full
-def test_the_readmes_bump_rebuilds_mori_and_two_images_and_nothing_else(pants):
-    # The store is new, but BuildKit has these steps from `./pants package ::`.
-    build_and_test = ("--pinwheel-test-args=-k 'store or gpu'", "package", "test", *IMAGES)
+@pytest.mark.parametrize("cells", [CELLS[1:], *full_only(CELLS)], ids=["one", "both"])
+def test_the_readmes_bump_rebuilds_mori_and_its_images_and_nothing_else(pants, cells):
+    archs = f"--pinwheel-arch={','.join(cell.partition('/')[2] for cell in cells)}"
+    build_and_test = (archs, "--pinwheel-test-args=-k 'store or gpu'", "package", "test", *IMAGES)
     pants(*build_and_test)
     readme = (ROOT / "README.md").read_text()
     command, shown = re.search(r"(?s)```console\n\$ \./pants (.*?)\n(.*?)```", readme).groups()
@@ -44,9 +54,9 @@ def test_the_readmes_bump_rebuilds_mori_and_two_images_and_nothing_else(pants):
         "pin mori-wheel",
         *(f"//:rocm#mori-{part}/debian724" for part in ("wheel", "kernel-tree")),
     }
-    own = {f"//:rocm#{stage}/{cell}" for stage in ("mori-kernels", "transfer") for cell in CELLS}
+    own = {f"//:rocm#{stage}/{cell}" for stage in ("mori-kernels", "transfer") for cell in cells}
     assert set(outcome.built) == shared | own
-    assert reran(outcome) == {f"tests/images:transfer#test_transfer.py/{cell}" for cell in CELLS}
+    assert reran(outcome) == {f"tests/images:transfer#test_transfer.py/{cell}" for cell in cells}
 
     for file in (
         "docker/rocm.Dockerfile",

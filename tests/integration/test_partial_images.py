@@ -92,7 +92,7 @@ FROM {whole_team.busybox} AS app
 COPY --from=builder /out /opt
 """
     write(machine.folder, {"Dockerfile": text})
-    flags = [f"--shared-store={store['shared']}", "--shared-store-write"]
+    flags = [f"--shared-store={store['shared_store']}", "--shared-store-write"]
     first = machine.files_by_pinwheel(*flags)["opt/run"]
     assert stored_bytes(whole_team, store) < JUNK_BYTES
 

@@ -13,8 +13,6 @@ from support.nested import Pants
 from support.registry import PASSWORD, Registry
 from support.slow import full
 
-pytestmark = full
-
 ARCHS = ("gfx942", "gfx950")
 WHEEL = "rocm_probe-0.1.0+debian724-py3-none-linux_x86_64.whl"
 
@@ -45,6 +43,7 @@ def tags(pants):
     return {tag: repository.manifest(tag).digest for tag in named}
 
 
+@full
 def test_a_failing_test_stops_the_whole_release(pants):
     test = pants.root / "tests/images/test_transfer.py"
     text = test.read_text()
@@ -59,6 +58,7 @@ def test_a_failing_test_stops_the_whole_release(pants):
     assert (tags(pants), pants.github.files()) == ({}, {})
 
 
+@full
 def test_a_wheel_that_is_taken_stops_the_release_before_any_image(pants):
     asset = pants.github.add("v0.1.0", WHEEL, b"other bytes")
     try:
@@ -68,6 +68,7 @@ def test_a_wheel_that_is_taken_stops_the_release_before_any_image(pants):
     assert tags(pants) == {}
 
 
+@full
 def test_a_test_that_had_no_gpu_can_stop_the_release(pants):
     said = pants.attempt("--pinwheel-publish-require-gpu", "publish", "docker::").error
     assert ("had no GPU" in said, tags(pants)) == (True, {})
@@ -104,6 +105,7 @@ def test_a_release_can_be_pulled_and_installed(pants, engine, tmp_path):
     assert {method for method, *_ in pants.registry.requests()} <= {"GET", "HEAD"}
 
 
+@full
 def test_a_date_pushes_no_layer_and_a_tag_moves_only_on_request(pants, engine):
     before = tags(pants)
     pants.registry.requests()

@@ -7,7 +7,6 @@ from pinwheel.execute.stage_wheels import WheelSpec, build_wheel
 from support.building import Workspace
 from support.engines import PYTHON, private_engine
 from support.files import write
-from support.slow import full
 from support.wheel_script import MAKE_WHEEL
 
 DOCKERFILE = f"""
@@ -24,7 +23,6 @@ DOCKERFILE = f"""
 """
 
 
-@full
 def test_two_empty_engines_give_the_same_wheel_and_manifest(engine, tmp_path):
     results, base = [], engine.image(PYTHON).id
     for name in ("one", "two"):

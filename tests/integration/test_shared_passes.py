@@ -16,7 +16,7 @@ def run(team, store, team_machine, tmp_path, nonce):
 
     def run(runner, *flags, status=0):
         team_machine.env["PINWHEEL_CACHE"] = str(tmp_path / runner)
-        flags = (f"--shared-store={store['shared']}", "--format=json", *flags)
+        flags = (f"--shared-store={store['shared_store']}", "--format=json", *flags)
         output = team_machine.pinwheel("test", "Dockerfile", *flags, status=status)
         (result,) = output.json["tests"]
         return result

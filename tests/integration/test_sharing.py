@@ -468,7 +468,7 @@ def test_pruning_keeps_what_the_checkout_and_releases_need(team, store, componen
     digests = {}
     for version in ("released", "stale", "current"):
         write(writer.root, {**components, "small.c": version})
-        names = [f"{store['shared']}:release"] * (version == "released")
+        names = [f"{store['shared_store']}:release"] * (version == "released")
         digests[version] = writer.run(publish=names).digest
     damaged = {
         "pinwheel.record": '{"value": 1, "key": []}',
@@ -498,7 +498,7 @@ def test_pruning_keeps_what_the_checkout_and_releases_need(team, store, componen
     # A killed job leaves its working names behind.
     for name in (
         "localhost/pinwheel:building-0",
-        f"{store['shared']}:image-{digests['stale'][7:]}",
+        f"{store['shared_store']}:image-{digests['stale'][7:]}",
     ):
         team.one.run("tag", digests["stale"], name)
     writer.tidy(size=0)

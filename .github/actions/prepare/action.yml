@@ -10,10 +10,6 @@ inputs:
     description: The user for `registry`, or else for Docker Hub.
   hub-token:
     description: That user's token. Without one there is no login.
-  test-cache:
-    description: The address of Pants' remote cache, which keeps the passes of tests.
-  test-cache-token:
-    description: A token that may write it. Without one it is only read.
   gpu-host:
     description: The Docker host that runs image tests, such as ssh://gpu-1.
   gpus:
@@ -52,8 +48,6 @@ runs:
       uses: sigstore/cosign-installer@v4.0.0
     - shell: bash
       env:
-        TEST_CACHE: ${{ inputs.test-cache }}
-        TEST_CACHE_TOKEN: ${{ inputs.test-cache-token }}
         GPU_HOST: ${{ inputs.gpu-host }}
         GPUS: ${{ inputs.gpus }}
         REGISTRY: ${{ inputs.registry }}
@@ -62,15 +56,6 @@ runs:
       run: |
         umask 077
         {
-          if [[ $TEST_CACHE ]]; then
-            echo "PANTS_REMOTE_STORE_ADDRESS=$TEST_CACHE"
-            echo PANTS_REMOTE_CACHE_READ=true
-          fi
-          if [[ $TEST_CACHE && $TEST_CACHE_TOKEN ]]; then
-            printf %s "$TEST_CACHE_TOKEN" > "$RUNNER_TEMP/test-cache-token"
-            echo "PANTS_REMOTE_OAUTH_BEARER_TOKEN_PATH=$RUNNER_TEMP/test-cache-token"
-            echo PANTS_REMOTE_CACHE_WRITE=true
-          fi
           if [[ $GPU_HOST ]]; then
             echo "PANTS_PINWHEEL_TEST_HOST=$GPU_HOST"
             echo "PANTS_PINWHEEL_TEST_HOST_GPUS=$GPUS"

@@ -1,4 +1,7 @@
-"""Every request to a registry, a package index or GitHub."""
+"""Every request to a registry, a package index or GitHub.
+
+It is `requests` on top of urllib3's `Retry`, for proxies, cookies and `.netrc` as pip has them.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Calls of BuildKit: building a rendered unit, into the engine or into a registry."""
+"""Calls of BuildKit: building a rendered unit, into the engine or into a registry.
+
+It pushes each image to a new tag. The registry then tells the digest, which buildx 0.13 gives only
+in its log.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The key under which a stage's result is stored, from what its dependencies really gave."""
+"""The key under which a stage's result is stored, from what its dependencies really gave.
+
+A component is hashed from BuildKit's export of its files, and not from its layer, which lacks the
+`user.*` attributes that a consumer can see. A partial image has a key of its own, or an earlier
+release that shares the store would take it for the whole stage.
+"""
 
 from __future__ import annotations
 

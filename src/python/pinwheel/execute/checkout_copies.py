@@ -1,4 +1,7 @@
-"""Working checkouts that stand in for pins. Each is copied once a run, so all stages see one."""
+"""Working checkouts that stand in for pins. Each is copied once a run, so all stages see one.
+
+Their files never have a pin's hash, so no later run can find, and share, what was built from them.
+"""
 
 from __future__ import annotations
 

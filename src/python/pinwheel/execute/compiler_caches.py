@@ -2,6 +2,9 @@
 
 Each stage has a mount of its own, so a runner pulls only what that stage has compiled before.
 Nothing here can fail a build: without its cache, a compile is only slower.
+
+A mount is filled and collected by calls of their own. In the stage's call they would be in
+BuildKit's key of its RUN, could fail it, and would delay its dependents.
 """
 
 from __future__ import annotations

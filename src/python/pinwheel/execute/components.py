@@ -2,6 +2,9 @@
 
 The stream is read once. Each component gets the hash of its files, an image with one layer, and the
 layer that it is in an image which links it.
+
+A component is an image like any other, and its linked layer is derived from that. So results that
+BuildKit made, in any release, serve in the same way.
 """
 
 from __future__ import annotations

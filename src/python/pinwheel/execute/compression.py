@@ -1,6 +1,8 @@
 """Gives a finished image gzip layers. Stored stages stay zstd, which is several times faster.
 
 Each layer is converted once, here or by the team, so a new image costs only its new layers.
+
+The format is in no key, since a change of it must not run an open stage again.
 """
 
 from __future__ import annotations

@@ -2,6 +2,9 @@
 
 A registry keeps the first copy of a digest, and links every later push to it. So the way to heal
 an image is to push its layers compressed another way.
+
+A damaged image's tag is given to a marker, by which other machines know to build it, and which
+layers their push must avoid.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""A shell at a failed RUN: an image of the state before it, with a copy of each of its mounts."""
+"""A shell at a failed RUN: an image of the state before it, with a copy of each of its mounts.
+
+`buildx debug` is experimental, and would have to run the failed step again.
+"""
 
 from __future__ import annotations
 

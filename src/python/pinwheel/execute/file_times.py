@@ -1,4 +1,9 @@
-"""Which times a unit's files get, and which units can compare them, as `make` does."""
+"""Which times a unit's files get, and which units can compare them, as `make` does.
+
+BuildKit compresses a locked toolchain twice, to lower its times. A `touch` at the end of its RUN
+would miss the layers of COPY and the mount points that the runtime adds, and the digest would then
+vary in silence.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The job that fetches a pin, and its files for a build."""
+"""The job that fetches a pin, and its files for a build.
+
+A pin is handed over inside a folder, or BuildKit would obey its own `.dockerignore`. Its files are
+sent whole on each miss, since all have the time of the build, as a new clone's do.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""What a refresh names, and keeping BuildKit from serving the steps that it replaced."""
+"""What a refresh names, and keeping BuildKit from serving the steps that it replaced.
+
+A refreshed RUN is marked with an empty mount below `/dev`, which changes BuildKit's cache key for
+all that follows. With a secret in its place, BuildKit before 0.16 hashes the whole root.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Plans a Dockerfile's waves, and builds one. `graph.waves` says what a wave is."""
+"""Plans a Dockerfile's waves, and builds one. `graph.waves` says what a wave is.
+
+A wave only writes records, and each stage's action checks its own. No order of events can then put
+a result under a wrong key.
+"""
 
 from __future__ import annotations
 

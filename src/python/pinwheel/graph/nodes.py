@@ -1,4 +1,9 @@
-"""The graph: each stage once for every set of build args that reaches it, and the pins."""
+"""The graph: each stage once for every set of build args that reaches it, and the pins.
+
+An index is a node with no steps, under the stage's plain name, so that addresses and `impact` work
+as with one platform. An architecture's own pin renames only that architecture's stages, so that a
+new one changes no other's address.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Tags that end in a date."""
+"""Tags that end in a date.
+
+That date is a nightly's age. An image's own time is fixed, or is that of an earlier build with the
+same bytes.
+"""
 
 from __future__ import annotations
 

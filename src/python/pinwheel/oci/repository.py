@@ -1,4 +1,7 @@
-"""One repository of a registry: its manifests, blobs and tags."""
+"""One repository of a registry: its manifests, blobs and tags.
+
+The client is our own, since it must load beside Pants' pinned requirements, and resume an upload.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Giving the images of several platforms one name in registries. Every step can be run again."""
+"""Giving the images of several platforms one name in registries. Every step can be run again.
+
+Each image of an index has a tag, since an engine pushes only to a tag, and some registries collect
+what has none.
+"""
 
 from __future__ import annotations
 

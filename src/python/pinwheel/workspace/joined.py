@@ -1,4 +1,8 @@
-"""Linked projects as one plan, for all that only reads it: keys, impact, pictures, provenance."""
+"""Linked projects as one plan, for all that only reads it: keys, impact, pictures, provenance.
+
+They are built apart, so that each keeps its own context, lock and history, and a base is the very
+image that is released.
+"""
 
 from __future__ import annotations
 
