@@ -52,7 +52,8 @@ FILES = {
     "Dockerfile": DOCKERFILE,
     "make_wheel.py": MAKE_WHEEL,
     "flavors/one.toml": 'images = ["app"]\n[architectures]\na = "a"\nb = "b"',
-    "flavors/two.toml": 'images = ["app"]\nwheels = ["wheel"]',
+    "flavors/two.toml": 'images = ["app"]\n[architectures]\nz = "z"',
+    "flavors/three.toml": 'wheels = ["wheel"]',
     "data/good": "good",
     "3rdparty/lib/BUILD": "source_pin()",
     "checks/BUILD": 'image_tests(images=["//:app"], dependencies=["//:data"], extra_env_vars=["WORD=own"])',
@@ -63,7 +64,7 @@ FILES = {
             assert (open("/state").read(), os.environ["WORD"]) == (open("data/good").read(), "own")
     """,
 }
-TWO = ("--flavors=two", "--pinwheel-flavors=two")
+TWO = ("--flavors=two,three", "--pinwheel-flavors=two,three")
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +120,7 @@ def answer(report):
         ("checks/BUILD", "WORD=own", "WORD=other", (3, 0, 0)),
         ("flavors/one.toml", '\nb = "b"', "", (0, 2, 0)),
         ("flavors/one.toml", 'b = "b"', 'b = "b"\nc = "c"', (2, 0, 0)),
-        ("flavors/two.toml", "images", 'local = "other"\nimages', (1, 0, 0)),
+        ("flavors/three.toml", "wheels", 'local = "other"\nwheels', (1, 0, 0)),
         ("BUILD", "v{version}", "r{version}", (0, 0, 3)),
         ("BUILD", '{"flavor":', '{"taste":', (0, 0, 3)),
         ("pants.toml", "[pinwheel]", '[pinwheel]\nversion = "2"', (0, 0, 3)),
@@ -144,19 +145,19 @@ def test_build_why_and_reproduce(pants, tmp_path):
     built = pants.command("build", "Dockerfile", TWO[0], f"--wheel-dir={tmp_path}", "--format=json")
     assert pants(TWO[1], "package", "//:app", "//:wheel").built == []
     (image,) = (image for image in built.json["images"] if image["names"])
-    described = json.loads((pants.root / "dist/app@two.image.json").read_text())
+    described = json.loads((pants.root / "dist/app@two.z.image.json").read_text())
     assert (image["digest"], image["names"]) == (described["digest"], described["names"])
-    (wheel,) = tmp_path.glob("k-1.0+two-*.whl")
+    (wheel,) = tmp_path.glob("k-1.0+three-*.whl")
     assert wheel.read_bytes() == (pants.root / "dist" / wheel.name).read_bytes()
 
-    target = ("Dockerfile", TWO[0], "--target=app")
+    target = ("Dockerfile", "--flavors=two", "--target=app")
     said = pants.command("reproduce", *target).stdout
     assert "gives the same digest" in said
-    assert pants("reproduce", "//:app#two").stdout == f"//:s#{said}"
+    assert pants("reproduce", "//:app#two/z").stdout == f"//:s#{said}"
 
     replace(pants.root / "Dockerfile", "> /arch", ">/arch")
     (ours,) = pants.command("why", *target, "--format=json").json["targets"]
-    (theirs,) = json.loads(pants("why", "--format=json", "//:app#two").stdout)["targets"]
+    (theirs,) = json.loads(pants("why", "--format=json", "//:app#two/z").stdout)["targets"]
     assert ours["reasons"] and {**ours, "address": ""} == {**theirs, "address": ""}
 
 
@@ -164,7 +165,7 @@ def test_a_pass_of_either_counts_for_the_other(pants, tmp_path, nonce):
     def cached_for_the_command():
         output = pants.command("test", "Dockerfile", TWO[0], f"--junit={tmp_path}", "--format=json")
         (result,) = output.json["tests"]
-        assert result["test"] == "checks#test_state.py/two"
+        assert result["test"] == "checks#test_state.py/two/z"
         return result["cached"]
 
     def cached_for_pants():
@@ -195,14 +196,14 @@ def test_publish(pants):
     write(pants.root, {"data/good": "other"})
     ours = pants.command("publish", "Dockerfile", TWO[0], status=1).stderr
     theirs = pants.attempt(TWO[1], "publish", "::").error
-    cause = "nothing was published, since tests failed: checks#test_state.py/two."
+    cause = "nothing was published, since tests failed: checks#test_state.py/two/z."
     assert cause in ours and "give --despite-tests" in ours
     assert cause in theirs and "give --pinwheel-publish-despite-tests" in theirs
     assert not pants.registry.repository("app").tags() and not (pants.root / "dist/site").exists()
 
     git(pants.root, "checkout", "--quiet", "data")
     image, index = pants.command("publish", "Dockerfile", TWO[0], "--format=json").json["published"]
-    assert index["names"] == ["k-1.0+two-py3-none-any.whl"]
+    assert index["names"] == ["k-1.0+three-py3-none-any.whl"]
     site = sorted(pants.root.glob("dist/site/**/*"))
     pants.registry.requests()
     again = pants(TWO[1], "publish", "::").stdout

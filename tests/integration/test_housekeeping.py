@@ -71,7 +71,8 @@ def test_logs_locks_notes_and_working_tags_expire(machine, engine, nonce):
     let_pass(machine, 100 * DAY)
     with disk.locked(held := machine.cache / "store/v1/locks/held"):
         assert machine.built() == []
-        assert (litter(), held.exists(), engine.image(working)) == ([0, 1, 0, 0], True, None)
+        # What is left: the lock that is held, and the one fact that this build used.
+        assert (litter(), held.exists(), engine.image(working)) == ([0, 1, 1, 0], True, None)
 
 
 def test_a_test_leaves_no_volume_and_little_of_its_output(team_machine, whole_team, nonce):

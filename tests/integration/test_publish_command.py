@@ -75,7 +75,7 @@ TEST = 'image_test(name="t", image=":s#bad", command="false")'
     [
         ({"BUILD.more": TEST}, "tests failed: //:t"),
         ({"BUILD.more": TEST.replace('"false"', '"fal" + "se"')}, "only Pants can work out"),
-        ({"BUILD.more": TEST.replace(":s#bad", ":s#bat")}, "did you mean bad?"),
+        ({"BUILD.more": TEST.replace(":s#bad", ":s#bat")}, "use one of bad, good"),
         ({"BUILD.more": TEST.replace(":s#bad", ":stages#bad")}, "there is no target //:stages#bad"),
         ({"BUILD.more": TEST.replace(")", ', dependencies=[":lib"])')}, "which files :lib"),
         ({"BUILD.more": f"__defaults__(all=dict(network=True))\n{TEST}"}, "`__defaults__`"),
