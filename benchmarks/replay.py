@@ -41,7 +41,7 @@ def verdict(old: Path, new: Path, commit: str, flags: list[str]) -> tuple[str, i
     stages = [
         stage
         for stage in after["stages"]
-        if not any(need.startswith(f"{stage['name']}/") for need in stage["needs"])
+        if not any(dependency.startswith(f"{stage['name']}/") for dependency in stage["needs"])
     ]
     expected = {
         (*without_axes(stage["name"]).partition("#")[::2], *stage["args"].values())

@@ -96,8 +96,8 @@ def test_the_picture_crosses_links():
     lines = pinwheel("graph", BAKE).stdout
     assert all(name in lines for name in ("notes", "lib", "app"))
     stages = pinwheel("graph", BAKE, "--format=json").json["stages"]
-    needs = {stage["name"]: stage["needs"] for stage in stages}
-    assert needs["app-fast#app/linux_386"] == ["base#base/linux_386", "lib#lib/linux_386"]
+    dependencies = {stage["name"]: stage["needs"] for stage in stages}
+    assert dependencies["app-fast#app/linux_386"] == ["base#base/linux_386", "lib#lib/linux_386"]
     assert "app-fast#app" in pinwheel("graph", BAKE, "--format=html").stdout
 
 

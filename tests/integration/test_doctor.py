@@ -29,20 +29,20 @@ def doctor(docker_env, tmp_path):
 
 
 def test_each_fault_comes_with_its_fix(doctor, tmp_path):
-    away = f"127.0.0.1:{free_port()}"
+    unavailable = f"127.0.0.1:{free_port()}"
     with Registry(tmp_path / "open") as good, Registry(tmp_path / "closed", True) as closed:
         toml = (
             f'[pinwheel]\nshared_store = "{closed.host}/store"\nregistries = ["{good.host}/team"]'
         )
         write(tmp_path, {"pants.toml": toml})
-        checks = doctor(f"--registry={away}", "--builder=absent")
+        checks = doctor(f"--registry={unavailable}", "--builder=absent")
     assert {name for name, one in checks.items() if one["state"] == "failed"} == {
-        *("shared store", "builder absent", f"registry {away}")
+        *("shared store", "builder absent", f"registry {unavailable}")
     }
     assert {"engine", "buildx", "disk of the cache", f"registry {good.host}/team"} < checks.keys()
     assert f"docker login {closed.host}" in checks["shared store"]["fix"]
     assert "docker buildx ls" in checks["builder absent"]["fix"]
-    assert "refused" in checks[f"registry {away}"]["found"]
+    assert "refused" in checks[f"registry {unavailable}"]["found"]
 
 
 @full

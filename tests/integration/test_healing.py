@@ -9,7 +9,7 @@ from urllib.parse import unquote
 import pytest
 
 from pinwheel.errors import PinwheelError
-from pinwheel.oci.access import PATIENCE_SECONDS
+from pinwheel.oci.access import RETRY_TIMEOUT_SECONDS
 from pinwheel.release.image_push import ImageRelease, push_image
 from support.engines import containerd_only
 from support.proxy import Answer, proxy_for
@@ -43,7 +43,7 @@ def test_a_store_that_is_down_in_mid_run_costs_no_rebuild(
 
         proxy.behave = outage
         second = Runner(tmp_path / "b", team.two, {**components, "other": "new"}, **store)
-        outcome = second.run(registry_patience=PATIENCE_SECONDS)
+        outcome = second.run(registry_patience=RETRY_TIMEOUT_SECONDS)
     assert ends and (outcome.built, outcome.steps, outcome.warnings) == (["app"], [], [])
 
 

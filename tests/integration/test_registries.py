@@ -31,7 +31,7 @@ from unit.oci.mock_registry import push_image
 
 MIB = 1 << 20
 LAYER = random.Random(0).randbytes(5 * MIB + 17)
-ACCESS = Access(patience=20)
+ACCESS = Access(retry_timeout=20)
 
 
 @pytest.fixture(scope="module")

@@ -74,7 +74,7 @@ class Registry:
     __enter__, __exit__ = start, stop
 
     def repository(self, path):
-        return Repository(names.parse(f"{self.host}/{path}"), Access(patience=0.5))
+        return Repository(names.parse(f"{self.host}/{path}"), Access(retry_timeout=0.5))
 
     def log_in(self, docker_config):
         file = Path(docker_config, "config.json")

@@ -94,7 +94,7 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600) -> None:
 
 
 def replace_content(path: Path, data: bytes) -> None:
-    """For a user's file: it keeps its mode, and a link to it stays a link."""
+    """Rewrites a user's file. It keeps its mode, and a link to it stays a link."""
     write_atomically(path.resolve(), data, stat.S_IMODE(path.stat().st_mode))
 
 

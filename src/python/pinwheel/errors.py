@@ -39,7 +39,7 @@ class WrongBytesError(BuildError):
 
 
 class UnavailableError(BuildError):
-    """No source has a locked file."""
+    """The error for a locked file that no source has."""
 
 
 class RegistryError(BuildError):
@@ -67,14 +67,14 @@ class DamagedBlobError(RegistryError):
     digest = registry = ""
 
 
-class RegistryAwayError(RegistryError):
+class RegistryUnavailableError(RegistryError):
     """A failure that may pass, such as a connection that was refused or cut."""
 
     registry = ""
     retry_after = 0.0  # In seconds.
 
 
-class RegistryBusyError(RegistryAwayError):
+class RegistryBusyError(RegistryUnavailableError):
     """A registry that answers with 429 or 5xx, which says nothing of what it holds."""
 
 

@@ -47,7 +47,7 @@ def main() -> int:
 
 
 def _start(event: Mapping[str, Any]) -> str:
-    """Empty if there is nothing to compare with, as for a new branch."""
+    """The commit to compare with. Empty if there is none, as for a new branch."""
     commit = event.get("before") or (event.get("merge_group") or {}).get("base_sha") or ""
     if request := event.get("pull_request"):
         # GitHub checks out a merge with the base branch, which may have moved since the event.

@@ -127,7 +127,7 @@ class _SystemTrust(requests.adapters.HTTPAdapter):
         return host, {**pool, "ssl_context": self.tls}
 
     def cert_verify(self, connection: Any, url: str, verify: Any, cert: Any) -> None:
-        """As git and docker do, trust this machine's authorities and not certifi's."""
+        """Trusts this machine's authorities and not certifi's, as git and docker do."""
         if verify is not True:
             super().cert_verify(connection, url, verify, cert)  # type: ignore[no-untyped-call]
 

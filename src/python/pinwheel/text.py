@@ -13,7 +13,7 @@ MAX_BYTES = 4 * 1024 * 1024
 
 
 def read_bytes(path: Path, shown: str) -> bytes:
-    """At most one byte past the limit, so that a huge file is refused without being loaded."""
+    """Reads at most one byte past the limit, so that a huge file is refused unread."""
     try:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)
@@ -79,7 +79,7 @@ def size_text(size: float) -> str:
 
 
 def redact(text: str) -> str:
-    """Without the credentials of any URL in it."""
+    """A text without the credentials of any URL in it."""
     return re.sub(r"(?<=://)[^/\s]+@", "", text)
 
 

@@ -1,13 +1,15 @@
-"""A TOML file that a person wrote, read so that every complaint has a line."""
+"""A TOML file that a person wrote: every complaint has a line, and an edit keeps the layout."""
 
 from __future__ import annotations
 
+import codecs
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
 from pinwheel.errors import InputError, suggest
-from pinwheel.text import decode, shorten
+from pinwheel.text import decode, encode, shorten
 
 MAX_BYTES = 256 * 1024  # The TOML parser takes seconds for each MiB.
 
@@ -106,3 +108,73 @@ class Table:
                 if re.match(rf"\s*\[\s*{names}\s*{ending}", line):
                     return number
         return 0
+
+
+def with_text(data: bytes, file: str, path: tuple[str, ...], value: str | None) -> bytes:
+    """The file with the text at `path` set, or with None removed."""
+    import tomlkit
+
+    before = Table.load(data, file, sys.maxsize)
+    *tables, key = path
+    wanted = before.values
+    for name in tables:
+        wanted = wanted.setdefault(name, {})
+    if wanted.get(key) == value:
+        return data
+
+    text = decode(data, file)
+    document = tomlkit.parse(text)
+    table: Any = document
+    for name in tables:
+        table = table.setdefault(name, {})
+    if value is None:
+        _remove(table, key)
+        del wanted[key]
+    else:
+        _set(table, key, value)
+        wanted[key] = value
+    edited = document.as_string()
+    if "\r\n" in text:  # tomlkit ends a new line with LF.
+        edited = re.sub(r"\r?\n", "\r\n", edited)
+    # Among dotted keys, tomlkit can put a new one into another table.
+    if Table.load(encode(edited), file, sys.maxsize).values != before.values:
+        fix = 'write it as name = "text" on a line of its own, and each table under a [header].'
+        raise before.error(path[0], f"cannot edit {'.'.join(path)}.", fix)
+    return (codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b"") + encode(edited)
+
+
+def _set(table: Any, key: str, value: str) -> None:
+    import tomlkit
+    from tomlkit.items import String
+
+    old, lines = table.get(key), _lines_of(table)
+    is_literal = isinstance(old, String) and old.type.is_literal() and "'" not in value
+    new = tomlkit.string(value, literal=is_literal)
+    texts = [index for index, (_, item) in enumerate(lines) if isinstance(item, String)]
+    if old is not None or not texts:
+        table[key] = new
+        return
+    # tomlkit would put it below the comment that heads the next table.
+    above = lines[texts[-1]][1].trivia
+    new.trivia.indent, new.trivia.trail, above.trail = above.indent, above.trail, "\n"
+    lines.insert(texts[-1] + 1, (tomlkit.key(key), new))
+
+
+def _remove(table: Any, key: str) -> None:
+    from tomlkit.items import Comment
+
+    lines = _lines_of(table)
+    for index, (name, item) in enumerate(lines):
+        if name is not None and name.key == key and item.trivia.comment:
+            lines[index] = (None, Comment(item.trivia))
+            return
+    del table[key]
+
+
+def _lines_of(table: Any) -> list[tuple[Any, Any]]:
+    """The keys and items of a table in the file's order. An inline table has no lines."""
+    from tomlkit import TOMLDocument, items
+
+    if isinstance(table, TOMLDocument):
+        return table.body
+    return table.value.body if isinstance(table, items.Table) else []

@@ -57,12 +57,12 @@ class Today:
 
 
 @dataclass(frozen=True)
-class FamilyRequest:
+class AllProjectsRequest:
     pass
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class AllProjects:
     """Every project of the repository, by name, and the images by which they are linked."""
 
     projects: Mapping[str, PantsProject]
@@ -133,7 +133,7 @@ class CurrentRunRequest:
 
 @dataclass(frozen=True)
 class CurrentRun:
-    """For a rule that seldom needs the `Run`. One that takes it is run again in each."""
+    """The `Run`, for a rule that seldom needs it. One that takes it is run again in each."""
 
     run: Run
 

@@ -39,7 +39,7 @@ class News:
 
 
 class SchedulerClient:
-    """For one run."""
+    """The connection to the scheduler's process, for one run."""
 
     def __init__(
         self, settings: RunSettings, python: Sequence[str], env: Mapping[str, str]

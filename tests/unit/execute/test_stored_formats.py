@@ -5,13 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from pinwheel.cache.history import History, PastBuild
+from pinwheel.cache.local import Store
 from pinwheel.dockerfile import document
 from pinwheel.errors import BuildError
 from pinwheel.execute import build_keys, cache_query, pin_trees
 from pinwheel.execute.results import Result
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Units
+from pinwheel.graph.stage_groups import StageGroups
 from pinwheel.sources.context.contexts import Contexts
 from pinwheel.sources.pins.fetch import record_key
 from pinwheel.sources.pins.pin_file import load_pin
@@ -36,14 +38,14 @@ def test_a_checkout_finds_its_results_in_the_store(tmp_path):
         platform="linux/amd64",
         lock=lock,
     )
-    units = Units(build_spec.plan(planned, {})).closure(["app/new/gfx942"])
+    groups = StageGroups(build_spec.plan(planned, {})).closure(["app/new/gfx942"])
     session = Session(
         RunSettings(
             workspace=write(tmp_path, STORE), cache_dir=tmp_path / "cache", logs=tmp_path / "logs"
         )
     )
     session.engine = SimpleNamespace(images=lambda _: [])
-    known, pending = cache_query.recorded(session, units, ".")
+    known, pending = cache_query.recorded(session, groups, ".")
     found = {ref.name: result.identity for ref, result in known.items() if ref.kind == "stage"}
     assert found == {
         "lib/new/gfx942": "sha256:" + "c" * 64,
@@ -66,12 +68,14 @@ def build_key_of(text, folder):
     planned = build_spec.BuildSpec(
         document.load(text.encode(), "Dockerfile"), platform="linux/amd64"
     )
-    unit = Units(build_spec.plan(planned, {})).of("app")
-    needs = dict.fromkeys(unit.needs, Result("sha256:" + "b" * 64))
+    group = StageGroups(build_spec.plan(planned, {})).of("app")
+    dependencies = dict.fromkeys(group.dependencies, Result("sha256:" + "b" * 64))
     session = Session(
         RunSettings(workspace=folder, cache_dir=folder / "cache", logs=folder / "logs")
     )
-    return build_keys.build_key(session, unit, needs, Contexts.of(folder, "Dockerfile", "."), False)
+    return build_keys.build_key(
+        session, group, dependencies, Contexts.of(folder, "Dockerfile", "."), False
+    )
 
 
 def test_a_result_with_files_of_the_wrong_platform_is_no_hit(tmp_path):
@@ -99,3 +103,11 @@ def test_an_old_record_of_a_pin_with_submodules_is_checked(tmp_path, source_is_g
         session = Session(replace(session.settings, mirrors=mirrors))
     fetched = session.store.folder(pin_trees.fetch_pin(session, pin).identity)
     assert [path.name for path in fetched.iterdir()] == [".gitmodules"]
+
+
+def test_a_stage_history_of_a_release_opens(tmp_path):
+    store, file = Store(tmp_path / "cache"), (tmp_path / "Dockerfile").resolve()
+    build = {"plan_key": "k", "at": 1.0, "seconds": 2.0, "needs": {"lib": "sha256:1"}}
+    stored = {"builds": [{**build, "refreshed": True, "part_of": "image"}], "seconds": 2.0}
+    store.put("history", f"{file} app", stored)
+    assert History(store, file).builds("app") == [PastBuild(*build.values(), True, "image")]

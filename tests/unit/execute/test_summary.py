@@ -9,9 +9,9 @@ from pinwheel.execute.summary import Event, summary
 def test_the_critical_path_follows_the_need_that_ended_last():
     events = [
         Event("built", "//:s#long", 50, ended=50),
-        Event("built", "//:s#late", 20, ended=60, needs=("pin lib",)),
+        Event("built", "//:s#late", 20, ended=60, dependencies=("pin lib",)),
         Event("reused", "pin lib"),
-        Event("built", "//:s#app", 2, ended=62, needs=("//:s#long", "//:s#late")),
+        Event("built", "//:s#app", 2, ended=62, dependencies=("//:s#long", "//:s#late")),
     ]
     assert "Critical path, 22.0 s: late (20.0 s) -> app (2.0 s)" in summary(events, 62)
 

@@ -1,13 +1,13 @@
 import pytest
 
-from pinwheel.graph.units import Units
+from pinwheel.graph.stage_groups import StageGroups
 from support.planning import plan_of
 
 BUILDER = "FROM base AS builder\nRUN make\n"
 
 
-def unit_of(readers, **spec):
-    return Units(plan_of(f"{BUILDER}FROM base AS app\n{readers}", **spec)).of("builder")
+def group_of(readers, **spec):
+    return StageGroups(plan_of(f"{BUILDER}FROM base AS app\n{readers}", **spec)).of("builder")
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ def unit_of(readers, **spec):
     ],
 )
 def test_a_stage_that_is_only_copied_from_needs_only_those_paths(readers, paths):
-    assert unit_of(readers).copied_paths == paths
+    assert group_of(readers).copied_paths == paths
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_a_stage_that_is_only_copied_from_needs_only_those_paths(readers, paths)
     ],
 )
 def test_any_other_use_needs_the_whole_stage(other):
-    assert unit_of(f"COPY --from=builder /out /opt\n{other}").copied_paths == ()
+    assert group_of(f"COPY --from=builder /out /opt\n{other}").copied_paths == ()
 
 
 @pytest.mark.parametrize(
@@ -58,5 +58,5 @@ def test_any_other_use_needs_the_whole_stage(other):
     ],
 )
 def test_a_stage_outside_the_plan_may_want_more(stage, is_read):
-    unit = unit_of(f"COPY --from=builder /out /opt\n{stage}", targets=("app",))
-    assert (unit.copied_paths, unit.has_other_readers) == (("out",), is_read)
+    group = group_of(f"COPY --from=builder /out /opt\n{stage}", targets=("app",))
+    assert (group.copied_paths, group.has_other_readers) == (("out",), is_read)

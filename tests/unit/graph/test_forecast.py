@@ -2,7 +2,7 @@
 
 from pinwheel.graph.causes import impact
 from pinwheel.graph.forecast import Cost, forecast
-from pinwheel.graph.units import Units
+from pinwheel.graph.stage_groups import StageGroups
 from support.planning import facts_of, plan_of
 
 TEXT = """
@@ -33,7 +33,7 @@ COSTS = {
 
 def expected(text=TEXT, costs=COSTS, **args):
     changes = impact(facts_of(text), facts_of(text, args))
-    return forecast(Units(plan_of(text, args)).closure(["app"]), ["app"], changes, costs)
+    return forecast(StageGroups(plan_of(text, args)).closure(["app"]), ["app"], changes, costs)
 
 
 def test_components_side_by_side_take_the_time_of_the_slowest():

@@ -4,7 +4,7 @@ import pytest
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.render import render
-from pinwheel.graph.units import Units
+from pinwheel.graph.stage_groups import StageGroups
 from support.files import write
 from support.planning import changed, keys_of, plan_of
 
@@ -142,7 +142,7 @@ def test_targetstage_makes_a_node_for_each_target():
 
 def test_a_repeated_stage_name_means_the_nearest_earlier_one_to_from():
     plan = plan_of("FROM a AS x\nFROM x AS x\nFROM x AS end")
-    assert {name: node.needs for name, node in plan.nodes.items()} == {
+    assert {name: node.dependencies for name, node in plan.nodes.items()} == {
         "stage-0": [],
         "x": ["stage-0"],
         "end": ["x"],
@@ -150,7 +150,7 @@ def test_a_repeated_stage_name_means_the_nearest_earlier_one_to_from():
 
 
 @pytest.mark.parametrize(
-    ("mount", "needs", "reads_context"),
+    ("mount", "dependencies", "reads_context"),
     [
         ("target=/c", [], True),
         ("type=bind,src=src,dst=/c", [], True),
@@ -162,9 +162,13 @@ def test_a_repeated_stage_name_means_the_nearest_earlier_one_to_from():
         ("type=ssh", [], False),
     ],
 )
-def test_mounts(mount, needs, reads_context):
+def test_mounts(mount, dependencies, reads_context):
     node = plan_of(f"FROM a AS lib\nFROM a AS end\nRUN --mount={mount} x").nodes["end"]
-    assert (node.needs, bool(node.stage.files), node.stage.notes) == (needs, reads_context, ())
+    assert (node.dependencies, bool(node.stage.files), node.stage.notes) == (
+        dependencies,
+        reads_context,
+        (),
+    )
 
 
 @pytest.mark.parametrize(
@@ -221,7 +225,9 @@ def test_an_unknown_frontend_is_keyed_by_comments_and_undeclared_args():
 
 
 def test_an_unknown_flag_needs_the_stage_that_it_names():
-    assert plan_of("FROM a AS lib\nFROM a AS end\nRUN --future=lib x").nodes["end"].needs == ["lib"]
+    assert plan_of("FROM a AS lib\nFROM a AS end\nRUN --future=lib x").nodes[
+        "end"
+    ].dependencies == ["lib"]
 
 
 @pytest.mark.parametrize(
@@ -393,6 +399,6 @@ def test_a_fixed_platform_holds_only_for_the_base_image(text, count):
 
 def test_a_value_of_several_lines_reaches_only_its_own_arg():
     plan = plan_of("FROM scratch AS s\nARG UNSET\nARG A", {"A": "one\nt w o"})
-    rendered = render(Units(plan).of("s"), {})
+    rendered = render(StageGroups(plan).of("s"), {})
     assert rendered.build_args == {"PINWHEEL_0": "\n"}
     assert rendered.lines[-3:] == ["FROM scratch AS s", "ARG A", "ARG A=one${A}'t w o'"]

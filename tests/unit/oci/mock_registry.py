@@ -32,7 +32,7 @@ class Mock:
         return self.url.removeprefix("http://")
 
     def repository(self, path="app"):
-        return Repository(names.parse(f"{self.host}/{path}"), Access(patience=0.5))
+        return Repository(names.parse(f"{self.host}/{path}"), Access(retry_timeout=0.5))
 
 
 @contextmanager

@@ -134,8 +134,10 @@ def test_an_instance_lists_its_inputs():
     plan = matrix()
     page = Page(plan)
     lib = page.instances["lib/y"]
-    needs = [(page.data["instances"][index]["name"], is_from) for index, is_from in lib["needs"]]
-    assert needs == [("tools", True), ("lib", False)]
+    dependencies = [
+        (page.data["instances"][index]["name"], is_from) for index, is_from in lib["needs"]
+    ]
+    assert dependencies == [("tools", True), ("lib", False)]
     assert lib["labels"] == [["arch", "y"]]
     assert lib["args"] == [["ARCH", "y"], ["OPT", "0"]]
     assert lib["key"] == facts(plan)[Ref("stage", "lib/y")].key
@@ -214,17 +216,21 @@ def test_a_stage_that_only_a_later_cell_needs_stands_left_of_its_user():
 @pytest.mark.parametrize("seed", range(25))
 def test_boxes_never_overlap_and_edges_run_rightwards_between_them(seed):
     chance = random.Random(seed)
-    needs = [chance.sample(range(box), min(box, chance.randrange(4))) for box in range(40)]
-    layout = arrange([(chance.randint(50, 200), chance.randint(26, 56)) for _ in needs], needs)
+    dependencies = [chance.sample(range(box), min(box, chance.randrange(4))) for box in range(40)]
+    layout = arrange(
+        [(chance.randint(50, 200), chance.randint(26, 56)) for _ in dependencies], dependencies
+    )
     boxes = [(x, y, x + width, y + height) for x, y, width, height in layout.rectangles]
 
     def overlap(a, b):
         return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
 
     assert not [pair for pair in combinations(boxes, 2) if overlap(*pair)]
-    assert set(layout.routes) == {(need, user) for user, own in enumerate(needs) for need in own}
-    for (need, user), route in layout.routes.items():
-        assert boxes[need][2] < boxes[user][0]
+    assert set(layout.routes) == {
+        (dependency, user) for user, own in enumerate(dependencies) for dependency in own
+    }
+    for (dependency, user), route in layout.routes.items():
+        assert boxes[dependency][2] < boxes[user][0]
         for left, right, level in route:
             assert not [box for box in boxes if overlap(box, (left, level, right, level))]
 

@@ -31,7 +31,7 @@ def test_retag_prints_the_new_path(tmp_path, capsys):
 def test_retag_detects_rocm_without_local(tmp_path, monkeypatch):
     (tmp_path / "rocm-7.2.0").mkdir()
     detect = rocm.detect_local
-    monkeypatch.setattr(rocm, "detect_local", lambda: detect(tmp_path, []))
+    monkeypatch.setattr("pinwheel.commands.wheel.detect_local", lambda: detect(tmp_path, []))
     assert run("retag", make_wheel(tmp_path), "--out", tmp_path) == 0
     assert (tmp_path / "demo-1.0+rocm720-py3-none-linux_x86_64.whl").is_file()
 

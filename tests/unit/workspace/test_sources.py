@@ -20,4 +20,4 @@ def test_pins_names_the_checkout_and_no_commit():
 
 def test_a_bisection_of_that_pin_is_refused():
     with pytest.raises(InputError, match="each trial would build the same"):
-        plan_of(TEXT, pins=(PIN,), sources={"lib": "/lib"}, trial=PIN)
+        plan_of(TEXT, pins=(PIN,), sources={"lib": "/lib"}, candidate=PIN)

@@ -82,8 +82,8 @@ class Bisection:
 
     def _ends(self, repo: Repository, good: str, bad: str) -> tuple[str, str, Path]:
         first, last = repo.resolve(good).commit, repo.resolve(bad).commit
-        repo.need_history(last)
-        repo.need_history(first)
+        repo.require_history(last)
+        repo.require_history(first)
         base = repo.run("merge-base", first, last).stdout.decode().strip()
         if base in ("", last):
             relation = "already contains" if base else "shares no history with"
@@ -94,7 +94,7 @@ class Bisection:
 
     def _described(self, shas: list[str]) -> list[str]:
         def describe(repo: Repository) -> list[str]:
-            repo.need_history(self.bad)
+            repo.require_history(self.bad)
             mainline = commits(repo, "--first-parent", f"{self.good}..{self.bad}")
             return [self._line(commits(repo, "-1", sha)[0], mainline) for sha in shas]
 

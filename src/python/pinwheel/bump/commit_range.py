@@ -27,8 +27,8 @@ class Changes:
 
 
 def between(repo: Repository, old: str, new: str) -> Changes:
-    repo.need_history(new)
-    repo.need_history(old)
+    repo.require_history(new)
+    repo.require_history(old)
     diff = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new, "--")
     rows = repo.read(*diff).split("\0")
     submodules, build_files = [], []

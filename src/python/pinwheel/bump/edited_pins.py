@@ -37,7 +37,7 @@ def described(
 
 
 def _git_pins(project: Project) -> dict[str, Pin]:
-    """By name, those of pin files and those that are ARGs of the Dockerfile."""
+    """The git pins by name: those of pin files, and those that are ARGs of the Dockerfile."""
     pins = list(project.plan.pins.values())
     answered = {name for pin in pins for name in pin.args.values()}
     with suppress(InputError):

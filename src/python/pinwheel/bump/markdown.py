@@ -10,7 +10,7 @@ from pinwheel.text import shorten
 
 
 def code(text: str, width: int = 100) -> str:
-    """In a code span, text is no markup, mentions nobody and closes no issue by a link."""
+    """A Markdown code span, in which text is no markup, mentions nobody and closes no issue."""
     return "`{}`".format(shorten(text, width).replace("`", "'") or " ")
 
 
@@ -19,6 +19,6 @@ def commit_line(commit: Commit) -> str:
 
 
 def section(title: str, items: Sequence[str], most: int = 40) -> list[str]:
-    """Its paragraphs; none if there are no items."""
+    """The paragraphs of a titled list; none if there are no items."""
     rows = "\n".join(f"- {item}" for item in capped(items, most))
     return [f"### {title}", rows] if items else []

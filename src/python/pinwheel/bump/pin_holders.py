@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pinwheel import disk
 from pinwheel.bump import pin_move
+from pinwheel.bump.candidates import arg_of
 from pinwheel.bump.markdown import code
-from pinwheel.bump.trials import arg_of
 from pinwheel.errors import InputError, suggest
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Pin
@@ -51,7 +51,7 @@ class Moves:
 
 
 def scope_of(pin: Pin, projects: Sequence[Project], selected: str, arch: str = "") -> Scope:
-    """`selected` is the option `flavors`."""
+    """The flavors and architecture that a bump applies to. `selected` is the option `flavors`."""
     every = list({one.file: one for project in projects for one in project.spec.flavors}.values())
     if flavors.selects_all(selected):
         return Scope(every, None, arch)
@@ -78,7 +78,7 @@ def holders(pin: Pin, scope: Scope) -> list[Override | None]:
 
 
 def standings(session: Session, pins: Sequence[tuple[Pin, Scope]]) -> list[pin_move.Standing]:
-    """Of what a bump would move, and of every other override that the selected flavors hold."""
+    """How far each pin is behind: what a bump would move, and the flavors' other overrides."""
     checked: dict[tuple[str, str], Pin] = {}
     for pin, scope in pins:
         found: list[Override | None] = [None]  # A pin that is an ARG has no overrides.
@@ -93,7 +93,7 @@ def standings(session: Session, pins: Sequence[tuple[Pin, Scope]]) -> list[pin_m
 
 
 def prepare(session: Session, pin: Pin, scope: Scope, files: Mapping[str, bytes], to: str) -> Moves:
-    """`files` holds the pin's file and the flavors'. Nothing is written."""
+    """Works out a bump. `files` holds the pin's file and the flavors'. Nothing is written."""
     if not pin.context:  # An ARG, whose file is the Dockerfile.
         data, remotes = files[pin.file], session.remotes
         moved = pin_move.prepare_arg(data, pin.file, arg_of(pin), to, remotes, pin.location)

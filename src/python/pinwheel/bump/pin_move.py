@@ -136,7 +136,7 @@ def examine(pin: Pin, to: str, remotes: Remotes, indexes: tuple[str, ...], scrat
         root, found = fetch.unpatched(new, remotes, indexes, folder)
         bump = replace(bump, pin=replace(new, trees={**pin.trees, new.checksum: found}))
         if pin.kind == "python" and pin.checksum:
-            bump = _with_needs(bump, root, remotes, indexes, scratch)
+            bump = _with_dependencies(bump, root, remotes, indexes, scratch)
         problems, checks = check_fit(new, root, remotes, folder)
     return replace(bump, problems=tuple(problems), checks=(*bump.checks, *checks))
 
@@ -163,7 +163,10 @@ def check_fit(pin: Pin, root: Path, remotes: Remotes, scratch: Path) -> tuple[li
 def prepare_arg(
     data: bytes, path: str, name: str, to: str, remotes: Remotes, repo: str = ""
 ) -> Bump:
-    """For a pin that is an ARG. Its Dockerfile does the fetching, so no tree is checked."""
+    """Works out the bump of a pin that is an ARG.
+
+    Its Dockerfile does the fetching, so no tree is checked.
+    """
     dockerfile = load(data, path)
     pin = arg_pins.find(dockerfile, name, repo)
     prefix = _added_prefix(pin, arg_pins.prefixes(dockerfile, name), remotes)
@@ -202,7 +205,7 @@ def compared(pin: Pin, to: str, remotes: Remotes) -> Bump:
     def compare(repo: Repository) -> Bump:
         commit, is_named = repo.resolve(to)
         new = replace(pin, checksum=commit, ref=to if is_named else pin.ref)
-        repo.need(commit)
+        repo.dependency(commit)
         try:
             before = pin.checksum or repo.resolve(pin.ref).commit
             changes = between(repo, before, commit) if before != commit else Changes()
@@ -229,7 +232,7 @@ def _moved_release(pin: Pin, to: str, releases: Releases) -> Bump:
     return Bump(pin, new, b"", Changes(), tuple(warnings), sections=tuple(sections))
 
 
-def _with_needs(
+def _with_dependencies(
     bump: Bump, files: Path, remotes: Remotes, indexes: tuple[str, ...], scratch: Path
 ) -> Bump:
     """Adds what the new release, whose files are given, needs that the old one did not."""

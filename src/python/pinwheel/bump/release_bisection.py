@@ -68,7 +68,7 @@ class ReleaseBisection:
         return "\n\n".join(parts) + "\n"
 
     def _span(self) -> list[str]:
-        """From the newest version that counts as good to the oldest that counts as bad."""
+        """The versions from the newest that counts as good to the oldest that counts as bad."""
         verdicts = [self.tried.get(version) for version in self._versions]
         start = max((i for i, verdict in enumerate(verdicts) if verdict == "good"), default=0)
         end = verdicts.index("bad") if "bad" in verdicts else len(verdicts) - 1

@@ -24,7 +24,7 @@ def versions_section(old: Version, new: Version, versions: Collection[Version]) 
 
 
 def needs_of(pin: Pin, files: Path) -> Needs:
-    """`files` is the pin's fetched folder."""
+    """What a Python release requires. `files` is the pin's fetched folder."""
     if pin.wheel:
         (wheel,) = files.iterdir()
         return needs_of_wheel(wheel)

@@ -29,7 +29,7 @@ _FIX = "write it again with `pinwheel-archive` or `pinwheel archive`."
 
 @dataclass
 class Contents:
-    """Each entry has the `sha256` of its file."""
+    """An archive's table of contents. Each entry has the `sha256` of its file."""
 
     bases: dict[str, dict[str, str]] = field(default_factory=dict)  # By name and platforms.
     pins: dict[str, dict[str, str]] = field(default_factory=dict)  # By the key of their record.
@@ -53,7 +53,7 @@ class Archive:
         return self._parsed(data)
 
     def copy(self, sha256: str, into: Path) -> None:
-        """Of a file that its contents list."""
+        """Copies out a file that the table of contents lists, and checks its hash."""
         if self._repository:
             with into.open("wb") as file:
                 self._repository.download(f"sha256:{sha256}", file)

@@ -23,7 +23,7 @@ class Blobs:
         return self.folder / digest.partition(":")[2]
 
     def has(self, digest: str, size: int) -> bool:
-        """Also notes a use, for pruning by age."""
+        """Whether the blob is here, whole. It also notes a use, for pruning by age."""
         try:
             os.utime(self.path(digest))
             return self.path(digest).stat().st_size == size

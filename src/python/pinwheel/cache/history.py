@@ -18,7 +18,7 @@ class PastBuild:
     at: float
     seconds: float | None  # None where a stored result was reused.
     # What no plan key holds: the results that it started from, and whether it was refreshed.
-    needs: Mapping[str, str] = field(default_factory=dict)
+    needs: Mapping[str, str] = field(default_factory=dict)  # Stores hold it under this name.
     refreshed: bool = False
     part_of: str = ""  # The node that it was folded into, whose time `seconds` is.
 

@@ -58,7 +58,7 @@ class Store:
             os.utime(self._path(kind, key))
 
     def records(self, kind: Kind) -> Iterator[tuple[str, dict[str, Any], float]]:
-        """Each key, its value and its last use."""
+        """The records of one kind: each key, its value and its last use."""
         for path in (self._root / kind).glob("*.json"):
             with suppress(OSError, ValueError, KeyError, TypeError):
                 record = json.loads(path.read_bytes())

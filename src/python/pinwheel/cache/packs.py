@@ -53,7 +53,10 @@ def write(shared: SharedStore, key: str, packs: Sequence[Pack], scratch: Path) -
 
 
 def newest(packs: Sequence[Pack], most_bytes: int) -> list[Pack]:
-    """Those that fit. An entry of a dropped pack is saved again when a writer next uses it."""
+    """The newest packs that fit.
+
+    An entry of a dropped pack is saved again when a writer next uses it.
+    """
     kept = list(packs[-_MOST_PACKS:])
     while sum(pack.size for pack in kept) > most_bytes:
         del kept[0]

@@ -44,7 +44,7 @@ def parse_limit(text: str, disk_size: int) -> int:
 
 
 def doomed(items: Sequence[Item], before: float | None, most: int | None) -> list[Item]:
-    """Those last used before that time, then the least recently used until the rest fits."""
+    """The items last used before that time, then the least recently used until the rest fits."""
     total, found = sum(item.size for item in items), []
     for item in sorted((item for item in items if not item.is_needed), key=lambda item: item.used):
         if (before is not None and item.used < before) or (most is not None and total > most):

@@ -203,6 +203,6 @@ def wrapped(kind: Kind, key: str, value: dict[str, Any]) -> dict[str, Any]:
 
 
 def unwrapped(record: Any, kind: Kind, key: str) -> dict[str, Any] | None:
-    """A record that is damaged, or was written for another key, is a miss."""
+    """A record that is damaged, or was written for another key, is a cache miss."""
     value = record.get("value") if isinstance(record, dict) else None
     return value if isinstance(value, dict) and record == wrapped(kind, key, value) else None

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from pinwheel.cache.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
-from pinwheel.errors import InputError, RegistryAwayError, RegistryFaultError
+from pinwheel.errors import InputError, RegistryFaultError, RegistryUnavailableError
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
 from pinwheel.oci.repository import EMPTY, EMPTY_BLOB, MANIFEST, Manifest, Repository
@@ -62,16 +62,16 @@ class SharedStore:
         self._unreadable: set[str] = set()
 
     def manifest(self, tag: str) -> Manifest | None:
-        hasty = self.repository.hastily(_SECONDS_FOR_ONE_FAULT)
+        hasty = self.repository.with_retry_timeout(_SECONDS_FOR_ONE_FAULT)
         try:
             return hasty.manifest(tag)
         except RegistryFaultError:
             # A registry answers 500 for one damaged manifest too, but then 404 for a new tag.
             self.repository.manifest(self.new_tag())
-        except RegistryAwayError:
+        except RegistryUnavailableError:
             return self.repository.manifest(tag)
         with suppress(RegistryFaultError):
-            return self.repository.hastily(0).manifest(tag)
+            return self.repository.with_retry_timeout(0).manifest(tag)
         self._unreadable.add(tag)
         return None
 
@@ -141,7 +141,10 @@ class SharedStore:
         return f"{self.repository.name.repository}:{tag}"
 
     def new_tag(self) -> str:
-        """BuildKit pushes only to a tag, and only one that nobody else uses tells the digest."""
+        """A tag that nobody else uses.
+
+        BuildKit pushes only to a tag, and only one that nobody else uses tells the digest.
+        """
         return f"built-{secrets.token_hex(32)}"
 
     def image_tag(self, image_id: str) -> str:

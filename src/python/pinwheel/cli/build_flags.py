@@ -62,7 +62,7 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
-    """For a command that builds."""
+    """Adds the flags of a command that builds."""
     add_build_flags(parser)
     add_list(parser, "--compiler-cache", "ID", "a cache mount that travels by the shared store")
     setting_flags.add(parser, Settings, (*setting_flags.BUILDING, *setting_flags.NAMING))
@@ -75,7 +75,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def projects_of(args: argparse.Namespace) -> list[Project]:
-    """For a command that builds."""
+    """Loads the projects for a command that builds."""
     given = given_by(args)
     projects = loading.load_all(given)
     check_projects(given, projects)

@@ -100,6 +100,6 @@ def _graph(args: argparse.Namespace) -> int:
 def _stages(sides: Sides) -> list[dict[str, Any]]:
     keyed = sides.new.keyed
     return [
-        {"name": name, "key": keyed.key(name), "needs": node.needs, "args": node.labels}
+        {"name": name, "key": keyed.key(name), "needs": node.dependencies, "args": node.labels}
         for name, node in keyed.plan.nodes.items()
     ]

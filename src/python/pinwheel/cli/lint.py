@@ -54,8 +54,8 @@ def _lint(args: argparse.Namespace) -> int:
     from pinwheel.commands import running
 
     given = build_flags.given_by(args)
-    is_family = is_bake_file(args.file) or os.path.isdir(args.file)
-    targets = args.target if args.target or is_family else stage_labels(args.file)
+    has_several_files = is_bake_file(args.file) or os.path.isdir(args.file)
+    targets = args.target if args.target or has_several_files else stage_labels(args.file)
     projects = loading.load_all(replace(given, targets=targets), as_typed=True)
     settings = running.settings_of(
         projects, LintSettings, setting_flags.changes(args, LintSettings)
@@ -70,7 +70,7 @@ def _lint(args: argparse.Namespace) -> int:
 
 
 def _declared(projects: Sequence[Project]) -> Targets | None:
-    """None where no BUILD file says what is released, or only Pants can tell."""
+    """The targets of BUILD files. None where none says what is released, or only Pants can tell."""
     with suppress(NeedsPantsError):
         if any(project.declaration and not project.spec.matrix for project in projects):
             return declared_targets.read(projects).targets

@@ -56,7 +56,7 @@ class Run:
         return self.scheduler.result(calls.job(description, verb, *args, **named))
 
     def say_at_end(self, text: str) -> None:
-        """It is written once the live rows are gone, and before the summary."""
+        """Keeps a text to write once the live rows are gone, before the summary."""
         self.last_words.append(text)
 
     @property
@@ -110,7 +110,10 @@ def _run(start: Callable[[Progress], Scheduler], style: str, trace_file: str) ->
 
 @contextmanager
 def shown(style: str, trace_file: str) -> Iterator[Progress]:
-    """`style` is a value of --progress. A run that fails still gets its warnings and its trace."""
+    """Shows the progress of a run.
+
+    `style` is a value of --progress. A run that fails still gets its warnings and its trace.
+    """
     is_watched = style == "auto" and sys.stderr.isatty() and not os.environ.get("CI")
     try:
         if style == "tty" or is_watched:
@@ -189,7 +192,7 @@ def _live() -> Iterator[Progress]:
 
 
 def _last_line(job: Job, started: float) -> str:
-    """Of the job's log, without BuildKit's number and time."""
+    """The last line of a job's log, without BuildKit's number and time."""
     with suppress(OSError):
         if job.log and (status := job.log.stat()).st_mtime >= started:
             with job.log.open("rb") as file:

@@ -84,7 +84,10 @@ def _publish(args: argparse.Namespace) -> int:
 
 
 def _targets(args: argparse.Namespace, projects: Sequence[Project]) -> Targets:
-    """With -t, the selected stages under those names. BUILD files always add their tests."""
+    """What to publish.
+
+    With -t, the selected stages under those names. BUILD files always add their tests.
+    """
     from pinwheel.workspace import declared_targets, selection
 
     given, declared = test.given_tests(args), declared_targets.read(projects).targets

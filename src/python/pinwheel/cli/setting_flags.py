@@ -55,7 +55,7 @@ def _described(setting: Setting) -> dict[str, Any]:
 
 
 def changes(args: argparse.Namespace, group: type[SettingGroup]) -> dict[str, Any]:
-    """By name, the settings of the group for which a flag was given."""
+    """The values, by name, of the group's settings for which a flag was given."""
     found: dict[str, Any] = {}
     for name, setting in settings_in(group).items():
         if (value := getattr(args, f"{group.SCOPE}.{name}", None)) is None:
@@ -76,7 +76,7 @@ def alone(args: argparse.Namespace, group: type[Group]) -> Group:
 
 
 def settings_at(root: Path, args: argparse.Namespace) -> Settings:
-    """For a command that reads no Dockerfile."""
+    """The settings of a command that reads no Dockerfile."""
     settings = with_changes(PantsToml(root).settings(), changes(args, Settings))
     check_store(settings, args)
     return settings
@@ -103,7 +103,7 @@ def _positive(text: str) -> int:
 def add_registry_command(
     commands: argparse._SubParsersAction[argparse.ArgumentParser], name: str, summary: str
 ) -> argparse.ArgumentParser:
-    """For a command that only talks to a registry."""
+    """Adds a command that only talks to a registry."""
     parser = commands.add_parser(name, help=summary, description=summary)
     add(parser, Settings, ["registry_patience"])
     return parser

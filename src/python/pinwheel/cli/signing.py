@@ -40,7 +40,7 @@ def add_verifier_flags(parser: argparse.ArgumentParser, key: str) -> None:
 
 
 def signer_of(args: argparse.Namespace) -> Signer | None:
-    """None unless a flag asks for a signature."""
+    """The signer that the flags ask for, if any."""
     settings = setting_flags.alone(args, PublishSettings)
     if not (settings.sign or settings.sign_key):
         return None

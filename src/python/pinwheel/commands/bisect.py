@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from pinwheel.bump import trials
+from pinwheel.bump import candidates
 from pinwheel.bump.commit_bisection import Verdict
 from pinwheel.commands.test import test
 from pinwheel.errors import InputError, PinwheelError
@@ -33,33 +33,37 @@ def bisect(
 ) -> str:
     """Gives the result in Markdown. The scheduler must keep going after a failed build."""
     nodes = [node for one in tests for node in one.project.closure([one.node])]
-    pin = trials.as_tested(pin, nodes)
-    good, bad = settings.good, settings.bad or trials.position(pin)
+    pin = candidates.as_tested(pin, nodes)
+    good, bad = settings.good, settings.bad or candidates.position(pin)
     verdicts: list[Verdict] = []
     while True:
-        good, bad, trial = scheduler.result(job("", trials.next_to_try, pin, good, bad, verdicts))
-        if isinstance(trial, str):
-            return trial
+        good, bad, candidate = scheduler.result(
+            job("", candidates.next_to_try, pin, good, bad, verdicts)
+        )
+        if isinstance(candidate, str):
+            return candidate
         if_broken: Verdict = "bad" if settings.broken_is_bad else "skip"
-        verdicts.append(_verdict(scheduler, _reached_by(trial, tests), trial, if_broken))
-        scheduler.say(f"{trials.label(trial)}: {verdicts[-1]}")
+        verdicts.append(_verdict(scheduler, _reached_by(candidate, tests), candidate, if_broken))
+        scheduler.say(f"{candidates.label(candidate)}: {verdicts[-1]}")
 
 
 def _reached_by(pin: Pin, tests: Sequence[TestTarget]) -> list[TestTarget]:
     """The tests that the pin's commit reaches, as they are with that commit."""
     varied: dict[str, Project] = {}
     for project in (one.project for one in tests if one.project.name not in varied):
-        varied[project.name] = image_dependencies.changed(project, partial(_on_trial, pin))
+        varied[project.name] = image_dependencies.changed(project, partial(_with_candidate, pin))
     moved = (replace(one, project=varied[one.project.name]) for one in tests)
-    if reached := [one for one in moved if trials.reaches(pin, one.project.closure([one.node]))]:
+    if reached := [
+        one for one in moved if candidates.reaches(pin, one.project.closure([one.node]))
+    ]:
         return reached
     fix = "name an image test of a selected flavor that uses the pin."
     raise InputError(f"the commit of {pin.name} reaches none of the tests.", fix)
 
 
-def _on_trial(pin: Pin, project: Project) -> Project:
-    spec = replace(project.spec, trial=pin if pin.context else None)
-    return project.replanned(spec, trials.trial_args(pin))
+def _with_candidate(pin: Pin, project: Project) -> Project:
+    spec = replace(project.spec, candidate=pin if pin.context else None)
+    return project.replanned(spec, candidates.candidate_args(pin))
 
 
 def _verdict(
@@ -71,10 +75,10 @@ def _verdict(
         results = test(scheduler, tests)
     except PinwheelError as error:
         plans = [one.plan for project in wanted for one in (project, *project.others.values())]
-        if trials.is_broken_by(pin, error, plans):
+        if candidates.is_broken_by(pin, error, plans):
             return if_broken
         raise
     if any(result.status == TIMED_OUT for result in results):
         scheduler.result(job("", image_tests.require_engine))  # Only then is it the commit's fault.
-    has_passed = [trials.passed(result) for result in results]
+    has_passed = [candidates.passed(result) for result in results]
     return "good" if all(has_passed) else "bad"

@@ -107,7 +107,10 @@ def deliver(
     delivery: Delivery,
     progress: Progress = nullcontext,
 ) -> Build:
-    """`names` and `delivery` override a bake file. Nothing is pushed until all is built."""
+    """Builds images, and tags, pushes or writes them.
+
+    `names` and `delivery` override a bake file. Nothing is pushed until all is built.
+    """
     declared, warnings = _declared(projects, names, delivery)
     images = [one for project in projects for one in _wanted(project, names, delivery, declared)]
     wheels = _wheels(projects, declared) if delivery.wheel_folder else []
@@ -144,7 +147,7 @@ def deliver(
 
 
 def with_bases_refreshed(projects: Sequence[Project]) -> list[Project]:
-    """For --pull."""
+    """The projects as --pull wants them: their bases are looked up again."""
     nodes = [
         node
         for project in projects

@@ -60,7 +60,10 @@ def after(moves: Moves, project: _P) -> _P:
 def find_pins(
     root: Path, settings: Settings, word: str, arg: str = "", repo: str = ""
 ) -> list[Pin]:
-    """`word` is a pin's name, folder or file; or a Dockerfile, for the ARGs that are pins."""
+    """The pins that a word of the command line names.
+
+    `word` is a pin's name, folder or file; or a Dockerfile, for the ARGs that are pins.
+    """
     path = os.path.relpath(word, root) if word else ""
     every = spec_reader.read_pins(root, settings.pins, root)
     named = [

@@ -21,7 +21,7 @@ from pinwheel.graph.causes import Change
 from pinwheel.graph.comparison import Comparison, Keyed
 from pinwheel.graph.forecast import Cost, Forecast, forecast, rebuilt
 from pinwheel.graph.nodes import Root
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.reports import assumptions
 from pinwheel.reports.impact_report import FORMATS, Entry, Report, kind_of
 from pinwheel.reports.target_changes import Compared, Edits, TargetChanges, removals
@@ -73,7 +73,7 @@ class Side:
         selects: bool = False,
         with_targets: bool = True,
     ) -> Side:
-        """Unless it `selects`, it has every flavor."""
+        """One side of a comparison. Unless it `selects`, it has every flavor."""
         try:
             declared, notes = declared_targets.read(projects if with_targets else (), view), []
         except NeedsPantsError as error:
@@ -93,7 +93,7 @@ class Side:
 
 
 def _roots(project: Project, targets: Targets, selects: bool) -> list[Root]:
-    """Without --target, also the stages that its declared targets name."""
+    """The roots to compare. Without --target, also the stages that its declared targets name."""
     roots = project.roots(project.selected_flavors if selects else None)
     if project.targets or project.spec.flavors or project.spec.bake:
         return roots
@@ -126,7 +126,10 @@ def compare(
     check: Callable[[BuildArguments, Sequence[Project]], None],
     with_targets: bool,
 ) -> Sides:
-    """With no change, the plan beside itself. `check` sees the new projects first."""
+    """The plans before and after a change; with no change, the plan beside itself.
+
+    `check` sees the new projects first.
+    """
     selects = bool({"flavors", "arch"} & given.settings.keys())
     typed, given = (
         given,
@@ -265,7 +268,7 @@ def _stage_entries(comparison: Comparison, past: Mapping[str, Cost]) -> Iterator
     for name, node in comparison.new.plan.nodes.items():
         if not node.platforms:
             yield Entry(
-                family=node.stage.name,
+                base_address=node.stage.name,
                 variant=" ".join(f"{axis}={value}" for axis, value in node.labels.items()),
                 fields={"stage": node.stage.name, "args": node.labels},
                 change=comparison.changes.get(Ref("stage", name)),
@@ -278,17 +281,17 @@ def _stage_entries(comparison: Comparison, past: Mapping[str, Cost]) -> Iterator
 def _forecast(
     session: Session, joined: Joined[Project], comparison: Comparison
 ) -> tuple[Forecast, dict[str, Cost]]:
-    """With the past cost of each stage that is rebuilt."""
-    units, past, changes = list[Unit](), dict[str, Cost](), comparison.changes
+    """The forecast of a change, with the past cost of each stage that is rebuilt."""
+    groups, past, changes = list[StageGroup](), dict[str, Cost](), comparison.changes
     for name in joined.order if changes else ():
         project = joined.projects[name]
-        own = project.units.closure(joined.ends[name])
-        units += [joined.unit(project, unit) for unit in own if not unit.root.platforms]
+        own = project.groups.closure(joined.ends[name])
+        groups += [joined.group(project, group) for group in own if not group.root.platforms]
         changed = [u for u in own if Ref("stage", joined.name(project, u.root.name)) in changes]
         costs = past_costs_in_haste(session, changed).items()
         past.update((joined.name(project, node), cost) for node, cost in costs)
     images = [root.node for root in comparison.new.plan.without_indexes().roots]
-    return forecast(units, images, changes, past), past
+    return forecast(groups, images, changes, past), past
 
 
 def forecast_of(
@@ -298,26 +301,29 @@ def forecast_of(
     images: Sequence[str],
     changes: Mapping[Ref, Change],
 ) -> tuple[Forecast, dict[str, float]]:
-    """For some nodes of one project. With the past time of each stage that is rebuilt."""
-    needed = {need for name in nodes for need in project.plan.nodes[name].needs}
+    """The forecast for some nodes of one project, with the past time of each rebuilt stage."""
+    needed = {dependency for name in nodes for dependency in project.plan.nodes[name].dependencies}
     images = [name for image in images for name in project.platforms_of(image).values()]
-    units = project.units.closure([*images, *(name for name in nodes if name not in needed)])
-    units = [unit for unit in units if not unit.root.platforms]
-    past = past_costs_in_haste(session, rebuilt(units, changes))
+    groups = project.groups.closure([*images, *(name for name in nodes if name not in needed)])
+    groups = [group for group in groups if not group.root.platforms]
+    past = past_costs_in_haste(session, rebuilt(groups, changes))
     history = session.history(project.plan.dockerfile)
     own = {name: history.seconds(name) for name in nodes if Ref("stage", name) in changes}
     seconds = {name: time for name, time in own.items() if time is not None}
     seconds.update((name, cost.seconds) for name, cost in past.items())
-    return forecast(units, images, changes, past), seconds
+    return forecast(groups, images, changes, past), seconds
 
 
 def _target(project: Project, root: Root) -> str:
-    """For --target. Docker takes no number there, and builds the last stage when given none."""
+    """The value of --target for a root.
+
+    Docker takes no number there, and builds the last stage when given none.
+    """
     is_default = not (project.targets or project.spec.flavors) and root in project.roots()
     return project.name or ("" if is_default else root.stage)
 
 
 def _session(project: Project) -> Session:
-    """It only reads records, and the repositories of pins."""
+    """A session that only reads records, and the repositories of pins."""
     settings = replace(project.settings, refresh=(), shared_store_write=False)
     return Session(running.run_settings(settings, project.workspace))

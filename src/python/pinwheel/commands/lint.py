@@ -39,7 +39,10 @@ def lint(
     known_args: Collection[str],
     given_args: Collection[str] = (),
 ) -> Linted:
-    """Without `targets`, the rules on what a release leaves out are not applied."""
+    """Checks Dockerfiles and their pins.
+
+    Without `targets`, the rules on what a release leaves out are not applied.
+    """
     check_rules(settings.warn, "[pinwheel-lint].warn")
     found = {
         finding
@@ -73,7 +76,7 @@ class Fixed:
 
 
 def fix(path: str, data: bytes, context: str, names: Collection[str]) -> Fixed:
-    """Without `names`, it only says which ARGs could move."""
+    """Moves ARGs to where they are used. Without `names`, it only says which ARGs could move."""
     dockerfile = document.load(data, path)
     build_spec.check_declared(names, dockerfile.declared_args(), path)
     movable = set(names or check.movable_pins(dockerfile))
@@ -98,7 +101,7 @@ def fix(path: str, data: bytes, context: str, names: Collection[str]) -> Fixed:
 
 
 def _readers(dockerfile: document.Dockerfile, context: str, names: set[str]) -> dict[str, Path]:
-    """By ARG, a script that names it above its new place."""
+    """A script that names an ARG above its new place, for each ARG that has one."""
     files = Contexts.of(Path(), dockerfile.path, context)
     try:
         planned = build_spec.plan(build_spec.BuildSpec(dockerfile), {})

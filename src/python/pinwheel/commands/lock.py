@@ -36,7 +36,7 @@ class Locked:
 
 
 def lock(scheduler: Scheduler, projects: Sequence[Project], whole: Collection[str]) -> Locked:
-    """Also locks what these are built on.
+    """Locks the pins, bases and packages of these projects, and of what they are built on.
 
     `whole` are the Dockerfiles that have no other project. Only their locks lose entries, and only
     they are limited to the selected flavors.

@@ -47,7 +47,10 @@ class PackagedImage:
 
 
 def image(scheduler: Scheduler, target: ImageTarget, load: bool) -> PackagedImage:
-    """With `load`, it is brought to the engine even if the shared store has it."""
+    """Builds an image target.
+
+    With `load`, it is brought to the engine even if the shared store has it.
+    """
     names, stamp = target.names(), target.stamp(scheduler.settings.workspace)
     images = finish(scheduler, target.project, target.node, stamp, names, load)
     platforms = {one.platform: one.image for one in images} if images[1:] else None
@@ -66,7 +69,7 @@ def stage(scheduler: Scheduler, project: Project, node: str) -> PackagedImage:
 
 
 def wheel_documents(scheduler: Scheduler, target: Target, wheel: Result) -> dict[str, bytes]:
-    """By the ending of each name."""
+    """The provenance documents of a wheel, by the ending of each name."""
     digest = f"sha256:{wheel.identity}"
     documents = documents_of(scheduler, target.project, target.node, "wheel", wheel.file, digest)
     return {document.suffix: document.data for document in documents}

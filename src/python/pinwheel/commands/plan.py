@@ -61,6 +61,6 @@ def plan(
 
 
 def keys(project: Project) -> dict[str, str]:
-    """The plan key of each node that the targets need, each after its needs."""
+    """The plan key of each node that the targets need, each after its dependencies."""
     keyed = plan_keys.keyed({project: project.roots()})
     return {name: keyed.key(name) for name in keyed.plan.nodes}

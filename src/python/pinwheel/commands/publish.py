@@ -93,7 +93,10 @@ def plan_all(targets: Targets, settings: PublishSettings) -> list[Publication]:
 def plan_image(
     image: ImageTarget, tests: Sequence[TestTarget], settings: PublishSettings, claims: Claims
 ) -> Publication:
-    """`claims` holds the names of the run's other images, so that a clash stops them all."""
+    """Decides how an image is published.
+
+    `claims` holds the names of the run's other images, so that a clash stops them all.
+    """
     names = image.names(UNKNOWN_VERSION if settings.dry_run else "")
     if not image.is_published:
         return Publication(image, names, "it has no `registries`")
@@ -107,7 +110,7 @@ def plan_image(
 
 
 def plan_index(index: IndexTarget, settings: PublishSettings) -> list[Publication]:
-    """In a dry run, there is one for each wheel."""
+    """Decides how an index's wheels are published. In a dry run, there is one for each wheel."""
     whole = Publication(index, (index.address,))
     place = whole.place
     if not settings.dry_run:
@@ -227,7 +230,7 @@ def signer_of(settings: PublishSettings, run: RunSettings) -> Signer | None:
 
 
 def _unlocked(target: Target) -> str:
-    """Its inputs that are not locked. It refuses those that no release may have."""
+    """Lists a target's inputs that are not locked, and refuses those that no release may have."""
     target.project.check_release([target.node])
     return ", ".join(preflight.unlocked(target.project.closure([target.node])))
 

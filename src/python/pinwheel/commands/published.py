@@ -1,6 +1,6 @@
 """The verbs for published images. They need a registry, and no engine or checkout.
 
-Each takes the `Settings` for its patience and its cache, and images by their names.
+Each takes the `Settings` for its retry timeout and its cache, and images by their names.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from pinwheel.cache.local import Store
 from pinwheel.cache.pruning import parse_age
 from pinwheel.engine import discovery
 from pinwheel.errors import BuildError, InputError
-from pinwheel.oci.access import Access, check_patience
+from pinwheel.oci.access import Access, check_retry_timeout
 from pinwheel.oci.repository import Repository
 from pinwheel.release import diff as differences
 from pinwheel.release import diff_report
@@ -92,7 +92,7 @@ def pins(settings: Settings, name: str, pin: str) -> tuple[str, Sequence[Sequenc
 
 
 def diff(settings: Settings, old: str, new: str, platform: str, form: str) -> str:
-    """`form` is text, json or markdown."""
+    """Reports how two published images differ. `form` is text, json or markdown."""
     before, after = (_image(settings, name).on(platform) for name in (old, new))
     return diff_report.FORMATS[form](differences.diff(before, after, _clones(settings)))
 
@@ -156,7 +156,9 @@ def verify(settings: Settings, name: str, verifier: Verifier) -> Verified:
 
 
 def _access(settings: Settings) -> Access:
-    return Access(check_patience(settings.registry_patience), discovery.system().registry_settings)
+    return Access(
+        check_retry_timeout(settings.registry_patience), discovery.system().registry_settings
+    )
 
 
 def _image(settings: Settings, name: str) -> Published:

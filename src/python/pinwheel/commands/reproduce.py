@@ -34,7 +34,7 @@ def reproduce(scheduler: Scheduler, wanted: Mapping[Project, Sequence[str]]) -> 
         Verdict(
             project.label(Ref("stage", node)),
             reproduction.build_again(scheduler, project, node),
-            reproduction.counts_by_files(project.units.of(node)),
+            reproduction.counts_by_files(project.groups.of(node)),
         )
         for project, roots in wanted.items()
         for node in dict.fromkeys(n for root in roots for n in project.platforms_of(root).values())

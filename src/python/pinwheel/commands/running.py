@@ -70,7 +70,10 @@ def start(
     asks_cache: bool = True,
     say: Callable[[str], object] = lambda _: None,
 ) -> Scheduler:
-    """For these nodes of projects that were loaded together. The settings are the first's."""
+    """Starts a run for these nodes of projects that were loaded together.
+
+    The settings are the first's.
+    """
     first, joined = next(iter(wanted)), Joined(wanted)
     for name, project in joined.projects.items():
         require_inputs(project, joined.ends[name])

@@ -90,7 +90,7 @@ class GivenTests:
     timeout: float | None = None
 
     def or_declared(self, projects: Sequence[Project]) -> list[TestTarget]:
-        """These; or if they name no test, those that BUILD files declare."""
+        """These tests; or if they name none, those that BUILD files declare."""
         if self.paths or self.commands:
             roots = {project: selection.image_roots(project) for project in projects}
             return self.in_images(
@@ -103,7 +103,7 @@ class GivenTests:
         return self.applied_to(found)
 
     def in_images(self, images: Sequence[ImageTarget]) -> list[TestTarget]:
-        """Each of these tests in each image."""
+        """A target for each of these tests in each image."""
         for command in self.commands:
             container_commands.check(command)
         if not images:
@@ -204,5 +204,5 @@ def _below(workspace: Path, given: str | Path, globs: Sequence[str]) -> list[str
 
 
 def _matches(file: Path, glob: str) -> bool:
-    """As pytest matches `python_files`."""
+    """Whether a file matches a glob, as pytest matches `python_files`."""
     return fnmatch(str(file), f"*/{glob}") if "/" in glob else fnmatch(file.name, glob)

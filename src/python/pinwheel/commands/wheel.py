@@ -16,10 +16,13 @@ __all__ = ["Change", "add", "audit", "retag", "yank"]
 
 
 def retag(wheel: Path, local: str | None, folder: Path, platform: str | None) -> Path:
-    """Without a `local` version, it takes that of the installed ROCm."""
+    """Writes a wheel under a new version and platform.
+
+    Without a `local` version, it takes that of the installed ROCm.
+    """
     return retagging.retag(wheel, detect_local() if local is None else local, folder, platform)
 
 
 def yank(index: Path, wheels: Sequence[str], reason: str | None) -> Change:
-    """With no `reason`, not even an empty one, it takes a yank back."""
+    """Yanks wheels from an index. With no `reason`, not even an empty one, it takes a yank back."""
     return FolderIndex(index).update(lambda tree: set_yanked(tree, wheels, reason))

@@ -177,7 +177,7 @@ class _Mover:
         return None if last_computed > index else sorted(children.get(index, ()))
 
     def routes_to(self, users: list[int]) -> tuple[dict[int, set[int]], int]:
-        """Each stage's children that lead to a user, and the last of those with a computed FROM."""
+        """The children of each stage that lead to a user, and the last with a computed FROM."""
         children: dict[int, set[int]] = {}
         last_computed = -1
         for current in users:

@@ -32,7 +32,7 @@ class StageText:
     body: tuple[Instruction, ...]
 
     def names_as_written(self) -> set[str]:
-        """Of its FROM and after each `from=`, in lower case. No variable is expanded."""
+        """The names in its FROM and after each `from=`, in lower case. No variable is expanded."""
         flags = " ".join(flag for item in self.body for flag in item.flags)
         return {name.lower() for name in (self.header.args[0], *_FROM_OPTION.findall(flags))}
 

@@ -36,7 +36,7 @@ class Invocation:
 
 
 def evaluate(dockerfile: Dockerfile, invocation: Invocation, targets: Sequence[str]) -> list[Stage]:
-    """The targets and the stages that they need, each after all of its needs."""
+    """The targets and the stages that they need, each after all of its dependencies."""
     unnamed = {stage.label for stage in dockerfile.stages if not stage.name}
     target = targets[0] if len(targets) == 1 and targets[0] not in unnamed else ""
     scope = GlobalScope(dockerfile, invocation.args, invocation.platform, target)

@@ -15,7 +15,10 @@ _ONE_HEREDOC = re.compile(r"""\d*<<-?\s*(?:"[^"<]*"|'[^'<]*'|[^\s<"'])+""")
 
 
 def normal_form(instruction: Instruction, escape: str, rename: Callable[[str], str] = str) -> str:
-    """`rename` gives the replacement for each name in a --from or a mount."""
+    """An instruction in its one canonical spelling.
+
+    `rename` gives the replacement for each name in a --from or a mount.
+    """
     if instruction.trigger and escape == "\\":
         return f"ONBUILD {normal_form(instruction.trigger, escape)}"
     # Any other trigger stays as written: BuildKit parses it once by each escape character.
@@ -57,7 +60,7 @@ def end_line(line: str, escape: str) -> str:
 
 
 def _quoted(flag: str, escape: str) -> str:
-    """By quotes where it can, because BuildKit 0.13 knows only the backslash in flags."""
+    """Quotes a flag without escapes where it can: BuildKit 0.13 knows only the backslash there."""
     flag = flag.replace(escape, escape * 2)
     return re.sub(f"""[{SPACE}'"]""", lambda m: "'\"'" if m[0] == '"' else f'"{m[0]}"', flag)
 

@@ -35,7 +35,10 @@ class Pattern:
     """A compiled pattern, which takes time in proportion to its length times the path's."""
 
     def __init__(self, parts: Sequence[str], flags: int) -> None:
-        """Each part is a regular expression: one of `_STARS`, or one for at most a character."""
+        """Compiles a pattern.
+
+        Each part is a regular expression: one of `_STARS`, or one for at most a character.
+        """
         self.is_simple = sum(part in _STARS for part in parts) <= _MOST_STARS_OF_A_REGEX
         self.regex = re.compile("".join(parts), flags)
         self._parts = [] if self.is_simple else [re.compile(part, flags) for part in parts]

@@ -63,17 +63,17 @@ def parse_platform(text: str, file: str = "", line: int = 0) -> str:
 
 
 def listed_platforms(texts: Iterable[str], file: str = "") -> tuple[str, ...]:
-    """Each platform once. Each of `texts` may hold several, separated by commas."""
+    """The listed platforms, each once. Each of `texts` may hold several, separated by commas."""
     words = (word.strip() for text in texts for word in text.split(","))
     spelt_out = (host_platform() if word.lower() == "local" else word for word in words)
     return tuple(dict.fromkeys(parse_platform(word, file) for word in spelt_out))
 
 
 def main_platform(platforms: Collection[str]) -> str:
-    """Of an index, the one that stands for it wherever only one image can."""
+    """The platform that stands for an index wherever only one image can."""
     return host_platform() if host_platform() in platforms else next(iter(platforms))
 
 
 def platform_fields(platform: str) -> dict[str, str]:
-    """As an image's configuration has it."""
+    """A platform's fields, as an image's configuration has them."""
     return dict(zip(("os", "architecture", "variant"), normal_platform(platform).split("/")))

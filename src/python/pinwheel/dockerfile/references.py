@@ -116,12 +116,12 @@ class Links:
             index = pending.pop()
             if (base := self.base(index).ref).kind == "stage":
                 children[self.index[base.name]] += 1
-            for need, line in self._edges(index):
-                if need >= index:
-                    raise self._order_error(index, need, line)
-                if need not in found:
-                    found.add(need)
-                    pending.append(need)
+            for dependency, line in self._edges(index):
+                if dependency >= index:
+                    raise self._order_error(index, dependency, line)
+                if dependency not in found:
+                    found.add(dependency)
+                    pending.append(dependency)
         return sorted(found), children
 
     def _edges(self, index: int) -> Iterator[tuple[int, int]]:
@@ -132,9 +132,9 @@ class Links:
                 links += [(link, item.line) for link in self.hinted(index, item)]
         return ((self.index[to.ref.name], line) for to, line in links if to.ref.kind == "stage")
 
-    def _order_error(self, index: int, need: int, line: int) -> InputError:
-        came_from = {need: index}
-        pending = [need]
+    def _order_error(self, index: int, dependency: int, line: int) -> InputError:
+        came_from = {dependency: index}
+        pending = [dependency]
         while pending and index not in came_from:
             current = pending.pop()
             for further, _ in self._edges(current):
@@ -143,8 +143,8 @@ class Links:
                     pending.append(further)
         labels = [stage.label for stage in self._file.stages]
         if index not in came_from:
-            cause = f"stage {labels[index]} reads {labels[need]}, which is defined after it."
-            return InputError(cause, f"move {labels[need]} above it.", self._file.path, line)
+            cause = f"stage {labels[index]} reads {labels[dependency]}, which is defined after it."
+            return InputError(cause, f"move {labels[dependency]} above it.", self._file.path, line)
         cycle = [index, came_from[index]]
         while cycle[-1] != index:
             cycle.append(came_from[cycle[-1]])

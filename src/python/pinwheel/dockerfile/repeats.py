@@ -11,7 +11,7 @@ from pinwheel.dockerfile.syntax import Instruction
 def needed_words(
     dockerfile: Dockerfile, body: Sequence[Instruction], names: Collection[str]
 ) -> list[tuple[str, ...]]:
-    """For each instruction of a stage, its words less the idle declarations of these names."""
+    """The words of each instruction of a stage, less the idle declarations of these names."""
     # A bare `ARG X` takes the value of a global X, and else keeps the value that X has.
     outer = {name: value for item in dockerfile.global_args for name, value in arg_words(item)}
     idle: set[tuple[int, int]] = set()

@@ -66,7 +66,10 @@ class _Writer:
         return len(item.args) == 1 and item.line in self.moved
 
     def owns_comment(self, index: int) -> bool:
-        """Else the comment heads a block of which something stays."""
+        """Whether the comment above an instruction moves with it.
+
+        Else it heads a block of which something stays.
+        """
         item = self.written[index]
         comment = self.span(self.starts[item.line], item.line - 1)
         if document.arg_words(item)[0][0] in arg_moves.named_in(comment):

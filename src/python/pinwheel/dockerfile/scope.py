@@ -38,7 +38,7 @@ def is_proxy_arg(name: str) -> bool:
 
 
 def is_engine_arg(name: str) -> bool:
-    """BuildKit acts on these whether or not the file declares them."""
+    """Whether BuildKit acts on this build arg even where the file does not declare it."""
     return name == "SOURCE_DATE_EPOCH" or name.startswith("BUILDKIT_")
 
 
@@ -155,7 +155,10 @@ class StageScope:
         return twin
 
     def enter_child(self) -> None:
-        """At each FROM, BuildKit lays the image's ENV over the ARGs that are inherited."""
+        """Starts a child stage.
+
+        At each FROM, BuildKit lays the image's ENV over the ARGs that are inherited.
+        """
         for name in self._new_args:
             if name in self.env or not self.complete:
                 self.values[name] = self.env.get(name)

@@ -156,7 +156,10 @@ class Stage:
 
     @property
     def source_platform(self) -> str:
-        """For an image in `--from` or a mount, BuildKit takes the target's, and not the stage's."""
+        """The platform of an image in `--from` or a mount.
+
+        BuildKit takes the target's, and not the stage's.
+        """
         return self.settings.get("target platform", self.platform)
 
     @property

@@ -371,7 +371,7 @@ class StageReader:
         self.note(line, f"older BuildKit {how}. Pinwheel follows the latest, and keys both")
 
     def dispute(self, line: int, subject: str) -> None:
-        """For a difference too deep to follow: the key takes in all that either could read."""
+        """Widens the key to all that either of two differing versions of BuildKit could read."""
         self.is_disputed = True
         for name, ref in self.invocation.contexts.items():
             if ref.kind == "pin":

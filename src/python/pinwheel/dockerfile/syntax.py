@@ -74,7 +74,10 @@ def declared_frontend(text: str) -> str:
 
 
 def hides_escape(text: str) -> bool:
-    """BuildKit 0.13 takes `check` for a comment, which ends the directives."""
+    """Whether `# check=` precedes `# escape=`.
+
+    BuildKit 0.13 takes it for a comment, which ends the directives.
+    """
     names = list(_directives(physical_lines(text)[:3], "", strict=False))
     return "check" in names and "escape" in names[names.index("check") :]
 

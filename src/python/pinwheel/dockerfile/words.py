@@ -31,7 +31,7 @@ class LimitError(WordError):
 
 
 class UnsetError(WordError):
-    """`${NAME?}` or `${NAME:?}` found no value."""
+    """The error of a `${NAME?}` or `${NAME:?}` that found no value."""
 
 
 class Budget:
@@ -57,7 +57,7 @@ def expand(word: str, lookup: Lookup, escape: str = "\\") -> str:
 
 
 def split(text: str, lookup: Lookup, escape: str = "\\") -> list[str]:
-    """Like `expand`, but cut into words at blanks that are neither quoted nor escaped."""
+    """Expands a text, and cuts it into words at blanks that are neither quoted nor escaped."""
     words = [""]
     for piece, quoted in _Lexer(text, lookup, escape).until(""):
         first, *others = [piece] if quoted else _BLANKS.split(piece)
@@ -247,6 +247,9 @@ def _replace(value: str, pieces: list[list[str]], replacement: str, everywhere: 
 
 
 def _filled(template: str, match: str) -> str:
-    """`//` gives Go's regexp a template, in which $0 is the match and any other group is empty."""
+    """Fills in a replacement.
+
+    `//` gives Go's regexp a template, in which $0 is the match and any other group is empty.
+    """
     _check_length((template.count("$0") + template.count("${0}")) * len(match))
     return _GROUP.sub(lambda group: group[1] or (match if "0" in group.groups() else ""), template)

@@ -20,7 +20,10 @@ _UNVERSIONED = ("/_ping", "/version")  # An engine that is too old must answer t
 
 
 def socket_of(env: Mapping[str, str]) -> str:
-    """Empty where only `docker` knows the way: a context, ssh or TLS."""
+    """The path of the engine's socket.
+
+    Empty where only `docker` knows the way: a context, ssh or TLS.
+    """
     host = env.get("DOCKER_HOST", "")
     if env.get("DOCKER_CONTEXT") or (host and not host.startswith("unix://")):
         return ""

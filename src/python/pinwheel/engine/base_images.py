@@ -37,7 +37,7 @@ def acquire(
         if "@" in name and not engine.has_containerd_store:
             _free_digest(engine, name, platform)
         pull = partial(_pull, engine, name, platform, log)
-        (access or Access()).patiently(names.parse(name).registry, pull)
+        (access or Access()).with_retries(names.parse(name).registry, pull)
     return engine.keep(name)
 
 

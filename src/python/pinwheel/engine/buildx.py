@@ -1,4 +1,4 @@
-"""Calls of BuildKit: building a rendered unit, into the engine or into a registry.
+"""Calls of BuildKit: building a rendered group, into the engine or into a registry.
 
 It pushes each image to a new tag. The registry then tells the digest, which buildx 0.13 gives only
 in its log.
@@ -58,7 +58,7 @@ class Request:
 
     @property
     def time_options(self) -> str:
-        """For --output."""
+        """The options of --output that set the times of files."""
         own = f",source-date-epoch={self.locked_at}" if self.locked_at else ""
         return _CLAMP + own if self.is_clamped else ""
 
@@ -97,14 +97,22 @@ def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
 
 
 def build_through_files(
-    builder: Engine, engine: Engine, needs: Sequence[str], request: Request, scratch: Path, log: Log
+    builder: Engine,
+    engine: Engine,
+    dependencies: Sequence[str],
+    request: Request,
+    scratch: Path,
+    log: Log,
 ) -> Image:
-    """On a builder that cannot see the engine. `needs` are names of the engine's images."""
+    """Builds on a builder that cannot see the engine.
+
+    `dependencies` are names of the engine's images.
+    """
     name, archive = _working_name(request), scratch / "image.tar"
     flags = list(request.flags)
-    for number, need in enumerate(needs):
-        layout = saved_images.layout_of(engine, need, scratch / f"layout-{number}")
-        flags.append(f"--build-context={need}={layout}")
+    for number, dependency in enumerate(dependencies):
+        layout = saved_images.layout_of(engine, dependency, scratch / f"layout-{number}")
+        flags.append(f"--build-context={dependency}={layout}")
     output = f"type=docker,name={name},{csv_field('dest', archive)}{_COMPRESSION}"
     output += request.time_options
     run(builder, replace(request, flags=flags), output, scratch, log)
@@ -113,7 +121,7 @@ def build_through_files(
 
 
 def csv_field(name: str, value: object) -> str:
-    """For the flags of docker and buildx that take several, separated by commas."""
+    """One field for the flags of docker and buildx that take several, separated by commas."""
     return '"{}={}"'.format(name, str(value).replace('"', '""'))
 
 

@@ -71,7 +71,7 @@ class Engine:
         return result.stdout
 
     def version(self) -> str | None:
-        """None where no engine answers."""
+        """The engine's version. None where no engine answers."""
         if self._socket:
             with suppress(BuildError):
                 found = self._get("/version") if shutil.which(self.docker) else None
@@ -87,7 +87,7 @@ class Engine:
         return next(iter(self.images([name])), None)
 
     def images(self, names: Iterable[str]) -> list[Image]:
-        """Those that exist."""
+        """The images of these names that exist."""
         pending = sorted(set(names))
         if self._socket:
             with ThreadPoolExecutor(4) as pool:
@@ -104,7 +104,7 @@ class Engine:
         return found
 
     def stored(self, ids: Iterable[str]) -> dict[str, Image]:
-        """Those that the engine keeps under their stored name."""
+        """The images of these ids that the engine keeps under their stored name."""
         wanted = set(ids)
         found = self.images(map(stored_name, wanted))
         return {one: replace(image, id=one) for image in found for one in image.stored_ids & wanted}
@@ -113,7 +113,7 @@ class Engine:
         return self.stored([image_id]).get(image_id)
 
     def sizes_on_disk(self, ids: Iterable[str]) -> dict[str, int]:
-        """By id, of those that the engine has."""
+        """The size on disk, by id, of each image that the engine has."""
         return {one: image.size for one, image in self.stored(ids).items()}
 
     def keep(self, name: str, is_private: bool = False, image_id: str = "") -> Image:
@@ -134,7 +134,7 @@ class Engine:
         return image
 
     def tag(self, image: str, name: str) -> None:
-        """`name` ends in a tag."""
+        """Names an image. `name` ends in a tag."""
         repository, _, tag = name.rpartition(":")
         if not self._socket:
             self.run("tag", image, name)
@@ -160,7 +160,7 @@ class Engine:
             return False
 
     def is_listening(self) -> bool:
-        """On its socket. That is far quicker to ask than its version."""
+        """Whether the engine answers on its socket. That is far quicker to ask than its version."""
         with suppress(BuildError):
             return bool(self._socket and api.ask(self._socket, "GET", "/_ping"))
         return False
@@ -175,7 +175,10 @@ class Engine:
 
     @property
     def is_on_this_machine(self) -> bool:
-        """Even then it may not see our files, as when we run in one of its containers."""
+        """Whether the engine runs on this machine.
+
+        Even then it may not see our files, as when we run in one of its containers.
+        """
         if self._socket:
             return not self.is_other
         host = self.env.get("DOCKER_HOST") or self.run(
@@ -199,7 +202,7 @@ class Engine:
 
     @cached_property
     def platforms(self) -> frozenset[str]:
-        """Those whose programs it can run, by itself or through the kernel's emulators."""
+        """The platforms whose programs it can run, by itself or through the kernel's emulators."""
         said = self.attempt_buildx("inspect", "--bootstrap", "--", self.builder).stdout
         lines = " ".join(re.findall(r"(?m)^Platforms:(.*)", said))
         found = frozenset(map(normal_platform, re.findall(r"\w+/[\w/]+", lines)))
@@ -221,7 +224,7 @@ class Engine:
         return dict(json.loads(self.run("info", "--format={{json .}}")))
 
     def registry_settings(self) -> DaemonSettings:
-        """None are set where no engine answers."""
+        """The daemon's settings for registries. None are set where no engine answers."""
         try:
             found = self.info().get("RegistryConfig") or {}
         except (BuildError, OSError):
@@ -234,7 +237,10 @@ class Engine:
 
     @cached_property
     def builder(self) -> str:
-        """By default the engine's own: no other kind can read the engine's images."""
+        """The builder's name.
+
+        By default the engine's own: no other kind can read the engine's images.
+        """
         is_found = len(self.buildx) == 1 and os.access(self.buildx[0], os.X_OK)
         if not is_found and self.attempt_buildx("version").returncode:
             fix = "install Docker's buildx plugin (docker-buildx, or docker-buildx-plugin)."

@@ -40,7 +40,7 @@ def gpus(devices: Sequence[str]) -> str:
 
 
 def device_flags(devices: Sequence[str]) -> list[str]:
-    """With the devices' groups, for an image whose user is not root."""
+    """The flags that pass devices, with their groups for an image whose user is not root."""
     paths = [inner for device in map(Path, devices) for inner in (device, *device.glob("*"))]
     paths = [path for path in paths if path.exists()]  # We may be in a container without them.
     groups = sorted({path.stat().st_gid for path in paths} - {0})
@@ -123,15 +123,19 @@ def run_pytest(
 
 
 def _lacks_python(engine: Engine, image_id: str) -> bool:
-    """`docker run` has a status for that, and `docker start` has not."""
+    """Whether an image has no Python.
+
+    `docker run` has a status for that, and `docker start` has not.
+    """
     run = ("run", "--rm", "--pull=never", "--network=none", "--entrypoint=python3")
     return engine.attempt(*run, stored_name(image_id), "-V").returncode == _NO_SUCH_COMMAND
 
 
 def _mounts(mounted: Path, pex: Path, results: Path) -> list[str]:
-    """Only --volume can relabel for SELinux, but it creates a source that the engine lacks.
+    """The flags that mount a test's files.
 
-    So one thing in each folder is also given to --mount, which makes the engine check it first.
+    Only --volume can relabel for SELinux, but it creates a source that the engine lacks. So one
+    thing in each folder is also given to --mount, which makes the engine check it first.
     """
     checks = {mounted / "in_image.py": "in_image.py", pex / ".deps": "pytest.pex/.deps"}
     return [
@@ -197,7 +201,7 @@ def _with_copies(
 
 
 def send(source: Engine, destination: Engine, image_id: str) -> None:
-    """From one engine to another, where no registry lies between them."""
+    """Copies an image from one engine to another, where no registry lies between them."""
     save = [source.docker, "save", stored_name(image_id)]
     with subprocess.Popen(save, env=source.env, stdout=subprocess.PIPE) as saving:
         load = [destination.docker, "load", "--quiet"]

@@ -22,7 +22,7 @@ from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import digest
-from pinwheel.graph.units import PathRead
+from pinwheel.graph.stage_groups import PathRead
 from pinwheel.text import shorten
 
 _END = bytes(1024)  # Of a tar archive.
@@ -101,7 +101,10 @@ def output_of(
 
 
 def platform_flags(engine: Engine, image: str) -> list[str]:
-    """For a build that reads the image. The classic store finds one only for its own platform."""
+    """The --platform flag for a build that reads the image.
+
+    The classic store finds one only for its own platform.
+    """
     return [f"--platform={found.exact_platform}" for found in engine.images([image])]
 
 
@@ -114,7 +117,10 @@ def _output(kind: str, destination: Path) -> str:
 
 
 def export(engine: Engine, image: str, output: str, scratch: Path) -> None:
-    """`output` is a value of buildx's --output, which may name our own standard output."""
+    """Writes out an image.
+
+    `output` is a value of buildx's --output, which may name our own standard output.
+    """
     (scratch / "empty").mkdir()
     argv = [*command(engine, f"FROM {image}\n", scratch), "--quiet", *platform_flags(engine, image)]
     argv += [f"--output={output}", str(scratch / "empty")]
@@ -138,7 +144,10 @@ def files_of(engine: Engine, image: str, scratch: Path) -> Iterator[File]:
 def _files_at(
     engine: Engine, image: str, scratch: Path, paths: Sequence[PathRead]
 ) -> Iterator[File]:
-    """BuildKit does the copying, so links and wildcards mean what they mean to the real step."""
+    """The files at some paths of an image.
+
+    BuildKit does the copying, so links and wildcards mean what they mean to the real step.
+    """
     # BuildKit's own hash of a source misses a change of an extended attribute.
     flags = ["--no-cache", *platform_flags(engine, image)]
     return files_built(engine, _copying(image, paths), scratch, flags)
@@ -173,12 +182,15 @@ def files_built(
 
 
 def files_hash(engine: Engine, image: str, scratch: Path, paths: Sequence[PathRead] = ()) -> str:
-    """Not from the image's layers: they lack `user.*` attributes, which a consumer can see."""
+    """The hash of an image's files.
+
+    Its layers cannot give that: they lack `user.*` attributes, which a consumer can see.
+    """
     return hash_of(files_read(engine, image, scratch, paths))
 
 
 def files_read(engine: Engine, image: str, scratch: Path, paths: Sequence[PathRead]) -> list[File]:
-    """Those at the paths, or else all: a path may be missing, or the image have no `stat`."""
+    """The files at the paths, or else all: a path may be missing, or the image have no `stat`."""
     with suppress(BuildError):
         if paths:
             return list(_files_at(engine, image, scratch, paths))
@@ -188,7 +200,7 @@ def files_read(engine: Engine, image: str, scratch: Path, paths: Sequence[PathRe
 def build_and_hash(
     engine: Engine, request: Request, scratch: Path, log: Log
 ) -> tuple[Image, str | None]:
-    """`build`, and the image's `files_hash` where the same call of BuildKit can give it."""
+    """Builds an image, and gives its `files_hash` too where the same call of BuildKit can."""
     # Clamping ends in an error on Docker 26, which also cancels a second output.
     if engine.has_containerd_store and not request.clamps_times:
         archive = scratch / "files.tar"
@@ -202,7 +214,10 @@ def build_and_hash(
 
 
 def archive_hash(archive: Path) -> str | None:
-    """None unless it is whole. One that was cut between two files would read without an error."""
+    """The hash of the files in a tar archive, if it is whole.
+
+    One that was cut between two files would read without an error.
+    """
     with suppress(OSError, tarfile.TarError), tarfile.open(archive, mode="r:") as tar:
         found = hash_of(_files_in(tar))
         with archive.open("rb") as file:

@@ -62,5 +62,5 @@ def _fix(install: str) -> str:
 
 
 def _is_podman(engine: Engine) -> bool:
-    """As the server, or as a script named docker."""
+    """Whether Podman answers, as the server or as a script named docker."""
     return "Podman" in engine.attempt("version").stdout

@@ -33,7 +33,10 @@ def can_be_private() -> bool:
 
 
 def connect(choice: str, cache: Path, on_start: Callable[[], None] = lambda: None) -> Engine:
-    """`choice` is auto, system or private. `on_start` is called if this started an engine."""
+    """The engine to use.
+
+    `choice` is auto, system or private. `on_start` is called if this started an engine.
+    """
     if engine := users_engine(choice):
         return engine
     private = PrivateEngine(cache)
@@ -43,7 +46,7 @@ def connect(choice: str, cache: Path, on_start: Callable[[], None] = lambda: Non
 
 
 def users_engine(choice: str) -> Engine | None:
-    """None if the private engine is the one to use."""
+    """The user's own engine. None if the private engine is the one to use."""
     or_private = _OR_PRIVATE if can_be_private() else ""
     if choice != "private":
         engine = system()

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from pinwheel.errors import InputError, suggest
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.text import shorten
 
 # Each with the flag of a RUN that asks for it.
@@ -24,24 +24,30 @@ def checked(allowed: Sequence[str]) -> tuple[str, ...]:
     return tuple(allowed)
 
 
-def flags(unit: Unit, allowed: Sequence[str]) -> list[str]:
-    """Only those that the unit may need: an engine fails a build that is granted one it forbids."""
-    text = " ".join(step.text for node in unit.nodes for step in node.stage.steps)
+def flags(group: StageGroup, allowed: Sequence[str]) -> list[str]:
+    """The --allow flags that a group may need.
+
+    An engine fails a build that is granted one it forbids.
+    """
+    text = " ".join(step.text for node in group.nodes for step in node.stage.steps)
     text = re.sub(r"--network=(none|default)|--security=sandbox", "", text)
-    is_unknown = any(node.stage.reads_anything for node in unit.nodes)
+    is_unknown = any(node.stage.reads_anything for node in group.nodes)
     needed = (name for name in allowed if is_unknown or _FLAGS[name.partition("=")[0]] in text)
     return [f"--allow={name}" for name in needed]
 
 
 def require_host_network(allowed: Sequence[str], dockerfile: str) -> None:
-    """`buildx build --network=host` would grant it unasked, where bake does not."""
+    """Refuses the host's network unless it is allowed.
+
+    `buildx build --network=host` would grant it unasked, where bake does not.
+    """
     if "network.host" not in allowed:
         cause = "its target asks for the host's network."
         raise InputError(cause, fix_for("network.host is not allowed"), dockerfile)
 
 
 def fix_for(cause: str) -> str:
-    """Empty unless that is BuildKit's refusal of an entitlement."""
+    """The fix for BuildKit's refusal of an entitlement. Empty for any other cause."""
     found = re.search(r"(network\.host|security\.insecure|\bdevice)\b.* not allowed(.*)", cause)
     if not found:
         return ""

@@ -81,7 +81,7 @@ def _with_exact_times(
 
 
 def _times_in(image: Path) -> dict[str, int]:
-    """By path, from the headers of an image's layers."""
+    """The time of each file by its path, from the headers of an image's layers."""
     times: dict[str, int] = {}
     with tarfile.open(image, "r:") as layout:
 
@@ -156,7 +156,7 @@ class Part:
         self.files.add(File.of(member, hasher.hexdigest()))
 
     def layers(self) -> list[Layer]:
-        """It takes no more files after this."""
+        """Finishes the layers, and gives them. It takes no more files after this."""
         if self._layers is None:
             self._layers = [writer.close() for writer in self.writers]
         return self._layers

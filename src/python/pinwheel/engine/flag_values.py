@@ -19,7 +19,7 @@ IMAGE_OUTPUTS = ("docker", "image", "oci", "registry")
 
 
 def parse_boolean(text: str, name: str) -> bool:
-    """`name` is that of the flag or attribute, for the error."""
+    """Reads a boolean as Docker does. `name` is that of the flag or attribute, for the error."""
     if text not in BOOLEANS:
         raise InputError(f"{name} cannot be {shorten(text)!r}.", "give true or false.")
     return BOOLEANS[text]

@@ -27,9 +27,10 @@ class Blob(NamedTuple):
 
 
 def load(engine: Engine, manifests: Sequence[Manifest], blobs: Iterable[Blob]) -> None:
-    """Each image gets its stored name. It needs the containerd image store.
+    """Loads images into the engine.
 
-    Docker 28 says nothing if a blob is neither given nor there, so the caller must be sure.
+    Each image gets its stored name. It needs the containerd image store. Docker 28 says nothing if
+    a blob is neither given nor there, so the caller must be sure.
     """
     archive = _archive(manifests, blobs)
     if socket := api.socket_of(engine.env):

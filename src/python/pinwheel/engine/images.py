@@ -57,7 +57,7 @@ class Image:
 
     @property
     def stored_ids(self) -> set[str]:
-        """Those under whose stored name the engine keeps it."""
+        """The ids under whose stored name the engine keeps it."""
         own, prefix = self.engine_id or self.id, f"{STORE_REPOSITORY}:"
         named = (
             f"sha256:{tag.removeprefix(prefix)}" for tag in self.tags if tag.startswith(prefix)
@@ -66,7 +66,7 @@ class Image:
 
 
 def image_at(place: str, image_id: str, config: Mapping[str, Any]) -> Image:
-    """From the configuration that a registry holds."""
+    """An image in a registry, from the configuration that the registry holds."""
     fields = ("config", "os", "architecture", "variant")
     data = {name.capitalize(): config.get(name) for name in fields}
     layers = tuple((config.get("rootfs") or {}).get("diff_ids") or ())
@@ -74,7 +74,7 @@ def image_at(place: str, image_id: str, config: Mapping[str, Any]) -> Image:
 
 
 def inspected(data: Mapping[str, Any]) -> Image:
-    """From what `docker image inspect` gives."""
+    """An image, from what `docker image inspect` gives."""
     config = data.get("Config") or {}
     return Image(
         id=data["Id"],

@@ -94,7 +94,7 @@ def _run_pytest() -> int:
 
 
 def main() -> int:
-    """As process 1, ends the container when the tests end or the caller's pipe closes."""
+    """Runs the tests as process 1, until they end or the caller's pipe closes."""
     tests = os.fork()
     if not tests:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -46,7 +46,10 @@ def probe_stage(base: str) -> list[str]:
 
 
 def installed(engine: Engine, image: Image, scratch: Path) -> dict[str, str]:
-    """`type/name`, as in a package URL, to the version. Several versions are joined by spaces."""
+    """The version of each package by `type/name`, as in a package URL.
+
+    Several versions are joined by spaces.
+    """
     read = partial(_read, engine, image, scratch)
     if folder := image.env.get(_LISTS_VARIABLE):
         return read(f"FROM scratch\nCOPY --from={image.name} {folder} /", is_probe=True)

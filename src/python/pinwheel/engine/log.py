@@ -22,7 +22,7 @@ def log_path(folder: Path, name: str) -> Path:
 
 
 def step_seconds(path: Path) -> dict[str, float]:
-    """By the name of each stage, how long BuildKit says that its steps ran."""
+    """How long BuildKit says that the steps of each stage ran, by the stage's name."""
     stages: dict[bytes, str] = {}
     seconds: dict[bytes, float] = {}
     with suppress(FileNotFoundError), path.open("rb") as file:
@@ -58,7 +58,10 @@ class Log:
         env: Mapping[str, str],
         consume: Callable[[IO[bytes]], None] | None = None,
     ) -> int:
-        """With `consume`, that gets the program's standard output, and only the rest is logged."""
+        """Runs a program, and logs its output.
+
+        With `consume`, that gets the program's standard output, and only the rest is logged.
+        """
         stdout = subprocess.PIPE if consume else self.file
         with subprocess.Popen(
             argv, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=self.file
@@ -85,7 +88,7 @@ class Log:
         return (found[1].decode(errors="replace") for found in map(start.match, self.file) if found)
 
     def remove_lines(self, pattern: bytes) -> None:
-        """Those near the end that start with this pattern."""
+        """Removes the lines near the end that start with this pattern."""
         start = max(0, self.file.seek(0, os.SEEK_END) - _TAIL_BYTES)
         self.file.seek(start)
         kept = [line for line in self.file if not re.match(pattern, line)]

@@ -53,7 +53,7 @@ def options_of(mount: CacheMount) -> tuple[str, ...]:
 
 
 def times_made(engine: Engine) -> dict[str, float]:
-    """By id, when each of the engine's cache mounts was made. A prune ends one."""
+    """When each of the engine's cache mounts was made, by its id. A prune ends one."""
     flags = (f"--builder={engine.builder}", "--verbose", "--filter=type=exec.cachemount")
     found: dict[str, float] = {}
     for record in re.split(r"(?m)^ID:", engine.attempt_buildx("du", *flags).stdout):
@@ -70,7 +70,7 @@ def packs_in(mount: Mount, scratch: Path) -> set[str]:
 
 
 def unpack(mount: Mount, packs: Mapping[str, Path], scratch: Path) -> None:
-    """In their order. Their files are moved away."""
+    """Unpacks packs into a cache mount, in their order. Their files are moved away."""
     (context := scratch / f"packs-{uuid.uuid4().hex}").mkdir()
     for name, file in packs.items():
         file.rename(context / name)
@@ -80,7 +80,7 @@ def unpack(mount: Mount, packs: Mapping[str, Path], scratch: Path) -> None:
 
 
 def changes(mount: Mount, scratch: Path) -> tuple[dict[str, Entry], dict[str, Entry]]:
-    """Its files at the last look, and now."""
+    """A cache mount's files at the last look, and now."""
     old = f"cat {_OWN}/listing > {_OUT}/before 2> /dev/null || true"
     found = _texts(mount, f"{old}; {_LIST} > {_OUT}/now; cp {_OUT}/now {_OWN}/listing", scratch)
     return _entries(found["before"]), _entries(found["now"])

@@ -19,7 +19,10 @@ _REGULAR_FILE, _HARD_LINK = "0", "1"  # As tar calls them.
 def request_for(
     whole: buildx.Request, stage: str, paths: Sequence[str], lists_packages: bool
 ) -> buildx.Request:
-    """`stage` is the name of the request's last. If a path is missing, it raises `OwnStepError`."""
+    """A request for only some paths of a stage.
+
+    `stage` is the name of the request's last. If a path is missing, it raises `OwnStepError`.
+    """
     lines = installed_packages.probe_stage(stage) if lists_packages else []
     sources = [f"{_STAGE}-{number}" for number in range(len(paths))]
     copies = [*installed_packages.KEEPING_LISTS] if lists_packages else []

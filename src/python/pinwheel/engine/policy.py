@@ -18,12 +18,18 @@ SUFFIX = ".rego"
 
 
 def can_evaluate(engine: Engine) -> bool:
-    """From buildx 0.31 on. An older one ignores the file."""
+    """Whether buildx can evaluate a policy, as it can from 0.31 on.
+
+    An older one ignores the file.
+    """
     return bool(_file_flag(engine))
 
 
 def enforce(engine: Engine, dockerfile: Path, sources: Iterable[tuple[str, str]]) -> None:
-    """Each source is as `buildx policy eval` takes it, with its platform."""
+    """Refuses sources that the Dockerfile's policy denies.
+
+    Each source is as `buildx policy eval` takes it, with its platform.
+    """
     flags, usage = [f"{_file_flag(engine)}={dockerfile.name}"], _usage(engine)
     for source, platform in sorted(set(sources)):
         wanted = [f"--platform={platform}"] if platform and "--platform" in usage else []

@@ -33,7 +33,10 @@ class PrivateEngine:
     def __init__(
         self, cache: Path, suite: str = _SUITE, daemon: Mapping[str, object] | None = None
     ) -> None:
-        """`suite` is the Debian whose Docker it is, and `daemon` changes its daemon.json."""
+        """Describes an engine, and starts nothing.
+
+        `suite` is the Debian whose Docker it is, and `daemon` changes its daemon.json.
+        """
         self.home, self._suite, self._daemon = cache / "engine", suite, daemon or {}
         self._lock, self._removed = cache / "engine.lock", cache / "engine.removed"
         self._programs = self.home / "programs"
@@ -66,7 +69,10 @@ class PrivateEngine:
         return True
 
     def command_folder(self) -> Path:
-        """For PATH. Its `docker` has buildx, which ours would find only through a config.json."""
+        """A folder for PATH.
+
+        Its `docker` has buildx, which ours would find only through a config.json.
+        """
         docker, buildx = map(shlex.quote, (self.engine.docker, self.engine.buildx[0]))
         script, plugins = self.home / "bin/docker", self.home / "libexec"
         text = (
@@ -142,7 +148,7 @@ class PrivateEngine:
             time.sleep(0.1)
 
     def _stop(self) -> None:
-        """Also clears what a killed engine left, which would keep the next from starting."""
+        """Stops the engine, and clears what a killed one left, which would block the next."""
         for how in (signal.SIGTERM, signal.SIGKILL):
             victims = self.processes()
             daemons = [pid for pid in victims if _name(pid) == "dockerd"]

@@ -1,4 +1,4 @@
-"""A unit as the Dockerfile that BuildKit is given.
+"""A group as the Dockerfile that BuildKit is given.
 
 It is written from the keyed steps alone, so nothing outside a key can reach a build.
 """
@@ -18,7 +18,7 @@ from pinwheel.dockerfile.stage import CacheMount, Ref, Step
 from pinwheel.errors import InputError
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 
 # BuildKit refuses a physical line of 64 KiB, which a joined one can exceed.
 _LONGEST_LINE = 12_000
@@ -54,23 +54,27 @@ class Rendered:
 
 
 def render(
-    unit: Unit,
+    group: StageGroup,
     images: Mapping[Ref, Parent],
     frontend: str = "",
     whole: Collection[str | None] = (),
     marks: Mapping[str, str] | None = None,
     cache_ids: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Rendered:
-    """`whole` names the contexts that BuildKit must take in full. None is the main one.
+    """The Dockerfile that builds a group.
 
-    A node's mark sets its steps apart from its earlier ones in BuildKit's cache.
-    `cache_ids` gives a node's cache mounts other ids.
+    `whole` names the contexts that BuildKit must take in full. None is the main one. A node's mark
+    sets its steps apart from its earlier ones in BuildKit's cache. `cache_ids` gives a node's cache
+    mounts other ids.
     """
-    return _Renderer(unit, images, whole, dict(marks or {}), cache_ids or {}).render(frontend)
+    return _Renderer(group, images, whole, dict(marks or {}), cache_ids or {}).render(frontend)
 
 
 def checkout_context(pin: str) -> str:
-    """BuildKit knows its earlier copy by this name, so no other pin may ever get it."""
+    """The name of a checkout's build context.
+
+    BuildKit knows its earlier copy by this name, so no other pin may ever get it.
+    """
     return f"pinwheel-checkout-{digest(pin)[:16]}"
 
 
@@ -84,7 +88,7 @@ def _with_cache_id(text: str, mount: CacheMount, new_id: str, escape: str) -> st
 
 
 def _with_empty_source(copy: Step) -> Step:
-    """With one more source, which matches nothing and keeps its cache key apart from Docker's.
+    """A COPY with one more source, which matches nothing and sets its key apart from Docker's.
 
     BuildKit finds a COPY by the content that it reads, and gives the newest result of any step that
     once read the same. After `docker build --no-cache`, that is one with other content.
@@ -103,28 +107,28 @@ def _with_empty_source(copy: Step) -> Step:
 class _Renderer:
     def __init__(
         self,
-        unit: Unit,
+        group: StageGroup,
         images: Mapping[Ref, Parent],
         whole: Collection[str | None],
         marks: dict[str, str],
         cache_ids: Mapping[str, Mapping[str, str]],
     ) -> None:
-        self.unit, self.images, self.whole, self.marks = unit, images, whole, marks
+        self.group, self.images, self.whole, self.marks = group, images, whole, marks
         self.cache_ids = cache_ids
         self.last_mark = ""  # That of the stage's last RUN.
         self.stored = {ref for ref in images if ref.is_built}
-        self.stored.update(Ref("stage", member.root.name) for member in unit.members)
-        self.escape = unit.root.stage.escape
+        self.stored.update(Ref("stage", member.root.name) for member in group.members)
+        self.escape = group.root.stage.escape
         self.out = Rendered()
-        self.names = {Ref("stage", node.name): node.stage.name for node in unit.nodes}
+        self.names = {Ref("stage", node.name): node.stage.name for node in group.nodes}
         self.names.update((ref, parent.name) for ref, parent in images.items())
         self.names[Ref("scratch")] = "scratch"
         self.global_args: dict[str, str] = {}
-        inputs = (ref for node in unit.nodes for ref in node.inputs)
+        inputs = (ref for node in group.nodes for ref in node.inputs)
         self.folders = sorted({ref.name for ref in inputs if ref.kind == "folder"})
 
     def render(self, frontend: str) -> Rendered:
-        for node in self.unit.nodes:
+        for node in self.group.nodes:
             for name, value in node.stage.settings.items():
                 if name.startswith("build arg "):
                     self.out.build_args[name.removeprefix("build arg ")] = value
@@ -132,26 +136,26 @@ class _Renderer:
                     self.global_args[name.removeprefix("global ARG ")] = value
             self.stage(node)
         head = ([f"# syntax={frontend}"] if frontend else []) + [f"# escape={self.escape}"]
-        if checks := self.unit.root.stage.settings.get("check"):
+        if checks := self.group.root.stage.settings.get("check"):
             head.append(f"# check={checks}")
         for index, (name, value) in enumerate(self.global_args.items()):
             self.out.build_args[f"PINWHEEL_{index}"] = value
             head += [f"ARG PINWHEEL_{index}", f"ARG {name}=$PINWHEEL_{index}"]
         self.out.lines[:0] = head
-        self.out.origins[:0] = [(self.unit.root.name, 1)] * len(head)
+        self.out.origins[:0] = [(self.group.root.name, 1)] * len(head)
         return self.out
 
     def stage(self, node: Node) -> None:
         stage = node.stage
         names = [self.name(ref, node) for ref in node.inputs]
-        wholes = self.whole_contexts(node) if node is self.unit.root else []
+        wholes = self.whole_contexts(node) if node is self.group.root else []
         base = names[0]
         if platform := self.other_platform(node.inputs[0], stage.platform):
             base = self.alias(base, platform, node)
         for slot, platform in self.foreign_sources(node).items():
             names[slot] = self.alias(names[slot], platform, node)
         flags = [step.text for step in stage.steps if step.keyword == "FROM"]
-        if stage.platform != self.unit.root.stage.platform:
+        if stage.platform != self.group.root.stage.platform:
             flags.append(f"--platform={stage.platform}")
         self.add(" ".join(["FROM", *flags, base, "AS", stage.name]), node, stage.line)
         for name in wholes:
@@ -162,15 +166,15 @@ class _Renderer:
             self.step(Step("ARG", f"ARG {name}={word}", stage.line, ((name, word),)), node, names)
         self.last_mark = ""
         for step in stage.steps:
-            # A child in this unit already holds its parent's triggers as steps of its own.
-            if step.keyword != "FROM" and (step.keyword != "ONBUILD" or node is self.unit.root):
+            # A child in this group already holds its parent's triggers as steps of its own.
+            if step.keyword != "FROM" and (step.keyword != "ONBUILD" or node is self.group.root):
                 self.step(step, node, names)
 
     def foreign_sources(self, node: Node) -> dict[int, str]:
-        """By slot, the platform of each image that BuildKit would look for under another."""
-        found = dict.fromkeys(self.unit.foreign_sources(node), node.stage.source_platform)
+        """The platform, by slot, of each image that BuildKit would look for under another."""
+        found = dict.fromkeys(self.group.foreign_sources(node), node.stage.source_platform)
         for slot in sorted(node.stage.source_slots):
-            if platform := self.other_platform(node.inputs[slot], self.unit.root.stage.platform):
+            if platform := self.other_platform(node.inputs[slot], self.group.root.stage.platform):
                 found.setdefault(slot, platform)
         return found
 
@@ -186,7 +190,10 @@ class _Renderer:
         return name
 
     def whole_contexts(self, node: Node) -> list[str]:
-        """BuildKit takes only the paths that steps name, so a stage that names all is added."""
+        """Makes BuildKit take these contexts whole.
+
+        BuildKit takes only the paths that steps name, so a stage that names all is added.
+        """
         names: list[str] = []
         for folder in self.whole:
             origin = "" if folder is None else f"--from={self.name(Ref('folder', folder), node)} "
@@ -225,7 +232,7 @@ class _Renderer:
             self.add(text, node, step.line)
 
     def marked_run(self, step: Step, node: Node) -> Step:
-        """With its cache mounts' ids, and where it needs one, an empty mount that sets it apart.
+        """A RUN with its cache mounts' ids, and if need be an empty mount that sets it apart.
 
         A mount's target is in BuildKit's cache key, and so in those of all later steps. That key
         holds no cache mount's id, so the step that fills one would not run again for a new one.
@@ -243,14 +250,17 @@ class _Renderer:
         return replace(step, text=text)
 
     def arg_of_lines(self, step: Step, node: Node) -> None:
-        """No line can hold a newline, so a global of the same name brings one in."""
+        """Writes an ARG whose value has several lines.
+
+        No line can hold a newline, so a global of the same name brings one in.
+        """
         name, word = step.assigns[0]
         value = words.expand(word, lambda _: None)
         # A name that no word can refer to has to bring its whole value.
         brought = "\n" if re.fullmatch(r"[^\W\d]\w*", name) else value
         if self.global_args.setdefault(name, brought) not in (brought, value):
             cause = f"ARG {name} has two different values of several lines in one build."
-            raise InputError(cause, "rename one of them.", self.unit.dockerfile, step.line)
+            raise InputError(cause, "rename one of them.", self.group.dockerfile, step.line)
         self.add(f"ARG {name}", node, step.line)
         if self.global_args[name] != value:
             joined = f"${{{name}}}".join(map(words.quote, value.split("\n")))

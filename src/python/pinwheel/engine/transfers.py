@@ -6,7 +6,7 @@ import re
 from typing import Callable, TypeVar
 
 from pinwheel.engine.client import Engine
-from pinwheel.errors import BuildError, RegistryAwayError, RegistryError
+from pinwheel.errors import BuildError, RegistryError, RegistryUnavailableError
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
 from pinwheel.text import shorten
@@ -22,10 +22,10 @@ _NOT_THE_REGISTRY = r"dial tcp: lookup|error during connect|unix "
 
 
 def failure(registry: str, said: str, cause: str, fix: str) -> RegistryError:
-    """`said` is the end of Docker's output."""
+    """The error for a failed transfer. `said` is the end of Docker's output."""
     if registry == "localhost" or not _AWAY.search(said) or re.search(_NOT_THE_REGISTRY, said):
         return RegistryError(cause, fix)
-    error = RegistryAwayError(cause, fix)
+    error = RegistryUnavailableError(cause, fix)
     error.registry = registry
     return error
 
@@ -39,7 +39,10 @@ def pull(engine: Engine, name: str, platform: str, access: Access) -> None:
 
 
 def building(registry: str, access: Access, build: Callable[[], _T]) -> _T:
-    """For a build that reads or writes the registry. Its builder keeps the steps that have run."""
+    """Runs a build that reads or writes the registry, with retries.
+
+    Its builder keeps the steps that have run.
+    """
 
     def attempt() -> _T:
         try:
@@ -48,11 +51,15 @@ def building(registry: str, access: Access, build: Callable[[], _T]) -> _T:
             # A builder that is lost fails in the same words, but they name no registry.
             said = error.cause.partition("\n")[0]
             found = failure(registry, said, error.cause, error.fix)
-            if type(error) is BuildError and registry in said and type(found) is RegistryAwayError:
+            if (
+                type(error) is BuildError
+                and registry in said
+                and type(found) is RegistryUnavailableError
+            ):
                 raise found from None
             raise
 
-    return access.patiently(registry, attempt)
+    return access.with_retries(registry, attempt)
 
 
 def _patiently(engine: Engine, access: Access, verb: str, name: str, *flags: str) -> None:
@@ -64,4 +71,4 @@ def _patiently(engine: Engine, access: Access, verb: str, name: str, *flags: str
             cause = f"cannot {verb} {name}: {shorten(result.stderr, 400)}."
             raise failure(registry, result.stderr, cause, "check the registry and `docker login`.")
 
-    access.patiently(registry, attempt)
+    access.with_retries(registry, attempt)

@@ -36,7 +36,7 @@ from pinwheel.execute.results import Missing, Result, as_base
 from pinwheel.execute.scheduler import Action, Scheduler
 from pinwheel.execute.summary import Event
 from pinwheel.graph.nodes import Pin
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.text import capped
 from pinwheel.workspace import image_dependencies
 from pinwheel.workspace.joined import Joined
@@ -70,12 +70,12 @@ def local_result(scheduler: Scheduler, project: Project, node: str) -> Result:
 
 
 def dependency_results(
-    scheduler: Scheduler, project: Project, unit: Unit, local: Collection[Ref] = ()
+    scheduler: Scheduler, project: Project, group: StageGroup, local: Collection[Ref] = ()
 ) -> dict[Ref, Result]:
-    """What a unit is built from. Those that are named in `local` are in this machine's engine."""
+    """What a group is built from. Those that are named in `local` are in this machine's engine."""
     graph = scheduler.result(QueryCache(project))
-    wanted = graph.dependencies(unit, local)
-    scheduler.results(_saving(scheduler, project, unit.needs))
+    wanted = graph.dependencies(group, local)
+    scheduler.results(_saving(scheduler, project, group.dependencies))
     return dict(zip(wanted, scheduler.results(wanted.values())))
 
 
@@ -99,7 +99,10 @@ def _planned(scheduler: Scheduler, project: Project, node: str) -> Graph:
 
 
 def _loaded(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Result:
-    """Only dependents can use a component that the engine does not have."""
+    """A result whose image exists.
+
+    Only dependents can use a component that the engine does not have.
+    """
     if not result.is_unloaded:
         return result
     with scheduler.session(f"Loading {node}") as session:
@@ -119,13 +122,13 @@ class Graph:
 
     def dependencies(
         self,
-        unit: Unit,
+        group: StageGroup,
         local: Collection[Ref] = (),
         replaced: frozenset[str] = frozenset(),
     ) -> dict[Ref, Action[Result]]:
-        named_bases, pins = bases.bases_of(unit), pin_trees.pins_of(unit)
+        named_bases, pins = bases.bases_of(group), pin_trees.pins_of(group)
         found: dict[Ref, Action[Result]] = {}
-        for ref in stage_cache.needs_of(unit):
+        for ref in stage_cache.needs_of(group):
             if ref in pins:
                 found[ref] = FetchPin(self, ref, pins[ref], again=ref in local)
             elif ref in named_bases:
@@ -138,17 +141,21 @@ class Graph:
         return found
 
     def whole(self, node: str, local: bool = False) -> BuildStage:
-        """For a stage's own image, where `dependencies` takes a partial one too."""
-        return BuildStage(self, node, local, in_full=bool(self.project.units.of(node).copied_paths))
+        """The action for a stage's own image, where `dependencies` takes a partial one too."""
+        return BuildStage(
+            self, node, local, in_full=bool(self.project.groups.of(node).copied_paths)
+        )
 
     def reported(self, scheduler: Scheduler, ref: Ref, result: Result) -> Result:
         """Gives the result back, once it has its line in the run's summary."""
         event = Event.of(self.project.label(ref), result.seconds)
         if event.kind == "built":
             waited_for = (
-                stage_cache.needs_of(self.project.units.of(ref.name)) if ref.is_built else []
+                stage_cache.needs_of(self.project.groups.of(ref.name)) if ref.is_built else []
             )
-            event = replace(event, ended=time.time(), needs=(*map(self.project.label, waited_for),))
+            event = replace(
+                event, ended=time.time(), dependencies=(*map(self.project.label, waited_for),)
+            )
         scheduler.events.append(event)
         return result
 
@@ -161,7 +168,7 @@ class Graph:
         return log_path(self.query.settings.logs, self.log_name(ref))
 
     def _behind(self, ref: Ref, stages: frozenset[str]) -> frozenset[str]:
-        """Those of the stages that it is, or is made from."""
+        """The stages, among those given, that a reference is or is made from."""
         nodes = self.project.plan.closure([ref.name]) if stages else ()
         return stages.intersection(node.name for node in nodes)
 
@@ -189,16 +196,16 @@ class QueryCache(Action[Graph]):
             if self.roots is None
             else self.roots
         )
-        units, linked = project.units.closure(list(roots)), dict[Ref, Result]()
+        groups, linked = project.groups.closure(list(roots)), dict[Ref, Result]()
         upstream = {other.name for other in image_dependencies.upstream(project)}
-        for link in {ref for unit in units for ref in unit.needs if ref.kind == "link"}:
+        for link in {ref for group in groups for ref in group.dependencies if ref.kind == "link"}:
             other, node = project.follow(link)
             if other.name in upstream:
                 on_record = scheduler.result(QueryCache(other)).query.on_record
                 if (result := on_record.get(Ref("stage", node))) and not result.is_partial:
                     linked[link] = as_base(result)
         with scheduler.session("Asking the cache") as session:
-            query = query_cache(session, units, project.context, roots, linked)
+            query = query_cache(session, groups, project.context, roots, linked)
         scheduler.settings, scheduler.engine = query.settings, query.engine
         partial = {ref: result for ref, result in query.on_record.items() if result.is_partial}
         return Graph(project, query, wave_builds.Planner(project, query), partial)
@@ -296,8 +303,8 @@ class BuildStage(Action[Result]):
 
     def _build(self, scheduler: Scheduler) -> Result:
         graph, project = self.graph, self.graph.project
-        unit, log = project.units.of(self.node), graph.log_name(self.ref)
-        unit = unit.in_full() if self.in_full else unit
+        group, log = project.groups.of(self.node), graph.log_name(self.ref)
+        group = group.in_full() if self.in_full else group
         priority = graph.query.priorities.get(self.node, 0)
         options = BuildOptions(
             self.local, priority, defers_sharing=True, log=log, checks_mounts=True
@@ -305,33 +312,41 @@ class BuildStage(Action[Result]):
         lost: tuple[Ref, ...] = ()
         preparing = [] if self.replaced else [scheduler.start(PrepareImage(graph, self.node))]
         for _ in range(2):
-            needs = self._needs_that_agree(scheduler, unit, lost)
-            if not (options.local or self.replaced) and (result := self._of_wave(scheduler, needs)):
-                return replace(result, replaced=self._replaced_in(result, needs))
+            dependencies = self._dependencies_that_agree(scheduler, group, lost)
+            if not (options.local or self.replaced) and (
+                result := self._of_wave(scheduler, dependencies)
+            ):
+                return replace(result, replaced=self._replaced_in(result, dependencies))
             wait(preparing)
-            built = self._in_job(scheduler, unit, needs, options)
+            built = self._in_job(scheduler, group, dependencies, options)
             if isinstance(built, Result):
-                return replace(built, replaced=self._replaced_in(built, needs))
+                return replace(built, replaced=self._replaced_in(built, dependencies))
             # The shared store or the engine lost a dependency, so get that here and try again.
-            lost, options = built.needs, replace(options, local=True)
+            lost, options = built.dependencies, replace(options, local=True)
         raise removed(lost[0].name)
 
     def _in_job(
-        self, scheduler: Scheduler, unit: Unit, needs: Mapping[Ref, Result], options: BuildOptions
+        self,
+        scheduler: Scheduler,
+        group: StageGroup,
+        dependencies: Mapping[Ref, Result],
+        options: BuildOptions,
     ) -> Result | Missing:
         graph, project = self.graph, self.graph.project
         locked = project.spec.lock.packages.get(self.node)
         with scheduler.job(f"Building {project.label(self.ref)}", graph.log(self.ref)) as job:
             try:
-                return locked_stages.build_stage(job, unit, project.context, needs, options, locked)
+                return locked_stages.build_stage(
+                    job, group, project.context, dependencies, options, locked
+                )
             except UnfilledMountError as error:
                 fillers, cache_ids = error.fillers, error.cache_ids
         for node in (node for node in project.plan.nodes if node in fillers):  # In order.
             scheduler.result(RefillMounts(graph, node, tuple(sorted(cache_ids.items()))))
         options = replace(options, checks_mounts=False, refilled_ids=cache_ids)
-        return self._in_job(scheduler, unit, needs, options)
+        return self._in_job(scheduler, group, dependencies, options)
 
-    def _of_wave(self, scheduler: Scheduler, needs: Mapping[Ref, Result]) -> Result | None:
+    def _of_wave(self, scheduler: Scheduler, dependencies: Mapping[Ref, Result]) -> Result | None:
         """What its wave has given it, if it is in one and was built there from these results."""
         if not (members := self.graph.waves.wave_of(self.node)):
             return None
@@ -341,11 +356,13 @@ class BuildStage(Action[Result]):
                 raise outcome.error
             return None
         given, result = outcome.results[self.node]
-        is_same = all(given[ref].identity == need.identity for ref, need in needs.items())
+        is_same = all(
+            given[ref].identity == dependency.identity for ref, dependency in dependencies.items()
+        )
         return result if is_same else None
 
-    def _needs_that_agree(
-        self, scheduler: Scheduler, unit: Unit, lost: Collection[Ref]
+    def _dependencies_that_agree(
+        self, scheduler: Scheduler, group: StageGroup, lost: Collection[Ref]
     ) -> dict[Ref, Result]:
         """The results of its dependencies, all made from the same run of each stage.
 
@@ -354,17 +371,17 @@ class BuildStage(Action[Result]):
         """
         replaced = self.replaced - {self.node}
         while True:
-            wanted = self.graph.dependencies(unit, lost, replaced)
+            wanted = self.graph.dependencies(group, lost, replaced)
             results = dict(zip(wanted, scheduler.results(wanted.values())))
             found = replaced.union(*(result.replaced for result in results.values()))
             if found == replaced:
                 return results
             replaced = found
 
-    def _replaced_in(self, result: Result, needs: Mapping[Ref, Result]) -> frozenset[str]:
+    def _replaced_in(self, result: Result, dependencies: Mapping[Ref, Result]) -> frozenset[str]:
         assumed = self.graph.query.assumed.get(self.node, result.identity)
         own = frozenset([self.node] if assumed != result.identity else [])
-        return own.union(*(need.replaced for need in needs.values()))
+        return own.union(*(dependency.replaced for dependency in dependencies.values()))
 
 
 @dataclass(frozen=True)
@@ -376,25 +393,25 @@ class BuildWave(Action[wave_builds.Outcome]):
 
     def run(self, scheduler: Scheduler) -> wave_builds.Outcome:
         graph, context, outcome = self.graph, self.graph.project.context, wave_builds.Outcome()
-        members = [graph.project.units.of(node) for node in self.nodes]
+        members = [graph.project.groups.of(node) for node in self.nodes]
         wanted = {
             ref: action
-            for unit in members
-            for ref, action in graph.dependencies(unit).items()
+            for group in members
+            for ref, action in graph.dependencies(group).items()
             if not (ref.kind == "stage" and ref.name in self.nodes)
         }
-        needs = dict(zip(wanted, scheduler.results(wanted.values())))
-        if any(need.replaced for need in needs.values()):
+        dependencies = dict(zip(wanted, scheduler.results(wanted.values())))
+        if any(dependency.replaced for dependency in dependencies.values()):
             return outcome
         with scheduler.session("Asking the cache") as session:
-            missing = wave_builds.find_cached(session, members, context, needs, outcome)
+            missing = wave_builds.find_cached(session, members, context, dependencies, outcome)
         if len(missing) > 1:
-            refs = [Ref("stage", unit.root.name) for unit in missing]
+            refs = [Ref("stage", group.root.name) for group in missing]
             names = ", ".join(capped([graph.project.label(ref) for ref in refs], 4))
             try:
                 with scheduler.job(f"Building {names}", graph.log(refs[-1])) as session:
                     wave_builds.build(
-                        session, missing, context, needs, graph.log_name(refs[-1]), outcome
+                        session, missing, context, dependencies, graph.log_name(refs[-1]), outcome
                     )
             except PinwheelError as error:
                 outcome.error = error
@@ -411,40 +428,44 @@ class RefillMounts(Action[None]):
 
     def run(self, scheduler: Scheduler) -> None:
         graph, project, ref = self.graph, self.graph.project, Ref("stage", self.node)
-        unit, log = project.units.of(self.node), graph.log_name(ref)
+        group, log = project.groups.of(self.node), graph.log_name(ref)
         options = BuildOptions(local=True, log=log, refilled_ids=dict(self.cache_ids))
         lost: tuple[Ref, ...] = ()
         for _ in range(2):
-            needs = dependency_results(scheduler, project, unit, lost)
+            dependencies = dependency_results(scheduler, project, group, lost)
             description = f"Filling the cache mounts of {project.label(ref)} again"
             with scheduler.job(description, graph.log(ref)) as session:
-                missing = stage_cache.refill_mounts(session, unit, project.context, needs, options)
+                missing = stage_cache.refill_mounts(
+                    session, group, project.context, dependencies, options
+                )
             if missing is None:
                 return
-            lost = missing.needs
+            lost = missing.dependencies
         raise removed(lost[0].name)
 
 
 @dataclass(frozen=True)
 class PrepareImage(Action[None]):
-    """For an image that only links components, does all else while those are being built."""
+    """Does all else for an image that only links components, while those are being built."""
 
     graph: Graph
     node: str
 
     def run(self, scheduler: Scheduler) -> None:
-        graph, unit = self.graph, self.graph.project.units.of(self.node)
-        layout, cached = assembly.layout_of(unit), graph.query.cached
-        if layout is None or components.is_plain(unit):
+        graph, group = self.graph, self.graph.project.groups.of(self.node)
+        layout, cached = assembly.layout_of(group), graph.query.cached
+        if layout is None or components.is_plain(group):
             return
-        started = {ref: scheduler.start(one) for ref, one in graph.dependencies(unit).items()}
+        started = {ref: scheduler.start(one) for ref, one in graph.dependencies(group).items()}
         misses = [started[ref] for ref in layout.links if ref and ref not in cached]
         with scheduler.session(f"Preparing {self.node}") as session:
             if misses:
                 stored = (cached[ref] for ref in layout.links if ref and ref in cached)
-                cache_miss.prepare_layers(session, unit, stored)
+                cache_miss.prepare_layers(session, group, stored)
             base = {ref: started[ref].result() for ref in stage_cache.needs_of(layout.frame)}
-            if any(need.place for need in base.values()):  # A component's build may pull it.
+            if any(
+                dependency.place for dependency in base.values()
+            ):  # A component's build may pull it.
                 wait(misses, return_when=FIRST_COMPLETED)
             cache_miss.prepare_frame(session, layout, base)
 
@@ -462,7 +483,7 @@ class SaveStage(Action[Result]):
         graph, node = self.build.graph, self.build.node
         if self.build.ref in graph.query.cached:
             return []
-        return _saving(scheduler, graph.project, graph.project.units.of(node).needs)
+        return _saving(scheduler, graph.project, graph.project.groups.of(node).dependencies)
 
     def run(self, scheduler: Scheduler) -> Result:
         graph, node, built = self.build.graph, self.build.node, scheduler.start(self.build)
@@ -476,7 +497,7 @@ class SaveStage(Action[Result]):
 
 
 def _saving(scheduler: Scheduler, project: Project, refs: Iterable[Ref]) -> list[SaveStage]:
-    """For those of a unit's dependencies that are built, here or from another Dockerfile."""
+    """The actions that save a group's built dependencies, from this Dockerfile or another."""
     found = []
     for ref in (ref for ref in refs if ref.is_built):
         owner, node = project.follow(ref) if ref.kind == "link" else (project, ref.name)
@@ -492,13 +513,13 @@ def _saved(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Res
     label, found = graph.project.label(ref), graph.query.cached.get(ref)
     is_shared = found and found.identity == result.identity and result.seconds is None
     if scheduler.settings.shared_store_write and not is_shared:
-        unit = graph.project.units.of(node)
+        group = graph.project.groups.of(node)
         with scheduler.job(f"Sharing {label}", is_shown=False, outlasts_failure=True) as session:
-            if unit.is_open or not unit.root.files_only:
+            if group.is_open or not group.root.files_only:
                 package_lists.share_with_packages(session, result)
             else:
                 stage_cache.share_result(session, result)
-            costs.share(session, costs.time_key(unit))
+            costs.share(session, costs.time_key(group))
     if result.compiler_caches:
         # It takes no slot, or the stage's dependents would wait for it.
         with scheduler.session(f"Saving the compiler cache of {label}") as session:

@@ -15,13 +15,13 @@ from pinwheel.sources.pins import fetch
 
 
 def pack_base(session: Session, image: Image, into: Path) -> None:
-    """Under its stored names, by which the engine that loads it knows its id."""
+    """Saves a base under its stored names, by which the engine that loads it knows its id."""
     names = [tag for tag in image.tags if tag.startswith(f"{STORE_REPOSITORY}:")]
     session.engine.run("save", f"--output={into}", *sorted({image.name, *names}))
 
 
 def base(session: Session, key: str, wanted: str | None) -> Image | None:
-    """`wanted` is the id that this machine has on record for it."""
+    """Loads a base from an archive. `wanted` is the id that this machine has on record for it."""
     entry = session.archive.contents.bases.get(key) if session.archive else None
     if not session.archive or not entry or wanted not in (None, entry["image"]):
         return None

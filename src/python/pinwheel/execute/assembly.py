@@ -19,7 +19,7 @@ from pinwheel.execute import components, file_times, manifest_edits, own_images
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
-from pinwheel.graph.units import Unit, base_of
+from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.oci.layers import Layer
 
 MARKER = "PINWHEEL_LINK"  # An ARG, which leaves a line of history and nothing else.
@@ -37,26 +37,31 @@ _SETTINGS = (
 
 @dataclass(frozen=True)
 class Layout:
-    frame: Unit
+    frame: StageGroup
     links: Sequence[Ref | None]  # The components in order. None for a stage with no files.
 
 
-def layout_of(unit: Unit) -> Layout | None:
-    """None unless the unit's steps are settings, and links of whole components to the root."""
-    if file_times.has_epoch(unit) != (file_times.epoch(unit) is not None):
+def layout_of(group: StageGroup) -> Layout | None:
+    """How a group links whole components to the root.
+
+    None unless its steps are only that, and settings.
+    """
+    if file_times.has_epoch(group) != (file_times.epoch(group) is not None):
         return None
-    base, stages = base_of(unit)
-    folded = {Ref("stage", node.name): node for node in unit.nodes}
+    base, stages = base_of(group)
+    folded = {Ref("stage", node.name): node for node in group.nodes}
     nodes: list[Node] = []
     links: list[Ref | None] = []
-    for node in (node for node in unit.nodes if any(node.stage is one for one in stages)):
+    for node in (node for node in group.nodes if any(node.stage is one for one in stages)):
         if node.stage.reads_anything or node.stage.needs_frontend or node.lock:
             return None
         steps = []
         for step in node.stage.steps:
             if _LINK.fullmatch(step.text):
                 source = _behind_aliases(node.inputs[min(step.slots)], folded)
-                if source.kind != "scratch" and not (source.is_built and unit.needs.get(source)):
+                if source.kind != "scratch" and not (
+                    source.is_built and group.dependencies.get(source)
+                ):
                     return None
                 links.append(None if source.kind == "scratch" else source)
                 step = Step("ARG", f"ARG {MARKER}=1", step.line, ((MARKER, "1"),))
@@ -70,8 +75,10 @@ def layout_of(unit: Unit) -> Layout | None:
         nodes.append(replace(node, stage=stage, inputs=node.inputs[:1], pins=()))
     if not any(links) or base.kind in ("pin", "folder"):
         return None
-    needs = {base: False} if base in unit.needs else {}
-    frame = replace(unit, nodes=tuple(nodes), needs=needs, paths_read={}, is_copied=False)
+    dependencies = {base: False} if base in group.dependencies else {}
+    frame = replace(
+        group, nodes=tuple(nodes), dependencies=dependencies, paths_read={}, is_copied=False
+    )
     return Layout(frame, links)
 
 
@@ -82,21 +89,25 @@ def _behind_aliases(ref: Ref, folded: Mapping[Ref, Node]) -> Ref:
 
 
 def assemble(
-    session: Session, unit: Unit, layout: Layout, frame: Image, needs: Mapping[Ref, Result]
+    session: Session,
+    group: StageGroup,
+    layout: Layout,
+    frame: Image,
+    dependencies: Mapping[Ref, Result],
 ) -> Image | Missing | None:
     """The image is put where its frame is. None if that cannot be done by an edit."""
     found = manifest_edits.documents_of(session, frame, keeps=True)
     if found is None:
         return None
-    epoch = file_times.clamped_to(unit)
+    epoch = file_times.clamped_to(group)
     layers = {
-        ref: components.linked_layer(session, needs[ref].identity, epoch)
+        ref: components.linked_layer(session, dependencies[ref].identity, epoch)
         for ref in filter(None, layout.links)
     }
     if gone := tuple(ref for ref, layer in layers.items() if layer is None):
         return Missing(gone)
     added = [layers[ref] if ref else None for ref in layout.links]
-    config = _with_layers(json.loads(found[1]), added, is_dated=file_times.has_epoch(unit))
+    config = _with_layers(json.loads(found[1]), added, is_dated=file_times.has_epoch(group))
     own = [layer.descriptor for layer in added if layer]
     manifest, data = own_images.documents(config, [*found[0].blobs[1:], *own], {})
     return manifest_edits.put_beside(session, frame, manifest, data, own)

@@ -24,8 +24,8 @@ from pinwheel.execute import archive_entries, image_transfers
 from pinwheel.execute.lock_policy import give_up_lock
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.graph.stage_lock import StageLock
-from pinwheel.graph.units import Unit
 from pinwheel.oci import names
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 class Base:
     name: str
     platform: str
-    others: tuple[str, ...] = ()  # More platforms that the same unit needs of it.
+    others: tuple[str, ...] = ()  # More platforms that the same group needs of it.
     lock: StageLock | None = field(default=None, compare=False)  # Of one that is bootstrapped.
 
     @property
@@ -57,32 +57,35 @@ class Base:
         return " ".join([self.name, *self.platforms])
 
 
-def frontend_of(unit: Unit) -> str:
+def frontend_of(group: StageGroup) -> str:
     """The `syntax` image, where the engine's own frontend will not do. Else nothing is pulled."""
-    needed = any(node.stage.needs_frontend for node in unit.nodes)
-    return unit.root.stage.settings.get("frontend", "") if needed else ""
+    needed = any(node.stage.needs_frontend for node in group.nodes)
+    return group.root.stage.settings.get("frontend", "") if needed else ""
 
 
-def bases_of(unit: Unit) -> dict[Ref, Base]:
+def bases_of(group: StageGroup) -> dict[Ref, Base]:
     wanted: dict[Ref, set[str]] = {}
-    for node in unit.nodes:
+    for node in group.nodes:
         stage, read = node.stage, {*node.stage.source_slots, *range(1, len(node.inputs))}
         uses = [(0, stage.platform), *((slot, stage.source_platform) for slot in sorted(read))]
         for slot, platform in uses:
             if node.inputs[slot].kind == "image":
                 wanted.setdefault(node.inputs[slot], set()).add(platform)
-    locks = {name: lock for node in unit.nodes for name, lock in node.base_locks.items()}
+    locks = {name: lock for node in group.nodes for name, lock in node.base_locks.items()}
     found = {
         ref: Base(ref.name, min(its), tuple(sorted(its)[1:]), locks.get(ref.name))
         for ref, its in wanted.items()
     }
-    if frontend := frontend_of(unit):
-        found[Ref("image", frontend)] = Base(frontend, unit.root.stage.platform)
+    if frontend := frontend_of(group):
+        found[Ref("image", frontend)] = Base(frontend, group.root.stage.platform)
     return found
 
 
 def _is_refreshed(session: Session, base: Base) -> bool:
-    """`all` leaves out an image that only the engine has, since nothing could give it again."""
+    """Whether a base is looked up again.
+
+    `all` leaves out an image that only the engine has, since nothing could give it again.
+    """
     name = base.name.partition("@")[0]
     is_only_here = name.startswith("localhost/") and not name.startswith(
         debian.BOOTSTRAP_REPOSITORY
@@ -125,7 +128,7 @@ def _tag_names(session: Session, base: Base, image_id: str) -> bool:
 def _registry_of(session: Session, base: Base) -> Repository:
     from pinwheel.oci.repository import Repository  # Slow to import, and most runs need none.
 
-    return Repository(names.parse(base.name), session.access).hastily(0)
+    return Repository(names.parse(base.name), session.access).with_retry_timeout(0)
 
 
 def _tagged_in_engine(session: Session, base: Base) -> Image | None:
@@ -209,7 +212,7 @@ def _in_engine(session: Session, base: Base, image_id: str) -> Image | None:
 
 
 def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
-    """With `local`, the image ends up in the engine."""
+    """Gets a base image. With `local`, the image ends up in the engine."""
     if base.others and not session.engine.has_containerd_store:
         cause = (
             f"one build reads {base.name} for {' and '.join(base.platforms)}, and "

@@ -17,11 +17,11 @@ from pinwheel.engine import contents
 from pinwheel.errors import BuildError
 from pinwheel.execute import added_urls, bases, cache_miss, file_times, image_transfers, proxies
 from pinwheel.execute.buildkit_inputs import count_runs, refreshed
-from pinwheel.execute.cache_miss import Needs
+from pinwheel.execute.cache_miss import Dependencies
 from pinwheel.execute.results import Missing
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import Files, chained_facts, digest
-from pinwheel.graph.units import PathRead, Unit
+from pinwheel.graph.stage_groups import PathRead, StageGroup
 
 PARTIAL = "-partial"  # At the end of a key whose image may be partial.
 
@@ -29,7 +29,7 @@ PARTIAL = "-partial"  # At the end of a key whose image may be partial.
 def files_hash(
     session: Session, image_id: str, compute: bool, paths: Sequence[PathRead] = ()
 ) -> str | None:
-    """Of an image's files, or of those at `paths`.
+    """The hash of an image's files, or of those at `paths`.
 
     None if it is not known, and it may not `compute` it or cannot read the image.
     """
@@ -51,71 +51,77 @@ def files_hash(
 
 
 def build_key(
-    session: Session, unit: Unit, needs: Needs, files: Files, compute: bool
+    session: Session, group: StageGroup, dependencies: Dependencies, files: Files, compute: bool
 ) -> str | Missing:
-    """Without `compute`, it reads no image's files and asks no server for a download."""
-    if older_unit := older_records.as_keyed_before(unit):
-        added_urls.answers(session, unit, needs, ask=compute)
-        key = _build_key(session, unit, needs, files, compute=False)
+    """The key under which a group's result is stored.
+
+    Without `compute`, it reads no image's files and asks no server for a download.
+    """
+    if older_group := older_records.as_keyed_before(group):
+        added_urls.answers(session, group, dependencies, ask=compute)
+        key = _build_key(session, group, dependencies, files, compute=False)
         if not (isinstance(key, str) and session.store.has("stage", key)):
-            older = _build_key(session, older_unit, needs, files, compute=False)
+            older = _build_key(session, older_group, dependencies, files, compute=False)
             if isinstance(older, str) and session.load(StageRecord, older):
                 return older
-    key = _build_key(session, unit, needs, files, compute)
-    return _whole_or_partial(session, unit, key) if isinstance(key, str) else key
+    key = _build_key(session, group, dependencies, files, compute)
+    return _whole_or_partial(session, group, key) if isinstance(key, str) else key
 
 
-def _whole_or_partial(session: Session, unit: Unit, key: str) -> str:
+def _whole_or_partial(session: Session, group: StageGroup, key: str) -> str:
     """A partial image has a key of its own, so that no earlier release takes it for a whole one.
 
     Once that key has a record, it is the stage's only one, for a whole image too.
     """
     other = key + PARTIAL
-    if unit.root.files_only or not count_runs(unit):
+    if group.root.files_only or not count_runs(group):
         return key
-    is_settled = session.store.has("stage", key) and not refreshed(session, unit)
+    is_settled = session.store.has("stage", key) and not refreshed(session, group)
     if session.store.has("stage", other) or (not is_settled and session.load(StageRecord, other)):
         return other
-    return other if unit.copied_paths and not session.load(StageRecord, key) else key
+    return other if group.copied_paths and not session.load(StageRecord, key) else key
 
 
 def _build_key(
-    session: Session, unit: Unit, needs: Needs, files: Files, compute: bool
+    session: Session, group: StageGroup, dependencies: Dependencies, files: Files, compute: bool
 ) -> str | Missing:
     known = {}
-    for ref, by_files in unit.needs.items():
-        result = needs[ref]
+    for ref, by_files in group.dependencies.items():
+        result = dependencies[ref]
         if ref.is_built and by_files:
-            content = files_hash(session, result.identity, compute, unit.paths_read.get(ref, ()))
+            content = files_hash(session, result.identity, compute, group.paths_read.get(ref, ()))
             if content is None:
-                return cache_miss.not_local(needs, ref)
-            known[ref] = f"{'paths' if ref in unit.paths_read else 'files'} {content}"
+                return cache_miss.not_local(dependencies, ref)
+            known[ref] = f"{'paths' if ref in group.paths_read else 'files'} {content}"
         else:
             known[ref] = f"{result.identity} {json.dumps(result.args, sort_keys=True)}"
-    facts = chained_facts(unit.nodes, files, known)
-    frontend = bases.frontend_of(unit)
-    built_by = frontend and needs[Ref("image", frontend)].identity
+    facts = chained_facts(group.nodes, files, known)
+    frontend = bases.frontend_of(group)
+    built_by = frontend and dependencies[Ref("image", frontend)].identity
     # Without it, the key would be that of results which took these for the stage's platform.
-    marks = ["foreign sources"] if any(map(unit.foreign_sources, unit.nodes)) else []
+    marks = ["foreign sources"] if any(map(group.foreign_sources, group.nodes)) else []
     # Without it, the key would be that of the same files with the epoch for their time.
-    if file_times.has_epoch(unit) and unit.keeps_times:
+    if file_times.has_epoch(group) and group.keeps_times:
         marks.append("keeps times")
-    if unit.is_locked:
+    if group.is_locked:
         marks.append(
-            f"times {file_times.are_clamped(unit)} {file_times.locked_at(unit, needs, files)}"
+            f"times {file_times.are_clamped(group)} "
+            f"{file_times.locked_at(group, dependencies, files)}"
         )
-    if proxies.declared_args(unit, needs):
+    if proxies.declared_args(group, dependencies):
         marks.append(digest("proxies", proxies.configured()))
-    answers = added_urls.answers(session, unit, needs, ask=compute)
+    answers = added_urls.answers(session, group, dependencies, ask=compute)
     if isinstance(answers, Missing):
-        return cache_miss.not_local(needs, *answers.needs)
+        return cache_miss.not_local(dependencies, *answers.dependencies)
     marks += answers
-    return digest("build", facts[Ref("stage", unit.root.name)].key, built_by, *marks)
+    return digest("build", facts[Ref("stage", group.root.name)].key, built_by, *marks)
 
 
-def plan_keys(session: Session, unit: Unit, needs: Needs, files: Files) -> dict[str, str]:
-    """By node. Also stores what the keys were made from, for `why`."""
-    known = {ref: needs[ref].plan_key for ref in unit.needs if ref.is_built}
-    facts = chained_facts(unit.nodes, files, known)
-    session.history(unit.dockerfile).remember(facts.values())
-    return {node.name: facts[Ref("stage", node.name)].key for node in unit.nodes}
+def plan_keys(
+    session: Session, group: StageGroup, dependencies: Dependencies, files: Files
+) -> dict[str, str]:
+    """The plan key of each node. It also stores what the keys were made from, for `why`."""
+    known = {ref: dependencies[ref].plan_key for ref in group.dependencies if ref.is_built}
+    facts = chained_facts(group.nodes, files, known)
+    session.history(group.dockerfile).remember(facts.values())
+    return {node.name: facts[Ref("stage", node.name)].key for node in group.nodes}

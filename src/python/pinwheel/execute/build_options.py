@@ -12,7 +12,7 @@ from pinwheel.execute.package_steps import Holds
 class BuildOptions:
     local: bool = False  # The image must end up in this engine.
     priority: float = 0  # The longest time that anything waits behind it.
-    is_trial: bool = False  # Every step runs anew, and nothing is shared.
+    is_uncached: bool = False  # Every step runs anew, and nothing is shared.
     defers_sharing: bool = False  # To `stages.share_result`, so that no dependent waits for a push.
     log: str = ""  # The name of its log, where the node's own would not be enough.
     recording: Holds | None = None  # Its root's steps write down what they fetch.

@@ -1,4 +1,4 @@
-"""Choosing the builder of a miss, and getting the needs to it."""
+"""Choosing the builder of a cache miss, and getting the dependencies to it."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from pinwheel.execute import buildkit_inputs, image_transfers, private_images
 from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.run_settings import OWN_ENGINE
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import base_of
+from pinwheel.graph.stage_groups import base_of
 
 
-class UnreadableNeed(Exception):
-    """Holds a need that the engine could not get from its registry."""
+class UnreadableDependency(Exception):
+    """Holds a dependency that the engine could not get from its registry."""
 
 
 def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
@@ -49,8 +49,8 @@ def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
 
 
 def _able(call: Call, limits: dict[str, int]) -> dict[str, int]:
-    """Without the builders that say that they cannot run the unit's steps."""
-    stages = (node.stage for node in call.unit.nodes)
+    """The builders, less those that say that they cannot run the group's steps."""
+    stages = (node.stage for node in call.group.nodes)
     runs = (stage for stage in stages if any(step.keyword == "RUN" for step in stage.steps))
     wanted = {normal_platform(stage.platform) for stage in runs}
     if not wanted or not limits or (len(limits) == 1 and wanted == {host_platform()}):
@@ -72,7 +72,7 @@ def _usable(call: Call, limits: Mapping[str, int]) -> dict[str, int]:
 
 
 def _may_pass_through_store(call: Call) -> bool:
-    is_private = private_images.args_reaching(call.session, call.unit, call.needs)
+    is_private = private_images.args_reaching(call.session, call.group, call.dependencies)
     return call.session.settings.shared_store_write and not is_private
 
 
@@ -80,7 +80,7 @@ def _on_other(call: Call, builder: Engine, images: Mapping[Ref, Image]) -> Image
     image = _through_registry(call, builder, images) if _may_pass_through_store(call) else None
     if image or not builder.builder_name:
         return image
-    here = sorted({need.name for need in images.values() if not need.place})
+    here = sorted({dependency.name for dependency in images.values() if not dependency.place})
     build = partial(buildx.build_through_files, builder, call.session.engine, here)
     image = call.run(build, images, builder)
     return replace(image, tags=(stored_name(image.id),))
@@ -88,16 +88,19 @@ def _on_other(call: Call, builder: Engine, images: Mapping[Ref, Image]) -> Image
 
 def _on_own_engine(call: Call, images: Mapping[Ref, Image]) -> Image:
     # Stacking layers on an image in the registry takes none of its bytes.
-    base = images.get(base_of(call.unit)[0])
+    base = images.get(base_of(call.group)[0])
     may_stay = (
-        base and base.place and not call.options.local and not buildkit_inputs.count_runs(call.unit)
+        base
+        and base.place
+        and not call.options.local
+        and not buildkit_inputs.count_runs(call.group)
     )
     if may_stay and _may_pass_through_store(call) and call.session.engine.has_containerd_store:
         with suppress(BuildError):
             if image := _through_registry(call, call.session.engine, images, ours=True):
                 return image
     engine, here = call.session.engine, in_own_engine(call.session, images)
-    if call.unit.is_component and not call.options.is_trial:  # Its consumers will want this.
+    if call.group.is_component and not call.options.is_uncached:  # Its consumers will want this.
         image, found = call.run(partial(contents.build_and_hash, engine), here, engine)
         if found:
             call.session.save(image.id, FilesRecord(found))
@@ -107,12 +110,15 @@ def _on_own_engine(call: Call, images: Mapping[Ref, Image]) -> Image:
 
 
 def in_own_engine(session: Session, images: Mapping[Ref, Image]) -> dict[Ref, Image]:
-    """BuildKit would leave the layers that no step reads in the registry, and the image broken."""
+    """Pulls images into this machine's engine.
+
+    BuildKit would leave the layers that no step reads in the registry, and the image broken.
+    """
     here = {}
     for ref, image in images.items():
         loaded = image_transfers.load(session, image.id) if image.place else image
         if loaded is None:
-            raise UnreadableNeed(ref)
+            raise UnreadableDependency(ref)
         here[ref] = loaded
     return here
 

@@ -1,4 +1,4 @@
-"""One call of BuildKit for a unit, with its compiler caches, and the shell if a step fails."""
+"""One call of BuildKit for a group, with its compiler caches, and the shell if a step fails."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import buildx
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.log import Log
-from pinwheel.errors import BuildError, RegistryAwayError
+from pinwheel.errors import BuildError, RegistryUnavailableError
 from pinwheel.execute import buildkit_inputs, compiler_caches, failed_step, private_images
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit, base_of
+from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.sources.context.contexts import Contexts
 
 _T = TypeVar("_T")
@@ -27,11 +27,11 @@ _T = TypeVar("_T")
 
 @dataclass
 class Call:
-    """A unit to build, with all that its build is given."""
+    """A group to build, with all that its build is given."""
 
     session: Session
-    unit: Unit
-    needs: Mapping[Ref, Result]
+    group: StageGroup
+    dependencies: Mapping[Ref, Result]
     files: Contexts  # The private copy.
     options: BuildOptions
     scratch: Path
@@ -48,12 +48,12 @@ class Call:
         images: Mapping[Ref, Image],
         engine: Engine,
     ) -> _T:
-        session, is_trial = self.session, self.options.is_trial
-        caches = [] if is_trial else compiler_caches.restore(session, self.unit, images, engine)
-        if private_images.args_reaching(session, self.unit, self.needs):
+        session, is_uncached = self.session, self.options.is_uncached
+        caches = [] if is_uncached else compiler_caches.restore(session, self.group, images, engine)
+        if private_images.args_reaching(session, self.group, self.dependencies):
             caches = [replace(cache, is_private=True) for cache in caches]
         try:
-            built = self.call_buildkit(builder, self.request(images, engine, self.unit))
+            built = self.call_buildkit(builder, self.request(images, engine, self.group))
         except buildx.StepError as error:
             compiler_caches.save(session, caches)  # Hours of compiling may lie before the failure.
             if platform := self.foreign_platform(error, engine):
@@ -61,15 +61,15 @@ class Call:
                     f"this builder cannot run {platform}. Add one that can to [pinwheel].builders, "
                     "install QEMU's binfmt handlers, or cross-compile from $BUILDPLATFORM."
                 )
-            elif not is_trial and not isinstance(error, buildx.KilledStepError):
+            elif not is_uncached and not isinstance(error, buildx.KilledStepError):
                 self.offer_shell(error, images, engine)
             raise
         session.compiler_caches += caches
         return built
 
     def foreign_platform(self, error: buildx.StepError, engine: Engine) -> str:
-        """That of the failed step, if the builder has no way to run it."""
-        stages = (node.stage for node in self.unit.nodes if node.name == error.node)
+        """The platform of the failed step, if the builder has no way to run it."""
+        stages = (node.stage for node in self.group.nodes if node.name == error.node)
         platform = next((normal_platform(stage.platform) for stage in stages), host_platform())
         is_unknown = platform != host_platform() and platform not in engine.platforms
         return platform if is_unknown and "exec format error" in error.cause.lower() else ""
@@ -84,22 +84,24 @@ class Call:
             error.fix = "for a shell at this step, build it on this machine's engine."
         else:
             try:
-                failed_step.add_shell(session, self.unit, images, error, request, self.scratch)
+                failed_step.add_shell(session, self.group, images, error, request, self.scratch)
             except BuildError as other:
                 error.fix = f"no shell could be made at this step: {other.cause}"
 
-    def request(self, images: Mapping[Ref, Image], engine: Engine, unit: Unit) -> buildx.Request:
+    def request(
+        self, images: Mapping[Ref, Image], engine: Engine, group: StageGroup
+    ) -> buildx.Request:
         request = buildkit_inputs.request(
             self.session,
-            unit,
-            self.needs,
+            group,
+            self.dependencies,
             images,
             self.files,
             self.scratch,
             self.options,
             self.cache_ids,
         )
-        flags, base = request.flags, images.get(base_of(self.unit)[0])
+        flags, base = request.flags, images.get(base_of(self.group)[0])
         if not engine.builder_name and not engine.has_containerd_store:  # It has no such cache.
             flags = [flag for flag in flags if not flag.startswith(("--cache-from", "--cache-to"))]
         layers = len(base.layers) if base else 0
@@ -108,14 +110,14 @@ class Call:
     def call_buildkit(
         self, builder: Callable[[buildx.Request, Path, Log], _T], request: buildx.Request
     ) -> _T:
-        name = self.unit.root.name
+        name = self.group.root.name
         plain = [flag for flag in request.flags if not flag.startswith("--cache-from")]
         try:
             with self.session.log(self.options.log or name) as log:
                 return builder(request, self.scratch, log)
         except BuildError as error:
             is_elsewhere = isinstance(
-                error, (buildx.StepError, buildx.OwnStepError, RegistryAwayError)
+                error, (buildx.StepError, buildx.OwnStepError, RegistryUnavailableError)
             )
             if is_elsewhere or plain == request.flags:
                 raise

@@ -36,42 +36,44 @@ from pinwheel.execute.lock_policy import check_offline
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import chained_facts, digest
-from pinwheel.graph.units import Unit, base_of
+from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.sources.context.contexts import Contexts
 from pinwheel.sources.context.folder import Folder
 
 _T = TypeVar("_T")
-Needs = Mapping[Ref, Result]
+Dependencies = Mapping[Ref, Result]
 # An image, and the ARGs that a stage built FROM it inherits.
 ImageAndArgs = tuple[Image, Mapping[str, str]]
 
 
 def build(call: Call) -> ImageAndArgs | Missing:
-    check_offline(call.session, call.unit)
+    check_offline(call.session, call.group)
     if makes_own_layers(call.session) and not call.options.recording:
-        if components.is_plain(call.unit):
+        if components.is_plain(call.group):
             with suppress(NotALayerError, OneOutputError, buildx.OwnStepError):
                 return _component(call)
-        elif built := _assembled(call.session, call.unit, call.needs, call.options):
+        elif built := _assembled(call.session, call.group, call.dependencies, call.options):
             return built
     return _whole_image(call)
 
 
 def build_partial(call: Call) -> ImageAndArgs | Missing | None:
-    """An image of only the unit's `copied_paths`. None if that could not stand in for the stage."""
-    session, unit = call.session, call.unit
-    check_offline(session, unit)
+    """An image of only the group's `copied_paths`. None if that could not stand for the stage."""
+    session, group = call.session, call.group
+    check_offline(session, group)
 
     def export(whole: buildx.Request, scratch: Path, log: Log) -> Image:
         # A release names the packages of each stage that has installed any.
-        lists = unit.is_open or unit.is_locked
-        request = partial_images.request_for(whole, unit.root.stage.name, unit.copied_paths, lists)
+        lists = group.is_open or group.is_locked
+        request = partial_images.request_for(
+            whole, group.root.stage.name, group.copied_paths, lists
+        )
         return buildx.build(session.engine, request, scratch, log)
 
     def run(ready: Call, images: Mapping[Ref, Image]) -> ImageAndArgs | None:
         with suppress(buildx.OwnStepError):
             image = ready.run(export, images, session.engine)
-            if partial_images.stands_in(session.engine, image, unit.copied_paths, call.scratch):
+            if partial_images.stands_in(session.engine, image, group.copied_paths, call.scratch):
                 return replace(image, tags=(image.name,)), {}
         return None
 
@@ -83,40 +85,42 @@ def makes_own_layers(session: Session) -> bool:
     return not session.settings.builders and session.engine.has_containerd_store
 
 
-def not_local(needs: Needs, *gone: Ref) -> Missing:
-    return Missing(tuple(ref for ref, need in needs.items() if need.place or ref in gone))
+def not_local(dependencies: Dependencies, *gone: Ref) -> Missing:
+    return Missing(
+        tuple(ref for ref, dependency in dependencies.items() if dependency.place or ref in gone)
+    )
 
 
 def _whole_image(call: Call) -> ImageAndArgs | Missing:
-    """BuildKit makes its layers and its manifest."""
-    images = _images_of(call.session, call.unit, call.needs)
+    """Builds a group whose layers and manifest BuildKit makes."""
+    images = _images_of(call.session, call.group, call.dependencies)
     if isinstance(images, Missing):
         return images
     try:
         with _with_cache_mounts(call) as ready:
             image = builder_choice.on_any_builder(ready, images)
-    except builder_choice.UnreadableNeed as error:
-        return not_local(call.needs, *error.args)
+    except builder_choice.UnreadableDependency as error:
+        return not_local(call.dependencies, *error.args)
     # A working name is gone once its image has an id, which is noted next.
     for name, following in zip(ready.noted, ready.noted[1:]):
         if following == image.id:
             call.session.store.forget("image", name)
-    return image, args_left(call.unit, images, call.needs)
+    return image, args_left(call.group, images, call.dependencies)
 
 
 def _component(call: Call) -> ImageAndArgs | Missing:
-    unit = components.fused(call.session, [call.unit], call.needs)
-    built = on_own_engine(replace(call, unit=unit), components.build)
+    group = components.fused(call.session, [call.group], call.dependencies)
+    built = on_own_engine(replace(call, group=group), components.build)
     if isinstance(built, Missing):
         return built
     loaded = image_transfers.load(call.session, built[0].id) if call.options.local else None
-    return loaded or built[0], args_left(call.unit, {}, call.needs)
+    return loaded or built[0], args_left(call.group, {}, call.dependencies)
 
 
 def run_steps(call: Call) -> Missing | None:
     """Makes no image."""
     engine = call.session.engine
-    check_offline(call.session, call.unit)
+    check_offline(call.session, call.group)
 
     def run(request: buildx.Request, scratch: Path, log: Log) -> None:
         buildx.run(engine, request, "type=cacheonly", scratch, log)
@@ -125,58 +129,64 @@ def run_steps(call: Call) -> Missing | None:
 
 
 def on_own_engine(call: Call, run: Callable[[Call, Mapping[Ref, Image]], _T]) -> _T | Missing:
-    """`run` is given the images that the unit reads, once this machine's engine has them."""
-    images = _images_of(call.session, call.unit, call.needs)
+    """Calls `run` with the images that the group reads, once this machine's engine has them."""
+    images = _images_of(call.session, call.group, call.dependencies)
     if isinstance(images, Missing):
         return images
     try:
         with _with_cache_mounts(call) as ready:
             return run(ready, builder_choice.in_own_engine(call.session, images))
-    except builder_choice.UnreadableNeed as error:
-        return not_local(call.needs, *error.args)
+    except builder_choice.UnreadableDependency as error:
+        return not_local(call.dependencies, *error.args)
 
 
 def _assembled(
-    session: Session, unit: Unit, needs: Needs, options: BuildOptions
+    session: Session, group: StageGroup, dependencies: Dependencies, options: BuildOptions
 ) -> ImageAndArgs | Missing | None:
-    """None if it does more than link components, or if its history must stay in the engine."""
-    layout = assembly.layout_of(unit)
-    if layout is None or private_images.args_kept_from_store(session, unit, needs):
+    """Assembles an image from its components.
+
+    None if it does more than link them, or if its history must stay in the engine.
+    """
+    layout = assembly.layout_of(group)
+    if layout is None or private_images.args_kept_from_store(session, group, dependencies):
         return None
-    frame = frame_of(session, layout, needs, options.local)
+    frame = frame_of(session, layout, dependencies, options.local)
     if isinstance(frame, Missing):
         return frame
-    image = assembly.assemble(session, unit, layout, frame[0], needs)
+    image = assembly.assemble(session, group, layout, frame[0], dependencies)
     if not isinstance(image, Image):
         return image
     return image, {name: value for name, value in frame[1].items() if name != assembly.MARKER}
 
 
 def frame_of(
-    session: Session, layout: assembly.Layout, needs: Needs, local: bool
+    session: Session, layout: assembly.Layout, dependencies: Dependencies, local: bool
 ) -> ImageAndArgs | Missing:
-    unit, base = layout.frame, {ref: needs[ref] for ref in layout.frame.needs}
-    known = {ref: f"{need.identity} {sorted(need.args.items())}" for ref, need in base.items()}
-    facts = chained_facts(unit.nodes, lambda _: {}, known)[Ref("stage", unit.root.name)]
-    key = digest("frame", facts.key, file_times.are_clamped(unit))
-    return without_steps(session, unit, base, key, local)
+    group, base = layout.frame, {ref: dependencies[ref] for ref in layout.frame.dependencies}
+    known = {
+        ref: f"{dependency.identity} {sorted(dependency.args.items())}"
+        for ref, dependency in base.items()
+    }
+    facts = chained_facts(group.nodes, lambda _: {}, known)[Ref("stage", group.root.name)]
+    key = digest("frame", facts.key, file_times.are_clamped(group))
+    return without_steps(session, group, base, key, local)
 
 
-def prepare_layers(session: Session, unit: Unit, stored: Iterable[Result]) -> None:
+def prepare_layers(session: Session, group: StageGroup, stored: Iterable[Result]) -> None:
     """Fetches the components that an image links, while its others are built."""
     with suppress(PinwheelError):
         for result in stored if makes_own_layers(session) else ():
             if result.place:
-                components.linked_layer(session, result.identity, file_times.clamped_to(unit))
+                components.linked_layer(session, result.identity, file_times.clamped_to(group))
 
 
-def prepare_frame(session: Session, layout: assembly.Layout, base: Needs) -> None:
+def prepare_frame(session: Session, layout: assembly.Layout, base: Dependencies) -> None:
     """While the components are built. If it fails, the image's own build will say why."""
     is_private = private_images.args_kept_from_store(session, layout.frame, base)
     if is_private or not makes_own_layers(session):
         return
     with suppress(PinwheelError):
-        remote = {need.identity for need in base.values() if need.place}
+        remote = {dependency.identity for dependency in base.values() if dependency.place}
         if remote - session.engine.stored(remote).keys():
             return
         frame = frame_of(session, layout, base, local=True)
@@ -185,75 +195,84 @@ def prepare_frame(session: Session, layout: assembly.Layout, base: Needs) -> Non
 
 
 def without_steps(
-    session: Session, unit: Unit, needs: Needs, key: str, local: bool
+    session: Session, group: StageGroup, dependencies: Dependencies, key: str, local: bool
 ) -> ImageAndArgs | Missing:
-    """A unit that runs nothing and reads no file. It is recorded on this machine under `key`."""
+    """A group that runs nothing and reads no file. It is recorded on this machine under `key`."""
     with session.store.lock(key), session.store.scratch() as scratch:
         if record := session.store.load(StageRecord, key):
             image = image_transfers.find(session, [record.image]).get(record.image)
             may_stay = session.settings.shared_store_write and not local
             if image and (may_stay or not image.place):
                 session.store.touch("stage", key)
-                return image, private_images.args_from_record(unit, needs, record.args)
+                return image, private_images.args_from_record(group, dependencies, record.args)
         (empty := scratch / "context").mkdir()
-        options = BuildOptions(local, is_small=True, log=f"{unit.root.name} settings")
+        options = BuildOptions(local, is_small=True, log=f"{group.root.name} settings")
         files = Contexts(Folder(empty), scratch)
-        built = _whole_image(Call(session, unit, needs, files, options, scratch))
+        built = _whole_image(Call(session, group, dependencies, files, options, scratch))
         if not isinstance(built, Missing):
             session.save(key, StageRecord(built[0].id, built[1], False))
         return built
 
 
-def _images_of(session: Session, unit: Unit, needs: Needs) -> dict[Ref, Image] | Missing:
-    """Those that the unit reads, where BuildKit can read them."""
-    wanted = {ref: need.identity for ref, need in needs.items() if ref.kind != "pin"}
+def _images_of(
+    session: Session, group: StageGroup, dependencies: Dependencies
+) -> dict[Ref, Image] | Missing:
+    """The images that the group reads, where BuildKit can read them."""
+    wanted = {
+        ref: dependency.identity for ref, dependency in dependencies.items() if ref.kind != "pin"
+    }
     found = image_transfers.find(session, wanted.values())
     if gone := [ref for ref, image_id in wanted.items() if image_id not in found]:
-        return not_local(needs, *gone)
+        return not_local(dependencies, *gone)
     images = {ref: found[image_id] for ref, image_id in wanted.items()}
-    for node in unit.nodes:
+    for node in group.nodes:
         base, stage = node.inputs[0], node.stage
         if base.is_image and not stage.reads_anything:
-            check_triggers(images[base], stage.inputs[0].name, unit.dockerfile, stage.line)
+            check_triggers(images[base], stage.inputs[0].name, group.dockerfile, stage.line)
     return images
 
 
 @contextmanager
 def _with_cache_mounts(call: Call) -> Iterator[Call]:
-    """For the time of a build, the call with the ids of its cache mounts."""
-    session, unit, needs, files, options = (
+    """The call with the ids of its cache mounts, for the time of a build."""
+    session, group, dependencies, files, options = (
         call.session,
-        call.unit,
-        call.needs,
+        call.group,
+        call.dependencies,
         call.files,
         call.options,
     )
-    own = unit.members[0] if len(unit.members) == 1 else unit
-    mounts = cache_mounts.in_use(session, own, needs, files)
-    with nullcontext(_trial_ids(unit, options)) if options.is_trial else mounts as cache_ids:
+    own = group.members[0] if len(group.members) == 1 else group
+    mounts = cache_mounts.in_use(session, own, dependencies, files)
+    with nullcontext(_uncached_ids(group, options)) if options.is_uncached else mounts as cache_ids:
         cache_ids, started = {**cache_ids, **(options.refilled_ids or {})}, time.time()
         # Which builder has which mount is not known.
         checks_mounts = options.checks_mounts and not session.settings.builders
         if checks_mounts:
-            mount_refills.require_filled(session, own, needs, cache_ids)
+            mount_refills.require_filled(session, own, dependencies, cache_ids)
         try:
             yield replace(call, cache_ids=cache_ids)
         except buildx.StepError as error:
             if checks_mounts:
-                mount_refills.check_failure(session, own, needs, cache_ids, error, started)
+                mount_refills.check_failure(session, own, dependencies, cache_ids, error, started)
             raise
-        if not options.is_trial:
-            mount_refills.note_filled(session, own, needs, files, cache_ids)
+        if not options.is_uncached:
+            mount_refills.note_filled(session, own, dependencies, files, cache_ids)
 
 
-def _trial_ids(unit: Unit, options: BuildOptions) -> dict[str, str]:
-    """BuildKit empties the cache mounts of a trial, and locking must not cost a ccache."""
-    mounts = unit.root.stage.cache_mounts if options.recording else ()
+def _uncached_ids(group: StageGroup, options: BuildOptions) -> dict[str, str]:
+    """Other ids for the cache mounts of an uncached build.
+
+    BuildKit empties them, and locking must not cost a ccache.
+    """
+    mounts = group.root.stage.cache_mounts if options.recording else ()
     return {mount.id: f"pinwheel-recording/{mount.id}" for mount in mounts}
 
 
-def args_left(unit: Unit, images: Mapping[Ref, Image], needs: Needs) -> dict[str, str]:
-    """The ARGs that a stage built FROM the unit inherits."""
-    base, stages = base_of(unit)
-    env, inherited = (images[base].env, needs[base].args) if base in images else ({}, {})
+def args_left(
+    group: StageGroup, images: Mapping[Ref, Image], dependencies: Dependencies
+) -> dict[str, str]:
+    """The ARGs that a stage built FROM the group inherits."""
+    base, stages = base_of(group)
+    env, inherited = (images[base].env, dependencies[base].args) if base in images else ({}, {})
     return args_left_in_scope(stages, {"PATH": DEFAULT_PATH, **env}, inherited)

@@ -23,7 +23,7 @@ from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.sources.context import tree
 from pinwheel.sources.context.contexts import Contexts
 
@@ -61,30 +61,33 @@ class _Use:
 
 @contextmanager
 def in_use(
-    session: Session, unit: Unit, needs: Mapping[Ref, Result], snapshot: Contexts
+    session: Session, group: StageGroup, dependencies: Mapping[Ref, Result], snapshot: Contexts
 ) -> Iterator[dict[str, str]]:
-    """For the time of a build, the id to give BuildKit for each mount that was ever emptied."""
-    ids = _after_refresh(session, unit)
-    if not unit.timed_caches:
+    """The id to give BuildKit, for the time of a build, for each mount that was ever emptied."""
+    ids = _after_refresh(session, group)
+    if not group.timed_caches:
         yield ids
         return
-    sources = [*_own_sources(unit, snapshot), *_needed_sources(session, unit, needs)]
+    sources = [*_own_sources(group, snapshot), *_needed_sources(session, group, dependencies)]
     try:
-        yield {**ids, **{name: _begin(session, unit, name, sources) for name in unit.timed_caches}}
+        yield {
+            **ids,
+            **{name: _begin(session, group, name, sources) for name in group.timed_caches},
+        }
     finally:
-        for name in unit.timed_caches:
-            _end(session, unit, name)
+        for name in group.timed_caches:
+            _end(session, group, name)
 
 
-def _after_refresh(session: Session, unit: Unit) -> dict[str, str]:
+def _after_refresh(session: Session, group: StageGroup) -> dict[str, str]:
     """A mount is emptied once in a run, so that one stage can leave files in it for the next."""
     ids, run = {}, session.settings.run
-    travelling = {mount.id for node in unit.nodes for mount in node.compiler_caches}
-    for node in unit.nodes:
+    travelling = {mount.id for node in group.nodes for mount in node.compiler_caches}
+    for node in group.nodes:
         for name in {mount.id for mount in node.stage.cache_mounts} - travelling:
             with session.store.lock(f"cache mount {name}"):
                 record = session.store.get("cache_mount", name) or {"prefix": "", "uses": {}}
-                is_due = refresh.is_wanted(session, unit.dockerfile, node)
+                is_due = refresh.is_wanted(session, group.dockerfile, node)
                 if is_due and record.get("refreshed_in") != run:
                     record = {"prefix": _new_prefix(), "uses": {}, "refreshed_in": run}
                     session.store.put("cache_mount", name, record)
@@ -97,14 +100,14 @@ def _new_prefix() -> str:
     return f"pinwheel-{uuid.uuid4().hex[:12]}"
 
 
-def _begin(session: Session, unit: Unit, name: str, sources: list[_Source]) -> str:
-    run, node = session.settings.run, f"{unit.dockerfile} {unit.root.name}"
+def _begin(session: Session, group: StageGroup, name: str, sources: list[_Source]) -> str:
+    run, node = session.settings.run, f"{group.dockerfile} {group.root.name}"
     with session.store.lock(f"cache mount {name}"):
         record = session.store.get("cache_mount", name) or {"prefix": "", "uses": {}}
         uses = {user: _Use(**use) for user, use in record["uses"].items()}
-        # What a stage's own need has just left in the mount may be meant for that stage.
-        needs = (uses.get(f"{unit.dockerfile} {ref.name}") for ref in unit.needs)
-        is_handed_on = any(use and (use.run == run or node not in uses) for use in needs)
+        # What a stage's own dependency has just left in the mount may be meant for that stage.
+        dependencies = (uses.get(f"{group.dockerfile} {ref.name}") for ref in group.dependencies)
+        is_handed_on = any(use and (use.run == run or node not in uses) for use in dependencies)
         use = uses.get(node, _Use())
         goes_back = use.goes_back(sources) and not is_handed_on
         if not record["prefix"] or goes_back or _was_pruned(session, record):
@@ -115,7 +118,10 @@ def _begin(session: Session, unit: Unit, name: str, sources: list[_Source]) -> s
 
 
 def _was_pruned(session: Session, record: Mapping[str, Any]) -> bool:
-    """BuildKit may still have the step that filled it. That runs again only for a new id."""
+    """Whether a prune has removed a cache mount.
+
+    BuildKit may still have the step that filled it. That runs again only for a new id.
+    """
     settings = session.settings
     if settings.builders or settings.run in (record.get("made_in"), record.get("refreshed_in")):
         return False
@@ -124,28 +130,30 @@ def _was_pruned(session: Session, record: Mapping[str, Any]) -> bool:
     )
 
 
-def _end(session: Session, unit: Unit, name: str) -> None:
+def _end(session: Session, group: StageGroup, name: str) -> None:
     with session.store.lock(f"cache mount {name}"):
         record = session.store.get("cache_mount", name) or {"uses": {}}
-        if use := record["uses"].get(f"{unit.dockerfile} {unit.root.name}"):
+        if use := record["uses"].get(f"{group.dockerfile} {group.root.name}"):
             use["ended"] = time.time()
             session.store.put("cache_mount", name, record)
 
 
-def _early_steps(unit: Unit, node: Node) -> tuple[Step, ...]:
+def _early_steps(group: StageGroup, node: Node) -> tuple[Step, ...]:
     """A node's steps, less those of the root that come after its last cache mount."""
     steps, flags = node.stage.steps, [mount.flag for mount in node.stage.cache_mounts]
     ends = (i + 1 for i, step in enumerate(steps) if any(flag in step.text for flag in flags))
-    return steps[: max(ends, default=0)] if node is unit.root else steps
+    return steps[: max(ends, default=0)] if node is group.root else steps
 
 
-def _own_sources(unit: Unit, snapshot: Contexts) -> Iterator[_Source]:
-    copied = {node.inputs[index] for node in unit.nodes for index in node.stage.source_slots}
-    for node in unit.nodes:
-        steps = _early_steps(unit, node)
+def _own_sources(group: StageGroup, snapshot: Contexts) -> Iterator[_Source]:
+    copied = {node.inputs[index] for node in group.nodes for index in node.stage.source_slots}
+    for node in group.nodes:
+        steps = _early_steps(group, node)
         yield from (_Source(_hash(step.text), _NOW) for step in steps)
         # BuildKit caches a COPY as a whole, but a COPY --from can take any one of its files.
-        by_file = node is not unit.root and any(Ref("stage", n.name) in copied for n in unit.nodes)
+        by_file = node is not group.root and any(
+            Ref("stage", n.name) in copied for n in group.nodes
+        )
         lines = {0, *(step.line for step in steps)}
         for read in (read for read in node.stage.files if read.line in lines):
             entries, root = snapshot(read), snapshot.folder(read.folder).root
@@ -155,29 +163,33 @@ def _own_sources(unit: Unit, snapshot: Contexts) -> Iterator[_Source]:
                     yield _Source(_hash(path, entry), (root / path).lstat().st_mtime, by_file)
 
 
-def _needed_sources(session: Session, unit: Unit, needs: Mapping[Ref, Result]) -> Iterator[_Source]:
+def _needed_sources(
+    session: Session, group: StageGroup, dependencies: Mapping[Ref, Result]
+) -> Iterator[_Source]:
     early = {
         ref
-        for node in unit.nodes
+        for node in group.nodes
         for index, ref in enumerate(node.inputs)
-        if not index or any(slot(index) in step.text for step in _early_steps(unit, node))
+        if not index or any(slot(index) in step.text for step in _early_steps(group, node))
     }
-    for ref in early & unit.needs.keys():
-        if pin := checkout_copies.of(unit).get(ref):
-            with checkout_copies.files(session, pin, needs[ref]) as part:
+    for ref in early & group.dependencies.keys():
+        if pin := checkout_copies.of(group).get(ref):
+            with checkout_copies.files(session, pin, dependencies[ref]) as part:
                 files = (item for item in part.entries.items() if not item[1].startswith("folder "))
                 yield from (_Source(_hash(*item), part.times[item[0]] / 1e9) for item in files)
         elif ref.kind == "pin":
-            root = session.store.folder(needs[ref].identity)
+            root = session.store.folder(dependencies[ref].identity)
             for path in tree.walk(root):
                 yield _Source(_hash(path, tree.entry(str(root / path))), _NOW)
-        elif unit.needs[ref] and (image := image_transfers.load(session, needs[ref].identity)):
+        elif group.dependencies[ref] and (
+            image := image_transfers.load(session, dependencies[ref].identity)
+        ):
             with session.store.scratch() as scratch:
-                paths = unit.paths_read.get(ref, ())
+                paths = group.paths_read.get(ref, ())
                 for file in contents.files_read(session.engine, image.name, scratch, paths):
                     yield _Source(_hash(*file[:-1]), file.time)
         else:  # A toolchain is too large to list, so any change of it counts as going back.
-            yield _Source(_hash(needs[ref].identity), 0)
+            yield _Source(_hash(dependencies[ref].identity), 0)
 
 
 def _hash(*parts: object) -> str:

@@ -31,7 +31,7 @@ from pinwheel.execute import (
 from pinwheel.execute.results import Result
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,37 +48,40 @@ class CacheQuery:
 
 def query_cache(
     session: Session,
-    units: Sequence[Unit],
+    groups: Sequence[StageGroup],
     context: str,
     roots: Collection[str] | None = None,
     linked: Mapping[Ref, Result] | None = None,
 ) -> CacheQuery:
-    """`units` are in order, each after its needs. Without `roots`, each of them is one.
+    """Finds what the caches have.
 
-    `linked` holds what other projects have on record. Behind any other link, all is a miss here.
+    `groups` are in order, each after its dependencies. Without `roots`, each of them is one.
+    `linked` holds what other projects have on record. Behind any other link, nothing is cached.
     """
-    indexes = {unit.root.name: unit.root.needs for unit in units if unit.root.platforms}
+    indexes = {group.root.name: group.root.dependencies for group in groups if group.root.platforms}
     roots = roots and [name for root in roots for name in indexes.get(root, [root])]
-    units = [unit for unit in units if not unit.root.platforms]
-    _enforce_policy(session, units)
-    locked_stages.check_requests(session, units, context)
-    known, pending = recorded(session, units, context, linked, asks_servers=True)
+    groups = [group for group in groups if not group.root.platforms]
+    _enforce_policy(session, groups)
+    locked_stages.check_requests(session, groups, context)
+    known, pending = recorded(session, groups, context, linked, asks_servers=True)
     if lost_results.mark_unshared(session):
-        known, pending = recorded(session, units, context, linked, asks_servers=True)
+        known, pending = recorded(session, groups, context, linked, asks_servers=True)
     known = {ref: result for ref, result in known.items() if ref.kind != "link"}
-    needs = {Ref("stage", unit.root.name): stage_cache.needs_of(unit) for unit in units}
-    pins = {ref: pin for unit in units for ref, pin in pin_trees.pins_of(unit).items()}
+    dependencies = {Ref("stage", group.root.name): stage_cache.needs_of(group) for group in groups}
+    pins = {ref: pin for group in groups for ref, pin in pin_trees.pins_of(group).items()}
     pending.update(ref for ref, pin in pins.items() if not pin_trees.is_like_git(session, pin))
-    for ref, its_needs in needs.items():
-        if pending.intersection(its_needs):
+    for ref, its_dependencies in dependencies.items():
+        if pending.intersection(its_dependencies):
             pending.add(ref)
-    wanted = {*needs} if roots is None else {Ref("stage", name) for name in roots}
+    wanted = {*dependencies} if roots is None else {Ref("stage", name) for name in roots}
     cached: dict[Ref, Result] = {}
     # What a cached result was built from is not asked for, so nobody looks for it.
     seen, wave = set(wanted), wanted
     while wave:
         cached.update(_existing(session, {r: known[r] for r in wave & known.keys() - pending}))
-        wave = {need for ref in wave - cached.keys() for need in needs.get(ref, ())} - seen
+        wave = {
+            dependency for ref in wave - cached.keys() for dependency in dependencies.get(ref, ())
+        } - seen
         seen |= wave
     is_idle = wanted <= cached.keys()
     if not is_idle:
@@ -86,9 +89,9 @@ def query_cache(
         # These are remembered in the engine's description, which every job is given.
         with suppress(InputError):
             _ = session.engine.has_containerd_store, session.engine.builder
-    priorities = _priorities(session, units) if session.settings.builders and not is_idle else {}
-    on_record = {ref: known[ref] for ref in needs.keys() & known.keys() - pending}
-    assumed = {ref.name: known[ref].identity for ref in needs.keys() & known.keys()}
+    priorities = _priorities(session, groups) if session.settings.builders and not is_idle else {}
+    on_record = {ref: known[ref] for ref in dependencies.keys() & known.keys() - pending}
+    assumed = {ref.name: known[ref].identity for ref in dependencies.keys() & known.keys()}
     settings = session.lasting_settings
     return CacheQuery(session.engine, settings, cached, priorities, on_record, assumed)
 
@@ -107,7 +110,7 @@ def _existing(session: Session, known: Mapping[Ref, Result]) -> dict[Ref, Result
 
 def recorded(
     session: Session,
-    units: Sequence[Unit],
+    groups: Sequence[StageGroup],
     context: str,
     linked: Mapping[Ref, Result] | None = None,
     asks_servers: bool = False,
@@ -117,14 +120,14 @@ def recorded(
     A result that is remembered but gone still keys its dependents, so a pruned toolchain is only
     rebuilt once something must be built from it.
 
-    `linked` can also hold results of these units, which then stand.
+    `linked` can also hold results of these groups, which then stand.
 
     Without `asks_servers`, a base's tag and the URL of an ADD count as what they last were.
     """
     known = dict(linked or {})
     pending: set[Ref] = set()
     of_bases: dict[bases.Base, Result] = {}
-    pairs = {pair for unit in units for pair in bases.bases_of(unit).items()}
+    pairs = {pair for group in groups for pair in bases.bases_of(group).items()}
     uses = Counter(ref for ref, _ in pairs)
     for ref, base in pairs:
         if asks_servers and not bases.is_record_current(session, base):
@@ -135,56 +138,58 @@ def recorded(
                 known[ref] = of_bases[base]
             if record != BaseRecord(image_id) or session.must_share(BaseRecord, base.key):
                 pending.add(ref)
-    for ref, pin in {r: p for unit in units for r, p in pin_trees.pins_of(unit).items()}.items():
+    for ref, pin in {r: p for group in groups for r, p in pin_trees.pins_of(group).items()}.items():
         if result := pin_trees.recorded_pin(session, pin):
             known[ref] = result
             if pin_trees.is_unshared_pin(session, pin):
                 pending.add(ref)
-    if not units:
+    if not groups:
         return known, pending
-    files = context_files.in_workspace(session, units[0].dockerfile, context)
-    for unit in [unit for unit in units if Ref("stage", unit.root.name) not in known]:
+    files = context_files.in_workspace(session, groups[0].dockerfile, context)
+    for group in [group for group in groups if Ref("stage", group.root.name) not in known]:
         own = {
-            ref: of_bases[base] for ref, base in bases.bases_of(unit).items() if base in of_bases
+            ref: of_bases[base] for ref, base in bases.bases_of(group).items() if base in of_bases
         }
-        needs = ChainMap(own, known)
-        if unit.root.platforms or not all(ref in needs for ref in stage_cache.needs_of(unit)):
+        dependencies = ChainMap(own, known)
+        if group.root.platforms or not all(
+            ref in dependencies for ref in stage_cache.needs_of(group)
+        ):
             continue
         if asks_servers:
             try:
-                added_urls.ask_if_known(session, unit, needs)
-            except BuildError:  # If this unit is wanted, its own job will report it.
+                added_urls.ask_if_known(session, group, dependencies)
+            except BuildError:  # If this group is wanted, its own job will report it.
                 continue
         with suppress(InputError):  # Likewise.
-            key = build_keys.build_key(session, unit, needs, files, compute=False)
+            key = build_keys.build_key(session, group, dependencies, files, compute=False)
             if not isinstance(key, str):
                 continue
-            found = session.load(StageRecord, key, bool(buildkit_inputs.refreshed(session, unit)))
-            ref = Ref("stage", unit.root.name)
-            compares_times = file_times.can_be_compared(unit, needs, files)
-            is_enough = found and found.has(unit.copied_paths)
+            found = session.load(StageRecord, key, bool(buildkit_inputs.refreshed(session, group)))
+            ref = Ref("stage", group.root.name)
+            compares_times = file_times.can_be_compared(group, dependencies, files)
+            is_enough = found and found.has(group.copied_paths)
             if found and is_enough and older_records.is_trusted(found, compares_times):
-                result = stage_cache.result_from(session, unit, needs, found, key)
-                plan_keys = build_keys.plan_keys(session, unit, needs, files)
-                known[ref] = stage_cache.with_origins(result, unit, needs, files, plan_keys)
-                # A cached stage asks for none of its needs, so their jobs would never run.
+                result = stage_cache.result_from(session, group, dependencies, found, key)
+                plan_keys = build_keys.plan_keys(session, group, dependencies, files)
+                known[ref] = stage_cache.with_origins(result, group, dependencies, files, plan_keys)
+                # A cached stage asks for none of its dependencies, so their jobs would never run.
                 if session.must_share(StageRecord, key) or pending.intersection(
-                    stage_cache.needs_of(unit)
+                    stage_cache.needs_of(group)
                 ):
                     pending.add(ref)
     return known, pending
 
 
-def _enforce_policy(session: Session, units: Sequence[Unit]) -> None:
-    dockerfile = session.settings.workspace / units[0].dockerfile if units else None
+def _enforce_policy(session: Session, groups: Sequence[StageGroup]) -> None:
+    dockerfile = session.settings.workspace / groups[0].dockerfile if groups else None
     if not dockerfile or not os.path.exists(f"{dockerfile}{policy.SUFFIX}"):
         return
     if not policy.can_evaluate(session.engine):
         cause = "buildx before 0.31 cannot evaluate this policy, so a build would ignore it."
         fix = "use an engine with a newer buildx, or rename the file."
-        raise InputError(cause, fix, f"{units[0].dockerfile}{policy.SUFFIX}")
-    named = (base for unit in units for base in bases.bases_of(unit).values())
-    nodes = [node for unit in units for node in unit.nodes]
+        raise InputError(cause, fix, f"{groups[0].dockerfile}{policy.SUFFIX}")
+    named = (base for group in groups for base in bases.bases_of(group).values())
+    nodes = [node for group in groups for node in group.nodes]
     sources = [(f"docker-image://{one.name}", its) for one in named for its in one.platforms]
     sources += [(url, "") for node in nodes for url in node.stage.downloads]
     sources += [(".", "") for node in nodes if node.stage.files or node.pins]
@@ -192,20 +197,20 @@ def _enforce_policy(session: Session, units: Sequence[Unit]) -> None:
 
 
 def _check_sharing(session: Session) -> None:
-    """Once for the run, so that not every job has to find it out."""
+    """Tries the shared store once for the run, so that not every job has to."""
     with session.sharing() as shared:
         if shared:
             shared.repository.ping()
 
 
-def _priorities(session: Session, units: Sequence[Unit]) -> dict[str, float]:
-    """For each unit, the longest path from its start to the end, by past times."""
+def _priorities(session: Session, groups: Sequence[StageGroup]) -> dict[str, float]:
+    """The priority of each group: the longest path from its start to the end, by past times."""
     behind: dict[str, float] = {}
-    past = costs.past_costs(session, units)
-    for unit in reversed(units):
-        seconds = past[unit.root.name].seconds if unit.root.name in past else 0
-        path = behind[unit.root.name] = behind.get(unit.root.name, 0) + (seconds or 1)
-        for ref in unit.needs:
+    past = costs.past_costs(session, groups)
+    for group in reversed(groups):
+        seconds = past[group.root.name].seconds if group.root.name in past else 0
+        path = behind[group.root.name] = behind.get(group.root.name, 0) + (seconds or 1)
+        for ref in group.dependencies:
             if ref.kind == "stage":
                 behind[ref.name] = max(behind.get(ref.name, 0), path)
     return behind

@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 def call(
     function: Callable[Concatenate[Scheduler, _P], _T], *args: _P.args, **named: _P.kwargs
 ) -> Action[_T]:
-    """For a function that asks the scheduler for other actions."""
+    """An action that calls a function which asks the scheduler for other actions."""
     return _Call(function, args, named)
 
 
@@ -33,7 +33,10 @@ def job(
     *args: _P.args,
     **named: _P.kwargs,
 ) -> Action[_T]:
-    """For a function that does the work itself. Without a description, nobody is told of it."""
+    """An action that calls a function which does the work itself.
+
+    Without a description, nobody is told of it.
+    """
     return _Job(description, function, args, named)
 
 

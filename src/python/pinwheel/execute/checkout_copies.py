@@ -19,7 +19,7 @@ from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest, pin_facts
 from pinwheel.graph.nodes import Pin
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.sources.context import working_tree
 from pinwheel.sources.context.hashes import Hashes
 from pinwheel.sources.context.kept_copy import KeptCopy, Part
@@ -28,9 +28,9 @@ from pinwheel.sources.pins.export import submodule_urls
 _TREE = "tree"
 
 
-def of(unit: Unit) -> dict[Ref, Pin]:
-    pins = {Ref("pin", pin.name): pin for node in unit.nodes for pin in node.pins if pin.checkout}
-    return {ref: pin for ref, pin in sorted(pins.items(), key=_order) if ref in unit.needs}
+def of(group: StageGroup) -> dict[Ref, Pin]:
+    pins = {Ref("pin", pin.name): pin for node in group.nodes for pin in node.pins if pin.checkout}
+    return {ref: pin for ref, pin in sorted(pins.items(), key=_order) if ref in group.dependencies}
 
 
 def snapshot(session: Session, pin: Pin) -> Result:
@@ -85,18 +85,20 @@ def files(session: Session, pin: Pin, result: Result) -> Iterator[Part]:
 
 
 @contextmanager
-def parts(session: Session, unit: Unit, needs: Mapping[Ref, Result]) -> Iterator[dict[str, Part]]:
-    """For the unit's own copy, by the folder that each gets there."""
+def parts(
+    session: Session, group: StageGroup, dependencies: Mapping[Ref, Result]
+) -> Iterator[dict[str, Part]]:
+    """The parts of checkouts for the group's own copy, by the folder that each gets there."""
     with ExitStack() as stack:
         found: dict[str, Part] = {}  # Two pins can have one checkout, which has one lock.
-        for ref, pin in of(unit).items():
+        for ref, pin in of(group).items():
             if _name(pin) not in found:
-                found[_name(pin)] = stack.enter_context(files(session, pin, needs[ref]))
-        yield {_folder(pin): found[_name(pin)] for pin in of(unit).values()}
+                found[_name(pin)] = stack.enter_context(files(session, pin, dependencies[ref]))
+        yield {_folder(pin): found[_name(pin)] for pin in of(group).values()}
 
 
-def check_copied(unit: Unit, copy: KeptCopy, given: Mapping[str, Part]) -> None:
-    for pin in of(unit).values():
+def check_copied(group: StageGroup, copy: KeptCopy, given: Mapping[str, Part]) -> None:
+    for pin in of(group).values():
         if copy.entries(_folder(pin)) != given[_folder(pin)].entries:
             raise _changed(pin)
 
@@ -106,7 +108,10 @@ def _folder(pin: Pin) -> str:
 
 
 def _identity(entries: Mapping[str, str]) -> str:
-    """Never that of a pin with the same files, so that no result of a checkout gets shared."""
+    """The identity of a checkout.
+
+    It is never that of a pin with the same files, so that no result of a checkout gets shared.
+    """
     return digest("checkout", entries)
 
 

@@ -25,7 +25,7 @@ from pinwheel.errors import BuildError
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event
 from pinwheel.graph.nodes import Node
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.text import size_text
 
 if TYPE_CHECKING:
@@ -47,24 +47,29 @@ class Cache:
     is_private: bool = False  # Its new entries can hold a private build arg, so they stay here.
 
 
-def keys(unit: Unit) -> list[str]:
-    return [key for key, _, _ in _mounts(unit)]
+def keys(group: StageGroup) -> list[str]:
+    return [key for key, _, _ in _mounts(group)]
 
 
-def ids(unit: Unit, is_trial: bool) -> dict[str, dict[str, str]]:
-    """By node, what BuildKit is to call the mounts. It empties those of a trial, so they differ."""
+def ids(group: StageGroup, is_uncached: bool) -> dict[str, dict[str, str]]:
+    """What BuildKit is to call the mounts, by node.
+
+    It empties those of an uncached build, so they differ.
+    """
     found: dict[str, dict[str, str]] = {}
-    for member in unit.members or [unit]:
-        own = {mount.id: _id(key, is_trial) for key, _, mount in _mounts(member)}
+    for member in group.members or [group]:
+        own = {mount.id: _id(key, is_uncached) for key, _, mount in _mounts(member)}
         found.update((node.name, own) for node in member.nodes)
     return found
 
 
-def restore(session: Session, unit: Unit, images: Mapping[Ref, Image], on: Engine) -> list[Cache]:
-    """Gives the caches to `save` once the unit is built."""
+def restore(
+    session: Session, group: StageGroup, images: Mapping[Ref, Image], on: Engine
+) -> list[Cache]:
+    """Gives the caches to `save` once the group is built."""
     caches = []
-    for key, node, mount in _mounts(unit):
-        image = _image_below(unit, node, images)
+    for key, node, mount in _mounts(group):
+        image = _image_below(group, node, images)
         if image is None or (
             on.builder_name and not image.place
         ):  # No RUN there can start from it.
@@ -80,7 +85,7 @@ def restore(session: Session, unit: Unit, images: Mapping[Ref, Image], on: Engin
 
 
 def save(session: Session, caches: Sequence[Cache]) -> None:
-    """Also reports how many entries the build has reused."""
+    """Saves what a build added to its compiler caches, and reports how many entries it reused."""
     for cache in caches:
         with _at_no_risk(session, cache, "saved") as scratch:
             before, now = mount_files.changes(cache.mount, scratch)
@@ -154,22 +159,26 @@ def _at_no_risk(session: Session, cache: Cache, action: str) -> Iterator[Path]:
         session.warnings.append(f"The compiler cache of {cache.node} was not {action}: {error}")
 
 
-def _mounts(unit: Unit) -> Iterator[tuple[str, Node, CacheMount]]:
-    """The stages of one unit share a mount, under the name of the first."""
-    for member in unit.members or [unit]:
+def _mounts(group: StageGroup) -> Iterator[tuple[str, Node, CacheMount]]:
+    """The stages of one group share a mount, under the name of the first."""
+    for member in group.members or [group]:
         seen = set()
         for node in member.nodes:
             for mount in (mount for mount in node.compiler_caches if mount.id not in seen):
                 seen.add(mount.id)
-                yield f"{unit.dockerfile} {node.name} {node.stage.platform} {mount.id}", node, mount
+                yield (
+                    f"{group.dockerfile} {node.name} {node.stage.platform} {mount.id}",
+                    node,
+                    mount,
+                )
 
 
-def _id(key: str, is_trial: bool = False) -> str:
-    return f"pinwheel-{'trial' if is_trial else 'compiler'}-{hashed(key)[:24]}"
+def _id(key: str, is_uncached: bool = False) -> str:
+    return f"pinwheel-{'trial' if is_uncached else 'compiler'}-{hashed(key)[:24]}"
 
 
-def _image_below(unit: Unit, node: Node, images: Mapping[Ref, Image]) -> Image | None:
-    nodes = {Ref("stage", one.name): one for one in unit.nodes}
+def _image_below(group: StageGroup, node: Node, images: Mapping[Ref, Image]) -> Image | None:
+    nodes = {Ref("stage", one.name): one for one in group.nodes}
     while node.inputs[0] in nodes:
         node = nodes[node.inputs[0]]
     return images.get(node.inputs[0])

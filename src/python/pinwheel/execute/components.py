@@ -32,7 +32,7 @@ from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node, bare_stage
-from pinwheel.graph.units import Unit, base_of
+from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.oci import layers
 from pinwheel.oci.layers import Layer, LayerWriter
 
@@ -43,25 +43,27 @@ _COPY_FROM_TOP = re.compile(
 )
 
 
-def is_plain(unit: Unit) -> bool:
+def is_plain(group: StageGroup) -> bool:
     """Whether it is a component that has nothing but its files, so that one layer is all of it.
 
     A layer has times to the second. That is too coarse for sources on their way to `make`, which a
     checkout writes within one, and BuildKit keeps the fractions only of an image that it made.
     """
-    base, stages = base_of(unit)
+    base, stages = base_of(group)
     return (
-        unit.is_component
-        and not unit.is_base
-        and not (unit.keeps_times and unit.holds_sources)
+        group.is_component
+        and not group.is_base
+        and not (group.keeps_times and group.holds_sources)
         and base == _SCRATCH
         and all(step.keyword in ("ADD", "ARG", "COPY") for one in stages for step in one.steps)
-        and file_times.has_epoch(unit) == (file_times.epoch(unit) is not None)
+        and file_times.has_epoch(group) == (file_times.epoch(group) is not None)
     )
 
 
-def fused(session: Session, members: Sequence[Unit], results: Mapping[Ref, Result]) -> Unit:
-    """One unit that builds all of these, which are in order. Its last stage has all their files.
+def fused(
+    session: Session, members: Sequence[StageGroup], results: Mapping[Ref, Result]
+) -> StageGroup:
+    """One group that builds all of these, which are in order. Its last stage has all their files.
 
     Each member starts from an empty stage that is new to BuildKit. Otherwise BuildKit could give a
     consumer an old result for having the same steps behind it, though they gave other files then.
@@ -92,14 +94,18 @@ def fused(session: Session, members: Sequence[Unit], results: Mapping[Ref, Resul
         inputs = [Ref("stage", member.root.name) for member in members]
         whole = replace(_node(last, "pinwheel-wave", inputs, copies), name=f"{last.root.name} wave")
         nodes[whole.name] = whole
-    needs = {ref: how for one in members for ref, how in one.needs.items() if ref not in roots}
-    return replace(last, nodes=tuple(nodes.values()), needs=needs, members=tuple(members))
+    dependencies = {
+        ref: how for one in members for ref, how in one.dependencies.items() if ref not in roots
+    }
+    return replace(
+        last, nodes=tuple(nodes.values()), dependencies=dependencies, members=tuple(members)
+    )
 
 
 def _large_ones(
-    session: Session, members: Sequence[Unit], results: Mapping[Ref, Result]
+    session: Session, members: Sequence[StageGroup], results: Mapping[Ref, Result]
 ) -> set[str]:
-    """Those whose files, as last built, take longer to copy than their toolchain takes to walk."""
+    """The components that, as last built, take longer to copy than their toolchain to walk."""
     images = {ref: one.identity for ref, one in results.items() if ref.kind != "pin"}
     sizes, large = session.engine.sizes_on_disk(images.values()), set()
     for member in members:
@@ -110,7 +116,7 @@ def _large_ones(
     return large
 
 
-def _by_small_folders(unit: Unit, node: Node, earlier: Mapping[str, Node]) -> list[Node]:
+def _by_small_folders(group: StageGroup, node: Node, earlier: Mapping[str, Node]) -> list[Node]:
     """The node, after a stage for each COPY from the top of a toolchain. See `SMALL_FOLDER`."""
     added: list[Node] = []
     inputs, steps = [*node.inputs], []
@@ -122,7 +128,7 @@ def _by_small_folders(unit: Unit, node: Node, earlier: Mapping[str, Node]) -> li
             # The name is new each time, so that BuildKit has no older result for it.
             path, place = clean(copy["path"]), f"{SMALL_FOLDER}/{uuid.uuid4().hex}"
             first = f"COPY --from={slot(1)} /{path} {place}/{path}"
-            added.append(_node(unit, f"pinwheel-{uuid.uuid4().hex[:12]}", [source] * 2, [first]))
+            added.append(_node(group, f"pinwheel-{uuid.uuid4().hex[:12]}", [source] * 2, [first]))
             text = f"COPY --from={slot(len(inputs))} {place}/{path} {copy['destination']}"
             inputs.append(Ref("stage", added[-1].name))
             step = replace(step, text=text)
@@ -131,7 +137,7 @@ def _by_small_folders(unit: Unit, node: Node, earlier: Mapping[str, Node]) -> li
     return [*added, replace(node, stage=stage, inputs=tuple(inputs))]
 
 
-def _node(like: Unit, name: str, inputs: Sequence[Ref], copies: Sequence[str]) -> Node:
+def _node(like: StageGroup, name: str, inputs: Sequence[Ref], copies: Sequence[str]) -> Node:
     root = like.root
     stage = replace(
         bare_stage(name, root.stage.line, root.stage.platform, tuple(inputs)),
@@ -141,21 +147,21 @@ def _node(like: Unit, name: str, inputs: Sequence[Ref], copies: Sequence[str]) -
     return Node(name, stage, tuple(inputs), {}, (), True, root.proxy_args)
 
 
-def _folder(members: Sequence[Unit]) -> str:
+def _folder(members: Sequence[StageGroup]) -> str:
     """Where the others lie among the files of the first, which has no reason to use this name."""
     return f".pinwheel-wave-{digest([member.root.name for member in members])[:16]}"
 
 
 def build(call: Call, images: Mapping[Ref, Image]) -> list[Image]:
-    """The image of each member of the call's unit, which is `fused`. None is in the engine yet."""
-    session, members = call.session, call.unit.members
+    """The image of each member of the call's group, which is `fused`. None is in the engine yet."""
+    session, members = call.session, call.group.members
 
     def read(entries: Entries) -> list[Part]:
         parts = [_part(member, call.scratch / str(index)) for index, member in enumerate(members)]
         file_streams.split(entries, _folder(members), parts)
         return parts
 
-    exact_times = not file_times.has_epoch(call.unit)
+    exact_times = not file_times.has_epoch(call.group)
     stream = partial(file_streams.build_to_stream, session.engine, read, exact_times)
     parts = call.run(stream, images, session.engine)
     if any(part.has_whiteout_names for part in parts):
@@ -163,18 +169,18 @@ def build(call: Call, images: Mapping[Ref, Image]) -> list[Image]:
     return [_kept(session, member, part) for member, part in zip(members, parts)]
 
 
-def _part(unit: Unit, stem: Path) -> Part:
+def _part(group: StageGroup, stem: Path) -> Part:
     """One with real times for a later RUN needs a second layer, if an image links it too."""
-    writers = [LayerWriter(stem.with_suffix(".own"), file_times.clamped_to(unit), True)]
-    if unit.is_linked and writers[0].epoch != file_times.epoch(unit):
-        writers.append(LayerWriter(stem.with_suffix(".linked"), file_times.epoch(unit), False))
+    writers = [LayerWriter(stem.with_suffix(".own"), file_times.clamped_to(group), True)]
+    if group.is_linked and writers[0].epoch != file_times.epoch(group):
+        writers.append(LayerWriter(stem.with_suffix(".linked"), file_times.epoch(group), False))
     return Part(writers)
 
 
-def _kept(session: Session, unit: Unit, part: Part) -> Image:
+def _kept(session: Session, group: StageGroup, part: Part) -> Image:
     blobs, own = session.store.blobs, part.layers()[0]
     config = {
-        **platform_fields(unit.root.stage.platform),
+        **platform_fields(group.root.stage.platform),
         "config": {"Env": [f"PATH={DEFAULT_PATH}"], "WorkingDir": "/"},
         "rootfs": {"type": "layers", "diff_ids": [own.diff_id]},
         "history": [{"created_by": "COPY / / # pinwheel"}],
@@ -190,7 +196,7 @@ def _kept(session: Session, unit: Unit, part: Part) -> Image:
     session.save(manifest.digest, FilesRecord(part.files.value))
     if image := own_images.find(session, manifest.digest):
         return image
-    raise BuildError(f"the layer of {unit.root.name} was removed during the run.", "run again.")
+    raise BuildError(f"the layer of {group.root.name} was removed during the run.", "run again.")
 
 
 def linked_layer(session: Session, image_id: str, epoch: int | None) -> Layer | None:

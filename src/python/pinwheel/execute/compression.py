@@ -29,7 +29,7 @@ from pinwheel.workspace.project import Project
 
 
 def compressed_result(scheduler: Scheduler, project: Project, node: str, local: bool) -> Result:
-    """As `stage_result`, with its layers as the run's `compression` wants them."""
+    """A `stage_result` with its layers as the run's `compression` wants them."""
     if scheduler.settings.compression == "zstd":
         return stage_result(scheduler, project, node, local)
     label = project.label(Ref("stage", node))
@@ -69,7 +69,7 @@ def _found(session: Session, image_id: str, local: bool) -> Image | None:
 
 
 def _converted(session: Session, image: Image) -> Image | None:
-    """It is put where the image is."""
+    """The image with gzip layers, in the place where the image is."""
     if not (documents := manifest_edits.documents_of(session, image, keeps=False)):
         # Only the classic store writes a manifest of another kind, and never with zstd.
         return image if image.id != image.engine_id and not image.place else None
@@ -88,7 +88,10 @@ def _converted(session: Session, image: Image) -> Image | None:
 
 
 def _gzip_layer(session: Session, image: Image, layer: str, diff_id: str) -> GzipRecord | None:
-    """It is then among the store's blobs, unless both it and the image are in the shared store."""
+    """Writes a layer as gzip.
+
+    It is then among the store's blobs, unless both it and the image are in the shared store.
+    """
     blobs = session.store.blobs
     with session.store.lock(f"gzip {layer}"), session.store.scratch() as scratch:
         record = session.load(GzipRecord, layer)

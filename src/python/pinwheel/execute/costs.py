@@ -1,4 +1,4 @@
-"""What each unit's last build took, for `impact` and for the order of later builds."""
+"""What each group's last build took, for `impact` and for the order of later builds."""
 
 from __future__ import annotations
 
@@ -12,25 +12,25 @@ from pinwheel.engine.client import Image
 from pinwheel.errors import ImmutableTagError
 from pinwheel.execute.session import Session
 from pinwheel.graph.forecast import Cost
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 
-_PATIENCE_SECONDS = 2  # An estimate is not worth a wait.
-
-
-def time_key(unit: Unit) -> str:
-    return f"{unit.dockerfile} {unit.root.name}"
+_RETRY_TIMEOUT_SECONDS = 2  # An estimate is not worth a wait.
 
 
-def note(session: Session, unit: Unit, seconds: float, image: Image, base: str) -> None:
-    """`base` is the id of the image that it is built on."""
+def time_key(group: StageGroup) -> str:
+    return f"{group.dockerfile} {group.root.name}"
+
+
+def note(session: Session, group: StageGroup, seconds: float, image: Image, base: str) -> None:
+    """Records the time and size of a build. `base` is the id of the image that it is built on."""
     is_here = not image.place
     below = session.engine.sizes_on_disk([base]).get(base, 0) if base and is_here else 0
     disk = max(image.size - below, 0) if is_here else None
-    session.save(time_key(unit), TimeRecord(seconds, disk, images=(image.id, base)))
+    session.save(time_key(group), TimeRecord(seconds, disk, images=(image.id, base)))
 
 
 def share(session: Session, key: str) -> None:
-    """Once its image is in the shared store, which tells the sizes of the layers."""
+    """Shares a build's cost once its image is in the shared store, which tells its size."""
     record = session.store.load(TimeRecord, key) if session.settings.shared_store_write else None
     if not record or not record.images:
         return
@@ -43,27 +43,30 @@ def share(session: Session, key: str) -> None:
             shared.put("time", key, record.to_json())
 
 
-def past_costs_in_haste(session: Session, units: Sequence[Unit]) -> dict[str, Cost]:
-    patience = min(session.settings.registry_patience, _PATIENCE_SECONDS)
-    session.settings = replace(session.settings, registry_patience=patience)
-    return past_costs(session, units)
+def past_costs_in_haste(session: Session, groups: Sequence[StageGroup]) -> dict[str, Cost]:
+    retry_timeout = min(session.settings.registry_patience, _RETRY_TIMEOUT_SECONDS)
+    session.settings = replace(session.settings, registry_patience=retry_timeout)
+    return past_costs(session, groups)
 
 
-def past_costs(session: Session, units: Sequence[Unit]) -> dict[str, Cost]:
-    """By root. A time is this checkout's if it has one, and the sizes are the team's."""
-    keys, theirs = [time_key(unit) for unit in units], {}
+def past_costs(session: Session, groups: Sequence[StageGroup]) -> dict[str, Cost]:
+    """The cost of each group's last build, by root.
+
+    A time is this checkout's if it has one, and the sizes are the team's.
+    """
+    keys, theirs = [time_key(group) for group in groups], {}
     with session.sharing() as shared, ThreadPoolExecutor(8) as pool:
         if shared and keys:
             shared.repository.ping()
             theirs = dict(zip(keys, pool.map(lambda key: shared.get("time", key), keys)))
     found = {}
-    for unit, key in zip(units, keys):
-        own = session.history(unit.dockerfile).seconds(unit.root.name)
+    for group, key in zip(groups, keys):
+        own = session.history(group.dockerfile).seconds(group.root.name)
         record = TimeRecord.of(theirs.get(key)) or (own and session.store.load(TimeRecord, key))
         if record:
-            found[unit.root.name] = Cost(
+            found[group.root.name] = Cost(
                 own or record.seconds, record.disk_bytes, record.pull_bytes
             )
         elif own is not None:
-            found[unit.root.name] = Cost(own)
+            found[group.root.name] = Cost(own)
     return found

@@ -42,7 +42,7 @@ def look_for(session: Session, image_id: str, suspects: Sequence[str] = ()) -> b
 
 
 def known(session: Session, shared: SharedStore, image_id: str) -> set[str]:
-    """Those that were found damaged, by anyone, and have not been deleted or mended since."""
+    """The layers that anyone found damaged, and that have not been deleted or repaired since."""
     noted = _noted_here(session, image_id)
     blobs = _damaged(shared, {*noted, *shared.damaged_blobs(image_id)})
     if noted and not blobs:

@@ -24,7 +24,7 @@ from pinwheel.engine.client import Image
 from pinwheel.engine.log import log_path
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.packages.steps import DEFAULT_SHELL, shell_after
 from pinwheel.text import encode
 
@@ -35,23 +35,23 @@ _CAPTURE, _CONTEXT, _OWN = "pinwheel-capture", "pinwheel-shell", "/.pinwheel-she
 
 def add_shell(
     session: Session,
-    unit: Unit,
+    group: StageGroup,
     images: Mapping[Ref, Image],
     error: buildx.StepError,
-    request_for: Callable[[Unit], buildx.Request],
+    request_for: Callable[[StageGroup], buildx.Request],
     scratch: Path,
 ) -> None:
     """Sets `error.shell`. `request_for` must give the contexts and cache mounts of the build."""
-    node = next(node for node in unit.nodes if node.name == error.node)
+    node = next(node for node in group.nodes if node.name == error.node)
     index = next((i for i, one in enumerate(node.stage.steps) if one.line == error.line), None)
     if index is None or not (step := node.stage.steps[index]).command:
         return
     before = replace(node, stage=replace(node.stage, steps=node.stage.steps[:index]))
-    nodes = (*unit.nodes[: unit.nodes.index(node)], before)
+    nodes = (*group.nodes[: group.nodes.index(node)], before)
     secrets, lacking = _secrets(session, step.command)
     folder = scratch / _CONTEXT
     _write_files(folder / _OWN[1:], step.command, _shell_of(nodes, images), error, lacking)
-    request = request_for(replace(unit, nodes=(*nodes, _capturing(before, step, step.command))))
+    request = request_for(replace(group, nodes=(*nodes, _capturing(before, step, step.command))))
     image, user = _build(session, request, before, folder, scratch)
     has_network = step.command.has_network and not session.settings.offline
     options = [f"--user={user}", *secrets]
@@ -65,7 +65,10 @@ def add_shell(
 
 
 def _capturing(before: Node, step: Step, command: Command) -> Node:
-    """It has the step's mounts, less the secret ones, which must not end up in an image."""
+    """A node that captures what a step sees.
+
+    It has the step's mounts, less the secret ones, which must not end up in an image.
+    """
     inputs = (Ref("stage", before.name), *before.inputs[1:], before.inputs[0])
     mounts = [
         flag.replace(slot(0), slot(len(inputs) - 1))
@@ -85,7 +88,7 @@ def _capturing(before: Node, step: Step, command: Command) -> Node:
 def _build(
     session: Session, request: buildx.Request, before: Node, folder: Path, scratch: Path
 ) -> tuple[Image, str]:
-    """With the user that the step ran as."""
+    """Builds the state before a failed step, and gives the user that the step ran as too."""
     mount = f"--mount=from={_CAPTURE},source={_OWN},target=/dev/{_CONTEXT}"
     place = json.dumps(["/bin/sh", f"/dev/{_CONTEXT}/place.sh"])
     lines = [f"FROM {before.stage.name}", "USER 0:0", f"RUN --network=none {mount} {place}"]

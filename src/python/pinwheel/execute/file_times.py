@@ -1,4 +1,4 @@
-"""Which times a unit's files get, and which units can compare them, as `make` does.
+"""Which times a group's files get, and which groups can compare them, as `make` does.
 
 BuildKit compresses a locked toolchain twice, to lower its times. A `touch` at the end of its RUN
 would miss the layers of COPY and the mount points that the runtime adds, and the digest would then
@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pinwheel.dockerfile.stage import EPOCH, Ref
 from pinwheel.execute.results import Result
 from pinwheel.graph.keys import Files
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.packages.requirements import lists_packages
 
 _MAY_HOLD_A_TREE = re.compile(r"^ADD |^COPY(?: --\S+)*? --from=")
@@ -24,94 +24,99 @@ _COMPILES = re.compile(
 )
 
 
-def has_epoch(unit: Unit) -> bool:
-    return EPOCH in unit.root.stage.settings
+def has_epoch(group: StageGroup) -> bool:
+    return EPOCH in group.root.stage.settings
 
 
-def are_clamped(unit: Unit) -> bool:
+def are_clamped(group: StageGroup) -> bool:
     """An open stage is left as it is: it cannot repeat, and new times would void its bytecode."""
-    is_built_on = bool(unit.root.lock) and unit.is_read_later
-    return has_epoch(unit) and not (unit.is_open or unit.keeps_times or is_built_on)
+    is_built_on = bool(group.root.lock) and group.is_read_later
+    return has_epoch(group) and not (group.is_open or group.keeps_times or is_built_on)
 
 
-def epoch(unit: Unit) -> int | None:
-    text = unit.root.stage.settings.get(EPOCH, "")
+def epoch(group: StageGroup) -> int | None:
+    text = group.root.stage.settings.get(EPOCH, "")
     return int(text) if text.isdecimal() else None
 
 
-def clamped_to(unit: Unit) -> int | None:
+def clamped_to(group: StageGroup) -> int | None:
     """The latest time that a file of its image may have."""
-    return epoch(unit) if are_clamped(unit) else None
+    return epoch(group) if are_clamped(group) else None
 
 
-def locked_at(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> int:
+def locked_at(group: StageGroup, dependencies: Mapping[Ref, Result], files: Files) -> int:
     """The time of the new files of a locked stage that a later RUN sees. 0 if they keep theirs.
 
     At the lock's date they are newer than the packages' own files, so bytecode stays valid. A
     stage that may hold sources beside their outputs keeps its times, which `make` could compare.
     """
-    lock = unit.root.lock
-    if not (lock and has_epoch(unit) and unit.is_read_later) or unit.is_open:
+    lock = group.root.lock
+    if not (lock and has_epoch(group) and group.is_read_later) or group.is_open:
         return 0
-    steps = [step for node in unit.nodes for step in node.stage.steps]
+    steps = [step for node in group.nodes for step in node.stage.steps]
     copies = {step.line for step in steps if step.keyword in ("ADD", "COPY")}
     copied = {
         (read.folder, path)
-        for read in (read for node in unit.nodes for read in node.stage.files)
+        for read in (read for node in group.nodes for read in node.stage.files)
         for path, entry in (files(read) if read.line in copies else {}).items()
         if entry.startswith("file ") and not lists_packages(path)
     }
     has_sources = (
-        len(copied) + sum(need.context_files for need in needs.values()) > 1
+        len(copied) + sum(dependency.context_files for dependency in dependencies.values()) > 1
         or any(step.line in copies and _MAY_HOLD_A_TREE.search(step.text) for step in steps)
         or any(step.command and _COMPILES.search(" ".join(step.command.words)) for step in steps)
     )
     return 0 if has_sources else lock.date
 
 
-def earliest(unit: Unit) -> int:
+def earliest(group: StageGroup) -> int:
     """The time to which older context files are raised, which is done only where no RUN sees them.
 
     BuildKit lowers later times to the epoch, but would leave earlier ones in the image.
     """
-    if unit.members:
-        readers = (one for one in unit.members if any(node.stage.files for node in one.nodes))
+    if group.members:
+        readers = (one for one in group.members if any(node.stage.files for node in one.nodes))
         return max(map(earliest, readers), default=0)
-    return 0 if _last_run(unit) else clamped_to(unit) or 0
+    return 0 if _last_run(group) else clamped_to(group) or 0
 
 
-def can_be_compared(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> bool:
-    """Whether a RUN, here or in a later unit, sees files whose times it could compare."""
-    if (has_epoch(unit) and unit.reads_times) or unit.timed_caches:
+def can_be_compared(group: StageGroup, dependencies: Mapping[Ref, Result], files: Files) -> bool:
+    """Whether a RUN, here or in a later group, sees files whose times it could compare."""
+    if (has_epoch(group) and group.reads_times) or group.timed_caches:
         return True
-    last_run = _last_run(unit)
-    if not last_run and not unit.is_read_later:
+    last_run = _last_run(group)
+    if not last_run and not group.is_read_later:
         return False
-    return _context_files(unit, needs, files, None if unit.is_read_later else last_run) > 1
+    return _context_files(group, dependencies, files, None if group.is_read_later else last_run) > 1
 
 
-def handed_on(unit: Unit, needs: Mapping[Ref, Result], files: Files) -> int:
-    """For `Result.context_files`. What a sealed compile hands on is its output."""
-    if locked_at(unit, needs, files) or (_last_run(unit) and not (unit.is_open or unit.is_locked)):
+def handed_on(group: StageGroup, dependencies: Mapping[Ref, Result], files: Files) -> int:
+    """The value of `Result.context_files`. What a sealed compile hands on is its output."""
+    if locked_at(group, dependencies, files) or (
+        _last_run(group) and not (group.is_open or group.is_locked)
+    ):
         return 0
-    return min(_context_files(unit, needs, files), 2)
+    return min(_context_files(group, dependencies, files), 2)
 
 
-def _last_run(unit: Unit) -> tuple[int, int] | None:
+def _last_run(group: StageGroup) -> tuple[int, int] | None:
     """The index of its node, and its line."""
-    steps = ((i, step) for i, node in enumerate(unit.nodes) for step in node.stage.steps)
+    steps = ((i, step) for i, node in enumerate(group.nodes) for step in node.stage.steps)
     return max(((i, step.line) for i, step in steps if step.keyword == "RUN"), default=None)
 
 
 def _context_files(
-    unit: Unit, needs: Mapping[Ref, Result], files: Files, until: tuple[int, int] | None = None
+    group: StageGroup,
+    dependencies: Mapping[Ref, Result],
+    files: Files,
+    until: tuple[int, int] | None = None,
 ) -> int:
     own = {
         (read.folder, path)
-        for index, node in enumerate(unit.nodes)
+        for index, node in enumerate(group.nodes)
         for read in node.stage.files
         if not until or (index, read.line) <= until
         for path, entry in files(read).items()
         if entry.startswith("file ")
     }
-    return len(own) + sum(needs[ref].context_files for ref in unit.needs)
+    return len(own) + sum(dependencies[ref].context_files for ref in group.dependencies)

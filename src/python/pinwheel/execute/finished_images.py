@@ -48,7 +48,10 @@ def finish(
 
 
 def _inherited(project: Project, node: str) -> Stamp:
-    """Under bake, an image has the labels of the target that it starts from, and so it has here."""
+    """The labels that an image inherits.
+
+    Under bake, an image has the labels of the target that it starts from, and so it has here.
+    """
     labels: dict[str, str] = {}
     own: set[str] = set()  # Those that a LABEL further on has set anew.
     ref = Ref("stage", next(iter(project.platforms_of(node).values())))

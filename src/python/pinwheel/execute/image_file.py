@@ -18,7 +18,7 @@ SUFFIX = ".image.json"
 def dump(
     image: Result, names: Sequence[str], platforms: Mapping[str, Result] | None = None
 ) -> bytes:
-    """With `platforms`, `image` is that of the main one."""
+    """The text of an `.image.json`. With `platforms`, `image` is that of the main one."""
     whole: dict[str, object] = {
         "format": FORMAT,
         "digest": _digest(image, names),
@@ -33,13 +33,13 @@ def dump(
 
 
 def add_index(file: Path, digest: str) -> None:
-    """After a push, since an index is only made in a registry."""
+    """Adds the digest of the index after a push, since an index is only made in a registry."""
     with suppress(OSError, ValueError):
         disk.write_atomically(file, _text({**json.loads(file.read_bytes()), "index": digest}))
 
 
 def correct_digest(file: Path, image_id: str, digest: str) -> None:
-    """After a push, since an image of the classic store has no manifest until then."""
+    """Corrects the digest after a push: an image of the classic store had no manifest before."""
     with suppress(OSError, ValueError):
         whole = json.loads(file.read_bytes())
         if whole["digest"] == image_id != digest:

@@ -77,7 +77,7 @@ class RunTest(Action[TestResult]):
 
     @property
     def _identity(self) -> tuple[object, ...]:
-        """`pants test publish` asks for a test twice."""
+        """What makes two actions one test. `pants test publish` asks for a test twice."""
         target = self.target
         return id(target.project.plan), self.node, target.address, target.flavor, target.arch
 
@@ -101,7 +101,7 @@ class RunTest(Action[TestResult]):
         return result
 
     def _in_image(self, scheduler: Scheduler, image_id: str) -> TestResult | None:
-        """None if the image cannot be had."""
+        """The test's result in an image. None if the image cannot be had."""
         target, settings = self.target, scheduler.settings
         test = self._described(scheduler, image_id)
         with scheduler.session(f"Looking for a pass of {target.address}") as session:
@@ -171,7 +171,7 @@ class RunTest(Action[TestResult]):
 
 @dataclass(frozen=True)
 class _FetchPytest(Action[Path]):
-    """It takes no slot, so that it is done while an image is built or pulled."""
+    """Fetches pytest. It takes no slot, so that it is done while an image is built or pulled."""
 
     def run(self, scheduler: Scheduler) -> Path:
         with scheduler.session("Fetching pytest") as session:
@@ -179,7 +179,10 @@ class _FetchPytest(Action[Path]):
 
 
 def _key(test: ImageTest, root: Path, files: Sequence[str]) -> str:
-    """Of a file's mode, only whether it can be run counts, as in git."""
+    """The part of a test's key that is not its image.
+
+    Of a file's mode, only whether it can be run counts, as in git.
+    """
     entries = {
         file: [tree.file_sha256(root / file), bool((root / file).stat().st_mode & stat.S_IXUSR)]
         for file in files

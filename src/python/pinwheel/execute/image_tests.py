@@ -146,7 +146,7 @@ def _readable_copy(files: Path, copy: Path) -> Path:
 
 
 def runnable(session: Session, platforms: Sequence[str]) -> list[str]:
-    """Of an index's platforms, those that the engine for tests can run, the main one first."""
+    """The platforms of an index that the engine for tests can run, the main one first."""
     main, known = main_platform(platforms), require_engine(session).platforms
     return sorted(known & {*platforms} or [main], key=lambda one: (one != main, one))
 

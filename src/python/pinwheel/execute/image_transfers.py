@@ -14,7 +14,12 @@ from pinwheel.cache import older_records
 from pinwheel.cache.records import Kind, OriginRecord, StageRecord
 from pinwheel.engine import transfers
 from pinwheel.engine.client import Engine, Image, image_at, stored_name
-from pinwheel.errors import ImmutableTagError, RegistryAwayError, RegistryBusyError, RegistryError
+from pinwheel.errors import (
+    ImmutableTagError,
+    RegistryBusyError,
+    RegistryError,
+    RegistryUnavailableError,
+)
 from pinwheel.execute import damaged_layers, own_images, private_images
 from pinwheel.execute.session import Session
 from pinwheel.oci import names
@@ -26,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def find(session: Session, ids: Iterable[str]) -> dict[str, Image]:
-    """Those that exist now, where BuildKit can read them: in the engine or else in a registry."""
+    """The images that BuildKit can read now: in the engine, or else in a registry."""
     wanted = set(ids)
     found = session.engine.stored(wanted)
     found.update(own_images.load(session, wanted - found.keys()))
@@ -38,7 +43,7 @@ def find(session: Session, ids: Iterable[str]) -> dict[str, Image]:
 
 
 def existing(session: Session, ids: Iterable[str]) -> dict[str, Image]:
-    """As `find`, but one that is among the store's blobs is left there."""
+    """The images that `find` gives, but one that is among the store's blobs is left there."""
     wanted = set(ids)
     found = {one: image for one in wanted if (image := own_images.find(session, one))}
     return {**found, **find(session, wanted - found.keys())}
@@ -78,7 +83,7 @@ def at_origin(
 
 
 def is_at_origin(name: str, image_id: str, access: Access) -> bool:
-    """As `at_origin`, at no cost to a quota."""
+    """Whether `at_origin` would find the image. Asking costs no quota."""
     with _origin(name, access) as repository:
         return bool(repository and repository.digest(image_id))
     return False
@@ -128,7 +133,7 @@ def load(session: Session, image_id: str, engine: Engine | None = None) -> Image
             with session.store.lock(f"pull {remote.largest_layer}"):
                 transfers.pull(engine, remote.place, remote.platform, session.access)
         except RegistryError as error:
-            if isinstance(error, RegistryAwayError) or not damaged_layers.look_for(
+            if isinstance(error, RegistryUnavailableError) or not damaged_layers.look_for(
                 session, image_id
             ):
                 session.warnings.append(f"C{error.cause[1:]}")
@@ -170,7 +175,7 @@ def share_image(session: Session, image_id: str) -> Image | None:
 
 
 def _pushed_whole(session: Session, shared: SharedStore, image: Image) -> Manifest | None:
-    """None if the registry holds a layer cut short.
+    """Pushes an image. None if the registry holds a layer cut short.
 
     A layer that it has merely lost comes back with a second push, and the image keeps its digest.
     """

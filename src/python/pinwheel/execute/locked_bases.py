@@ -28,7 +28,10 @@ def lock_base(
     old: StageLock | None,
     update: Collection[str] | None,
 ) -> StageLock | None:
-    """Its packages move together. None on a machine that cannot bootstrap Debian."""
+    """Locks the packages of a Debian base, which move together.
+
+    None on a machine that cannot bootstrap Debian.
+    """
     if not debian.can_bootstrap():
         return old
     if old and update is not None and not any(moves.is_named(f, update) for f in old.files):

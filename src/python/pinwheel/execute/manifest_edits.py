@@ -17,7 +17,7 @@ from pinwheel.oci.manifests import MANIFEST, Manifest
 
 
 def documents_of(session: Session, image: Image, keeps: bool) -> tuple[Manifest, bytes] | None:
-    """Its manifest and configuration. With `keeps`, they are stored for the next time."""
+    """An image's manifest and configuration. With `keeps`, they are stored for the next time."""
     if image.place:
         return _in_shared_store(session, image)
     blobs = session.store.blobs

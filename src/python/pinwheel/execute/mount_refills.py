@@ -19,53 +19,59 @@ from pinwheel.errors import BuildError
 from pinwheel.execute.results import MountFiller, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import Files, chained_facts, digest
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 
-Needs = Mapping[Ref, Result]
+Dependencies = Mapping[Ref, Result]
 
 
 class UnfilledMountError(BuildError):
-    """These stored stages must run again with these ids for their mounts, and then the unit."""
+    """A signal that stored stages must run again with these mount ids, and then the group."""
 
     fillers: Collection[str] = ()
     cache_ids: Mapping[str, str] = {}
 
 
-def fillers_of(unit: Unit, needs: Needs, plan_key: str) -> frozenset[MountFiller]:
-    """For the unit's `Result`: itself and the stages behind it, with each of their mounts."""
-    own = {MountFiller(unit.root.name, plan_key, name) for name in unit.local_caches}
-    return frozenset(own | _behind(needs))
+def fillers_of(
+    group: StageGroup, dependencies: Dependencies, plan_key: str
+) -> frozenset[MountFiller]:
+    """A result's `mount_fillers`: the group and the stages behind it, with each of their mounts."""
+    own = {MountFiller(group.root.name, plan_key, name) for name in group.local_caches}
+    return frozenset(own | _behind(dependencies))
 
 
 def note_filled(
-    session: Session, unit: Unit, needs: Needs, files: Files, cache_ids: Mapping[str, str]
+    session: Session,
+    group: StageGroup,
+    dependencies: Dependencies,
+    files: Files,
+    cache_ids: Mapping[str, str],
 ) -> None:
-    """After a unit's steps have run on this machine's engine."""
-    if unit.local_caches:
-        known = {ref: needs[ref].plan_key for ref in unit.needs if ref.is_built}
-        plan_key = chained_facts(unit.nodes, files, known)[Ref("stage", unit.root.name)].key
-        for name in unit.local_caches:
+    """Notes that a group's steps have filled their mounts on this machine's engine."""
+    if group.local_caches:
+        known = {ref: dependencies[ref].plan_key for ref in group.dependencies if ref.is_built}
+        plan_key = chained_facts(group.nodes, files, known)[Ref("stage", group.root.name)].key
+        for name in group.local_caches:
             session.store.put("filled", _key(plan_key, name, cache_ids), {"at": time.time()})
 
 
 def require_filled(
-    session: Session, unit: Unit, needs: Needs, cache_ids: Mapping[str, str]
+    session: Session, group: StageGroup, dependencies: Dependencies, cache_ids: Mapping[str, str]
 ) -> None:
-    """Before a build."""
-    if fillers := _lacking(session, needs, unit.timed_caches, cache_ids):
+    """Raises `UnfilledMountError` if a build's mounts lack what earlier stages put there."""
+    if fillers := _lacking(session, dependencies, group.timed_caches, cache_ids):
         raise _error(fillers, cache_ids)
 
 
 def check_failure(
     session: Session,
-    unit: Unit,
-    needs: Needs,
+    group: StageGroup,
+    dependencies: Dependencies,
     cache_ids: Mapping[str, str],
     error: StepError,
     started: float,
 ) -> None:
     """Raises if the failed step has a download cache that lacks what an earlier RUN put there."""
-    runs = [(node, step) for node in unit.nodes for step in node.stage.steps if step.command]
+    runs = [(node, step) for node in group.nodes for step in node.stage.steps if step.command]
     places = [(node.name, step.line) for node, step in runs]
     if (error.node, error.line) not in places:
         return
@@ -73,9 +79,9 @@ def check_failure(
         {mount.id for mount in node.stage.cache_mounts if mount.flag in step.text}
         for node, step in runs[: places.index((error.node, error.line)) + 1]
     ]
-    names = mounted[-1].intersection(unit.local_caches).difference(unit.timed_caches)
-    fillers = _lacking(session, needs, names, cache_ids)
-    # In the unit itself, an earlier step may have come from BuildKit's cache.
+    names = mounted[-1].intersection(group.local_caches).difference(group.timed_caches)
+    fillers = _lacking(session, dependencies, names, cache_ids)
+    # In the group itself, an earlier step may have come from BuildKit's cache.
     earlier = names.intersection(set().union(*mounted[:-1])) if error.follows_cached_run else ()
     made = mount_files.times_made(session.engine) if earlier else {}
     if fillers or any(made.get(cache_ids.get(name, name), 0) > started for name in earlier):
@@ -83,10 +89,13 @@ def check_failure(
 
 
 def _lacking(
-    session: Session, needs: Needs, names: Collection[str], cache_ids: Mapping[str, str]
+    session: Session,
+    dependencies: Dependencies,
+    names: Collection[str],
+    cache_ids: Mapping[str, str],
 ) -> set[str]:
     """The stages behind it that have not run since one of these mounts was made."""
-    fillers = [filler for filler in _behind(needs) if filler.mount in names]
+    fillers = [filler for filler in _behind(dependencies) if filler.mount in names]
     made = mount_files.times_made(session.engine) if fillers else {}
     lacking = set()
     for filler in fillers:
@@ -103,8 +112,8 @@ def _lacking(
     return lacking
 
 
-def _behind(needs: Needs) -> set[MountFiller]:
-    return {filler for need in needs.values() for filler in need.mount_fillers}
+def _behind(dependencies: Dependencies) -> set[MountFiller]:
+    return {filler for dependency in dependencies.values() for filler in dependency.mount_fillers}
 
 
 def _key(plan_key: str, name: str, cache_ids: Mapping[str, str]) -> str:

@@ -10,23 +10,27 @@ from pinwheel.errors import BuildError
 from pinwheel.execute.results import ContextReader, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import Files
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.sources.context.folder import HARD_LINK
 from pinwheel.text import shorten
 
 
 def check_one_version(
-    session: Session, unit: Unit, needs: Mapping[Ref, Result], files: Files
+    session: Session, group: StageGroup, dependencies: Mapping[Ref, Result], files: Files
 ) -> None:
-    """Each unit reads the workspace when its turn comes, which can be hours after its needs did."""
-    reads = (read for node in unit.nodes for read in node.stage.files)
+    """Refuses an image made from two versions of one file.
+
+    Each group reads the workspace when its turn comes, which can be hours after its dependencies
+    did.
+    """
+    reads = (read for node in group.nodes for read in node.stage.files)
     seen = {
         (read.folder, path): _content(entry)
         for read in reads
         for path, entry in files(read).items()
     }
-    history = session.history(unit.dockerfile)
-    for plan_key, inputs in _readers_behind(unit, needs):
+    history = session.history(group.dockerfile)
+    for plan_key, inputs in _readers_behind(group, dependencies):
         facts = history.facts(plan_key)
         for name, entry in facts.files.items() if facts else ():
             named = re.match(r"/context-(\d+)/", name)
@@ -34,23 +38,23 @@ def check_one_version(
             path = name[named.end() :] if named else name
             if seen.setdefault((folder, path), _content(entry)) != _content(entry):
                 cause = (
-                    f"{shorten(path, 200)} was edited during the build, so {unit.root.name} "
+                    f"{shorten(path, 200)} was edited during the build, so {group.root.name} "
                     "would hold two versions of it."
                 )
                 fix = "run again. What was built is kept."
-                raise BuildError(cause, fix, unit.dockerfile, unit.root.stage.line)
+                raise BuildError(cause, fix, group.dockerfile, group.root.stage.line)
 
 
 def context_readers(
-    unit: Unit, needs: Mapping[Ref, Result], plan_keys: Mapping[str, str]
+    group: StageGroup, dependencies: Mapping[Ref, Result], plan_keys: Mapping[str, str]
 ) -> frozenset[ContextReader]:
-    """For the unit's `Result`. `plan_keys` are those of its nodes."""
-    own = {(plan_keys[node.name], node.inputs) for node in unit.nodes if node.stage.files}
-    return frozenset(own | _readers_behind(unit, needs))
+    """The `context_readers` of a group's result. `plan_keys` are those of its nodes."""
+    own = {(plan_keys[node.name], node.inputs) for node in group.nodes if node.stage.files}
+    return frozenset(own | _readers_behind(group, dependencies))
 
 
-def _readers_behind(unit: Unit, needs: Mapping[Ref, Result]) -> set[ContextReader]:
-    stages = (needs[ref] for ref in unit.needs if ref.kind == "stage")
+def _readers_behind(group: StageGroup, dependencies: Mapping[Ref, Result]) -> set[ContextReader]:
+    stages = (dependencies[ref] for ref in group.dependencies if ref.kind == "stage")
     return {reader for result in stages for reader in result.context_readers}
 
 

@@ -10,8 +10,8 @@ from typing import Callable
 from pinwheel.errors import UnavailableError
 from pinwheel.execute import image_transfers
 from pinwheel.execute.session import Session
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.graph.stage_lock import LockedFile, text_hash
-from pinwheel.graph.units import Unit
 from pinwheel.packages.file_sources import PARALLEL_DOWNLOADS
 from pinwheel.sources.context.tree import file_sha256
 from pinwheel.text import count
@@ -47,7 +47,7 @@ def fetch(session: Session, file: LockedFile, download: Download) -> tuple[str, 
 
 
 def stored(session: Session, sha256: str) -> Path | None:
-    """From anywhere but its source."""
+    """A locked file, from anywhere but its source."""
     path = _path(session, sha256)
     if path.is_file() and file_sha256(path) == sha256:
         session.store.touch("package", sha256)
@@ -76,9 +76,14 @@ def keep_text(session: Session, text: str) -> Path:
     return path
 
 
-def stored_names(unit: Unit) -> set[str]:
-    """Of what its locks list, here and in the shared store. Pruning must keep the last copy."""
-    locks = [lock for node in unit.nodes for lock in (node.lock, *node.base_locks.values()) if lock]
+def stored_names(group: StageGroup) -> set[str]:
+    """The names, here and in the shared store, of what a group's locks list.
+
+    Pruning must keep the last copy.
+    """
+    locks = [
+        lock for node in group.nodes for lock in (node.lock, *node.base_locks.values()) if lock
+    ]
     hashes = {file.sha256 for lock in locks for file in lock.files}
     hashes.update(one for lock in locks for some in lock.addresses.values() for one in some)
     hashes.update(lock.conda_address for lock in locks if lock.conda_address)

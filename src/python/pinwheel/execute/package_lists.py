@@ -11,15 +11,15 @@ from pinwheel.engine import installed_packages
 from pinwheel.errors import BuildError
 from pinwheel.execute import image_transfers, stage_cache
 from pinwheel.execute.build_options import BuildOptions
-from pinwheel.execute.cache_miss import Needs
+from pinwheel.execute.cache_miss import Dependencies
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit, base_of
+from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.workspace import lock_file
 
 
 def packages_in(session: Session, image_id: str) -> Mapping[str, str] | None:
-    """None if they are not on record, and the image cannot be read."""
+    """The packages of an image. None if they are not on record, and the image cannot be read."""
     with session.store.lock(f"packages {image_id}"):
         record = session.load(PackagesRecord, image_id)
         if not record and (image := image_transfers.find(session, [image_id]).get(image_id)):
@@ -48,11 +48,11 @@ def share_with_packages(session: Session, result: Result) -> None:
 
 
 def added_by(
-    session: Session, unit: Unit, needs: Needs, result: Result
+    session: Session, group: StageGroup, dependencies: Dependencies, result: Result
 ) -> dict[str, str] | Missing:
-    """What the unit has that its FROM has not. A package that it removed has the version `none`."""
-    base = base_of(unit)[0]
-    before = packages_in(session, needs[base].identity) if base in needs else {}
+    """What the group has that its FROM has not. A removed package has the version `none`."""
+    base = base_of(group)[0]
+    before = packages_in(session, dependencies[base].identity) if base in dependencies else {}
     after = packages_in(session, result.identity)
     if before is None or after is None:
         return Missing((base,))
@@ -62,17 +62,17 @@ def added_by(
 
 def build_and_compare(
     session: Session,
-    unit: Unit,
+    group: StageGroup,
     context: str,
-    needs: Needs,
+    dependencies: Dependencies,
     options: BuildOptions,
     locked: Mapping[str, str] | None,
 ) -> Result | Missing:
-    """`build_stage`, and a warning if the build installed other packages than the lock has."""
-    result = stage_cache.build_stage(session, unit, context, needs, options)
+    """Runs `build_stage`, and warns if the build installed other packages than the lock has."""
+    result = stage_cache.build_stage(session, group, context, dependencies, options)
     if locked is not None and isinstance(result, Result) and result.seconds is not None:
-        found = added_by(session, unit, needs, result)
-        text = "" if isinstance(found, Missing) else lock_file.drift(unit.root.name, locked, found)
+        found = added_by(session, group, dependencies, result)
+        text = "" if isinstance(found, Missing) else lock_file.drift(group.root.name, locked, found)
         if text:
             session.warnings.append(text)
     return result

@@ -43,7 +43,10 @@ COPY --from=probe {folder}/sources /sources
 
 @dataclass
 class Finder:
-    """Each way of looking costs more than the one before, and is taken only if needed."""
+    """Finds locked files.
+
+    Each way of looking costs more than the one before, and is taken only if needed.
+    """
 
     session: Session
     nodes: tuple[Node, ...] = ()  # The stage, and those that fold into it.

@@ -1,4 +1,4 @@
-"""A unit whose networked steps are rewritten to record their packages, or to find them offline."""
+"""A group whose networked steps are rewritten to record their packages, or to find them offline."""
 
 from __future__ import annotations
 
@@ -10,19 +10,19 @@ from pinwheel import disk
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine.client import Image
 from pinwheel.errors import InputError
-from pinwheel.execute.lock_policy import MEND
+from pinwheel.execute.lock_policy import FIX
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.graph.stage_lock import LockedFile
-from pinwheel.graph.units import Unit
 from pinwheel.packages import step_folder, steps
 from pinwheel.sources.context.contexts import Contexts
 
 
 @dataclass(frozen=True)
 class Holds:
-    """For a build that records. See `layout.for_recording`."""
+    """The packages that a recording build holds in place or avoids. See `layout.for_recording`."""
 
     held: Sequence[LockedFile] = ()
     shunned: Sequence[LockedFile] = ()
@@ -31,24 +31,24 @@ class Holds:
 
 def prepared(
     session: Session,
-    unit: Unit,
-    needs: Mapping[Ref, Result],
+    group: StageGroup,
+    dependencies: Mapping[Ref, Result],
     images: Mapping[Ref, Image],
     files: Contexts,
     scratch: Path,
     recording: Holds | None = None,
-) -> tuple[Unit, dict[str, Path]]:
-    """With the named contexts that the new steps mount."""
+) -> tuple[StageGroup, dict[str, Path]]:
+    """The group with steps for its packages, and the named contexts that the new steps mount."""
     shells: dict[Ref, Sequence[str]] = {ref: image.shell for ref, image in images.items()}
     contexts: dict[str, Path] = {}
     origins: dict[Ref, Ref] = {}  # The image that each node is built on in the end.
     nodes = []
-    for node in unit.nodes:
+    for node in group.nodes:
         own, base = Ref("stage", node.name), node.inputs[0]
         shell = shells.get(base) or steps.DEFAULT_SHELL
         shells[own] = steps.shell_after(node.stage.steps, shell)
         origins[own] = origins.get(base, base)
-        mode = _mode(node, bool(recording) and node is unit.root)
+        mode = _mode(node, bool(recording) and node is group.root)
         if mode:
             name = f"pinwheel-packages-{len(contexts)}"
             folder = contexts[name] = scratch / name
@@ -57,11 +57,11 @@ def prepared(
                 from pinwheel.execute.package_sources import Finder  # Slow to import.
 
                 origin = origins[own]
-                args = needs[origin].args if origin in needs else {}
-                finder = Finder(session, unit.nodes, images.get(origin), files, args)
-                if node is unit.root and finder.sources_hash != node.lock.sources:
+                args = dependencies[origin].args if origin in dependencies else {}
+                finder = Finder(session, group.nodes, images.get(origin), files, args)
+                if node is group.root and finder.sources_hash != node.lock.sources:
                     cause = f"{node.name} names other URLs than when its packages were locked."
-                    raise InputError(cause, MEND, unit.dockerfile, node.stage.line)
+                    raise InputError(cause, FIX, group.dockerfile, node.stage.line)
                 address = finder.conda_address(node.lock)
                 step_folder.for_replay(folder, node.lock, finder.obtain(node.lock), address)
             elif recording and mode == "record":
@@ -70,7 +70,7 @@ def prepared(
                 step_folder.for_open_steps(folder)
             node = replace(node, stage=steps.wrapped(node.stage, shell, name, mode))
         nodes.append(node)
-    return replace(unit, nodes=tuple(nodes)), contexts
+    return replace(group, nodes=tuple(nodes)), contexts
 
 
 def _mode(node: Node, records: bool) -> steps.Mode | None:

@@ -17,14 +17,14 @@ from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import pin_facts
 from pinwheel.graph.nodes import Pin
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.sources.context import tree
 from pinwheel.sources.pins import fetch, patches
 
 
-def pins_of(unit: Unit) -> dict[Ref, Pin]:
-    pins = {Ref("pin", pin.name): pin for node in unit.nodes for pin in node.pins}
-    return {ref: pin for ref, pin in pins.items() if ref in unit.needs}
+def pins_of(group: StageGroup) -> dict[Ref, Pin]:
+    pins = {Ref("pin", pin.name): pin for node in group.nodes for pin in node.pins}
+    return {ref: pin for ref, pin in pins.items() if ref in group.dependencies}
 
 
 def recorded_pin(session: Session, pin: Pin) -> Result | None:

@@ -16,9 +16,9 @@ from pinwheel.dockerfile.words import WordError
 from pinwheel.execute import proxies
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit, base_of
+from pinwheel.graph.stage_groups import StageGroup, base_of
 
-Needs = Mapping[Ref, Result]
+Dependencies = Mapping[Ref, Result]
 
 
 def args_in(session: Session, image_id: str) -> set[str]:
@@ -27,27 +27,31 @@ def args_in(session: Session, image_id: str) -> set[str]:
     return set(record.args) if record else set()
 
 
-def args_reaching(session: Session, unit: Unit, needs: Needs) -> set[str]:
-    """Those that any step of the unit can see, or find in what it reads."""
-    own = {name for node in unit.nodes for name in node.private_args}
-    of_needs = (args_in(session, needs[ref].identity) for ref in unit.needs if ref.is_built)
-    return own.union(*of_needs, proxies.given_to_declared_args(unit, needs))
+def args_reaching(session: Session, group: StageGroup, dependencies: Dependencies) -> set[str]:
+    """The private build args that any step of the group can see, or find in what it reads."""
+    own = {name for node in group.nodes for name in node.private_args}
+    of_dependencies = (
+        args_in(session, dependencies[ref].identity) for ref in group.dependencies if ref.is_built
+    )
+    return own.union(*of_dependencies, proxies.given_to_declared_args(group, dependencies))
 
 
-def args_kept_from_store(session: Session, unit: Unit, needs: Needs) -> set[str]:
+def args_kept_from_store(
+    session: Session, group: StageGroup, dependencies: Dependencies
+) -> set[str]:
     """What a final image copies out of another stage is public, as under `docker build --push`."""
-    if not unit.is_final:
-        return args_reaching(session, unit, needs)
-    base, stages = base_of(unit)
-    chain = (node for node in unit.nodes if any(node.stage is stage for stage in stages))
+    if not group.is_final:
+        return args_reaching(session, group, dependencies)
+    base, stages = base_of(group)
+    chain = (node for node in group.nodes if any(node.stage is stage for stage in stages))
     own = {name for node in chain for name in node.private_args}
-    of_base = args_in(session, needs[base].identity) if base.is_built else set()
-    return own | of_base | proxies.given_to_declared_args(unit, needs)
+    of_base = args_in(session, dependencies[base].identity) if base.is_built else set()
+    return own | of_base | proxies.given_to_declared_args(group, dependencies)
 
 
-def note(session: Session, unit: Unit, needs: Needs, image_id: str) -> None:
+def note(session: Session, group: StageGroup, dependencies: Dependencies, image_id: str) -> None:
     """Comes before any sharing of an image, built or reused: the list of public args can change."""
-    args = args_kept_from_store(session, unit, needs)
+    args = args_kept_from_store(session, group, dependencies)
     if args == args_in(session, image_id):
         return
     if args:
@@ -57,7 +61,7 @@ def note(session: Session, unit: Unit, needs: Needs, image_id: str) -> None:
 
 
 def inherit(session: Session, old_id: str, new_id: str) -> None:
-    """For the same image in another form."""
+    """Passes an image's private build args on to the same image in another form."""
     if args := args_in(session, old_id):
         session.save(new_id, PrivateImageRecord(sorted(args)))
     else:
@@ -65,27 +69,29 @@ def inherit(session: Session, old_id: str, new_id: str) -> None:
 
 
 def args_to_record(
-    session: Session, unit: Unit, needs: Needs, args: Mapping[str, str]
+    session: Session, group: StageGroup, dependencies: Dependencies, args: Mapping[str, str]
 ) -> Mapping[str, str | None]:
     """The ARGs that a child inherits. Of a private image, None for each that the plan gives."""
-    if not args_kept_from_store(session, unit, needs):
+    if not args_kept_from_store(session, group, dependencies):
         return args
-    planned = _planned_args(unit, needs)
+    planned = _planned_args(group, dependencies)
     return {name: None if planned.get(name) == value else value for name, value in args.items()}
 
 
 def args_from_record(
-    unit: Unit, needs: Needs, recorded: Mapping[str, str | None]
+    group: StageGroup, dependencies: Dependencies, recorded: Mapping[str, str | None]
 ) -> dict[str, str]:
-    planned = _planned_args(unit, needs) if None in recorded.values() else {}
+    planned = _planned_args(group, dependencies) if None in recorded.values() else {}
     return {name: planned[name] if value is None else value for name, value in recorded.items()}
 
 
-def _planned_args(unit: Unit, needs: Needs) -> Mapping[str, str]:
-    """As they would be if the base image had no ENV."""
-    base, stages = base_of(unit)
+def _planned_args(group: StageGroup, dependencies: Dependencies) -> Mapping[str, str]:
+    """The build args as they would be if the base image had no ENV."""
+    base, stages = base_of(group)
     with suppress(WordError):
-        return args_left_in_scope(stages, {}, needs[base].args if base in needs else {})
+        return args_left_in_scope(
+            stages, {}, dependencies[base].args if base in dependencies else {}
+        )
     return {}
 
 

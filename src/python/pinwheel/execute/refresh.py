@@ -17,7 +17,7 @@ from pinwheel.execute import image_transfers
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node, Plan
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.text import shorten
 from pinwheel.workspace.preflight import floating_bases
 from pinwheel.workspace.project import Project
@@ -44,7 +44,10 @@ def asked_by_bake(nodes: Iterable[tuple[Project, Node]]) -> list[str]:
 
 
 def pullable_bases(nodes: Iterable[Node]) -> list[str]:
-    """Nothing serves an image that is named localhost/ with no port."""
+    """The floating bases that can be pulled.
+
+    Nothing serves an image that is named localhost/ with no port.
+    """
     return [name for name in floating_bases(nodes) if not name.startswith("localhost/")]
 
 
@@ -84,33 +87,39 @@ def _names_image(word: str, image: str) -> bool:
 
 
 def is_wanted(session: Session, dockerfile: str, node: Node) -> bool:
-    """`all` takes each stage that reads what no key holds: the network, a secret or an agent."""
+    """Whether a stage is to be refreshed.
+
+    `all` takes each stage that reads what no key holds: the network, a secret or an agent.
+    """
     settings, stage = session.settings, node.stage
     if not settings.cache or {stage.name, f"{dockerfile}#{node.name}"} & set(settings.refresh):
         return True
     return "all" in settings.refresh and (stage.is_open or stage.mounts_secrets)
 
 
-def record_keys(unit: Unit) -> dict[str, str]:
-    """By node. BuildKit knows a step by its text and not by its stage's name, and so do these."""
+def record_keys(group: StageGroup) -> dict[str, str]:
+    """The key of each node's refresh record.
+
+    BuildKit knows a step by its text and not by its stage's name, and so do these.
+    """
     keys = {}
-    for node in unit.nodes:
+    for node in group.nodes:
         first = next((step for step in node.stage.steps if step.keyword == "RUN"), None)
         if first:
             keys[node.name] = digest("first step", first.text)
     return keys
 
 
-def marks(session: Session, unit: Unit) -> dict[str, str]:
-    """For each node that was ever refreshed, here or by the team, a name for its last refresh.
+def marks(session: Session, group: StageGroup) -> dict[str, str]:
+    """A name for the last refresh of each node that was ever refreshed, here or by the team.
 
     BuildKit takes the longest chain of cached steps that fits, which can be one from before a
     refresh. With a new mark on its first step, no such chain fits.
     """
-    found, keys = {}, record_keys(unit)
-    for node in (node for node in unit.nodes if node.name in keys):
+    found, keys = {}, record_keys(group)
+    for node in (node for node in group.nodes if node.name in keys):
         key = keys[node.name]
-        if is_wanted(session, unit.dockerfile, node):
+        if is_wanted(session, group.dockerfile, node):
             session.save(key, RefreshRecord(digest(session.settings.run)[:16], time.time()))
             image_transfers.share(session, "refresh", key)
         known = [session.store.load(RefreshRecord, key)]

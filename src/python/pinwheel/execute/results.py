@@ -48,7 +48,7 @@ class Result:
 
 
 def as_base(result: Result) -> Result:
-    """For another Dockerfile, which inherits no ARG and knows nothing of how the image was made."""
+    """A result as another Dockerfile sees it: with no ARG, and nothing of how it was made."""
     own = replace(result, args={}, context_files=0, seconds=None, compiler_caches=())
     return replace(
         own, context_readers=frozenset(), mount_fillers=frozenset(), replaced=frozenset()
@@ -59,4 +59,4 @@ def as_base(result: Result) -> Result:
 class Missing:
     """A job's answer when it could not read these needs. They must be brought to this engine."""
 
-    needs: tuple[Ref, ...]
+    dependencies: tuple[Ref, ...]

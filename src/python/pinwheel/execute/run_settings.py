@@ -11,7 +11,7 @@ from pathlib import Path
 from pinwheel.cache.pruning import parse_limit, parse_size
 from pinwheel.engine import entitlements
 from pinwheel.errors import InputError
-from pinwheel.oci.access import check_patience
+from pinwheel.oci.access import check_retry_timeout
 from pinwheel.packages.defaults import checked_sources
 from pinwheel.settings.build import Settings, place_from
 from pinwheel.settings.declarations import settings_in
@@ -87,7 +87,7 @@ class RunSettings(Settings):
             if declared.choices and (value := getattr(self, name)) not in declared.choices:
                 fix = f"write {' or '.join(declared.choices)}."
                 raise InputError(f"{shorten(value)} is no {name}.", fix, f"[pinwheel].{name}")
-        check_patience(self.registry_patience)
+        check_retry_timeout(self.registry_patience)
         checked_sources(self.package_sources)
         parse_size(self.compiler_cache_size)
         parse_limit(self.store_size, disk_size=0)

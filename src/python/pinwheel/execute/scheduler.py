@@ -120,7 +120,10 @@ class Scheduler:
 
     @contextmanager
     def session(self, description: str) -> Iterator[Session]:
-        """For small work, which waits for no slot. What it has to report joins the run's events."""
+        """A session for small work, which waits for no slot.
+
+        What it has to report joins the run's events.
+        """
         session, started = Session(self.settings, self.engine), time.time()
         try:
             yield session

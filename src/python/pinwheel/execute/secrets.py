@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from pinwheel.execute.run_settings import RunSettings
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 
 
-def flags(settings: RunSettings, unit: Unit) -> list[str]:
-    """The --secret and --ssh of buildx, from the unit's bake target and from the settings."""
+def flags(settings: RunSettings, group: StageGroup) -> list[str]:
+    """The --secret and --ssh of buildx, from the group's bake target and from the settings."""
     # Of two secrets with one id, buildx takes the last. It refuses two such agents.
     agents = {f"--ssh={agent.partition('=')[0]}" for agent in settings.ssh}
-    given = [flag for flag in unit.root.secret_flags if "=".join(flag.split("=")[:2]) not in agents]
+    given = [
+        flag for flag in group.root.secret_flags if "=".join(flag.split("=")[:2]) not in agents
+    ]
     given += [f"--secret={secret}" for secret in settings.secrets]
     return given + [f"--ssh={agent}" for agent in settings.ssh]

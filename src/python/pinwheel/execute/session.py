@@ -15,10 +15,10 @@ from pinwheel.cache.records import Kind, R, Record
 from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
 from pinwheel.engine.log import Log
-from pinwheel.errors import BuildError, RegistryAwayError, RegistryError
+from pinwheel.errors import BuildError, RegistryError, RegistryUnavailableError
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.summary import Event
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.oci.access import Access
 from pinwheel.packages.defaults import index_of_pip
 from pinwheel.sources.git.command import Remotes
@@ -60,7 +60,7 @@ class Session:
 
     @cached_property
     def access(self) -> Access:
-        """No engine is started for the sake of its settings."""
+        """How this run reaches registries. No engine is started for the sake of its settings."""
         settings = self.settings
         daemon = cache(lambda: (self._engine or discovery.system()).registry_settings())
         return Access(
@@ -80,8 +80,8 @@ class Session:
     def history(self, dockerfile: str) -> History:
         return History(self.store, self.settings.workspace / dockerfile)
 
-    def cached_steps(self, unit: Unit) -> CachedSteps:
-        return CachedSteps(self.store, self.settings.workspace, unit)
+    def cached_steps(self, group: StageGroup) -> CachedSteps:
+        return CachedSteps(self.store, self.settings.workspace, group)
 
     def log(self, name: str) -> Log:
         return Log(self.settings.logs, name)
@@ -100,7 +100,7 @@ class Session:
             )
             shared = self.settings.shared_store if write else ""
             self.settings = replace(self.settings, shared_store=shared, shared_store_write=False)
-            if not isinstance(error, RegistryAwayError):
+            if not isinstance(error, RegistryUnavailableError):
                 self.lasting_settings = self.settings
 
     def refuse_lost_refresh(self, error: RegistryError) -> None:
@@ -124,7 +124,10 @@ class Session:
         return Archive(self.settings.archive, self.access) if self.settings.archive else None
 
     def load(self, kind: type[R], key: str, refresh: bool = False) -> R | None:
-        """From this machine's store, else the team's. With `refresh`, only what this run wrote."""
+        """A record from this machine's store, else the team's.
+
+        With `refresh`, only what this run wrote.
+        """
         return kind.of(self.get(kind.KIND, key, refresh))
 
     def save(self, key: str, record: Record) -> None:

@@ -28,7 +28,10 @@ def main(image_id: str, folder: str) -> int:
 
 
 def _is_odd(path: Path, root: Path) -> bool:
-    """Pants would follow such a link on this machine, and take its files for the stage's."""
+    """Whether a path is no plain file or folder.
+
+    Pants would follow a link on this machine, and take its files for the stage's.
+    """
     if path.is_symlink():
         return path.readlink().is_absolute() or not path.resolve().is_relative_to(root.resolve())
     return not (path.is_file() or path.is_dir())

@@ -99,7 +99,7 @@ def build_wheel(session: Session, spec: WheelSpec, image_id: str, out: Path) -> 
 
 
 def _copy(session: Session, record: WheelRecord, copy: Path) -> bool:
-    """From either store, checked."""
+    """Copies a wheel from either store, and checks it."""
     if copy.name != record.name:
         return False
     stored = session.store.folder(record.sha256) / copy.name

@@ -18,7 +18,7 @@ from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node, bare_stage
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.workspace.project import Project
 from pinwheel.workspace.stamp import Stamp
 
@@ -36,7 +36,10 @@ def check(project: Project, node: str, stamp: Stamp) -> None:
 def stamped(
     scheduler: Scheduler, project: Project, node: str, platform: str, stamp: Stamp, local: bool
 ) -> Result:
-    """It also gives an image of $BUILDPLATFORM the `platform` that it was built for."""
+    """A stage's image with its labels and annotations.
+
+    It also gives an image of $BUILDPLATFORM the `platform` that it was built for.
+    """
     flags = [f"--label={name}={value}" for name, value in sorted(stamp.labels.items())]
     flags += [f"--annotation={name}={value}" for name, value in sorted(stamp.annotations.items())]
     if not flags and normal_platform(project.plan.nodes[node].stage.platform) == platform:
@@ -47,29 +50,31 @@ def stamped(
         settings={RUN_FLAG + flag: "yes" for flag in flags},
     )
     root = Node(label, stage, (_IMAGE,), {}, (), False, {})
-    unit = Unit(project.plan.dockerfile, (root,), {_IMAGE: False})
+    group = StageGroup(project.plan.dockerfile, (root,), {_IMAGE: False})
     for is_local in (local, True):
         image = compressed_result(scheduler, project, node, is_local)
         with scheduler.session(f"Stamping {label}") as session:
-            if result := _stamp(session, unit, stamp, image, is_local):
+            if result := _stamp(session, group, stamp, image, is_local):
                 return replace(result, plan_key=image.plan_key, build_key=image.build_key)
     raise removed(node)
 
 
-def _stamp(session: Session, unit: Unit, stamp: Stamp, image: Result, local: bool) -> Result | None:
-    """None if the image cannot be read."""
-    stage = unit.root.stage
+def _stamp(
+    session: Session, group: StageGroup, stamp: Stamp, image: Result, local: bool
+) -> Result | None:
+    """Stamps an image. None if it cannot be read."""
+    stage = group.root.stage
     key = digest("stamp", image.identity, stage.platform, stage.settings)
-    needs = {_IMAGE: as_base(image)}
+    dependencies = {_IMAGE: as_base(image)}
     with session.store.lock(key):
-        result = stage_cache.cached(session, unit, needs, key, local, None)
+        result = stage_cache.cached(session, group, dependencies, key, local, None)
         if result is None:
             new = _edited(session, image.identity, stage.platform, stamp, local)
-            if not (new := new or _built(session, unit, stamp, needs, key, local)):
+            if not (new := new or _built(session, group, stamp, dependencies, key, local)):
                 return None
             session.save(key, record := StageRecord(new.id, {}, False))
             result = stage_cache.located(
-                stage_cache.result_from(session, unit, needs, record, key), new
+                stage_cache.result_from(session, group, dependencies, record, key), new
             )
         image_transfers.share(session, "stage", key, is_new=False)
     return result
@@ -78,7 +83,7 @@ def _stamp(session: Session, unit: Unit, stamp: Stamp, image: Result, local: boo
 def _edited(
     session: Session, image_id: str, platform: str, stamp: Stamp, local: bool
 ) -> Image | None:
-    """By an edit of its manifest, where it has one of OCI's kind."""
+    """Stamps an image by an edit of its manifest, where it has one of OCI's kind."""
     if not session.engine.has_containerd_store:
         return None
     image = image_transfers.find(session, [image_id]).get(image_id)
@@ -98,10 +103,15 @@ def _edited(
 
 
 def _built(
-    session: Session, unit: Unit, stamp: Stamp, needs: cache_miss.Needs, key: str, local: bool
+    session: Session,
+    group: StageGroup,
+    stamp: Stamp,
+    dependencies: cache_miss.Dependencies,
+    key: str,
+    local: bool,
 ) -> Image | None:
     if stamp.annotations and not session.engine.has_containerd_store:
         cause = "Docker's classic image store keeps no annotations."
         raise InputError(cause, "turn on its containerd image store, or use labels.")
-    built = cache_miss.without_steps(session, unit, needs, digest("built", key), local)
+    built = cache_miss.without_steps(session, group, dependencies, digest("built", key), local)
     return None if isinstance(built, Missing) else built[0]

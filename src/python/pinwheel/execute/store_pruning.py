@@ -27,7 +27,7 @@ from pinwheel.execute import (
 )
 from pinwheel.execute.results import Result, as_base
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.oci import helper_tags, removal
 from pinwheel.oci.repository import Manifest
 from pinwheel.workspace.joined import parents_first
@@ -54,9 +54,9 @@ def prune(session: Session, projects: Sequence[Project], limits: Limits) -> str:
     with session.sharing() as shared:
         if shared:
             steps = (
-                shared.steps_name(unit.dockerfile, older_records.steps_of(unit, compares_times))
+                shared.steps_name(group.dockerfile, older_records.steps_of(group, compares_times))
                 for project in projects
-                for unit in _units(project)
+                for group in _groups(project)
                 for compares_times in (False, True)
             )
             needed |= {*steps, *_needed_by_team(session, projects)}
@@ -76,29 +76,32 @@ def needed_here(session: Session, projects: Sequence[Project]) -> set[str]:
     return published | _needed(session, projects)
 
 
-def _units(project: Project) -> list[Unit]:
-    return project.units.closure([root.node for root in project.plan.roots])
+def _groups(project: Project) -> list[StageGroup]:
+    return project.groups.closure([root.node for root in project.plan.roots])
 
 
 def _needed(session: Session, projects: Sequence[Project]) -> set[str]:
     needed: set[str] = set()
     linked: dict[Ref, Result] = {}
     for project in parents_first(projects):
-        units = _units(project)
-        known = cache_query.recorded(session, units, project.context, linked)[0]
+        groups = _groups(project)
+        known = cache_query.recorded(session, groups, project.context, linked)[0]
         built = ((ref.name, result) for ref, result in known.items() if ref.kind == "stage")
         linked.update((Ref("link", f"{project.name}#{node}"), as_base(one)) for node, one in built)
         needed.update(result.identity for result in known.values())
-        needed.update(costs.time_key(unit) for unit in units)
-        needed.update(key for unit in units for key in refresh.record_keys(unit).values())
-        needed.update(key for unit in units for key in compiler_caches.keys(unit))
-        needed.update(name for unit in units for name in package_files.stored_names(unit))
+        needed.update(costs.time_key(group) for group in groups)
+        needed.update(key for group in groups for key in refresh.record_keys(group).values())
+        needed.update(key for group in groups for key in compiler_caches.keys(group))
+        needed.update(name for group in groups for name in package_files.stored_names(group))
     images = [name for name in needed if name.startswith("sha256:")]
     return {*needed, *filter(None, (build_keys.files_hash(session, one, False) for one in images))}
 
 
 def _needed_by_team(session: Session, projects: Sequence[Project]) -> set[str]:
-    """As an empty runner sees the checkout. This machine may have other results for its keys."""
+    """What the checkout needs, as an empty runner sees it.
+
+    This machine may have other results for its keys.
+    """
     with session.store.scratch() as scratch:
         runner = Session(replace(session.settings, cache_dir=scratch), session.engine)
         runner.trusts_tags = False
@@ -175,7 +178,10 @@ def _blobs(session: Session, needed: set[str]) -> Iterator[Item]:
 
 
 def prune_steps(session: Session, limits: Limits) -> None:
-    """BuildKit's own cache holds on to layers. In the user's engine it is not ours to prune."""
+    """Prunes BuildKit's own cache, which holds on to layers.
+
+    In the user's engine it is not ours to prune.
+    """
     if session.engine.overrides:
         prune = ("builder", "prune", "--force", "--all")
         if limits.age is not None:
@@ -201,7 +207,7 @@ class _SharedContents:
         self._shared = shared
         self._manifests: dict[str, Manifest] = {}  # By tag.
         for tag in shared.repository.tags():
-            # Unlike a lookup, this must not take a failure for a miss where a tag is not ours.
+            # Unlike a lookup, this must not take a failure for absence where a tag is not ours.
             read = shared.manifest if shared.is_ours(tag) else shared.repository.manifest
             if manifest := read(tag):
                 self._manifests[tag] = manifest

@@ -28,12 +28,12 @@ class Event:
     amount: float = 0
     flavor: str = ""
     ended: float = 0
-    needs: tuple[str, ...] = ()  # The subjects that a build waited for.
+    dependencies: tuple[str, ...] = ()  # The subjects that a build waited for.
     total: int = 0  # The entries of a compiler cache that were reused or added.
 
     @classmethod
     def of(cls, subject: str, seconds: float | None) -> Event:
-        """For a `Result`, which has no time if it was reused."""
+        """The event of a `Result`, which has no time if it was reused."""
         return cls("reused", subject) if seconds is None else cls("built", subject, seconds)
 
 
@@ -44,12 +44,12 @@ def subjects(events: Collection[Event], kind: str) -> list[str]:
 
 
 def critical_path(built: Collection[Event]) -> list[Event]:
-    """The build that ended last, and before each the need that it waited for longest."""
+    """The build that ended last, and before each the dependency that it waited for longest."""
     events = {event.subject: event for event in built if event.ended}
     path, candidates = [], list(events)
     while candidates:
         path.append(events.pop(max(candidates, key=lambda subject: events[subject].ended)))
-        candidates = [subject for subject in path[-1].needs if subject in events]
+        candidates = [subject for subject in path[-1].dependencies if subject in events]
     return path[::-1]
 
 

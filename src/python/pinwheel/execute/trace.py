@@ -11,7 +11,10 @@ from pinwheel.execute.summary import Event
 
 
 def write(events: Iterable[Event], file: Path) -> None:
-    """Each job goes to the first row that is free, so the rows show how many ran at once."""
+    """Writes a trace.
+
+    Each job goes to the first row that is free, so the rows show how many ran at once.
+    """
     jobs = sorted((e.ended - e.amount, e.ended, e.subject) for e in set(events) if e.kind == "job")
     rows: list[float] = []  # When each is free again.
     spans = []

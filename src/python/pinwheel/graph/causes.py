@@ -64,7 +64,11 @@ def impact(
             changes[ref] = Change((NEW,), (facts.name,))
             continue
         own = own_differences(before, facts)
-        above = [changes[need] for need, _, _ in changed_inputs(before, facts) if need in changes]
+        above = [
+            changes[dependency]
+            for dependency, _, _ in changed_inputs(before, facts)
+            if dependency in changes
+        ]
         if above and not own:
             changes[ref] = above[0].passed_to(facts.name)
         else:
@@ -86,7 +90,7 @@ def _same_cell(one: Ref, other: Ref) -> bool:
 
 
 def why(name: str, old_key: str, new_key: str, lookup: FactsByKey) -> list[Change]:
-    """Each place, in a node or above it, where two of its keys come from different inputs."""
+    """The places, in a node or above it, where two of its keys come from different inputs."""
     found = []
     seen = {(old_key, new_key)}
     # Names come from the node that asks: two stages with one key share their stored facts.
@@ -100,9 +104,9 @@ def why(name: str, old_key: str, new_key: str, lookup: FactsByKey) -> list[Chang
             chain = (*chain[: _LONGEST_CHAIN - 2], "...", chain[-1])
         if own := own_differences(old, new):
             found.append(Change(tuple(own), chain))
-        for need, was, now in changed_inputs(old, new):
+        for dependency, was, now in changed_inputs(old, new):
             if (was, now) not in seen:
                 seen.add((was, now))
-                shown = f"pin {need.name}" if need.kind == "pin" else need.name
+                shown = f"pin {dependency.name}" if dependency.kind == "pin" else dependency.name
                 pending.append((was, now, (shown, *chain)))
     return found

@@ -58,16 +58,16 @@ class Comparison:
         return self._against(self._old_roots.get(_cell(root)), root.node)
 
     def of_node(self, node: str) -> Change | None:
-        """For something that names the node."""
+        """The change that something which names the node sees."""
         known = not isinstance(self.old, str) and node in self.old.plan.nodes
         return self._against(node if known else None, node)
 
     def key_of(self, node: str) -> str:
-        """Empty where new build args leave the node out."""
+        """A node's new key. Empty where new build args leave the node out."""
         return self.new.key(node) if node in self.new.plan.nodes else ""
 
     def of_pin_in(self, folder: str) -> Change | None:
-        """Under any flavor."""
+        """The change of the pin in a folder, under any flavor."""
         pins = (pin for pin in self.new.plan.pins.values() if posixpath.dirname(pin.file) == folder)
         return next(filter(None, (self.changes.get(Ref("pin", pin.name)) for pin in pins)), None)
 

@@ -19,7 +19,10 @@ _PLAIN_PATH = re.compile(r"([\w.@+,=-]+/)*[\w.@+,=*?-]+", re.ASCII)
 
 
 def copied_paths(plan: Plan) -> dict[str, tuple[str, ...]]:
-    """By node, all that the plan's other stages read of it. One that is needed whole has none."""
+    """The paths that the plan's other stages read of each node.
+
+    One that is needed whole has none.
+    """
     found: dict[str, set[str]] = {}
     for node in plan.nodes.values():
         for name, path in _reads_of(node):
@@ -37,7 +40,7 @@ def place_of(path: str) -> str:
 
 
 def _reads_of(node: Node) -> Iterator[tuple[str, str]]:
-    """Each node that it reads, with a path. That is empty where only the whole will do."""
+    """The nodes that it reads, each with a path. That is empty where only the whole will do."""
     stage = node.stage
     is_filtered = any(step.keyword == "COPY" and "--exclude" in step.text for step in stage.steps)
     paths = [(read.slot, "" if is_filtered else _path_of(read)) for read in stage.input_reads]

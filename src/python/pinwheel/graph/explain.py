@@ -90,7 +90,7 @@ def _can_be_given(name: str) -> bool:
 
 
 def _label(ref: Ref) -> str:
-    """Without the axes, which a change may add to a name or take from it."""
+    """An input's name without the axes, which a change may add to a name or take from it."""
     if ref.kind in ("stage", "link", "pin"):
         return f"{'image' if ref.kind == 'link' else ref.kind} {without_axes(ref.name)}"
     return ref.name if ref.kind == "image" else ref.kind
@@ -116,7 +116,7 @@ def _change(subject: str, old: str | None, new: str | None) -> str:
 
 
 def _contrast(old: str, new: str, width: int = 72) -> tuple[str, str]:
-    """Both texts, cut so that the first place where they differ stays in view."""
+    """Cuts two texts so that the first place where they differ stays in view."""
     old, new = redact(old), redact(new)
     if old == new:
         return shorten(old, width), "other credentials"

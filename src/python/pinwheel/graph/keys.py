@@ -110,7 +110,7 @@ def stage_facts(node: Node, identities: Sequence[str], files: Files) -> Facts:
 
 
 def outside_identity(ref: Ref) -> str:
-    """Of an input that has no key of its own."""
+    """The identity of an input that has no key of its own."""
     if ref.is_built or ref.kind == "pin":  # Its name alone would give a stale hit.
         raise KeyError(ref)
     return f"image {ref.name}" if ref.kind == "image" else ref.kind

@@ -22,7 +22,10 @@ class Linked:
 
 
 def with_links(plan: Plan, links: Mapping[str, Linked]) -> Plan:
-    """`links` is by the familiar form of each name."""
+    """The plan with other Dockerfiles' images in place of names.
+
+    `links` is by the familiar form of each name.
+    """
     if not links:
         return plan
     nodes = {}

@@ -63,7 +63,7 @@ class Pin:
 
     @property
     def shown(self) -> Pin:
-        """As reports and documents may show it."""
+        """The pin as reports and documents may show it."""
         return replace(self, location="") if self.has_private_location else self
 
     @property
@@ -106,7 +106,7 @@ class Node:
 
     @property
     def shown_stage(self) -> Stage:
-        """As reports and documents may show it."""
+        """The stage as reports and documents may show it."""
         return without_values(self.stage, self.private_args)
 
     @property
@@ -115,7 +115,7 @@ class Node:
         return self.stage.is_open and not self.lock
 
     @property
-    def needs(self) -> list[str]:
+    def dependencies(self) -> list[str]:
         return [ref.name for ref in self.inputs if ref.kind == "stage"]
 
     @property
@@ -140,7 +140,7 @@ class Root:
 @dataclass(frozen=True)
 class Plan:
     dockerfile: str
-    nodes: Mapping[str, Node]  # Each after its needs.
+    nodes: Mapping[str, Node]  # Each after its dependencies.
     roots: tuple[Root, ...]
     # The stages that a stage outside this plan appears to read, or to be built on.
     named_elsewhere: frozenset[str] = frozenset()
@@ -150,7 +150,7 @@ class Plan:
         return {pin.name: pin for node in self.nodes.values() for pin in node.pins}
 
     def without_indexes(self) -> Plan:
-        """Each platform's node is then a root."""
+        """The plan without its indexes. Each platform's node is then a root."""
         roots: list[Root] = []
         for root in self.roots:
             each = self.nodes[root.node].platforms.items()
@@ -163,32 +163,36 @@ class Plan:
         wanted = set(names)
         for node in reversed(list(self.nodes.values())):
             if node.name in wanted:
-                wanted.update(node.needs)
+                wanted.update(node.dependencies)
         return [node for node in self.nodes.values() if node.name in wanted]
 
 
 def without_axes(name: str) -> str:
-    """Of a node or a pin. The name of its project, which ends in a #, may hold slashes too."""
+    """The name of a node or a pin without its axes.
+
+    The name of its project, which ends in a #, may hold slashes too.
+    """
     project = re.match("[^#=]*#|", name)
     return name[: (name + "/").index("/", project.end() if project else 0)]
 
 
 def bare_stage(name: str, line: int, platform: str, inputs: tuple[Ref, ...]) -> Stage:
-    """With no steps, for what no Dockerfile holds."""
+    """A stage with no steps, for what no Dockerfile holds."""
     return Stage(name, line, platform, inputs, (), (), False, frozenset(), {}, False, False, ())
 
 
 def platform_word(platform: str) -> str:
-    """As buildx names the folder of a platform's files."""
+    """A platform as buildx names the folder of its files."""
     return platform.replace("/", "_")
 
 
 def instantiate(
     dockerfile: Dockerfile, variants: Sequence[Variant], axes: Mapping[str, set[str]]
 ) -> Plan:
-    """`axes` gives, for a build arg or a context, the axes along which it may differ.
+    """Plans a Dockerfile for each variant.
 
-    A node is named after the axes that reach it, not after values, so a bump moves no address.
+    `axes` gives, for a build arg or a context, the axes along which it may differ. A node is named
+    after the axes that reach it, not after values, so a bump moves no address.
     """
     nodes: dict[str, Node] = {}
     roots = []

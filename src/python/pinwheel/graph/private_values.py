@@ -22,7 +22,7 @@ _FINGERPRINT = re.compile("\0private [0-9a-f]{16}")
 
 
 def private_args_of(stage: Stage, private: Collection[str]) -> frozenset[str]:
-    """Those of the `private` build args that the stage's steps can see.
+    """The `private` build args that the stage's steps can see.
 
     An ARG that holds a URL with a password counts too, wherever its value came from.
     """
@@ -62,5 +62,5 @@ def is_fingerprint(text: str) -> bool:
 
 
 def shown(text: str) -> str:
-    """Without its fingerprints, against which a guess of a value could be tried."""
+    """A text without its fingerprints, against which a guess of a value could be tried."""
     return _FINGERPRINT.sub(WITHHELD, text)

@@ -68,7 +68,7 @@ class StageLock:
     earlier_dates: tuple[int, ...] = ()  # Of older locks, from which it has kept files.
 
     def after(self, old: StageLock | None, holds_files: bool = False) -> StageLock:
-        """With the old date if the files are the same, so that nothing is rebuilt for a date."""
+        """This lock, with the old date if the files are the same, so that no date rebuilds."""
         if old and old.files == self.files:
             return replace(self, date=old.date, earlier_dates=old.earlier_dates)
         has_debs = old and holds_files and old.of_kind("deb")

@@ -36,29 +36,29 @@ def counts_by_files(node: Node, uses: set[Use]) -> bool:
     return all(use.as_files and (node.files_only or not use.by_collector) for use in uses)
 
 
-def shared_by_units(
+def shared_by_groups(
     plan: Plan, images: Mapping[str, Collection[str]], final: Collection[str]
 ) -> set[str]:
-    """The nodes with a RUN that would fold into two units of one image, and so run twice.
+    """The nodes with a RUN that would fold into two groups of one image, and so run twice.
 
-    One unit can be a hit while the other is built, and two runs need not give the same. `images`
+    One group can be a hit while the other is built, and two runs need not give the same. `images`
     are those that each node is made for, and `final` the nodes whose layers an image has.
     """
     found: set[str] = set()
-    uses: dict[str, set[tuple[str, Use]]] = {}  # Each with the unit that it is made in.
+    uses: dict[str, set[tuple[str, Use]]] = {}  # Each with the group that it is made in.
     for node in reversed([node for node in plan.nodes.values() if not node.platforms]):
         used = uses.get(node.name, set())
-        units = {node.name if is_stored(node, {use}) else unit for unit, use in used}
-        reached = [image for unit in units for image in images[unit]]
+        groups = {node.name if is_stored(node, {use}) else group for group, use in used}
+        reached = [image for group in groups for image in images[group]]
         # Stored, it would keep real times for later steps, and its image have no fixed digest.
         is_dated = node.name in final and EPOCH in node.stage.settings
         can_be_stored = not (is_dated or node.stage.has_triggers)
         if len(reached) > len({*reached}) and has_run(node) and can_be_stored:
             found.add(node.name)
-        if node.name in found or not units:
-            units = {node.name}
+        if node.name in found or not groups:
+            groups = {node.name}
         for index, ref in enumerate(node.inputs):
             if ref.kind == "stage":
-                own = {(unit, Use(index > 0, node.files_only)) for unit in units}
+                own = {(group, Use(index > 0, node.files_only)) for group in groups}
                 uses.setdefault(ref.name, set()).update(used if used and is_alias(node) else own)
     return found

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 
 # A stage with a RUN is quick if its last build took less than this.
 QUICK_SECONDS = 10
@@ -25,9 +25,9 @@ Pace = Literal["quick", "slow", "new"]
 
 @dataclass(frozen=True)
 class Candidate:
-    """A miss that may be built in a wave."""
+    """A cache miss that may be built in a wave."""
 
-    unit: Unit
+    group: StageGroup
     pace: Pace
     kind: Hashable  # Only those of one kind can share a call.
 
@@ -40,34 +40,42 @@ class _Wave:
     members: list[Ref] = field(default_factory=list)
 
 
-def group(candidates: Sequence[Candidate], misses: Container[Ref]) -> list[list[Unit]]:
+def group(candidates: Sequence[Candidate], misses: Container[Ref]) -> list[list[StageGroup]]:
     """The waves of two or more. `candidates` are in order, and `misses` has all that is not cached.
 
     No two waves wait for each other, since all members of one wait for the same outside of it.
     """
     wave_of: dict[Ref, _Wave] = {}
     for candidate in candidates:
-        ref, unit = Ref("stage", candidate.unit.root.name), candidate.unit
-        needs = frozenset(need for need in unit.needs if need in misses)
-        before = list(dict.fromkeys(wave_of[need] for need in needs if need in wave_of))
-        wave = _joined(candidate, needs, before) or _Wave(candidate.kind, needs)
+        ref, group = Ref("stage", candidate.group.root.name), candidate.group
+        dependencies = frozenset(
+            dependency for dependency in group.dependencies if dependency in misses
+        )
+        before = list(
+            dict.fromkeys(
+                wave_of[dependency] for dependency in dependencies if dependency in wave_of
+            )
+        )
+        wave = _joined(candidate, dependencies, before) or _Wave(candidate.kind, dependencies)
         wave.members.append(ref)
         wave.is_quick &= candidate.pace == "quick"
         wave_of.update(dict.fromkeys(wave.members, wave))
     # Quick ones that can start at the same time also go together.
-    calls: dict[Hashable, list[Unit]] = {}
+    calls: dict[Hashable, list[StageGroup]] = {}
     for candidate in candidates:
-        wave = wave_of[Ref("stage", candidate.unit.root.name)]
+        wave = wave_of[Ref("stage", candidate.group.root.name)]
         call = (wave.kind, wave.waits_for) if wave.is_quick else wave
-        calls.setdefault(call, []).append(candidate.unit)
+        calls.setdefault(call, []).append(candidate.group)
     return [
-        units[start : start + _MOST_MEMBERS]
-        for units in calls.values()
-        for start in range(0, len(units) - 1, _MOST_MEMBERS)
+        groups[start : start + _MOST_MEMBERS]
+        for groups in calls.values()
+        for start in range(0, len(groups) - 1, _MOST_MEMBERS)
     ]
 
 
-def _joined(candidate: Candidate, needs: frozenset[Ref], before: Sequence[_Wave]) -> _Wave | None:
+def _joined(
+    candidate: Candidate, dependencies: frozenset[Ref], before: Sequence[_Wave]
+) -> _Wave | None:
     """The waves that it reads from as one, if it can go with them.
 
     A slow stage cannot. It must be keyed first, since the same files may have a stored result.
@@ -78,7 +86,10 @@ def _joined(candidate: Candidate, needs: frozenset[Ref], before: Sequence[_Wave]
         return None
     waits_for = waves[0].waits_for
     members = {ref for wave in waves for ref in wave.members}
-    if any(wave.waits_for != waits_for for wave in waves) or not needs - members <= waits_for:
+    if (
+        any(wave.waits_for != waits_for for wave in waves)
+        or not dependencies - members <= waits_for
+    ):
         return None
     is_quick = all(wave.is_quick for wave in waves)
     return _Wave(candidate.kind, waits_for, is_quick, [*members])

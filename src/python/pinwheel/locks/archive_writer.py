@@ -17,12 +17,12 @@ from pinwheel.execute import (
     pin_trees,
     stage_cache,
 )
-from pinwheel.execute.cache_miss import Needs
-from pinwheel.execute.lock_policy import MEND
+from pinwheel.execute.cache_miss import Dependencies
+from pinwheel.execute.lock_policy import FIX
 from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit, base_of
+from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.sources.context.contexts import Contexts
 from pinwheel.sources.context.tree import file_sha256
 from pinwheel.sources.pins import fetch
@@ -44,20 +44,24 @@ class Written:
 
 
 def archive(scheduler: Scheduler, project: Project, nodes: Sequence[str], place: str) -> Written:
-    """What each unit starts from is built, since a stage's sources can be named in its parent."""
+    """What each group starts from is built, since a stage's sources can be named in its parent."""
     _require_locks(project, nodes)
-    units, needs, parts = project.units.closure(list(nodes)), [], list[Written]()
-    for link in dict.fromkeys(ref for unit in units for ref in unit.needs if ref.kind == "link"):
+    groups, dependencies, parts = project.groups.closure(list(nodes)), [], list[Written]()
+    for link in dict.fromkeys(
+        ref for group in groups for ref in group.dependencies if ref.kind == "link"
+    ):
         other, node = project.follow(link)
         parts.append(archive(scheduler, other, [node], place))
-    for unit in units:
-        wanted = stage_cache.needs_of(unit)
-        if not unit.is_locked:
-            unit = Unit(unit.dockerfile, unit.nodes, {r: False for r in wanted if not r.is_built})
+    for group in groups:
+        wanted = stage_cache.needs_of(group)
+        if not group.is_locked:
+            group = StageGroup(
+                group.dockerfile, group.nodes, {r: False for r in wanted if not r.is_built}
+            )
         images = [ref for ref in wanted if ref.kind == "image"]
-        needs.append(actions.dependency_results(scheduler, project, unit, local=images))
+        dependencies.append(actions.dependency_results(scheduler, project, group, local=images))
     with scheduler.job(f"Writing {place}") as session:
-        parts.append(write(session, units, needs, project.context, place))
+        parts.append(write(session, groups, dependencies, project.context, place))
     return total(parts)
 
 
@@ -71,21 +75,25 @@ def _require_locks(project: Project, names: Sequence[str]) -> None:
     loose = preflight.unlocked(nodes) + [f"stage {node.name}" for node in nodes if node.is_open]
     if loose:
         cause = f"an archive cannot hold what is not locked: {', '.join(loose)}."
-        raise InputError(cause, MEND, project.plan.dockerfile)
+        raise InputError(cause, FIX, project.plan.dockerfile)
     for node in (node for node in nodes if node.stage.downloads):
         cause = f"an archive cannot hold what ADD downloads in {node.name}."
         raise InputError(cause, "make it a pin.", project.plan.dockerfile, node.stage.line)
 
 
 def write(
-    session: Session, units: Sequence[Unit], needs: Sequence[Needs], context: str, place: str
+    session: Session,
+    groups: Sequence[StageGroup],
+    dependencies: Sequence[Dependencies],
+    context: str,
+    place: str,
 ) -> Written:
     with session.store.scratch() as scratch:
         packer = _Packer(session, scratch, Contents(), {})
-        for unit, its_needs in zip(units, needs):
-            packer.add_bases(unit, its_needs)
-            packer.add_pins(unit, its_needs)
-            packer.add_packages(unit, its_needs, context)
+        for group, its_dependencies in zip(groups, dependencies):
+            packer.add_bases(group, its_dependencies)
+            packer.add_pins(group, its_dependencies)
+            packer.add_packages(group, its_dependencies, context)
         Archive(place, session.access, writes=True).add(packer.contents, packer.files)
         size = sum(path.stat().st_size for path in packer.files.values())
     listed = packer.contents
@@ -99,36 +107,40 @@ class _Packer:
     contents: Contents
     files: dict[str, Path]
 
-    def add_bases(self, unit: Unit, needs: Needs) -> None:
-        for ref, base in bases.bases_of(unit).items():
-            if needs[ref].lacks_lock:
-                raise InputError(f"the files of {ref.name} are gone.", MEND, unit.dockerfile)
+    def add_bases(self, group: StageGroup, dependencies: Dependencies) -> None:
+        for ref, base in bases.bases_of(group).items():
+            if dependencies[ref].lacks_lock:
+                raise InputError(f"the files of {ref.name} are gone.", FIX, group.dockerfile)
             if base.key not in self.contents.bases:
-                if not (image := image_transfers.load(self.session, needs[ref].identity)):
+                if not (image := image_transfers.load(self.session, dependencies[ref].identity)):
                     raise actions.removed(ref.name)
                 archive_entries.pack_base(self.session, image, path := self.new_path())
                 self.contents.bases[base.key] = {"image": image.id, "sha256": self.add(path)}
 
-    def add_pins(self, unit: Unit, needs: Needs) -> None:
-        for ref, pin in pin_trees.pins_of(unit).items():
+    def add_pins(self, group: StageGroup, dependencies: Dependencies) -> None:
+        for ref, pin in pin_trees.pins_of(group).items():
             if (key := fetch.record_key(pin)) not in self.contents.pins:
                 tree = self.scratch / key / "tree"
-                pin_trees.copy_pin(self.session, pin, needs[ref], tree)
+                pin_trees.copy_pin(self.session, pin, dependencies[ref], tree)
                 archive_entries.pack_pin(tree, path := self.new_path())
-                about = {"name": pin.name, "release": pin.release, "tree": needs[ref].identity}
+                about = {
+                    "name": pin.name,
+                    "release": pin.release,
+                    "tree": dependencies[ref].identity,
+                }
                 self.contents.pins[key] = {**about, "sha256": self.add(path)}
 
-    def add_packages(self, unit: Unit, needs: Needs, context: str) -> None:
+    def add_packages(self, group: StageGroup, dependencies: Dependencies, context: str) -> None:
         session = self.session
-        for node in unit.nodes:
+        for node in group.nodes:
             if not node.lock:
                 continue
-            base = needs.get(base_of(unit)[0])
+            base = dependencies.get(base_of(group)[0])
             parent = (
                 image_transfers.find(session, [base.identity]).get(base.identity) if base else None
             )
-            files = Contexts.of(session.settings.workspace, unit.dockerfile, context)
-            finder = Finder(session, unit.nodes, parent, files, base.args if base else {})
+            files = Contexts.of(session.settings.workspace, group.dockerfile, context)
+            finder = Finder(session, group.nodes, parent, files, base.args if base else {})
             if address := finder.conda_address(node.lock):
                 places = {node.lock.conda_address: package_files.keep_text(session, address)}
                 self.add_named({node.lock.conda_address: "the address of conda's server"}, places)

@@ -25,7 +25,7 @@ _P = TypeVar("_P", bound=Project)
 
 
 def reloaded(pin: Pin, data: bytes) -> Pin:
-    """From a new text of its file."""
+    """A pin, from a new text of its file."""
     folder = posixpath.dirname(pin.file)
     patches = {posixpath.join(folder, name): content for name, content in pin.patches}
     return load_pin(pin.file, {**pin.patch_files, **patches, pin.file: data})
@@ -94,8 +94,8 @@ def lock_sources(
 
 
 def open_stages(project: Project, flavors: frozenset[str]) -> list[str]:
-    units = project.units.closure(project.selected(flavors))
-    return [unit.root.name for unit in units if any(node.stage.is_open for node in unit.nodes)]
+    groups = project.groups.closure(project.selected(flavors))
+    return [group.root.name for group in groups if any(node.stage.is_open for node in group.nodes)]
 
 
 def lock_pins(
@@ -105,10 +105,10 @@ def lock_pins(
     files: Mapping[str, bytes],
     in_use: Collection[Pin] | None = None,
 ) -> dict[str, bytes]:
-    """`files` holds the pins' and the flavors' files. Returns them as they should be.
+    """Locks pins. `files` holds the pins' and the flavors' files. Returns them as they should be.
 
-    `in_use` are the pins as the selected flavors have them. Where these take a package in place
-    of a repository, only the package needs to be in reach.
+    `in_use` are the pins as the selected flavors have them. Where these take a package in place of
+    a repository, only the package needs to be in reach.
     """
     files, remotes, indexes = dict(files), session.remotes, session.indexes
     with session.store.scratch() as scratch:
@@ -135,7 +135,7 @@ def _is_loose(override: pin_overrides.Override) -> bool:
 
 
 def with_files(spec: BuildSpec, files: Mapping[str, bytes], lock: Lock) -> BuildSpec:
-    """As it will be once these files of pins and flavors, and this lock, are written."""
+    """The spec as it will be once these files of pins and flavors, and this lock, are written."""
     pins = tuple(reloaded(p, files[p.file]) if p.file in files else p for p in spec.pins)
     flavors = tuple(reloaded_flavors(spec.flavors, files))
     return replace(spec, pins=pins, flavors=flavors, lock=lock)

@@ -22,14 +22,14 @@ from pinwheel.execute import (
 )
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.buildkit_call import Call
-from pinwheel.execute.cache_miss import Needs
+from pinwheel.execute.cache_miss import Dependencies
 from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.package_steps import Holds
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
+from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.graph.stage_lock import LockedFile, StageLock
-from pinwheel.graph.units import Unit, base_of
 from pinwheel.locks.fetched_files import StaysOpen, lock_of
 from pinwheel.packages import fetch_logs, moves
 from pinwheel.packages.requirements import other_download, requests_hash
@@ -49,31 +49,38 @@ class Outcome:
 
 
 def lock_stage(
-    session: Session, unit: Unit, context: str, needs: Needs, update: Collection[str] | None
+    session: Session,
+    group: StageGroup,
+    context: str,
+    dependencies: Dependencies,
+    update: Collection[str] | None,
 ) -> Outcome:
-    """`update` names the packages that may move without need. None lets all of them."""
-    return _Locker(session, unit, context, needs, update).outcome()
+    """Locks the packages of a stage.
+
+    `update` names the packages that may move without need. None lets all of them.
+    """
+    return _Locker(session, group, context, dependencies, update).outcome()
 
 
 @dataclass
 class _Locker:
     session: Session
-    unit: Unit
+    group: StageGroup
     context: str
-    needs: Needs
+    dependencies: Dependencies
     update: Collection[str] | None
 
     def __post_init__(self) -> None:
-        self.node, self.old = self.unit.root, self.unit.root.lock
-        self.open = self.unit.with_lock(None)
+        self.node, self.old = self.group.root, self.group.root.lock
+        self.open = self.group.with_lock(None)
         self.files = Contexts.of(
-            self.session.settings.workspace, self.unit.dockerfile, self.context
+            self.session.settings.workspace, self.group.dockerfile, self.context
         )
         self.requests = requests_hash(self.node, self.files)
-        base = self.needs.get(base_of(self.unit)[0])
+        base = self.dependencies.get(base_of(self.group)[0])
         self.parent = image_transfers.load(self.session, base.identity) if base else None
         self.finder = Finder(
-            self.session, self.unit.nodes, self.parent, self.files, base.args if base else {}
+            self.session, self.group.nodes, self.parent, self.files, base.args if base else {}
         )
 
     def outcome(self) -> Outcome:
@@ -87,7 +94,7 @@ class _Locker:
                 return self.built(old)
         # Flavors that share a stage must share its lock. A stage that stays open is tried once.
         open_key = build_keys.build_key(
-            self.session, self.open, self.needs, self.files, compute=True
+            self.session, self.open, self.dependencies, self.files, compute=True
         )
         key = digest(str(open_key), old and old.facts)
         is_update = self.update is None or bool(self.update)
@@ -119,7 +126,7 @@ class _Locker:
     def check_lockable(self) -> None:
         if not self.node.stage.can_be_locked:
             raise StaysOpen("it uses the network for more than RUN.")
-        if any(node.stage.is_open for node in self.unit.nodes[:-1]):
+        if any(node.stage.is_open for node in self.group.nodes[:-1]):
             raise StaysOpen("it is built in one with another stage that uses the network.")
         if self.parent and self.parent.triggers:
             raise StaysOpen("its base has ONBUILD triggers.")
@@ -166,11 +173,11 @@ class _Locker:
         return None
 
     def recorded(self, holds: Holds) -> tuple[StageLock, Mapping[str, str]]:
-        """With the packages that the image then has."""
+        """Records a build: its lock, and the packages that the image then has."""
         session, engine = self.session, self.session.engine
-        options = BuildOptions(local=True, is_trial=True, recording=holds)
+        options = BuildOptions(local=True, is_uncached=True, recording=holds)
         with session.store.scratch() as scratch:
-            given = (session, self.open, self.needs)
+            given = (session, self.open, self.dependencies)
             with context_files.private_copy(*given, self.files, scratch) as copy:
                 built = cache_miss.build(Call(*given, copy, options, scratch))
             if isinstance(built, Missing):
@@ -205,14 +212,18 @@ class _Locker:
         return error if isinstance(error, KilledStepError) else StaysOpen(why, f"\n{error}")
 
     def build(self, lock: StageLock | None) -> Result:
-        unit = self.unit.with_lock(lock)
-        result = stage_cache.build_stage(self.session, unit, self.context, self.needs, _HERE)
+        group = self.group.with_lock(lock)
+        result = stage_cache.build_stage(
+            self.session, group, self.context, self.dependencies, _HERE
+        )
         if isinstance(result, Missing):
             raise _removed(result)
         return result
 
     def built(self, lock: StageLock | None, why_open: str = "") -> Outcome:
-        added = package_lists.added_by(self.session, self.unit, self.needs, self.build(lock))
+        added = package_lists.added_by(
+            self.session, self.group, self.dependencies, self.build(lock)
+        )
         if isinstance(added, Missing):
             raise _removed(added)
         return Outcome(lock, why_open, added)
@@ -231,5 +242,5 @@ def _read(session: Session, image: Image) -> fetch_logs.Recording:
 
 def _removed(missing: Missing) -> BuildError:
     return BuildError(
-        f"the image of {missing.needs[0].name} was removed during the run.", "run again."
+        f"the image of {missing.dependencies[0].name} was removed during the run.", "run again."
     )

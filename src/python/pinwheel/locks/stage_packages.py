@@ -10,7 +10,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import debian
 from pinwheel.errors import BuildError, InputError, suggest
 from pinwheel.execute import actions, locked_bases
-from pinwheel.execute.lock_policy import MEND
+from pinwheel.execute.lock_policy import FIX
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
@@ -62,16 +62,16 @@ def lock_bases(
 
 
 def lock_stage(scheduler: Scheduler, project: Project, name: str, locks: Locks) -> Locks:
-    """`project` must have `locks` applied."""
-    unit = project.units.of(name)
-    images = [ref for ref in unit.needs if ref.kind != "pin"]
-    needs = actions.dependency_results(scheduler, project, unit, local=images)
-    if any(need.lacks_lock for need in needs.values()):
-        raise BuildError(f"{name} is built on a lock whose files are gone.", MEND)
-    update = _update_of(scheduler.settings, [*_names(unit.root), f"{unit.dockerfile}#{name}"])
+    """Adds a stage's lock to `locks`. `project` must have `locks` applied."""
+    group = project.groups.of(name)
+    images = [ref for ref in group.dependencies if ref.kind != "pin"]
+    dependencies = actions.dependency_results(scheduler, project, group, local=images)
+    if any(dependency.lacks_lock for dependency in dependencies.values()):
+        raise BuildError(f"{name} is built on a lock whose files are gone.", FIX)
+    update = _update_of(scheduler.settings, [*_names(group.root), f"{group.dockerfile}#{name}"])
     with scheduler.job(f"Locking {project.label(Ref('stage', name))}") as session:
-        outcome = recorder.lock_stage(session, unit, project.context, needs, update)
-    lock = locks.locks[unit.dockerfile]
+        outcome = recorder.lock_stage(session, group, project.context, dependencies, update)
+    lock = locks.locks[group.dockerfile]
     files = {key: value for key, value in lock.files.items() if key != name}
     reasons = {key: value for key, value in lock.open.items() if key != name}
     if outcome.lock:
@@ -83,7 +83,7 @@ def lock_stage(scheduler: Scheduler, project: Project, name: str, locks: Locks) 
 
 
 def changes(projects: Iterable[Project], locks: Locks) -> Changes:
-    """`moved` is by stage or base. `rebuilds` is by Dockerfile."""
+    """What new locks change. `moved` is by stage or base. `rebuilds` is by Dockerfile."""
     moved: dict[str, list[str]] = {}
     rebuilds: dict[str, list[str]] = {}
     for project in projects:
@@ -95,7 +95,7 @@ def changes(projects: Iterable[Project], locks: Locks) -> Changes:
         for node in after.plan.nodes.values():
             if changed & {node.name, *(debian.plain_name(ref.name) for ref in node.inputs)}:
                 changed.add(node.name)
-        stored = (unit.root.name for unit in after.units.closure(after.last_nodes))
+        stored = (group.root.name for group in after.groups.closure(after.last_nodes))
         rebuilds.setdefault(project.plan.dockerfile, []).extend(n for n in stored if n in changed)
     return {"moved": moved, "rebuilds": {file: names for file, names in rebuilds.items() if names}}
 
@@ -123,6 +123,6 @@ def _names(node: Node) -> tuple[str, str]:
 
 
 def _update_of(settings: RunSettings, names: Collection[str]) -> tuple[str, ...] | None:
-    """None if all of it is to be updated. A refresh of a stage is an update of it."""
+    """The packages to update; None for all. A refresh of a stage is an update of it."""
     refreshed = map(debian.plain_name, settings.refresh)
     return None if {"all", *names} & {*settings.update, *refreshed} else tuple(settings.update)

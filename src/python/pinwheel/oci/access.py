@@ -1,4 +1,4 @@
-"""What every request of a run to a registry has in common: its patience, and Docker's settings."""
+"""What a run's requests to registries share: the retry timeout, and Docker's settings."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Callable, TypeVar
 
 from pinwheel import disk
-from pinwheel.errors import InputError, RegistryAwayError
-from pinwheel.settings.build import PATIENCE_SECONDS
+from pinwheel.errors import InputError, RegistryUnavailableError
+from pinwheel.settings.build import RETRY_TIMEOUT_SECONDS
 
 _T = TypeVar("_T")
 
@@ -25,7 +25,7 @@ _SLOW_FAILURE_SECONDS, _REST_SECONDS = 10, 300
 
 @dataclass(frozen=True)
 class DaemonSettings:
-    """Those of Docker's daemon.json that are about registries."""
+    """The settings of Docker's daemon.json that are about registries."""
 
     insecure: tuple[str, ...] = ()  # Hosts, and networks such as 10.0.0.0/8.
     mirrors: tuple[str, ...] = ()  # URLs that serve Docker Hub's images.
@@ -41,33 +41,33 @@ class _Outage:
 
 @dataclass(frozen=True)
 class Access:
-    patience: float = PATIENCE_SECONDS
+    retry_timeout: float = RETRY_TIMEOUT_SECONDS
     daemon: Callable[[], DaemonSettings] = DaemonSettings  # Called only where it matters.
     # Jobs are processes, and only one of a run should wait out a registry that stays away.
     outages: Path | None = None
     run: str = ""
 
-    def patiently(
+    def with_retries(
         self, registry: str, action: Callable[[], _T], at_most: float | None = None
     ) -> _T:
-        """Tries again until `patience` has passed since the first failure.
+        """Tries again until `retry_timeout` has passed since the first failure.
 
         After that the run tries each request once, until the registry answers again. A caller
         that gives up sooner, with `at_most`, does not count as having waited.
         """
         outage = self._outage(registry)
         if outage and time.time() < outage.rests_until:
-            raise RegistryAwayError(outage.cause, outage.fix)
-        seconds = self.patience if at_most is None else min(at_most, self.patience)
+            raise RegistryUnavailableError(outage.cause, outage.fix)
+        seconds = self.retry_timeout if at_most is None else min(at_most, self.retry_timeout)
         pause, deadline = _FIRST_PAUSE_SECONDS, 0.0
         while True:
             started = time.monotonic()
             try:
                 value = action()
-            except RegistryAwayError as error:
+            except RegistryUnavailableError as error:
                 now = time.monotonic()
                 deadline = deadline or now + seconds
-                if error.registry != registry:  # A copy's source has had its own patience.
+                if error.registry != registry:  # A copy's source has had its own retry timeout.
                     raise
                 if now + error.retry_after >= deadline or self._outage(registry):
                     if at_most is None:
@@ -88,7 +88,7 @@ class Access:
                 return found if found.run == self.run else None
         return None
 
-    def _note_outage(self, error: RegistryAwayError, took: float) -> None:
+    def _note_outage(self, error: RegistryUnavailableError, took: float) -> None:
         rest = _REST_SECONDS if took > _SLOW_FAILURE_SECONDS else 0
         outage = _Outage(self.run, time.time() + rest, error.cause, error.fix)
         with suppress(OSError):
@@ -99,7 +99,7 @@ class Access:
         return self.outages and self.outages / hashlib.sha256(registry.encode()).hexdigest()[:16]
 
 
-def check_patience(seconds: object) -> float:
+def check_retry_timeout(seconds: object) -> float:
     if isinstance(seconds, bool) or not isinstance(seconds, (int, float)) or not seconds >= 0:
         raise InputError(f"{seconds} is no registry patience.", "give seconds, 0 or more.")
     return seconds

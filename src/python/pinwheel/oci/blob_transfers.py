@@ -50,8 +50,8 @@ class Download:
         self._position = 0
 
     def read(self, size: int) -> bytes:
-        """Empty at the end. Raises `DamagedBlobError` for a blob that is gone."""
-        return self._transport.patiently(partial(self._read, size))
+        """The next bytes; empty at the end. Raises `DamagedBlobError` for a blob that is gone."""
+        return self._transport.with_retries(partial(self._read, size))
 
     def seek(self, offset: int) -> None:
         self.close()
@@ -97,7 +97,7 @@ class Upload:
         start: Callable[[], str],
         is_there: Callable[[], bool],
     ) -> None:
-        """`start` opens an upload in the registry, and gives its URL."""
+        """Describes an upload. `start` opens an upload in the registry, and gives its URL."""
         self._transport, self._source = transport, source
         self._digest, self._size = blob["digest"], blob["size"]
         self._start, self._is_there = start, is_there
@@ -106,9 +106,9 @@ class Upload:
         self._was_cut = False
 
     def run(self, place: str = "") -> None:
-        """Each part that arrives renews the patience."""
+        """Uploads the blob. Each part that arrives renews the retry timeout."""
         self._place = place
-        while not self._transport.patiently(self._step):
+        while not self._transport.with_retries(self._step):
             if self._starts > _MOST_STARTS:
                 raise self._transport.failure(f"it keeps dropping the upload of {self._digest}")
 
@@ -164,7 +164,7 @@ class Upload:
         timeout = 2 * TIMEOUT_SECONDS + end / _COMMITTED_BYTES_A_SECOND
         response = self._transport.send_once(method, url, headers, body, timeout=timeout)
         if response is None:
-            raise self._transport.away(f"it dropped the upload of {self._digest}")
+            raise self._transport.unavailable(f"it dropped the upload of {self._digest}")
         response.drain_conn()
         return response
 

@@ -33,7 +33,7 @@ def is_loopback(registry: str) -> bool:
 
 
 def endpoints(registry: str, access: Access) -> Iterator[Endpoint]:
-    """Each is worked out only once the one before it has failed."""
+    """The ways to reach a registry. Each is worked out only once the one before it has failed."""
     host = f"registry-1.{registry}" if registry == DOCKER_HUB else registry
     plain, secure = f"http://{host}/v2/", f"https://{host}/v2/"
     files = _certificates(registry)
@@ -48,7 +48,7 @@ def endpoints(registry: str, access: Access) -> Iterator[Endpoint]:
 
 
 def _certificates(registry: str) -> list[Path]:
-    """Those of the engine, of a rootless engine, and of Docker Desktop."""
+    """A registry's certificates: the engine's, a rootless engine's and Docker Desktop's."""
     rootless = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "docker")
     folders = (CERTIFICATES, rootless / "certs.d", disk.docker_folder() / "certs.d")
     readable = (one / registry for one in folders if os.access(one / registry, os.R_OK))

@@ -23,7 +23,10 @@ def is_about_another(tag: str) -> bool:
 
 
 def beside(digest: str, suffix: str = "") -> str:
-    """Without a suffix, the list of referrers on a registry that has no API for them."""
+    """The tag of something kept beside a digest.
+
+    Without a suffix, the list of referrers on a registry that has no API for them.
+    """
     return digest.replace(":", "-") + suffix
 
 

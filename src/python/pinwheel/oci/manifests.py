@@ -57,12 +57,15 @@ class Manifest:
         return list(self.json.get("manifests") or ())
 
     def stands_for(self, image_id: str) -> bool:
-        """Docker's classic store knows an image by its configuration."""
+        """Whether this is the manifest of that image.
+
+        Docker's classic store knows an image by its configuration.
+        """
         config, notes = self.json.get("config") or {}, self.json.get("annotations") or {}
         return image_id in (self.digest, config.get("digest"), notes.get(_IDENTITY))
 
     def standing_for(self, image_id: str) -> Manifest:
-        """For the same image with its layers compressed another way."""
+        """This manifest, marked as that of the same image in another compression."""
         if self.stands_for(image_id):
             return self
         notes = {**(self.json.get("annotations") or {}), _IDENTITY: image_id}

@@ -35,7 +35,7 @@ class Name:
 
     @property
     def is_local(self) -> bool:
-        """By convention `localhost/...` names an image that is only in the engine."""
+        """Whether the image is only in the engine, as `localhost/...` says by convention."""
         return self.registry == "localhost"
 
 

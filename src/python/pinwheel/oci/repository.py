@@ -77,17 +77,20 @@ class _Answer:
 
 class Repository:
     def __init__(self, name: Name, access: Access | None = None, writes: bool = False) -> None:
-        """With `writes`, it is created if need be, and never read from a mirror."""
+        """Opens a repository.
+
+        With `writes`, it is created if need be, and never read from a mirror.
+        """
         self.name, self.access, self._writes = name, access or Access(), writes
         # Quay creates a repository only when it is asked for a token that can push to it.
         scopes = [f"repository:{name.path}:pull,push"] if writes else []
         self._transport = Transport(name.registry, self.access, scopes)
-        self._patience: float | None = None
+        self._retry_timeout: float | None = None
 
-    def hastily(self, seconds: float) -> Repository:
+    def with_retry_timeout(self, seconds: float) -> Repository:
         """The same, for a caller that has another way if the registry does not answer."""
         other = copy.copy(self)
-        other._patience = seconds
+        other._retry_timeout = seconds
         return other
 
     def ping(self) -> None:
@@ -100,7 +103,10 @@ class Repository:
             self._request("DELETE", place)
 
     def digest(self, reference: str) -> str | None:
-        """Of a tag's manifest. Docker Hub counts each GET against a quota, and no HEAD."""
+        """The digest of a tag's manifest.
+
+        Docker Hub counts each GET against a quota, and no HEAD.
+        """
         answer = self._read("HEAD", f"manifests/{reference}", _ACCEPT)
         if answer is None:
             return None
@@ -122,7 +128,7 @@ class Repository:
         return found if is_sound else None
 
     def image(self, reference: str, platform: str) -> Manifest | None:
-        """Of an index, the manifest for one platform."""
+        """An image's manifest; of an index, that for one platform."""
         found = self.manifest(reference)
         fitting: dict[str, str] = {}  # By variant.
         for entry in found.manifests if found else ():
@@ -197,7 +203,7 @@ class Repository:
         return False
 
     def put_blob(self, blob: Mapping[str, Any], content: bytes | IO[bytes]) -> None:
-        """`blob` is its descriptor."""
+        """Uploads a blob unless it is there. `blob` is its descriptor."""
         if not self.has_blob(blob["digest"]):
             self._upload(blob, BytesIO(content) if isinstance(content, bytes) else content)
 
@@ -248,11 +254,11 @@ class Repository:
 
     def _offers(self, digest: str) -> bool:
         with suppress(RegistryError):
-            return self.hastily(0).has_blob(digest)
+            return self.with_retry_timeout(0).has_blob(digest)
         return False
 
     def _size_of(self, digest: str) -> int | None:
-        """None if it is missing, and 0 if the registry does not say."""
+        """A blob's size. None if it is missing, and 0 if the registry does not say."""
         answer = self._read("HEAD", f"blobs/{digest}", _ACCEPT)
         if answer is None:
             return None
@@ -265,7 +271,7 @@ class Repository:
     def _upload(
         self, blob: Mapping[str, Any], content: blob_transfers.Source, place: str = ""
     ) -> None:
-        hasty = self.hastily(0)  # The upload has a patience of its own.
+        hasty = self.with_retry_timeout(0)  # The upload has a retry timeout of its own.
         is_there = partial(hasty.has_blob, blob["digest"])
         blob_transfers.Upload(self._transport, blob, content, hasty._start_upload, is_there).run(
             place
@@ -310,7 +316,7 @@ class Repository:
             return []
         urls = map(urlsplit, self.access.daemon().mirrors)
         names = (Name(url.netloc, f"{url.path}/{self.name.path}".lstrip("/")) for url in urls)
-        return [Repository(name, replace(self.access, patience=0)) for name in names]
+        return [Repository(name, replace(self.access, retry_timeout=0)) for name in names]
 
     def _read(self, method: str, path: str, headers: Mapping[str, str]) -> _Answer | None:
         for mirror in self._mirrors:
@@ -323,7 +329,7 @@ class Repository:
             partial(self._upload, EMPTY, BytesIO(EMPTY_BLOB)),
             partial(self.put_manifest, _PLACEHOLDER),
         ]
-        for create in creations if self._writes and self._patience != 0 else ():
+        for create in creations if self._writes and self._retry_timeout != 0 else ():
             with suppress(RegistryDeniedError):
                 return self._request(method, path, headers)
             create()
@@ -359,10 +365,10 @@ class Repository:
             except http.LIBRARY_ERRORS as error:
                 raise self._transport.lost_connection(error) from None
             if response.length_remaining and len(data) <= most:
-                raise self._transport.away("an answer was cut off")
+                raise self._transport.unavailable("an answer was cut off")
             return _Answer(response.status, str(response.url), response.headers, data)
 
-        return self._transport.patiently(ask, self._patience)
+        return self._transport.with_retries(ask, self._retry_timeout)
 
 
 def _tag(reference: str) -> str:

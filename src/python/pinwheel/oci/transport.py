@@ -19,12 +19,12 @@ from urllib3 import HTTPResponse, Retry
 
 from pinwheel import http
 from pinwheel.errors import (
-    RegistryAwayError,
     RegistryBusyError,
     RegistryDeniedError,
     RegistryError,
     RegistryFaultError,
     RegistryRefusedError,
+    RegistryUnavailableError,
 )
 from pinwheel.oci import credentials, endpoints, tokens
 from pinwheel.oci.access import Access
@@ -37,7 +37,7 @@ _Body = Union[bytes, http.Stream, None]
 TIMEOUT_SECONDS = 30
 
 _BUSY = (http.SERVER_ERRORS - {501}) | {408, 429}
-_AWAY_FIX = "check it, or raise --pinwheel-registry-patience, and run again."
+_UNAVAILABLE_FIX = "check it, or raise --pinwheel-registry-patience, and run again."
 
 
 class Transport:
@@ -53,8 +53,8 @@ class Transport:
         uses_proxy = not endpoints.is_loopback(registry)
         self._client = http.Client(lambda _: "", TIMEOUT_SECONDS, uses_proxy=uses_proxy)
 
-    def patiently(self, action: Callable[[], _T], at_most: float | None = None) -> _T:
-        return self._access.patiently(self.registry, action, at_most)
+    def with_retries(self, action: Callable[[], _T], at_most: float | None = None) -> _T:
+        return self._access.with_retries(self.registry, action, at_most)
 
     def send(
         self,
@@ -64,9 +64,9 @@ class Transport:
         body: bytes | IO[bytes] | None = None,
         scopes: Sequence[str] = (),
     ) -> HTTPResponse | None:
-        """As `send_once`, with patience. A file is read into memory."""
+        """Sends a request, with retries. A file is read into memory."""
         data = body if body is None or isinstance(body, bytes) else body.read()
-        return self.patiently(partial(self.send_once, method, path, headers, data, scopes))
+        return self.with_retries(partial(self.send_once, method, path, headers, data, scopes))
 
     def send_once(
         self,
@@ -77,7 +77,7 @@ class Transport:
         scopes: Sequence[str] = (),
         timeout: float = TIMEOUT_SECONDS,
     ) -> HTTPResponse | None:
-        """None for 404. `path` may be a URL that the registry gave."""
+        """Sends a request once. None for 404. `path` may be a URL that the registry gave."""
         request = partial(self._request, method, path, headers or {}, body, timeout)
         try:
             # To a token that lacks the source of a mount, a registry just starts an upload.
@@ -108,10 +108,13 @@ class Transport:
             return RegistryDeniedError(f"{text} {self._helper_error.cause}", self._helper_error.fix)
         return RegistryDeniedError(text, f"run `docker login {self.registry}`.")
 
-    def away(
-        self, cause: str, kind: type[RegistryAwayError] = RegistryAwayError, retry_after: float = 0
-    ) -> RegistryAwayError:
-        error = kind(self.failure(cause).cause, _AWAY_FIX)
+    def unavailable(
+        self,
+        cause: str,
+        kind: type[RegistryUnavailableError] = RegistryUnavailableError,
+        retry_after: float = 0,
+    ) -> RegistryUnavailableError:
+        error = kind(self.failure(cause).cause, _UNAVAILABLE_FIX)
         error.registry, error.retry_after = self.registry, retry_after
         return error
 
@@ -124,7 +127,9 @@ class Transport:
             )
             return RegistryError(self.failure(inner.strerror or "").cause, fix)
         # A machine that is offline should not wait for a name.
-        return self.away(str(inner), retry_after=math.inf if type(inner) is socket.gaierror else 0)
+        return self.unavailable(
+            str(inner), retry_after=math.inf if type(inner) is socket.gaierror else 0
+        )
 
     def _on_any_endpoint(
         self, request: Callable[[Endpoint], Response]
@@ -202,7 +207,7 @@ class Transport:
         if status in _BUSY:
             with suppress(*http.LIBRARY_ERRORS):
                 wait = Retry().get_retry_after(response.raw) or 0
-            return self.away(
+            return self.unavailable(
                 cause, RegistryFaultError if status == 500 else RegistryBusyError, wait
             )
         failure = self.failure(cause, is_denied=status in (401, 403))

@@ -25,7 +25,7 @@ _RATTLER = Pin(
 
 
 def checked_sources(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
-    """From the option `package_sources`."""
+    """Reads the option `package_sources`."""
     found = []
     for text in given:
         if not (parts := _SOURCE.fullmatch(text)):
@@ -54,7 +54,10 @@ def apt_sources() -> list[str]:
 
 
 def snapshot_archives(settings: str | None = None) -> list[str]:
-    """From `apt-config dump`, by default the host's. apt has them built in since version 2.7."""
+    """The snapshot archives in `apt-config dump`, by default the host's.
+
+    apt has them built in since version 2.7.
+    """
     settings = _said("apt-config", "dump") if settings is None else settings
     found = re.findall(r'(?m)^Acquire::Snapshots::URI::\S+ "(http[^"]+@SNAPSHOTID@/?)"', settings)
     return list(dict.fromkeys(found))

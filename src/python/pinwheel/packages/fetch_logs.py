@@ -41,7 +41,7 @@ class Recording:
 
 
 def read(logs: Mapping[str, bytes]) -> Recording:
-    """By their paths. Each step has a folder."""
+    """Reads fetch logs, given by their paths. Each step has a folder."""
 
     def texts(pattern: str) -> list[str]:
         return [logs[path].decode(errors="replace") for path in fnmatch.filter(logs, pattern)]

@@ -29,7 +29,7 @@ class Sources:
     by_kind: Mapping[Kind, Sequence[str]]
     remotes: Remotes
     # Why a source cannot be reached. It is then not asked for the other files.
-    away: dict[str, str] = field(default_factory=dict)
+    unavailable: dict[str, str] = field(default_factory=dict)
     connections: urllib3.PoolManager = field(
         default_factory=lambda: urllib3.PoolManager(maxsize=PARALLEL_DOWNLOADS)
     )
@@ -43,7 +43,7 @@ class Sources:
         wrong, faults = "", []
         for source in dict.fromkeys(map(self.remotes.mirrored, self.by_kind.get(file.kind, ()))):
             try:
-                for url in () if source in self.away else self._urls(file, source, into):
+                for url in () if source in self.unavailable else self._urls(file, source, into):
                     download_answer(url, into, _NO_PIN, self.remotes, "*/*", self.connections)
                     if (found := file_sha256(into)) == file.sha256 or not file.sha256:
                         return found
@@ -52,10 +52,10 @@ class Sources:
                 continue
             except BuildError as error:
                 if "HTTP Error 4" not in error.cause:
-                    self.away[source] = error.cause
+                    self.unavailable[source] = error.cause
                 faults.append(error.cause)
-            if source in self.away and not faults:
-                faults.append(self.away[source])
+            if source in self.unavailable and not faults:
+                faults.append(self.unavailable[source])
         if wrong:
             cause = f"{file.name} is locked to {file.sha256}, but {shorten(wrong, 500)}."
             raise WrongBytesError(cause, "distrust that source, or update the package in the lock.")

@@ -29,7 +29,7 @@ def package_of(file: LockedFile) -> str:
 
 
 def is_named(file: LockedFile, names: Collection[str]) -> bool:
-    """By `curl` or `deb/curl`."""
+    """Whether a file's package is named, as `curl` or as `deb/curl`."""
     wanted = set(map(plain_name, names))
     return bool({plain_name(file.release[0]), plain_name(package_of(file))} & wanted)
 
@@ -52,7 +52,7 @@ def displaced(old: Sequence[LockedFile], new: Sequence[LockedFile]) -> list[Lock
 
 
 def blamed(files: Sequence[LockedFile], output: str) -> list[LockedFile]:
-    """Those whose packages a solver's complaint names most often. It names their users too."""
+    """The files whose packages a solver's complaint names most often. It names their users too."""
     complaint = _COMPLAINT.split(output, maxsplit=1)[-1]
     words = Counter(plain_name(word) for word in re.findall(r"\w[\w+.-]*[\w+]", complaint))
     counts = [words[plain_name(file.release[0])] for file in files]

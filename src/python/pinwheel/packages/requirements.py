@@ -35,7 +35,7 @@ def lists_packages(path: str) -> bool:
 
 
 def package_lists(node: Node, files: Files) -> dict[tuple[str | None, str], str]:
-    """By context and path, the entries of those that a step with the network can see."""
+    """The entries, by context and path, of the package lists that a networked step can see."""
     last = max((step.line for step in node.stage.networked_steps), default=0)
     return {
         (read.folder, path): entry
@@ -60,7 +60,7 @@ def requests_hash(node: Node, files: Files) -> str:
 def with_variables(
     steps: Iterable[Step], inherited: Mapping[str, str]
 ) -> Iterator[tuple[Step, Mapping[str, str]]]:
-    """Each step with the ARG and ENV values that are set once it has run."""
+    """The steps, each with the ARG and ENV values that are set once it has run."""
     variables = dict(inherited)
     for step in steps:
         for name, word in step.assigns:
@@ -70,7 +70,7 @@ def with_variables(
 
 
 def sources_hash(nodes: Sequence[Node], inherited: Mapping[str, str], files: Contexts) -> str:
-    """Of the URLs that the networked steps are given, less their hosts, which may be mirrors.
+    """The hash of the URLs given to networked steps, less their hosts, which may be mirrors.
 
     Offline, every index seems to have the locked files, be it /whl/rocm6.4 or /whl/rocm7.0.
     """
@@ -95,7 +95,7 @@ def sources_hash(nodes: Sequence[Node], inherited: Mapping[str, str], files: Con
 
 
 def _used_by(text: str, variables: Mapping[str, str]) -> dict[str, str]:
-    """Those that the text names, and those that a package manager reads by itself."""
+    """The variables that the text names, and those that a package manager reads by itself."""
     named = set(re.findall(r"\$\{?(\w+)", text))
     return {
         name: value
@@ -105,7 +105,7 @@ def _used_by(text: str, variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def other_download(node: Node) -> str:
-    """The program, if a step plainly downloads something that is no package. It spares a trial."""
+    """The program, if a step plainly downloads something that is no package. It spares a build."""
     commands = (step.command.words for step in node.stage.networked_steps if step.command)
     found = _DOWNLOADS.search("\n".join(map(" ".join, commands)))
     return found[1].split()[0] if found else ""

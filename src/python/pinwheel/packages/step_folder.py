@@ -80,7 +80,7 @@ def for_open_steps(folder: Path) -> None:
 
 
 def write_repository(folder: Path, suite: str, lock: StageLock, places: Places) -> None:
-    """For the host's own apt."""
+    """Writes a repository of locked files for the host's own apt."""
     _write_debs(folder, lock, places)
     argv: list[str | Path] = [
         "sh",
@@ -95,7 +95,7 @@ def write_repository(folder: Path, suite: str, lock: StageLock, places: Places) 
 
 
 def _write_debs(folder: Path, lock: StageLock, places: Places) -> None:
-    """As scripts/apt-index.sh reads them."""
+    """Writes the locked debs as scripts/apt-index.sh reads them."""
     rows = []
     for file in lock.of_kind("deb"):
         suite, _, component = file.suite.partition(" ")

@@ -25,7 +25,10 @@ def shell_after(steps: Sequence[Step], shell: Sequence[str]) -> Sequence[str]:
 
 
 def wrapped(stage: Stage, shell: Sequence[str], context: str, mode: Mode) -> Stage:
-    """`shell` is that of its FROM, and `context` names the folder from `layout`."""
+    """The stage with its networked steps wrapped.
+
+    `shell` is that of its FROM, and `context` names the folder from `layout`.
+    """
     steps, networked = [], stage.networked_steps
     for index, step in enumerate(stage.steps):
         is_first = bool(networked) and step is networked[0]

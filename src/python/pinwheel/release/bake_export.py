@@ -36,7 +36,7 @@ def root_of(plan: Plan, node: str, cell: Mapping[str, str | None]) -> Root | Non
 
 
 def pins_of(plan: Plan, targets: Sequence[BakeTarget], folder: str) -> list[tuple[Pin, str]]:
-    """Each with the place below `folder` where its files go."""
+    """The pins that the targets use, each with the place below `folder` where its files go."""
     cells = [(target.stage, target.labels) for target in targets]
     nodes = plan.closure(root.node for root in plan.roots if (root.stage, root.labels) in cells)
     used = {pin.name: pin for node in nodes for pin in node.pins}

@@ -50,7 +50,7 @@ class Verifier:
         return self._verify("verify", image) is not None
 
     def predicates(self, image: Published, kind: str) -> list[Any]:
-        """Those of this type that are signed for the image."""
+        """The predicates of this type that are signed for the image."""
         lines = (self._verify("verify-attestation", image, f"--type={kind}") or "").splitlines()
         statements = (json.loads(base64.b64decode(json.loads(line)["payload"])) for line in lines)
         return [one.get("predicate") for one in statements if one["predicateType"] == kind]
@@ -82,13 +82,16 @@ class Signer:
     uses_log: bool = False
 
     def check(self) -> None:
-        """Before anything is pushed."""
+        """Checks cosign and the key, before anything is pushed."""
         with _scratch() as scratch:
             _succeed("version")
             self._verifier(scratch)
 
     def sign(self, image: Published) -> None:
-        """Its documents first, so that a signed image has them. A key signs nothing twice."""
+        """Signs an image's documents and then the image, so that a signed image has them.
+
+        A key signs nothing twice.
+        """
         with _scratch() as scratch:
             own, flags = (
                 self._verifier(scratch),

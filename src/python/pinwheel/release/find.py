@@ -48,7 +48,10 @@ class Answer:
 
 
 class Search:
-    """Each search reads every tag, which can move or gain a record. Only packages are kept."""
+    """A search of one repository.
+
+    Each search reads every tag, which can move or gain a record. Only packages are kept.
+    """
 
     def __init__(self, repository: Repository, store: Store, sources: Sources) -> None:
         self._repository, self._store, self._sources = repository, store, sources

@@ -27,7 +27,10 @@ def objections(
     settings: PublishSettings,
     in_pants: bool,
 ) -> Iterator[Objection]:
-    """For one platform of an image. `declared` names the tests that should have run there."""
+    """Why one platform of an image may not be released.
+
+    `declared` names the tests that should have run there.
+    """
     despite_tests = f"give {spelling(PublishSettings, 'despite_tests', in_pants)}."
     without_gpu = (
         f"give {spelling(PublishSettings, 'require_gpu', in_pants)} to publish it untested."

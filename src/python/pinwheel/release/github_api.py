@@ -104,7 +104,10 @@ class Api:
             url = following[1] if following else ""
 
     def upload(self, url: str, file: File) -> Reply:
-        """Not repeated after a failure, which may have left an asset of that name."""
+        """Uploads an asset.
+
+        It is not repeated after a failure, which may have left an asset of that name.
+        """
         headers, body = {"Content-Type": _BYTES}, http.Stream(file.chunks, file.size)
         return self._send(replace(self._client, tries=1), "POST", url, headers, body)
 

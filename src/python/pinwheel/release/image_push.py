@@ -54,7 +54,7 @@ def check_places(places: Iterable[Repository], signer: Signer | None) -> None:
 def _survey(
     session: Session, release: ImageRelease
 ) -> tuple[Publisher, dict[str, Repository], dict[str, Manifest | None], dict[str, Manifest]]:
-    """With each name's repository, what each name means now, and those that mean another image."""
+    """The publisher, each name's repository and present image, and the names that are taken."""
     publisher = Publisher(session, release)
     places = {text: Repository(names.parse(text), session.access, True) for text in release.names}
     before = {text: publisher.named_by(place) for text, place in places.items()}
@@ -110,7 +110,10 @@ def undoing(place: Repository, old: str) -> str:
 
 
 def refuse_moves(others: Mapping[str, Manifest], movable: Sequence[str], new: str) -> None:
-    """`others` are the names that mean something else now."""
+    """Refuses to move a tag that may not move.
+
+    `others` are the names that mean something else now.
+    """
     if taken := [text for text in others if text not in movable]:
         listed = "".join(f"\n  {text} is {others[text].digest}" for text in taken)
         cause = f"nothing was pushed, since a release tag would move to {new}:{listed}"
@@ -127,7 +130,10 @@ class Publisher:
         self._read_back = ReadBack(session.settings.cache_dir / "read-back", session.settings.run)
 
     def named_by(self, place: Repository) -> Manifest | None:
-        """Each manifest is fetched once, since Docker Hub counts that against a quota."""
+        """The manifest that a name means.
+
+        Each is fetched once, since Docker Hub counts that against a quota.
+        """
         digest = place.digest(place.name.reference)
         if digest and digest not in self._manifests and (found := place.manifest(digest)):
             self._manifests[digest] = found
@@ -168,7 +174,7 @@ class Publisher:
         self.done.append((place, manifest))
 
     def push(self, text: str, place: Repository) -> Manifest | None:
-        """By the cheapest way: a manifest alone, links to blobs, the engine's push, or a copy."""
+        """Pushes the cheapest way: a manifest alone, links to blobs, by the engine, or a copy."""
         stored = self._in_store()
         sources = [*([stored] if stored else []), *self.done]
         near = [one for one in sources if one[0].name.registry == place.name.registry]
@@ -212,7 +218,10 @@ class Publisher:
     def _with_best_fix(
         self, error: DamagedBlobError, suspects: Sequence[str] = ()
     ) -> RegistryError:
-        """If the store's copy is the damaged one, the next run can replace it."""
+        """The error with the fix that fits.
+
+        If the store's copy is the damaged one, the next run can replace it.
+        """
         is_near = self.session.settings.shared_store.startswith(f"{error.registry}/")
         if is_near and damaged_layers.look_for(self.session, self.id, suspects):
             return RegistryError(error.cause, _REBUILD)

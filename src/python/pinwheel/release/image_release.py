@@ -24,7 +24,7 @@ from pinwheel.workspace.stamp import Stamp
 def documents(
     scheduler: Scheduler, project: Project, finished: Finished, subject: str
 ) -> list[Document]:
-    """Of all that they say, a stamp changes only the digest."""
+    """The documents of a finished image. Of all that they say, a stamp changes only the digest."""
     built = stage_result(scheduler, project, finished.node).identity
     found = documents_of(scheduler, project, finished.node, "image", subject, built)
     return [document.moved_to(built, finished.image.identity) for document in found]
@@ -42,7 +42,10 @@ def release_of(
     record: ReleaseRecord | None = None,
     signer: Signer | None = None,
 ) -> ImageRelease | IndexRelease:
-    """`subject` is what its documents call it. Without one, it has none."""
+    """The release of an image or an index.
+
+    `subject` is what its documents call it. Without one, it has none.
+    """
     movable = [name for name in names if move_tags or name.endswith(":latest")]
     each = {}
     for one in images:

@@ -37,7 +37,10 @@ def promote(
     signer: Signer | None = None,
     say: Callable[[str], object] = lambda _: None,
 ) -> list[Move]:
-    """No name is set until every repository has it all. After a kill, it can be run again."""
+    """Gives an image more names.
+
+    No name is set until every repository has it all. After a kill, it can be run again.
+    """
     places = {}
     for text in names:
         if (name := registry_name(text)).digest or helper_tags.is_helper(name.tag):
@@ -95,7 +98,10 @@ def _fault(runs: Sequence[TestRun], needs_gpu: bool) -> str:
 
 
 def _copy(image: Published, place: Repository, seen: set[str], tag: str = "") -> bool:
-    """With all that refers to it. Gives whether the registry itself lists it as a referrer."""
+    """Copies an image with all that refers to it.
+
+    Gives whether the registry itself lists it as a referrer.
+    """
     source, manifest = image.repository, image.manifest
     seen.add(image.digest)
     for entry in manifest.manifests:

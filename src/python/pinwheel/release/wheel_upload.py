@@ -137,7 +137,10 @@ def publish_beside(
     workspace: Path,
     say: Callable[[str], None],
 ) -> None:
-    """Each document is named after its content too, since several commits may give one wheel."""
+    """Publishes a wheel's documents beside it.
+
+    Each document is named after its content too, since several commits may give one wheel.
+    """
     api = Api(say) if destination.upload_to.startswith("github:") else None
     store = _store(destination, read_wheels([wheel])[0], workspace, api)
     for path in documents:

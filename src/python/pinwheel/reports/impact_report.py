@@ -36,7 +36,7 @@ def kind_of(node: Node) -> Kind:
 
 @dataclass(frozen=True)
 class Entry:
-    family: str  # Entries that differ only in their variant share a line.
+    base_address: str  # Entries that differ only in their variant share a line.
     variant: str
     fields: Mapping[str, Any]  # What names it in JSON.
     change: Change | None
@@ -49,7 +49,7 @@ class Entry:
 class Removal:
     """A target that the old revision had."""
 
-    family: str
+    base_address: str
     variant: str
     kind: Kind
 
@@ -65,7 +65,7 @@ class Republication:
 
 @dataclass(frozen=True)
 class Report:
-    entries: Sequence[Entry]  # Each after its needs.
+    entries: Sequence[Entry]  # Each after its dependencies.
     jobs: Sequence[Mapping[str, str]]
     notes: Sequence[str]
     removed: Sequence[Removal] = ()
@@ -88,7 +88,7 @@ class Report:
 
 
 class _Line(NamedTuple):
-    family: str
+    base_address: str
     variants: str
     after: str
     cost: str
@@ -109,7 +109,7 @@ def as_json(report: Report) -> str:
         if (change := entry.change)
     ]
     reuse = [entry.fields for entry in report.entries if not entry.change]
-    removed = [{"address": f"{r.family}#{r.variant}", "kind": r.kind} for r in report.removed]
+    removed = [{"address": f"{r.base_address}#{r.variant}", "kind": r.kind} for r in report.removed]
     whole = {
         "cost": report.cost,
         "expected": asdict(report.forecast),
@@ -132,7 +132,7 @@ def as_text(report: Report) -> str:
     for causes, lines in _groups(report).items():
         out += causes
         rows = [
-            (line.family, line.variants, line.cost, line.after and f"after {line.after}")
+            (line.base_address, line.variants, line.cost, line.after and f"after {line.after}")
             for line in lines
         ]
         widths = [min(max(map(len, column)), 50) for column in zip(*rows)]
@@ -142,7 +142,10 @@ def as_text(report: Report) -> str:
     if report.republished:
         out += ["Only to republish", *(f"  {one}  {why}" for one, why in _republished(report))]
     if report.removed:
-        out += ["No longer built", *(f"  {family}  {names}" for family, names in _removals(report))]
+        out += [
+            "No longer built",
+            *(f"  {base_address}  {names}" for base_address, names in _removals(report)),
+        ]
     out += [
         _total(report),
         *_expected(report.forecast),
@@ -160,7 +163,7 @@ def as_markdown(report: Report) -> str:
     for causes, lines in _groups(report).items():
         rows = []
         for line in lines:
-            parts = [_code(line.family), line.variants and f"({_code(line.variants)})"]
+            parts = [_code(line.base_address), line.variants and f"({_code(line.variants)})"]
             parts += [line.after and f"after {_code(line.after)}", line.cost and f"- {line.cost}"]
             rows.append("- " + " ".join(filter(None, parts)))
         out += ["", "<br>".join(map(_code, causes)), "", *_folded(rows)]
@@ -189,15 +192,15 @@ FORMATS: Mapping[str, Callable[[Report], str]] = {
 
 
 def _products(report: Report) -> dict[str, list[str]]:
-    """In Markdown, what is built or tested anew. Those of one generator share a line."""
+    """What is built or tested anew, in Markdown. Those of one generator share a line."""
     found: dict[str, list[str]] = {"Images": [_code(name) for name in report.images]}
     for kind, title in (("image", "Images"), ("wheel", "Wheels"), ("test", "Tests")):
         variants: dict[str, list[str]] = {}
         for entry in (entry for entry in report.rebuilt if entry.kind == kind):
-            variants.setdefault(entry.family, []).extend(filter(None, [entry.variant]))
-        for family, own in variants.items():
+            variants.setdefault(entry.base_address, []).extend(filter(None, [entry.variant]))
+        for base_address, own in variants.items():
             listed = f" ({', '.join(capped([_code(one) for one in own], 20))})" if own else ""
-            found.setdefault(title, []).append(_code(family) + listed)
+            found.setdefault(title, []).append(_code(base_address) + listed)
     return {title: names for title, names in found.items() if names}
 
 
@@ -215,9 +218,11 @@ def _republished(report: Report) -> list[tuple[str, str]]:
 
 
 def _groups(report: Report) -> dict[tuple[str, ...], list[_Line]]:
-    """By what differs at the start of the chain."""
+    """The report's lines, grouped by what differs at the start of the chain."""
     groups: dict[tuple[str, ...], dict[tuple[str, str], list[Entry]]] = {}
-    aliases = {entry.family.rpartition("#")[2] for entry in report.entries if entry.kind == "alias"}
+    aliases = {
+        entry.base_address.rpartition("#")[2] for entry in report.entries if entry.kind == "alias"
+    }
     for entry in report.entries:
         # An alias does nothing, so it is shown only where it is the cause.
         if entry.change and (entry.kind != "alias" or len(entry.change.chain) == 1):
@@ -225,17 +230,17 @@ def _groups(report: Report) -> dict[tuple[str, ...], list[_Line]]:
             chain = [first, *(name for name in rest[:-1] if name not in aliases), *rest[-1:]]
             causes = tuple(redact(f"{chain[0]}: {cause}") for cause in entry.change.causes)
             after = chain[-2] if len(chain) > 1 else ""
-            groups.setdefault(causes, {}).setdefault((entry.family, after), []).append(entry)
-    sizes = Counter(entry.family for entry in report.entries)
+            groups.setdefault(causes, {}).setdefault((entry.base_address, after), []).append(entry)
+    sizes = Counter(entry.base_address for entry in report.entries)
 
-    def line(family: str, after: str, entries: list[Entry]) -> _Line:
+    def line(base_address: str, after: str, entries: list[Entry]) -> _Line:
         variants = ", ".join(shorten(entry.variant, 200) for entry in entries)
         times = [entry.seconds for entry in entries if entry.seconds is not None]
-        shown = f"all {len(entries)}" if len(entries) == sizes[family] > 1 else variants
+        shown = f"all {len(entries)}" if len(entries) == sizes[base_address] > 1 else variants
         cost = [duration(sum(times))] if times else []
         again, total = max((e.change and e.change.runs) or (0, 0) for e in entries)
         cost += [f"{again} of {count(total, 'RUN')}"] if again < total else []
-        return _Line(shorten(family, 200), shown, after, ", ".join(cost))
+        return _Line(shorten(base_address, 200), shown, after, ", ".join(cost))
 
     return {
         causes: [line(*key, entries) for key, entries in lines.items()]
@@ -244,7 +249,10 @@ def _groups(report: Report) -> dict[tuple[str, ...], list[_Line]]:
 
 
 def _headline(report: Report) -> str:
-    """Like `8 compiles, 8 images, 8 tests`. Empty if nothing takes time, and nothing goes."""
+    """The counts, like `8 compiles, 8 images, 8 tests`.
+
+    Empty if nothing takes time, and nothing goes.
+    """
     renamed = f"{len(report.republished)} to republish" if report.republished else ""
     text = ", ".join(filter(None, (_counts(report.cost), renamed)))
     if gone := _counts(Counter(removal.kind for removal in report.removed)):
@@ -259,8 +267,10 @@ def _counts(found: Mapping[Kind, int]) -> str:
 def _removals(report: Report) -> list[tuple[str, str]]:
     variants: dict[str, list[str]] = {}
     for removal in report.removed:
-        variants.setdefault(removal.family, []).append(shorten(removal.variant, 200))
-    return [(shorten(family, 200), ", ".join(names)) for family, names in variants.items()]
+        variants.setdefault(removal.base_address, []).append(shorten(removal.variant, 200))
+    return [
+        (shorten(base_address, 200), ", ".join(names)) for base_address, names in variants.items()
+    ]
 
 
 def _total(report: Report) -> str:
@@ -285,7 +295,7 @@ def _expected(forecast: Forecast) -> list[str]:
 
 
 def _code(text: str) -> str:
-    """Nothing in a code span is markup, a mention or a link."""
+    """A Markdown code span, in which nothing is markup, a mention or a link."""
     text = shorten(text, 2000)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     pad = " " if len(fence) > 1 else ""

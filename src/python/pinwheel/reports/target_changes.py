@@ -86,13 +86,13 @@ class TargetChanges:
         found = {}
         for kind, targets in kinds:
             for target in targets:
-                family, _, variant = target.address.partition("#")
+                base_address, _, variant = target.address.partition("#")
                 if isinstance(target, TestTarget):
                     change = self._of_test(target)
                 else:
                     change = self._of_content(target)
                 found[target] = Entry(
-                    family, variant, {"address": target.address}, change, kind=kind
+                    base_address, variant, {"address": target.address}, change, kind=kind
                 )
         return found
 
@@ -105,7 +105,7 @@ class TargetChanges:
         return found
 
     def _of_content(self, target: Target) -> Change | None:
-        """For an image or a wheel."""
+        """The change of an image's or a wheel's content."""
         compared, own = self._compared[target.project.name], _name_of(target.address)
         if cause := self._edits.redeclared(target.address, but_for=_NAMING):
             return Change((cause,), (own,))

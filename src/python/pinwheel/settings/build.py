@@ -10,7 +10,7 @@ from pathlib import Path
 from pinwheel import disk
 from pinwheel.settings.declarations import SettingGroup, setting
 
-PATIENCE_SECONDS = 60.0
+RETRY_TIMEOUT_SECONDS = 60.0
 _ENV_VARS = (
     *("HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK"),
     *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH"),
@@ -175,7 +175,7 @@ class Settings(SettingGroup):
         "--allow ENTITLEMENT",
     )
     registry_patience: float = setting(
-        PATIENCE_SECONDS,
+        RETRY_TIMEOUT_SECONDS,
         "The seconds for which a registry that is down or busy is tried again.",
         "--registry-patience SECONDS",
     )

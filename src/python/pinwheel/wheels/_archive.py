@@ -26,7 +26,10 @@ _REBUILD = "build the wheel again."
 
 class Archive:
     def __init__(self, path: Path, file: IO[bytes], as_installers: bool = False) -> None:
-        """With `as_installers`, what pip and uv both unpack is read as they read it."""
+        """Opens a wheel.
+
+        With `as_installers`, what pip and uv both unpack is read as they read it.
+        """
         self.path, self._as_installers = path, as_installers
         self.name = WheelName.of(path)
         self._file = file

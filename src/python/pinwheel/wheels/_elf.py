@@ -47,7 +47,10 @@ class HostBinary:
 
 
 def read_host_binary(file: IO[bytes], size: int) -> HostBinary | None:
-    """None for an ELF file that no CPU loads, such as an object file or another vendor's kernel."""
+    """Reads an ELF file.
+
+    None for one that no CPU loads, such as an object file or another vendor's kernel.
+    """
     # pyelftools has annotations in some of the versions that we support, and not in others.
     parse: Any = ELFFile
     file.seek(0)
@@ -132,7 +135,10 @@ def _unportable_imports(section: Any) -> frozenset[str]:
 
 
 def _isa_level(note: bytes) -> int:
-    """Each property is a type, a size, and a value that is padded to eight bytes."""
+    """The x86-64 level that a note asks for.
+
+    Each property is a type, a size, and a value that is padded to eight bytes.
+    """
     offset = _NOTE_HEADER_SIZE
     while offset + 12 <= len(note):
         kind, size, value = struct.unpack_from("<LLL", note, offset)

@@ -61,7 +61,7 @@ def parse_version(text: str) -> Version | None:
 
 
 def expand_tags(compressed: str) -> list[str]:
-    """`py2.py3-none-any` as single tags. A malformed tag comes back as it is."""
+    """The single tags of one like `py2.py3-none-any`. A malformed tag comes back as it is."""
     parts = [part.split(".") for part in compressed.lower().split("-")]
     if len(parts) != 3:
         return [compressed]

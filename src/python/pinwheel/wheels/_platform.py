@@ -73,7 +73,7 @@ def _meant_for(platform: str, binaries: Mapping[str, HostBinary]) -> Mapping[str
 
 
 def _needs(binaries: Mapping[str, HostBinary], shipped: set[str]) -> dict[str, tuple[float, str]]:
-    """For each binary, the lowest N of a manylinux_2_N that it meets, and the need that sets it."""
+    """The lowest N of a manylinux_2_N that each binary meets, and the symbol that sets it."""
     return {
         path: max(_needs_of(binary, shipped), default=(0, "")) for path, binary in binaries.items()
     }

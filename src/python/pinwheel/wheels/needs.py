@@ -31,6 +31,6 @@ def needs_of_wheel(wheel: Path) -> Needs:
 
 
 def needs_of_source(metadata: bytes) -> Needs:
-    """From a source release's PKG-INFO."""
+    """What a source release requires, from its PKG-INFO."""
     python = (f"Python {wanted}" for wanted in header_values(metadata, "Requires-Python"))
     return Needs(frozenset([*header_values(metadata, "Requires-Dist"), *python]))

@@ -17,7 +17,7 @@ _FIX = "name the local version, such as --local rocm1000."
 
 
 def detect_local(opt: Path = Path("/opt"), python_path: Sequence[str] | None = None) -> str:
-    """`rocm720` for ROCm 7.2.0, found in `opt`/rocm* or as the pip SDK on `python_path`.
+    """The installed ROCm as a local version (`rocm720`), from `opt`/rocm* or the pip SDK.
 
     Raises InputError unless there is exactly one version.
     """

@@ -33,7 +33,7 @@ class Proposal:
 
 
 def is_dockerfile(path: str) -> bool:
-    """For a path that one of `GLOBS` matches."""
+    """Whether a path that one of `GLOBS` matches is a Dockerfile."""
     return not path.endswith((".dockerignore", ".lock", ".md", ".bak", ".orig", "~"))
 
 
@@ -49,7 +49,10 @@ def propose(workspace: Path, path: str, data: bytes, pins: tuple[Pin, ...]) -> P
 
 
 def likely_context(workspace: Path, path: str, planned: Plan, view: View = DISK) -> str:
-    """`docker build -f docker/Dockerfile .` is common, so the copied files decide. Nearest wins."""
+    """Guesses a Dockerfile's context.
+
+    `docker build -f docker/Dockerfile .` is common, so the copied files decide. Nearest wins.
+    """
     reads = {read for node in planned.nodes.values() for read in node.stage.files}
     named = [read for read in reads if clean(read.path)]
     folders = [str(parent) for parent in PurePosixPath(path).parents]
@@ -65,8 +68,8 @@ def variant_of(path: str) -> str:
     return _word(re.sub("(?i)(docker|container)file", "", posixpath.basename(path)))
 
 
-def family_names(proposals: Mapping[str, Proposal]) -> dict[str, str]:
-    """By Dockerfile, the name by which others start from its image.
+def image_names_of(proposals: Mapping[str, Proposal]) -> dict[str, str]:
+    """The name by which others start from each Dockerfile's image.
 
     One name like a folder's can be chance. Two in one namespace are taken for a family.
     """
@@ -88,7 +91,10 @@ def short_names(path: str) -> set[str]:
 
 
 def short_name(image: str) -> str:
-    """Empty for a name with a digest, which no new build can answer to."""
+    """The last part of an image's name.
+
+    Empty for a name with a digest, which no new build can answer to.
+    """
     return "" if "@" in image else image.rpartition("/")[2].partition(":")[0]
 
 

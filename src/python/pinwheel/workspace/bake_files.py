@@ -46,7 +46,7 @@ class BakeFile:
     overrides: Sequence[str] = ()  # As for bake's --set.
 
     def sources(self, view: View = DISK) -> list[Path]:
-        """With those that a compose file can bring in, by `include`, `extends` or `env_file`."""
+        """Its files, with those that a compose file's `include`, `extends` or `env_file` names."""
         found, pending = dict.fromkeys(self.paths), list(self.paths)
         while pending:
             path = pending.pop()
@@ -100,7 +100,10 @@ class BakeFile:
         return sorted(wanted) if is_compose_file(file) else wanted, found  # Services have no order.
 
     def every_name(self, view: View = DISK) -> list[str]:
-        """For `resolve`, to give all targets. A compose file's default group has them all."""
+        """The names with which `resolve` gives all targets.
+
+        A compose file's default group has them all.
+        """
         names: list[str] = []
         for path in self.paths:
             text = self._text(path, view)

@@ -73,7 +73,10 @@ class BakeDefinition:
 def definition(
     file: str, name: str, printed: Mapping[str, Any], folder: str, shown: Callable[[str], str]
 ) -> BakeDefinition:
-    """`folder` is where the file's paths start. `shown` takes an absolute path to the workspace."""
+    """Reads a target that bake printed.
+
+    `folder` is where the file's paths start. `shown` takes an absolute path to the workspace.
+    """
     refusals, context = [], printed.get("context") or "."
     is_remote = "://" in context or context.startswith("git@") or context == "-"
     context = os.path.join(folder, context)
@@ -168,7 +171,7 @@ def _output(value: str | Mapping[str, Any], folder: str, tags: Sequence[str]) ->
 
 
 def _joined(fields: Mapping[str, str], folder: str, *paths: str) -> str:
-    """As the value of a flag, in which the attributes named by `paths` start at `folder`."""
+    """Attributes as the value of a flag, in which those named by `paths` start at `folder`."""
     if fields.get("type") == "env":  # Its `src` names a variable.
         return format_attributes(fields)
     return format_attributes(

@@ -68,7 +68,7 @@ def _reads(node: Node, name: str) -> bool:
 def _conflicts(
     spec: BuildSpec, overrides: Mapping[str, str], flavor: Flavor, arch: str | None
 ) -> Iterator[tuple[str, InputError]]:
-    """Each override that differs from what is bound. No message shows an override's value."""
+    """The overrides that differ from what is bound. No message shows an override's value."""
     of_pins = {name for pin in spec.pins for name in pin.args.values()}
     for name in (name for name in overrides if name not in of_pins):
         sections = [section for section in flavor.sections(arch) if name in section.args]

@@ -127,7 +127,7 @@ def check_fields(target: Declaration) -> None:
 
 
 def check_inside(target: Declaration, path: str, field_name: str) -> None:
-    """`path` is from the root."""
+    """Refuses a path, given from the root, that leads outside the repository."""
     if leads_outside(path):
         cause = f"`{field_name}` leads to {path}, which is outside the repository."
         raise target.error(cause, "name a folder of it, or make that one a source pin.")
@@ -138,7 +138,7 @@ def leads_outside(path: str) -> bool:
 
 
 def build_files_below(root: Path, view: View = DISK) -> dict[str, bytes]:
-    """By its path from the root, the text of every BUILD file."""
+    """The text of every BUILD file, by its path from the root."""
     return {path: view.read(root / path, path) for path in view.glob(root, _EVERY_BUILD_FILE)}
 
 
@@ -167,7 +167,7 @@ def all_registries(root: Path) -> Iterator[str]:
 def declared_images(
     root: Path, settings: Settings, view: View = DISK
 ) -> tuple[list[Declaration], list[DeclaredImage], list[NeedsPantsError]]:
-    """Of the whole repository, with an error for each BUILD file that only Pants can read."""
+    """The repository's stages and images, and an error for each BUILD file that needs Pants."""
     stages: list[Declaration] = []
     images, unread = [], []
     for path, data in build_files_below(root, view).items():
@@ -195,7 +195,10 @@ def may_name_image(data: bytes, path: str, short_name: str) -> bool:
 
 
 def images_of(target: Declared, settings: Settings) -> list[DeclaredImage]:
-    """Of a `release_image` or a `release_images`. A nightly answers to its usual names too."""
+    """The images of a `release_image` or a `release_images`.
+
+    A nightly answers to its usual names too.
+    """
     variants = [target.fields]
     if settings.nightly:
         tags = [

@@ -46,7 +46,7 @@ class BuildSpec:
     # Without flavors, the values of build args that are planned in every combination.
     matrix: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # For a bisection: it takes the place of the pin or override of its name, whatever sets that.
-    trial: Pin | None = None
+    candidate: Pin | None = None
     sources: Mapping[str, str] = field(default_factory=dict)  # By pin, a checkout in its place.
     compiler_caches: tuple[str, ...] = ()  # The ids of cache mounts.
     # By name, the images that it reads and the repository builds. See `image_dependencies`.
@@ -134,7 +134,7 @@ def undeclared(names: Iterable[str], known: set[str]) -> list[str]:
 
 
 def check_declared(names: Iterable[str], known: set[str], file: str = "", line: int = 0) -> None:
-    """BuildKit drops a misspelt build arg in silence and builds the default."""
+    """Refuses a misspelt build arg. BuildKit would drop it in silence, and build the default."""
     for name in undeclared(names, known):
         cause = f"no ARG and no pin declares the build arg {shorten(name)}."
         raise InputError(cause, suggest(name, known), file, line)
@@ -151,7 +151,7 @@ def placeholders_in(template: str) -> set[str]:
 
 
 def fill(template: str, values: Mapping[str, str]) -> str | None:
-    """None if a placeholder has no value here, as `{arch}` has none for a wheel."""
+    """Fills in placeholders. None if one has no value here, as `{arch}` has none for a wheel."""
     if any(name not in values for name in _PLACEHOLDER.findall(template)):
         return None
     return _PLACEHOLDER.sub(lambda match: values[match[1]], template)
@@ -162,9 +162,9 @@ def plan(spec: BuildSpec, overrides: Mapping[str, str]) -> Plan:
         raise InputError(f"the matrix has an axis {PLATFORM} too.", "rename that build arg.")
     check_distinct(spec.flavors)
     _check_pins(spec.pins)
-    if spec.trial and checkouts.standing_in(spec.trial, spec.sources).checkout:
+    if spec.candidate and checkouts.standing_in(spec.candidate, spec.sources).checkout:
         cause = "a checkout stands in for this pin, so each trial would build the same."
-        raise InputError(cause, "bisect without --source.", spec.trial.file)
+        raise InputError(cause, "bisect without --source.", spec.candidate.file)
     dockerfile, cells = scoped(spec.dockerfile, spec.scoped_args), variants(spec, overrides)
     axes = _axes(spec) if spec.flavors else {name: {name} for name in spec.matrix}
     if spec.bake:  # A stage that reads nothing of the target is one node for all targets.
@@ -230,7 +230,7 @@ def _variant(
         pin = pin_files.answering(pin, overrides)
         if original.name in spec.nightly and not overrides.get(pin.args.get("version", "")):
             pin = image_names.as_nightly(pin, spec.nightly[original.name])
-        pins.append(spec.trial if spec.trial and spec.trial.name == pin.name else pin)
+        pins.append(spec.candidate if spec.candidate and spec.candidate.name == pin.name else pin)
     for section in flavor.sections(arch) if flavor else ():
         args.update(section.args)
         if section.arch:
@@ -301,7 +301,10 @@ def _check_flavor(spec: BuildSpec, flavor: Flavor) -> None:
 
 
 def _check_not_misplaced(spec: BuildSpec, flavor: Flavor, section: Section) -> None:
-    """In TOML, a line that is added at the end of the file belongs to its last table."""
+    """Refuses a flavor's setting that stands among its build args.
+
+    In TOML, a line that is added at the end of the file belongs to its last table.
+    """
     for name in {
         "base",
         "local",
@@ -316,7 +319,7 @@ def _check_not_misplaced(spec: BuildSpec, flavor: Flavor, section: Section) -> N
 
 
 def cells_by_node(planned: Plan) -> dict[str, set[Cell]]:
-    """For each node, the flavors and architectures that need it."""
+    """The flavors and architectures that need each node."""
     roots: dict[Cell, list[str]] = {}
     for root in planned.roots:
         if cell := cell_of(root.labels):

@@ -24,13 +24,19 @@ NAMES = (_PLATFORM, _EPOCH, _GIT_LABELS, _SOURCE_POLICY, _DEFAULT_POLICY)
 
 
 def default_platform(env: Mapping[str, str]) -> str:
-    """For a Dockerfile that is given none; bake does not read this variable. Empty if unset."""
+    """The platform of a Dockerfile that is given none; bake does not read this variable.
+
+    Empty if unset.
+    """
     text = env.get(_PLATFORM)
     return ",".join(listed_platforms([text], f"${_PLATFORM}")) if text else ""
 
 
 def default_build_args(env: Mapping[str, str]) -> dict[str, str]:
-    """For a Dockerfile. Any other value wins. Bake puts them among a target's `args` itself."""
+    """The build args that buildx gives a Dockerfile.
+
+    Any other value wins. Bake puts them among a target's `args` itself.
+    """
     return {_EPOCH: env[_EPOCH]} if env.get(_EPOCH) else {}
 
 

@@ -16,7 +16,7 @@ _OPTION = "--source"
 
 
 def parse(given: Iterable[str], base: Path) -> dict[str, str]:
-    """By pin, its folder. A relative path starts at `base`."""
+    """The folder of each pin's checkout. A relative path starts at `base`."""
     found = {}
     for text in given:
         name, _, folder = text.partition("=")
@@ -52,7 +52,7 @@ def check_read(names: Collection[str], pins: Iterable[Pin], nodes: Sequence[Node
 
 
 def require_pinned(nodes: Sequence[Node], pins: Iterable[Pin], contexts: Mapping[str, Ref]) -> None:
-    """For a release, whose provenance must say what each source was."""
+    """Refuses a checkout in a release, whose provenance must say what each source was."""
     for pin in (pin for node in nodes for pin in node.pins if pin.checkout):
         cause = f"the checkout {pin.checkout} stands in for this pin, so nothing is published."
         raise InputError(

@@ -144,7 +144,7 @@ class _Reader:
         return None
 
     def _generated(self, target: Declared) -> Iterator[tuple[str, Project, str, Mapping[str, str]]]:
-        """For each target that it gives: the generated name, project, node and labels."""
+        """The name, project, node and labels of each target that a declaration gives."""
         if "dockerfile" not in target.fields:
             if stage := self._stage(target, target.fields["stage"]):
                 yield "", *stage, {axis: target.fields.get(axis, "") for axis in ("flavor", "arch")}

@@ -63,8 +63,10 @@ def load(given: BuildArguments, view: View) -> list[Project]:
     wanted = [os.path.normpath(target) for target in given.targets] or list(projects)
     for name in set(wanted) - projects.keys():
         raise InputError(f"it has no {name}.", suggest(name, projects), given.dockerfile)
-    family = image_dependencies.linked(wanted, images, projects.get)
-    return [replace(family[name], others=family, assumptions=tuple(assumptions)) for name in wanted]
+    related = image_dependencies.linked(wanted, images, projects.get)
+    return [
+        replace(related[name], others=related, assumptions=tuple(assumptions)) for name in wanted
+    ]
 
 
 def _project(given: BuildArguments, path: str, view: View) -> Project:

@@ -32,7 +32,7 @@ class Cell(NamedTuple):
 
 
 def cell_of(labels: Mapping[str, str]) -> Cell | None:
-    """Of a root with these labels. None if it belongs to no flavor."""
+    """The cell of a root with these labels. None if it belongs to no flavor."""
     return Cell(labels[FLAVOR], labels.get(ARCH, "")) if FLAVOR in labels else None
 
 
@@ -82,7 +82,10 @@ class Flavor:
         return tuple(arch for arch in self.architectures if arch not in self.not_in_wheels)
 
     def sections(self, arch: str | None) -> list[Section]:
-        """Those that apply to an image, or with no architecture to a wheel. The last wins."""
+        """The sections that apply to an image, or with no architecture to a wheel.
+
+        The last wins.
+        """
         own = Section("", self.args, self.table)
         return [own, self.arch_sections[arch]] if arch and arch in self.arch_sections else [own]
 

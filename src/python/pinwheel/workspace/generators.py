@@ -33,7 +33,7 @@ class Generator:
             raise InputError(cause, suggest(self.stage, stages), self.origin)
 
     def roots(self, project: Project) -> dict[str, tuple[Root, Flavor]]:
-        """By the name of each of its targets, that one's root and flavor."""
+        """The root and flavor of each of its targets, by the target's name."""
         stage, is_image = self.stage.lower(), self.kind == "image"
         flavors = {
             flavor.name: flavor
@@ -59,7 +59,7 @@ class TestGenerator:
     images: Sequence[str]  # The addresses that its field names.
 
     def name(self, source: str, image: str) -> str:
-        """That of the test in an image, which is given by its address."""
+        """The name of the test in an image, which is given by its address."""
         target, _, generated = image.partition("@")[0].partition("#")
         own = target.rpartition(":" if ":" in target else "/")[2]
         parts = (source, own if len(self.images) > 1 or not generated else "", generated)

@@ -46,7 +46,7 @@ def images_of_bake(project: str, bake: BakeDefinition) -> list[DeclaredImage]:
 
 
 def with_file_named(bake: BakeDefinition) -> BakeDefinition:
-    """For a repository that may have several bake files, each with a target of one name."""
+    """A bake target whose contexts name their file: two files may have targets of one name."""
     contexts = {
         name: f"{value} of {bake.file}" if value.startswith(BY_TARGET) else value
         for name, value in bake.contexts.items()
@@ -89,22 +89,25 @@ def full_address(spec: str, folder: str) -> str:
 def linked(
     wanted: Iterable[str], images: Sequence[DeclaredImage], load: Callable[[str], _P | None]
 ) -> dict[str, _P]:
-    """By name, the wanted projects and those that they rest on. `load` gives one without links."""
+    """The wanted projects and those that they rest on, by name.
+
+    `load` gives one without its image dependencies.
+    """
     return _Linker(images, load).link(wanted)
 
 
 def changed(project: _P, change: Callable[[_P], _P]) -> _P:
-    """With the same change to each project that it could rest on."""
+    """The project, changed, with the same change to each project that it could rest on."""
     if not project.spec.links:
         return change(project)
-    family: dict[str, _P] = {}
+    related: dict[str, _P] = {}
     for name, one in {**project.others, project.name: project}.items():
-        family[name] = replace(change(one), others=family)
-    return family[project.name]
+        related[name] = replace(change(one), others=related)
+    return related[project.name]
 
 
 def images_read(node: Node) -> Iterator[str]:
-    """As the Dockerfile names them, before any lock or link."""
+    """The images that a node reads, as the Dockerfile names them, before any lock or link."""
     return (familiar(ref.name) for ref in node.stage.inputs if ref.kind == "image")
 
 
@@ -119,19 +122,19 @@ class _Linker(Generic[_P]):
                 self._by_repository.setdefault(name, []).append(image)
 
     def link(self, wanted: Iterable[str]) -> dict[str, _P]:
-        family: dict[str, _P] = {}
+        related: dict[str, _P] = {}
         pending = list(wanted)
         for name in pending:
-            if name not in family and (project := self._project(name)):
+            if name not in related and (project := self._project(name)):
                 links = self._links_of(project)
                 if links:
                     project = project.replanned(replace(project.spec, links=links), {})
-                    project = replace(project, others=family)
-                family[name] = project
+                    project = replace(project, others=related)
+                related[name] = project
                 nodes = (node for one in links.values() for node in one.nodes.values())
                 pending += [node.partition("#")[0] for node in nodes]
-        _refuse_cycles(family)
-        return family
+        _refuse_cycles(related)
+        return related
 
     def _project(self, name: str) -> _P | None:
         if name not in self._loaded:
@@ -234,18 +237,21 @@ def _is_own(name: str, project: Project, root: Root, reader: Project) -> bool:
     return is_same_file and any(name in images_read(n) for n in project.plan.closure([root.node]))
 
 
-def _refuse_cycles(family: Mapping[str, Project]) -> None:
-    needs: dict[str, list[str]] = {}
-    for project in family.values():
+def _refuse_cycles(related: Mapping[str, Project]) -> None:
+    dependencies: dict[str, list[str]] = {}
+    for project in related.values():
         for node in project.plan.nodes.values() if project.spec.links else ():
-            own = (f"{project.name}#{need}" for need in node.needs)
-            needs[f"{project.name}#{node.name}"] = [*own, *(link.name for link in node.links)]
+            own = (f"{project.name}#{dependency}" for dependency in node.dependencies)
+            dependencies[f"{project.name}#{node.name}"] = [
+                *own,
+                *(link.name for link in node.links),
+            ]
     try:
-        TopologicalSorter(needs).prepare()
+        TopologicalSorter(dependencies).prepare()
     except CycleError as error:
         steps = [name.partition("#")[::2] for name in reversed(error.args[1])]
-        shown = " -> ".join(family[name].label(Ref("stage", node)) for name, node in steps)
-        first = family[steps[0][0]].plan
+        shown = " -> ".join(related[name].label(Ref("stage", node)) for name, node in steps)
+        first = related[steps[0][0]].plan
         cause = f"these images are built on each other in a cycle: {shorten(shown, 600)}."
         fix = "name one of them by a digest, or as docker-image://NAME in `contexts`."
         raise InputError(

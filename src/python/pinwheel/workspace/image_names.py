@@ -28,7 +28,7 @@ def nightly_date(text: str) -> str:
 
 
 def version_of(pin: Pin) -> str:
-    """For a tag, without a leading v. Empty if the pin gives none."""
+    """A pin's version for a tag, without a leading v. Empty if the pin gives none."""
     # The ref first: a build arg can move it, and the recorded version is then the old one's.
     texts = (pin.ref, re.sub(r"\.dev\d{8}\+g\w+$", "", pin.version))
     found = (re.fullmatch(r"v?(\d+\.\d+(\.?(\d+|[a-z]+\d+))*)", text) for text in texts)
@@ -36,7 +36,7 @@ def version_of(pin: Pin) -> str:
 
 
 def as_nightly(pin: Pin, date: str) -> Pin:
-    """With the package version `<release>.dev<date>+g<commit>`."""
+    """The pin with the package version `<release>.dev<date>+g<commit>`."""
     release = re.sub(r"\.dev\d+$", "", version_of(pin))
     is_known = pin.kind == "git" and release and pin.checksum
     return replace(pin, version=f"{release}.dev{date}+g{pin.checksum[:7]}") if is_known else pin
@@ -52,7 +52,7 @@ def flavor_values(flavors: Sequence[Flavor], name: str, arch: str | None) -> dic
 
 
 def version_from(name: str, nodes: Sequence[Node], is_release: bool = False) -> str:
-    """Of the pin of that name that these nodes use, with any override of their flavor.
+    """The version of the pin of that name that these nodes use, with any override of their flavor.
 
     For a release, a commit that its ref does not name as that version also gets `-g<commit>`.
     """
@@ -108,7 +108,10 @@ def moved_names(
 
 
 def names_below(names: Sequence[str], starts: Sequence[str]) -> tuple[str, ...]:
-    """With no `starts`, all of them. Docker Hub's may be written with or without `docker.io/`."""
+    """The names below one of `starts`, or all if there is none.
+
+    Docker Hub's may be written with or without `docker.io/`.
+    """
 
     def is_below(name: str, start: str) -> bool:
         whole = f"{parse(name).repository}/"

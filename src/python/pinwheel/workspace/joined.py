@@ -15,14 +15,17 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.graph.comparison import Keyed
 from pinwheel.graph.keys import Facts, Files, outside_identity, pin_facts, stage_facts
 from pinwheel.graph.nodes import TARGET, Node, Pin, Plan, Root
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.workspace.project import Project
 
 _P = TypeVar("_P", bound=Project)
 
 
 class Joined(Generic[_P]):
-    """Each node goes by its label, and a link is a stage like any other."""
+    """Several projects as one graph.
+
+    Each node goes by its label, and an image dependency is a stage like any other.
+    """
 
     def __init__(self, wanted: Mapping[_P, Sequence[str]], home: _P | None = None) -> None:
         """The nodes of `home` keep their own names."""
@@ -43,20 +46,26 @@ class Joined(Generic[_P]):
                 self._pins[project.name, pin.name] = name
 
     def _in_order(self) -> list[tuple[_P, Node]]:
-        """Each project in one piece and after those that it rests on, wherever that can be."""
+        """The nodes, each project's together and after those that it rests on, where possible."""
         parts = {
             f"{name}#{node.name}": (project, node)
             for name, project in self.projects.items()
             for node in project.plan.closure(self.ends[name])
         }
         depths: dict[str, int] = {}  # The most links below each node.
-        needs = {
-            key: [*(f"{project.name}#{n}" for n in node.needs), *(r.name for r in node.links)]
+        dependencies = {
+            key: [
+                *(f"{project.name}#{n}" for n in node.dependencies),
+                *(r.name for r in node.links),
+            ]
             for key, (project, node) in parts.items()
         }
-        for key in TopologicalSorter(needs).static_order():
+        for key in TopologicalSorter(dependencies).static_order():
             links = {link.name for link in parts[key][1].links}
-            depths[key] = max((depths[need] + (need in links) for need in needs[key]), default=0)
+            depths[key] = max(
+                (depths[dependency] + (dependency in links) for dependency in dependencies[key]),
+                default=0,
+            )
         return [parts[key] for key in sorted(parts, key=depths.__getitem__)]
 
     @property
@@ -96,13 +105,15 @@ class Joined(Generic[_P]):
         name = self.name(project, root.node)
         return Root(root.labels, self._stage_name(project, root.stage, name), name)
 
-    def unit(self, project: _P, unit: Unit) -> Unit:
-        nodes = tuple(self.node(project, node) for node in unit.nodes)
-        needs = {self.ref(project, ref): by_files for ref, by_files in unit.needs.items()}
-        return replace(unit, nodes=nodes, needs=needs)
+    def group(self, project: _P, group: StageGroup) -> StageGroup:
+        nodes = tuple(self.node(project, node) for node in group.nodes)
+        dependencies = {
+            self.ref(project, ref): by_files for ref, by_files in group.dependencies.items()
+        }
+        return replace(group, nodes=nodes, dependencies=dependencies)
 
     def keyed(self, roots: Sequence[Root], files_of: Callable[[_P], Files]) -> Keyed:
-        """`roots` have the joined names."""
+        """Keys the joined graph. `roots` have the joined names."""
         files = {name: files_of(project) for name, project in self.projects.items()}
         facts: dict[Ref, Facts] = {}
         nodes, origins, own_facts = {}, {}, {}
@@ -132,7 +143,10 @@ class Joined(Generic[_P]):
 
 
 def parents_first(projects: Sequence[_P]) -> list[_P]:
-    """With all that they link to. A stage's packages are locked on its base as that will be."""
+    """The projects with all that they rest on, parents first.
+
+    A stage's packages are locked on its base as that will be.
+    """
     named = {project.name: project for project in projects}
     if not projects:
         return []

@@ -95,14 +95,17 @@ def given_for(root: Path, declared: Declaration) -> BuildArguments:
 
 
 def known_args(projects: Sequence[Project]) -> set[str]:
-    family = (*projects, *projects[0].others.values())
-    return {name for project in family for name in project.spec.known_args()}
+    related = (*projects, *projects[0].others.values())
+    return {name for project in related for name in project.spec.known_args()}
 
 
 def with_values(
     given: BuildArguments, projects: Sequence[Project], values: Mapping[str, str]
 ) -> tuple[BuildArguments, list[Project]]:
-    """For planning. Each name is a variable of the bake file, or else a build arg."""
+    """The projects planned with other values.
+
+    Each name is a variable of the bake file, or else a build arg.
+    """
     variables = bake_file(given).variables() if is_bake_file(given.dockerfile) else set()
     args = {name: value for name, value in values.items() if name not in variables}
     check_declared(args, known_args(projects) | variables, given.dockerfile)
@@ -119,7 +122,10 @@ def with_values(
 
 
 def bake_file(given: BuildArguments, as_typed: bool = False) -> BakeFile:
-    """Its paths start where they do for bake, in the working folder. For Compose, beside it."""
+    """The bake or compose file that the arguments name.
+
+    Its paths start where they do for bake, in the working folder. For Compose, beside it.
+    """
     paths = [Path(os.path.abspath(path)) for path in (given.dockerfile, *given.more_files)]
     root = spec_reader.find_root(paths[0].parent)
     is_beside = is_compose_file(given.dockerfile) or not Path.cwd().is_relative_to(root)
@@ -157,14 +163,19 @@ def _of_bake_file(given: BuildArguments, view: View, as_typed: bool) -> list[Pro
     images = [
         image for one in definitions for image in image_dependencies.images_of_bake(one.name, one)
     ]
-    family = image_dependencies.linked(wanted, images, project)
-    return [replace(family[name], others=family, assumptions=tuple(assumptions)) for name in wanted]
+    related = image_dependencies.linked(wanted, images, project)
+    return [
+        replace(related[name], others=related, assumptions=tuple(assumptions)) for name in wanted
+    ]
 
 
 def _resolvable_targets(
     file: BakeFile, names: Sequence[str], view: View
 ) -> tuple[dict[str, BakeDefinition], list[str]]:
-    """With a note for each target that bake could not build either. It hides no other."""
+    """A file's targets, with a note for each that bake could not build either.
+
+    It hides no other.
+    """
     try:
         return file.resolve(names, view)[1], []
     except InputError as error:
@@ -205,7 +216,10 @@ class _Repository:
         )[""]
 
     def _refuse_unread_images(self, project: Project, bases: set[str]) -> None:
-        """Pants could build such a base from source, where the command would pull an old one."""
+        """Refuses a base that a BUILD file which only Pants can read may declare.
+
+        Pants could build such a base from source, where the command would pull an old one.
+        """
         contexts = {ref.name for ref in project.spec.contexts.values()}
         for error in self._unread:
             data = self._view.read(self._root / error.file, error.file)

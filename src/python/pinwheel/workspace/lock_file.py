@@ -32,7 +32,7 @@ class Lock:
     open: Mapping[str, str] = field(default_factory=dict)  # By node, why it could not be locked.
 
     def dump(self) -> bytes:
-        """In format 1 where that can hold it, so that older releases go on reading it."""
+        """The lock's text: in format 1 where that can hold it, for older releases to read."""
         whole = {"format": 1, "bases": self.bases, "packages": self.packages}
         if self.files or self.open:
             files = {name: locked_files.to_json(lock) for name, lock in self.files.items()}
@@ -111,7 +111,7 @@ def load_lock(data: bytes | None, file: str) -> Lock:
 
 
 def drift(node: str, locked: Mapping[str, str], found: Mapping[str, str]) -> str:
-    """Empty if the stage installed what the lock says."""
+    """How a stage's packages differ from its lock. Empty if they do not."""
     names = sorted(name for name in {*locked, *found} if locked.get(name) != found.get(name))
     lines = [f"{n}: {locked.get(n, 'none')} -> {found.get(n, 'none')}" for n in names]
     lines = capped(lines, _MOST_DRIFTED)

@@ -30,7 +30,7 @@ class Asked:
 
 
 def parse(texts: Iterable[str], tags: Sequence[str] = ()) -> Asked:
-    """As in buildx, `tags` take the place of each output's `name`."""
+    """Reads the values of --output. As in buildx, `tags` take the place of each output's `name`."""
     asked, pushed_names = Asked(), set[str]()
     for text in filter(None, texts):
         attributes = parse_output(text)

@@ -29,7 +29,7 @@ class PantsToml:
             self._file = Table.load(view.read(root / PANTS_FILE, PANTS_FILE), PANTS_FILE, 1)
 
     def settings(self) -> Settings:
-        """Those of `[pinwheel]`."""
+        """The settings of `[pinwheel]`."""
         return replace(self.group(Settings), indexes=self.texts("python-repos", "indexes"))
 
     def group(self, kind: type[Group]) -> Group:
@@ -39,7 +39,7 @@ class PantsToml:
         return kind(**{one.name: self._value(kind.SCOPE, one) for one in read})
 
     def value(self, kind: type[Group], name: str) -> Any:
-        """That of one setting."""
+        """The value of one setting."""
         setting = settings_in(kind)[name]
         is_given = name in self._file.table(kind.SCOPE).values
         return self._value(kind.SCOPE, setting) if is_given else setting.default

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from pinwheel.graph.nodes import Pin
 from pinwheel.sources.pins import pin_file
-from pinwheel.sources.pins.toml_edit import with_text
+from pinwheel.toml_file import with_text
 from pinwheel.workspace.flavors import Flavor, Section
 
 
@@ -47,7 +47,7 @@ class Override:
 
 
 def applied(pin: Pin, flavor: Flavor, arch: str | None) -> list[Override]:
-    """Those that one cell of a flavor has: the flavor's, then its architecture's."""
+    """The overrides that one cell of a flavor has: the flavor's, then its architecture's."""
     found, name = [], pin.name
     for section in flavor.sections(arch):
         if name in section.pins.values or section.args.keys() & set(pin.args.values()):
@@ -61,7 +61,7 @@ def applied(pin: Pin, flavor: Flavor, arch: str | None) -> list[Override]:
 
 
 def all_of(pin: Pin, flavors: Sequence[Flavor]) -> list[Override]:
-    """Each once, and a flavor's before those of its architectures."""
+    """A pin's overrides, each once, and a flavor's before those of its architectures."""
     found: dict[tuple[str, str], Override] = {}
     for flavor in flavors:
         for arch in (None, *flavor.architectures):

@@ -14,7 +14,10 @@ from pinwheel.workspace.project import Project
 
 
 def keyed(wanted: Mapping[Project, Sequence[Root]], view: View = DISK) -> Keyed:
-    """With several projects, each node has the name that `joined` gives it."""
+    """Keys the wanted projects.
+
+    With several projects, each node has the name that `joined` gives it.
+    """
 
     def files_of(project: Project) -> Contexts:
         return Contexts.of(project.workspace, project.plan.dockerfile, project.context, view)

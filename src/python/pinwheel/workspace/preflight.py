@@ -38,8 +38,8 @@ def check(nodes: Sequence[Node], dockerfile: str, stage_names: Sequence[str]) ->
 
 def _check_image(name: str, stage_names: Sequence[str], dockerfile: str, line: int) -> None:
     # `FROM mori-${ENABLE_MORI}` with a wrong value must not go and pull a stranger's mori-2.
-    family = name.rpartition("-")[0] + "-"
-    siblings = [stage for stage in stage_names if stage.startswith(family)]
+    prefix = name.rpartition("-")[0] + "-"
+    siblings = [stage for stage in stage_names if stage.startswith(prefix)]
     if not set(name) & set("/:@") and "-" in name and siblings:
         fix = f"{suggest(name, siblings)} For an image of that name, write {name}:latest."
         raise InputError(f"there is no stage named {shorten(name)}.", fix, dockerfile, line)
@@ -49,7 +49,7 @@ def _check_image(name: str, stage_names: Sequence[str], dockerfile: str, line: i
 
 
 def floating_bases(nodes: Iterable[Node]) -> list[str]:
-    """Those named by a tag alone. One that is made here has no digest to lock."""
+    """The bases that are named by a tag alone. One that is made here has no digest to lock."""
     return sorted({ref.name for node in nodes for ref in node.inputs if is_floating(ref)})
 
 

@@ -23,7 +23,7 @@ _LOCATIONS = ("repo", "url")
 
 
 def written_in(text: str, args: Mapping[str, str]) -> frozenset[BuildArg]:
-    """Those whose values stand in a file's text, and so are no secret of the environment."""
+    """The build args whose values stand in a file, and so are no secret of the environment."""
     return frozenset(
         (name, value)
         for name, value in args.items()
@@ -32,7 +32,7 @@ def written_in(text: str, args: Mapping[str, str]) -> frozenset[BuildArg]:
 
 
 def listed_in(text: str, args: Mapping[str, str]) -> frozenset[BuildArg]:
-    """Those that stand in a file's text as NAME=VALUE."""
+    """The build args that stand in a file's text as NAME=VALUE."""
     quoted = (f"""["']{re.escape(f"{name}={value}")}["']""" for name, value in args.items())
     return frozenset(arg for arg, pattern in zip(args.items(), quoted) if re.search(pattern, text))
 
@@ -44,7 +44,10 @@ def private_names(
     committed: Collection[BuildArg],
     public: Collection[str],
 ) -> frozenset[str]:
-    """`public` holds names, and patterns such as `*_VERSION`."""
+    """The names of the private build args.
+
+    `public` holds names, and patterns such as `*_VERSION`.
+    """
     outside = {
         name: value
         for name, value in args.items()
@@ -68,7 +71,7 @@ def _defaults(dockerfile: Dockerfile) -> set[BuildArg]:
 
 
 def with_private_args(plan: Plan, private: frozenset[str]) -> Plan:
-    """With the `private_args` of each node, and the pins whose location is private."""
+    """The plan with the `private_args` of each node, and the pins whose location is private."""
 
     def marked_pin(pin: Pin) -> Pin:
         is_private = pin.args.get(PIN_FIELDS[pin.kind][0]) in private

@@ -12,7 +12,7 @@ from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import FLAVOR, Node, Plan, Root
-from pinwheel.graph.units import Units
+from pinwheel.graph.stage_groups import StageGroups
 from pinwheel.settings.build import Settings
 from pinwheel.text import shorten
 from pinwheel.workspace import bound_args, checkouts, flavors, preflight
@@ -46,29 +46,29 @@ class Project:
     address_ends: tuple[str, str] | None = None
 
     @cached_property
-    def units(self) -> Units:
-        return Units(self.plan)
+    def groups(self) -> StageGroups:
+        return StageGroups(self.plan)
 
     @cached_property
     def cells(self) -> Mapping[str, set[Cell]]:
-        """For each node, the flavors and architectures that need it."""
+        """The flavors and architectures that need each node."""
         return (
             cells_by_node(self.plan) if self.spec.flavors else {n: set() for n in self.plan.nodes}
         )
 
     @cached_property
     def flavors(self) -> Mapping[str, set[str]]:
-        """For each node, the flavors that need it."""
+        """The flavors that need each node."""
         return {node: {cell.flavor for cell in cells} for node, cells in self.cells.items()}
 
     @cached_property
     def last_nodes(self) -> list[str]:
-        """Those of the stage that `docker build` takes when it is given no target."""
+        """The nodes of the stage that `docker build` takes when it is given no target."""
         nodes = (node for node in self.plan.nodes.values() if not node.is_of_one_platform)
         return [node.name for node in nodes if node.stage.name == self.spec.last_stage]
 
     def platforms_of(self, node: str) -> dict[str, str]:
-        """By platform, the nodes of an image."""
+        """The nodes of an image, by platform."""
         found = self.plan.nodes[node]
         return dict(found.platforms) or {normal_platform(found.stage.platform): node}
 
@@ -77,7 +77,7 @@ class Project:
         return (self if name == self.name else self.others[name]), node
 
     def with_linked(self: _P, nodes: Iterable[str]) -> dict[_P, list[str]]:
-        """These nodes, and those of any project that they rest on through a link."""
+        """These nodes, and those of any project whose images they rest on."""
         found = {self: list(dict.fromkeys(nodes))}
         pending = [(self, found[self][:])]
         while pending:

@@ -45,7 +45,7 @@ def _nearest(folder: Path) -> tuple[Path | None, Mapping[str, Any]]:
 
 
 def _settings_in(file: Path) -> Mapping[str, Any] | None:
-    """None if the file has no section for pytest."""
+    """A file's settings for pytest. None if it has no section for them."""
     text = file.read_text(encoding="utf-8", errors="replace")
     try:
         if file.suffix == ".toml":

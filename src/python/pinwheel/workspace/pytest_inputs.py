@@ -37,13 +37,16 @@ def files_of(workspace: Path, test: str) -> list[str]:
 
 
 def inputs_among(workspace: Path, test: str, paths: Iterable[str]) -> list[str]:
-    """Those of the paths that come with the test, or did until they were deleted."""
+    """The paths, among those given, that come with the test, or did until they were deleted."""
     data, searched = _DataFolder(workspace, test), {test, *_searched_paths(workspace, test)}
     return [path for path in paths if path in searched or data.holds(PurePosixPath(path))]
 
 
 def may_be_input(test: str, path: str) -> bool:
-    """Like `inputs_among`, but by the names alone, so it may say yes to more."""
+    """Whether `inputs_among` could give a path.
+
+    It goes by the names alone, so it may say yes to more.
+    """
     file, folders = PurePosixPath(path), PurePosixPath(test).parents
     if path == test or (file.name in SEARCHED_NAMES and file.parent in folders):
         return True
@@ -133,7 +136,7 @@ class _DataFolder:
         return any(os.path.isfile(self._workspace / folder / name) for name in names)
 
     def _ignored_by_git(self) -> set[PurePosixPath]:
-        """Empty outside a git repository."""
+        """The paths that git ignores. Empty outside a git repository."""
         flags = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
         listed = run_git("-C", self._workspace / self._folder, "ls-files", *flags).stdout
         return {self._folder / name for name in os.fsdecode(listed).split("\0") if name}

@@ -15,7 +15,7 @@ from pinwheel.workspace.targets import ImageTarget, Target, Targets, WheelTarget
 
 
 def selected(targets: Targets) -> Targets:
-    """Those of the selected flavors and architectures, and of the stages that --target names."""
+    """The targets of the selected flavors and architectures, and of the stages of --target."""
     wheels = [wheel for wheel in targets.wheels if _is_selected(wheel)]
     indexes = (
         replace(index, wheels=[wheel for wheel in index.wheels if wheel in wheels])

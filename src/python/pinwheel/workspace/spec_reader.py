@@ -65,7 +65,7 @@ class BuildArguments:
 
 
 def find_root(folder: Path) -> Path:
-    """Pants' build root; else the top of the checkout; else the working folder, if it is above."""
+    """The workspace: Pants' build root, the checkout's top, or a working folder above."""
     folder = folder.absolute()
     above = [Path(os.path.normpath(folder)), *Path(os.path.normpath(folder)).parents]
     marked = (one for one in above if (one / PANTS_FILE).is_file() or (one / ".git").exists())
@@ -77,7 +77,7 @@ def patch_globs(pin_files: Iterable[str]) -> list[str]:
 
 
 def read_pins(root: Path, globs: Sequence[str], base: Path, view: View = DISK) -> tuple[Pin, ...]:
-    """Their files are named from `base`."""
+    """Reads the pins that some globs match. Their files are named from `base`."""
     pins = view.glob(root, globs)
     patches = view.glob(root, patch_globs(pins))
     names = {path: os.path.relpath(root / path, base) for path in (*pins, *patches)}
@@ -163,7 +163,7 @@ class SpecReader:
     def _spec(
         self, given: BuildArguments, declared: Declaration | None, bake: BakeDefinition | None
     ) -> tuple[BuildSpec, Mapping[str, str]]:
-        """With the build args that override it."""
+        """The spec, with the build args that override it."""
         own, settings = declared or Declaration(), self.settings
         path = bake.dockerfile if bake else self._typed(given.dockerfile)
         inline = bake.inline if bake else None
@@ -273,7 +273,7 @@ class SpecReader:
 
 
 def _nightly_dates(settings: Settings, pins: Sequence[Pin]) -> dict[str, str]:
-    """By pin, the date that its version gets."""
+    """The date that each pin's version gets."""
     names = settings.nightly_pins if settings.nightly else ()
     for name in set(names).difference(pin.name for pin in pins):
         fix = suggest(name, (pin.name for pin in pins))

@@ -27,7 +27,10 @@ class Stamp:
 
     @classmethod
     def of(cls, labels: Mapping[str, str], annotations: Iterable[str]) -> Stamp:
-        """Each annotation is written as for buildx: `[index,manifest:]NAME=VALUE`."""
+        """Reads labels and annotations.
+
+        Each annotation is written as for buildx: `[index,manifest:]NAME=VALUE`.
+        """
         levels: dict[str, dict[str, str]] = {"manifest": {}, "index": {}}
         for text in filter(None, annotations):
             head, equals, value = text.partition("=")

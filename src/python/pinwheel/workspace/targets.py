@@ -102,7 +102,10 @@ class ImageTarget(Target):
             return image_names.image_names(self._registries, repositories, tags, values)
 
     def stamp(self, checkout: Path | None, fallback_version: str = "") -> Stamp:
-        """Its labels and annotations. Without a `checkout`, git's placeholders stay as they are."""
+        """The image's labels and annotations.
+
+        Without a `checkout`, git's placeholders stay as they are.
+        """
         bake, naming = self.project.spec.bake, self.naming
         with self._named_in_errors():
             own = Stamp.of(naming.labels, map("=".join, naming.annotations.items()))
@@ -111,7 +114,10 @@ class ImageTarget(Target):
         return bake.stamp.below(own) if bake else own
 
     def check_names_differ(self, siblings: Iterable[ImageTarget]) -> None:
-        """`siblings` are all that its generator makes, selected or not."""
+        """Refuses a name that another image has too.
+
+        `siblings` are all that its generator makes, selected or not.
+        """
         names = set(self.names(UNKNOWN_VERSION))
         for other in (other for other in siblings if other.address != self.address):
             if shared := names.intersection(other.names(UNKNOWN_VERSION)):
@@ -204,7 +210,7 @@ class Targets:
 
 
 def nodes_of(targets: Iterable[Target]) -> dict[Project, list[str]]:
-    """By project, the nodes that these rest on."""
+    """The nodes that these targets rest on, by project."""
     found: dict[Project, dict[str, None]] = {}
     for target in targets:
         found.setdefault(target.project, {})[target.node] = None

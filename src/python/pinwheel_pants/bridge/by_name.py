@@ -106,7 +106,7 @@ async def _today(request: _Request, environment: EnvironmentName) -> requests.To
 
 
 @rule(polymorphic=True)
-async def _family(request: _Request, environment: EnvironmentName) -> requests.Family:
+async def _all_projects(request: _Request, environment: EnvironmentName) -> requests.AllProjects:
     raise NotImplementedError
 
 
@@ -194,7 +194,10 @@ async def packages(field_sets: Iterable[PackageFieldSet]) -> Sequence[BuiltPacka
 
 
 async def typed_specs() -> list[str]:
-    """`Specs` does not reach the rules of a union, such as those that package."""
+    """The specs of the command line.
+
+    `Specs` does not reach the rules of a union, such as those that package.
+    """
     parsed = await parse_options(**implicitly())
     return [spec for spec in parsed.options.specs if not spec.startswith("-")]
 
@@ -280,8 +283,8 @@ async def today() -> requests.Today:
     return await _today(**implicitly({requests.TodayRequest(): _Request}))
 
 
-async def family() -> requests.Family:
-    return await _family(**implicitly({requests.FamilyRequest(): _Request}))
+async def all_projects() -> requests.AllProjects:
+    return await _all_projects(**implicitly({requests.AllProjectsRequest(): _Request}))
 
 
 async def bake_targets(request: requests.BakeRequest) -> requests.BakeTargets:
@@ -321,7 +324,7 @@ def rules() -> Iterable[Rule | UnionRule]:
         *(
             requests.InputsRequest,
             requests.WheelJob,
-            requests.FamilyRequest,
+            requests.AllProjectsRequest,
             requests.TodayRequest,
             requests.BakeRequest,
         ),

@@ -117,7 +117,10 @@ async def packages(field_sets: Iterable[PackageFieldSet]) -> Sequence[BuiltPacka
 
 
 async def typed_specs() -> list[str]:
-    """`Specs` does not reach the rules of a union, such as those that package."""
+    """The specs of the command line.
+
+    `Specs` does not reach the rules of a union, such as those that package.
+    """
     parsed = await Get(_Options, {})
     return [spec for spec in parsed.options.specs if not spec.startswith("-")]
 
@@ -151,7 +154,7 @@ async def transitive_targets(roots: Iterable[Address]) -> TransitiveTargets:
 
 
 async def all_behind(roots: Iterable[Address]) -> TransitiveTargets:
-    """Also follows fields such as `execution_dependencies`."""
+    """The transitive targets, following fields such as `execution_dependencies` too."""
     request = TransitiveTargetsRequest(roots, include_special_cased_deps=True)
     return await Get(TransitiveTargets, TransitiveTargetsRequest, request)
 
@@ -199,8 +202,8 @@ async def today() -> requests.Today:
     return await Get(requests.Today, requests.TodayRequest())
 
 
-async def family() -> requests.Family:
-    return await Get(requests.Family, requests.FamilyRequest())
+async def all_projects() -> requests.AllProjects:
+    return await Get(requests.AllProjects, requests.AllProjectsRequest())
 
 
 async def bake_targets(request: requests.BakeRequest) -> requests.BakeTargets:

@@ -56,7 +56,10 @@ class ImageTestSourceField(SingleSourceField):
 
     @property
     def filespec_matcher(self) -> FilespecMatcher:
-        """Pants finds a file's owners by this, so an edit of the test's data selects the test."""
+        """Matches the test's inputs.
+
+        Pants finds a file's owners by this, so an edit of the test's data selects the test.
+        """
         if not self.value:
             return FilespecMatcher([], ())
         return _InputsMatcher(self.file_path)  # type: ignore[return-value]
@@ -126,7 +129,10 @@ class ImageTestSourcesField(MultipleSourcesField):
 
     @property
     def filespec_matcher(self) -> FilespecMatcher:
-        """For a deleted file, Pants asks the generator and not the tests that it generates."""
+        """Matches the inputs of all its tests.
+
+        For a deleted file, Pants asks the generator and not the tests that it generates.
+        """
         globs = []
         for source in self.filespec["includes"]:
             globs.append(posixpath.join(posixpath.dirname(source).partition("**")[0], "**"))

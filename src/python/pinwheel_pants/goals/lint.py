@@ -74,7 +74,9 @@ async def run_lint(
     everything: AllTargets,
 ) -> LintResult:
     project = await projects.project_of(batch.elements[0].address)
-    known = {n for one in (await bridge.family()).projects.values() for n in one.spec.known_args()}
+    known = {
+        n for one in (await bridge.all_projects()).projects.values() for n in one.spec.known_args()
+    }
     linted = lint([project], await _targets(everything), values_of(options, LintSettings), known)
     return LintResult(
         linted.status, linted.text, "", batch.tool_name, batch.partition_metadata.description

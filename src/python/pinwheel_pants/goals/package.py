@@ -84,7 +84,10 @@ async def _described(target: Target, image: package.PackagedImage) -> BuiltPacka
 
 @dataclass(frozen=True)
 class AskedFor:
-    """It stays equal from run to run, so that Pants does not ask again of each stage."""
+    """What the command line asks for.
+
+    It stays equal from run to run, so that Pants does not ask again of each stage.
+    """
 
     typed: frozenset[Address]  # Generated targets whose own address is on the command line.
     bases: frozenset[Address]  # What the targets of Pants' own Docker backend depend on.
@@ -122,14 +125,20 @@ async def _only_publishes() -> bool:
 
 
 async def _is_unwanted(run: Run, target: Target, publish_skips: bool) -> bool:
-    """Pants packages whatever it is asked to publish, before it learns what is skipped."""
+    """Whether a target need not be built.
+
+    Pants packages whatever it is asked to publish, before it learns what is skipped.
+    """
     if await builds.left_out(run, target.address, target):
         return True
     return publish_skips and await _only_publishes()
 
 
 async def _is_left_to_publish(publishing: PublishSettings) -> bool:
-    """With `keep_going`, `publish` meets a failure again, and reports it beside the others."""
+    """Whether a failure is left for `publish` to report.
+
+    With `keep_going`, `publish` meets a failure again, and reports it beside the others.
+    """
     return publishing.keep_going and await _only_publishes()
 
 

@@ -65,7 +65,10 @@ class IndexFieldSet(PublishFieldSet[PublishIndex]):
 
 
 def _claims(run: Run) -> Claims:
-    """Pants runs every target's rule before any push, so a clash stops the whole release."""
+    """The names that this run's images have claimed.
+
+    Pants runs every target's rule before any push, so a clash stops the whole release.
+    """
     if run.settings.run not in _CLAIMS:
         _CLAIMS.clear()
     return _CLAIMS.setdefault(run.settings.run, Claims())

@@ -53,7 +53,10 @@ def _target(
 def _for_bake_file(
     root: Path, file: str, read: set[tuple[str, str]], adopted: set[str], taken: set[Address]
 ) -> list[PutativeTarget]:
-    """For its default group and what that rests on. Their Dockerfiles are added to `adopted`."""
+    """Proposes targets for a bake file's default group and what that rests on.
+
+    Their Dockerfiles are added to `adopted`.
+    """
     folder, source = posixpath.split(file)
     try:
         wanted = loading.load_all(
@@ -115,7 +118,7 @@ async def find_putative_targets(
                 proposals[file] = adoption.propose(Path(root.path), file, data, pins)
         except InputError as error:  # A target for it would stop every goal.
             logger.warning(f"Write the `dockerfile_stages` for {file} yourself: {error}")
-    names = adoption.family_names(proposals)
+    names = adoption.image_names_of(proposals)
     for file, proposal in proposals.items():
         folder, prefix = proposal.context, proposal.variant and f"{proposal.variant}-"
         source = posixpath.relpath(file, folder or ".")

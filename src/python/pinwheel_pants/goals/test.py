@@ -39,7 +39,7 @@ class ImageTestRequest(TestRequest):
 def _as_process(
     result: verb.TestResult, run: Run, place: ProcessExecutionEnvironment
 ) -> FallibleProcessResult:
-    """Pants shows a test as it does a process."""
+    """A test's result as that of a process, which is how Pants shows a test."""
     sources = ProcessResultMetadata.Source
     source = sources.HIT_LOCALLY if result.cached else sources.RAN
     return FallibleProcessResult(

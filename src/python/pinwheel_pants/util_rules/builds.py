@@ -53,20 +53,23 @@ async def checked_node(target: Target) -> tuple[PantsProject, str]:
 
 
 async def ready_node(run: Run, target: Target) -> tuple[PantsProject, str]:
-    """As `checked_node`, once the project's `inputs` are made."""
+    """A target's `checked_node`, once the project's `inputs` are made."""
     project, node = await checked_node(target)
     return await _ready_project(run, project, node), node
 
 
 async def ready(run: Run, target: _T, checks: bool = True) -> _T:
-    """With its project's `inputs` made. If it `checks`, it refuses what cannot be built."""
+    """The target with its project's `inputs` made.
+
+    If it `checks`, it refuses what cannot be built.
+    """
     if checks:
         target.project.check([target.node])
     return replace(target, project=await _ready_project(run, target.project, target.node))
 
 
 async def ready_nodes(run: Run, targets: Iterable[Target]) -> dict[Project, list[str]]:
-    """By project, the nodes of the selected stages, images and wheels among some targets."""
+    """The nodes, by project, of the selected stages, images and wheels among some targets."""
     found: dict[Project, list[str]] = {}
     for target in targets:
         is_built = isinstance(target, types.NODES) and not isinstance(target, types.ImageTest)
@@ -78,8 +81,8 @@ async def ready_nodes(run: Run, targets: Iterable[Target]) -> dict[Project, list
 
 
 async def every_project(run: Run) -> list[PantsProject]:
-    """With their `inputs` made."""
-    every = (await bridge.family()).projects.values()
+    """All projects, with their `inputs` made."""
+    every = (await bridge.all_projects()).projects.values()
     return [await made_inputs.with_inputs(run, project) for project in every]
 
 

@@ -30,7 +30,7 @@ from pinwheel.workspace.joined import Joined
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject
-from pinwheel_pants.util_rules import family, inputs, planning
+from pinwheel_pants.util_rules import inputs, planning, repository_projects
 from pinwheel_pants.util_rules.past import Past, declarations, redeclared
 
 _Changed = Mapping[str, Sequence[str]]  # By input, the files whose change can reach it.
@@ -65,7 +65,7 @@ async def _past_project(
 
 async def _past_images(question: Question, past: Past) -> list[DeclaredImage]:
     """Today's, but for those of the BUILD files that have changed."""
-    images = list((await bridge.family()).images)
+    images = list((await bridge.all_projects()).images)
     patterns = [f"**/{name}" for name in (await bridge.build_files()).patterns]
     for folder in {posixpath.dirname(path) for path in past.matching(patterns)}:
         if old := (await declarations(folder, past))[0]:
@@ -73,7 +73,7 @@ async def _past_images(question: Question, past: Past) -> list[DeclaredImage]:
             for name, target in old.targets.items():
                 if target.kind in (types.ReleaseImage.alias, types.ReleaseImages.alias):
                     address = Address(folder, target_name=name)
-                    images += family.images_of(address, target, question.settings)
+                    images += repository_projects.images_of(address, target, question.settings)
     return images
 
 
@@ -81,19 +81,21 @@ class _NotLoaded(Exception):
     """Names a project that linking needs, which cannot wait for a rule itself."""
 
 
-async def _past_family(question: Question, past: Past, project: PantsProject) -> PantsProject | str:
+async def _past_with_dependencies(
+    question: Question, past: Past, project: PantsProject
+) -> PantsProject | str:
     before = await _past_project(question, past, project)
     if isinstance(before, str):
         return before
     read = (ref for node in before.plan.nodes.values() for ref in node.stage.inputs)
     if not any(map(preflight.is_floating, read)):
         return before
-    now, loaded = (await bridge.family()).projects, {project.name: before}
+    now, loaded = (await bridge.all_projects()).projects, {project.name: before}
     for other in (one for one in now.values() if one.spec.bake and one.name not in loaded):
         with suppress(InputError):  # For their old tags. A target that is new had none.
             if not isinstance(old := await _past_project(question, past, other), str):
                 loaded[other.name] = old
-    images = family.with_bake_tags(await _past_images(question, past), loaded.values())
+    images = repository_projects.with_bake_tags(await _past_images(question, past), loaded.values())
 
     def load(name: str) -> PantsProject:
         if name not in loaded:
@@ -120,7 +122,10 @@ def _keyed(
     state: str,
     view: View = DISK,
 ) -> Keyed:
-    """`changed` is by project. Entries stand in for the files of each input, which are not made."""
+    """Keys a project as it is, or as it was.
+
+    `changed` is by project. Entries stand in for the files of each input, which are not made.
+    """
 
     def files_of(one: PantsProject) -> Files:
         files = Contexts.of(root, one.plan.dockerfile, one.context, view)
@@ -163,7 +168,7 @@ async def compare(question: Question, project: PantsProject) -> Compared:
     if past is None:
         return Compared(project, project, Comparison(_keyed(project, root, changed, "new"), new))
     try:
-        before = question.sweeping or await _past_family(question, past, project)
+        before = question.sweeping or await _past_with_dependencies(question, past, project)
         if isinstance(before, str):
             return Compared(project, None, Comparison(before, new))
         old = _keyed(before, root, changed, "old", past.tree)

@@ -54,7 +54,7 @@ async def report(
         for node in nodes:
             address, variant = project.address_of(node).spec, node.partition("/")[2]
             entry = Entry(
-                family=project.address_of(node.partition("/")[0]).spec,
+                base_address=project.address_of(node.partition("/")[0]).spec,
                 variant=variant,
                 fields={"address": address},
                 change=comparison.changes.get(Ref("stage", node)),

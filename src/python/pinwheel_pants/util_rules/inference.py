@@ -33,7 +33,7 @@ class InferOurDependencies(InferDependenciesRequest[OurFieldSet]):
 async def _of_stage(address: Address) -> list[Address]:
     project = await projects.project_of(address)
     node = project.plan.nodes[address.generated_name or ""]
-    found = [project.address_of(name) for name in node.needs]
+    found = [project.address_of(name) for name in node.dependencies]
     found += [other.address_of(name) for other, name in map(project.follow, node.links)]
     found += await inputs.read_by(project, node)
     found += await outer_files.owner_for(project, node)

@@ -30,12 +30,12 @@ async def named(project: PantsProject, name: str) -> Sequence[Target]:
 
 
 def _value(target: Target, alias: str) -> Any:
-    """For the field of a backend that may be off."""
+    """The value of a field whose backend may be off."""
     return next((target[kind].value for kind in target.field_types if kind.alias == alias), None)
 
 
 async def _tools(targets: Iterable[Target]) -> list[Address]:
-    """Pants does not count what an `adhoc_tool` runs among its dependencies."""
+    """The tools of `adhoc_tool` targets, which Pants does not count among their dependencies."""
     found: list[Target] = []
     for target in targets:
         if spec := _value(target, "runnable"):

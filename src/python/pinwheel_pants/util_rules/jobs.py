@@ -68,7 +68,7 @@ def library_env(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _spelt_out(entries: Sequence[str], env: Mapping[str, str]) -> list[str]:
-    """Pants 2.17 takes no wildcard for a variable's name."""
+    """Variables with each wildcard spelt out, since Pants 2.17 takes none."""
     patterns = [entry for entry in entries if entry.endswith("*") and "=" not in entry]
     matched = (name for pattern in patterns for name in env if name.startswith(pattern[:-1]))
     return [*sorted(matched), *(entry for entry in entries if entry not in patterns)]
@@ -133,7 +133,7 @@ async def library_files(_: LibraryRequest) -> Library:
 
 
 async def cached_process(run: Run, argv: Sequence[str], **fields: Any) -> Process:
-    """Its key holds the library and nothing of this machine, so a remote cache can share it."""
+    """A process that is keyed by the library and not by this machine, for a remote cache."""
     found = scheduling.machine(run)
     process_settings.install(run.links, found.settings, found.engine, run.env)
     inputs = {process_settings.LIBRARY: (await bridge.library()).digest}
@@ -176,7 +176,7 @@ async def in_sandbox(
     files: Digest = EMPTY_DIGEST,
     env: Mapping[str, str] | None = None,
 ) -> _T:
-    """For an action that needs files of Pants' in its folder, or more variables than others get."""
+    """Runs an action that needs files of Pants' in its folder, or extra variables."""
     process = Process(
         [*scheduling.FORK_SERVER.python(run.env), *_WORKER],
         description=description,
@@ -194,7 +194,10 @@ async def in_sandbox(
 
 
 def in_pants(run: Run, action: Action[_T]) -> _T:
-    """In Pants' own process, where nothing can cancel it. So only for a quick one."""
+    """Runs an action in Pants' own process, where nothing can cancel it.
+
+    So it is only for a quick one.
+    """
     return cast(_T, _value_of(run, outcome_of(Request(run.settings, None, action))))
 
 

@@ -19,7 +19,7 @@ from pinwheel_pants.util_rules.planning import declared
 
 
 async def on_node(target: Target) -> targets.Target:
-    """For any target that rests on one stage."""
+    """The library's target for any target that rests on one stage."""
     subject = await projects.image_of(target) if isinstance(target, types.ImageTest) else target
     stage = await projects.stage_of(subject)
     return targets.Target(
@@ -59,7 +59,7 @@ async def wheel(target: Target) -> WheelTarget:
 
 
 async def test(target: Target) -> TestTarget:
-    """Without its files and variables, which only a run of it needs."""
+    """The library's test target, without its files and variables, which only a run of it needs."""
     source = target[types.ImageTestSourceField]
     return TestTarget(
         **vars(await on_node(target)),
@@ -71,7 +71,10 @@ async def test(target: Target) -> TestTarget:
 
 
 async def runnable_test(run: Run, target: Target, checks: bool = True) -> TestTarget:
-    """With all that it needs, and its project's `inputs` made. See `builds.ready` for `checks`."""
+    """A test target with all that it needs, and its project's `inputs` made.
+
+    See `builds.ready` for `checks`.
+    """
     fields = [owner.get(SourcesField) for owner in await projects.beside_image(target)]
     own_variables = target[types.ImageTestEnvField].sorted()
     host = await bridge.environment(own_variables)

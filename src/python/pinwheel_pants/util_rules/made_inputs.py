@@ -27,7 +27,10 @@ _FOLDER = "files"
 
 
 async def with_inputs(run: Run, project: PantsProject) -> PantsProject:
-    """With a folder for each input. Until then, no stage that reads one can be keyed."""
+    """The project with a folder for each input.
+
+    Until then, no stage that reads one can be keyed.
+    """
     return (
         (await bridge.make_inputs(InputsRequest(run, project))).project
         if project.inputs
@@ -36,7 +39,7 @@ async def with_inputs(run: Run, project: PantsProject) -> PantsProject:
 
 
 async def with_all_inputs(run: Run, project: Project) -> PantsProject:
-    """With its own inputs, and those of each project that it links to, however far away."""
+    """The project with its own inputs, and those of every project that it rests on."""
     assert isinstance(project, PantsProject)
     made, pending = {project.name: await with_inputs(run, project)}, [project]
     while pending:

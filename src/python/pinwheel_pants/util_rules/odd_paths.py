@@ -19,7 +19,10 @@ _STOCK_PATTERNS: Callable[[str, Any], list[str]] = GlobalOptions.compute_pants_i
 
 
 def ignore_unreadable_links() -> None:
-    """Pants has no hook for this. It asks once, after it has loaded the backends."""
+    """Makes Pants ignore the links that it cannot read.
+
+    Pants has no hook for this. It asks once, after it has loaded the backends.
+    """
 
     def patterns(root: str, options: Any) -> list[str]:
         return [*_STOCK_PATTERNS(root, options), *_patterns(Path(root))]

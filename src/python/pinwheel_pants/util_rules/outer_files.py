@@ -82,7 +82,7 @@ def _name(folder: str) -> str:
 
 
 async def owner_for(project: PantsProject, node: Node) -> list[Address]:
-    """Empty unless the stage reads something that its own target cannot own."""
+    """The owner of the files that a stage reads and its own target cannot own, if any."""
     folder = project.address.spec_path
     if not folder or not any(is_outside(place, folder) for place in _places(project)):
         return []

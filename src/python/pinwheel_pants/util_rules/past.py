@@ -35,11 +35,14 @@ class Past:
 
     @cached_property
     def changed(self) -> list[str]:
-        """From the build root."""
+        """The changed paths, from the build root."""
         return sorted(os.path.relpath(path, self.root.resolve()) for path in self.tree.changed)
 
     def matching(self, includes: Sequence[str], excludes: Sequence[str] = ()) -> list[str]:
-        """Pants takes no name that is not UTF-8, so such a one is matched by its likeness."""
+        """The changed paths that some globs match.
+
+        Pants takes no name that is not UTF-8, so such a one is matched by its likeness.
+        """
         likenesses = {path: path.encode(errors="replace").decode() for path in self.changed}
         matched = set(FilespecMatcher(includes, excludes).matches([*likenesses.values()]))
         return [path for path, likeness in likenesses.items() if likeness in matched]
@@ -52,7 +55,7 @@ class Redeclared:
 
 
 async def read(globs: Sequence[str], past: Past | None) -> dict[str, bytes]:
-    """Without a past, as they are now."""
+    """Files as they were; without a past, as they are now."""
     if past is None:
         return await bridge.read_files(PathGlobs(globs))
     excludes = [glob[1:] for glob in globs if glob.startswith("!")]
@@ -79,7 +82,7 @@ async def _parse(folder: str, files: dict[str, bytes]) -> Declarations:
 
 
 async def declarations(folder: str, past: Past) -> tuple[Declarations | None, Declarations | None]:
-    """Then and now. Both are None where the BUILD files are the same."""
+    """A folder's declarations then and now. Both are None where the BUILD files are the same."""
     if folder not in past.parsed:
         globs = [posixpath.join(folder, name) for name in (await bridge.build_files()).patterns]
         old, new = await read(globs, past), await read(globs, None)
@@ -116,7 +119,7 @@ async def sweeping_change(past: Past) -> str:
 
 
 def _settings(files: dict[str, bytes]) -> list[object]:
-    """Those that reach a key. DEFAULT holds what they can interpolate."""
+    """The settings that reach a key. DEFAULT holds what they can interpolate."""
     found: list[object] = []
     for path, data in files.items():
         try:

@@ -35,7 +35,7 @@ def bad_field(target: Target, cause: str, fix: str) -> InputError:
 
 
 def name_of(address: Address) -> str:
-    """Of a project or an image, as links spell it."""
+    """The name of a project or an image, as image dependencies spell it."""
     return image_dependencies.full_address(address.spec, "")
 
 
@@ -85,7 +85,10 @@ async def _bake_of(
 
 
 async def _with_computed_args(own: Declaration, past: Past | None) -> Declaration:
-    """Pants does not say whether a value came from the BUILD file or from the environment."""
+    """Marks the build args that no BUILD file spells out.
+
+    Pants does not say whether a value came from the BUILD file or from the environment.
+    """
     file = own.origin.rpartition(":")[0]
     files = await read([file] if file and own.build_args else [], past)
     written = private_args.written_in(files.get(file, b"").decode(errors="replace"), own.build_args)
@@ -93,7 +96,7 @@ async def _with_computed_args(own: Declaration, past: Past | None) -> Declaratio
 
 
 def _as_in_the_past(settings: Settings, past: Past) -> Settings:
-    """With no checkout in place of a pin, and the names that the old pants.toml gave images."""
+    """The settings with no checkout for a pin, and with the old pants.toml's image names."""
     settings = replace(settings, source=())
     if PANTS_FILE not in past.changed:
         return settings
@@ -104,7 +107,7 @@ def _as_in_the_past(settings: Settings, past: Past) -> Settings:
 
 
 async def load_project(target: Target, settings: Settings, past: Past | None) -> PantsProject:
-    """From the files as they are, or as they were."""
+    """Loads a project from the files as they are, or as they were."""
     root, own = Path(get_buildroot()), Declaration.of(declared(target))
     check_fields(own)
     own, bake = await _with_computed_args(own, past), await _bake_of(own, settings, past)

@@ -16,14 +16,14 @@ from pinwheel.workspace import build_spec, checkouts, flavors
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject, ProjectRequest, Selection
-from pinwheel_pants.util_rules import bake_files, family
+from pinwheel_pants.util_rules import bake_files, repository_projects
 from pinwheel_pants.util_rules.planning import bad_field, load_pins, load_project, name_of
 
 
 @rule(desc="Plan a Dockerfile")
 async def plan_project(request: ProjectRequest, settings: Settings) -> PantsProject:
     if request.linked:  # Through this rule, only what rests on a changed project is run again.
-        return (await bridge.family()).projects[name_of(request.target.address)]
+        return (await bridge.all_projects()).projects[name_of(request.target.address)]
     return await load_project(request.target, settings, None)
 
 
@@ -58,7 +58,7 @@ async def check_options(everything: AllUnexpandedTargets, settings: Settings) ->
 
 
 async def project_of(address: Address) -> PantsProject:
-    """For a `dockerfile_stages` or one of its stages."""
+    """The project of a `dockerfile_stages` or of one of its stages."""
     generators = await bridge.targets([address.maybe_convert_to_target_generator()])
     return (await bridge.projects(generators, linked=True))[0]
 
@@ -111,7 +111,7 @@ async def named_by(target: Target) -> Target:
 
 
 async def stage_of(target: Target) -> Address:
-    """For a stage, an image or a wheel."""
+    """The stage of a stage, an image or a wheel."""
     if isinstance(target, types.DockerfileStage):
         return target.address
     named = await named_by(target)
@@ -126,10 +126,10 @@ async def stage_of(target: Target) -> Address:
 
 
 async def stage_under(target: Target) -> Address:
-    """For an image test too."""
+    """The stage of any target, an image test too."""
     is_test = isinstance(target, types.ImageTest)
     return await stage_of(await image_of(target) if is_test else target)
 
 
 def rules() -> Iterable[Rule]:
-    return [*collect_rules(), *bake_files.rules(), *family.rules()]
+    return [*collect_rules(), *bake_files.rules(), *repository_projects.rules()]

@@ -20,7 +20,7 @@ from pinwheel_pants.subsystems import Pinwheel, values_of
 
 @rule
 async def look_at_the_date(_: TodayRequest, _run: RunId) -> Today:
-    """In each run, since pantsd would keep a plan past midnight."""
+    """Reads the date in each run, since pantsd would keep a plan past midnight."""
     return Today(nightly_date("today"))
 
 

@@ -54,7 +54,7 @@ def is_current(run: Run) -> bool:
 
 
 def at_end(ending: Callable[[], None]) -> None:
-    """It is called before the summary, however the run ends."""
+    """Registers a function to call before the summary, however the run ends."""
     _CURRENT.endings.append(ending)
 
 

@@ -30,7 +30,7 @@ def test_a_lock_keeps_the_file_and_outlives_its_tag(ws, mark, newline):
     start = f"{mark}# caf\udce9: ref = 'v1'\nrepo = '../repo'\n  ref='v1'  # why\n"
     end = '\n# Ours.\n[args]\nref = "B"'
     locked = ws.lock((start + end).replace("\n", newline))
-    expected = f'{start}  commit = "{first}"\n{end}\n\n[trees]\n{first} = "{tree_of(0)}"\n'
+    expected = f'{start}  commit = "{first}"\n{end}\n[trees]\n{first} = "{tree_of(0)}"\n'
     assert locked == expected.replace("\n", newline)
     for change in (("-f", "v1", second), ("-d", "v1")):
         git(ws.repo, "tag", *change)
@@ -76,7 +76,7 @@ def test_overrides_are_recorded_and_a_commit_can_be_edited_by_hand(ws):
     "layout",
     [
         '[pins.other]\nref = "v1"\n[pins.p]\nref = "v1" # why«\ncommit = "C"»\n[args]\n',
-        '[pins]\r\np = { ref = "v1"«, commit = "C"» }\r\n',
+        '[pins]\r\np = { ref = "v1", commit = "«C»" }\r\n',
         'pins.p.ref = "v1"«\npins.p.commit = "C"»',
         'pins = { p.ref = "v1"«, p.commit = "C"» }',
         '[pins."p"]\nref = "v1"\ncommit = "«C»"\n',

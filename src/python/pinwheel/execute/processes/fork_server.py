@@ -116,7 +116,7 @@ def _stand_in(
     connection: socket.socket,
     mains: Mapping[str, Callable[[list[str]], int]],
 ) -> None:
-    """To return before the first answer is to decline."""
+    """Runs a client's job in its place. To return before the first answer is to decline."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
     streams = socket.recv_fds(connection, 1, 3)[1]
@@ -140,14 +140,17 @@ def _stand_in(
 
 
 def _end_with(connection: socket.socket) -> None:
-    """Pants cancels a job by killing its process group, in which only the client is."""
+    """Ends this job when its client ends.
+
+    Pants cancels a job by killing its process group, in which only the client is.
+    """
     with suppress(OSError):
         connection.recv(1)
     os.killpg(0, signal.SIGKILL)
 
 
 def _status_of(main: Callable[[list[str]], int], args: list[str]) -> int:
-    """As the interpreter would end."""
+    """Runs `main`, and gives the status with which the interpreter would end."""
     try:
         return main(args)
     except SystemExit as ending:

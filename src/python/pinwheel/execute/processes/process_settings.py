@@ -37,7 +37,10 @@ def install(
     engine: Engine | None,
     env: Mapping[str, str],
 ) -> None:
-    """For this process's children. CI uploads the folder `links`, so it gets only a link."""
+    """Leaves the settings for this process's children.
+
+    CI uploads the folder `links`, so it gets only a link.
+    """
     data = settings.logs.with_name("pinwheel-settings") / str(os.getpid())
     script = data.with_suffix(".sh")
     disk.write_atomically(data, pickle.dumps((settings, engine)))

@@ -114,7 +114,7 @@ def run(_: list[str]) -> int:
 
 
 def _end() -> None:
-    """This process leads its group, in which is every program that a job has started."""
+    """Kills this process's group, in which is every program that a job has started."""
     os.killpg(0, signal.SIGKILL)
 
 

@@ -19,7 +19,7 @@ class Document:
     summary: str = ""  # It stands in the list of attachments, where a search reads it.
 
     def moved_to(self, old: str, new: str) -> Document:
-        """For an image that got the digest `new` only when it was pushed."""
+        """The document for an image that got the digest `new` only when it was pushed."""
         before, after = (digest.partition(":")[2].encode() for digest in (old, new))
         return replace(self, data=self.data.replace(before, after))
 

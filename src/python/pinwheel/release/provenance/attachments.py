@@ -47,7 +47,10 @@ def documents_in(
     media_type: str,
     is_brief: bool = False,
 ) -> Iterator[bytes]:
-    """With `is_brief`, a document's summary stands for it, and costs no request."""
+    """The attached documents of one type.
+
+    With `is_brief`, a document's summary stands for it, and costs no request.
+    """
     wanted = {
         entry["digest"]: entry for entry in entries if entry.get("artifactType") == media_type
     }

@@ -12,11 +12,11 @@ from pinwheel.execute import cache_query, package_lists
 from pinwheel.execute.actions import QueryCache, removed, stage_result
 from pinwheel.execute.bases import bases_of, recorded_base
 from pinwheel.execute.calls import call
-from pinwheel.execute.lock_policy import MEND
+from pinwheel.execute.lock_policy import FIX
 from pinwheel.execute.results import Result
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
-from pinwheel.graph.units import Unit
+from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.release.provenance.attached_files import Document, Subject, documents
 from pinwheel.workspace.joined import Joined
 from pinwheel.workspace.project import Project
@@ -36,7 +36,7 @@ def documents_of(
         and stage_result(scheduler, project, node).lacks_lock
     ):
         raise BuildError(
-            f"{name} was not built from its lock, which its provenance would name.", MEND
+            f"{name} was not built from its lock, which its provenance would name.", FIX
         )
     nodes = [joined.node(*part) for part in joined.parts]
     blank = Subject(kind, name, digest, project.plan.dockerfile, nodes, "", {}, {}, {}, {})
@@ -54,18 +54,21 @@ def documents_of(
 def _gathered(
     scheduler: Scheduler, subject: Subject, behind: dict[Ref, Subject], project: Project, node: str
 ) -> Subject:
-    """`behind` gets the same for each link, however far away."""
+    """The subject with its images' facts.
+
+    `behind` gets the same for each image dependency, however distant.
+    """
     links = [link for one in project.plan.closure([node]) for link in one.links]
     for link in links:
         if link not in behind:  # As for a wheel, its own packages count only as those of a tool.
             part = replace(subject, kind="wheel", digest="", nodes=())
             behind[link] = _gathered(scheduler, part, behind, *project.follow(link))
     linked = {link: Result(behind[link].digest, behind[link].plan_key) for link in links}
-    units, graph = project.units.closure([node]), scheduler.result(QueryCache(project))
+    groups, graph = project.groups.closure([node]), scheduler.result(QueryCache(project))
     partial = {ref: one for ref, one in graph.partial_results.items() if ref.name != node}
     for _ in range(2):
         with scheduler.job(f"Describing {subject.name}", is_shown=False) as session:
-            answer = _filled(session, subject, units, project.context, {**linked, **partial})
+            answer = _filled(session, subject, groups, project.context, {**linked, **partial})
         if isinstance(answer, Subject):
             return answer
         gone = [ref.name for ref in answer]
@@ -77,27 +80,27 @@ def _gathered(
 def _filled(
     session: Session,
     subject: Subject,
-    units: Sequence[Unit],
+    groups: Sequence[StageGroup],
     context: str,
     linked: Mapping[Ref, Result],
 ) -> Subject | list[Ref]:
     """Fills in the rest of `subject`. Gives instead the stages that must be rebuilt for that."""
-    known, _ = cache_query.recorded(session, units, context, linked)
-    last = known.get(Ref("stage", units[-1].root.name))
+    known, _ = cache_query.recorded(session, groups, context, linked)
+    last = known.get(Ref("stage", groups[-1].root.name))
     if last is None or (subject.kind == "image" and last.identity != subject.digest):
         raise BuildError(f"the inputs of {subject.name} changed during the run.", "run again.")
     packages: dict[str, Mapping[str, str] | None] = {
-        unit.root.name: package_lists.packages_in(
-            session, known[Ref("stage", unit.root.name)].identity
+        group.root.name: package_lists.packages_in(
+            session, known[Ref("stage", group.root.name)].identity
         )
-        for unit in units
-        if unit.is_open or unit.is_locked or (unit is units[-1] and subject.kind == "image")
+        for group in groups
+        if group.is_open or group.is_locked or (group is groups[-1] and subject.kind == "image")
     }
     if gone := [Ref("stage", name) for name, found in packages.items() if found is None]:
         return gone
     tools = {name: found or {} for name, found in packages.items()}
-    contents = tools.pop(units[-1].root.name) if subject.kind == "image" else {}
-    bases = {pair for unit in units for pair in bases_of(unit).items()}
+    contents = tools.pop(groups[-1].root.name) if subject.kind == "image" else {}
+    bases = {pair for group in groups for pair in bases_of(group).items()}
     return replace(
         subject,
         digest=subject.digest or last.identity,

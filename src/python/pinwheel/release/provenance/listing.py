@@ -29,7 +29,7 @@ _OF_A_SOURCE = re.compile(
 
 
 def record(pin: Pin) -> dict[str, Any]:
-    """In the words of `pin.toml`. An unlocked pin has no commit, and nor has a checkout."""
+    """A pin in the words of `pin.toml`. An unlocked pin has no commit, and nor has a checkout."""
     fields = {"version": pin.version, **pin.shown.fields}
     optional = {"wheel": pin.wheel, "cherry_picks": [*pin.cherry_picks], "reverts": [*pin.reverts]}
     optional["contains"] = [*pin.contains]
@@ -49,7 +49,7 @@ def record(pin: Pin) -> dict[str, Any]:
 
 
 def is_record(pin: Any) -> bool:
-    """For one from a registry."""
+    """Whether a value from a registry has the form of a pin's record."""
     try:
         texts = [pin["name"], *pin["args"].values(), *(pin.get(name, "") for name in FIELDS)]
         texts += (one for name in LISTS for one in pin.get(name, ()))
@@ -59,12 +59,12 @@ def is_record(pin: Any) -> bool:
 
 
 def own_name(pin: Record) -> str:
-    """Without the flavor that overrides it."""
+    """A pin's name without the flavor that overrides it."""
     return str(pin["name"]).partition("/")[0]
 
 
 def position(pin: Record) -> str:
-    """Its commit, or else its version or checksum."""
+    """A pin's commit, or else its version or checksum."""
     return str(next(filter(None, map(pin.get, ("commit", "version", "sha256", "ref"))), ""))
 
 

@@ -20,7 +20,9 @@ class Subject:
     name: str  # An image's repository, or a wheel's file name.
     digest: str
     dockerfile: str
-    nodes: Sequence[Node]  # The closure, each after its needs. The last is the subject's stage.
+    nodes: Sequence[
+        Node
+    ]  # The closure, each after its dependencies. The last is the subject's stage.
     plan_key: str
     trees: Mapping[str, str]  # By pin, the hash of the files that were built from.
     bases: Mapping[str, str]  # By an image's name in `Node.inputs`, its digest.
@@ -46,7 +48,10 @@ def materials(subject: Subject) -> list[Material]:
 
 
 def build_args(subject: Subject) -> dict[str, dict[str, str]]:
-    """By node. A default that is made from other variables is in the Dockerfile."""
+    """The build args of each node.
+
+    A default that is made from other variables is in the Dockerfile.
+    """
     pins = (pin for node in subject.nodes for pin in node.pins)
     folders = {pin.location for pin in pins if privacy.is_on_disk(pin.location)}
     found = {}

@@ -74,7 +74,7 @@ class Published:
         return found or {"": self}
 
     def on(self, platform: str = "") -> Published:
-        """By default this machine's, or else the first."""
+        """The image for one platform: by default this machine's, or else the first."""
         if "" in self.platforms:
             return self
         wanted = normal_platform(platform) if platform else main_platform(self.platforms)
@@ -99,7 +99,7 @@ class Published:
 
     @property
     def records(self) -> list[ReleaseRecord]:
-        """Those that were published under its tag, if any were."""
+        """The release records that were published under its tag, if any were; else all."""
         own = (r for r in self.every_record if any(n.endswith(f":{self.tag}") for n in r.names))
         return list(own) or self.every_record
 

@@ -41,14 +41,14 @@ def of_pin(pin: Record) -> str:
 
 
 def url_of(pin: Record) -> str:
-    """Empty for a folder or a package's name."""
+    """A pin's URL. Empty for a folder or a package's name."""
     location = pin.get("repo") or pin.get("url", "")
     location = re.sub(r"^([\w.@-]+):(?!//)/?", r"ssh://\1/", location)  # As scp writes it.
     return quote(location, "%/:@+~=,;[]") if "://" in location else ""
 
 
 def of_package(package: str, version: str, vendors: Mapping[str, str]) -> str:
-    """Empty where the type needs a vendor and none is known."""
+    """A package's purl. Empty where the type needs a vendor and none is known."""
     kind, _, name = package.partition("/")
     if kind == "pypi":
         return of_python(name, version)
@@ -60,7 +60,7 @@ def of_package(package: str, version: str, vendors: Mapping[str, str]) -> str:
 
 
 def vendors_of(packages: Mapping[str, str]) -> dict[str, str]:
-    """By type. The package that owns /etc/os-release tells."""
+    """The vendor of each type of package. The package that owns /etc/os-release tells."""
     found = {
         "deb": "ubuntu" if "ubuntu" in packages.get("deb/base-files", "") else "debian",
         "apk": "wolfi" if "apk/wolfi-baselayout" in packages else "alpine",

@@ -98,7 +98,10 @@ class ReleaseRecord:
 
     @classmethod
     def read(cls, whole: Any, digest: str) -> ReleaseRecord | None:
-        """None unless it is a sound record of this digest. Whoever can push may have written it."""
+        """Reads a record, if it is a sound one of this digest.
+
+        Whoever can push may have written it.
+        """
         try:
             if (whole["format"], whole["digest"]) != (FORMAT, digest):
                 return None

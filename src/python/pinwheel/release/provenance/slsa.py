@@ -22,7 +22,7 @@ def _locked_files(subject: Subject) -> list[dict[str, Any]]:
 
 def statement(subject: Subject, materials: Sequence[Material]) -> dict[str, Any]:
     root = subject.nodes[-1]
-    stages = [{"name": n.name, "needs": n.needs, "open": n.is_open} for n in subject.nodes]
+    stages = [{"name": n.name, "needs": n.dependencies, "open": n.is_open} for n in subject.nodes]
     definition = {
         "buildType": BUILD_TYPE,
         "externalParameters": {
@@ -48,7 +48,7 @@ def statement(subject: Subject, materials: Sequence[Material]) -> dict[str, Any]
 
 
 def pins_in(data: bytes, digest: str) -> list[listing.Record] | None:
-    """None unless it is a statement of ours about this digest."""
+    """The pins that a statement lists. None unless it is a statement of ours about this digest."""
     try:
         found = json.loads(data)
         definition = found["predicate"]["buildDefinition"]

@@ -25,9 +25,10 @@ def lint(
     coverage: release_rules.Coverage | None = None,
     known_elsewhere: Iterable[str] = (),
 ) -> list[Finding]:
-    """`given` names the build args that come from outside the spec.
+    """Applies every rule to a Dockerfile.
 
-    One list of build args can serve several Dockerfiles, whose ARGs are `known_elsewhere`.
+    `given` names the build args that come from outside the spec. One list of build args can serve
+    several Dockerfiles, whose ARGs are `known_elsewhere`.
     """
     dockerfile, known = spec.dockerfile, {*spec.known_args(), *known_elsewhere}
     answered = {name for pin in spec.pins for name in pin.args.values()}

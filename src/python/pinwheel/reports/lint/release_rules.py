@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from pinwheel.graph.nodes import Plan
-from pinwheel.graph.units import Units
+from pinwheel.graph.stage_groups import StageGroups
 from pinwheel.reports.lint.findings import Finding
 from pinwheel.workspace.build_spec import BuildSpec
 from pinwheel.workspace.lock_file import Lock
@@ -38,14 +38,17 @@ def unreleased(spec: BuildSpec, coverage: Coverage) -> Iterator[Finding]:
 
 
 def unlocked_packages(spec: BuildSpec, plan: Plan) -> Iterator[Finding]:
-    """Only for a Dockerfile that has a lock. Else every adopted file would fail."""
+    """Finds open stages that the lock lacks.
+
+    A Dockerfile with no lock has none, or every adopted file would fail.
+    """
     if spec.lock == Lock():
         return
     missing: dict[tuple[str, int], list[str]] = {}
-    for unit in Units(plan).closure([root.node for root in plan.roots]):
-        if unit.is_open and unit.root.name not in spec.lock.packages:
-            stage, _, variant = unit.root.name.partition("/")
-            missing.setdefault((stage, unit.root.stage.line), []).append(variant)
+    for group in StageGroups(plan).closure([root.node for root in plan.roots]):
+        if group.is_open and group.root.name not in spec.lock.packages:
+            stage, _, variant = group.root.name.partition("/")
+            missing.setdefault((stage, group.root.stage.line), []).append(variant)
     for (stage, line), variants in missing.items():
         where = f" for {', '.join(variants)}" if any(variants) else ""
         cause = f"the lock does not say what {stage} installs{where}."
@@ -53,7 +56,7 @@ def unlocked_packages(spec: BuildSpec, plan: Plan) -> Iterator[Finding]:
 
 
 def open_stages(spec: BuildSpec, plan: Plan) -> Iterator[Finding]:
-    """Those that locking has tried, and had to leave with the network."""
+    """Finds the stages that locking has tried, and had to leave with the network."""
     for name, why in spec.lock.open.items():
         if (node := plan.nodes.get(name)) and node.is_open:
             cause = f"{node.stage.name} is built with the network: {why}"

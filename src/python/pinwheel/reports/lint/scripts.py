@@ -13,7 +13,7 @@ _LARGEST_SCRIPT = 1 << 20
 
 
 def readers(moves: Iterable[Move], plan: Plan, files: Contexts) -> dict[str, Path]:
-    """By ARG, a file that names it and is there for a step that the move would pass."""
+    """A file, by ARG, that names the ARG and is there for a step that its move would pass."""
     ends = {move.name: max(move.lines) for move in moves}
     found: dict[str, Path] = {}
     for read in {read: None for node in plan.nodes.values() for read in node.stage.files}:

@@ -29,7 +29,7 @@ class Script:
 
 
 def scripts(plan: Plan) -> Iterator[tuple[Node, list[Script]]]:
-    """For each RUN and ADD, and each ARG that holds a repository with a ref."""
+    """The scripts of each RUN and ADD, and of each ARG that holds a repository with a ref."""
     scopes: dict[str, StageScope] = {}
     heirs = Counter(node.inputs[0] for node in plan.nodes.values())
     filler = _Filler()

@@ -8,7 +8,7 @@ __all__ = ["drawn", "html", "mermaid"]
 
 
 def drawn(comparison: Comparison, kind: str) -> str:
-    """`kind` is `html` or `mermaid`."""
+    """Draws a comparison. `kind` is `html` or `mermaid`."""
     new, changes = comparison.new, comparison.changes
     plan = new.plan.without_indexes()
     return html(plan, new.facts, changes) if kind == "html" else mermaid(plan, changes)

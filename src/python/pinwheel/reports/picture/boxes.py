@@ -17,7 +17,7 @@ class Box:
     ref: Ref  # Named without axes.
     instances: dict[Ref, Mapping[str, str]] = field(default_factory=dict)  # With their labels.
     # By position in the list of boxes; true for a FROM.
-    needs: dict[int, bool] = field(default_factory=dict)
+    dependencies: dict[int, bool] = field(default_factory=dict)
     bases: dict[str, None] = field(default_factory=dict)
     rebuilt: int = 0
     runs: bool = False
@@ -41,26 +41,29 @@ class Box:
 
 
 def needs_of(node: Node) -> list[Ref]:
-    """Its stages and pins. A pin that answers to a build arg is in no slot of `inputs`."""
-    stages = (Ref("stage", name) for name in node.needs)
+    """The stages and pins that a node depends on.
+
+    A pin that answers to a build arg is in no slot of `inputs`.
+    """
+    stages = (Ref("stage", name) for name in node.dependencies)
     return list(dict.fromkeys([*stages, *(Ref("pin", pin.name) for pin in node.pins)]))
 
 
 def _in_order(plan: Plan) -> list[Node]:
-    """Lines say nothing across Dockerfiles, so there only the needs decide."""
+    """Lines say nothing across Dockerfiles, so there only the dependencies decide."""
     nodes = plan.nodes.values()
     if not any("#" in node.stage.name for node in nodes):
         return sorted(nodes, key=lambda node: node.stage.line)
-    needs: dict[str, dict[str, None]] = {}
+    dependencies: dict[str, dict[str, None]] = {}
     for node in nodes:
-        stages = (plan.nodes[need].stage.name for need in node.needs)
-        needs.setdefault(node.stage.name, {}).update(dict.fromkeys(stages))
-    ranks = {name: rank for rank, name in enumerate(TopologicalSorter(needs).static_order())}
+        stages = (plan.nodes[dependency].stage.name for dependency in node.dependencies)
+        dependencies.setdefault(node.stage.name, {}).update(dict.fromkeys(stages))
+    ranks = {name: rank for rank, name in enumerate(TopologicalSorter(dependencies).static_order())}
     return sorted(nodes, key=lambda node: ranks[node.stage.name])
 
 
 def fold(plan: Plan, changes: Mapping[Ref, Change]) -> list[Box]:
-    """The pins, then the stages as the file has them, which puts each box after its needs."""
+    """The pins, then the stages as the file has them, each after its dependencies."""
     boxes: list[Box] = []
     positions: dict[Ref, int] = {}
     homes: dict[Ref, int] = {}
@@ -85,8 +88,10 @@ def fold(plan: Plan, changes: Mapping[Ref, Change]) -> list[Box]:
         box.is_open |= node.is_open
         if node.inputs[0].kind == "image":
             box.bases[node.inputs[0].name] = None
-        for need in needs_of(node):
-            box.needs[homes[need]] = box.needs.get(homes[need], False) or need == node.inputs[0]
+        for dependency in needs_of(node):
+            box.dependencies[homes[dependency]] = (
+                box.dependencies.get(homes[dependency], False) or dependency == node.inputs[0]
+            )
 
     targets = {homes[Ref("stage", root.node)] for root in plan.roots}
     # Where every stage is a target, the mark would say nothing.

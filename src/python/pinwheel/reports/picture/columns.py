@@ -11,18 +11,20 @@ _SWEEPS = 12
 _MOST_SWAPPED_EDGES = 400
 
 
-def columns_of(needs: Neighbours) -> list[int]:
-    """Each box right of its needs, which must come before it in `needs`."""
-    column = [0] * len(needs)
-    users: list[list[int]] = [[] for _ in needs]
-    for box, own in enumerate(needs):
-        for need in own:
-            column[box] = max(column[box], column[need] + 1)
-            users[need].append(box)
+def columns_of(dependencies: Neighbours) -> list[int]:
+    """The column of each box: right of its dependencies, which must come before it in the list."""
+    column = [0] * len(dependencies)
+    users: list[list[int]] = [[] for _ in dependencies]
+    for box, own in enumerate(dependencies):
+        for dependency in own:
+            column[box] = max(column[box], column[dependency] + 1)
+            users[dependency].append(box)
     # Pins and what is cut from them move up to their first user, which shortens their edges.
-    for box in reversed(range(len(needs))):
-        is_feeder = len(needs[box]) <= 1 and not any(needs[need] for need in needs[box])
-        if users[box] and (is_feeder or len(users[box]) > len(needs[box])):
+    for box in reversed(range(len(dependencies))):
+        is_feeder = len(dependencies[box]) <= 1 and not any(
+            dependencies[dependency] for dependency in dependencies[box]
+        )
+        if users[box] and (is_feeder or len(users[box]) > len(dependencies[box])):
             column[box] = min(column[user] for user in users[box]) - 1
     return column
 

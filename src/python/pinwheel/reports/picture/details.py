@@ -84,7 +84,10 @@ def of_change(change: Change, texts: Texts) -> dict[str, Any]:
 
 
 def pairs(values: Mapping[str, str]) -> list[tuple[str, str]]:
-    """Not an object, in which JavaScript would reorder numbers and act on `__proto__`."""
+    """Names and values as pairs.
+
+    In an object, JavaScript would reorder numbers and act on `__proto__`.
+    """
     return [(visible(name), visible(value)) for name, value in values.items()]
 
 

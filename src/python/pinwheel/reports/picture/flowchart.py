@@ -25,8 +25,8 @@ def mermaid(plan: Plan, changes: Mapping[Ref, Change]) -> str:
     # Numbered ids, since a stage may be called `end` or `class`.
     lines = [f"n{index}{_shape(box)}" for index, box in enumerate(boxes)]
     for index, box in enumerate(boxes):
-        for need, is_from in box.needs.items():
-            lines.append(f"n{need} {'-->' if is_from else '-.->'} n{index}")
+        for dependency, is_from in box.dependencies.items():
+            lines.append(f"n{dependency} {'-->' if is_from else '-.->'} n{index}")
     if rebuilt := [f"n{index}" for index, box in enumerate(boxes) if box.rebuilt]:
         lines += [_REBUILT, f"class {','.join(rebuilt)} rebuilt"]
     return "flowchart LR\n" + "".join(f"    {line}\n" for line in lines)

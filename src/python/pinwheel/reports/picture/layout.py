@@ -17,14 +17,14 @@ _MOST_LANES = 20_000
 @dataclass(frozen=True)
 class Layout:
     rectangles: list[tuple[int, int, int, int]]  # Left, top, width and height of each box.
-    # For a need and its user, the left, right and height of each level stretch between them.
+    # For a dependency and its user, the left, right and height of each level stretch between them.
     routes: dict[tuple[int, int], list[tuple[int, int, int]]]
 
 
-def arrange(sizes: Sequence[tuple[int, int]], needs: Neighbours) -> Layout:
+def arrange(sizes: Sequence[tuple[int, int]], dependencies: Neighbours) -> Layout:
     """Items are the boxes, then the lanes by which an edge passes between a column's boxes."""
-    column = columns_of(needs)
-    left, right, lanes = _add_lanes(column, needs)
+    column = columns_of(dependencies)
+    left, right, lanes = _add_lanes(column, dependencies)
     heights = [height for _, height in sizes] + [0] * (len(column) - len(sizes))
     widths = [0] * (max(column, default=0) + 1)
     for box, (width, _) in enumerate(sizes):
@@ -62,25 +62,25 @@ def arrange(sizes: Sequence[tuple[int, int]], needs: Neighbours) -> Layout:
 
 
 def _add_lanes(
-    column: list[int], needs: Neighbours
+    column: list[int], dependencies: Neighbours
 ) -> tuple[Neighbours, Neighbours, dict[tuple[int, int], list[int]]]:
     """Extends `column`. The edges out of one box share their lanes, and so look like a trunk."""
-    edges = [(need, user) for user, own in enumerate(needs) for need in own]
+    edges = [(dependency, user) for user, own in enumerate(dependencies) for dependency in own]
     routes: dict[tuple[int, int], list[int]] = {edge: [] for edge in edges}
     shared: dict[tuple[int, int], int] = {}
     links: dict[tuple[int, int], None] = {}
     budget = _MOST_LANES
-    for need, user in sorted(edges, key=lambda edge: column[edge[1]] - column[edge[0]]):
-        skipped = range(column[need] + 1, column[user])
+    for dependency, user in sorted(edges, key=lambda edge: column[edge[1]] - column[edge[0]]):
+        skipped = range(column[dependency] + 1, column[user])
         if len(skipped) > budget:
             continue
         budget -= len(skipped)
         for index in skipped:
-            if (need, index) not in shared:
-                shared[need, index] = len(column)
+            if (dependency, index) not in shared:
+                shared[dependency, index] = len(column)
                 column.append(index)
-            routes[need, user].append(shared[need, index])
-        path = [need, *routes[need, user], user]
+            routes[dependency, user].append(shared[dependency, index])
+        path = [dependency, *routes[dependency, user], user]
         links.update(dict.fromkeys(zip(path, path[1:])))
     left: list[list[int]] = [[] for _ in column]
     right: list[list[int]] = [[] for _ in column]

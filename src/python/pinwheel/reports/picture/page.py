@@ -41,8 +41,10 @@ def _data(plan: Plan, facts: Mapping[Ref, Facts], changes: Mapping[Ref, Change])
             own = {**details.of_pin(pins[ref.name]), "needs": []}
         else:
             node = plan.nodes[ref.name]
-            needs = [(numbers[need], need == node.inputs[0]) for need in needs_of(node)]
-            own = {**details.of_stage(node, texts), "needs": needs}
+            dependencies = [
+                (numbers[dependency], dependency == node.inputs[0]) for dependency in needs_of(node)
+            ]
+            own = {**details.of_stage(node, texts), "needs": dependencies}
         return {
             "name": details.visible(ref.name),
             "box": homes[ref],
@@ -55,7 +57,10 @@ def _data(plan: Plan, facts: Mapping[Ref, Facts], changes: Mapping[Ref, Change])
     instances = [instance(ref) for ref in homes]
     views = {"all": _view(boxes, range(len(boxes)))}
     if rebuilt := [index for index, box in enumerate(boxes) if box.rebuilt]:
-        around = {*rebuilt, *(need for index in rebuilt for need in boxes[index].needs)}
+        around = {
+            *rebuilt,
+            *(dependency for index in rebuilt for dependency in boxes[index].dependencies),
+        }
         views["rebuilt"] = _view(boxes, sorted(around))
     return {
         "dockerfile": details.visible(plan.dockerfile),
@@ -93,12 +98,20 @@ def _size(box: Box) -> tuple[int, int]:
 
 def _view(boxes: Sequence[Box], shown: Sequence[int]) -> dict[str, Any]:
     local = {index: position for position, index in enumerate(shown)}
-    needs = [[local[need] for need in boxes[index].needs if need in local] for index in shown]
-    layout = arrange([_size(boxes[index]) for index in shown], needs)
+    dependencies = [
+        [local[dependency] for dependency in boxes[index].dependencies if dependency in local]
+        for index in shown
+    ]
+    layout = arrange([_size(boxes[index]) for index in shown], dependencies)
     return {
         "boxes": [(index, *place) for index, place in zip(shown, layout.rectangles)],
         "edges": [
-            (shown[need], shown[user], boxes[shown[user]].needs[shown[need]], route)
-            for (need, user), route in layout.routes.items()
+            (
+                shown[dependency],
+                shown[user],
+                boxes[shown[user]].dependencies[shown[dependency]],
+                route,
+            )
+            for (dependency, user), route in layout.routes.items()
         ],
     }

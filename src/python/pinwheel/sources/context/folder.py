@@ -35,7 +35,10 @@ class Folder:
         view: View = DISK,
         hashes: Path | None = None,
     ) -> None:
-        """`hashes` is a folder in which the hashes of its files are kept between runs."""
+        """Opens a context.
+
+        `hashes` is a folder in which the hashes of its files are kept between runs.
+        """
         if sys.getfilesystemencoding() != "utf-8":  # No pattern would match a non-ASCII name.
             raise InputError("this locale does not read file names as UTF-8.", "set PYTHONUTF8=1.")
         self.root, self._view = view.resolve(root), view
@@ -82,7 +85,7 @@ class Folder:
         return {path: self._entries[path] for path in sorted(paths)}
 
     def part(self, paths: Iterable[str], not_before: int) -> Part:
-        """For a copy of these paths, in which none is older than `not_before`."""
+        """What a copy of these paths holds, in which none is older than `not_before`."""
         entries, times = self._entries_of(tree.with_parents(paths)), self._hashes.times
         raised = {path: max(times[path], not_before * 10**9) for path in entries}
         return Part(self.root, entries, raised, self._hard_links(entries))
@@ -168,7 +171,7 @@ class Folder:
         return None
 
     def _below(self, start: str, exclude: Rules) -> Iterator[str]:
-        """`start` and what is in it, each folder before its content."""
+        """Lists `start` and what is in it, each folder before its content."""
         yield start
         pending = [(start, Verdict())] if self._is_folder(start) else []
         while pending:

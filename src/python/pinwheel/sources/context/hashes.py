@@ -31,7 +31,7 @@ def signature(status: os.stat_result) -> str:
 
 
 def entries_of(places: Sequence[str], sizes: Sequence[int]) -> list[str]:
-    """`tree.context_entry` of each, with the large files hashed side by side."""
+    """The `tree.context_entry` of each place, with the large files hashed side by side."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         large = {
             place: pool.submit(tree.context_entry, place)
@@ -44,14 +44,14 @@ def entries_of(places: Sequence[str], sizes: Sequence[int]) -> list[str]:
 
 class Hashes:
     def __init__(self, root: Path, kept_in: Path | None = None) -> None:
-        """Without `kept_in`, nothing is remembered between runs."""
+        """Loads the remembered hashes. Without `kept_in`, nothing is remembered between runs."""
         self._file = kept_in and kept_in / digest("entries", str(root))
         self._known: dict[str, str] | None = None  # By path: its signature, a tab and its entry.
         self.times: dict[str, int] = {}  # The modification time of each path that was asked for.
         self.inodes: dict[str, tuple[int, int]] = {}  # Of those files that have several names.
 
     def entries(self, places: Mapping[str, str]) -> dict[str, str]:
-        """`places` says where each path is on disk."""
+        """The entry of each path. `places` says where each path is on disk."""
         if self._known is None:
             self._known = notes.read(self._file) if self._file else {}
         known, settled = self._known, time.time_ns() - _SETTLED_NS

@@ -43,7 +43,7 @@ class Part:
 
 
 class KeptCopy:
-    """Its owner must hold a lock on `place`."""
+    """A copy of contexts that is kept between runs. Its owner must hold a lock on `place`."""
 
     def __init__(self, place: Path) -> None:
         self._place, self._file = place, place / "notes"

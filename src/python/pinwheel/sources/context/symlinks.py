@@ -10,7 +10,7 @@ from pinwheel.sources.git.command import run_git
 
 
 def unreadable_links(root: Path) -> list[str]:
-    """Those that leave `root`, lead to themselves, or lead to a folder that leads back to them."""
+    """The links that leave `root`, lead to themselves, or lead to a folder that leads back."""
     root = root.resolve()
     links = [name for name in _paths(root) if (root / name).is_symlink()]
     ends = {name: os.path.realpath(root / name) for name in links}
@@ -22,7 +22,7 @@ def unreadable_links(root: Path) -> list[str]:
 
 
 def _paths(root: Path) -> list[str]:
-    """Without what git ignores, if this is a checkout."""
+    """The paths below `root`, without what git ignores if this is a checkout."""
     listed = run_git("-C", root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     if listed.returncode:
         return list(tree.walk(root))

@@ -36,7 +36,7 @@ def entry(path: str) -> str:
 
 
 def context_entry(path: str) -> str:
-    """As `entry`, with the rest that Docker sends of a context: devices and `user.*` attributes.
+    """A path's `entry`, with the rest that Docker sends: devices and `user.*` attributes.
 
     A socket arrives as an empty file.
     """
@@ -52,7 +52,10 @@ def context_entry(path: str) -> str:
 
 
 def user_attributes(path: Path | str) -> dict[str, bytes]:
-    """BuildKit sends the others too, but they belong to this machine and reach no image."""
+    """A file's `user.*` attributes.
+
+    BuildKit sends the others too, but they belong to this machine and reach no image.
+    """
     if sys.platform != "linux":
         return {}
     try:
@@ -78,14 +81,14 @@ def copy_attributes(origin: Path, destination: Path) -> None:
 
 
 def hard_links(inodes: Mapping[str, tuple[int, int]]) -> dict[str, str]:
-    """For each path that is the same file as an earlier one, the first of those."""
+    """The first name of the same file, for each path that has an earlier one."""
     firsts: dict[tuple[int, int], str] = {}
     pairs = ((path, firsts.setdefault(inodes[path], path)) for path in sorted(inodes))
     return {path: first for path, first in pairs if path != first}
 
 
 def shared_inode(status: os.stat_result) -> tuple[int, int] | None:
-    """Of a file that has several names."""
+    """The device and inode of a file that has several names."""
     is_shared = status.st_nlink > 1 and stat.S_ISREG(status.st_mode)
     return (status.st_dev, status.st_ino) if is_shared else None
 
@@ -131,7 +134,7 @@ def with_parents(paths: Iterable[str]) -> set[str]:
 
 
 def copy(origin: Path, destination: Path) -> os.stat_result | None:
-    """Without its mode, time or content if it is a folder. None if it is gone."""
+    """Copies one path; a folder without its mode, time or content. None if it is gone."""
     try:
         mode = (status := origin.lstat()).st_mode
         if stat.S_ISDIR(mode):
@@ -194,7 +197,7 @@ class TreeWriter:
 
 
 def normalise_modes(root: Path) -> None:
-    """As git would have them, whatever the umask."""
+    """Sets modes as git would have them, whatever the umask."""
     for name in walk(root):
         mode = (root / name).lstat().st_mode
         if not stat.S_ISLNK(mode):

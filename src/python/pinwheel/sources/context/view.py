@@ -20,13 +20,13 @@ class View:
         return path
 
     def fill(self, paths: Iterable[str]) -> None:
-        """To be called before these files are read where `locate` says that they are."""
+        """Makes these files exist where `locate` says that they are."""
 
     def names(self, folder: str) -> list[str]:
         return os.listdir(folder)
 
     def children(self, folder: str) -> list[tuple[str, bool]]:
-        """Each name in a folder, and whether it is a folder itself, and no link to one."""
+        """The names in a folder, each with whether it is a folder itself, and no link to one."""
         places = ((name, self.locate(os.path.join(folder, name))) for name in self.names(folder))
         return [(name, os.path.isdir(at) and not os.path.islink(at)) for name, at in places]
 

@@ -36,7 +36,7 @@ def empty_submodules(part: Part) -> list[str]:
 
 
 def _as_in_git(entry: str) -> str:
-    """Empty for a device or a pipe."""
+    """An entry as git would keep it. Empty for a device or a pipe."""
     kind, _, rest = entry.partition(" ")
     if kind == "file":
         mode, content, *_ = rest.split(" ")

@@ -28,7 +28,10 @@ class _Default(NamedTuple):
 
 
 def find(dockerfile: Dockerfile, name: str, repo: str = "") -> Pin:
-    """`args` has the ARG that holds the pin: under `ref` if that is meant for a branch or tag."""
+    """The pin that a Dockerfile's ARGs make.
+
+    `args` has the ARG that holds the pin: under `ref` if that is meant for a branch or tag.
+    """
     defaults = _defaults(dockerfile)
     own = _only(dockerfile, defaults, name)
     line = own.instruction.line
@@ -107,7 +110,7 @@ def _with_one(dockerfile: Dockerfile, index: int, value: str) -> bytes:
 
 
 def _defaults(dockerfile: Dockerfile) -> list[_Default]:
-    """Those that are not empty, in the file's order."""
+    """The defaults of ARGs that are not empty, in the file's order."""
     found, values = [], dict[str, str]()
     bodies = (instruction for stage in dockerfile.stages for instruction in stage.body)
     for instruction in (*dockerfile.global_args, *bodies):

@@ -25,8 +25,8 @@ class History:
             raise DamagedError.at(self.path)
         return os.fsdecode(done.stdout)
 
-    def need_history(self, commit: str) -> None:
-        """It is here, or `Sources` would not have given this."""
+    def require_history(self, commit: str) -> None:
+        """Does nothing: the history is here, or `Sources` would not have given this."""
 
     def has_all_of(self, commit: str) -> bool:
         try:
@@ -39,7 +39,10 @@ class History:
 
 class Sources:
     def __init__(self, checkouts: Mapping[str, str], cache: Path) -> None:
-        """`checkouts` is by pin. `cache` holds the repositories that builds have fetched."""
+        """Finds the repositories on this machine.
+
+        `checkouts` is by pin. `cache` holds the repositories that builds have fetched.
+        """
         self._cache, self._checkouts = cache, {}
         for name, folder in checkouts.items():
             found = run_git("-C", folder, "rev-parse", "--path-format=absolute", "--git-common-dir")

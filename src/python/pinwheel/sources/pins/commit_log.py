@@ -35,7 +35,7 @@ class Commit:
 
     @property
     def pull_request(self) -> str:
-        """Like `#509`, or empty."""
+        """The number of its pull request, like `#509`, or empty."""
         found = _PULL_REQUEST.search(self.message)
         return f"#{''.join(found.groups(''))}" if found else ""
 
@@ -58,8 +58,8 @@ def commits(repo: Repository | History, *revisions: str) -> list[Commit]:
 
 
 def missing_fixes(repo: Repository | History, pin: Pin) -> dict[str, str]:
-    """Each of the pin's `contains` that its commit lacks, with the reason."""
-    repo.need_history(pin.checksum)
+    """The commits of the pin's `contains` that its own commit lacks, each with the reason."""
+    repo.require_history(pin.checksum)
     missing = dict.fromkeys(pin.contains, "is not in its history")
     undone: dict[str, str] = {}  # A change's name to the commit that reverts it.
     for commit in commits(repo, pin.checksum):

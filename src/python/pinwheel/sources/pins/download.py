@@ -43,7 +43,10 @@ def download_answer(
     accept: str = "*/*",
     connections: urllib3.PoolManager | None = None,
 ) -> Answer:
-    """With `connections`, a run of downloads spares a look-up and a handshake for each."""
+    """Downloads a URL.
+
+    With `connections`, a run of downloads spares a look-up and a handshake for each.
+    """
     url = with_encoded_login(url, pin.file)
 
     def failure(cause: str, kind: type[BuildError] = BuildError) -> BuildError:

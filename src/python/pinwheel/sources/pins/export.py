@@ -39,7 +39,7 @@ def export(origin: Origin, commit: str, writer: TreeWriter, depth: int = 0) -> N
 
 def _write_files(repo: Repository, commit: str, writer: TreeWriter) -> tuple[dict[str, str], bytes]:
     """Returns each submodule's commit by its path, and the content of `.gitmodules`."""
-    repo.need(commit)
+    repo.dependency(commit)
     submodules, gitmodules, folders = {}, b"", [("", commit)]
     with objects_of(repo.path) as objects:
         for folder, tree in folders:
@@ -64,7 +64,7 @@ def _write_files(repo: Repository, commit: str, writer: TreeWriter) -> tuple[dic
 
 
 def submodule_urls(gitmodules: bytes, owner: str, pin_file: str) -> dict[str, str]:
-    """By path, the URL of each submodule that a clone fills. `owner` is for messages."""
+    """The URL, by path, of each submodule that a clone fills. `owner` is for messages."""
     command = ("config", "--file=-", "--no-includes", "-z", "--list")
     result = run_git(*command, stdin=gitmodules, GIT_DIR=os.devnull, **UNCONFIGURED)
     if result.returncode:

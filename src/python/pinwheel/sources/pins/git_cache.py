@@ -70,39 +70,40 @@ class Repository:
         return run_git("--git-dir", self.path, *args, stdin=b"", **UNCONFIGURED)
 
     def read(self, *args: str) -> str:
-        """For a question that a whole repository can always answer."""
+        """Runs git, for a question that a whole repository can always answer."""
         result = self.run(*args)
         if result.returncode:
             raise DamagedError.at(self.path)
         return os.fsdecode(result.stdout)
 
-    def need(self, commit: str) -> None:
+    def dependency(self, commit: str) -> None:
         """Afterwards the commit's files are here. The network is used only if they were not."""
         if self._keep(commit):
             return
         self._fetch([] if self._deep.exists() else ["--depth=1"], commit)
         if self._keep(commit):
             return
-        self.need_refs()  # Some servers give no bare commit, and the dumb protocol nothing shallow.
+        # Some servers give no bare commit, and the dumb protocol nothing shallow.
+        self.require_refs()
         if not self._keep(commit):
             cause = f"there is no commit {commit} in {self.origin}."
             fix = "check the commit, and that it has been pushed to that repository."
             pin = self.origin.pin
             raise self._or_damage(InputError(cause, fix, pin.file, pin.lines.get("commit", 0)))
 
-    def need_history(self, commit: str) -> None:
-        self.need(commit)
+    def require_history(self, commit: str) -> None:
+        self.dependency(commit)
         if self._is_cut(commit):
             self._fetch(["--unshallow"], commit)
         if self._is_cut(commit):
-            self.need_refs()
+            self.require_refs()
         if self._is_cut(commit):
             cause = f"{self.origin} does not give the whole history of {commit[:12]}."
             fix = "use a repository that is not a shallow clone, and a commit that it still has."
             raise self._or_damage(InputError(cause, fix, *self.origin.place))
         self._deep.touch()
 
-    def need_refs(self) -> None:
+    def require_refs(self) -> None:
         """Every branch and tag as it is now, with its history."""
         if self._has_refs:
             return
@@ -116,7 +117,7 @@ class Repository:
     def resolve(self, name: str, line: int = 0) -> Resolved:
         """A branch, a tag or a commit, as the server has it now. Git never sees the name."""
         if re.fullmatch("[0-9a-fA-F]{40}", name):
-            self.need(name.lower())
+            self.dependency(name.lower())
             return Resolved(self.read("rev-parse", f"{name}^{{commit}}").strip(), False)
         listing = self._checked(self.origin.ask(self.path, self._lock, ["ls-remote"]))
         rows = re.findall(r"^([0-9a-f]{40})\t(.+)$", os.fsdecode(listing), re.MULTILINE)
@@ -130,7 +131,7 @@ class Repository:
         if found:
             return Resolved(found.pop(), True)
         if re.fullmatch("[0-9a-fA-F]{4,39}", name):
-            self.need_refs()
+            self.require_refs()
             commit = self.run("rev-parse", "--verify", f"{name}^{{commit}}").stdout.decode().strip()
             if commit.startswith(name.lower()):
                 return Resolved(commit, False)

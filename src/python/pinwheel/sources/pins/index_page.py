@@ -25,7 +25,10 @@ class Link:
 
 
 def links_in(data: bytes, answer: Answer, asked: str) -> list[Link]:
-    """`asked` is the page's URL before any redirect, with its login."""
+    """The links of an index's page.
+
+    `asked` is the page's URL before any redirect, with its login.
+    """
     if answer.headers.get("Content-Encoding") == "gzip":  # A bucket serves it as it was stored.
         data = gzip.decompress(data)
     if answer.headers.get_content_type().endswith("+json"):

@@ -39,7 +39,7 @@ class ReleaseFile:
 
 
 class Releases:
-    """Those that have the kind of file that the pin takes: a fitting wheel, or the source."""
+    """The releases that have the kind of file that the pin takes: a wheel, or the source."""
 
     def __init__(self, pin: Pin, remotes: Remotes, indexes: Sequence[str], scratch: Path) -> None:
         self._pin, self._remotes, self._scratch = pin, remotes, scratch

@@ -51,7 +51,10 @@ def has_mails(pin: Pin) -> bool:
 
 
 def _commits_in(patch: bytes) -> Iterator[bytes]:
-    """As `git am` takes them. Given all at once, `git apply` can miss a later deletion."""
+    """The commits of a patch, as `git am` takes them.
+
+    Given all at once, `git apply` can miss a later deletion.
+    """
     for mail in filter(None, _MAIL.split(patch)) if _MAIL.match(patch) else [patch]:
         if _ENCODED.search(mail):
             yield _decoded(mail)

@@ -23,10 +23,10 @@ _CONFLICTS = 1  # The exit status of `git merge-tree`.
 
 def edited_commit(repo: Repository, pin: Pin) -> str:
     """A commit whose files are the pin's after its cherry-picks, and then its reverts."""
-    repo.need(pin.checksum)
+    repo.dependency(pin.checksum)
     current = pin.checksum
     for commit in pin.cherry_picks:
-        repo.need_history(commit)
+        repo.require_history(commit)
         parent = _only_parent(repo, pin, "cherry_picks", commit)
         current = _merged(repo, pin, "cherry_picks", commit, parent, current, commit)
     for digits in pin.reverts:
@@ -38,7 +38,7 @@ def edited_commit(repo: Repository, pin: Pin) -> str:
 
 def _in_history(repo: Repository, pin: Pin, digits: str) -> str:
     """The pinned commit fixes its history, so even a short name can only ever mean one commit."""
-    repo.need_history(pin.checksum)
+    repo.require_history(pin.checksum)
     history = repo.read("rev-list", pin.checksum, "--").split()
     found = [commit for commit in history if commit.startswith(digits)]
     if len(found) > 1:
@@ -61,7 +61,7 @@ def _only_parent(repo: Repository, pin: Pin, field: str, commit: str) -> str:
 def _merged(
     repo: Repository, pin: Pin, field: str, name: str, base: str, ours: str, theirs: str
 ) -> str:
-    """`ours` with the change from `base` to `theirs`."""
+    """A commit of `ours` with the change from `base` to `theirs`."""
     # Before git 2.40 `merge-tree` takes no base, so both sides are made children of it.
     root = _commit(repo, base)
     sides = (_commit(repo, side, "-p", root) for side in (ours, theirs))

@@ -52,7 +52,7 @@ _RULES = {
 
 
 def load_pin(file: str, files: Mapping[str, bytes]) -> Pin:
-    """`files` holds the pin's file and those in its `patches` folder, by path."""
+    """Reads a pin. `files` holds the pin's file and those in its `patches` folder, by path."""
     table = Table.load(files[file], file, PIN_FORMAT)
     kinds = _kinds_in(table)
     if len(kinds) != 1:
@@ -147,7 +147,7 @@ def _without_source(pin: Pin, kind: str) -> Pin:
 
 
 def _with_table(pin: Pin, table: Table) -> Pin:
-    """With what a pin's file and an override can both say."""
+    """The pin with what a pin's file and an override can both say."""
     given = [key for key in pin.fields if key in table.values]
     if pin.kind == "archive" and not pin.checksum:  # No lock could find this one out.
         given.append("sha256")
@@ -227,7 +227,7 @@ def _tree(trees: Table, key: str) -> str:
 
 
 def _patch(pin: Pin, table: Table, name: str) -> tuple[str, bytes]:
-    """`name` starts from the pin's folder, in a flavor's file too."""
+    """A patch's name and content. `name` starts from the pin's folder, in a flavor's file too."""
     folder = posixpath.dirname(pin.file)
     inside = posixpath.join(folder, PATCH_FOLDER, "")
     path = posixpath.normpath(posixpath.join(folder, name))

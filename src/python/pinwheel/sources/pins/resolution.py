@@ -14,7 +14,7 @@ from pinwheel.sources.pins.git_cache import using
 from pinwheel.sources.pins.origin import Origin
 from pinwheel.sources.pins.package_index import LATEST, Releases
 from pinwheel.sources.pins.pin_file import position
-from pinwheel.sources.pins.toml_edit import with_text
+from pinwheel.toml_file import with_text
 
 
 def resolve(pin: Pin, remotes: Remotes) -> str:
@@ -28,7 +28,7 @@ def resolve(pin: Pin, remotes: Remotes) -> str:
 
 
 def resolved(pin: Pin, remotes: Remotes, indexes: tuple[str, ...], scratch: Path) -> Pin:
-    """With a commit or a checksum. A Python pin without a version gets the latest."""
+    """The pin with a commit or a checksum. A Python pin without a version gets the latest."""
     if pin.checksum or pin.kind != "python":
         return replace(pin, checksum=resolve(pin, remotes))
     with scratch_folder(scratch) as folder:
@@ -38,7 +38,7 @@ def resolved(pin: Pin, remotes: Remotes, indexes: tuple[str, ...], scratch: Path
 
 
 def version(pin: Pin, remotes: Remotes) -> str:
-    """From the tags around a locked pin's commit. Empty if the pin asks for no version."""
+    """A locked pin's version, from the tags around its commit. Empty if the pin asks for none."""
     if pin.kind != "git" or not (pin.version or "version" in pin.args):
         return ""
     return using(Origin.of(pin, remotes), lambda repo: versions.version_of(repo, pin))
@@ -53,9 +53,10 @@ def locked(
     also: Sequence[Pin] = (),
     kinds: Collection[str] = tuple(PIN_FIELDS),
 ) -> bytes:
-    """`also` is every override of the pin: the hashes of other commits are dropped.
+    """The text of a pin's file, locked.
 
-    A source that is not of one of these `kinds` is not reached, and keeps its hash.
+    `also` is every override of the pin: the hashes of other commits are dropped. A source that is
+    not of one of these `kinds` is not reached, and keeps its hash.
     """
     own, *others = (
         resolved(one, remotes, indexes, scratch) if one.kind in kinds else one

@@ -19,8 +19,8 @@ _NAMES_NO_PROJECT = {"", "rel", "release", "releases", "version"}
 
 def version_of(repo: Repository, pin: Pin) -> str:
     """A release's own version. A distance or a commit in it would make every wheel differ."""
-    repo.need_refs()
-    repo.need_history(pin.checksum)
+    repo.require_refs()
+    repo.require_history(pin.checksum)
     releases = _releases(repo, pin)
     nearest = _nearest(repo, pin.checksum, releases)
     if found := _branched_off(repo, pin.checksum, releases, nearest) or nearest or pin.version:
@@ -31,7 +31,10 @@ def version_of(repo: Repository, pin: Pin) -> str:
 
 
 def _releases(repo: Repository, pin: Pin) -> dict[str, Version]:
-    """By tag. A repository may release other things too, as with `gateway-v0.3.1`."""
+    """The versions of the pin's releases, by tag.
+
+    A repository may release other things too, as with `gateway-v0.3.1`.
+    """
     families: dict[str, dict[str, Version]] = {}
     marked: dict[str, set[tuple[str, str]]] = {}  # Each family's commits, with their versions.
     for row in repo.read(

@@ -20,7 +20,7 @@ def python_version(tag: str) -> str:
 
 @functools.cache
 def ranks(tag: str) -> Mapping[tags.Tag, int]:
-    """Each tag that fits, by its place in pip's order of preference. 0 is the best."""
+    """The place of each tag that fits in pip's order of preference. 0 is the best."""
     minor, abi, platform = _parts(tag)
     version, platforms = (3, int(minor)), _platforms(platform)
     fitting = [

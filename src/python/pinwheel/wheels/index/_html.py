@@ -63,7 +63,7 @@ class Page(HTMLParser):
             raise self._refusal("this is not HTML.", "correct the markup.") from None
 
     def with_link(self, name: str, attributes: Attributes) -> Page:
-        """In order of name, so that the page does not depend on who came first."""
+        """The page with one more link, sorted by name, so that who came first does not matter."""
         if self._has_base and "://" not in (attributes["href"] or ""):
             fix = "remove that element."
             raise InputError("<base> would send a relative link elsewhere.", fix, self.shown)

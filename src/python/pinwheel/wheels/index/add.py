@@ -16,9 +16,10 @@ from pinwheel.wheels.index.folder_index import FolderIndex, holds, put
 def add(
     root: Path, wheels: Sequence[Path], base_url: str, served: Path | None = None
 ) -> pages.Change:
-    """`served` is the folder that `base_url` serves; a relative or file URL names it by itself.
+    """Adds wheels to an index.
 
-    Only a wheel that is found in that folder gets a metadata file. A refusal writes nothing.
+    `served` is the folder that `base_url` serves; a relative or file URL names it by itself. Only a
+    wheel that is found in that folder gets a metadata file. A refusal writes nothing.
     """
     urls.check_base(base_url)
     index, entries, beside = FolderIndex(root), [], []

@@ -48,7 +48,7 @@ class Wheel:
 
 
 def read_wheels(paths: Sequence[Path]) -> list[Wheel]:
-    """Each wheel once. Refuses one that an installer could not use, and two of one name."""
+    """Reads each wheel once. Refuses one that an installer could not use, and two of one name."""
     wheels: dict[object, Wheel] = {}
     for wheel in map(_read, paths):
         first = wheels.setdefault(identity(wheel.file.name), wheel)

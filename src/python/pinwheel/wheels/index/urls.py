@@ -46,6 +46,9 @@ def fill(template: str, wheel: Wheel) -> str:
 
 
 def join(base: str, path: str) -> str:
-    """`base` may be encoded already. Some servers read a bare + as a space."""
+    """The URL of a path below a base.
+
+    `base` may be encoded already. Some servers read a bare + as a space.
+    """
     base = re.sub("%(?![0-9A-Fa-f]{2})", "%25", base.rstrip("/"))
     return f"{quote(base, '/:%[]', errors='surrogateescape')}/{quote(path)}"

@@ -31,8 +31,8 @@ def next_to_try(
             bisection = Bisection(pin, good, bad, session.remotes, scratch)
         for verdict in verdicts:
             bisection.mark(verdict)
-        trial = bisection.next()
-        answer = bisection.pin_at(trial) if trial else bisection.result()
+        candidate = bisection.next()
+        answer = bisection.pin_at(candidate) if candidate else bisection.result()
         return bisection.good, bisection.bad, answer
 
 
@@ -58,7 +58,7 @@ def arg_of(pin: Pin) -> str:
     return pin.args.get("commit") or pin.args["ref"]
 
 
-def trial_args(pin: Pin) -> dict[str, str]:
+def candidate_args(pin: Pin) -> dict[str, str]:
     """The build args that try a commit. Only a pin that is an ARG needs one."""
     return {} if pin.context else {arg_of(pin): pin.checksum}
 
@@ -66,7 +66,7 @@ def trial_args(pin: Pin) -> dict[str, str]:
 def reaches(pin: Pin, nodes: Sequence[Node]) -> bool:
     """Whether the commit that is being tried is an input of any of these."""
     by_file = any(own.checksum == pin.checksum for node in nodes for own in node.pins)
-    return by_file or any(trial_args(pin).keys() & node.stage.consulted for node in nodes)
+    return by_file or any(candidate_args(pin).keys() & node.stage.consulted for node in nodes)
 
 
 def is_broken_by(pin: Pin, error: PinwheelError, plans: Sequence[Plan]) -> bool:

@@ -15,12 +15,12 @@ from pinwheel.workspace.build_files import Declared
 from pinwheel.workspace.image_dependencies import DeclaredImage
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.requests import Family, FamilyRequest, PantsProject
+from pinwheel_pants.requests import AllProjects, AllProjectsRequest, PantsProject
 from pinwheel_pants.util_rules.planning import declared, name_of
 
 
 def images_of(address: Address, target: Declared, settings: Settings) -> list[DeclaredImage]:
-    """Of a `release_image` or a `release_images`."""
+    """The images of a `release_image` or a `release_images`."""
     return [
         replace(one, address=name_of(address)) for one in build_files.images_of(target, settings)
     ]
@@ -38,8 +38,8 @@ def with_bake_tags(
 
 @rule(desc="Link Dockerfiles")
 async def link_projects(
-    _: FamilyRequest, everything: AllUnexpandedTargets, settings: Settings
-) -> Family:
+    _: AllProjectsRequest, everything: AllUnexpandedTargets, settings: Settings
+) -> AllProjects:
     generators = [target for target in everything if isinstance(target, types.DockerfileStages)]
     alone = {project.name: project for project in await bridge.projects(generators)}
     # One list of build args may serve Dockerfiles that each declare only some of them.
@@ -51,7 +51,7 @@ async def link_projects(
         is_image = isinstance(target, (types.ReleaseImage, types.ReleaseImages))
         if is_image and not target.address.generated_name:
             images += images_of(target.address, declared(target), settings)
-    return Family(
+    return AllProjects(
         image_dependencies.linked(alone, with_bake_tags(images, alone.values()), alone.get), images
     )
 

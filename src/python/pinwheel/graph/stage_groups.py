@@ -13,7 +13,7 @@ from pinwheel.dockerfile.stage import CacheMount, InputRead, ReadKind, Ref, Stag
 from pinwheel.graph.copied_paths import copied_paths
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.stage_lock import StageLock
-from pinwheel.graph.uses import Use, counts_by_files, has_run, is_alias, is_stored, shared_by_units
+from pinwheel.graph.uses import Use, counts_by_files, has_run, is_alias, is_stored, shared_by_groups
 
 # The folders in which known tools keep entries that they find by content or address, not by time.
 _KNOWN_CACHES = (
@@ -34,35 +34,37 @@ _COPY_LINK = re.compile(r"COPY(?: --\S+)*? --link\b")
 
 
 class PathRead(NamedTuple):
-    """As a `dockerfile.stage.InputRead`, without its slot."""
+    """A read of one path: a `dockerfile.stage.InputRead` without its slot."""
 
     path: str
     how: ReadKind
 
 
 @dataclass(frozen=True)
-class Unit:
+class StageGroup:
     """One call of BuildKit: a stored node, and before it the nodes that fold into it."""
 
     dockerfile: str
     nodes: tuple[Node, ...]
     # The pins, images and stored nodes that it starts from. True where only their files count.
-    needs: Mapping[Ref, bool]
+    dependencies: Mapping[Ref, bool]
     # A later step can compare the times of its files, as `make` does, so they must stay real.
     keeps_times: bool = False
-    reads_times: bool = False  # One of its RUNs can see the files of a sealed need of that kind.
-    is_read_later: bool = False  # A RUN of another unit can see its files.
+    reads_times: bool = (
+        False  # One of its RUNs can see the files of a sealed dependency of that kind.
+    )
+    is_read_later: bool = False  # A RUN of another group can see its files.
     is_copied: bool = False  # A COPY or a mount of another stage reads it.
     holds_sources: bool = False  # It can hold copies of context files, with their times.
     is_linked: bool = False  # A COPY --link reads it.
     is_base: bool = False  # A stage is built FROM it, and so has its layers and its history.
     is_final: bool = False  # Its layers are those of an image that no other stage reads.
-    # For a need that counts by its files, and of which only some are read: those.
+    # For a dependency that counts by its files, and of which only some are read: those.
     paths_read: Mapping[Ref, tuple[PathRead, ...]] = field(default_factory=dict)
     # All that other stages read of it, where that is only some paths. See `copied_paths`.
     copied_paths: tuple[str, ...] = ()
     has_other_readers: bool = False  # Stages that are not planned may want more of it than those.
-    members: tuple[Unit, ...] = ()  # Where it stands for components that one call builds.
+    members: tuple[StageGroup, ...] = ()  # Where it stands for components that one call builds.
 
     @property
     def root(self) -> Node:
@@ -81,12 +83,12 @@ class Unit:
     def is_locked(self) -> bool:
         return any(node.lock for node in self.nodes)
 
-    def in_full(self) -> Unit:
-        """For one who wants its image, and not only what other stages copy from it."""
+    def in_full(self) -> StageGroup:
+        """The group for one who wants its image, and not only what other stages copy from it."""
         return replace(self, copied_paths=())
 
-    def with_lock(self, lock: StageLock | None) -> Unit:
-        """With this lock on its root, and none on the nodes that fold into it."""
+    def with_lock(self, lock: StageLock | None) -> StageGroup:
+        """The group with this lock on its root, and none on the nodes that fold into it."""
         folded = (replace(node, lock=None) for node in self.nodes[:-1])
         return replace(self, nodes=(*folded, replace(self.root, lock=lock)))
 
@@ -113,49 +115,49 @@ class Unit:
         return sorted(i for i in node.stage.source_slots if node.inputs[i].is_image)
 
 
-def base_of(unit: Unit, node: Node | None = None) -> tuple[Ref, list[Stage]]:
-    """What a node of the unit, by default its root, starts from, and the stages from there on."""
-    nodes = {Ref("stage", one.name): one for one in unit.nodes}
-    chain = [node or unit.root]
+def base_of(group: StageGroup, node: Node | None = None) -> tuple[Ref, list[Stage]]:
+    """What a node of the group, by default its root, starts from, and the stages from there on."""
+    nodes = {Ref("stage", one.name): one for one in group.nodes}
+    chain = [node or group.root]
     while chain[-1].inputs[0] in nodes:
         chain.append(nodes[chain[-1].inputs[0]])
     return chain[-1].inputs[0], [one.stage for one in reversed(chain)]
 
 
-class Units:
+class StageGroups:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._order = {name: index for index, name in enumerate(plan.nodes)}
-        self._units: dict[str, Unit] = {}
+        self._groups: dict[str, StageGroup] = {}
 
-    def of(self, name: str) -> Unit:
-        if name not in self._units:
-            self._units[name] = self._unit(name)
-        return self._units[name]
+    def of(self, name: str) -> StageGroup:
+        if name not in self._groups:
+            self._groups[name] = self._group(name)
+        return self._groups[name]
 
-    def _unit(self, name: str) -> Unit:
+    def _group(self, name: str) -> StageGroup:
         uses: dict[str, set[Use]] = {name: set()}
-        needs: dict[Ref, bool] = {}
+        dependencies: dict[Ref, bool] = {}
         nodes = []
         # Last first, so that all of a node's uses are known when its turn comes.
         queue = [(-self._order[name], name)]
         while queue:
             node = self._plan.nodes[heapq.heappop(queue)[1]]
             if node.platforms:  # Nothing folds into an index, and no stage reads one.
-                return Unit(self._plan.dockerfile, (node,), dict.fromkeys(node.inputs, False))
+                return StageGroup(self._plan.dockerfile, (node,), dict.fromkeys(node.inputs, False))
             used = uses[node.name]
             # No image holds the mode and owner of its root, so such a stage must fold.
             keeps_root = any(use.shows_root for use in used) and self._may_set_root(node)
-            is_apart = is_stored(node, used) or node.name in self._shared_by_units
+            is_apart = is_stored(node, used) or node.name in self._shared_by_groups
             if used and is_apart and not keeps_root:
-                needs[Ref("stage", node.name)] = counts_by_files(node, used)
+                dependencies[Ref("stage", node.name)] = counts_by_files(node, used)
                 continue
             nodes.append(node)
             for index, ref in enumerate(node.inputs):
                 if ref.kind in ("pin", "image"):
-                    needs[ref] = ref.kind == "pin"
+                    dependencies[ref] = ref.kind == "pin"
                 elif ref.kind == "link":
-                    needs[ref] = needs.get(ref, True) and index > 0
+                    dependencies[ref] = dependencies.get(ref, True) and index > 0
                 elif ref.kind == "stage":
                     if ref.name not in uses:
                         heapq.heappush(queue, (-self._order[ref.name], ref.name))
@@ -163,12 +165,14 @@ class Units:
                     shows_root = index in node.stage.mounted_roots or (keeps_root and not index)
                     own = {Use(index > 0, node.files_only, shows_root)}
                     uses.setdefault(ref.name, set()).update(passed_on or own)
-        timed = (ref.name for ref in needs if ref.kind == "stage" and ref.name in self._timed)
+        timed = (
+            ref.name for ref in dependencies if ref.kind == "stage" and ref.name in self._timed
+        )
         reads_times = any(map(has_run, nodes)) and any(timed)
-        return Unit(
+        return StageGroup(
             self._plan.dockerfile,
             tuple(reversed(nodes)),
-            needs,
+            dependencies,
             keeps_times=name in self._timed,
             reads_times=reads_times,
             is_read_later=name in self._readers[0],
@@ -177,7 +181,7 @@ class Units:
             is_linked=name in self._linked_and_bases[0],
             is_base=name in self._linked_and_bases[1],
             is_final=name in self._final,
-            paths_read=_paths_read(nodes, needs),
+            paths_read=_paths_read(nodes, dependencies),
             copied_paths=self._copied_paths.get(name, ()),
             has_other_readers=nodes[0].stage.name in self._plan.named_elsewhere,
         )
@@ -187,8 +191,8 @@ class Units:
         return self._images[name]
 
     @cached_property
-    def _shared_by_units(self) -> set[str]:
-        return shared_by_units(self._plan, self._images, self._final)
+    def _shared_by_groups(self) -> set[str]:
+        return shared_by_groups(self._plan, self._images, self._final)
 
     @cached_property
     def _copied_paths(self) -> dict[str, tuple[str, ...]]:
@@ -199,8 +203,8 @@ class Units:
         found: dict[str, frozenset[str]] = {}
         for node in reversed([node for node in self._plan.nodes.values() if not node.platforms]):
             own = found.setdefault(node.name, frozenset([node.name]))
-            for need in node.needs:
-                found[need] = found[need] | own if need in found else own
+            for dependency in node.dependencies:
+                found[dependency] = found[dependency] | own if dependency in found else own
         return found
 
     @cached_property
@@ -236,7 +240,9 @@ class Units:
     def _final(self) -> set[str]:
         """The nodes that no stage needs, and those that they are built FROM."""
         stages = [node for node in self._plan.nodes.values() if not node.platforms]
-        found = {node.name for node in stages} - {need for node in stages for need in node.needs}
+        found = {node.name for node in stages} - {
+            dependency for node in stages for dependency in node.dependencies
+        }
         for node in reversed(stages):
             if node.name in found and node.inputs[0].kind == "stage":
                 found.add(node.inputs[0].name)
@@ -260,7 +266,7 @@ class Units:
     @cached_property
     def _timed(self) -> set[str]:
         """The sealed nodes that can be stored for a consumer, and whose files reach a RUN."""
-        seen, stored = self._readers[0], self._readers[1] | self._shared_by_units
+        seen, stored = self._readers[0], self._readers[1] | self._shared_by_groups
         nodes = (self._plan.nodes[name] for name in seen)
         return {n.name for n in nodes if not n.stage.is_open and (n.files_only or n.name in stored)}
 
@@ -281,23 +287,23 @@ class Units:
                     copied.add(ref.name)
         return seen, copied
 
-    def closure(self, names: list[str]) -> list[Unit]:
-        """The units of these nodes and of all that they need, each after its needs."""
-        found: dict[str, Unit] = {}
+    def closure(self, names: list[str]) -> list[StageGroup]:
+        """The groups of these nodes and of all that they need, each after its dependencies."""
+        found: dict[str, StageGroup] = {}
         pending = list(names)
         while pending:
             name = pending.pop()
             if name not in found:
                 found[name] = self.of(name)
-                pending += [ref.name for ref in found[name].needs if ref.kind == "stage"]
+                pending += [ref.name for ref in found[name].dependencies if ref.kind == "stage"]
         return [found[name] for name in sorted(found, key=self._order.__getitem__)]
 
 
 def _paths_read(
-    nodes: Sequence[Node], needs: Mapping[Ref, bool]
+    nodes: Sequence[Node], dependencies: Mapping[Ref, bool]
 ) -> dict[Ref, tuple[PathRead, ...]]:
-    """A unit that only gathers files has none: to build it costs no more than to hash them."""
-    if not any(needs.values()) or all(node.files_only for node in nodes):
+    """A group that only gathers files has none: to build it costs no more than to hash them."""
+    if not any(dependencies.values()) or all(node.files_only for node in nodes):
         return {}
     aliases = {Ref("stage", node.name): node.inputs[0] for node in nodes if is_alias(node)}
     found: dict[Ref, set[PathRead]] = {}
@@ -311,5 +317,5 @@ def _paths_read(
     return {
         ref: tuple(sorted(reads))
         for ref, reads in found.items()
-        if ref.is_built and needs.get(ref) and all(read.path for read in reads)
+        if ref.is_built and dependencies.get(ref) and all(read.path for read in reads)
     }

@@ -1,10 +1,10 @@
 import pytest
 
 from pinwheel.engine.render import render
-from pinwheel.graph.units import Units
+from pinwheel.graph.stage_groups import StageGroups
 from support.planning import keys_of, plan_of
 
-UNITS = Units(
+GROUPS = StageGroups(
     plan_of("""
         FROM base AS packages
         RUN apt-get install cc
@@ -29,8 +29,10 @@ UNITS = Units(
 
 
 def shape(name):
-    unit = UNITS.of(name)
-    return [node.name for node in unit.nodes], {ref.name: how for ref, how in unit.needs.items()}
+    group = GROUPS.of(name)
+    return [node.name for node in group.nodes], {
+        ref.name: how for ref, how in group.dependencies.items()
+    }
 
 
 def test_a_sealed_compile_folds_into_the_component_that_gathers_its_files():
@@ -38,17 +40,17 @@ def test_a_sealed_compile_folds_into_the_component_that_gathers_its_files():
 
 
 def test_what_is_copied_counts_by_its_files_even_through_an_alias():
-    folded, needs = shape("image")
+    folded, dependencies = shape("image")
     assert folded == ["configured", "chosen", "image"]
-    assert needs == {"packages": False, "component": True, "tool": True}
+    assert dependencies == {"packages": False, "component": True, "tool": True}
 
 
 def test_a_collector_does_not_hash_the_whole_open_stage_that_it_reads():
     assert shape("gathered") == (["gathered"], {"downloaded": False})
 
 
-def test_units_come_after_their_needs():
-    roots = [unit.root.name for unit in UNITS.closure(["image"])]
+def test_groups_come_after_their_needs():
+    roots = [group.root.name for group in GROUPS.closure(["image"])]
     assert roots == ["packages", "component", "tool", "image"]
 
 
@@ -68,13 +70,13 @@ def test_units_come_after_their_needs():
 )
 def test_a_stage_that_changes_its_root_folds_where_that_is_mounted(command, mount, folds):
     text = f"FROM base AS tree\nRUN {command}\nFROM base AS app\nRUN --mount=from=tree,{mount} ls"
-    assert len(Units(plan_of(text)).of("app").nodes) == 1 + folds
+    assert len(StageGroups(plan_of(text)).of("app").nodes) == 1 + folds
 
 
 def test_checks_that_fail_a_build_are_keyed_and_reach_buildkit():
     text, strict = "FROM scratch AS app\nENV a b", "# check=skip=JSONArgsRecommended;error=true"
     assert keys_of(f"# check=skip=all\n{text}") == keys_of(text) != keys_of(f"{strict}\n{text}")
-    assert render(Units(plan_of(f"{strict}\n{text}")).of("app"), {}).lines[1] == strict
+    assert render(StageGroups(plan_of(f"{strict}\n{text}")).of("app"), {}).lines[1] == strict
 
 
 TWO_COLLECTORS = """
@@ -98,8 +100,8 @@ TWO_COLLECTORS = """
         ("FROM keys\nCOPY --from=public / /", {"SOURCE_DATE_EPOCH": "1"}, False),
     ],
 )
-def test_a_sealed_run_is_stored_if_two_units_of_one_image_would_each_run_it(
+def test_a_sealed_run_is_stored_if_two_groups_of_one_image_would_each_run_it(
     images, args, is_stored
 ):
-    unit = Units(plan_of(TWO_COLLECTORS + images, args)).of("public")
-    assert [node.name for node in unit.nodes] == ["keys", "configured", "public"][is_stored:]
+    group = StageGroups(plan_of(TWO_COLLECTORS + images, args)).of("public")
+    assert [node.name for node in group.nodes] == ["keys", "configured", "public"][is_stored:]
