@@ -243,7 +243,7 @@ def test_a_time_out_ends_the_container(pants, engine):
     pants("package", ":app")
     outcome = pants.attempt("test", "tests:hang")
     assert outcome.status != 0
-    assert "Exceeded timeout of 8" in outcome.stderr
+    assert "It ran out of time, after 8 seconds" in outcome.stderr
     running = ("ps", "--all", "--quiet", f"--filter=ancestor={pants.digest('app')}")
     assert eventually(lambda: not engine.run(*running))
 

@@ -62,9 +62,13 @@ def repository(tmp_path_factory, docker_env):
     subprocess.run(
         [*pip, "--platform=any", "--only-binary=:all:", f"--dest={home}/pytest"], check=True
     )
+    for wheel in home.glob("pytest/*.whl"):
+        folder = home / "index" / wheel.name.partition("-")[0].lower().replace("_", "-")
+        folder.mkdir()
+        add_release(home / "index", wheel.rename(folder / wheel.name))
     root = write(home / "repo", FILES)
     with serve_folder(home / "index") as url, Pants(root, home / "state", docker_env) as pants:
-        pants.configure(f'[python-repos]\nindexes = ["{url}"]\nfind_links = ["{home}/pytest"]')
+        pants.configure(f'[python-repos]\nindexes = ["{url}"]')
         pants("generate-lockfiles")
         commit(root)
         yield pants

@@ -136,9 +136,9 @@ def test_runners_with_pants(team, store, address, tmp_path):
         assert (outcome.built, "Warning" in outcome.stderr) == (["//:s#app"], False)
         assert team.one.image(first.digest("app")) is None
 
-        # That leaves two images unneeded, with a record each, and the first one's packages.
+        # That leaves two images unneeded with their records, and the first one's packages and pass.
         write(first.root, {"note": "three"})
-        assert "Removed 5 items" in first("store", "--shared", "--max-size=0").stdout
+        assert "Removed 6 items" in first("store", "--shared", "--max-size=0").stdout
 
 
 @full

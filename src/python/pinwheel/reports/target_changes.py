@@ -82,6 +82,7 @@ class TargetChanges:
             ("image", self._targets.images),
             ("wheel", self._targets.wheels),
             ("test", self._targets.tests),
+            ("copy", self._targets.stage_files),
         )
         found = {}
         for kind, targets in kinds:

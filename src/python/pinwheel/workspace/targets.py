@@ -197,6 +197,7 @@ class Targets:
     wheels: Sequence[WheelTarget] = ()
     tests: Sequence[TestTarget] = ()
     indexes: Sequence[IndexTarget] = ()
+    stage_files: Sequence[Target] = ()  # Only Pants has a use for these.
 
     @property
     def on_nodes(self) -> list[Target]:

@@ -100,6 +100,7 @@ async def _targets_and_edits(
 ) -> tuple[library.Targets, Edits]:
     images = [await library_targets.image(t) for t in wanted if isinstance(t, types.ReleaseImage)]
     wheels = [await library_targets.wheel(t) for t in wanted if isinstance(t, types.KernelWheel)]
+    files = [await library_targets.on_node(t) for t in wanted if isinstance(t, types.StageFiles)]
     tests, dependency_files = [], {}
     for target in (target for target in wanted if isinstance(target, types.ImageTest)):
         owners = await projects.beside_image(target) if past else []
@@ -111,6 +112,7 @@ async def _targets_and_edits(
         images=sorted(images, key=_in_build_order),
         wheels=sorted(wheels, key=_in_build_order),
         tests=sorted(tests, key=_in_build_order),
+        stage_files=sorted(files, key=_in_build_order),
     )
     if not past:
         return targets, Edits()
