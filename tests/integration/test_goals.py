@@ -324,7 +324,7 @@ def test_a_test_waits_for_no_other_image(pants):
     quick = f'image_test(name="quick", command="echo {uuid.uuid4().hex}", image="//:s#no-python")'
     write(pants.root, {"waiting/BUILD": waiting + quick})
     with pants.start("--process-execution-local-parallelism=2", "test", "waiting:") as process:
-        ended = next((line for line in process.stderr if "waiting:quick - " in line), "")
+        ended = next((line for line in process.stderr if " - waiting:quick " in line), "")
         is_still_building = process.poll() is None
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=60)

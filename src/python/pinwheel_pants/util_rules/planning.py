@@ -42,10 +42,17 @@ def name_of(address: Address) -> str:
 def declared(target: Target) -> Declared:
     """The target as the library has it."""
     values: dict[str, Any] = {kind.alias: target[kind].value for kind in target.field_types}
-    given = {name: value for name, value in values.items() if value is not None}
+    given = {name: _plain(value) for name, value in values.items() if value is not None}
     address = target.address
     own = {**given, "name": address.target_name}
     return Declared(target.alias, address.spec_path, own, target.description_of_origin)
+
+
+def _plain(value: Any) -> Any:
+    """A field's value with no `FrozenDict`, which cannot be pickled for the scheduler."""
+    if isinstance(value, Mapping):
+        return {name: _plain(inner) for name, inner in value.items()}
+    return value
 
 
 async def load_pins(settings: Settings, past: Past | None) -> tuple[Pin, ...]:
