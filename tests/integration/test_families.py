@@ -50,12 +50,14 @@ def pinwheel(root, docker_env, tmp_path, nonce):
 
 
 def assert_as_bake(engine, root, registry, tag):
-    argv = [*engine.buildx, "bake", f"--builder={engine.builder}", "--provenance=false", "--push"]
+    argv = [*engine.buildx, "bake", f"--builder={engine.builder}", "--provenance=false", "--load"]
     argv += ["--no-cache", "--set=*.annotations=a=b"]
     env = {**engine.env, "TAG": f"{tag}-bake"}
     done = subprocess.run(argv, cwd=root, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     for name in (f"{registry.host}/{image}:{tag}" for image in IMAGES):
+        # Bake's own --push writes a tag twice at once, which the registry can answer with a 500.
+        engine.run("push", f"{name}-bake")
         for platform in PLATFORMS:
             assert files_in(name, platform) == files_in(f"{name}-bake", platform)
             ours, theirs = (config_of(one, platform) for one in (name, f"{name}-bake"))

@@ -33,13 +33,13 @@ from pinwheel_pants.util_rules import (
     conftests,
     declarations,
     generation,
+    handover,
     inference,
     jobs,
     made_inputs,
     odd_paths,
     outer_files,
     projects,
-    scheduling,
     settings,
     summary,
     wheels,
@@ -59,7 +59,7 @@ def rules() -> Iterable[Rule | UnionRule]:
     odd_paths.ignore_unreadable_links()
     owners = (conftests, outer_files)
     graph = (bridge, settings, *owners, declarations, generation, inference, projects)
-    work = (scheduling, jobs, summary, made_inputs, wheels)
+    work = (handover, jobs, summary, made_inputs, wheels)
     stock = (lint, lockfiles, package, publish, run, stage_files, tailor, test)
     ours = (archive, bisect, bump, engine, export, impact, reproduce, store, why)
     return [rule for module in (*graph, *work, *stock, *ours) for rule in module.rules()]

@@ -15,7 +15,7 @@ from pinwheel.settings.build import Settings
 from pinwheel.text import capped, count, shorten
 
 if TYPE_CHECKING:
-    from pinwheel.commands.published import ReleaseRecord
+    from pinwheel.commands.registry_images import ReleaseRecord
 
 
 def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
@@ -55,14 +55,14 @@ def _settings(args: argparse.Namespace) -> Settings:
 
 
 def _inspect(args: argparse.Namespace) -> int:
-    from pinwheel.commands import published
+    from pinwheel.commands import registry_images
 
     if args.sbom:
         sys.stdout.buffer.write(
-            published.bill_of_materials(_settings(args), args.image, args.platform)
+            registry_images.bill_of_materials(_settings(args), args.image, args.platform)
         )
         return 0
-    image = published.inspect(_settings(args), args.image, args.platform)
+    image = registry_images.inspect(_settings(args), args.image, args.platform)
     if args.format == "json":
         releases = [asdict(record) for record in image.releases]
         whole = {"digest": image.digest, "platforms": image.platforms, "releases": releases}
@@ -74,11 +74,11 @@ def _inspect(args: argparse.Namespace) -> int:
 
 
 def _lines(record: ReleaseRecord) -> list[str]:
-    from pinwheel.commands import published
+    from pinwheel.commands import registry_images
 
     edits = " with uncommitted changes" if record.dirty else ""
     rows = [f"Published as {name}" for name in record.names]
-    rows += [f"Pin {pin['name']}: {published.position(pin)}" for pin in record.pins]
+    rows += [f"Pin {pin['name']}: {registry_images.position(pin)}" for pin in record.pins]
     for test in record.tests:
         skipped = ""
         if test.skipped:
@@ -92,21 +92,21 @@ def _lines(record: ReleaseRecord) -> list[str]:
 
 
 def _diff(args: argparse.Namespace) -> int:
-    from pinwheel.commands import published
+    from pinwheel.commands import registry_images
 
     old, new = args.images
-    sys.stdout.write(published.diff(_settings(args), old, new, args.platform, args.format))
+    sys.stdout.write(registry_images.diff(_settings(args), old, new, args.platform, args.format))
     return 0
 
 
 def _find(args: argparse.Namespace) -> int:
-    from pinwheel.commands import published
+    from pinwheel.commands import registry_images
 
     pins = [text.partition("=")[::2] for text in args.pin]
     fixes = [text.rpartition("=")[::2] for text in args.contains]
     packages = [text.replace("==", "=").partition("=")[::2] for text in args.package]
-    query = published.Query(pins, fixes, packages, args.match)
-    answers = published.find(_settings(args), args.repository, query)
+    query = registry_images.Query(pins, fixes, packages, args.match)
+    answers = registry_images.find(_settings(args), args.repository, query)
     found = [answer for answer in answers if answer.holds]
     unknown = [answer.tag for answer in answers if answer.holds is None]
     if args.format == "json":

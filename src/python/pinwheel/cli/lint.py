@@ -51,13 +51,13 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _lint(args: argparse.Namespace) -> int:
-    from pinwheel.commands import running
+    from pinwheel.commands import startup
 
     given = build_flags.given_by(args)
     has_several_files = is_bake_file(args.file) or os.path.isdir(args.file)
     targets = args.target if args.target or has_several_files else stage_labels(args.file)
     projects = loading.load_all(replace(given, targets=targets), as_typed=True)
-    settings = running.settings_of(
+    settings = startup.settings_of(
         projects, LintSettings, setting_flags.changes(args, LintSettings)
     )
     known = loading.known_args(projects)

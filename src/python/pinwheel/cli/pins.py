@@ -21,14 +21,14 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _pins(args: argparse.Namespace) -> int:
-    from pinwheel.commands import published
+    from pinwheel.commands import registry_images
 
-    digest, found = published.pins(setting_flags.alone(args, Settings), args.image, args.pin)
+    digest, found = registry_images.pins(setting_flags.alone(args, Settings), args.image, args.pin)
     if args.format == "json":
         result = {"digest": digest, "candidates": [{"pins": pins} for pins in found]}
         print(json.dumps(result, indent=2))
         return 0
-    blocks = list(dict.fromkeys(map(published.env_lines, found)))
+    blocks = list(dict.fromkeys(map(registry_images.env_lines, found)))
     if len(blocks) > 1:
         print(f"{len(blocks)} sets of pins gave this same image.", file=sys.stderr)
     print("\n".join(blocks), end="")

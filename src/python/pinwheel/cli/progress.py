@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Callable, TypeVar
 
 from pinwheel.cli import setting_flags
-from pinwheel.commands import running
+from pinwheel.commands import startup
 from pinwheel.errors import PinwheelError
 from pinwheel.execute import calls, trace
 from pinwheel.execute.scheduler import Job, Progress, Scheduler
@@ -74,9 +74,9 @@ def run_of(
     """A run that builds these nodes."""
     changes = setting_flags.changes(args, TestSettings)
     start = partial(
-        running.start,
+        startup.start,
         wanted,
-        tests=running.settings_of(list(wanted), TestSettings, changes),
+        tests=startup.settings_of(list(wanted), TestSettings, changes),
         is_release=is_release,
         keeps_going=keeps_going,
         asks_cache=asks_cache,
@@ -93,7 +93,7 @@ def run_at(
     locked_flavors: frozenset[str] | None = None,
 ) -> AbstractContextManager[Run]:
     """A run that does not start by asking the cache. With `locked_flavors`, it locks those."""
-    own = running.run_settings(settings, root, projects)
+    own = startup.run_settings(settings, root, projects)
     if locked_flavors is not None:
         own = replace(own, is_locking=True, selected_flavors=locked_flavors)
     return _run(partial(Scheduler, own, None), style, settings.trace)

@@ -42,25 +42,25 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 
 def _promote(args: argparse.Namespace) -> int:
-    from pinwheel.commands import published
+    from pinwheel.commands import registry_images
 
     is_checked = args.public_key or args.certificate_identity or args.certificate_oidc_issuer
     verifier = signing.verifier_of(args) if is_checked else None
     signer = signing.signer_of(args)
     say = partial(print, file=sys.stderr if args.format == "json" else sys.stdout, flush=True)
-    required = published.Requirements(args.require_tests, args.require_gpu, verifier)
+    required = registry_images.Requirements(args.require_tests, args.require_gpu, verifier)
     settings = setting_flags.alone(args, Settings)
-    digest, moves = published.promote(settings, args.image, args.names, required, signer, say)
+    digest, moves = registry_images.promote(settings, args.image, args.names, required, signer, say)
     if args.format == "json":
         print(json.dumps({"digest": digest, "names": [*map(asdict, moves)]}, indent=2))
     return 0
 
 
 def _expire(args: argparse.Namespace) -> int:
-    from pinwheel.commands import published
+    from pinwheel.commands import registry_images
 
     rules = (args.older_than, args.keep, args.match)
-    found = published.expire(
+    found = registry_images.expire(
         setting_flags.alone(args, Settings), args.repository, *rules, args.delete
     )
     if args.format == "json":

@@ -36,12 +36,12 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 
 def _publish(args: argparse.Namespace) -> int:
     from pinwheel.cli import progress
-    from pinwheel.commands import publish, running
+    from pinwheel.commands import publish, startup
     from pinwheel.workspace.targets import nodes_of
 
     projects = build_flags.projects_of(args)
     changes = setting_flags.changes(args, PublishSettings)
-    settings = running.settings_of(projects, PublishSettings, changes)
+    settings = startup.settings_of(projects, PublishSettings, changes)
     planned = publish.plan_all(_targets(args, projects), settings)
     wanted, done = [one for one in planned if not one.skipped], list[publish.Published]()
     if not (wanted or (planned and (settings.dry_run or settings.only))):

@@ -12,7 +12,7 @@ from pinwheel.settings.build import Settings
 from pinwheel.settings.verbs import PublishSettings
 
 if TYPE_CHECKING:
-    from pinwheel.commands.published import Signer, Verifier
+    from pinwheel.commands.registry_images import Signer, Verifier
 
 IMAGE = "a name with a tag or a digest"
 SIGNING = ("sign", "sign_key", "transparency_log")
@@ -44,13 +44,13 @@ def signer_of(args: argparse.Namespace) -> Signer | None:
     settings = setting_flags.alone(args, PublishSettings)
     if not (settings.sign or settings.sign_key):
         return None
-    from pinwheel.commands.published import Signer
+    from pinwheel.commands.registry_images import Signer
 
     return Signer(settings.sign_key, settings.transparency_log)
 
 
 def verifier_of(args: argparse.Namespace) -> Verifier:
-    from pinwheel.commands.published import Verifier
+    from pinwheel.commands.registry_images import Verifier
 
     who = (args.public_key, args.certificate_identity, args.certificate_oidc_issuer)
     uses_log = setting_flags.alone(args, PublishSettings).transparency_log
@@ -59,17 +59,19 @@ def verifier_of(args: argparse.Namespace) -> Verifier:
 
 
 def _sign(args: argparse.Namespace) -> int:
-    from pinwheel.commands import published
+    from pinwheel.commands import registry_images
 
-    signer = signer_of(args) or published.Signer()
-    print("signed", published.sign(setting_flags.alone(args, Settings), args.image, signer))
+    signer = signer_of(args) or registry_images.Signer()
+    print("signed", registry_images.sign(setting_flags.alone(args, Settings), args.image, signer))
     return 0
 
 
 def _verify(args: argparse.Namespace) -> int:
-    from pinwheel.commands import published
+    from pinwheel.commands import registry_images
 
-    image = published.verify(setting_flags.alone(args, Settings), args.image, verifier_of(args))
+    image = registry_images.verify(
+        setting_flags.alone(args, Settings), args.image, verifier_of(args)
+    )
     if args.format == "json":
         print(json.dumps({"digest": image.digest, "documents": image.documents}, indent=2))
     else:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinwheel.commands import running
+from pinwheel.commands import startup
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import contents
 from pinwheel.engine.client import stored_name
@@ -136,7 +136,7 @@ def deliver(
     for wheel in wheels:
         nodes.setdefault(wheel.project, []).append(wheel.node)
     is_release = any(image.is_pushed for image in images)
-    scheduler = running.start(nodes or {projects[0]: []}, progress, is_release=is_release)
+    scheduler = startup.start(nodes or {projects[0]: []}, progress, is_release=is_release)
     scheduler.events += [Event("warning", text) for text in warnings]
     built = dict(zip(images, scheduler.results(call(_build, image) for image in images)))
     pushed = {image: built[image] for image in images if image.is_pushed}

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Callable
 
-from pinwheel.commands import running
+from pinwheel.commands import startup
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError
 from pinwheel.execute.costs import past_costs_in_haste
@@ -326,4 +326,4 @@ def _target(project: Project, root: Root) -> str:
 def _session(project: Project) -> Session:
     """A session that only reads records, and the repositories of pins."""
     settings = replace(project.settings, refresh=(), shared_store_write=False)
-    return Session(running.run_settings(settings, project.workspace))
+    return Session(startup.run_settings(settings, project.workspace))

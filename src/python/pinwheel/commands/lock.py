@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.commands import running
+from pinwheel.commands import startup
 from pinwheel.execute.actions import query_all
 from pinwheel.execute.calls import job
 from pinwheel.execute.scheduler import Scheduler
@@ -54,7 +54,7 @@ def lock(scheduler: Scheduler, projects: Sequence[Project], whole: Collection[st
         for original in projects:
             for node in pins_and_bases.open_stages(locks.applied(original), flavors):
                 project = locks.applied(original)
-                running.require_inputs(project, [node])
+                startup.require_inputs(project, [node])
                 query_all(scheduler, {project: [node]})
                 locks = stage_packages.lock_stage(scheduler, project, node, locks)
     return Locked(locks.to_write(projects), stage_packages.changes(projects, locks))

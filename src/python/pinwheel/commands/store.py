@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pinwheel.cache.pruning import parse_age, parse_size
-from pinwheel.commands import running
+from pinwheel.commands import startup
 from pinwheel.errors import InputError
 from pinwheel.execute.housekeeping import claim_turn, prune_to_limit, tidy
 from pinwheel.execute.session import Session
@@ -34,5 +34,5 @@ def store(session: Session, projects: Sequence[Project], settings: StoreSettings
             cause = "there is no Dockerfile here to say what the team still needs."
             raise InputError(cause, "run this in the repository, or name its files.")
         for project in projects:
-            running.require_inputs(project, list(project.plan.nodes))
+            startup.require_inputs(project, list(project.plan.nodes))
     return store_pruning.prune(session, projects, limits)

@@ -12,7 +12,7 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
 from pinwheel import disk
-from pinwheel.commands import running
+from pinwheel.commands import startup
 from pinwheel.engine import container_commands
 from pinwheel.errors import InputError
 from pinwheel.execute import image_tests
@@ -155,8 +155,8 @@ def run_tests(
     A test gets pytest's configuration, its conftest.py files, the data in its folder, and `files`.
     """
     targets = GivenTests(tests, (), files, env or {}, network, timeout).or_declared([project])
-    settings = running.settings_of([project], TestSettings, {"args": args, "force": force})
-    scheduler = running.start(nodes_of(targets) or {project: []}, progress, tests=settings)
+    settings = startup.settings_of([project], TestSettings, {"args": args, "force": force})
+    scheduler = startup.start(nodes_of(targets) or {project: []}, progress, tests=settings)
     return Tests(scheduler.result(call(test, targets)), scheduler.events)
 
 

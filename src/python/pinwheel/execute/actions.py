@@ -128,7 +128,7 @@ class Graph:
     ) -> dict[Ref, Action[Result]]:
         named_bases, pins = bases.bases_of(group), pin_trees.pins_of(group)
         found: dict[Ref, Action[Result]] = {}
-        for ref in stage_cache.needs_of(group):
+        for ref in stage_cache.dependencies_of(group):
             if ref in pins:
                 found[ref] = FetchPin(self, ref, pins[ref], again=ref in local)
             elif ref in named_bases:
@@ -151,7 +151,9 @@ class Graph:
         event = Event.of(self.project.label(ref), result.seconds)
         if event.kind == "built":
             waited_for = (
-                stage_cache.needs_of(self.project.groups.of(ref.name)) if ref.is_built else []
+                stage_cache.dependencies_of(self.project.groups.of(ref.name))
+                if ref.is_built
+                else []
             )
             event = replace(
                 event, ended=time.time(), dependencies=(*map(self.project.label, waited_for),)
@@ -462,7 +464,7 @@ class PrepareImage(Action[None]):
             if misses:
                 stored = (cached[ref] for ref in layout.links if ref and ref in cached)
                 cache_miss.prepare_layers(session, group, stored)
-            base = {ref: started[ref].result() for ref in stage_cache.needs_of(layout.frame)}
+            base = {ref: started[ref].result() for ref in stage_cache.dependencies_of(layout.frame)}
             if any(
                 dependency.place for dependency in base.values()
             ):  # A component's build may pull it.

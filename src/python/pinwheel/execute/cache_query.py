@@ -67,7 +67,9 @@ def query_cache(
     if lost_results.mark_unshared(session):
         known, pending = recorded(session, groups, context, linked, asks_servers=True)
     known = {ref: result for ref, result in known.items() if ref.kind != "link"}
-    dependencies = {Ref("stage", group.root.name): stage_cache.needs_of(group) for group in groups}
+    dependencies = {
+        Ref("stage", group.root.name): stage_cache.dependencies_of(group) for group in groups
+    }
     pins = {ref: pin for group in groups for ref, pin in pin_trees.pins_of(group).items()}
     pending.update(ref for ref, pin in pins.items() if not pin_trees.is_like_git(session, pin))
     for ref, its_dependencies in dependencies.items():
@@ -152,7 +154,7 @@ def recorded(
         }
         dependencies = ChainMap(own, known)
         if group.root.platforms or not all(
-            ref in dependencies for ref in stage_cache.needs_of(group)
+            ref in dependencies for ref in stage_cache.dependencies_of(group)
         ):
             continue
         if asks_servers:
@@ -174,7 +176,7 @@ def recorded(
                 known[ref] = stage_cache.with_origins(result, group, dependencies, files, plan_keys)
                 # A cached stage asks for none of its dependencies, so their jobs would never run.
                 if session.must_share(StageRecord, key) or pending.intersection(
-                    stage_cache.needs_of(group)
+                    stage_cache.dependencies_of(group)
                 ):
                     pending.add(ref)
     return known, pending

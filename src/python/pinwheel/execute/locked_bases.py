@@ -16,7 +16,7 @@ from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_lock import LockedFile, StageLock
 from pinwheel.packages import moves, step_folder
-from pinwheel.workspace import locked_files
+from pinwheel.workspace import lock_entries
 
 _DOCKERFILE = ["FROM scratch", "ADD base.tar /", 'CMD ["bash"]']
 
@@ -45,7 +45,7 @@ def lock_base(
         found = debian.base_files(suite, session.settings.cache_dir, scratch)
     files = [LockedFile("deb", path, sha256, f"{suite} main") for path, sha256 in found.items()]
     suites = {suite: {"Codename": suite, "Suite": suite}}
-    lock = StageLock(int(time.time()), platform, locked_files.ordered(files), suites)
+    lock = StageLock(int(time.time()), platform, lock_entries.ordered(files), suites)
     return lock.after(old)
 
 

@@ -35,7 +35,7 @@ from pinwheel.graph.keys import Files
 from pinwheel.graph.stage_groups import StageGroup, base_of
 
 
-def needs_of(group: StageGroup) -> list[Ref]:
+def dependencies_of(group: StageGroup) -> list[Ref]:
     return list({**group.dependencies, **bases.bases_of(group)})
 
 

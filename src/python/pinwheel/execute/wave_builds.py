@@ -195,7 +195,7 @@ def _build(
     outcome: Outcome,
 ) -> None:
     whole = components.fused(session, members, dependencies)
-    outside = {ref: dependencies[ref] for ref in stage_cache.needs_of(whole)}
+    outside = {ref: dependencies[ref] for ref in stage_cache.dependencies_of(whole)}
     workspace = context_files.in_workspace(session, whole.dockerfile, context)
     with ExitStack() as stack:
         first = (
@@ -257,7 +257,7 @@ def _record(
 
 
 def _dependencies_of(group: StageGroup, known: Dependencies) -> Dependencies | None:
-    refs = stage_cache.needs_of(group)
+    refs = stage_cache.dependencies_of(group)
     return {ref: known[ref] for ref in refs} if all(ref in known for ref in refs) else None
 
 

@@ -53,7 +53,7 @@ def archive(scheduler: Scheduler, project: Project, nodes: Sequence[str], place:
         other, node = project.follow(link)
         parts.append(archive(scheduler, other, [node], place))
     for group in groups:
-        wanted = stage_cache.needs_of(group)
+        wanted = stage_cache.dependencies_of(group)
         if not group.is_locked:
             group = StageGroup(
                 group.dockerfile, group.nodes, {r: False for r in wanted if not r.is_built}

@@ -13,7 +13,7 @@ from pinwheel.graph.stage_lock import LockedFile, StageLock
 from pinwheel.packages.addresses import address_hash, plain_address
 from pinwheel.packages.fetch_logs import Recording
 from pinwheel.packages.file_sources import PARALLEL_DOWNLOADS, Sources
-from pinwheel.workspace import locked_files
+from pinwheel.workspace import lock_entries
 
 
 class StaysOpen(Exception):
@@ -44,7 +44,7 @@ def lock_of(
         raise StaysOpen("its conda packages are from several servers.")
     lock = replace(
         blank,
-        files=locked_files.ordered([*files, *(f for f in kept if f.name not in fetched)]),
+        files=lock_entries.ordered([*files, *(f for f in kept if f.name not in fetched)]),
         suites=suites,
         addresses={kind: tuple(sorted(hashes)) for kind, hashes in addresses.items()},
         conda_address=min(conda, default=""),
@@ -53,7 +53,7 @@ def lock_of(
         uses_uv=found.uses_uv,
     )
     try:
-        return locked_files.from_json(locked_files.to_json(lock.after(old, bool(kept))))
+        return lock_entries.from_json(lock_entries.to_json(lock.after(old, bool(kept))))
     except ValueError as error:
         raise StaysOpen("a lock cannot hold one of its files.", f"{error}.") from None
 

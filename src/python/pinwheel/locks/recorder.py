@@ -35,7 +35,7 @@ from pinwheel.packages import fetch_logs, moves
 from pinwheel.packages.requirements import other_download, requests_hash
 from pinwheel.packages.steps import RECORD_FOLDER
 from pinwheel.sources.context.contexts import Contexts
-from pinwheel.workspace import locked_files
+from pinwheel.workspace import lock_entries
 
 _MOST_RETRIES = 6
 _HERE = BuildOptions(local=True)
@@ -99,7 +99,7 @@ class _Locker:
         key = digest(str(open_key), old and old.facts)
         is_update = self.update is None or bool(self.update)
         if known := self.session.get("locking", key, refresh=True):
-            lock = known["lock"] and locked_files.from_json(known["lock"])
+            lock = known["lock"] and lock_entries.from_json(known["lock"])
             return self.built(lock, known["why_open"])
         if (
             not is_update
@@ -108,7 +108,7 @@ class _Locker:
         ):
             return self.built(None, known["why_open"])
         outcome = self.new_outcome()
-        listed = outcome.lock and locked_files.to_json(outcome.lock)
+        listed = outcome.lock and lock_entries.to_json(outcome.lock)
         self.session.record("locking", key, lock=listed, why_open=outcome.why_open)
         return outcome
 

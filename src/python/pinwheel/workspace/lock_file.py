@@ -15,7 +15,7 @@ from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.stage_lock import StageLock
 from pinwheel.text import capped, count, decode, shorten
-from pinwheel.workspace import locked_files
+from pinwheel.workspace import lock_entries
 
 LOCK_FORMAT = 2
 
@@ -35,9 +35,9 @@ class Lock:
         """The lock's text: in format 1 where that can hold it, for older releases to read."""
         whole = {"format": 1, "bases": self.bases, "packages": self.packages}
         if self.files or self.open:
-            files = {name: locked_files.to_json(lock) for name, lock in self.files.items()}
+            files = {name: lock_entries.to_json(lock) for name, lock in self.files.items()}
             whole.update(format=LOCK_FORMAT, files=files, open=self.open)
-        return f"{locked_files.indented(whole)}\n".encode()
+        return f"{lock_entries.indented(whole)}\n".encode()
 
     def applied(self, plan: Plan) -> Plan:
         if not self.bases and not self.files:
@@ -102,7 +102,7 @@ def load_lock(data: bytes | None, file: str) -> Lock:
     stages = {}
     for name, listed in files.items():
         try:
-            stages[name] = locked_files.from_json(listed)
+            stages[name] = lock_entries.from_json(listed)
         except ValueError as error:
             line = data.partition(f"{json.dumps(name)}: {{".encode())[0].count(b"\n") + 1
             cause = f"in the files of {shorten(name)}, {error}."

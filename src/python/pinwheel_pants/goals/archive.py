@@ -15,7 +15,7 @@ from pinwheel.errors import InputError
 from pinwheel.execute.calls import call
 from pinwheel.settings.build import place_from
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds, scheduling
+from pinwheel_pants.util_rules import buildable_targets, handover
 
 
 class ArchiveSubsystem(GoalSubsystem):
@@ -34,10 +34,10 @@ class Archive(Goal):
 async def write_archive(
     goal: ArchiveSubsystem, console: Console, targets: FilteredTargets, run: Run
 ) -> Archive:
-    if not (nodes := await builds.ready_nodes(run, targets)):
+    if not (nodes := await buildable_targets.ready_nodes(run, targets)):
         raise InputError("no image, wheel or stage is named.", "give some targets, or ::.")
     place = place_from(goal.to, run.settings.workspace)
-    written = await scheduling.result(run, call(archive, nodes, place))
+    written = await handover.result(run, call(archive, nodes, place))
     console.print_stdout(f"Wrote {written} to {goal.to}")
     return Archive(0)
 

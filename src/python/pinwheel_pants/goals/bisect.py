@@ -18,7 +18,7 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import values_of, with_options
-from pinwheel_pants.util_rules import builds, library_targets, pins, projects, scheduling
+from pinwheel_pants.util_rules import buildable_targets, handover, library_targets, pins, projects
 
 
 @with_options(BisectSettings)
@@ -44,9 +44,9 @@ async def run_bisect(
         await library_targets.runnable_test(run, test, checks=False)
         for test in targets
         if isinstance(test, types.ImageTest)
-        and not await builds.left_out(run, test.address, await projects.image_of(test))
+        and not await buildable_targets.left_out(run, test.address, await projects.image_of(test))
     ]
-    answer = await scheduling.result(run, call(bisect.bisect, pin, tests, own))
+    answer = await handover.result(run, call(bisect.bisect, pin, tests, own))
     with goal.output(console) as output:
         output(answer)
     return Bisect(0)

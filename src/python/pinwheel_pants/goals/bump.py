@@ -18,7 +18,7 @@ from pinwheel.settings.build import Settings
 from pinwheel.settings.verbs import BumpSettings
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import values_of, with_options
-from pinwheel_pants.util_rules import impacts, pins, projects, scheduling
+from pinwheel_pants.util_rules import handover, impact_entries, pins, projects
 from pinwheel_pants.util_rules.changes import Question
 
 
@@ -55,16 +55,16 @@ async def move_pin(
     named = await pins.named_by(targets, settings, own.arg, own.repo)
     found = await projects.all_projects(declared)
     if own.check:
-        behind = await scheduling.result(run, job("Checking pins", bump.behind, named, found, own))
+        behind = await handover.result(run, job("Checking pins", bump.behind, named, found, own))
         with goal.output(console) as output:
             output("".join(f"{line}\n" for line in behind))
         return Bump(int(bool(behind)))
 
     pin, root = bump.only(named), run.settings.workspace
     moving = job(f"Comparing {pin.name} with {own.to}", bump.bump, pin, found, own)
-    moves = await scheduling.result(run, moving)
+    moves = await handover.result(run, moving)
     question = Question(root, settings, unions, {}, moves=moves)
-    report, _compared = await impacts.report(question, everything, run)
+    report, _compared = await impact_entries.report(question, everything, run)
     with goal.output(console) as output:
         output(f"{moves.markdown()}\n### Impact\n\n{impact.FORMATS['markdown'](report)}")
     moves.write(root)

@@ -18,13 +18,7 @@ from pinwheel.execute.calls import job
 from pinwheel.settings.build import Settings
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject, Run, Selection
-from pinwheel_pants.util_rules import (
-    builds,
-    library_targets,
-    pins,
-    projects,
-    scheduling,
-)
+from pinwheel_pants.util_rules import buildable_targets, handover, library_targets, pins, projects
 
 
 class Format(Enum):
@@ -79,11 +73,13 @@ async def print_pins(
 async def bake(console: Console, targets: FilteredTargets, run: Run, dist: DistDir) -> Bake:
     images = {}
     for target in (target for target in targets if isinstance(target, types.ReleaseImage)):
-        if not await builds.left_out(run, target.address, target):
-            image = await builds.ready(run, await library_targets.image_with_own_names(target))
+        if not await buildable_targets.left_out(run, target.address, target):
+            image = await buildable_targets.ready(
+                run, await library_targets.image_with_own_names(target)
+            )
             images["-".join((target.address.target_name, *image.labels.values()))] = image
     folder = posixpath.join(dist.relpath, "bake")
-    file = await scheduling.result(run, job("Fetching pins", export.bake, images, folder))
+    file = await handover.result(run, job("Fetching pins", export.bake, images, folder))
     console.print_stdout(f"docker buildx bake --file {file}")
     return Bake(0)
 

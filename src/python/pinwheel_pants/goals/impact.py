@@ -27,7 +27,7 @@ from pinwheel.sources.context.revision import tree_at
 from pinwheel.workspace import build_spec
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import impacts, projects, scheduling
+from pinwheel_pants.util_rules import handover, impact_entries, projects
 from pinwheel_pants.util_rules.changes import Question
 from pinwheel_pants.util_rules.past import Past, sweeping_change
 
@@ -97,10 +97,10 @@ async def show_impact(
             sweeping = await sweeping_change(past)
         question = Question(root, settings, unions, new_values, past, sweeping)
         wanted = (await bridge.transitive_targets(t.address for t in targets)).closure
-        report, compared = await impacts.report(question, list(wanted), run)
+        report, compared = await impact_entries.report(question, list(wanted), run)
     if goal.format is Format.MARKDOWN and not new_values:
         pairs = [(one.before, one.project) for one in compared if one.before]
-        report = await scheduling.result(run, job("", impact.with_commits, report, pairs))
+        report = await handover.result(run, job("", impact.with_commits, report, pairs))
     write = impact.FORMATS.get(goal.format.value)
     with goal.output(console) as output:
         output(write(report) if write else _drawn(compared, goal.format))

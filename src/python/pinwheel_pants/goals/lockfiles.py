@@ -23,7 +23,7 @@ from pinwheel.commands.lock import lock
 from pinwheel.execute.calls import call
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import made_inputs, projects, scheduling
+from pinwheel_pants.util_rules import handover, made_inputs, projects
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ async def generate_locks(
     if run.settings.lock_packages:
         found = [await made_inputs.with_all_inputs(run, project) for project in found]
     whole = {project.plan.dockerfile for project in found}
-    locked = await scheduling.result(run, call(lock, found, whole))
+    locked = await handover.result(run, call(lock, found, whole))
     if locked.report:
         logger.info(locked.report)
     files = locked.files

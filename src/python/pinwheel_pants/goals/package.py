@@ -28,10 +28,10 @@ from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run, WheelJob
 from pinwheel_pants.subsystems import Publishing, values_of
 from pinwheel_pants.util_rules import (
-    builds,
+    buildable_targets,
+    handover,
     library_targets,
-    planning,
-    scheduling,
+    project_loading,
     stock_docker,
 )
 
@@ -62,7 +62,9 @@ def _output_path(target: Target, file: str) -> str:
     given = target.get(OutputPathField).value if target.has_field(OutputPathField) else ""
     path = posixpath.normpath(posixpath.join(given or "", file))
     if path.startswith(("/", "../")):
-        raise planning.bad_field(target, "`output_path` leaves dist/.", "name a folder below it.")
+        raise project_loading.bad_field(
+            target, "`output_path` leaves dist/.", "name a folder below it."
+        )
     return path
 
 
@@ -111,12 +113,10 @@ async def package_stage(field_set: StageFieldSet, asked_for: AskedFor) -> BuiltP
     if not (is_base or address in asked_for.typed):
         return _NOTHING
     run, target = await bridge.current_run(), (await bridge.targets([address]))[0]
-    if not is_base and await builds.left_out(run, address, target):
+    if not is_base and await buildable_targets.left_out(run, address, target):
         return _NOTHING
-    project, node = await builds.ready_node(run, target)
-    return await _described(
-        target, await scheduling.result(run, call(package.stage, project, node))
-    )
+    project, node = await buildable_targets.ready_node(run, target)
+    return await _described(target, await handover.result(run, call(package.stage, project, node)))
 
 
 async def _only_publishes() -> bool:
@@ -129,7 +129,7 @@ async def _is_unwanted(run: Run, target: Target, publish_skips: bool) -> bool:
 
     Pants packages whatever it is asked to publish, before it learns what is skipped.
     """
-    if await builds.left_out(run, target.address, target):
+    if await buildable_targets.left_out(run, target.address, target):
         return True
     return publish_skips and await _only_publishes()
 
@@ -143,10 +143,10 @@ async def _is_left_to_publish(publishing: PublishSettings) -> bool:
 
 
 async def _image_package(run: Run, target: Target, is_base: bool) -> BuiltPackage:
-    await builds.checked_node(target)
-    image = await builds.ready(run, await library_targets.image_with_own_names(target))
+    await buildable_targets.checked_node(target)
+    image = await buildable_targets.ready(run, await library_targets.image_with_own_names(target))
     packaging = call(package.image, image, load=run.settings.load or is_base)
-    return await _described(target, await scheduling.result(run, packaging))
+    return await _described(target, await handover.result(run, packaging))
 
 
 @rule
@@ -179,8 +179,8 @@ async def package_wheel(field_set: WheelFieldSet, run: Run, options: Publishing)
     (wheel,) = await bridge.wheels([WheelJob(run, target)])
     path, documents = _output_path(target, wheel.result.file), {}
     if run.settings.provenance:
-        ready = await builds.ready(run, await library_targets.wheel(target))
-        documents = await scheduling.result(run, call(package.wheel_documents, ready, wheel.result))
+        ready = await buildable_targets.ready(run, await library_targets.wheel(target))
+        documents = await handover.result(run, call(package.wheel_documents, ready, wheel.result))
     beside = [FileContent(path + end, data) for end, data in documents.items()]
     digests = [await bridge.add_prefix(wheel.digest, posixpath.dirname(path))]
     digests += [await bridge.create_digest(beside)] if beside else []

@@ -29,7 +29,7 @@ from pinwheel_pants import target_types as types
 from pinwheel_pants.goals.package import image_file_path
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import Publishing, values_of
-from pinwheel_pants.util_rules import builds, library_targets, projects, scheduling
+from pinwheel_pants.util_rules import buildable_targets, handover, library_targets, projects
 from pinwheel_pants.util_rules.jobs import aloud, in_sandbox
 
 # Only the processes that publish get these.
@@ -87,7 +87,7 @@ async def _pushing(
     variables: Sequence[str],
     descriptor: Path | None = None,
 ) -> PublishPackages:
-    release = await scheduling.result(run, call(publish.prepare, publication, settings, descriptor))
+    release = await handover.result(run, call(publish.prepare, publication, settings, descriptor))
     env = await bridge.environment(variables)
     checking = job("", publish.check, release)
     await in_sandbox(run, f"Checking {publication.target.address}", checking, env=env)
@@ -119,7 +119,7 @@ async def publish_release_image(
     request: PublishImage, run: Run, options: Publishing, everything: AllTargets, dist: DistDir
 ) -> PublishProcesses:
     target = (await bridge.targets([request.field_set.address]))[0]
-    if await builds.left_out(run, target.address, target):
+    if await buildable_targets.left_out(run, target.address, target):
         return PublishProcesses()
     image = await library_targets.image_with_own_names(target)
     settings = values_of(options, PublishSettings)
@@ -133,7 +133,7 @@ async def publish_release_image(
         publish.require_locks(planned, settings, in_pants=True)
         own = await _tests_of(image, everything)
         tests = [await library_targets.runnable_test(run, test) for test in own]
-        ready = replace(planned, target=await builds.ready(run, image), tests=tests)
+        ready = replace(planned, target=await buildable_targets.ready(run, image), tests=tests)
         signing = variables if key or settings.sign else ()
         return PublishProcesses([await _pushing(run, ready, settings, signing, descriptor)])
     except PinwheelError as error:
@@ -149,7 +149,7 @@ async def publish_wheel_index(
     wheels = [
         await library_targets.wheel(wheel)
         for wheel in listed
-        if not await builds.left_out(run, wheel.address, wheel)
+        if not await buildable_targets.left_out(run, wheel.address, wheel)
     ]
     settings = values_of(options, PublishSettings)
     planned = publish.plan_index(library_targets.index(target, wheels), settings)
@@ -157,7 +157,9 @@ async def publish_wheel_index(
         return _skipped(planned)
     try:
         publish.require_locks(planned[0], settings, in_pants=True)
-        index = library_targets.index(target, [await builds.ready(run, one) for one in wheels])
+        index = library_targets.index(
+            target, [await buildable_targets.ready(run, one) for one in wheels]
+        )
         ready = replace(planned[0], target=index)
         return PublishProcesses([await _pushing(run, ready, settings, (*_GITHUB, *_GIT))])
     except PinwheelError as error:

@@ -12,7 +12,7 @@ from pants.engine.target import FilteredTargets
 from pinwheel.commands.reproduce import reproduce
 from pinwheel.execute.calls import call
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds, scheduling
+from pinwheel_pants.util_rules import buildable_targets, handover
 
 
 class ReproduceSubsystem(Outputting, GoalSubsystem):
@@ -31,7 +31,9 @@ class Reproduce(Goal):
 async def build_again(
     goal: ReproduceSubsystem, console: Console, targets: FilteredTargets, run: Run
 ) -> Reproduce:
-    verdicts = await scheduling.result(run, call(reproduce, await builds.ready_nodes(run, targets)))
+    verdicts = await handover.result(
+        run, call(reproduce, await buildable_targets.ready_nodes(run, targets))
+    )
     with goal.output(console) as output:
         output("".join(f"{verdict}\n" for verdict in verdicts))
     return Reproduce(int(any(verdict.differences for verdict in verdicts)))

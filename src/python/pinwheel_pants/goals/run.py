@@ -18,7 +18,7 @@ from pinwheel.execute.calls import call
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds, scheduling
+from pinwheel_pants.util_rules import buildable_targets, handover
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +39,10 @@ async def _container(address: Address, run: Run, options: RunSubsystem) -> RunRe
     arguments = options.args
     check(arguments)
     try:
-        project, node = await builds.ready_node(run, (await bridge.targets([address]))[0])
-        ready = await scheduling.result(run, call(container, project, node, arguments))
+        project, node = await buildable_targets.ready_node(
+            run, (await bridge.targets([address]))[0]
+        )
+        ready = await handover.result(run, call(container, project, node, arguments))
     except PinwheelError as error:
         if not error.shell:
             raise

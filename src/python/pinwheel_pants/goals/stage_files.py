@@ -17,7 +17,7 @@ from pinwheel.graph.nodes import platform_word
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject, Run
-from pinwheel_pants.util_rules import builds, planning
+from pinwheel_pants.util_rules import buildable_targets, project_loading
 from pinwheel_pants.util_rules.jobs import cached_process
 
 _OUTPUT = "output"
@@ -30,7 +30,7 @@ class FilesFieldSet(PackageFieldSet):
 
 async def _files_of(run: Run, project: PantsProject, node: str) -> Digest:
     for local in (False, True):
-        image = await builds.stage_result(run, project, node, local)
+        image = await buildable_targets.stage_result(run, project, node, local)
         process = await cached_process(
             run,
             ["-m", "pinwheel.execute.stage_files", image.identity, _OUTPUT],
@@ -50,16 +50,16 @@ async def _files_of(run: Run, project: PantsProject, node: str) -> Digest:
 @rule
 async def package_files(field_set: FilesFieldSet, run: Run) -> BuiltPackage:
     target = (await bridge.targets([field_set.address]))[0]
-    if await builds.left_out(run, target.address, target):
+    if await buildable_targets.left_out(run, target.address, target):
         return BuiltPackage(EMPTY_DIGEST, ())
     default = target.address.path_safe_spec.lstrip(".")
     folder = posixpath.normpath(target[types.FilesOutputPathField].value or default)
     if folder.startswith("/") or folder.split("/")[0] in ("..", "."):
-        raise planning.bad_field(
+        raise project_loading.bad_field(
             target, "`output_path` is not below dist/.", "name a folder there."
         )
-    project, node = await builds.ready_node(run, target)
-    await builds.stage_result(run, project, node)  # Its platforms side by side.
+    project, node = await buildable_targets.ready_node(run, target)
+    await buildable_targets.stage_result(run, project, node)  # Its platforms side by side.
     digests, platforms = [], project.platforms_of(node)
     for platform, own in platforms.items():
         place = f"{folder}/{platform_word(platform)}" if len(platforms) > 1 else folder

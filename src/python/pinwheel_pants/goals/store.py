@@ -13,7 +13,7 @@ from pinwheel.execute.calls import job
 from pinwheel.settings.verbs import StoreSettings
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import values_of, with_options
-from pinwheel_pants.util_rules import builds, scheduling
+from pinwheel_pants.util_rules import buildable_targets, handover
 
 
 @with_options(StoreSettings)
@@ -29,8 +29,10 @@ class StoreGoal(Goal):
 
 @goal_rule
 async def show_stores(goal: StoreSubsystem, console: Console, run: Run) -> StoreGoal:
-    pruning = job("", store, await builds.every_project(run), values_of(goal, StoreSettings))
-    console.write_stdout(await scheduling.result(run, pruning))
+    pruning = job(
+        "", store, await buildable_targets.every_project(run), values_of(goal, StoreSettings)
+    )
+    console.write_stdout(await handover.result(run, pruning))
     return StoreGoal(0)
 
 

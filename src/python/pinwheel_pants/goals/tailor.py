@@ -28,7 +28,7 @@ from pinwheel.workspace.bake_files import is_compose_file
 from pinwheel.workspace.spec_reader import BuildArguments
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
-from pinwheel_pants.util_rules import planning, projects, stock_docker
+from pinwheel_pants.util_rules import project_loading, projects, stock_docker
 
 logger = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ async def find_putative_targets(
         if (folder := posixpath.dirname(file)) in request.dirs and folder not in pinned:
             found.append(_target(types.SourcePin, folder, posixpath.basename(folder), file, taken))
 
-    pins = await planning.load_pins(settings, None)
+    pins = await project_loading.load_pins(settings, None)
     declared = await projects.all_projects(everything)
     adopted = {project.plan.dockerfile for project in declared}
     adopted |= stock_docker.dockerfiles(everything)

@@ -21,7 +21,13 @@ from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import ImageTests
-from pinwheel_pants.util_rules import builds, library_targets, projects, scheduling, summary
+from pinwheel_pants.util_rules import (
+    buildable_targets,
+    handover,
+    library_targets,
+    projects,
+    summary,
+)
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,12 @@ async def run_image_test(
 ) -> TestResult:
     target = (await bridge.targets([batch.single_element.address]))[0]
     address = target.address
-    if await builds.left_out(run, address, await projects.image_of(target)):
+    if await buildable_targets.left_out(run, address, await projects.image_of(target)):
         return TestResult.no_tests_found(address, goal.output)
     test = await library_targets.runnable_test(run, target)
     # The library reads these itself. Asking for them lets `--loop` see an edit.
     await bridge.glob_digest(PathGlobs(verb.watchable_files(test)))
-    results = await scheduling.result(run, call(verb.test, [test]))
+    results = await handover.result(run, call(verb.test, [test]))
     for result in results:
         name = f"{address} {result.platform}".rstrip()
         if result.outcome == "skipped" and not result.status:

@@ -30,7 +30,7 @@ from pinwheel.workspace.joined import Joined
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject
-from pinwheel_pants.util_rules import inputs, planning, repository_projects
+from pinwheel_pants.util_rules import inputs, project_loading, repository_projects
 from pinwheel_pants.util_rules.past import Past, declarations, redeclared
 
 _Changed = Mapping[str, Sequence[str]]  # By input, the files whose change can reach it.
@@ -60,7 +60,7 @@ async def _past_project(
             target = types.DockerfileStages(fields, project.address, question.unions)
         except (InvalidFieldException, InvalidTargetException):
             return how.cause
-    return await planning.load_project(target, question.settings, past)
+    return await project_loading.load_project(target, question.settings, past)
 
 
 async def _past_images(question: Question, past: Past) -> list[DeclaredImage]:

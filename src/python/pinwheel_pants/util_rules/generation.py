@@ -20,7 +20,7 @@ from pinwheel.workspace.generators import Generator, TestGenerator
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject
-from pinwheel_pants.util_rules import planning, projects
+from pinwheel_pants.util_rules import project_loading, projects
 from pinwheel_pants.util_rules.outer_files import is_outside
 
 
@@ -134,7 +134,7 @@ async def test_generator_of(target: Target) -> tuple[TestGenerator, Sequence[Tar
     found = await bridge.paths(PathGlobs([*includes, *(f"!{glob}" for glob in excludes)]))
     files = (file for file in found.files if posixpath.basename(file) != "conftest.py")
     sources = [posixpath.relpath(file, target.address.spec_path or ".") for file in files]
-    images = [planning.name_of(one.address) for one in named]
+    images = [project_loading.name_of(one.address) for one in named]
     return TestGenerator(target.address.spec, sources, images), named
 
 
@@ -143,7 +143,9 @@ async def generate_tests(request: GenerateTests, unions: UnionMembership) -> Gen
     generator, folder = request.generator, request.generator.address.spec_path
     tests, named = await test_generator_of(generator)
     if not tests.sources:
-        raise planning.bad_field(generator, "`sources` matches no file.", "correct the globs.")
+        raise project_loading.bad_field(
+            generator, "`sources` matches no file.", "correct the globs."
+        )
 
     generated = []
     for image in await bridge.expanded_targets(target.address for target in named):

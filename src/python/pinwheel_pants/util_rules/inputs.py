@@ -15,7 +15,7 @@ from pinwheel.sources.context.contexts import awaited
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject
-from pinwheel_pants.util_rules import planning, projects
+from pinwheel_pants.util_rules import project_loading, projects
 from pinwheel_pants.util_rules.past import Past, changed_sources, declarations, read, redeclared
 
 _OURS = (*types.GENERATORS, *types.NODES, types.SourcePin, types.WheelIndex, types.OuterFiles)
@@ -55,7 +55,7 @@ async def closure(project: PantsProject, name: str) -> list[Target]:
         if isinstance(target, _OURS):
             (owner,) = await bridge.targets([project.address])
             cause = f"the input {name} rests on {target.address}, which is Pinwheel's own."
-            raise planning.bad_field(owner, cause, "make it a stage of this Dockerfile.")
+            raise project_loading.bad_field(owner, cause, "make it a stage of this Dockerfile.")
     return list(found.values())
 
 

@@ -43,7 +43,7 @@ from pinwheel_pants.requests import (
     Selection,
 )
 from pinwheel_pants.subsystems import ImageTests, values_of
-from pinwheel_pants.util_rules import scheduling, summary
+from pinwheel_pants.util_rules import handover, summary
 
 _T = TypeVar("_T")
 
@@ -134,7 +134,7 @@ async def library_files(_: LibraryRequest) -> Library:
 
 async def cached_process(run: Run, argv: Sequence[str], **fields: Any) -> Process:
     """A process that is keyed by the library and not by this machine, for a remote cache."""
-    found = scheduling.machine(run)
+    found = handover.machine(run)
     process_settings.install(run.links, found.settings, found.engine, run.env)
     inputs = {process_settings.LIBRARY: (await bridge.library()).digest}
     if run.settings.source:
@@ -149,7 +149,7 @@ async def cached_process(run: Run, argv: Sequence[str], **fields: Any) -> Proces
 
 
 async def _with_request(run: Run, action: Action[Any], files: Digest) -> Digest:
-    found = scheduling.machine(run)
+    found = handover.machine(run)
     request = pickle.dumps(Request(found.settings, found.engine, action))
     return await bridge.merge_digests(
         [files, await bridge.create_digest([FileContent("call", request)])]
@@ -178,7 +178,7 @@ async def in_sandbox(
 ) -> _T:
     """Runs an action that needs files of Pants' in its folder, or extra variables."""
     process = Process(
-        [*scheduling.FORK_SERVER.python(run.env), *_WORKER],
+        [*handover.FORK_SERVER.python(run.env), *_WORKER],
         description=description,
         level=LogLevel.DEBUG,
         input_digest=await _with_request(run, action, files),

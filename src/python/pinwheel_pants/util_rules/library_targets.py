@@ -14,8 +14,8 @@ from pinwheel.workspace.targets import ImageTarget, IndexTarget, Naming, TestTar
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import Run
-from pinwheel_pants.util_rules import builds, projects
-from pinwheel_pants.util_rules.planning import declared
+from pinwheel_pants.util_rules import buildable_targets, projects
+from pinwheel_pants.util_rules.project_loading import declared
 
 
 async def on_node(target: Target) -> targets.Target:
@@ -73,13 +73,13 @@ async def test(target: Target) -> TestTarget:
 async def runnable_test(run: Run, target: Target, checks: bool = True) -> TestTarget:
     """A test target with all that it needs, and its project's `inputs` made.
 
-    See `builds.ready` for `checks`.
+    See `buildable_targets.ready` for `checks`.
     """
     fields = [owner.get(SourcesField) for owner in await projects.beside_image(target)]
     own_variables = target[types.ImageTestEnvField].sorted()
     host = await bridge.environment(own_variables)
     return replace(
-        await builds.ready(run, await test(target), checks),
+        await buildable_targets.ready(run, await test(target), checks),
         files=(await bridge.source_files(SourceFilesRequest(fields))).files,
         env=targets.test_variables(run.test_variables, own_variables, host, run.settings.workspace),
         timeout=target[types.ImageTestTimeoutField].calculate_from_global_options(run.test_goal),

@@ -20,7 +20,7 @@ from pinwheel.workspace import image_dependencies
 from pinwheel.workspace.project import Project
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import InputsRequest, PantsProject, ProjectWithInputs, Run
-from pinwheel_pants.util_rules import inputs, planning
+from pinwheel_pants.util_rules import inputs, project_loading
 from pinwheel_pants.util_rules.jobs import in_sandbox
 
 _FOLDER = "files"
@@ -62,7 +62,7 @@ async def _output(owner: Target, target: Target, unions: UnionMembership) -> Dig
     if digest == EMPTY_DIGEST:
         cause = f"`inputs` names {target.address}, a `{target.alias}` that gives no files."
         fix = "name a target that can be packaged, or one that holds or generates files."
-        raise planning.bad_field(owner, cause, fix)
+        raise project_loading.bad_field(owner, cause, fix)
     return digest
 
 

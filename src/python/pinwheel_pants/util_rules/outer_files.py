@@ -27,7 +27,7 @@ from pinwheel.workspace.ownership import Ownership
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject
-from pinwheel_pants.util_rules.planning import bad_field
+from pinwheel_pants.util_rules.project_loading import bad_field
 
 _UPWARDS = re.compile(r"""(?<![\w.])\.\.(?:/[^\s"'$,{}\]]*)?(?![\w.])""")
 _QUOTED = re.compile(r"""["']([^"'\s]+)["']""")

@@ -10,14 +10,14 @@ from pants.engine.addresses import Address, UnparsedAddressInputs
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllUnexpandedTargets, Target
 
-from pinwheel.commands.running import refreshed
+from pinwheel.commands.startup import refreshed
 from pinwheel.settings.build import Settings
 from pinwheel.workspace import build_spec, checkouts, flavors
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject, ProjectRequest, Selection
 from pinwheel_pants.util_rules import bake_files, repository_projects
-from pinwheel_pants.util_rules.planning import bad_field, load_pins, load_project, name_of
+from pinwheel_pants.util_rules.project_loading import bad_field, load_pins, load_project, name_of
 
 
 @rule(desc="Plan a Dockerfile")

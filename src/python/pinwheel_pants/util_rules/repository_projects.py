@@ -16,7 +16,7 @@ from pinwheel.workspace.image_dependencies import DeclaredImage
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import AllProjects, AllProjectsRequest, PantsProject
-from pinwheel_pants.util_rules.planning import declared, name_of
+from pinwheel_pants.util_rules.project_loading import declared, name_of
 
 
 def images_of(address: Address, target: Declared, settings: Settings) -> list[DeclaredImage]:

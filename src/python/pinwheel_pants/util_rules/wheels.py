@@ -16,7 +16,7 @@ from pinwheel.execute.results import Result
 from pinwheel.execute.summary import Event
 from pinwheel_pants import bridge
 from pinwheel_pants.requests import Wheel, WheelJob
-from pinwheel_pants.util_rules import builds, library_targets, summary
+from pinwheel_pants.util_rules import buildable_targets, library_targets, summary
 from pinwheel_pants.util_rules.jobs import cached_process
 
 _OUTPUT = "output"
@@ -25,10 +25,10 @@ _OUTPUT = "output"
 @rule
 async def build_wheel(job: WheelJob) -> Wheel:
     run, target = job.run, job.target
-    wheel = await builds.ready(run, await library_targets.wheel(target))
+    wheel = await buildable_targets.ready(run, await library_targets.wheel(target))
     spec = WheelSpec.of(wheel)
     for local in (False, True):
-        image = await builds.stage_result(run, wheel.project, wheel.node, local)
+        image = await buildable_targets.stage_result(run, wheel.project, wheel.node, local)
         process = await cached_process(
             run,
             [

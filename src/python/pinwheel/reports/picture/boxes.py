@@ -40,7 +40,7 @@ class Box:
         return next(iter(self.bases), "")
 
 
-def needs_of(node: Node) -> list[Ref]:
+def dependencies_of(node: Node) -> list[Ref]:
     """The stages and pins that a node depends on.
 
     A pin that answers to a build arg is in no slot of `inputs`.
@@ -88,7 +88,7 @@ def fold(plan: Plan, changes: Mapping[Ref, Change]) -> list[Box]:
         box.is_open |= node.is_open
         if node.inputs[0].kind == "image":
             box.bases[node.inputs[0].name] = None
-        for dependency in needs_of(node):
+        for dependency in dependencies_of(node):
             box.dependencies[homes[dependency]] = (
                 box.dependencies.get(homes[dependency], False) or dependency == node.inputs[0]
             )

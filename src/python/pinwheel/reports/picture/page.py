@@ -13,7 +13,7 @@ from pinwheel.graph.causes import Change
 from pinwheel.graph.keys import Facts
 from pinwheel.graph.nodes import Plan
 from pinwheel.reports.picture import details
-from pinwheel.reports.picture.boxes import Box, fold, needs_of
+from pinwheel.reports.picture.boxes import Box, dependencies_of, fold
 from pinwheel.reports.picture.layout import arrange
 from pinwheel.text import shorten
 
@@ -42,7 +42,8 @@ def _data(plan: Plan, facts: Mapping[Ref, Facts], changes: Mapping[Ref, Change])
         else:
             node = plan.nodes[ref.name]
             dependencies = [
-                (numbers[dependency], dependency == node.inputs[0]) for dependency in needs_of(node)
+                (numbers[dependency], dependency == node.inputs[0])
+                for dependency in dependencies_of(node)
             ]
             own = {**details.of_stage(node, texts), "needs": dependencies}
         return {

@@ -18,7 +18,7 @@ from pinwheel.workspace.generators import Generator, TestGenerator
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject, Run
-from pinwheel_pants.util_rules import changes, generation, library_targets, projects, scheduling
+from pinwheel_pants.util_rules import changes, generation, handover, library_targets, projects
 from pinwheel_pants.util_rules.changes import Question
 from pinwheel_pants.util_rules.jobs import in_pants
 from pinwheel_pants.util_rules.past import Past, changed_sources, declarations
@@ -47,7 +47,7 @@ async def report(
         look_up = job("", impact.forecast_of, project, needed[project], images, comparison.changes)
         # Only the scheduler has the environment in which a registry's login works.
         is_shared = run.settings.shared_store
-        own, past = await scheduling.result(run, look_up) if is_shared else in_pants(run, look_up)
+        own, past = await handover.result(run, look_up) if is_shared else in_pants(run, look_up)
         expected = expected.beside(own)
         nodes = sorted(stages.get(project, ()), key=project.order.__getitem__)
         notes.update(comparison.notes(nodes))

@@ -19,7 +19,7 @@ from pinwheel.workspace.project import Project
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
 from pinwheel_pants.requests import PantsProject, Run
-from pinwheel_pants.util_rules import made_inputs, projects, scheduling, summary
+from pinwheel_pants.util_rules import handover, made_inputs, projects, summary
 
 _T = TypeVar("_T", bound=library.Target)
 
@@ -89,11 +89,11 @@ async def every_project(run: Run) -> list[PantsProject]:
 async def _ready_project(run: Run, project: Project, node: str) -> PantsProject:
     for bake in filter(None, (one.spec.bake for one in project.with_linked([node]))):
         summary.report(run, *(Event("warning", text) for text in bake.warnings))
-    if store.claim_turn(run.settings) and await scheduling.result(run, job("", store.tidy)):
+    if store.claim_turn(run.settings) and await handover.result(run, job("", store.tidy)):
         pruning = job("Pruning the store", store.prune_to_limit, await every_project(run))
-        await scheduling.result(run, pruning)
+        await handover.result(run, pruning)
     return await made_inputs.with_all_inputs(run, project)
 
 
 async def stage_result(run: Run, project: Project, node: str, local: bool = False) -> Result:
-    return await scheduling.result(run, call(package.stage_result, project, node, local))
+    return await handover.result(run, call(package.stage_result, project, node, local))
