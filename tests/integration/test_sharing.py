@@ -222,7 +222,8 @@ def test_a_new_component_pushes_one_layer_and_a_new_tag_none(team, store, tmp_pa
     old, new = layers(release, "1"), layers(release, "2")
     (replaced,) = (ours for theirs, ours in zip(old, new) if ours != theirs)
     (component,) = layers(team.repository(store), second.run("small").digest)
-    assert traffic.pushed == {replaced, component}
+    made_again = new[-1:] if ON_CLASSIC else []  # That engine learns its digest by pushing it.
+    assert traffic.pushed == {replaced, component, *made_again}
     assert not traffic.pulled & set(layers(team.repository(store), first.run("toolchain").digest))
 
     with Traffic(team.registry) as traffic:
@@ -478,14 +479,16 @@ def test_pruning_keeps_what_the_checkout_and_releases_need(team, store, componen
     manifest = Manifest.of(MANIFEST, config=blob, layers=[blob], annotations=damaged)
     repository.put_manifest(manifest, f"v1-stage-{'0' * 64}")
 
+    manifests = [manifest_of(repository, image_id).digest for image_id in digests.values()]
+
     # This machine has results of its own for the same checkout, on another toolchain.
     current = {**components, "small.c": "current"}
     pruner = Runner(tmp_path / "b", team.two, current, **store)
     assert pruner.run(shared_store="", shared_store_write=False).digest != digests["current"]
     pruner.tidy(age=3600, shared=True)
-    assert repository.manifest(digests["stale"])
+    assert manifest_of(repository, digests["stale"])
     assert "Removed" in pruner.tidy(size=0, shared=True)
-    assert [bool(repository.manifest(digest)) for digest in digests.values()] == [True, False, True]
+    assert [bool(repository.manifest(digest)) for digest in manifests] == [True, False, True]
     assert repository.manifest("release")
 
     empty(team.two)
