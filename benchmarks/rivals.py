@@ -73,10 +73,6 @@ class Pinwheel:
             PANTS_REMOTE_CACHE_WRITE="true",
         )
 
-    def forget_tests(self) -> None:
-        """Pants writes a pass to the remote cache only when it has run the test."""
-        self.runner.env["PANTS_LOCAL_STORE_DIR"] = str(self.runner.home / uuid.uuid4().hex)
-
     def unpack_mori(self, folder: Path) -> None:
         (wheel,) = self.runner.root.glob("dist/bake/pins/mori-wheel/*.whl")
         with zipfile.ZipFile(wheel) as archive:

@@ -92,7 +92,6 @@ def run(race: Race, bench: Bench, stack: ExitStack, runs: int, by_pants: bool) -
         cache = buildgrid(bench.folder / f"buildgrid-{number}") if by_pants else nullcontext("")
         with cache as remote_cache:
             author.use_remote_cache(remote_cache)
-            author.forget_tests()
             author.test()
             week(race, author, at_the_end, remote_cache)
 
