@@ -207,6 +207,7 @@ def test_read_only_access_builds_on_the_store_and_writes_nothing(team, store, co
 
 
 @full
+@containerd_only("pulls the base, and pushes each layer that it has made again")
 def test_a_new_component_pushes_one_layer_and_a_new_tag_none(team, store, tmp_path, nonce):
     text = COMPONENTS.format(base=team.python, compiler=team.busybox, nonce=nonce)
     files = {"Dockerfile": text, "other": nonce}
@@ -222,8 +223,7 @@ def test_a_new_component_pushes_one_layer_and_a_new_tag_none(team, store, tmp_pa
     old, new = layers(release, "1"), layers(release, "2")
     (replaced,) = (ours for theirs, ours in zip(old, new) if ours != theirs)
     (component,) = layers(team.repository(store), second.run("small").digest)
-    made_again = new[-1:] if ON_CLASSIC else []  # That engine learns its digest by pushing it.
-    assert traffic.pushed == {replaced, component, *made_again}
+    assert traffic.pushed == {replaced, component}
     assert not traffic.pulled & set(layers(team.repository(store), first.run("toolchain").digest))
 
     with Traffic(team.registry) as traffic:
