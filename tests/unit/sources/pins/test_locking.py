@@ -88,6 +88,11 @@ def test_a_flavors_override_is_locked_however_it_is_written(layout):
     assert data.decode() == before + added + after
 
 
+def test_a_commit_is_added_to_an_inline_table():
+    data = resolution.locked_flavor(b'[pins]\r\np = { ref = "v1" }\r\n', "f.toml", "p", "C")
+    assert data.replace(b" ", b"") == b'[pins]\r\np={ref="v1",commit="C"}\r\n'
+
+
 def test_a_ref_that_names_nothing_or_two_things(ws):
     first, second = history(ws.repo, "ab")
     git(ws.repo, "tag", "main", first)
