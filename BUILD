@@ -38,7 +38,7 @@ files(name="platforms", sources=["build-support/platforms/*.json"])
 # What the integration tests copy. A change to any of it must keep them from passing from cache.
 files(name="launcher", sources=["pants", "build-support/*"])
 
-file(name="action", source="action.yml")
+files(name="action", sources=["action.yml", "build-push/action.yml"])
 
 files(name="manual", sources=[f"docs/{page}.md" for page in ("adopt", "api", "bump", "develop", "first-release", "reference", "tutorial")])
 

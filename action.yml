@@ -42,4 +42,4 @@ runs:
         INPUT_COMMENT: ${{ inputs.comment }}
         INPUT_TOKEN: ${{ inputs.token }}
       # -I keeps the pull request's own files from being imported.
-      run: '"$RUNNER_TEMP/pinwheel/bin/python" -I -m pinwheel.github_action'
+      run: '"$RUNNER_TEMP/pinwheel/bin/python" -I -m pinwheel.github_actions.impact'

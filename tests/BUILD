@@ -31,6 +31,7 @@ python_tests(
         *("CI", "HOME", "PINWHEEL_CACHE", "PINWHEEL_DEBIAN_MIRROR", "XDG_CACHE_HOME"),
         *("PINWHEEL_TEST_PANTS", "PINWHEEL_TEST_WHEEL", "PINWHEEL_FULL_REHEARSAL", "PYENV_ROOT"),
         *("PINWHEEL_TEST_FRONTEND", "PINWHEEL_TEST_IMAGE_STORE"),
+        *("PINWHEEL_TEST_DOCKERD", "PINWHEEL_TEST_BUILDKITD"),
         *("PINWHEEL_FAULT_INJECTIONS", "PINWHEEL_FAULT_SEED"),
         *("PINWHEEL_SEQUENCE_STEPS", "PINWHEEL_SEQUENCE_SEED"),
         *("DOCKER_CONFIG", "DOCKER_CONTEXT", "DOCKER_HOST"),
@@ -54,7 +55,7 @@ python_tests(
         ("integration/test_api.py", "integration/test_develop.py", "integration/test_first_release.py"): {
             "dependencies": [*INTEGRATION, "//:manual", "3rdparty/python:requirements#pip"],
         },
-        "integration/test_bake_files.py": {"dependencies": [*INTEGRATION, "//:action"]},
+        ("integration/test_bake_files.py", "integration/test_build_action.py"): {"dependencies": [*INTEGRATION, "//:action"]},
         "integration/test_compiler_caches.py": {"dependencies": [*INTEGRATION, "//:recipes"]},
         "integration/test_rules.py": {"dependencies": [*INTEGRATION, ":rules"]},
         (

@@ -292,7 +292,7 @@ def test_the_action_keeps_one_comment_and_gives_the_matrix(root, tmp_path):
         files = {"EVENT_PATH": "event", "OUTPUT": "output", "STEP_SUMMARY": "summary"}
         env.update((f"GITHUB_{name}", str(tmp_path / file)) for name, file in files.items())
         for _ in range(2):
-            argv = [sys.executable, "-m", "pinwheel.github_action"]
+            argv = [sys.executable, "-m", "pinwheel.github_actions.impact"]
             subprocess.run(argv, cwd=tmp_path / "shallow", env=env, check=True)
     outputs = dict(line.split("=", 1) for line in (tmp_path / "output").read_text().splitlines())
     assert json.loads(outputs["matrix"]) == {"include": [{"target": "app-fast", "file": BAKE}]}

@@ -26,6 +26,8 @@ OTHERS = [
     *(Setup(26, "containerd"), Setup(26, "classic"), Setup(28, "containerd")),
     *(Setup(28, "classic", access) for access in ("user", "remote", "socket")),
     *(Setup(26, "containerd", access) for access in ("user", "remote", "socket")),
+    *(Setup(29, "containerd", access) for access in ("", "buildkitd", "container")),
+    *(Setup(29, "classic"), Setup(28, "classic", "container")),
 ]
 PUBLISH = ("--push", "--provenance=true")
 DOCKERFILE = """
@@ -86,9 +88,15 @@ def build(machine, *flags):
 
 def as_new_runner(machine):
     machine.forget()
-    empty(machine.engine)
     if machine.setup.access == "remote":
         empty(machine.far)
+    if machine.setup.access == "buildkitd":
+        machine.run("docker", "buildx", "prune", "--all", "--force")
+    if machine.setup.access == "container":
+        machine.run("docker", "buildx", "rm", "far")
+    empty(machine.engine)
+    if machine.setup.access == "container":
+        machine.add_builder_in_container()
 
 
 def exported(name):
@@ -115,7 +123,7 @@ def test_build_test_share_and_publish(setup, registry, bases, nonce):
         assert {member.mtime for member, _ in files.values()} == {int(EPOCH)}
         assert json.loads(crane("config", f"{plain}:2"))["created"].startswith("1980-01-01")
         ran_here = "/out/lib" in machine.engine.run("system", "df", "--verbose", "--format=json")
-        assert ran_here == (setup.access != "remote")
+        assert ran_here == (not setup.builds_elsewhere)
 
         # Docker builds the same from the file as it stands.
         lib = f"--build-context=lib-src={machine.home}/lib"
@@ -127,7 +135,7 @@ def test_build_test_share_and_publish(setup, registry, bases, nonce):
 
         test = ("test", "Dockerfile", "tests", "--target=tested", "--format=json")
         assert [one["passed"] for one in machine.pinwheel(*test).json["tests"]] == [True]
-        assert machine.engine.run("ps", "--all", "--quiet") == ""
+        assert machine.engine.run("ps", "--all", "--quiet", "--filter=label=pinwheel") == ""
         if setup.access == "socket":
             assert list(machine.seen_home.iterdir()) == []
 

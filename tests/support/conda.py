@@ -8,11 +8,11 @@ import pytest
 from pinwheel import disk
 
 
-def conda_program(name, version):
+def conda_program(name, version, program=None):
     folder = disk.default_cache() / f"tools/conda-{name}-{version}"
-    if not (folder / "bin" / name).exists():
+    if not (folder / "bin" / (program or name)).exists():
         if not shutil.which("micromamba"):
             pytest.skip(f"needs micromamba, to install {name}")
         argv = ["micromamba", "create", "-qyp", folder, "-c", "conda-forge", f"{name}={version}"]
         subprocess.run(argv, check=True)
-    return folder / "bin" / name
+    return folder / "bin" / (program or name)

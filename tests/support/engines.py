@@ -2,7 +2,8 @@
 
 import json
 import os
-from contextlib import contextmanager
+import shutil
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from pinwheel.engine.client import stored_name
 from pinwheel.engine.private import PrivateEngine
 from pinwheel.errors import PinwheelError
 from support.building import Workspace
+from support.conda import conda_program
 from support.files import write
 
 BUSYBOX, PYTHON = "localhost/pinwheel-test/busybox:1", "localhost/pinwheel-test/python:1"
@@ -20,6 +22,10 @@ DOCKER_PACKAGES = ["containerd", "docker-buildx", "docker-cli", "docker.io"]
 CLASSIC = {"features": {"containerd-snapshotter": False}, "storage-driver": "overlay2"}
 # With it, each engine that a test does not set up in a way of its own has the classic image store.
 ON_CLASSIC = os.environ.get("PINWHEEL_TEST_IMAGE_STORE") == "classic"
+
+# The path of a dockerd that was built by hand. Each engine with no set-up of its own then runs that.
+DOCKERD = os.environ.get("PINWHEEL_TEST_DOCKERD")
+BY_HAND = "by-hand"  # In place of a suite.
 
 _BASES = """
     FROM localhost/bootstrap/debian:trixie AS python
@@ -52,15 +58,62 @@ def containerd_only(reason):
 
 
 def _shared_cache():
-    return disk.default_cache() / "classic" if ON_CLASSIC else disk.default_cache()
+    parts = [*([BY_HAND] if DOCKERD else []), *(["classic"] if ON_CLASSIC else [])]
+    return disk.default_cache().joinpath(*parts)
+
+
+def _programs(suite):
+    """The folder of an engine's programs."""
+    if suite == "trixie":
+        return disk.default_cache() / "engine/programs"
+    packages = {debian.host_suite(): ["runc"], "forky": DOCKER_PACKAGES}
+    forky = debian.unpack(packages, disk.default_cache() / "tools/docker-forky")
+    if suite == "forky":
+        return forky
+    own = disk.default_cache() / f"tools/docker-{BY_HAND}-{os.stat(DOCKERD).st_mtime_ns}"
+    with disk.locked(own.with_name(f"{own.name}.lock")):
+        if not own.exists():
+            shutil.copytree(
+                forky, new := own.with_name(f"{own.name}.new"), True, copy_function=os.link
+            )
+            for path, program in {
+                "usr/sbin/dockerd": DOCKERD,
+                "usr/bin/docker": conda_program("docker-cli", "29", "docker"),
+                "usr/libexec/docker/cli-plugins/docker-buildx": conda_program(
+                    "docker-buildx", "0.34"
+                ),
+            }.items():
+                (new / path).unlink()
+                shutil.copy(program, new / path)
+            new.rename(own)
+    return own
+
+
+def _engine_at(cache, suite="trixie", daemon=None):
+    if suite == "trixie" and DOCKERD and daemon is None:
+        suite = BY_HAND
+    private = PrivateEngine(cache, suite, CLASSIC if daemon is None and ON_CLASSIC else daemon)
+    if (programs := _programs(suite)).exists():  # Else the engine downloads them.
+        private.home.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (private.home / "programs").symlink_to(programs)
+    return private
+
+
+def forky_plugin(name):
+    """buildx or Compose from Debian forky, where they are far newer than the private engine's."""
+    folder = debian.unpack(
+        {"forky": [f"docker-{name}"]}, disk.default_cache() / f"tools/{name}-forky"
+    )
+    return folder / f"usr/libexec/docker/cli-plugins/docker-{name}"
 
 
 def shared_engine(scratch):
     cache = _shared_cache()
     try:
-        if ON_CLASSIC:
-            PrivateEngine(cache, daemon=CLASSIC).start()
-        engine = discovery.connect("private" if ON_CLASSIC else "auto", cache)
+        if ON_CLASSIC or DOCKERD:
+            _engine_at(cache).start()
+        engine = discovery.connect("private" if ON_CLASSIC or DOCKERD else "auto", cache)
         workspace = Workspace(scratch, engine, cache)
         write(workspace.root, {"Dockerfile": _BASES})
         for stage, name in (("python", PYTHON), ("busybox", BUSYBOX)):
@@ -96,14 +149,7 @@ def private_engine(cache, suite="trixie", daemon=None):
     """A second engine, empty, which is removed afterwards. Debian forky has Docker 28."""
     if not discovery.can_be_private():
         unavailable("the private engine needs root on Debian")
-    private = PrivateEngine(cache, suite, CLASSIC if daemon is None and ON_CLASSIC else daemon)
-    programs = disk.default_cache() / "engine/programs"
-    if suite != "trixie":
-        packages = {debian.host_suite(): ["runc"], suite: DOCKER_PACKAGES}
-        programs = debian.unpack(packages, disk.default_cache() / f"tools/docker-{suite}")
-    if programs.exists():  # Only saves the download.
-        private.home.mkdir(parents=True)
-        (private.home / "programs").symlink_to(programs)
+    private = _engine_at(cache, suite, daemon)
     try:
         yield private
     finally:

@@ -4,7 +4,9 @@ import grp
 import json
 import os
 import pwd
+import re
 import shlex
+import shutil
 import socketserver
 import stat
 import subprocess
@@ -16,20 +18,28 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from pinwheel import disk
 from pinwheel.engine.private import PrivateEngine
 from support.cli import Output
-from support.engines import CLASSIC, private_engine
+from support.engines import BY_HAND, CLASSIC, DOCKERD, private_engine
 from support.files import write
 
-_SUITES = {26: "trixie", 28: "forky"}
+_SUITES = {26: "trixie", 28: "forky", 29: BY_HAND}
+# The path of a buildkitd that was built by hand.
+BUILDKITD = os.environ.get("PINWHEEL_TEST_BUILDKITD")
 
 
 @dataclass(frozen=True)
 class Setup:
     docker: int
     store: str
-    access: str = ""  # Or "user", "remote" or "socket".
+    access: str = ""  # Or "user", "socket", or the builder: "remote", "buildkitd" or "container".
+
+    @property
+    def builds_elsewhere(self):
+        return self.access in ("remote", "buildkitd", "container")
 
     def __str__(self):
         return "-".join(filter(None, (f"docker{self.docker}", self.store, self.access)))
@@ -64,7 +74,66 @@ class Machine:
         self.forget()
         if setup.access == "remote":
             self.add_remote_builder(stack)
+        elif setup.access == "buildkitd":
+            self._add_buildkitd(stack)
+        elif setup.access == "container":
+            self.add_builder_in_container()
+        if setup.builds_elsewhere:
             self.env["BUILDX_BUILDER"] = "far"
+
+    def _add_buildkitd(self, stack):
+        socket, runc = (
+            self.folder / "buildkit.sock",
+            Path(self.engine.docker).parents[1] / "sbin/runc",
+        )
+        argv = [BUILDKITD, f"--addr=unix://{socket}", f"--root={self.folder}/buildkit"]
+        argv += [
+            f"--oci-worker-binary={runc}",
+            "--oci-worker-net=host",
+            "--containerd-worker=false",
+        ]
+        argv += [f"--otel-socket-path={self.folder}/otel.sock"]
+        process = stack.enter_context(subprocess.Popen(argv, stderr=subprocess.DEVNULL))
+        stack.callback(process.terminate)
+        self.run(
+            "docker",
+            "buildx",
+            "create",
+            "--name=far",
+            "--driver=remote",
+            "--bootstrap",
+            f"unix://{socket}",
+        )
+
+    def add_builder_in_container(self):
+        """The image has buildkitd and buildctl, and the host's runc with its libraries."""
+        runc = (Path(self.engine.docker).parents[1] / "sbin/runc").resolve()
+        root = self.folder / "builder-image"
+        libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", runc], text=True))
+        programs = {
+            f"usr/bin/{name}": Path(BUILDKITD).with_name(name) for name in ("buildkitd", "buildctl")
+        }
+        for path, source in {
+            **programs,
+            "usr/bin/runc": runc,
+            **{one[1:]: one for one in libraries},
+        }.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, root / path)
+        write(
+            root, {"tmp/keep": "", "Dockerfile": 'FROM scratch\nCOPY . /\nENTRYPOINT ["buildkitd"]'}
+        )
+        self.run("docker", "buildx", "build", "--builder=default", "--tag=localhost/buildkit", root)
+        options = ("--driver-opt=image=localhost/buildkit", "--driver-opt=network=host")
+        self.run(
+            "docker",
+            "buildx",
+            "create",
+            "--name=far",
+            "--driver=docker-container",
+            *options,
+            "--bootstrap",
+        )
 
     def add_remote_builder(self, stack, *flags):
         self.far = _started(stack, self.folder / "far", "forky", {})
@@ -152,6 +221,10 @@ def _buildkit_socket(engine, path):
 
 @contextmanager
 def new_machine(setup, **daemon):
+    if setup.docker == 29 and not DOCKERD:
+        pytest.skip("needs PINWHEEL_TEST_DOCKERD")
+    if setup.access in ("buildkitd", "container") and not BUILDKITD:
+        pytest.skip("needs PINWHEEL_TEST_BUILDKITD")
     # pytest's folders are closed to other users, and too long for a socket's name.
     folder = Path(tempfile.mkdtemp(prefix="pinwheel-test-", dir="/tmp"))
     folder.chmod(0o755)

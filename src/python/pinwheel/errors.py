@@ -11,6 +11,7 @@ from typing import Any
 class PinwheelError(Exception):
     exit_status = 1
     shell: tuple[str, ...] = ()  # The command that opens a shell where it happened.
+    was_announced = False  # It was shown when it happened, before the run had ended.
     events: Sequence[Any] = ()  # Each `execute.summary.Event` of the run that it ended.
 
     def __init__(self, cause: str, fix: str = "", file: str = "", line: int = 0) -> None:

@@ -13,6 +13,7 @@ STORE_FORMAT = 1
 Kind = Literal[
     "base",
     "cache_mount",
+    "check",
     "checkout",
     "compiler_cache",
     "damage",
@@ -103,8 +104,8 @@ class LoadedLayerRecord(Record):
 
 
 @dataclass(frozen=True)
-class GzipRecord(Record):
-    KIND = "gzip"  # By the digest of a zstd layer: the same layer as gzip.
+class RecompressedRecord(Record):
+    KIND = "gzip"  # By the digest of a layer: the same layer in the other compression.
     digest: str
     size: int
 

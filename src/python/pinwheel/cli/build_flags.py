@@ -14,7 +14,7 @@ from pinwheel.dockerfile.platforms import listed_platforms
 from pinwheel.errors import InputError
 from pinwheel.settings.build import Settings
 from pinwheel.text import shorten
-from pinwheel.workspace import build_spec, loading
+from pinwheel.workspace import build_spec, loading, run_flags
 from pinwheel.workspace.loading import known_args
 from pinwheel.workspace.project import Project
 from pinwheel.workspace.spec_reader import BuildArguments
@@ -52,6 +52,20 @@ def add_build_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="several with commas; default: $DOCKER_DEFAULT_PLATFORM, or this machine's",
     )
+    add_list(parser, "--add-host", "NAME=ADDRESS", "a line for /etc/hosts in each RUN")
+    add_list(parser, "--ulimit", "NAME=SOFT:HARD", "a limit of each RUN")
+    parser.add_argument("--shm-size", default="", metavar="SIZE", help="of /dev/shm in each RUN")
+    parser.add_argument("--cgroup-parent", default="", metavar="GROUP", help="of each RUN")
+    # To the commands that test, --network is about the tests.
+    spellings = ["--network"] if "--network" not in parser._option_string_actions else []
+    parser.add_argument(
+        *spellings,
+        "--build-network",
+        dest="build_network",
+        default="",
+        metavar="host|none",
+        help="the network of each RUN; also --network, except in the commands that test",
+    )
     add_list(parser, "--flavor-file", "FILE", "a flavor that no BUILD file lists")
     add_list(parser, "--override-file", "FILE", "a bake or compose file that overrides the first")
     add_list(parser, "--bake-set", "TARGET.KEY=V", "as --set of bake")
@@ -65,18 +79,20 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     """Adds the flags of a command that builds."""
     add_build_flags(parser)
     add_list(parser, "--compiler-cache", "ID", "a cache mount that travels by the shared store")
-    setting_flags.add(parser, Settings, (*setting_flags.BUILDING, *setting_flags.NAMING))
+    # `publish` has a --keep-going of its own, which does this too.
+    own = ["keep_going"] if "--keep-going" not in parser._option_string_actions else []
+    setting_flags.add(parser, Settings, (*setting_flags.BUILDING, *own, *setting_flags.NAMING))
     parser.add_argument(
         "--progress",
-        choices=("auto", "tty", "plain", "quiet"),
+        choices=("auto", "tty", "plain", "rawjson", "quiet", "none"),
         default="auto",
-        help="default: live rows on a terminal, else plain lines",
+        help="default: $BUILDKIT_PROGRESS, or live rows on a terminal, or else plain lines",
     )
 
 
-def projects_of(args: argparse.Namespace) -> list[Project]:
-    """Loads the projects for a command that builds."""
-    given = given_by(args)
+def projects_of(args: argparse.Namespace, given: BuildArguments | None = None) -> list[Project]:
+    """Loads the projects for a command that builds. `given` is by default what the flags give."""
+    given = given or given_by(args)
     projects = loading.load_all(given)
     check_projects(given, projects)
     loading.require_known_context(given, projects[0])
@@ -100,13 +116,16 @@ def given_by(args: argparse.Namespace) -> BuildArguments:
         for pair in args.build_arg
         if "=" in pair or pair in os.environ
     )
+    settings = setting_flags.changes(args, Settings)
+    if args.build_network == "host":  # As in buildx, to ask for it is to allow it.
+        settings["allow"] = [*settings.get("allow", ()), "network.host"]
     return BuildArguments(
         args.file,
         context=args.context,
-        targets=args.target,
+        targets=list(filter(None, args.target)),  # A script's unset variable means the default.
         build_args=build_spec.parse_args(pairs),
-        contexts=build_spec.parse_args(args.build_context),
-        platform=",".join(listed_platforms(args.platform or ())),
+        contexts=build_spec.parse_args(filter(None, args.build_context)),
+        platform=",".join(listed_platforms(filter(None, args.platform or ()))),
         matrix=_matrix(args.matrix),
         scoped_args=args.scoped_arg,
         onbuild_images=args.onbuild_image,
@@ -114,7 +133,14 @@ def given_by(args: argparse.Namespace) -> BuildArguments:
         name=args.stages or "",
         plain=args.plain,
         compiler_caches=getattr(args, "compiler_cache", ()),
-        settings=setting_flags.changes(args, Settings),
+        run_flags=run_flags.normal_flags(
+            hosts=args.add_host,
+            ulimits=args.ulimit,
+            network=args.build_network,
+            shm_size=args.shm_size,
+            cgroup_parent=args.cgroup_parent,
+        ),
+        settings=settings,
         more_files=args.override_file,
         bake_overrides=args.bake_set,
     )

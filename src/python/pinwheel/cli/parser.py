@@ -44,11 +44,14 @@ class Parser(argparse.ArgumentParser):
         return parsed, unknown
 
 
-def boolean(text: str) -> bool:
-    """The `type` of a flag that takes a boolean as a word of its own too."""
-    if text not in BOOLEANS:
-        raise argparse.ArgumentTypeError(f"give true or false, not {text!r}")
-    return BOOLEANS[text]
+def flags_of(parser: argparse.ArgumentParser, command: str = "") -> list[str]:
+    """The flags of a parser and of all its subcommands, or of just this one."""
+    found = list(parser._option_string_actions)
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            inner = (one for name, one in action.choices.items() if command in ("", name))
+            found += (flag for one in inner for flag in flags_of(one))
+    return found
 
 
 def seconds(text: str) -> float:

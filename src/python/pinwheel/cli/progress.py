@@ -1,29 +1,26 @@
-"""A run as a person sees it: live rows on a terminal, plain lines in CI, and a summary."""
+"""A command's run, from its start to the summary that a person sees."""
 
 from __future__ import annotations
 
 import argparse
-import os
-import re
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable, TypeVar
 
 from pinwheel.cli import setting_flags
+from pinwheel.cli.displays import Display, display_for
 from pinwheel.commands import startup
 from pinwheel.errors import PinwheelError
 from pinwheel.execute import calls, trace
-from pinwheel.execute.scheduler import Job, Progress, Scheduler
+from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event, subjects, summary
 from pinwheel.settings.build import Settings
 from pinwheel.settings.verbs import TestSettings
-from pinwheel.text import duration, shorten
 from pinwheel.workspace.project import Project
 
 if TYPE_CHECKING:
@@ -32,6 +29,7 @@ if TYPE_CHECKING:
     _P = ParamSpec("_P")
 
 _T = TypeVar("_T")
+_ALWAYS_SHOWN = ("warning", "started engine")
 
 
 @dataclass
@@ -68,20 +66,23 @@ def run_of(
     args: argparse.Namespace,
     wanted: Mapping[Project, Sequence[str]],
     is_release: bool = False,
-    keeps_going: bool = False,
+    caller_handles_failures: bool = False,
     asks_cache: bool = True,
 ) -> AbstractContextManager[Run]:
     """A run that builds these nodes."""
     changes = setting_flags.changes(args, TestSettings)
-    start = partial(
-        startup.start,
-        wanted,
-        tests=startup.settings_of(list(wanted), TestSettings, changes),
-        is_release=is_release,
-        keeps_going=keeps_going,
-        asks_cache=asks_cache,
-        say=_say,
-    )
+
+    def start(display: Display) -> Scheduler:
+        return startup.start(
+            wanted,
+            display.job,
+            tests=startup.settings_of(list(wanted), TestSettings, changes),
+            is_release=is_release,
+            caller_handles_failures=caller_handles_failures,
+            asks_cache=asks_cache,
+            say=display.say,
+        )
+
     return _run(start, args.progress, next(iter(wanted)).settings.trace)
 
 
@@ -96,107 +97,41 @@ def run_at(
     own = startup.run_settings(settings, root, projects)
     if locked_flavors is not None:
         own = replace(own, is_locking=True, selected_flavors=locked_flavors)
-    return _run(partial(Scheduler, own, None), style, settings.trace)
+    return _run(lambda display: Scheduler(own, progress=display.job), style, settings.trace)
 
 
 @contextmanager
-def _run(start: Callable[[Progress], Scheduler], style: str, trace_file: str) -> Iterator[Run]:
+def _run(start: Callable[[Display], Scheduler], style: str, trace_file: str) -> Iterator[Run]:
     started = time.monotonic()
-    with shown(style, trace_file) as progress:
-        yield (run := Run(start(progress)))
+    with shown(display := display_for(style), trace_file):
+        yield (run := Run(start(display)))
     sys.stderr.writelines(run.last_words)
-    print_summary(run.scheduler.events, started, style, trace_file)
+    print_summary(display, run.scheduler.events, started, trace_file)
 
 
 @contextmanager
-def shown(style: str, trace_file: str) -> Iterator[Progress]:
-    """Shows the progress of a run.
-
-    `style` is a value of --progress. A run that fails still gets its warnings and its trace.
-    """
-    is_watched = style == "auto" and sys.stderr.isatty() and not os.environ.get("CI")
+def shown(display: Display, trace_file: str) -> Iterator[None]:
+    """Shows the progress of a run. One that fails still gets its warnings and its trace."""
     try:
-        if style == "tty" or is_watched:
-            with _live() as progress:
-                yield progress
-        else:
-            yield nullcontext if style == "quiet" else _plain
+        with display.opened():
+            yield
     except PinwheelError as error:
-        print_summary(error.events, time.monotonic(), "quiet", trace_file if error.events else "")
+        events = [event for event in error.events if event.kind in _ALWAYS_SHOWN]
+        if trace_file and error.events:
+            trace.write(error.events, Path(trace_file))
+        print_summary(display, events, time.monotonic(), "")
+        # People look for the error at the end, so it is said again if anything has followed it.
+        error.was_announced = display.last_said == str(error)
         raise
 
 
-def print_summary(events: Sequence[Event], started: float, style: str, trace_file: str) -> None:
+def print_summary(
+    display: Display, events: Sequence[Event], started: float, trace_file: str
+) -> None:
     if trace_file:
         trace.write(events, Path(trace_file))
     if any(event.kind == "started engine" for event in events):
-        _say("Started Pinwheel's private Docker engine. `pinwheel engine stop` stops it.")
-    wanted = [event for event in events if style != "quiet" or event.kind == "warning"]
+        display.say("Started Pinwheel's private Docker engine. `pinwheel engine stop` stops it.")
+    wanted = [event for event in events if display.shows_summary or event.kind in _ALWAYS_SHOWN]
     if text := summary(wanted, time.monotonic() - started):
-        _say(text)
-
-
-def _say(line: str) -> None:
-    sys.stderr.write(f"{line}\n")  # In one piece, since jobs end at the same time.
-    sys.stderr.flush()
-
-
-@contextmanager
-def _plain(job: Job) -> Iterator[None]:
-    _say(f"Starting: {job.description}" + (f" (log: {job.log})" if job.log else ""))
-    started, ending = time.monotonic(), "Failed"
-    try:
-        yield
-        ending = "Finished"
-    finally:
-        _say(f"{ending}: {job.description} ({duration(time.monotonic() - started)})")
-
-
-@contextmanager
-def _live() -> Iterator[Progress]:
-    from rich.console import Console
-    from rich.live import Live
-    from rich.table import Table
-    from rich.text import Text
-
-    running: dict[int, tuple[Job, float]] = {}
-
-    def rows() -> Table:
-        table = Table.grid(padding=(0, 2))
-        for job, started in list(running.values()):
-            cells = (
-                duration(time.time() - started).rjust(11),
-                job.description,
-                _last_line(job, started),
-            )
-            styles = ("cyan", "bold", "dim")
-            table.add_row(
-                *(Text(*pair, no_wrap=True, overflow="ellipsis") for pair in zip(cells, styles))
-            )
-        return table
-
-    @contextmanager
-    def progress(job: Job) -> Iterator[None]:
-        running[id(job)] = job, time.time()
-        try:
-            yield
-        except BaseException:  # The other jobs may go on for hours before the error is printed.
-            live.console.print(Text(f"Failed: {job.description}", "red"))
-            raise
-        finally:
-            del running[id(job)]
-
-    console = Console(stderr=True, force_terminal=True)
-    with Live(get_renderable=rows, console=console, transient=True, redirect_stdout=False) as live:
-        yield progress
-
-
-def _last_line(job: Job, started: float) -> str:
-    """The last line of a job's log, without BuildKit's number and time."""
-    with suppress(OSError):
-        if job.log and (status := job.log.stat()).st_mtime >= started:
-            with job.log.open("rb") as file:
-                file.seek(max(0, status.st_size - 2000))
-                line = file.read().decode(errors="replace").strip().rpartition("\n")[2]
-            return shorten(re.sub(r"^#\d+ (\d+\.\d+ )?", "", line), 70)
-    return ""
+        display.say(text)

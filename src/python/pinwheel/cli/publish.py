@@ -52,7 +52,9 @@ def _publish(args: argparse.Namespace) -> int:
     if wanted:
         nodes = nodes_of(target for one in wanted for target in one.on_nodes)
         say = partial(print, file=sys.stderr if args.format == "json" else sys.stdout, flush=True)
-        with progress.run_of(args, nodes, is_release=True, keeps_going=settings.keep_going) as run:
+        with progress.run_of(
+            args, nodes, is_release=True, caller_handles_failures=settings.keep_going
+        ) as run:
             done = run.call(publish.publish, wanted, settings, say)
     skipped = [one for one in planned if one.skipped]
     failed = [one for one in done if one.error]

@@ -39,6 +39,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
         text = "a pytest file, or a folder of them; default: the tests of BUILD files"
         parser.add_argument("tests", nargs="*", metavar="TEST", help=text)
         add_test_flags(parser, "-c --command")
+        parser.set_defaults(listed="tests")
         build_flags.add_run_flags(parser)
 
 
@@ -109,7 +110,7 @@ def _bisect(args: argparse.Namespace) -> int:
         pins = bump.find_pins(first.workspace, first.settings, settings.pin)
     wanted = nodes_of(tests) or {first: []}
     # The pin's own commit need not even be locked, so the cache is asked only of each trial.
-    with progress.run_of(args, wanted, keeps_going=True, asks_cache=False) as run:
+    with progress.run_of(args, wanted, caller_handles_failures=True, asks_cache=False) as run:
         answer = run.call(bisect.bisect, bump.only(pins), tests, settings)
     sys.stdout.write(answer)
     return 0

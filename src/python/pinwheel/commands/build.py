@@ -3,34 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from pinwheel.commands import startup
-from pinwheel.dockerfile.stage import Ref
+from pinwheel.commands.delivery import (
+    Delivery,
+    WantedImage,
+    cache_choice,
+    settings_changes,
+    wanted_images,
+)
+from pinwheel.dockerfile.stage import EPOCH
 from pinwheel.engine import contents
-from pinwheel.engine.client import stored_name
 from pinwheel.errors import InputError
 from pinwheel.execute import image_transfers
 from pinwheel.execute.actions import removed
 from pinwheel.execute.calls import call, job
 from pinwheel.execute.finished_images import Finished, finish
-from pinwheel.execute.refresh import pullable_bases
-from pinwheel.execute.scheduler import Progress, Scheduler
+from pinwheel.execute.scheduler import Progress, Scheduler, no_progress
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event, subjects
-from pinwheel.settings.declarations import with_changes
-from pinwheel.workspace import outputs, selection
+from pinwheel.oci.manifests import Manifest
+from pinwheel.workspace import selection
+from pinwheel.workspace.attestations import Attestations
 from pinwheel.workspace.build_files import NeedsPantsError
-from pinwheel.workspace.name_claims import Claims
+from pinwheel.workspace.image_names import split_tag
+from pinwheel.workspace.outputs import Export
 from pinwheel.workspace.project import Project
 from pinwheel.workspace.stamp import Stamp
 from pinwheel.workspace.targets import Targets, WheelTarget
 
 if TYPE_CHECKING:
-    from pinwheel.release.cosign import Signer
     from pinwheel.release.image_push import ImageRelease
     from pinwheel.release.index_push import IndexRelease
 
@@ -49,6 +54,9 @@ class Build:
     images: list[BuiltImage]
     events: Sequence[Event] = field(repr=False)
     wheels: Sequence[Path] = ()
+    # By the name of a bake target, or else by node, what buildx's --metadata-file would say.
+    metadata: Mapping[str, Mapping[str, object]] = field(default_factory=dict, repr=False)
+    used_stdout: bool = field(default=False, repr=False)  # An output was written there.
 
     @property
     def built(self) -> list[str]:
@@ -64,108 +72,98 @@ class Build:
         return subjects(self.events, "warning")
 
 
-@dataclass(frozen=True)
-class Delivery:
-    """What is done with each image once it is built."""
+@dataclass
+class _Done:
+    """A wanted image, once it is built."""
 
-    load: bool = True  # Without it, an image may stay in the shared store.
-    push: bool = False
-    move_tags: bool = True
-    provenance: bool = False
-    outputs: Sequence[str] = ()  # Values of buildx's --output.
-    stamp: Stamp = field(default_factory=Stamp)
-    follows_file: bool = False  # A bake file's own `output` may push and export too.
-    signer: Signer | None = None
-    wheel_folder: Path | None = None  # It gets the wheels, retagged and audited.
+    platforms: Sequence[Finished]  # The main one is first.
+    written: Manifest | None = None  # The manifest or the index that was pushed, or else exported.
 
 
 def build(
     project: Project,
     names: Sequence[str] = (),
     output: str | Path | None = None,
-    progress: Progress = nullcontext,
+    progress: Progress = no_progress,
 ) -> Build:
     """Builds the project's targets into the engine. `output` is a folder for the image's files."""
     folders = [contents.folder_output(Path(output))] if output else []
-    return deliver([project], names, Delivery(outputs=folders), progress)
+    return deliver([project], Delivery(names, load=True, outputs=folders), progress)
 
 
 def publish(
     project: Project,
     names: Sequence[str],
     move_tags: bool = False,
-    progress: Progress = nullcontext,
+    progress: Progress = no_progress,
 ) -> Build:
     """Builds, and pushes each image with its bill of materials and provenance. It runs no test."""
-    delivery = Delivery(load=False, push=True, move_tags=move_tags, provenance=True)
-    return deliver([project], names, delivery, progress)
+    documents = Attestations({"provenance": True})
+    delivery = Delivery(
+        names, push=True, attestations=documents, is_release=True, move_tags=move_tags
+    )
+    return deliver([project], delivery, progress)
 
 
 def deliver(
     projects: Sequence[Project],
-    names: Sequence[str],
     delivery: Delivery,
-    progress: Progress = nullcontext,
+    progress: Progress = no_progress,
+    say: Callable[[str], object] | None = None,
 ) -> Build:
-    """Builds images, and tags, pushes or writes them.
-
-    `names` and `delivery` override a bake file. Nothing is pushed until all is built.
-    """
-    declared, warnings = _declared(projects, names, delivery)
-    images = [one for project in projects for one in _wanted(project, names, delivery, declared)]
+    """Builds images, and tags, pushes or writes them. Nothing is pushed until all is built."""
+    declared, warnings = _declared(projects, delivery)
+    images = wanted_images(projects, delivery, declared)
     wheels = _wheels(projects, declared) if delivery.wheel_folder else []
-    if delivery.outputs and len(images) > 1:
-        cause = f"an output holds one image, and there are {len(images)}."
-        raise InputError(cause, f"name one, as in --target {projects[0].name or images[0].node}.")
-    if delivery.push and not any(image.names for image in images):
-        raise InputError(
-            "an image needs a name to be pushed.", "give it with -t, or use `publish`."
-        )
-    claims, nodes = Claims(), dict[Project, list[str]]()
-    for image in images:
-        claims.add(
-            image.label,
-            (image.label, repr(image.delivery.stamp)),
-            image.names,
-            "give each its own tags.",
-        )
-        outputs.check(image.delivery.outputs, image.project.platforms_of(image.node))
-        if image.is_pushed:
-            image.project.check_release([image.node])
-        nodes.setdefault(image.project, []).append(image.node)
-    for wheel in wheels:
-        nodes.setdefault(wheel.project, []).append(wheel.node)
-    is_release = any(image.is_pushed for image in images)
-    scheduler = startup.start(nodes or {projects[0]: []}, progress, is_release=is_release)
-    scheduler.events += [Event("warning", text) for text in warnings]
-    built = dict(zip(images, scheduler.results(call(_build, image) for image in images)))
-    pushed = {image: built[image] for image in images if image.is_pushed}
-    digests = _push_all(scheduler, pushed) if pushed else {}
-    described = [_described(image, built[image], digests.get(image)) for image in images]
-    files = _write_wheels(scheduler, wheels, delivery.wheel_folder) if delivery.wheel_folder else []
-    return Build(described, scheduler.events, files)
-
-
-def with_bases_refreshed(projects: Sequence[Project]) -> list[Project]:
-    """The projects as --pull wants them: their bases are looked up again."""
-    nodes = [
-        node
-        for project in projects
-        for node in project.closure(root.node for root in project.roots(project.selected_flavors))
+    nodes: dict[Project, list[str]] = {}
+    for project, node in (
+        *((one.project, one.node) for one in images),
+        *((one.project, one.node) for one in wheels),
+    ):
+        nodes.setdefault(project, []).append(node)
+    (changes, notes), cache = (
+        settings_changes(projects, delivery, images),
+        cache_choice(projects, delivery),
+    )
+    if cache.repository:
+        changes.update(shared_store=cache.repository, shared_store_write=cache.mode == "max")
+    scheduler = startup.start(
+        nodes or {projects[0]: []},
+        progress,
+        changes=changes,
+        forces_compression=any(image.asked.forces_compression for image in images),
+        is_release=any(image.pushed_names for image in images),
+        say=say,
+    )
+    warnings += [
+        *delivery.warnings,
+        *notes,
+        *cache.notes,
+        *(note for image in images for note in image.notes),
     ]
-    settings = with_changes(projects[0].settings, {"refresh": pullable_bases(nodes)})
-    return [replace(project, settings=settings) for project in projects]
+    scheduler.events += [Event("warning", text) for text in warnings]
+    done = dict(zip(images, scheduler.results(call(_build, image) for image in images)))
+    _push_all(scheduler, {one: done[one] for one in images if one.pushed_names}, delivery)
+    if cache.mode == "min" and not scheduler.settings.source:
+        _share_images(scheduler, done)
+    return Build(
+        images=[_described(*pair) for pair in done.items()],
+        events=scheduler.events,
+        wheels=_write_wheels(scheduler, wheels, delivery.wheel_folder)
+        if delivery.wheel_folder
+        else [],
+        metadata=_metadata(scheduler, done) if delivery.wants_metadata else {},
+        used_stdout=any(one.destination == "-" for image in images for one in image.asked.exports),
+    )
 
 
-def _declared(
-    projects: Sequence[Project], names: Sequence[str], delivery: Delivery
-) -> tuple[Targets, list[str]]:
+def _declared(projects: Sequence[Project], delivery: Delivery) -> tuple[Targets, list[str]]:
     """The selected targets of BUILD files, and a warning if those could not be read.
 
     Their images count only where no flag says what becomes of an image. A push of their names is
     left to `publish`, which tests them first.
     """
-    takes_images = not (names or delivery.push or delivery.outputs)
+    takes_images = not (delivery.names or delivery.push or any(delivery.outputs))
     if not any(one.declaration for one in projects) or not (takes_images or delivery.wheel_folder):
         return Targets(), []
     from pinwheel.workspace import declared_targets
@@ -196,106 +194,118 @@ def _write_wheels(scheduler: Scheduler, wheels: Sequence[WheelTarget], folder: P
     return [folder / wheel.result.file for wheel in built]
 
 
-@dataclass(frozen=True, eq=False)
-class _Wanted:
-    project: Project
-    node: str
-    names: tuple[str, ...]
-    delivery: Delivery
-
-    @property
-    def label(self) -> str:
-        return self.project.label(Ref("stage", self.node))
-
-    @property
-    def is_pushed(self) -> bool:
-        return self.delivery.push and bool(self.names)
-
-
-def _wanted(
-    project: Project, names: Sequence[str], delivery: Delivery, declared: Targets
-) -> list[_Wanted]:
-    if bake := project.spec.bake:
-        try:
-            asked = outputs.parse(() if delivery.outputs else bake.outputs)
-        except InputError as error:
-            raise InputError(f"{bake.name}: {error.cause}", error.fix, bake.file) from None
-        names = names or asked.names or bake.tags
-        push = delivery.push or (asked.push and delivery.follows_file)
-        delivery = replace(
-            delivery,
-            load=asked.load or (delivery.load and push == delivery.push),
-            push=push,
-            provenance=delivery.provenance or bake.wants_documents,
-            outputs=delivery.outputs or (asked.exports if delivery.follows_file else ()),
-            stamp=bake.stamp.below(delivery.stamp),
-        )
-    found = []
-    named = selection.names_by_node(project, project.roots(project.selected_flavors), names)
-    for node, own_names in named.items():
-        own = (one for one in declared.images if one.project is project and one.node == node)
-        images = [] if bake else list(own)
-        for image in images:
-            stamp = image.stamp(project.workspace).below(delivery.stamp)
-            found.append(_Wanted(project, node, image.names(), replace(delivery, stamp=stamp)))
-        if not images:
-            found.append(_Wanted(project, node, own_names, delivery))
-    return found
+def _build(scheduler: Scheduler, wanted: WantedImage) -> _Done:
+    stamp, asked = wanted.stamp, wanted.asked
+    if (
+        stamp != Stamp(stamp.labels)
+        and scheduler.engine
+        and not scheduler.engine.has_containerd_store
+    ):
+        stamp = Stamp(stamp.labels)  # A push and an export add the annotations themselves.
+        if not (wanted.pushed_names or asked.exports):
+            note = "An annotation has no effect in Docker's classic image store."
+            scheduler.events.append(Event("warning", note))
+    names = wanted.names if asked.is_stored else ()
+    done = _Done(
+        finish(scheduler, wanted.project, wanted.node, stamp, names, wanted.must_be_loaded)
+    )
+    for export in asked.exports:
+        with scheduler.job(f"Exporting {wanted.label}") as session:
+            done.written = _export(session, wanted, done.platforms, export) or done.written
+    return done
 
 
-def _build(scheduler: Scheduler, wanted: _Wanted) -> list[Finished]:
-    delivery = wanted.delivery
-    load = delivery.load or bool(delivery.outputs)
-    images = finish(scheduler, wanted.project, wanted.node, delivery.stamp, wanted.names, load)
-    for output in delivery.outputs:
-        for one in images:
-            own = output if len(images) == 1 else outputs.for_platform(output, one.platform)
-            with scheduler.job(f"Exporting {wanted.label}") as session:
-                _export(session, one.image.identity, own)
-    return images
+def _export(
+    session: Session, wanted: WantedImage, platforms: Sequence[Finished], export: Export
+) -> Manifest | None:
+    from pinwheel.execute import image_exports  # Slow to import, and most builds export nothing.
+
+    images = {}
+    for one in platforms:
+        if not (image := image_transfers.load(session, one.image.identity)):
+            raise removed(wanted.label)
+        images[one.platform] = image
+    if export.holds_image:
+        return image_exports.write_layout(session, images, export, wanted.stamp)
+    if epoch := wanted.project.plan.nodes[platforms[0].node].stage.settings.get(EPOCH):
+        export = replace(export, attributes={"source-date-epoch": epoch, **export.attributes})
+    image_exports.write_files(session, images, export)
+    return None
 
 
-def _push_all(
-    scheduler: Scheduler, built: Mapping[_Wanted, Sequence[Finished]]
-) -> dict[_Wanted, str]:
-    """Gives the digest of each. Nothing is pushed until all have been checked."""
-    # Slow to import, and most builds push nothing.
-    from pinwheel.release.image_release import check_release, push_release
+def _push_all(scheduler: Scheduler, built: Mapping[WantedImage, _Done], delivery: Delivery) -> None:
+    """Nothing is pushed until all have been checked."""
+    if not built:
+        return
+    from pinwheel.release.image_release import check_release, push_release  # Slow to import.
 
-    releases = scheduler.results(call(_release, *pair) for pair in built.items())
+    releases = scheduler.results(
+        call(_release, wanted, done.platforms, delivery) for wanted, done in built.items()
+    )
     scheduler.results(job("", check_release, release) for release in releases)
     pushes = (job(f"Pushing {', '.join(one.names)}", push_release, one) for one in releases)
-    return dict(zip(built, scheduler.results(pushes)))
+    for done, manifest in zip(built.values(), scheduler.results(pushes)):
+        done.written = manifest
 
 
 def _release(
-    scheduler: Scheduler, wanted: _Wanted, images: Sequence[Finished]
+    scheduler: Scheduler, wanted: WantedImage, images: Sequence[Finished], delivery: Delivery
 ) -> ImageRelease | IndexRelease:
     from pinwheel.release.image_release import release_of
     from pinwheel.release.provenance.release_record import ReleaseRecord
+    from pinwheel.release.push_form import PushForm
 
-    project, names, delivery = wanted.project, wanted.names, wanted.delivery
-    subject = names[0].rpartition(":")[0] if delivery.provenance else ""
+    project, names, attestations = wanted.project, wanted.pushed_names, wanted.attestations
+    has_record = attestations.are_wanted and "provenance" not in attestations.declined
     return release_of(
         scheduler,
         project,
         images,
-        stamp=delivery.stamp,
+        stamp=wanted.stamp,
         names=names,
         move_tags=delivery.move_tags,
-        subject=subject,
-        record=ReleaseRecord.of_checkout(project.workspace, names) if subject else None,
+        subject=split_tag(names[0])[0] if attestations.are_wanted else "",
+        record=ReleaseRecord.of_checkout(project.workspace, names) if has_record else None,
         signer=delivery.signer,
+        form=None
+        if delivery.is_release
+        else PushForm(wanted.asked.by_digest, wanted.asked.docker_types),
+        declined=attestations.declined,
     )
 
 
-def _described(wanted: _Wanted, images: Sequence[Finished], pushed_as: str | None) -> BuiltImage:
-    platforms = {one.platform: one.image.identity for one in images} if images[1:] else {}
-    return BuiltImage(wanted.label, pushed_as or images[0].image.identity, wanted.names, platforms)
+def _share_images(scheduler: Scheduler, built: Mapping[WantedImage, _Done]) -> None:
+    from pinwheel.execute.minimal_sharing import share_image
+
+    scheduler.results(
+        call(share_image, wanted.project, one.node)
+        for wanted, done in built.items()
+        for one in done.platforms
+    )
 
 
-def _export(session: Session, image_id: str, output: str) -> None:
-    if not image_transfers.load(session, image_id):
-        raise removed(image_id)
-    with session.store.scratch() as scratch:
-        contents.export(session.engine, stored_name(image_id), output, scratch)
+def _described(wanted: WantedImage, done: _Done) -> BuiltImage:
+    main, *others = done.platforms
+    platforms = {one.platform: one.image.identity for one in done.platforms} if others else {}
+    digest = done.written.digest if done.written else main.image.identity
+    return BuiltImage(wanted.label, digest, wanted.names, platforms)
+
+
+def _metadata(
+    scheduler: Scheduler, built: Mapping[WantedImage, _Done]
+) -> dict[str, Mapping[str, object]]:
+    from pinwheel.execute.build_metadata import describe
+
+    found: dict[str, Mapping[str, object]] = {}
+    with scheduler.session("Describing the images") as session:
+        for wanted, done in built.items():
+            main, exports = done.platforms[0], wanted.asked.exports
+            names = wanted.names or [name for export in exports for name in export.names]
+            is_image = done.written or wanted.asked.is_stored
+            own = (
+                describe(session, main.image.identity, main.platform, names, done.written)
+                if is_image
+                else {}
+            )
+            found[wanted.project.name or wanted.node] = own
+    return found

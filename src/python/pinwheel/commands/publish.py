@@ -209,7 +209,7 @@ def push(session: Session, release: Release, say: Callable[[str], None]) -> str:
     if isinstance(release, WheelRelease):
         push_wheels(session, release, say)
         return ""
-    digest = image_release.push_release(session, release, say)
+    digest = image_release.push_release(session, release, say).digest
     if not release.image_file:
         return digest
     if isinstance(release, IndexRelease):

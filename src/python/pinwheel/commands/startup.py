@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Callable
@@ -16,7 +16,7 @@ from pinwheel.execute import housekeeping, refresh
 from pinwheel.execute.actions import query_all
 from pinwheel.execute.calls import job
 from pinwheel.execute.run_settings import RunSettings
-from pinwheel.execute.scheduler import Progress, Scheduler
+from pinwheel.execute.scheduler import Progress, Scheduler, no_progress
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event
 from pinwheel.graph.nodes import Node, Plan
@@ -62,31 +62,36 @@ def run_settings(settings: Settings, root: Path, projects: Sequence[Project] = (
 
 def start(
     wanted: Mapping[Project, Sequence[str]],
-    progress: Progress = nullcontext,
+    progress: Progress = no_progress,
     *,
+    changes: Mapping[str, Any] | None = None,
+    forces_compression: bool = False,
     tests: TestSettings | None = None,
     is_release: bool = False,
-    keeps_going: bool = False,
+    caller_handles_failures: bool = False,
     asks_cache: bool = True,
-    say: Callable[[str], object] = lambda _: None,
+    say: Callable[[str], object] | None = None,
 ) -> Scheduler:
     """Starts a run for these nodes of projects that were loaded together.
 
-    The settings are the first's.
+    The settings are the first's, with `changes`.
     """
     first, joined = next(iter(wanted)), Joined(wanted)
     for name, project in joined.projects.items():
         require_inputs(project, joined.ends[name])
     checkouts.check_read(first.spec.sources, first.spec.pins, [node for _, node in joined.parts])
-    settings = run_settings(first.settings, first.workspace, list(wanted))
+    settings = run_settings(
+        with_changes(first.settings, changes or {}), first.workspace, list(wanted)
+    )
     settings = replace(
         settings,
         tests=tests or settings_of([first], TestSettings, {}),
         is_release=is_release,
+        forces_compression=forces_compression,
         refresh=(*settings.refresh, *refresh.asked_by_bake(joined.parts)),
         common_names=frozenset(node.name for project, node in joined.parts if project.name),
     )
-    scheduler = Scheduler(settings, None, progress, keeps_going, say)
+    scheduler = Scheduler(settings, None, progress, caller_handles_failures, say)
     bakes = (project.spec.bake for project in joined.projects.values())
     scheduler.events += [Event("warning", text) for one in bakes if one for text in one.warnings]
     if settings.builder:

@@ -6,7 +6,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
@@ -18,7 +17,7 @@ from pinwheel.errors import InputError
 from pinwheel.execute import image_tests
 from pinwheel.execute.calls import call
 from pinwheel.execute.image_test_runs import RunTest, TestResult
-from pinwheel.execute.scheduler import Progress, Scheduler
+from pinwheel.execute.scheduler import Progress, Scheduler, no_progress
 from pinwheel.execute.summary import Event
 from pinwheel.settings.verbs import TestSettings
 from pinwheel.workspace import declared_targets, pytest_configuration, pytest_inputs, selection
@@ -148,7 +147,7 @@ def run_tests(
     network: bool = False,
     force: bool = False,
     timeout: float | None = None,
-    progress: Progress = nullcontext,
+    progress: Progress = no_progress,
 ) -> Tests:
     """Runs each test file in each image. A folder stands for the test files below it.
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 EPOCH = "build arg SOURCE_DATE_EPOCH"  # The name of a setting.
+CHECK_ARG = "BUILDKIT_DOCKERFILE_CHECK"  # It takes the place of `# check=`.
 # Starts the name of a setting that is a flag of buildx.
 RUN_FLAG = "the flag "
 

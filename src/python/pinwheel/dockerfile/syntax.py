@@ -85,7 +85,11 @@ def hides_escape(text: str) -> bool:
 def failing_checks(text: str) -> str:
     """The `check` directive, if it turns BuildKit's warnings into errors."""
     value = _directives(physical_lines(text[:4096])[:3], "", strict=False).get("check", "")
-    return value if re.search(r"(^|;)\s*error\s*=\s*(true|t|1)\s*(;|$)", value, re.I) else ""
+    return value if makes_warnings_errors(value) else ""
+
+
+def makes_warnings_errors(check: str) -> bool:
+    return bool(re.search(r"(^|;)\s*error\s*=\s*(true|t|1)\s*(;|$)", check, re.IGNORECASE))
 
 
 def parse(text: str, file: str) -> Syntax:

@@ -1,4 +1,4 @@
-"""Lets buildx resolve a bake file or a compose file. That needs no engine."""
+"""Lets buildx resolve a bake file. That needs no engine."""
 
 from __future__ import annotations
 
@@ -48,6 +48,11 @@ class BakeReader:
         numbers = re.search(rb" v?(\d+)\.(\d+)", said)
         version = tuple(map(int, numbers.groups())) if numbers else ()
         return cls(buildx, version if any(version) else ())
+
+    @property
+    def plugin(self) -> Path | None:
+        """The program's own file."""
+        return Path(self.buildx[0]) if len(self.buildx) == 1 else discovery.plugin("buildx")
 
     def read(
         self,

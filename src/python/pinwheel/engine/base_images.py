@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+import uuid
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 from pinwheel.dockerfile.platforms import normal_platform
-from pinwheel.engine import debian, transfers
+from pinwheel.engine import debian, image_import, transfers
 from pinwheel.engine.client import Engine, Image
+from pinwheel.engine.images import WORKING_PREFIX
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError, InputError
-from pinwheel.oci import names
+from pinwheel.oci import layouts, names
 from pinwheel.oci.access import Access
 from pinwheel.text import shorten
 
@@ -37,8 +39,22 @@ def acquire(
         if "@" in name and not engine.has_containerd_store:
             _free_digest(engine, name, platform)
         pull = partial(_pull, engine, name, platform, log)
-        (access or Access()).with_retries(names.parse(name).registry, pull)
+        transfers.with_retries(name, access or Access(), pull)
     return engine.keep(name)
+
+
+def from_layout(engine: Engine, name: str, folder: Path, platforms: Sequence[str]) -> Image:
+    """Loads the image of an OCI layout whose digest ends the name."""
+    if len(platforms) > 1:
+        cause = f"one build reads this layout for {' and '.join(platforms)}."
+        raise InputError(cause, "push it to a registry, and give docker-image://.", str(folder))
+    files = layouts.image_in(folder, name.partition("@")[2], platforms[0])
+    working_name = WORKING_PREFIX + uuid.uuid4().hex
+    image_import.load_whole(engine, files, working_name)
+    try:
+        return engine.keep(working_name, is_private=True)
+    finally:
+        engine.untag(working_name)
 
 
 def _free_digest(engine: Engine, name: str, platform: str) -> None:

@@ -10,6 +10,7 @@ import re
 import signal
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -20,12 +21,13 @@ from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.images import WORKING_PREFIX
 from pinwheel.engine.log import Log
 from pinwheel.engine.render import OWN_LINE, Rendered
+from pinwheel.engine.step_output import StepReader, finished_nodes
 from pinwheel.errors import BuildError
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
+from pinwheel.oci.layers import Compression
 from pinwheel.text import encode, shorten
 
-_COMPRESSION = ",compression=zstd,oci-mediatypes=true"
 _CLAMP = ",rewrite-timestamp=true"
 # After BuildKit's push, buildx 0.13 tries one of its own from the engine, and fails.
 _HARMLESS_AFTER_PUSH = r'pushing \S+ with docker|"rewrite-timestamp" conflicts with "unpack"'
@@ -51,6 +53,13 @@ class Request:
     # It is told each name and id before the engine has it, so that pruning can find a leftover.
     note: Callable[[str], None] = lambda _: None
     locked_at: int = 0  # If set, times are clamped to this, which no step is told.
+    compression: Compression = "zstd"  # With gzip, the base's layers get that too.
+
+    @property
+    def layer_options(self) -> str:
+        """The options of --output that say how layers are written."""
+        forced = ",force-compression=true" if self.compression == "gzip" else ""
+        return f",compression={self.compression},oci-mediatypes=true{forced}{self.time_options}"
 
     @property
     def is_clamped(self) -> bool:
@@ -67,6 +76,7 @@ class StepError(BuildError):
     """A RUN that failed, as it would on any builder."""
 
     node = ""
+    finished_nodes: frozenset[str] = frozenset()  # Of the same call: those whose RUNs were done.
     follows_cached_run = False  # BuildKit took an earlier RUN from its cache.
 
 
@@ -86,7 +96,7 @@ def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
     name = _working_name(request)
     output = f"type=image,name={name}"
     if engine.has_containerd_store:
-        output += _COMPRESSION + request.time_options + ",unpack=false" * request.is_clamped
+        output += request.layer_options + ",unpack=false" * request.is_clamped
     # Docker 26 insists on unpacking, and gives up on that once the image is whole and named.
     run(engine, request, output, scratch, log, r'"rewrite-timestamp" conflicts with "unpack"')
     epoch = str(request.locked_at or request.rendered.build_args.get("SOURCE_DATE_EPOCH", ""))
@@ -111,10 +121,9 @@ def build_through_files(
     name, archive = _working_name(request), scratch / "image.tar"
     flags = list(request.flags)
     for number, dependency in enumerate(dependencies):
-        layout = saved_images.layout_of(engine, dependency, scratch / f"layout-{number}")
-        flags.append(f"--build-context={dependency}={layout}")
-    output = f"type=docker,name={name},{csv_field('dest', archive)}{_COMPRESSION}"
-    output += request.time_options
+        digest = saved_images.unpack(engine, dependency, folder := scratch / f"layout-{number}")
+        flags.append(f"--build-context={dependency}=oci-layout://{folder}@{digest}")
+    output = f"type=docker,name={name},{csv_field('dest', archive)}{request.layer_options}"
     run(builder, replace(request, flags=flags), output, scratch, log)
     engine.run("load", "--quiet", f"--input={archive}")
     return _kept(engine, name, request)
@@ -163,7 +172,7 @@ def build_and_push(
 
     place, access = names.parse(name), access or Access()
     if engine.builder_name or engine.has_containerd_store:
-        output = _pushing(name) + _COMPRESSION + request.time_options
+        output = f"type=image,name={name},push=true,store=false,unpack=false{request.layer_options}"
         push = partial(run, engine, request, output, scratch, log, _HARMLESS_AFTER_PUSH)
         transfers.building(place.registry, access, push)
     else:  # The classic store's BuildKit cannot push.
@@ -179,19 +188,6 @@ def build_and_push(
     if pushed is None:
         raise _failure(request, log)
     return pushed
-
-
-def push_as_gzip(engine: Engine, image: Image, name: str, scratch: Path) -> None:
-    """Gives its zstd layers other digests. The caller must check that the registry has `name`."""
-    (scratch / "empty").mkdir()
-    output = f"{_pushing(name)},compression=gzip,force-compression=true,oci-mediatypes=true"
-    argv = command(engine, f"FROM {image.name}\n", scratch)[len(engine.buildx) :]
-    flags = (f"--platform={image.platform}", f"--output={output}")
-    engine.attempt_buildx(*argv, *flags, str(scratch / "empty"))
-
-
-def _pushing(name: str) -> str:
-    return f"type=image,name={name},push=true,store=false,unpack=false"
 
 
 def run(
@@ -215,8 +211,9 @@ def run(
         str(request.context),
     ]
     for last_try in (False, True):
-        if not log.run(argv, engine.env, consume):
-            return
+        with _watched(request, log):
+            if not log.run(argv, engine.env, consume):
+                return
         failure = _failure(request, log)
         log.remove_lines(_QUOTED_DOCKERFILE)
         # An engine that dies in the middle of a step reports the step as failed.
@@ -228,6 +225,12 @@ def run(
         # Two exports of one shared stage can collide in containerd.
         if last_try or not re.search(r"parent snapshot \S+ does not exist", ending):
             raise failure
+
+
+def _watched(request: Request, log: Log) -> AbstractContextManager[None]:
+    if log.listener is None:
+        return nullcontext()
+    return log.followed(StepReader(request.rendered.numbered_steps, log.listener).read_line)
 
 
 def command(engine: Engine, text: str, scratch: Path) -> list[str]:
@@ -259,6 +262,6 @@ def _failure(request: Request, log: Log) -> BuildError:
         return kind(message, entitlements.fix_for(cause), request.dockerfile, line)
     is_killed = int(status[1]) in _KILLED or int(status[1]) > 255
     error = (KilledStepError if is_killed else StepError)(message, "", request.dockerfile, line)
-    error.node = node
+    error.node, error.finished_nodes = node, finished_nodes(request.rendered.numbered_steps, text)
     error.follows_cached_run = bool(re.search(r"(?m)^#(\d+) \[.*\] RUN .*\n#\1 CACHED", text))
     return error

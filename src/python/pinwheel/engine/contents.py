@@ -19,6 +19,7 @@ from pinwheel.dockerfile.normal import normal_flag
 from pinwheel.dockerfile.patterns import has_wildcard
 from pinwheel.engine.buildx import OneOutputError, Request, build, command, csv_field
 from pinwheel.engine.client import Engine, Image
+from pinwheel.engine.flag_values import parse_output
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError
 from pinwheel.graph.keys import digest
@@ -108,6 +109,18 @@ def platform_flags(engine: Engine, image: str) -> list[str]:
     return [f"--platform={found.exact_platform}" for found in engine.images([image])]
 
 
+def as_it_is(engine: Engine, image: str) -> tuple[str, list[str]]:
+    """A Dockerfile and flags for a build whose files are the image's.
+
+    FROM would set off its ONBUILD triggers, and a context in the place of a stage does not.
+    """
+    found = engine.image(image)
+    flags = [f"--platform={found.exact_platform}"] if found else []
+    if found and not found.triggers:
+        return f"FROM {image}", flags
+    return "FROM scratch AS image", [*flags, f"--build-context=image=docker-image://{image}"]
+
+
 def folder_output(folder: Path) -> str:
     return _output("local", folder)
 
@@ -121,10 +134,11 @@ def export(engine: Engine, image: str, output: str, scratch: Path) -> None:
 
     `output` is a value of buildx's --output, which may name our own standard output.
     """
-    (scratch / "empty").mkdir()
-    argv = [*command(engine, f"FROM {image}\n", scratch), "--quiet", *platform_flags(engine, image)]
+    (scratch / "empty").mkdir(exist_ok=True)
+    dockerfile, flags = as_it_is(engine, image)
+    argv = [*command(engine, dockerfile, scratch), "--quiet", *flags]
     argv += [f"--output={output}", str(scratch / "empty")]
-    stdout = None if "dest=-" in output.split(",") else subprocess.DEVNULL
+    stdout = None if parse_output(output)["dest"] == "-" else subprocess.DEVNULL
     done = subprocess.run(argv, env=engine.env, stdout=stdout, stderr=subprocess.PIPE)
     if done.returncode:
         raise BuildError(f"cannot write the output: {_error_in(done.stderr)}")
@@ -138,7 +152,8 @@ def _error_in(output: bytes) -> str:
 
 
 def files_of(engine: Engine, image: str, scratch: Path) -> Iterator[File]:
-    return files_built(engine, f"FROM {image}\n", scratch, platform_flags(engine, image))
+    dockerfile, flags = as_it_is(engine, image)
+    return files_built(engine, dockerfile, scratch, flags)
 
 
 def _files_at(

@@ -9,14 +9,17 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from pinwheel import disk
 from pinwheel.errors import BuildError, InputError
+from pinwheel.packages import defaults
 from pinwheel.text import redact
 
 # An image of this repository is not pulled but made, and its tag is the Debian suite.
 BOOTSTRAP_REPOSITORY = "localhost/bootstrap/debian"
+
+NAME_A_MIRROR = "set PINWHEEL_DEBIAN_MIRROR to the URL of a Debian mirror."
 
 _HOST_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
@@ -50,15 +53,26 @@ def host_suite() -> str | None:
     return suite[1] if suite and re.search(r"^ID=\"?debian\b", release, re.MULTILINE) else None
 
 
-def mirror() -> str:
+def known_mirror() -> str:
+    """The Debian mirror that this machine names. Empty if it names none."""
     if given := os.environ.get("PINWHEEL_DEBIAN_MIRROR"):
         return given
+    if not (suite := host_suite()):
+        return defaults.debians_own_mirror()
     uris = _run(["apt-get", "update", "--print-uris"])
-    found = re.search(rf"^'(\w+://\S+)/dists/{host_suite()}/InRelease'", uris, re.MULTILINE)
-    if not found:
-        cause = "the host's apt sources name no Debian mirror."
-        raise InputError(cause, "set PINWHEEL_DEBIAN_MIRROR to the URL of one.")
-    return found[1]
+    found = re.search(rf"^'(\w+://\S+)/dists/{suite}/InRelease'", uris, re.MULTILINE)
+    return found[1] if found else ""
+
+
+def mirror() -> str:
+    if found := known_mirror():
+        return found
+    raise InputError("the host's apt sources name no Debian mirror.", NAME_A_MIRROR)
+
+
+def source_line(url: str, suite: str) -> str:
+    """For the sources.list of a base, which has its own keyring."""
+    return f"deb [signed-by={_HOST_KEYRING}] {url} {suite} main"
 
 
 def unpack(packages: Mapping[str, Sequence[str]], root: Path) -> Path:
@@ -103,38 +117,23 @@ def _mmdebstrap(cache: Path) -> Path:
     return unpack({own: ["mmdebstrap"]}, cache / "tools" / f"mmdebstrap-{own}")
 
 
-def bootstrap(
-    suite: str,
-    cache: Path,
-    archive: Path,
-    log: IO[bytes],
-    repository: Path | None = None,
-    date: int = 0,
-) -> None:
-    """Writes a minimal Debian root file system to `archive`.
-
-    From a `repository` of checked files, it has the same bytes each time, with times up to `date`.
-    """
+def bootstrap(suite: str, cache: Path, archive: Path, log: IO[bytes]) -> None:
+    """Writes a minimal Debian root file system to `archive`, from today's packages."""
     if not can_bootstrap():
         name = f"{BOOTSTRAP_REPOSITORY}:{suite}"
         raise InputError(
-            f"{name} is made with mmdebstrap, which needs Debian and perl.",
-            f"`docker pull debian:{suite} && docker tag debian:{suite} {name}`.",
+            f"{name} has no lock, and only Debian with perl can choose its packages.",
+            f"lock it there, or `docker pull debian:{suite} && docker tag debian:{suite} {name}`.",
         )
     root = _mmdebstrap(cache)
     # The image names its own keyring; ours is only for the first download.
-    sources = f"deb [signed-by={_HOST_KEYRING}] {mirror()} {suite} main"
+    sources = source_line(mirror(), suite)
     command = [
         *("perl", str(root / "usr/bin/mmdebstrap"), "--variant=apt"),
         '--customize-hook=printf "%s\\n" "$PINWHEEL_SOURCES" > "$1/etc/apt/sources.list"',
     ]
     env = {**os.environ, "PINWHEEL_SOURCES": sources, "TMPDIR": str(archive.parent)}
     origin = sources.replace(str(_HOST_KEYRING), str(keyring_in(root)))
-    if repository:
-        origin = f"deb [trusted=yes] copy://{quote(str(repository))} {suite} main"
-        # mmdebstrap copies these two from the host. A container gets its own.
-        command.append('--customize-hook=: > "$1/etc/hostname"; : > "$1/etc/resolv.conf"')
-        env["SOURCE_DATE_EPOCH"] = str(date)
     command += [suite, str(archive), origin]
     if os.geteuid() == 0:  # Its mounts then end with it, even if it is killed.
         command = ["unshare", "--mount", "--propagation=private", *command]

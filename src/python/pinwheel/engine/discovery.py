@@ -80,20 +80,26 @@ def other(engine: Engine, name: str) -> Engine:
     return _with_its_network(replace(engine, overrides=tuple(overrides.items()), is_other=True))
 
 
-def _buildx(docker: str) -> tuple[str, ...]:
-    """The plugin itself, found as `docker` finds it. That would start it twice for each call."""
-    config = disk.docker_folder()
+def plugin(name: str, docker: str = "") -> Path | None:
+    """A plugin of Docker's, such as buildx, found as `docker` finds it."""
+    config, docker = disk.docker_folder(), docker or shutil.which("docker") or "docker"
     with suppress(OSError, ValueError, AttributeError, TypeError):
         file = config / "config.json"
         extra = json.loads(file.read_bytes()).get("cliPluginsExtraDirs") if file.exists() else None
         # `pants engine -- env` puts a docker on PATH that has its plugins only beside it.
         beside = Path(docker).parent.parent / "libexec/docker/cli-plugins"
         for folder in (*(extra or ()), config / "cli-plugins", *_PLUGIN_FOLDERS, beside):
-            if (plugin := Path(folder, "docker-buildx").absolute()).exists():
-                # Where we cannot reach the socket ourselves, `docker` may be a script that can.
-                is_direct = api.socket_of(os.environ) and os.access(plugin, os.X_OK)
-                return (str(plugin),) if is_direct else (docker, "buildx")
-    return docker, "buildx"
+            if (found := Path(folder, f"docker-{name}").absolute()).exists():
+                return found
+    return None
+
+
+def _buildx(docker: str) -> tuple[str, ...]:
+    """The plugin itself, since `docker` would start it twice for each call."""
+    found = plugin("buildx", docker)
+    # Where we cannot reach the socket ourselves, `docker` may be a script that can.
+    is_direct = found and api.socket_of(os.environ) and os.access(found, os.X_OK)
+    return (str(found),) if is_direct else (docker, "buildx")
 
 
 def _with_its_network(engine: Engine) -> Engine:

@@ -19,6 +19,9 @@ _NO_DEVICE_SETTING = (
 
 def checked(allowed: Sequence[str]) -> tuple[str, ...]:
     for name in allowed:
+        if name == "buildx.local.delete":
+            cause = "Pinwheel deletes nothing from the folder of an output."
+            raise InputError(cause, "empty the folder first, and leave out mode=delete.")
         if name not in _FLAGS and not name.startswith("device="):
             raise InputError(f"{shorten(name)} is no entitlement.", suggest(name, _FLAGS))
     return tuple(allowed)

@@ -2,28 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import subprocess
-import tarfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from pinwheel.engine import api
 from pinwheel.engine.client import Engine, stored_name
 from pinwheel.errors import BuildError
-from pinwheel.oci.manifests import Manifest, descriptor, digest_of
+from pinwheel.oci import layouts
+from pinwheel.oci.layouts import Blob, ImageFiles
+from pinwheel.oci.manifests import Manifest
 from pinwheel.text import shorten
-
-
-class Blob(NamedTuple):
-    digest: str
-    size: int
-    chunks: Iterable[bytes]
-
-    @classmethod
-    def of(cls, data: bytes) -> Blob:
-        return cls(digest_of(data), len(data), [data])
 
 
 def load(engine: Engine, manifests: Sequence[Manifest], blobs: Iterable[Blob]) -> None:
@@ -32,7 +21,22 @@ def load(engine: Engine, manifests: Sequence[Manifest], blobs: Iterable[Blob]) -
     Each image gets its stored name. It needs the containerd image store. Docker 28 says nothing if
     a blob is neither given nor there, so the caller must be sure.
     """
-    archive = _archive(manifests, blobs)
+    entries = [_named(manifest, stored_name(manifest.digest)) for manifest in manifests]
+    every = (*(Blob.of(manifest.data) for manifest in manifests), *blobs)
+    _send(engine, layouts.as_archive(layouts.files_of(entries, every)))
+
+
+def load_whole(engine: Engine, image: ImageFiles, name: str) -> None:
+    """Loads an image with all its blobs, into either kind of store."""
+    entry, for_docker = _named(image.manifest, name), layouts.docker_entry(image.manifest, [name])
+    _send(engine, layouts.as_archive(layouts.files_of([entry], image.blobs, [for_docker])))
+
+
+def _named(manifest: Manifest, name: str) -> dict[str, object]:
+    return {**manifest.descriptor, "annotations": {layouts.NAME: name}}
+
+
+def _send(engine: Engine, archive: Iterable[bytes]) -> None:
     if socket := api.socket_of(engine.env):
         answer = api.ask(socket, "POST", "/images/load", archive, quiet="1")
         said, has_failed = (answer or b"").decode(errors="replace"), answer is None
@@ -56,29 +60,3 @@ def _through_command(engine: Engine, archive: Iterable[bytes]) -> tuple[str, boo
             raise
         said = process.communicate()[0].decode(errors="replace")
     return said, bool(process.returncode)
-
-
-def _archive(manifests: Sequence[Manifest], blobs: Iterable[Blob]) -> Iterator[bytes]:
-    """An OCI layout. Its index comes last, so that one that is cut short names no image."""
-    every = (*(Blob.of(manifest.data) for manifest in manifests), *blobs)
-    for blob in {blob.digest: blob for blob in every}.values():
-        yield from _entry(f"blobs/{blob.digest.replace(':', '/')}", blob)
-    entries = [
-        {
-            **descriptor(manifest.media_type, manifest.data),
-            "annotations": {"io.containerd.image.name": stored_name(manifest.digest)},
-        }
-        for manifest in manifests
-    ]
-    index = json.dumps({"schemaVersion": 2, "manifests": entries})
-    yield from _entry("oci-layout", Blob.of(b'{"imageLayoutVersion":"1.0.0"}'))
-    yield from _entry("index.json", Blob.of(index.encode()))
-    yield bytes(2 * tarfile.BLOCKSIZE)
-
-
-def _entry(name: str, blob: Blob) -> Iterator[bytes]:
-    member = tarfile.TarInfo(name)
-    member.size = blob.size
-    yield member.tobuf()
-    yield from blob.chunks
-    yield bytes(-blob.size % tarfile.BLOCKSIZE)

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 import subprocess
+import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Callable
 
 from pinwheel import disk
+from pinwheel.engine.programs import Programs
+from pinwheel.engine.step_output import Listener
 
+_FOLLOW_SECONDS = 0.1
 _SHOWN_LINES = 20
 _TAIL_BYTES = 4 << 20
 
@@ -38,8 +43,15 @@ def step_seconds(path: Path) -> dict[str, float]:
 
 
 class Log:
-    def __init__(self, folder: Path, name: str) -> None:
-        self.path = log_path(folder, name)
+    def __init__(
+        self,
+        folder: Path,
+        name: str,
+        programs: Programs | None = None,
+        listener: Listener | None = None,
+    ) -> None:
+        self.path, self.listener = log_path(folder, name), listener
+        self._programs = programs or Programs()
         disk.close_folder(folder)
         # Another job may write a log of this name. It can take the name, but never share the file.
         own = folder / f".{uuid.uuid4().hex}"
@@ -63,18 +75,47 @@ class Log:
         With `consume`, that gets the program's standard output, and only the rest is logged.
         """
         stdout = subprocess.PIPE if consume else self.file
-        with subprocess.Popen(
-            argv, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=self.file
-        ) as process:
-            try:
-                if consume and process.stdout:
-                    consume(process.stdout)
-                    while process.stdout.read(1 << 16):
-                        pass
-                return process.wait()
-            except BaseException:
-                process.kill()
-                raise
+
+        def start() -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                argv, env=env, stdin=subprocess.DEVNULL, stdout=stdout, stderr=self.file
+            )
+
+        with self._programs.started(start) as process:
+            if consume and process.stdout:
+                consume(process.stdout)
+                while process.stdout.read(1 << 16):
+                    pass
+            return process.wait()
+
+    @contextmanager
+    def followed(self, read_line: Callable[[str], None]) -> Iterator[None]:
+        """Hands over each line that is logged meanwhile. A slow reader holds up no program."""
+        has_ended, start = threading.Event(), self.file.seek(0, os.SEEK_END)
+
+        def follow() -> None:
+            position, rest, is_last_turn = start, b"", False
+            while not is_last_turn:
+                is_last_turn = has_ended.wait(_FOLLOW_SECONDS)
+                while data := os.pread(self.file.fileno(), 1 << 20, position):
+                    position += len(data)
+                    *lines, rest = (rest + data).split(b"\n")
+                    for line in lines:
+                        read_line(line.decode(errors="replace"))
+
+        (thread := threading.Thread(target=follow, daemon=True)).start()
+        try:
+            yield
+        finally:
+            has_ended.set()
+            thread.join()
+
+    def is_clipped(self) -> bool:
+        """Whether BuildKit has left out some of a step's output."""
+        if not self.file.seek(0, os.SEEK_END):
+            return False
+        with mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return data.find(b"[output clipped, log limit") >= 0
 
     def tail(self) -> str:
         size = self.file.seek(0, os.SEEK_END)

@@ -25,6 +25,8 @@ from pinwheel.errors import BuildError
 # Debian 13's programs are Go and run on Debian 12. runc links to libseccomp, so it is the host's.
 _SUITE = "trixie"
 _PACKAGES = ("containerd", "docker-buildx", "docker-cli", "docker.io")
+# By default BuildKit clips a step's output at 2 MiB, or 200 KiB a second.
+_WHOLE_LOGS = {"BUILDKIT_STEP_LOG_MAX_SIZE": "-1", "BUILDKIT_STEP_LOG_MAX_SPEED": "-1"}
 _START_SECONDS = 90
 _STOP_SECONDS = 20
 
@@ -131,7 +133,7 @@ class PrivateEngine:
                     self._programs / "usr/sbin/dockerd",
                     *("--config-file", self.home / "daemon.json", "--exec-root", self._run),
                 ],
-                env={**self.engine.env, "PATH": path},
+                env={**self.engine.env, **_WHOLE_LOGS, "PATH": path},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=output,

@@ -14,7 +14,8 @@ from pinwheel.dockerfile import words
 from pinwheel.dockerfile.normal import with_mount_id
 from pinwheel.dockerfile.platforms import normal_platform
 from pinwheel.dockerfile.scope import is_proxy_arg
-from pinwheel.dockerfile.stage import CacheMount, Ref, Step
+from pinwheel.dockerfile.stage import CHECK_ARG, CacheMount, Ref, Step
+from pinwheel.engine.step_output import RunStep
 from pinwheel.errors import InputError
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node
@@ -47,6 +48,7 @@ class Rendered:
     build_args: dict[str, str] = field(default_factory=dict)
     # By name. A pin's holds the folder `tree`, or BuildKit would obey the pin's .dockerignore.
     contexts: dict[str, Ref] = field(default_factory=dict)
+    numbered_steps: dict[str, list[RunStep | None]] = field(default_factory=dict)  # By stage.
 
     @property
     def text(self) -> str:
@@ -130,14 +132,14 @@ class _Renderer:
     def render(self, frontend: str) -> Rendered:
         for node in self.group.nodes:
             for name, value in node.stage.settings.items():
+                if name.endswith(CHECK_ARG):  # It is for the user's file, and not for this one.
+                    continue
                 if name.startswith("build arg "):
                     self.out.build_args[name.removeprefix("build arg ")] = value
                 elif name.startswith("global ARG "):
                     self.global_args[name.removeprefix("global ARG ")] = value
             self.stage(node)
         head = ([f"# syntax={frontend}"] if frontend else []) + [f"# escape={self.escape}"]
-        if checks := self.group.root.stage.settings.get("check"):
-            head.append(f"# check={checks}")
         for index, (name, value) in enumerate(self.global_args.items()):
             self.out.build_args[f"PINWHEEL_{index}"] = value
             head += [f"ARG PINWHEEL_{index}", f"ARG {name}=$PINWHEEL_{index}"]
@@ -218,6 +220,9 @@ class _Renderer:
         return self.names[ref]
 
     def step(self, step: Step, node: Node, names: list[str]) -> None:
+        if step.keyword in ("ADD", "COPY", "RUN", "WORKDIR"):
+            run = RunStep(node.name, step.filled(names)) if step.keyword == "RUN" else None
+            self.out.numbered_steps.setdefault(node.stage.name, []).append(run)
         if step.keyword == "RUN":
             step = self.marked_run(step, node)
         elif step.keyword == "COPY" and any(node.inputs[i] in self.stored for i in step.slots):

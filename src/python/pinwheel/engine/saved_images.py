@@ -30,8 +30,8 @@ def saved(engine: Engine, name: str) -> Iterator[tarfile.TarFile]:
         raise BuildError(f"cannot save {name}: {shorten(said, 300)}", "run again.")
 
 
-def layout_of(engine: Engine, name: str, folder: Path) -> str:
-    """Unpacks the image there. Gives the value of --build-context that names it."""
+def unpack(engine: Engine, name: str, folder: Path) -> str:
+    """Writes the image to a folder, as an OCI layout. Gives its digest there."""
     (folder / "blobs/sha256").mkdir(parents=True, exist_ok=True)
     with saved(engine, name) as tar:
         for member in tar:
@@ -39,5 +39,4 @@ def layout_of(engine: Engine, name: str, folder: Path) -> str:
             if is_wanted and member.isreg() and (content := tar.extractfile(member)):
                 with (folder / member.name).open("wb") as file:
                     shutil.copyfileobj(content, file, 1 << 20)
-    digest = json.loads((folder / "index.json").read_bytes())["manifests"][0]["digest"]
-    return f"oci-layout://{folder}@{digest}"
+    return str(json.loads((folder / "index.json").read_bytes())["manifests"][0]["digest"])

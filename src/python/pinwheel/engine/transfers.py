@@ -6,7 +6,7 @@ import re
 from typing import Callable, TypeVar
 
 from pinwheel.engine.client import Engine
-from pinwheel.errors import BuildError, RegistryError, RegistryUnavailableError
+from pinwheel.errors import BuildError, RegistryBusyError, RegistryError, RegistryUnavailableError
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
 from pinwheel.text import shorten
@@ -18,6 +18,8 @@ _AWAY = re.compile(
     r"connection (refused|reset)|broken pipe|\": EOF|i/o timeout|TLS handshake timeout"
     r"|toomanyrequests|\b(429 |50[0234] )[A-Z]|status(?: code)?:? (429|50[0234])\b"
 )
+_NO_STATUS = re.compile("error from registry: ")
+_UNEXPLAINED_RETRIES = 3
 _NOT_THE_REGISTRY = r"dial tcp: lookup|error during connect|unix "
 
 
@@ -62,13 +64,45 @@ def building(registry: str, access: Access, build: Callable[[], _T]) -> _T:
     return access.with_retries(registry, attempt)
 
 
-def _patiently(engine: Engine, access: Access, verb: str, name: str, *flags: str) -> None:
-    registry = names.parse(name).registry
+def with_retries(name: str, access: Access, transfer: Callable[[], None]) -> None:
+    """Runs a push or a pull of this name, which raises a `failure`.
+
+    From Docker 28.1 on, a refusal comes with the registry's words and without its status. So our
+    own client asks. If that is served, the registry may just have recovered.
+    """
+    unexplained = 0
 
     def attempt() -> None:
+        nonlocal unexplained
+        try:
+            transfer()
+        except RegistryError as error:
+            if isinstance(error, RegistryUnavailableError) or not _NO_STATUS.search(error.cause):
+                raise
+            from pinwheel.oci.repository import Repository  # Slow to import.
+
+            busy = RegistryUnavailableError(error.cause, error.fix)
+            busy.registry = parsed.registry
+            try:
+                Repository(parsed, access).with_retry_timeout(0).digest(parsed.reference)
+            except RegistryBusyError as answer:
+                busy.retry_after = answer.retry_after
+                raise busy from None
+            except RegistryError:
+                raise error from None
+            unexplained += 1
+            raise (busy if unexplained <= _UNEXPLAINED_RETRIES else error) from None
+
+    parsed = names.parse(name)
+    access.with_retries(parsed.registry, attempt)
+
+
+def _patiently(engine: Engine, access: Access, verb: str, name: str, *flags: str) -> None:
+    def transfer() -> None:
         result = engine.attempt(verb, "--quiet", *flags, "--", name)
         if result.returncode:
             cause = f"cannot {verb} {name}: {shorten(result.stderr, 400)}."
-            raise failure(registry, result.stderr, cause, "check the registry and `docker login`.")
+            fix = "check the registry and `docker login`."
+            raise failure(names.parse(name).registry, result.stderr, cause, fix)
 
-    access.with_retries(registry, attempt)
+    with_retries(name, access, transfer)

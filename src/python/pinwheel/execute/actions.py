@@ -14,6 +14,7 @@ from pathlib import Path
 
 from pinwheel.dockerfile.platforms import main_platform
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine.client import stored_name
 from pinwheel.engine.log import log_path
 from pinwheel.errors import BuildError, PinwheelError
 from pinwheel.execute import (
@@ -23,6 +24,7 @@ from pinwheel.execute import (
     compiler_caches,
     components,
     costs,
+    dockerfile_checks,
     locked_stages,
     package_lists,
     pin_trees,
@@ -45,7 +47,7 @@ from pinwheel.workspace.project import Project
 
 def stage_result(scheduler: Scheduler, project: Project, node: str, local: bool = False) -> Result:
     """A stage's image, once it is built and saved. With `local`, it is in this machine's engine."""
-    graph = _planned(scheduler, project, node)
+    graph = _checked(scheduler, project, node)
     whole = graph.whole(node, local)
     action = whole if local else SaveStage(whole)
     return _loaded(scheduler, graph, node, scheduler.result(action))
@@ -53,7 +55,7 @@ def stage_result(scheduler: Scheduler, project: Project, node: str, local: bool 
 
 def unsaved_result(scheduler: Scheduler, project: Project, node: str) -> Result:
     """A stage's image as soon as it is built. `stage_result` must follow before the run ends."""
-    graph = _planned(scheduler, project, node)
+    graph = _checked(scheduler, project, node)
     saving = SaveStage(graph.whole(node))
     scheduler.start(saving)
     try:
@@ -95,6 +97,13 @@ def removed(name: str) -> BuildError:
 def _planned(scheduler: Scheduler, project: Project, node: str) -> Graph:
     graph = scheduler.result(QueryCache(project))
     graph.waves.plan(node)
+    return graph
+
+
+def _checked(scheduler: Scheduler, project: Project, node: str) -> Graph:
+    graph = _planned(scheduler, project, node)
+    if dockerfile_checks.are_errors(project, node):
+        scheduler.result(CheckDockerfile(graph, node))
     return graph
 
 
@@ -240,7 +249,8 @@ class GetBase(Action[Result]):
         if result is None:
             label = self.graph.project.label(self.ref)
             with scheduler.job(f"Getting {label}", self.graph.log(self.ref)) as session:
-                result = bases.acquire_base(session, self.base, self.local)
+                layout = self.graph.project.spec.layouts.get(self.base.name, "")
+                result = bases.acquire_base(session, replace(self.base, layout=layout), self.local)
         return self.graph.reported(scheduler, self.ref, result)
 
 
@@ -253,8 +263,33 @@ class LinkedImage(Action[Result]):
     local: bool = False
 
     def run(self, scheduler: Scheduler) -> Result:
-        graph = _planned(scheduler, self.project, self.node)
+        graph = _checked(scheduler, self.project, self.node)
         return as_base(scheduler.result(graph.whole(self.node, self.local)))
+
+
+@dataclass(frozen=True)
+class CheckDockerfile(Action[None]):
+    """Runs BuildKit's checks for a node that is wanted, be it cached or not."""
+
+    graph: Graph
+    node: str
+
+    def run(self, scheduler: Scheduler) -> None:
+        project, check = self.graph.project, dockerfile_checks.Check(self.graph.project, self.node)
+        with scheduler.session("Asking the cache") as session:
+            if check.has_passed(session):
+                return
+        made_here = {
+            ref: action
+            for group in project.groups.closure([self.node])
+            for ref, action in self.graph.dependencies(group).items()
+            if ref.kind == "link" or (ref.kind == "image" and ref.name.startswith("localhost/"))
+        }
+        results = zip(made_here, scheduler.results(made_here.values()))
+        with scheduler.job(f"Checking {project.plan.dockerfile}") as session:
+            check.run(
+                session, {ref: one.place or stored_name(one.identity) for ref, one in results}
+            )
 
 
 @dataclass(frozen=True)

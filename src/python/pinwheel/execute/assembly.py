@@ -15,12 +15,12 @@ from typing import Any
 
 from pinwheel.dockerfile.stage import Ref, Step
 from pinwheel.engine.client import Image
-from pinwheel.execute import components, file_times, manifest_edits, own_images
+from pinwheel.execute import components, file_times, layer_compression, manifest_edits, own_images
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.stage_groups import StageGroup, base_of
-from pinwheel.oci.layers import Layer
+from pinwheel.oci.layers import Layer, is_zstd
 
 MARKER = "PINWHEEL_LINK"  # An ARG, which leaves a line of history and nothing else.
 
@@ -100,17 +100,27 @@ def assemble(
     if found is None:
         return None
     epoch = file_times.clamped_to(group)
-    layers = {
-        ref: components.linked_layer(session, dependencies[ref].identity, epoch)
-        for ref in filter(None, layout.links)
-    }
+    is_gzip = layer_compression.of_stored_image(session, group) == "gzip"
+
+    def layer_of(ref: Ref) -> Layer | None:
+        layer = components.linked_layer(session, dependencies[ref].identity, epoch)
+        if layer and is_gzip:
+            return layer_compression.converted(
+                session, frame, layer.descriptor, layer.diff_id, "gzip"
+            )
+        return layer
+
+    layers = {ref: layer_of(ref) for ref in filter(None, layout.links)}
     if gone := tuple(ref for ref, layer in layers.items() if layer is None):
         return Missing(gone)
     added = [layers[ref] if ref else None for ref in layout.links]
     config = _with_layers(json.loads(found[1]), added, is_dated=file_times.has_epoch(group))
     own = [layer.descriptor for layer in added if layer]
     manifest, data = own_images.documents(config, [*found[0].blobs[1:], *own], {})
-    return manifest_edits.put_beside(session, frame, manifest, data, own)
+    image = manifest_edits.put_beside(session, frame, manifest, data, own)
+    if image and not any(map(is_zstd, manifest.blobs)):
+        layer_compression.note_gzip(session, image.id)
+    return image
 
 
 def _with_layers(config: Any, added: Sequence[Layer | None], is_dated: bool) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pinwheel.cache.records import BaseRecord, OriginRecord, TagRecord
@@ -38,6 +39,7 @@ class Base:
     platform: str
     others: tuple[str, ...] = ()  # More platforms that the same group needs of it.
     lock: StageLock | None = field(default=None, compare=False)  # Of one that is bootstrapped.
+    layout: str = field(default="", compare=False)  # The folder of one that is in an OCI layout.
 
     @property
     def platforms(self) -> tuple[str, ...]:
@@ -249,6 +251,10 @@ def _acquire(session: Session, base: Base, local: bool) -> Result:
                     from pinwheel.execute import locked_bases  # Slow to import.
 
                     image = locked_bases.make(session, base.name, base.lock, scratch, log)
+                elif base.layout:
+                    image = base_images.from_layout(
+                        session.engine, base.name, Path(base.layout), base.platforms
+                    )
                 else:
                     given = (session.settings.cache_dir, scratch, log, session.access)
                     image = base_images.acquire(session.engine, base.name, base.platform, *given)

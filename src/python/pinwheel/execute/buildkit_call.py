@@ -14,6 +14,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import buildx
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.log import Log
+from pinwheel.engine.programs import RunStopped
 from pinwheel.errors import BuildError, RegistryUnavailableError
 from pinwheel.execute import buildkit_inputs, compiler_caches, failed_step, private_images
 from pinwheel.execute.build_options import BuildOptions
@@ -54,6 +55,9 @@ class Call:
             caches = [replace(cache, is_private=True) for cache in caches]
         try:
             built = self.call_buildkit(builder, self.request(images, engine, self.group))
+        except RunStopped:
+            compiler_caches.save(session, caches)
+            raise
         except buildx.StepError as error:
             compiler_caches.save(session, caches)  # Hours of compiling may lie before the failure.
             if platform := self.foreign_platform(error, engine):

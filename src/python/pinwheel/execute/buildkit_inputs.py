@@ -16,6 +16,7 @@ from pinwheel.execute import (
     bases,
     compiler_caches,
     file_times,
+    layer_compression,
     package_steps,
     pin_trees,
     private_images,
@@ -28,6 +29,8 @@ from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.sources.context.contexts import Contexts
+
+_ADD_HOST = f"{RUN_FLAG}--add-host="
 
 
 def refreshed(session: Session, group: StageGroup) -> list[str]:
@@ -56,6 +59,9 @@ def request(
     marks = {n.name: "trial" for n in group.nodes} if is_uncached else refresh.marks(session, group)
     if options.refilled_ids is not None:
         marks.update((n.name, session.settings.run) for n in group.nodes if n.stage.cache_mounts)
+    for node in group.nodes:  # BuildKit's own key has the names of added hosts, and no address.
+        if hosts := [name for name in node.stage.settings if name.startswith(_ADD_HOST)]:
+            marks[node.name] = " ".join([marks.get(node.name, ""), *hosts])
     travelling = compiler_caches.ids(group, is_uncached)
     ids = {node.name: {**travelling.get(node.name, {}), **cache_ids} for node in group.nodes}
     given, named = package_steps.prepared(
@@ -79,6 +85,7 @@ def request(
         context=files.folder(None).root,
         named_contexts=named,
         flags=_flags(session, group, dependencies, files, options),
+        compression=layer_compression.of_stored_image(session, group),
         clamps_times=file_times.are_clamped(group),
         locked_at=file_times.locked_at(group, dependencies, files),
     )

@@ -26,6 +26,7 @@ from pinwheel.execute import (
     components,
     file_times,
     image_transfers,
+    layer_compression,
     manifest_edits,
     mount_refills,
     private_images,
@@ -101,6 +102,11 @@ def _whole_image(call: Call) -> ImageAndArgs | Missing:
             image = builder_choice.on_any_builder(ready, images)
     except builder_choice.UnreadableDependency as error:
         return not_local(call.dependencies, *error.args)
+    if (
+        makes_own_layers(call.session)
+        and layer_compression.of_stored_image(call.session, call.group) == "gzip"
+    ):
+        layer_compression.note_gzip(call.session, image.id)
     # A working name is gone once its image has an id, which is noted next.
     for name, following in zip(ready.noted, ready.noted[1:]):
         if following == image.id:
@@ -168,7 +174,8 @@ def frame_of(
         for ref, dependency in base.items()
     }
     facts = chained_facts(group.nodes, lambda _: {}, known)[Ref("stage", group.root.name)]
-    key = digest("frame", facts.key, file_times.are_clamped(group))
+    is_gzip = layer_compression.of_stored_image(session, group) == "gzip"
+    key = digest("gzip frame" if is_gzip else "frame", facts.key, file_times.are_clamped(group))
     return without_steps(session, group, base, key, local)
 
 

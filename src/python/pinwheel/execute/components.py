@@ -21,7 +21,7 @@ from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.platforms import platform_fields
 from pinwheel.dockerfile.scope import DEFAULT_PATH
 from pinwheel.dockerfile.stage import Ref, Step, slot
-from pinwheel.engine import buildx, file_streams
+from pinwheel.engine import buildx, contents, file_streams
 from pinwheel.engine.client import Image
 from pinwheel.engine.file_streams import Entries, NotALayerError, Part
 from pinwheel.engine.render import OWN_LINE, SMALL_FOLDER, Rendered
@@ -221,8 +221,10 @@ def linked_layer(session: Session, image_id: str, epoch: int | None) -> Layer | 
                     layer = read(file_streams.entries_of(tar))
             elif image := image_transfers.load(session, image_id):  # BuildKit made it.
                 (context := scratch / "context").mkdir()
-                text = Rendered([f"FROM {image.name}"], [(image.name, 0)])
-                request = buildx.Request("", image.name, text, image.platform, context)
+                line, flags = contents.as_it_is(session.engine, image.name)
+                flags = [flag for flag in flags if not flag.startswith("--platform")]
+                text = Rendered([line], [(image.name, 0)])
+                request = buildx.Request("", image.name, text, image.platform, context, flags=flags)
                 with session.log(f"layer {image_id}") as log:
                     layer = file_streams.build_to_stream(
                         session.engine, read, epoch is None, request, scratch, log

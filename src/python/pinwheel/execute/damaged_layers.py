@@ -1,7 +1,7 @@
 """Layers that the shared store's registry holds damaged.
 
 A registry keeps the first copy of a digest, and links every later push to it. So the way to heal
-an image is to push its layers compressed another way.
+an image is to push its layers with other bytes for the same files.
 
 A damaged image's tag is given to a marker, by which other machines know to build it, and which
 layers their push must avoid.
@@ -9,18 +9,21 @@ layers their push must avoid.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from pinwheel.cache.records import DamageRecord
-from pinwheel.engine import buildx
+from pinwheel.engine import blob_reader
 from pinwheel.engine.client import Image
 from pinwheel.errors import RegistryError
 from pinwheel.execute.session import Session
+from pinwheel.oci import layers
+from pinwheel.oci.manifests import Manifest
+from pinwheel.sources.context.tree import file_sha256
 
 if TYPE_CHECKING:
     from pinwheel.cache.shared import SharedStore
-    from pinwheel.oci.manifests import Manifest
+    from pinwheel.oci.repository import Repository
 
 
 def look_for(session: Session, image_id: str, suspects: Sequence[str] = ()) -> bool:
@@ -67,18 +70,40 @@ def sound_manifest(session: Session, shared: SharedStore, image_id: str) -> Mani
 def push_other_bytes(
     session: Session, shared: SharedStore, image: Image, damaged: set[str]
 ) -> Manifest:
-    tag = shared.new_tag()
-    # The classic store pushes only gzip, and the copy of an image would run its ONBUILD.
-    if session.engine.has_containerd_store and not image.triggers:
-        with session.store.scratch() as scratch:
-            buildx.push_as_gzip(session.engine, image, shared.named(tag), scratch)
-    pushed = shared.manifest(tag)
-    is_sound = pushed and damaged.isdisjoint(blob["digest"] for blob in pushed.blobs)
-    if not (pushed and is_sound and shared.repository.is_whole(pushed)):
+    """Pushes the same files, with another digest for each layer that the registry holds damaged."""
+    engine, repository = session.engine, shared.repository
+    # The classic store does not give out its layers.
+    found = engine.has_containerd_store and blob_reader.documents_of(engine, image.engine_id)
+    if not found or found[0].blobs[0]["digest"] in damaged:
+        raise unhealed(shared, image.id)
+    (manifest, config), every = found, []
+    repository.put_blob(manifest.blobs[0], config)
+    for layer in manifest.blobs[1:]:
+        if layer["digest"] in damaged or not repository.has_blob(layer["digest"], layer["size"]):
+            with session.store.scratch() as scratch, (scratch / "layer").open("w+b") as file:
+                compression = layers.compression_of(layer)
+                if not (compression and blob_reader.download(engine, layer["digest"], file)):
+                    raise unhealed(shared, image.id)
+                while layer["digest"] in damaged or _is_cut_short(repository, layer):
+                    file.write(layers.empty_frame(compression))
+                    file.flush()
+                    digest = f"sha256:{file_sha256(scratch / 'layer')}"
+                    layer = {**layer, "digest": digest, "size": file.tell()}
+                file.seek(0)
+                repository.put_blob(layer, file)
+        every.append(layer)
+    pushed = Manifest.of(manifest.media_type, **{**manifest.json, "layers": every})
+    if not repository.is_whole(pushed):
         raise unhealed(shared, image.id)
     pushed = pushed.standing_for(image.id)
-    shared.repository.put_manifest(pushed, shared.image_tag(image.id))
+    repository.put_manifest(pushed, shared.image_tag(image.id))
     return pushed
+
+
+def _is_cut_short(repository: Repository, blob: Mapping[str, Any]) -> bool:
+    return repository.has_blob(blob["digest"]) and not repository.has_blob(
+        blob["digest"], blob["size"]
+    )
 
 
 def unhealed(shared: SharedStore, image_id: str) -> RegistryError:

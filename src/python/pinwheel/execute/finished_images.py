@@ -33,10 +33,9 @@ def finish(
 ) -> list[Finished]:
     """The main platform comes first. It gets the names in the engine, which holds no index."""
     stamp, platforms = _inherited(project, node).below(stamp), project.platforms_of(node)
-    if len(platforms) == 1:  # There is no index, and the manifest is what the tag names.
-        stamp = Stamp(annotations=stamp.index_annotations).below(stamp)
-    stamped_images.check(project, node, stamp)
-    if len(platforms) > 1:
+    if len(platforms) == 1:
+        stamp = stamp.without_index()
+    else:
         stage_result(scheduler, project, node)  # They are built side by side.
     found: list[Finished] = []
     for platform in dict.fromkeys((main_platform(platforms), *platforms)):

@@ -217,7 +217,7 @@ def share(
     place = session.settings.shared_store
     if private_args:
         session.warnings.append(private_images.warning(private_args))
-        if any(inherited is not None for inherited in value["args"].values()):
+        if _has_values(value):
             session.store.put(kind, key, {**record, "shared": place})
             return
     with session.sharing(write=True) as shared:
@@ -240,6 +240,32 @@ def share(
                     session.refuse_lost_refresh(error)
                 session.warnings.append(f"The shared store keeps its old record: {error}")
         session.store.put(kind, key, {**record, "shared": place})
+
+
+def share_without_image(session: Session, kind: Kind, key: str) -> None:
+    """Copies only a record of ours, unless the team has one whose image it has too."""
+    record = session.store.get(kind, key) or {}
+    value = {name: item for name, item in record.items() if name not in ("run", "shared")}
+    if (
+        kind == "stage"
+        and value
+        and private_images.args_in(session, value["image"])
+        and _has_values(value)
+    ):
+        return
+    with session.sharing(write=True) as shared:
+        if (
+            shared
+            and value
+            and (theirs := shared.get(kind, key)) != value
+            and not _is_usable(session, theirs)
+        ):
+            shared.put(kind, key, value)
+
+
+def _has_values(stage_record: Mapping[str, Any]) -> bool:
+    """Whether it holds the value of any ARG."""
+    return any(inherited is not None for inherited in stage_record["args"].values())
 
 
 def _is_usable(session: Session, value: Mapping[str, Any] | None) -> bool:

@@ -11,14 +11,12 @@ from pinwheel.engine import buildx, debian
 from pinwheel.engine.client import Image
 from pinwheel.engine.log import Log
 from pinwheel.engine.render import Rendered
-from pinwheel.errors import BuildError, UnavailableError
+from pinwheel.errors import InputError, UnavailableError
 from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_lock import LockedFile, StageLock
-from pinwheel.packages import moves, step_folder
+from pinwheel.packages import debian_base, moves
 from pinwheel.workspace import lock_entries
-
-_DOCKERFILE = ["FROM scratch", "ADD base.tar /", 'CMD ["bash"]']
 
 
 def lock_base(
@@ -50,18 +48,16 @@ def lock_base(
 
 
 def make(session: Session, name: str, lock: StageLock, scratch: Path, log: Log) -> Image:
-    if not debian.can_bootstrap():
-        raise UnavailableError("it is made with mmdebstrap, which needs Debian and perl.")
-    suite, repository, context = debian.suite_of(name), scratch / "repository", scratch / "context"
-    step_folder.write_repository(repository, suite, lock, Finder(session).obtain(lock))
-    context.mkdir()
+    context, lines = scratch / "context", list(debian_base.DOCKERFILE)
+    mirror = debian.known_mirror()
+    sources = f"{debian.source_line(mirror, debian.suite_of(name))}\n" if mirror else ""
     try:
-        cache, tar = session.settings.cache_dir, context / "base.tar"
-        debian.bootstrap(suite, cache, tar, log.file, repository, lock.date)
-    except BuildError as error:
-        raise BuildError(error.cause + log.excerpt(), error.fix) from None
-    # `docker import` would write the clock's time into the image.
-    rendered = Rendered(_DOCKERFILE, [(name, 0)] * len(_DOCKERFILE))
+        debian_base.write_context(context, lock, Finder(session).obtain(lock), sources)
+    except UnavailableError as error:
+        if mirror:
+            raise
+        raise InputError(f"{name} cannot be made: {error.cause}", debian.NAME_A_MIRROR) from None
+    rendered = Rendered(lines, [(name, 0)] * len(lines))
     request = buildx.Request("", name, rendered, lock.platform, context, note=session.note_image)
     image = buildx.build(session.engine, replace(request, locked_at=lock.date), scratch, log)
     session.engine.tag(image.name, name)

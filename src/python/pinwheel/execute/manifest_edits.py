@@ -9,10 +9,10 @@ from typing import Any
 from pinwheel.cache.records import LoadedLayerRecord
 from pinwheel.engine import blob_reader, image_import
 from pinwheel.engine.client import Image, stored_name
-from pinwheel.engine.image_import import Blob
 from pinwheel.errors import DamagedBlobError
 from pinwheel.execute import image_transfers, own_images
 from pinwheel.execute.session import Session
+from pinwheel.oci.layouts import Blob
 from pinwheel.oci.manifests import MANIFEST, Manifest
 
 

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from pinwheel.cache.blobs import Blobs
 from pinwheel.engine import image_import
 from pinwheel.engine.client import Image, image_at
-from pinwheel.engine.image_import import Blob
 from pinwheel.errors import DamagedBlobError
 from pinwheel.execute.session import Session
+from pinwheel.oci.layouts import Blob
 from pinwheel.oci.manifests import MANIFEST, Manifest, descriptor
 
 if TYPE_CHECKING:

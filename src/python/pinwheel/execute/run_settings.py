@@ -19,6 +19,8 @@ from pinwheel.settings.verbs import TestSettings
 from pinwheel.text import shorten
 
 OWN_ENGINE = "local"  # The name of this machine's engine among `builders`.
+# What bake asks leave for on this machine. To run Pinwheel on a file gives that.
+_ALWAYS_ALLOWED = ("", "fs", "fs.read", "fs.write", "ssh")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class RunSettings(Settings):
     asks_pip: bool = False  # For its index, where none is given.
     is_release: bool = False  # Its results are published, so locks must hold and tags be current.
     is_locking: bool = False
+    forces_compression: bool = False  # Under zstd, gzip layers are converted too.
     selected_flavors: frozenset[str] = frozenset()  # For where the caller names no roots.
     common_names: frozenset[str] = frozenset()  # Of nodes that several Dockerfiles have.
 
@@ -95,4 +98,5 @@ class RunSettings(Settings):
 
 def _entitlements(texts: Iterable[str]) -> list[str]:
     """Commas separate them, except in `device=NAME,alias=OTHER`."""
-    return [name for text in texts for name in ([text] if "=" in text else text.split(","))]
+    names = (name for text in texts for name in ([text] if "=" in text else text.split(",")))
+    return [name for name in names if name.partition("=")[0] not in _ALWAYS_ALLOWED]

@@ -15,9 +15,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Callable, Generic, TypeVar
+from typing import Any, Callable, Generic, Optional, TypeVar
 
 from pinwheel.engine.client import Engine
+from pinwheel.engine.programs import Programs, RunStopped
+from pinwheel.engine.step_output import Listener
 from pinwheel.errors import PinwheelError, from_os_error
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
@@ -43,28 +45,35 @@ class Job:
     log: Path | None = None
 
 
-# It is entered for the time that a job runs.
-Progress = Callable[[Job], AbstractContextManager[object]]
+# It is entered for the time that a job runs. What it gives is told of the job's steps.
+Progress = Callable[[Job], AbstractContextManager[Optional[Listener]]]
+
+
+def no_progress(_: Job) -> AbstractContextManager[None]:
+    return nullcontext()
 
 
 class Scheduler:
-    """One run. After a failure no new job starts, and those that have started are finished.
+    """One run. A failure is announced at once, and ends the running builds and all later jobs.
 
-    With `keeps_going`, a failure is reported at once, and stops only what depends on it.
+    With the setting `keep_going`, all that does not depend on the failure is still done.
+    If the `caller_handles_failures`, it gets each at once, and the scheduler stops nothing.
     """
 
     def __init__(
         self,
         settings: RunSettings,
         engine: Engine | None = None,
-        progress: Progress = nullcontext,
-        keeps_going: bool = False,
-        say: Callable[[str], object] = lambda _: None,
+        progress: Progress = no_progress,
+        caller_handles_failures: bool = False,
+        say: Callable[[str], object] | None = None,
     ) -> None:
         self.settings, self.engine = settings, engine
         self.events: list[Event] = []
-        self.say = say  # Tells a person one line, at once.
-        self._progress, self._keeps_going = progress, keeps_going
+        self._progress, self._say = progress, say
+        self._stops_at_failure = not (caller_handles_failures or settings.keep_going)
+        self._hands_failures_over = caller_handles_failures and not settings.keep_going
+        self._programs = Programs()
         cores = os.cpu_count() or 1
         self._slots = threading.Semaphore(
             settings.jobs or max(cores, sum(settings.builders.values()))
@@ -74,6 +83,11 @@ class Scheduler:
         self._lock = threading.Lock()
         self._started: dict[Action[Any], Future[Any]] = {}
         self._failure: PinwheelError | None = None
+
+    def say(self, text: str) -> None:
+        """Tells a person something, at once."""
+        if self._say:
+            self._say(text)
 
     def start(self, action: Action[_T]) -> Future[_T]:
         with self._lock:
@@ -86,7 +100,12 @@ class Scheduler:
 
     def results(self, actions: Iterable[Action[_T]]) -> list[_T]:
         futures = [self.start(action) for action in actions]
-        done = wait(futures, None, FIRST_EXCEPTION if self._keeps_going else ALL_COMPLETED).done
+        try:
+            until = FIRST_EXCEPTION if self._hands_failures_over else ALL_COMPLETED
+            done = wait(futures, return_when=until).done
+        except KeyboardInterrupt:
+            self._programs.stop()
+            raise
         for future in futures:
             if error := future in done and future.exception():
                 if isinstance(error, PinwheelError):
@@ -108,14 +127,21 @@ class Scheduler:
         A job that saves finished work `outlasts_failure`, and runs even if the build has failed.
         """
         with self._test_slots if is_test else self._slots:
-            if self._failure and not (outlasts_failure or self._keeps_going):
+            if self._failure and not outlasts_failure:
                 raise self._failure
-            shown = self._progress(Job(description, log)) if is_shown else nullcontext()
+            shown = (self._progress if is_shown else no_progress)(Job(description, log))
             try:
-                with shown, self.session(description) as session:
+                with (
+                    self._ended_by_failure(),
+                    shown as listener,
+                    self._session(description) as session,
+                ):
+                    session.listener = listener
+                    if outlasts_failure:
+                        session.programs = Programs()
                     yield session
             except PinwheelError as error:
-                self._failure = self._failure or error
+                self._fail(error)
                 raise
 
     @contextmanager
@@ -124,7 +150,32 @@ class Scheduler:
 
         What it has to report joins the run's events.
         """
+        with self._ended_by_failure(), self._session(description) as session:
+            yield session
+
+    def _fail(self, error: PinwheelError) -> None:
+        self._announce(error)
+        if self._stops_at_failure:
+            self._failure = self._failure or error
+            self._programs.stop()
+
+    def _announce(self, error: PinwheelError) -> None:
+        if self._say and not (error.was_announced or self._hands_failures_over):
+            error.was_announced = True
+            self._say(str(error))
+
+    @contextmanager
+    def _ended_by_failure(self) -> Iterator[None]:
+        """Whoever waits for work that was stopped gets the failure that stopped it."""
+        try:
+            yield
+        except RunStopped as stopped:
+            raise (self._failure or stopped) from None
+
+    @contextmanager
+    def _session(self, description: str) -> Iterator[Session]:
         session, started = Session(self.settings, self.engine), time.time()
+        session.programs, session.announce = self._programs, self._announce
         try:
             yield session
         except OSError as error:

@@ -13,5 +13,5 @@ def flags(settings: RunSettings, group: StageGroup) -> list[str]:
     given = [
         flag for flag in group.root.secret_flags if "=".join(flag.split("=")[:2]) not in agents
     ]
-    given += [f"--secret={secret}" for secret in settings.secrets]
-    return given + [f"--ssh={agent}" for agent in settings.ssh]
+    given += [f"--secret={secret}" for secret in settings.secrets if secret]
+    return given + [f"--ssh={agent}" for agent in settings.ssh if agent]

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Callable
 
 from pinwheel.cache.history import History
 from pinwheel.cache.local import Store
@@ -15,7 +15,9 @@ from pinwheel.cache.records import Kind, R, Record
 from pinwheel.engine import discovery
 from pinwheel.engine.client import Engine
 from pinwheel.engine.log import Log
-from pinwheel.errors import BuildError, RegistryError, RegistryUnavailableError
+from pinwheel.engine.programs import Programs
+from pinwheel.engine.step_output import Listener
+from pinwheel.errors import BuildError, PinwheelError, RegistryError, RegistryUnavailableError
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.summary import Event
 from pinwheel.graph.stage_groups import StageGroup
@@ -27,6 +29,11 @@ if TYPE_CHECKING:
     from pinwheel.cache.archive import Archive
     from pinwheel.cache.shared import SharedStore
     from pinwheel.execute.compiler_caches import Cache
+
+_UNCLIP = (
+    "To get all of it, set BUILDKIT_STEP_LOG_MAX_SIZE and BUILDKIT_STEP_LOG_MAX_SPEED to -1 in the"
+    " environment of dockerd or buildkitd."
+)
 
 
 @lru_cache(maxsize=1)
@@ -47,6 +54,10 @@ class Session:
         self.warnings: list[str] = []
         self.events: list[Event] = []
         self.compiler_caches: list[Cache] = []  # Those that the job's builds have used.
+        # The scheduler sets these three.
+        self.programs = Programs()
+        self.listener: Listener | None = None  # It is told what each step of a build does.
+        self.announce: Callable[[PinwheelError], None] = lambda _: None  # Before the job has ended.
         self._engine = engine
 
     @cached_property
@@ -83,8 +94,14 @@ class Session:
     def cached_steps(self, group: StageGroup) -> CachedSteps:
         return CachedSteps(self.store, self.settings.workspace, group)
 
-    def log(self, name: str) -> Log:
-        return Log(self.settings.logs, name)
+    @contextmanager
+    def log(self, name: str) -> Iterator[Log]:
+        with Log(self.settings.logs, name, self.programs, self.listener) as log:
+            try:
+                yield log
+            finally:
+                if log.is_clipped():
+                    self.warnings.append(f"BuildKit has clipped the output of {name}. {_UNCLIP}")
 
     @contextmanager
     def sharing(self, write: bool = False) -> Iterator[SharedStore | None]:

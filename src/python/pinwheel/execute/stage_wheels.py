@@ -113,8 +113,8 @@ def _copy(session: Session, record: WheelRecord, copy: Path) -> bool:
 
 
 def _extract(session: Session, spec: WheelSpec, image: str, scratch: Path) -> Path:
-    found, flags = [], contents.platform_flags(session.engine, image)
-    with contents.output_of(session.engine, f"FROM {image}\n", scratch, flags=flags) as tar:
+    found, (dockerfile, flags) = [], contents.as_it_is(session.engine, image)
+    with contents.output_of(session.engine, dockerfile, scratch, flags=flags) as tar:
         for member in tar:
             name = posixpath.normpath(member.name)
             if member.isreg() and name.endswith(".whl") and "/" not in name:

@@ -12,7 +12,7 @@ from pinwheel.engine.client import Image
 from pinwheel.errors import InputError
 from pinwheel.execute import cache_miss, image_transfers, manifest_edits, own_images, stage_cache
 from pinwheel.execute.actions import removed
-from pinwheel.execute.compression import compressed_result
+from pinwheel.execute.compressed_images import compressed_result
 from pinwheel.execute.results import Missing, Result, as_base
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
@@ -25,14 +25,6 @@ from pinwheel.workspace.stamp import Stamp
 _IMAGE = Ref("stage", "image")
 
 
-def check(project: Project, node: str, stamp: Stamp) -> None:
-    file = project.plan.dockerfile
-    for one in (project.plan.nodes[name] for name in project.platforms_of(node).values()):
-        if one.stage.has_triggers and (stamp.labels or stamp.annotations):
-            cause = f"{one.stage.name} has ONBUILD, which a label put on afterwards would set off."
-            raise InputError(cause, "write LABEL in the Dockerfile.", file, one.stage.line)
-
-
 def stamped(
     scheduler: Scheduler, project: Project, node: str, platform: str, stamp: Stamp, local: bool
 ) -> Result:
@@ -40,6 +32,7 @@ def stamped(
 
     It also gives an image of $BUILDPLATFORM the `platform` that it was built for.
     """
+    stamp = Stamp(stamp.labels, stamp.annotations_of("manifest", platform))
     flags = [f"--label={name}={value}" for name, value in sorted(stamp.labels.items())]
     flags += [f"--annotation={name}={value}" for name, value in sorted(stamp.annotations.items())]
     if not flags and normal_platform(project.plan.nodes[node].stage.platform) == platform:
@@ -50,7 +43,7 @@ def stamped(
         settings={RUN_FLAG + flag: "yes" for flag in flags},
     )
     root = Node(label, stage, (_IMAGE,), {}, (), False, {})
-    group = StageGroup(project.plan.dockerfile, (root,), {_IMAGE: False})
+    group = StageGroup(project.plan.dockerfile, (root,), {_IMAGE: False}, is_final=True)
     for is_local in (local, True):
         image = compressed_result(scheduler, project, node, is_local)
         with scheduler.session(f"Stamping {label}") as session:
@@ -113,5 +106,9 @@ def _built(
     if stamp.annotations and not session.engine.has_containerd_store:
         cause = "Docker's classic image store keeps no annotations."
         raise InputError(cause, "turn on its containerd image store, or use labels.")
+    image_id = dependencies[_IMAGE].identity
+    if any(one.triggers for one in image_transfers.find(session, [image_id]).values()):
+        cause = "on Docker's classic image store, a label would set off this image's ONBUILD."
+        raise InputError(cause, "write LABEL in the Dockerfile.", group.dockerfile)
     built = cache_miss.without_steps(session, group, dependencies, digest("built", key), local)
     return None if isinstance(built, Missing) else built[0]

@@ -35,6 +35,7 @@ from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph import waves
 from pinwheel.graph.stage_groups import StageGroup
+from pinwheel.graph.uses import has_run
 from pinwheel.sources.context.contexts import Contexts
 from pinwheel.workspace.project import Project
 
@@ -165,25 +166,31 @@ def build(
 ) -> None:
     """Builds a wave.
 
-    If a step fails, the members that do not depend on it are still built and stored.
+    If a step fails, the members whose steps were done are still stored. With `keep_going`, so are
+    all that do not depend on it.
     """
     found = {Ref("stage", node): result for node, (_, result) in outcome.results.items()}
     try:
         _build(session, members, context, {**dependencies, **found}, log, outcome)
     except StepError as error:
-        failed: set[Ref] = set()
+        session.announce(error)
+        dropped: set[Ref] = set()
         for group in members:
-            if (
-                any(node.name == error.node for node in group.nodes)
-                or failed & group.dependencies.keys()
-            ):
-                failed.add(Ref("stage", group.root.name))
-        others = [group for group in members if Ref("stage", group.root.name) not in failed]
-        if failed and others:  # BuildKit still has the steps that they had finished.
+            if _is_dropped(session, group, error) or dropped & group.dependencies.keys():
+                dropped.add(Ref("stage", group.root.name))
+        others = [group for group in members if Ref("stage", group.root.name) not in dropped]
+        if dropped and others:  # BuildKit still has the steps that they had finished.
             build(session, others, context, dependencies, f"{log} rest", outcome)
         raise
     except PinwheelError:  # Each is then built alone, which gives the error its right stage.
         return
+
+
+def _is_dropped(session: Session, group: StageGroup, error: StepError) -> bool:
+    """Whether a member of a wave is given up, after a step of that wave has failed."""
+    with_runs = {node.name for node in group.nodes if has_run(node)}
+    is_unfinished = bool(with_runs - error.finished_nodes)
+    return error.node in with_runs or (is_unfinished and not session.settings.keep_going)
 
 
 def _build(

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import base64
 import json
+import os
 import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 from pinwheel import disk
 from pinwheel.errors import InputError
@@ -20,23 +24,40 @@ class HelperError(InputError):
 
 
 def login(registry: str) -> tuple[str, str] | None:
-    file = disk.docker_folder() / "config.json"
+    """$DOCKER_AUTH_CONFIG comes first, then a credential helper, and then config.json itself."""
     server = f"https://index.{DOCKER_HUB}/v1/" if registry == DOCKER_HUB else registry
-    try:
+    with _reading(registry, "$DOCKER_AUTH_CONFIG"):
+        if found := _from_auths(json.loads(os.environ.get("DOCKER_AUTH_CONFIG") or "{}"), server):
+            return found
+    with _reading(registry, str(file := disk.docker_folder() / "config.json")):
         config = json.loads(file.read_bytes().strip() or "{}") if file.is_file() else {}
-        if helper := config.get("credHelpers", {}).get(server) or config.get("credsStore"):
-            return _from_helper(helper, server)
-        for name, entry in config.get("auths", {}).items():
-            if server in (name, name.split("://")[-1].split("/")[0]):
-                if entry.get("identitytoken"):
-                    return TOKEN_USER, entry["identitytoken"]
-                user, _, secret = base64.b64decode(entry.get("auth", "")).decode().partition(":")
-                return (user, secret) if user else None
+        # An empty name takes a registry away from the store that all others use.
+        helper = (config.get("credHelpers") or {}).get(server, config.get("credsStore"))
+        return _from_helper(helper, server) if helper else _from_auths(config, server)
+
+
+@contextmanager
+def _reading(registry: str, place: str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError, AttributeError, KeyError) as error:
         # The error's text could quote a secret.
         cause = f"cannot read the login for {registry} ({type(error).__name__})."
-        raise InputError(cause, f"run `docker login {registry}`.", str(file)) from None
-    return None
+        raise InputError(cause, f"run `docker login {registry}`.", place) from None
+
+
+def _from_auths(config: Mapping[str, Any], server: str) -> tuple[str, str] | None:
+    auths = config.get("auths") or {}
+    by_host = (
+        entry for name, entry in auths.items() if name.split("://")[-1].split("/")[0] == server
+    )
+    entry = auths.get(server) or next(by_host, None) or {}
+    if entry.get("identitytoken"):
+        return TOKEN_USER, entry["identitytoken"]
+    user, _, secret = base64.b64decode(entry.get("auth") or "").decode().partition(":")
+    if not user:
+        user, secret = entry.get("username") or "", entry.get("password") or ""
+    return (user, secret) if user else None
 
 
 def _from_helper(helper: str, server: str) -> tuple[str, str] | None:

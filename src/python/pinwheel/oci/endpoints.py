@@ -36,7 +36,7 @@ def endpoints(registry: str, access: Access) -> Iterator[Endpoint]:
     """The ways to reach a registry. Each is worked out only once the one before it has failed."""
     host = f"registry-1.{registry}" if registry == DOCKER_HUB else registry
     plain, secure = f"http://{host}/v2/", f"https://{host}/v2/"
-    files = _certificates(registry)
+    files = certificates(registry)
     if is_loopback(registry) and not any(file.suffix == ".crt" for file in files):
         yield Endpoint(plain)
         yield Endpoint(secure, _tls(files, verifies=False))
@@ -47,7 +47,7 @@ def endpoints(registry: str, access: Access) -> Iterator[Endpoint]:
         yield Endpoint(plain)
 
 
-def _certificates(registry: str) -> list[Path]:
+def certificates(registry: str) -> list[Path]:
     """A registry's certificates: the engine's, a rootless engine's and Docker Desktop's."""
     rootless = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "docker")
     folders = (CERTIFICATES, rootless / "certs.d", disk.docker_folder() / "certs.d")

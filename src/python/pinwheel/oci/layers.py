@@ -7,6 +7,7 @@ entries.
 
 from __future__ import annotations
 
+import gzip
 import hashlib
 import os
 import tarfile
@@ -17,7 +18,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, cast
 
 # The most of the archive that one frame holds. zstd looks back half as far at this level.
 FRAME_BYTES = 4 << 20
@@ -145,13 +146,25 @@ def is_zstd(descriptor: Mapping[str, Any]) -> bool:
     return bool(descriptor["mediaType"].endswith("zstd"))
 
 
-def write_as_gzip(zstd_layer: Path, path: Path) -> Layer:
-    """The same archive, and so the same `diff_id`."""
-    output = _FrameWriter(path, "gzip")
-    with _archive_in(zstd_layer) as archive:
+def compression_of(descriptor: Mapping[str, Any]) -> Compression | None:
+    """None for a layer that is not compressed."""
+    if descriptor["mediaType"].endswith("gzip"):
+        return "gzip"
+    return "zstd" if is_zstd(descriptor) else None
+
+
+def recompress(source: Path, old: Compression | None, path: Path, new: Compression) -> Layer:
+    """Writes a layer with the same archive, and so the same `diff_id`."""
+    output = _FrameWriter(path, new)
+    with _archive_in(source, old) as archive:
         while piece := archive.read(FRAME_BYTES):
             output.append(piece)
     return output.close()
+
+
+def empty_frame(compression: Compression) -> bytes:
+    """Added to a layer, it changes the digest and not the archive."""
+    return _as_zstd(b"") if compression == "zstd" else _as_gzip(b"")
 
 
 def _as_zstd(data: bytes) -> bytes:
@@ -175,7 +188,9 @@ def opened(layer: Path) -> Iterator[tarfile.TarFile]:
         yield tar
 
 
-def _archive_in(layer: Path) -> BinaryIO:
+def _archive_in(layer: Path, compression: Compression | None = "zstd") -> BinaryIO:
+    if compression != "zstd":
+        return cast(BinaryIO, gzip.open(layer) if compression else layer.open("rb"))
     import zstandard
 
     return zstandard.ZstdDecompressor().stream_reader(layer.open("rb"), read_across_frames=True)

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 INDEX = "application/vnd.oci.image.index.v1+json"
+DOCKER_MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
+DOCKER_INDEX = "application/vnd.docker.distribution.manifest.list.v2+json"
 
+_OCI = "application/vnd.oci.image"
+# By each media type of OCI, Docker's for the same. It has none for zstd.
+_DOCKER_TYPES = {
+    MANIFEST: DOCKER_MANIFEST,
+    INDEX: DOCKER_INDEX,
+    f"{_OCI}.config.v1+json": "application/vnd.docker.container.image.v1+json",
+    f"{_OCI}.layer.v1.tar+gzip": "application/vnd.docker.image.rootfs.diff.tar.gzip",
+}
+_OCI_TYPES = {docker: oci for oci, docker in _DOCKER_TYPES.items()}
 _IDENTITY = "pinwheel.image"
 
 
@@ -56,6 +68,31 @@ class Manifest:
         """The entries of an index."""
         return list(self.json.get("manifests") or ())
 
+    @property
+    def descriptor(self) -> dict[str, Any]:
+        return descriptor(self.media_type, self.data)
+
+    def with_media_types(self, of_docker: bool) -> Manifest:
+        """The same with Docker's media types, or with OCI's. Its blobs do not change."""
+        types = _DOCKER_TYPES if of_docker else _OCI_TYPES
+
+        def renamed(entry: Mapping[str, Any]) -> dict[str, Any]:
+            return {**entry, "mediaType": types.get(entry["mediaType"], entry["mediaType"])}
+
+        if self.media_type not in types:
+            return self
+        fields = {name: value for name, value in self.json.items() if name != "mediaType"}
+        if self.blobs:
+            config, *layers = map(renamed, self.blobs)
+            fields.update(config=config, layers=layers)
+        return Manifest.of(types[self.media_type], **fields)
+
+    def with_annotations(self, annotations: Mapping[str, str]) -> Manifest:
+        own = self.json.get("annotations") or {}
+        if annotations.items() <= own.items():
+            return self
+        return Manifest.of(self.media_type, **{**self.json, "annotations": {**own, **annotations}})
+
     def stands_for(self, image_id: str) -> bool:
         """Whether this is the manifest of that image.
 
@@ -70,3 +107,32 @@ class Manifest:
             return self
         notes = {**(self.json.get("annotations") or {}), _IDENTITY: image_id}
         return Manifest(self.media_type, json.dumps({**self.json, "annotations": notes}).encode())
+
+
+def index_of(
+    entries: Sequence[tuple[str, Manifest, Mapping[str, str]]], annotations: Mapping[str, str]
+) -> Manifest:
+    """An index. Each entry is a platform, its image's manifest, and the entry's annotations."""
+    listed = [
+        {
+            **manifest.descriptor,
+            "platform": described_platform(platform),
+            **({"annotations": dict(notes)} if notes else {}),
+        }
+        for platform, manifest, notes in entries
+    ]
+    return Manifest.of(INDEX, manifests=listed).with_annotations(annotations)
+
+
+def described_platform(platform: str) -> dict[str, str]:
+    return dict(zip(("os", "architecture", "variant"), platform.split("/")))
+
+
+def entry_for(index: Manifest, platform: str) -> str | None:
+    """The digest of an index's image for a platform. Of its variants, any will do."""
+    fitting: dict[str, str] = {}  # By variant.
+    for entry in index.manifests:
+        own = entry.get("platform", {})
+        if f"{platform}/".startswith(f"{own.get('os')}/{own.get('architecture')}/"):
+            fitting.setdefault(own.get("variant", ""), entry["digest"])
+    return fitting.get("".join(platform.split("/")[2:])) or next(iter(fitting.values()), None)

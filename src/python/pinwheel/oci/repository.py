@@ -16,6 +16,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from io import BytesIO
+from pathlib import Path
 from typing import IO, Any, Callable
 from urllib.parse import urlencode, urljoin, urlsplit
 
@@ -30,6 +31,8 @@ from pinwheel.errors import (
 from pinwheel.oci import blob_transfers
 from pinwheel.oci.access import Access
 from pinwheel.oci.manifests import (
+    DOCKER_INDEX,
+    DOCKER_MANIFEST,
     EMPTY,
     EMPTY_BLOB,
     INDEX,
@@ -37,6 +40,7 @@ from pinwheel.oci.manifests import (
     Manifest,
     descriptor,
     digest_of,
+    entry_for,
 )
 from pinwheel.oci.names import DOCKER_HUB, Name
 from pinwheel.oci.transport import Transport
@@ -53,8 +57,7 @@ __all__ = [
     "digest_of",
 ]
 
-_DOCKER = "application/vnd.docker.distribution.manifest"
-_ACCEPT = {"Accept": f"{MANIFEST}, {INDEX}, {_DOCKER}.v2+json, {_DOCKER}.list.v2+json"}
+_ACCEPT = {"Accept": f"{MANIFEST}, {INDEX}, {DOCKER_MANIFEST}, {DOCKER_INDEX}"}
 _LARGEST_MANIFEST = 4 << 20  # The most that a registry must accept.
 _LARGEST_LIST = 64 << 20
 BLOBS_AT_ONCE = 4
@@ -130,14 +133,8 @@ class Repository:
     def image(self, reference: str, platform: str) -> Manifest | None:
         """An image's manifest; of an index, that for one platform."""
         found = self.manifest(reference)
-        fitting: dict[str, str] = {}  # By variant.
-        for entry in found.manifests if found else ():
-            own = entry.get("platform", {})
-            if f"{platform}/".startswith(f"{own.get('os')}/{own.get('architecture')}/"):
-                fitting.setdefault(own.get("variant", ""), entry["digest"])
-        if fitting:
-            variant = "".join(platform.split("/")[2:])
-            return self.manifest(fitting.get(variant) or next(iter(fitting.values())))
+        if entry := found and entry_for(found, platform):
+            return self.manifest(entry)
         return found if found and found.blobs else None
 
     def put_manifest(self, manifest: Manifest, tag: str = "") -> bool:
@@ -215,10 +212,25 @@ class Repository:
         Returns, by digest, the repository that each mounted blob came from.
         """
         near = [one for one in (source, *bases) if one.name.registry == self.name.registry]
-        distinct = {blob["digest"]: blob for blob in manifest.blobs}
-        with ThreadPoolExecutor(BLOBS_AT_ONCE) as pool:
-            origins = pool.map(partial(self._copy_blob, source, near), distinct.values())
-            return {digest: origin for digest, origin in zip(distinct, origins) if origin}
+        return _mounted_blobs(manifest, partial(self._copy_blob, source, near))
+
+    def put_blobs(
+        self, manifest: Manifest, file_of: Callable[[str], Path], bases: Sequence[Repository] = ()
+    ) -> dict[str, Repository]:
+        """As `copy_blobs`, from files. `file_of` is asked only for a blob that must be sent."""
+        near = [one for one in bases if one.name.registry == self.name.registry]
+
+        def put(blob: Mapping[str, Any]) -> Repository | None:
+            if self._has_whole(blob):
+                return None
+            origin = next((one for one in near if one._offers(blob["digest"])), None)
+            if (place := self._mount(blob["digest"], origin) if origin else "") is None:
+                return origin
+            with file_of(blob["digest"]).open("rb") as content:
+                self._upload(blob, content, place)
+            return None
+
+        return _mounted_blobs(manifest, put)
 
     def tags(self) -> list[str]:
         return self._list("tags/list?n=1000", "tags", "application/json") or []
@@ -231,18 +243,12 @@ class Repository:
         self, source: Repository, near: Sequence[Repository], blob: Mapping[str, Any]
     ) -> Repository | None:
         """Returns the repository that the blob was mounted from, if it was."""
-        digest, place = blob["digest"], ""
-        if (size := self._size_of(digest)) is not None:
-            if size not in (0, blob["size"]):
-                raise blob_transfers.damaged(self._transport, digest, "damaged")
+        digest = blob["digest"]
+        if self._has_whole(blob):
             return None
-        if origin := next((one for one in near if one is source or one._offers(digest)), None):
-            link = urlencode({"mount": digest, "from": origin.name.path})
-            scope = f"repository:{origin.name.path}:pull"
-            answer = self._write("POST", f"blobs/uploads/?{link}", {}, b"", scope)
-            if answer.status == 201:
-                return origin
-            place = answer.location
+        origin = next((one for one in near if one is source or one._offers(digest)), None)
+        if (place := self._mount(digest, origin) if origin else "") is None:
+            return origin
         try:
             with closing(source._open(digest, blob["size"])) as content:
                 self._upload(blob, content, place)
@@ -251,6 +257,19 @@ class Repository:
                 raise
             raise blob_transfers.damaged(source._transport, digest, "damaged") from None
         return None
+
+    def _has_whole(self, blob: Mapping[str, Any]) -> bool:
+        """Whether a blob is here. One of another size is an error, since a push would keep it."""
+        if (size := self._size_of(blob["digest"])) not in (None, 0, blob["size"]):
+            raise blob_transfers.damaged(self._transport, blob["digest"], "damaged")
+        return size is not None
+
+    def _mount(self, digest: str, origin: Repository) -> str | None:
+        """None if the blob is now here. Else where the registry wants it uploaded."""
+        link = urlencode({"mount": digest, "from": origin.name.path})
+        scope = f"repository:{origin.name.path}:pull"
+        answer = self._write("POST", f"blobs/uploads/?{link}", {}, b"", scope)
+        return None if answer.status == 201 else answer.location
 
     def _offers(self, digest: str) -> bool:
         with suppress(RegistryError):
@@ -369,6 +388,16 @@ class Repository:
             return _Answer(response.status, str(response.url), response.headers, data)
 
         return self._transport.with_retries(ask, self._retry_timeout)
+
+
+def _mounted_blobs(
+    manifest: Manifest, put: Callable[[Mapping[str, Any]], Repository | None]
+) -> dict[str, Repository]:
+    """Calls `put` for each blob, side by side. Gives what it says that each was mounted from."""
+    distinct = {blob["digest"]: blob for blob in manifest.blobs}
+    with ThreadPoolExecutor(BLOBS_AT_ONCE) as pool:
+        origins = pool.map(put, distinct.values())
+        return {digest: origin for digest, origin in zip(distinct, origins) if origin}
 
 
 def _tag(reference: str) -> str:

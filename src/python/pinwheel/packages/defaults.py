@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pinwheel.errors import InputError
@@ -16,6 +17,7 @@ from pinwheel.sources.git.command import Remotes
 from pinwheel.text import redact, shorten
 
 _SOURCE = re.compile(r"(deb|pypi|conda|snapshot)=((?:https?://|file://|/).+)")
+_DEBIAN_TEMPLATE = Path("/usr/share/python-apt/templates/Debian.info")
 _RATTLER = Pin(
     *("py-rattler", "", "python", "py-rattler", "0.30.0"),
     checksum="01f325df4a174af9f7ebdc286f2c8dcda71f9719d2c3a96c8d6768aa76714a6d",
@@ -50,7 +52,22 @@ def index_of_pip() -> tuple[str, ...]:
 
 def apt_sources() -> list[str]:
     listed = re.findall(r"(?m)^'(https?://\S+)/dists/", _said("apt-get", "update", "--print-uris"))
-    return list(dict.fromkeys(filter(None, [os.environ.get("PINWHEEL_DEBIAN_MIRROR"), *listed])))
+    # A Debian host has chosen its mirror. Ubuntu's has none of Debian's files.
+    is_debians = any(url.endswith("/debian") for url in listed)
+    every = [
+        os.environ.get("PINWHEEL_DEBIAN_MIRROR"),
+        *listed,
+        "" if is_debians else debians_own_mirror(),
+    ]
+    return list(dict.fromkeys(filter(None, every)))
+
+
+def debians_own_mirror() -> str:
+    """What python-apt, which Ubuntu has, offers as Debian's mirror. Empty on a host without it."""
+    with suppress(OSError):
+        if found := re.search(r"(?m)^BaseURI: https?://(\S+?)/?$", _DEBIAN_TEMPLATE.read_text()):
+            return f"http://{found[1]}"  # A minimal Debian has no certificates.
+    return ""
 
 
 def snapshot_archives(settings: str | None = None) -> list[str]:

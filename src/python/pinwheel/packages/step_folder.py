@@ -5,14 +5,12 @@ from __future__ import annotations
 import json
 import os
 import shlex
-import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pinwheel.errors import BuildError
 from pinwheel.graph.stage_lock import LockedFile, StageLock
 
 MOUNTED_AT = "/dev/pinwheel/in"
@@ -76,21 +74,6 @@ def for_recording(
 
 def for_open_steps(folder: Path) -> None:
     _start(folder, ("open.sh",), mode="open")
-    _finish(folder)
-
-
-def write_repository(folder: Path, suite: str, lock: StageLock, places: Places) -> None:
-    """Writes a repository of locked files for the host's own apt."""
-    _write_debs(folder, lock, places)
-    argv: list[str | Path] = [
-        "sh",
-        SCRIPTS / "apt-index.sh",
-        folder,
-        suite,
-        folder / "dists" / suite,
-    ]
-    if (done := subprocess.run(argv, capture_output=True, text=True)).returncode:
-        raise BuildError(f"cannot list the locked files of Debian {suite}: {done.stderr.strip()}")
     _finish(folder)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pinwheel.errors import BuildError, InputError
+from pinwheel.oci import endpoints
 from pinwheel.release.provenance import cyclonedx, release_record, slsa
 from pinwheel.release.provenance.published import Published
 from pinwheel.release.provenance.release_record import ReleaseRecord
@@ -70,7 +71,7 @@ class Verifier:
             who = [f"--key={self.key}"] if self.key else who
             if self.key and not self.uses_log:
                 who += ["--insecure-ignore-tlog", _no_services(scratch, "trusted-root")]
-            done = _cosign(command, *who, *flags, image.place)
+            done = _cosign(command, *who, *flags, *_tls_flags(image, scratch), image.place)
         if done.returncode and not any(words in done.stderr for words in _UNSIGNED):
             raise _failure(done)
         return None if done.returncode else done.stdout
@@ -97,6 +98,7 @@ class Signer:
                 self._verifier(scratch),
                 ["--yes", *([f"--key={self.key}"] if self.key else [])],
             )
+            flags += _tls_flags(image, scratch)
             if self.key and not self.uses_log:
                 flags += (_no_services(scratch, name) for name in _NO_SERVICES)
             for media_type, kind in TYPES.items():
@@ -133,6 +135,20 @@ def _scratch() -> Iterator[Path]:
 def _no_services(scratch: Path, name: str) -> str:
     (file := scratch / f"{name}.json").write_text(json.dumps({"mediaType": _NO_SERVICES[name]}))
     return f"--{name}={file}"
+
+
+def _tls_flags(image: Published, scratch: Path) -> list[str]:
+    """Hands cosign what Docker's certs.d has for the image's registry."""
+    files, flags = endpoints.certificates(image.repository.name.registry), []
+    if authorities := [file.read_bytes() for file in files if file.suffix == ".crt"]:
+        (scratch / "authorities.pem").write_bytes(b"\n".join(authorities))
+        flags.append(f"--registry-cacert={scratch}/authorities.pem")
+    for file in [file for file in files if file.suffix == ".cert"][:1]:
+        flags += [
+            f"--registry-client-cert={file}",
+            f"--registry-client-key={file.with_suffix('.key')}",
+        ]
+    return flags
 
 
 def _cosign(*args: str) -> subprocess.CompletedProcess[str]:

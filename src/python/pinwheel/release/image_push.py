@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
+from pinwheel.engine.client import Image
 from pinwheel.errors import BuildError, DamagedBlobError, ImmutableTagError, RegistryError
-from pinwheel.execute import damaged_layers, image_transfers
+from pinwheel.execute import damaged_layers, image_contents, image_transfers
 from pinwheel.execute.session import Session
 from pinwheel.oci import helper_tags, layers, names
 from pinwheel.oci.repository import Manifest, Repository
@@ -17,6 +18,7 @@ from pinwheel.release.provenance.attached_files import Document
 from pinwheel.release.provenance.attachments import attach
 from pinwheel.release.provenance.published import Published
 from pinwheel.release.provenance.release_record import ReleaseRecord
+from pinwheel.release.push_form import PushForm
 from pinwheel.release.read_back import ReadBack
 from pinwheel.release.tag_claims import set_new_tag
 
@@ -33,6 +35,11 @@ class ImageRelease:
     image_file: Path | None = None  # Where `package` writes its `.image.json`.
     record: ReleaseRecord | None = None
     signer: Signer | None = None
+    form: PushForm | None = None
+
+    @property
+    def sets_tags(self) -> bool:
+        return not (self.form and self.form.by_digest)
 
 
 def check_image(session: Session, release: ImageRelease) -> None:
@@ -57,7 +64,10 @@ def _survey(
     """The publisher, each name's repository and present image, and the names that are taken."""
     publisher = Publisher(session, release)
     places = {text: Repository(names.parse(text), session.access, True) for text in release.names}
-    before = {text: publisher.named_by(place) for text, place in places.items()}
+    before = {
+        text: publisher.named_by(place) if release.sets_tags else None
+        for text, place in places.items()
+    }
     others = {text: old for text, old in before.items() if old and not publisher.is_ours(old)}
     refuse_moves(others, release.movable, release.image_id)
     return publisher, places, before, others
@@ -65,30 +75,33 @@ def _survey(
 
 def push_image(
     session: Session, release: ImageRelease, say: Callable[[str], object] = lambda _: None
-) -> str:
-    """Gives the digest of the first name, which is not always the image's id.
+) -> list[Manifest]:
+    """Gives the manifest that each name has. Its digest is not always the image's id.
 
     The image, its documents and its signatures are all there before a name is set, and the image
     and its documents have been read back.
     """
     publisher, places, before, others = _survey(session, release)
+    form = release.form or PushForm()
     for text, place in places.items():
-        old = before[text]
+        old = None if form.edits_manifest else before[text]
         there = old if old and text not in others and publisher.is_sound(place, old) else None
-        is_contested = not old and text not in release.movable
+        is_contested = not before[text] and text not in release.movable
         manifest = there or publisher.push(text, place)
         if not (manifest and publisher.is_ours(manifest) and place.is_whole(manifest)):
             raise BuildError(f"after its push, {text} is not our image.", "run again.")
+        if (edited := form.applied(manifest)) != manifest:
+            place.put_manifest(manifest := edited)
         publisher.require_pullable(place, manifest)
         publisher.describe(place, manifest)
-        if not there:
+        if release.sets_tags and not there:
             set_tag(place, manifest, is_contested)
         session.record("published", text, image=release.image_id)
         moved = f", moved from {others[text].digest}" if text in others else ""
         say(f"{'already there:' if there else 'pushed'} {text}@{manifest.digest}{moved}")
         if text in others:
             say(undoing(place, others[text].digest))
-    return publisher.done[0][1].digest if publisher.done else release.image_id
+    return [manifest for _, manifest in publisher.done]
 
 
 def set_tag(place: Repository, manifest: Manifest, is_contested: bool) -> None:
@@ -142,6 +155,8 @@ class Publisher:
     def is_ours(self, manifest: Manifest) -> bool:
         if not self._has_right_compression(manifest):
             return False
+        if any(manifest == own for _, own in self.done):
+            return True
         if manifest.stands_for(self.id) or (
             self.local and manifest.stands_for(self.local.engine_id)
         ):
@@ -194,6 +209,8 @@ class Publisher:
         if not local:
             raise BuildError(f"the image for {text} is gone.", "run again.")
         self._refuse_damaged(place)
+        if is_exact and self.release.form and (uploaded := self._upload(local, place)):
+            return uploaded
         # Not to the name itself, which must not move until the image has been read back.
         engine, holder = self.session.engine, helper_tags.holder(self.id)
         self.session.note_image(name := f"{place.name.repository}:{holder}")
@@ -204,11 +221,23 @@ class Publisher:
         self.session.store.forget("image", name)
         return place.manifest(holder)
 
-    def _copy(self, source: Repository, manifest: Manifest, place: Repository) -> None:
+    def _upload(self, image: Image, place: Repository) -> Manifest | None:
+        """Pushes by the digest alone, which an engine cannot."""
+        with self.session.store.scratch() as scratch:
+            if not (files := image_contents.exact(self.session, image, scratch)):
+                return None
+            self._read_back.note_mounts(place, place.put_blobs(*files, self._bases))
+        place.put_manifest(files.manifest)
+        return files.manifest
+
+    @property
+    def _bases(self) -> list[Repository]:
         parsed = map(names.parse, self.release.bases)
-        bases = [Repository(name, self.session.access) for name in parsed if not name.is_local]
+        return [Repository(name, self.session.access) for name in parsed if not name.is_local]
+
+    def _copy(self, source: Repository, manifest: Manifest, place: Repository) -> None:
         try:
-            self._read_back.note_mounts(place, place.copy_blobs(source, manifest, bases))
+            self._read_back.note_mounts(place, place.copy_blobs(source, manifest, self._bases))
         except DamagedBlobError as error:
             raise self._with_best_fix(error, [error.digest]) from None
         self._manifests[manifest.digest] = manifest

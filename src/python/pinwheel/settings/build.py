@@ -18,6 +18,7 @@ _ENV_VARS = (
     *("GIT_ASKPASS", "GIT_CONFIG_GLOBAL", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO"),
     *("SSL_CERT_DIR", "SSL_CERT_FILE", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
     *("http_proxy", "https_proxy", "no_proxy", "NETRC", "BUILDX_CONFIG", "KUBECONFIG"),
+    "DOCKER_AUTH_CONFIG",
     # For credential helpers.
     *("AWS_*", "AZURE_*", "CLOUDSDK_*", "GOOGLE_*", "GNUPGHOME", "PASSWORD_STORE_DIR"),
 )
@@ -86,6 +87,11 @@ class Settings(SettingGroup):
         "--source PIN=DIR",
         from_flag=_checkout,
     )
+    keep_going: bool = setting(
+        False,
+        "After a failure, still build all that does not depend on it. The run fails all the same.",
+        "--keep-going",
+    )
     shell_on_failure: bool = setting(
         False,
         """Prepare a shell at a RUN that fails, with its mounts, ARGs and working folder. The
@@ -140,10 +146,11 @@ class Settings(SettingGroup):
         "--compiler-cache-size SIZE",
     )
     compression: str = setting(
-        "zstd",
-        "Of the layers of images that are tagged or pushed. To pull zstd takes Docker 23.",
+        "gzip",
+        """Of the layers of images that are tagged, pushed or written out. zstd is several times
+        faster, and to pull it takes Docker 23.""",
         "--compression",
-        choices=("zstd", "gzip"),
+        choices=("gzip", "zstd"),
     )
     load: bool = setting(
         False,

@@ -9,7 +9,6 @@ from typing import Any, Callable
 
 from pinwheel.dockerfile.platforms import listed_platforms
 from pinwheel.engine.flag_values import (
-    BOOLEANS,
     IMAGE_OUTPUTS,
     format_attributes,
     parse_attributes,
@@ -17,18 +16,21 @@ from pinwheel.engine.flag_values import (
 )
 from pinwheel.errors import InputError
 from pinwheel.graph.linked_images import BY_TARGET
+from pinwheel.workspace import cache_flags, layout_contexts
+from pinwheel.workspace.attestations import Attestations
 from pinwheel.workspace.private_args import BuildArg
 from pinwheel.workspace.stamp import Stamp
 
+_WORKING_FOLDER = "cwd://"
 # These cannot change an image, so a build goes on without them.
 _LEFT_ASIDE = {
-    **dict.fromkeys(("cache-from", "cache-to"), "the shared store takes its place"),
     "entitlements": "give --allow, as bake needs too",
     "resources": "no step is limited",
 }
 _HONOURED = {
     *("annotations", "args", "attest", "context", "contexts", "description", "dockerfile"),
     *("dockerfile-inline", "extra-hosts", "labels", "network", "no-cache", "no-cache-filter"),
+    *("cache-from", "cache-to"),
     *("output", "platforms", "pull", "secret", "shm-size", "ssh", "tags", "target", "ulimits"),
 }
 
@@ -51,7 +53,10 @@ class BakeDefinition:
     tags: Sequence[str] = ()
     stamp: Stamp = field(default_factory=Stamp)
     outputs: Sequence[str] = ()  # As for --output.
-    wants_documents: bool = False
+    attestations: Attestations = field(default_factory=Attestations)
+    cache_from: Sequence[str] = ()  # As for the flags. Only those that name a registry.
+    cache_to: Sequence[str] = ()
+    default_name: str = ""  # What Compose calls the image of a service with no `image`.
     pull: bool = False
     no_cache: bool = False
     no_cache_stages: Sequence[str] = ()
@@ -63,6 +68,11 @@ class BakeDefinition:
     refusals: Sequence[InputError] = ()  # Why it can be planned, and not built.
     lacks_secret: bool = False  # That is one of its refusals.
     is_remote: bool = False  # Its context is a URL.
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Those of its image in the engine. Only its `tags` are ever pushed."""
+        return (*self.tags, *filter(None, [self.default_name]))
 
     def check_plannable(self) -> None:
         if self.is_remote:
@@ -77,31 +87,44 @@ def definition(
 
     `folder` is where the file's paths start. `shown` takes an absolute path to the workspace.
     """
-    refusals, context = [], printed.get("context") or "."
+    refusals, context = [], (printed.get("context") or ".").removeprefix(_WORKING_FOLDER)
     is_remote = "://" in context or context.startswith("git@") or context == "-"
     context = os.path.join(folder, context)
     unknown = printed.keys() - _HONOURED - _LEFT_ASIDE.keys()
     for attribute in sorted(unknown - ({"call"} if printed.get("call") == "build" else set())):
         cause = f"Pinwheel cannot honour `{attribute}` of {name}."
         refusals.append(InputError(cause, "take it out, or run this target with bake.", file))
+    stamp, attestations = Stamp(), Attestations()
     try:
         stamp = Stamp.of(printed.get("labels") or {}, printed.get("annotations") or ())
+        attestations = Attestations.of(map(_fields, printed.get("attest") or ()))
     except InputError as error:
-        stamp = Stamp()
         refusals.append(InputError(f"{name}: {error.cause}", error.fix, file))
     inline = printed.get("dockerfile-inline")
-    path = os.path.join(context, printed.get("dockerfile") or "Dockerfile")
+    dockerfile = printed.get("dockerfile") or "Dockerfile"
+    start = folder if dockerfile.startswith(_WORKING_FOLDER) else context
+    path = as_docker_finds_it(os.path.join(start, dockerfile.removeprefix(_WORKING_FOLDER)))
     secrets = [_fields(one) for one in printed.get("secret") or () if one]
-    # Of two entries for one type of attestation, the last counts.
-    attested = {one.get("type"): one for one in map(_fields, printed.get("attest") or ())}
-    wants_documents = any(not BOOLEANS.get(one.get("disabled", "")) for one in attested.values())
     tags = tuple(filter(None, printed.get("tags") or ()))
+    default_name = next((tag for tag in tags if tag in _default_names(stamp.labels)), "")
     warnings = [
         f"{file}: `{attribute}` of {name} is left aside: {why}."
         for attribute, why in _LEFT_ASIDE.items()
         if printed.get(attribute)
     ]
-    if wants_documents:
+    caches: dict[str, list[str]] = {"cache-from": [], "cache-to": []}
+    for attribute, usable in caches.items():
+        for one in filter(None, printed.get(attribute) or ()):
+            text = one if isinstance(one, str) else format_attributes(_fields(one))
+            try:
+                why = cache_flags.why_unused(cache_flags.attributes_of(text))
+            except InputError as error:
+                why = error.cause.rstrip(".")
+            if why:
+                warnings.append(f"{file}: `{attribute}` of {name} is left aside: {why}.")
+            else:
+                usable.append(text)
+    if attestations.are_wanted:
         warnings.append(f"{file}: for `attest` of {name}, a push attaches Pinwheel's documents.")
     return BakeDefinition(
         file=file,
@@ -118,10 +141,13 @@ def definition(
             for key, value in (printed.get("contexts") or {}).items()
         },
         platforms=listed_platforms(filter(None, printed.get("platforms") or ()), file),
-        tags=tags,
+        tags=tuple(tag for tag in tags if tag != default_name),
         stamp=stamp,
         outputs=tuple(_output(one, folder, tags) for one in printed.get("output") or () if one),
-        wants_documents=wants_documents,
+        attestations=attestations,
+        cache_from=tuple(caches["cache-from"]),
+        cache_to=tuple(caches["cache-to"]),
+        default_name=default_name,
         pull=bool(printed.get("pull")),
         no_cache=bool(printed.get("no-cache")),
         no_cache_stages=tuple(map(str.lower, printed.get("no-cache-filter") or ())),
@@ -137,9 +163,26 @@ def definition(
     )
 
 
+def as_docker_finds_it(path: str) -> str:
+    """Where there is no `Dockerfile`, Docker takes a `dockerfile`."""
+    folder, name = os.path.split(path)
+    lower = os.path.join(folder, "dockerfile")
+    return (
+        lower
+        if name == "Dockerfile" and not os.path.exists(path) and os.path.exists(lower)
+        else path
+    )
+
+
+def _default_names(labels: Mapping[str, str]) -> list[str]:
+    parts = [labels.get(f"com.docker.compose.{name}", "") for name in ("project", "service")]
+    return [separator.join(parts) for separator in "-_"]
+
+
 def _context(value: str, folder: str, shown: Callable[[str], str]) -> str:
-    if value.startswith("service:"):  # An older buildx leaves this to Compose.
-        return BY_TARGET + value.removeprefix("service:").replace(".", "_")
+    value = value.removeprefix(_WORKING_FOLDER)
+    if value.startswith(layout_contexts.SCHEME):
+        return layout_contexts.SCHEME + os.path.join(folder, value.partition("://")[2])
     is_folder = "://" not in value and not value.startswith(BY_TARGET)
     return shown(os.path.join(folder, value)) if is_folder else value
 
@@ -167,6 +210,8 @@ def _output(value: str | Mapping[str, Any], folder: str, tags: Sequence[str]) ->
     attributes = parse_output(value) if isinstance(value, str) else _fields(value)
     if tags and attributes.get("type") in IMAGE_OUTPUTS:  # As in bake, the tags win.
         attributes["name"] = ",".join(tags)
+    if "dest" in attributes:
+        attributes["dest"] = attributes["dest"].removeprefix(_WORKING_FOLDER)
     return _joined(attributes, folder, "dest")
 
 

@@ -19,7 +19,7 @@ from pinwheel.graph.linked_images import BY_TARGET, Linked, with_links
 from pinwheel.graph.nodes import ARCH, FLAVOR, PLATFORM, TARGET, Pin, Plan, Variant, instantiate
 from pinwheel.sources.pins import pin_file as pin_files
 from pinwheel.text import shorten
-from pinwheel.workspace import checkouts, compiler_cache_mounts, image_names
+from pinwheel.workspace import checkouts, compiler_cache_mounts, image_names, run_flags
 from pinwheel.workspace import pin_overrides as pin_overrides
 from pinwheel.workspace.bake_targets import BakeDefinition
 from pinwheel.workspace.flavors import Cell, Flavor, Section, cell_of, check_distinct
@@ -57,6 +57,8 @@ class BuildSpec:
     # The build args whose values are in files of the repository, and the names that may be shown.
     committed_args: frozenset[BuildArg] = frozenset()
     public_args: tuple[str, ...] = ()
+    run_flags: tuple[str, ...] = ()  # See `workspace.run_flags`.
+    layouts: Mapping[str, str] = field(default_factory=dict)  # See `workspace.layout_contexts`.
 
     @property
     def platforms(self) -> tuple[str, ...]:
@@ -171,18 +173,21 @@ def plan(spec: BuildSpec, overrides: Mapping[str, str]) -> Plan:
         own_args = spec.bake.args.keys() - set(spec.bake.common_args)
         axes.update({name: {TARGET} for name in (*own_args, *spec.bake.contexts)})
     planned = with_links(instantiate(dockerfile, cells, axes), spec.links)
-    planned = spec.lock.applied(_with_flags(planned, spec.bake) if spec.bake else planned)
+    planned = spec.lock.applied(_with_flags(planned, spec))
     planned = with_private_args(planned, spec.private_args(overrides))
     return compiler_cache_mounts.marked(planned, dockerfile, spec.compiler_caches)
 
 
-def _with_flags(planned: Plan, bake: BakeDefinition) -> Plan:
-    flags = {f"{RUN_FLAG}{flag}": "yes" for flag in bake.run_flags}
+def _with_flags(planned: Plan, spec: BuildSpec) -> Plan:
+    if not (spec.bake or spec.run_flags):
+        return planned
+    of_bake, secret_flags = (spec.bake.run_flags, spec.bake.secret_flags) if spec.bake else ((), ())
+    flags = {f"{RUN_FLAG}{flag}": "yes" for flag in run_flags.overridden(of_bake, spec.run_flags)}
     nodes = {}
     for name, node in planned.nodes.items():
         runs = node.stage.reads_anything or any(s.keyword == "RUN" for s in node.stage.steps)
         stage = replace(node.stage, settings={**node.stage.settings, **(flags if runs else {})})
-        nodes[name] = replace(node, stage=stage, secret_flags=tuple(bake.secret_flags))
+        nodes[name] = replace(node, stage=stage, secret_flags=tuple(secret_flags))
     return replace(planned, nodes=nodes)
 
 

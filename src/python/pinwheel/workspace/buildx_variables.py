@@ -58,7 +58,12 @@ def refusals(env: Mapping[str, str]) -> tuple[InputError, ...]:
 
 def is_read_by_bake(name: str) -> bool:
     """Whether a variable can change what `bake --print` gives for a file that does not name it."""
-    return name.startswith(("BUILDX_", "COMPOSE_")) or name in (_EPOCH, "HOME", "SSH_AUTH_SOCK")
+    return name.startswith(("BUILDX_", "COMPOSE_")) or name in (
+        _EPOCH,
+        _PLATFORM,
+        "HOME",
+        "SSH_AUTH_SOCK",
+    )
 
 
 def require_bake_variables(env: Mapping[str, str]) -> None:

@@ -40,7 +40,7 @@ class DeclaredImage:
 
 
 def images_of_bake(project: str, bake: BakeDefinition) -> list[DeclaredImage]:
-    pairs = map(image_names.split_tag, bake.tags)
+    pairs = map(image_names.split_tag, bake.names)
     named = (DeclaredImage(project, project, "", [name], [tag]) for name, tag in pairs)
     return [*named, DeclaredImage(f"{bake.name} of {bake.file}", project)]
 

@@ -37,6 +37,10 @@ from pinwheel.workspace.project import Project
 from pinwheel.workspace.spec_reader import BuildArguments
 
 
+class NothingToBuildError(InputError):
+    """A valid bake or compose file in which no target is chosen."""
+
+
 def load_all(given: BuildArguments, view: View = DISK, as_typed: bool = False) -> list[Project]:
     """The wanted projects. `as_typed` is as for `loading.load`, and is not for building."""
     if view.is_folder(Path(given.dockerfile)) and as_typed:
@@ -137,7 +141,13 @@ def bake_file(given: BuildArguments, as_typed: bool = False) -> BakeFile:
     cache = spec_reader.settings_for(given, root).cache_dir
     env = {**os.environ, **given.variables}
     return BakeFile(
-        paths, folder, Path.cwd() if as_typed else root, cache, env, given.bake_overrides
+        paths,
+        folder,
+        Path.cwd() if as_typed else root,
+        cache,
+        env,
+        given.bake_overrides,
+        given.compose,
     )
 
 
@@ -148,7 +158,12 @@ def _of_bake_file(given: BuildArguments, view: View, as_typed: bool) -> list[Pro
     file, assumptions = bake_file(given, as_typed), list[str]()
     wanted, known = file.resolve(given.targets, view, with_secrets=not as_typed)
     if not wanted:
-        raise InputError("it has nothing to build.", "name a target.", given.dockerfile)
+        fix = (
+            "give a service a `build`, or its profile."
+            if is_compose_file(given.dockerfile)
+            else "name a target."
+        )
+        raise NothingToBuildError("it has nothing to build.", fix, given.dockerfile)
     others: Mapping[str, BakeDefinition] = {}
     if not set(every := file.every_name(view)) <= known.keys() or (given.targets and not every):
         others, assumptions = _resolvable_targets(file, every, view)

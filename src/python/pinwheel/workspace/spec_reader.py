@@ -13,6 +13,7 @@ from pinwheel.dockerfile import document
 from pinwheel.dockerfile.platforms import listed_platforms
 from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
+from pinwheel.engine.compose_reader import ComposeOptions
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.linked_images import BY_TARGET
 from pinwheel.graph.nodes import Pin, Plan
@@ -22,7 +23,14 @@ from pinwheel.sources.context.contexts import awaited
 from pinwheel.sources.context.view import DISK, View
 from pinwheel.sources.pins.pin_file import PATCH_FOLDER, load_pin
 from pinwheel.text import encode
-from pinwheel.workspace import bound_args, build_spec, buildx_variables, checkouts, private_args
+from pinwheel.workspace import (
+    bound_args,
+    build_spec,
+    buildx_variables,
+    checkouts,
+    layout_contexts,
+    private_args,
+)
 from pinwheel.workspace.bake_targets import BakeDefinition
 from pinwheel.workspace.build_files import (
     Declaration,
@@ -56,12 +64,15 @@ class BuildArguments:
     name: str = ""  # Of the `dockerfile_stages` target, where the Dockerfile has several.
     plain: bool = False  # Read no pants.toml, BUILD file or pin.
     compiler_caches: Sequence[str] = ()
+    run_flags: Sequence[str] = ()  # See `workspace.run_flags`.
+    inline: bytes | None = None  # The Dockerfile's text, if it is in no file.
     # By name, what is to be added to the `Settings` of pants.toml, or is to replace them.
     settings: Mapping[str, Any] = field(default_factory=dict)
     # For a bake or compose file, which is then `dockerfile`. See `workspace.loading`.
     more_files: Sequence[str] = ()
     bake_overrides: Sequence[str] = ()  # As for bake's --set.
     variables: Mapping[str, str] = field(default_factory=dict)  # Beside the environment's.
+    compose: ComposeOptions | None = None  # By default, a compose file's override file is read too.
 
 
 def find_root(folder: Path) -> Path:
@@ -166,8 +177,12 @@ class SpecReader:
         """The spec, with the build args that override it."""
         own, settings = declared or Declaration(), self.settings
         path = bake.dockerfile if bake else self._typed(given.dockerfile)
-        inline = bake.inline if bake else None
-        data = self._read(path) if inline is None else encode(inline)
+        inline = encode(bake.inline) if bake and bake.inline is not None else given.inline
+        data = self._read(path) if inline is None else inline
+        contexts, layouts = layout_contexts.as_images(given.contexts, self.view)
+        if bake:
+            own_contexts, own_layouts = layout_contexts.as_images(bake.contexts, self.view)
+            bake, layouts = replace(bake, contexts=own_contexts), {**own_layouts, **layouts}
         dockerfile, lock = document.load(data, path), lock_path(path)
         flavors = self._flavors(given, own, path)
         targets = tuple(given.targets or [dockerfile.stages[-1].label])
@@ -188,7 +203,7 @@ class SpecReader:
         spec = BuildSpec(
             dockerfile,
             build_args=build_args,
-            contexts=self._contexts(given, own),
+            contexts=self._contexts(contexts, own),
             flavors=flavors,
             pins=pins,
             targets=() if flavors else tuple(dict.fromkeys(targets)),
@@ -201,6 +216,8 @@ class SpecReader:
             refusals=buildx_variables.refusals(self.env),
             committed_args=self._committed_args(own),
             public_args=tuple(settings.public_args),
+            run_flags=tuple(given.run_flags),
+            layouts=layouts,
         )
         scoped_args, cache_ids = given.scoped_args, given.compiler_caches
         if bake:  # One list of flags serves all of the file's Dockerfiles.
@@ -215,7 +232,7 @@ class SpecReader:
             compiler_caches=(*own.compiler_caches, *cache_ids),
         ), overrides
 
-    def _contexts(self, given: BuildArguments, own: Declaration) -> dict[str, Ref]:
+    def _contexts(self, given: Mapping[str, str], own: Declaration) -> dict[str, Ref]:
         found = {name: Ref("folder", awaited(name)) for name in own.inputs}
         for name, text in own.contexts.items():
             if is_address(text):
@@ -224,7 +241,7 @@ class SpecReader:
                 found[name] = replace(ref, name=self._of_target(own, text))
             else:
                 found[name] = ref
-        for name, text in given.contexts.items():
+        for name, text in given.items():
             ref = build_spec.parse_context(text)
             found[name] = replace(ref, name=self._typed(text)) if ref.kind == "folder" else ref
         return found

@@ -131,7 +131,9 @@ class ImageTarget(Target):
     @property
     def _whole_names(self) -> Sequence[str]:
         bake = self.project.spec.bake
-        return self.given_names or (bake.tags if bake and self.naming.is_default else ())
+        return self.given_names or (
+            (bake.tags or bake.names) if bake and self.naming.is_default else ()
+        )
 
     def _placeholders(self, fallback_version: str) -> dict[str, str]:
         project, values = self.project, {}

@@ -12,9 +12,10 @@ import pickle
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -23,8 +24,10 @@ from typing import IO, Any, Literal, Union
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError, PinwheelError
 from pinwheel.execute.run_settings import RunSettings
-from pinwheel.execute.scheduler import Job, Scheduler
+from pinwheel.execute.scheduler import Action, Job, Scheduler
 from pinwheel.execute.summary import Event
+
+_SECONDS_FOR_NEXT_REQUEST = 2  # A rule may ask for more once it has a result.
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,32 @@ Message = tuple[Union[JobChange, ActionEnd, str], list[Event]]
 class _Server:
     def __init__(self, settings: RunSettings, output: IO[bytes]) -> None:
         self._output, self._lock, self._events_sent = output, threading.Lock(), 0
-        self.scheduler = Scheduler(settings, None, self._shown, keeps_going=True, say=self._send)
+        self._requested: list[Future[Any]] = []
+        self.scheduler = Scheduler(
+            settings, None, self._shown, caller_handles_failures=True, say=self._send
+        )
 
-    def report(self, number: int, future: Future[Any]) -> None:
+    def start(self, number: int, action: Action[Any]) -> None:
+        self._requested.append(future := self.scheduler.start(action))
+        future.add_done_callback(partial(self._report_in_time, number))
+
+    def _report_in_time(self, number: int, future: Future[Any]) -> None:
+        """Pants ends the run at a failure, so with `keep_going` it hears of that last."""
+
+        def report_when_idle() -> None:
+            known = 0
+            while known < len(self._requested):
+                known = len(self._requested)
+                wait(self._requested[:known])
+                time.sleep(_SECONDS_FOR_NEXT_REQUEST)
+            self._report(number, future)
+
+        if future.exception() and self.scheduler.settings.keep_going:
+            threading.Thread(target=report_when_idle, daemon=True).start()
+        else:
+            self._report(number, future)
+
+    def _report(self, number: int, future: Future[Any]) -> None:
         error = future.exception()
         if isinstance(error, PinwheelError):
             error.events = ()
@@ -108,7 +134,7 @@ def run(_: list[str]) -> int:
         server = _Server(_Reader(requests, kept).load(), output)
         while True:
             number, action = _Reader(requests, kept).load()
-            server.scheduler.start(action).add_done_callback(partial(server.report, number))
+            server.start(number, action)
     _end()
     return 0
 

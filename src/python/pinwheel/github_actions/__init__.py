@@ -1,0 +1,1 @@
+"""The programs of the GitHub Actions that this repository offers."""
