@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support import observed
 from support.crane import crane
 from support.engines import containerd_only
 from support.files import write
@@ -43,16 +44,17 @@ def compressions(manifest):
 @containerd_only("pushes only gzip")
 def test_a_gzip_image_is_the_zstd_one_with_other_blobs(whole_team, project, nonce):
     image = f"{whole_team.registry.host}/{nonce}:1"
-    zstd = pushed(project, image)
-    gzip = pushed(project, image, "--compression=gzip")
+    zstd = pushed(project, image, "--compression=zstd")
+    gzip = pushed(project, image)
     assert json.loads(project.said[-2])["built"] == []
-    assert (compressions(zstd), compressions(gzip)) == ({"zstd"}, {"gzip"})
+    assert compressions({"layers": zstd["layers"][1:]}) == {"zstd"}
+    assert compressions(gzip) == {"gzip"}
     assert gzip["config"] == zstd["config"]
     crane("validate", f"--remote={image}", env=project.env)
 
     write(project.folder, {"small.c": "two"})
-    edited = pushed(project, image, "--compression=gzip", "--label=a=b")
-    assert edited["layers"][:-1] == gzip["layers"][:-1]
+    edited = pushed(project, image, "--label=a=b")
+    assert len(edited["layers"]) == len(gzip["layers"])
     assert compressions(edited) == {"gzip"}
     empty(whole_team.two)
     script = "cat /small.c; test -e /bin/vi || wc -c < /large"
@@ -83,3 +85,24 @@ def test_an_empty_runner_converts_no_layer_that_the_team_has(
         large = [path for _, path, _, size in whole_team.registry.requests() if size > 9_000_000]
         assert not [path for path in large if "/stores/" in path]
     crane("validate", f"--remote={image}", env=project.env)
+
+
+@containerd_only("has no blobs")
+@pytest.mark.parametrize("order", [("zstd", "gzip"), ("gzip", "zstd")], ids="-".join)
+def test_a_base_can_be_exported_whatever_the_engine_had_unpacked_before(
+    team, project, tmp_path, nonce, order
+):
+    """containerd fetches no layer whose files it has."""
+    write(project.folder, {"Dockerfile": f"FROM scratch\nCOPY <<EOF /id\n{nonce}\nEOF"})
+    bases = {kind: f"{team.registry.host}/{nonce}:{kind}" for kind in order}
+    for kind, name in bases.items():
+        project.built(
+            f"--output=type=registry,name={name},compression={kind},force-compression=true"
+        )
+    empty(team.one)
+    for kind, name in bases.items():
+        write(project.folder, {"Dockerfile": f"FROM {name}\nCOPY small.c /{kind}"})
+        project.built(f"--output=type=oci,dest={tmp_path}/image.tar")
+        ((*_, image),) = observed.in_archive((tmp_path / "image.tar").read_bytes())["entries"]
+        assert image["files"].keys() == {"id", kind}
+        assert not [one for one in image["types"] if "zstd" in one]

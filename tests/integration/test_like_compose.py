@@ -110,7 +110,8 @@ BAKE_FILES = {
           inherits = ["meta"]
           args = { A = WORD }
           tags = ["{id}:one"]
-          contexts = { base = "cwd://site" }
+          contexts = { pages = "cwd://site" }
+          dockerfile = "cwd://site/Dockerfile"
         }
         target "files" {
           tags = ["{id}:files"]
@@ -119,7 +120,7 @@ BAKE_FILES = {
     """,
     "docker-bake.override.hcl": 'target "one" { args = { B = "overridden" } }',
     "meta.json": json.dumps({"target": {"meta": {"labels": {"from": "meta"}}}}),
-    "site/page": "a page",
+    "site/Dockerfile": f"{DOCKERFILE}    COPY --from=pages Dockerfile /page",
 }
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from support.engines import BUSYBOX
+from support.engines import BUSYBOX, forky_plugin, private_engine
 from support.files import write
 from support.nested import Pants
-from support.slow import full
+from support.slow import full, full_only
 
 # `slow` can end only by being stopped, or once `broken` has failed and the test has let it go on.
 THREE_STAGES = """
@@ -126,7 +126,7 @@ def test_rawjson_has_what_buildkits_has(machine, nonce):
         return log.keys(), base64.b64decode(log["data"]), last.keys() - {"inputs"}
 
     assert printed(machine.pinwheel("build", "--progress=rawjson", ".")) == printed(
-        machine.docker("build", "--progress=rawjson", ".")
+        machine.run(forky_plugin("buildx"), "build", "--progress=rawjson", ".")
     )
 
 
@@ -173,9 +173,18 @@ def test_pants_keeps_going_too(docker_env, tmp_path, nonce):
         )
 
 
-def test_a_long_output_is_whole_or_is_said_to_be_clipped(engine, machine, nonce):
+@pytest.mark.parametrize("limit", ["", *full_only("2000000")])
+def test_a_long_output_is_whole_or_is_said_to_be_clipped(
+    engine, machine, tmp_path, monkeypatch, nonce, limit
+):
     write(machine.folder, {"Dockerfile": f"FROM {BUSYBOX}\nRUN yes {nonce * 80} | head -n 3000"})
-    said = machine.pinwheel("build", ".").stderr
-    is_whole = said.count(f"] {nonce * 80}\n") == 3000
-    assert is_whole != ("BuildKit has clipped the output" in said)
-    assert is_whole or not engine.overrides  # The private engine has no limit.
+    if limit:
+        monkeypatch.setenv("BUILDKIT_STEP_LOG_MAX_SIZE", limit)
+    with private_engine(tmp_path / "engine") as private:
+        private.start()
+        engine.run("save", f"--output={tmp_path}/base.tar", BUSYBOX)
+        private.engine.run("load", f"--input={tmp_path}/base.tar")
+        machine.env["DOCKER_HOST"] = private.host
+        said = machine.pinwheel("build", ".").stderr
+    assert (said.count(f"] {nonce * 80}\n") == 3000) == (not limit)
+    assert ("BuildKit has clipped the output" in said) == bool(limit)

@@ -162,7 +162,7 @@ class JsonDisplay(Display):
             vertex, data = self._vertexes[step]["digest"], _encoded(f"{line}\n")
             self._send("logs", {"vertex": vertex, "stream": 1, "data": data, "timestamp": _now()})
         elif change in ("done", "cached"):
-            self._complete(step, cached=change == "cached")
+            self._complete(step, **({"cached": True} if change == "cached" else {}))
         else:
             self._complete(step, error=change)
 

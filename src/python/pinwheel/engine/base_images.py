@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from pinwheel.dockerfile.platforms import normal_platform
-from pinwheel.engine import debian, image_import, transfers
+from pinwheel.engine import debian, image_import, transfers, whole_pulls
 from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.images import WORKING_PREFIX
 from pinwheel.engine.log import Log
-from pinwheel.errors import BuildError, InputError
+from pinwheel.errors import BuildError, InputError, RegistryError
 from pinwheel.oci import layouts, names
 from pinwheel.oci.access import Access
 from pinwheel.text import shorten
@@ -40,6 +41,10 @@ def acquire(
             _free_digest(engine, name, platform)
         pull = partial(_pull, engine, name, platform, log)
         transfers.with_retries(name, access or Access(), pull)
+        image = engine.keep(name)
+        with suppress(RegistryError):  # The engine may reach a registry that our client cannot.
+            whole_pulls.complete(engine, image, name, platform, access or Access(), scratch)
+        return image
     return engine.keep(name)
 
 

@@ -14,9 +14,9 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 from pinwheel.engine.client import Engine
-from pinwheel.oci.manifests import MANIFEST, Manifest
+from pinwheel.oci.manifests import MANIFEST, Manifest, entry_for
 
-_READ = "/containerd.services.content.v1.Content/Read"
+_SERVICE = "/containerd.services.content.v1.Content"
 _WINDOW_BYTES = 16 << 20  # How far the engine may send ahead.
 _DATA_FIELD = 2  # Of the answer. Its field 1 is an offset.
 
@@ -29,6 +29,18 @@ def documents_of(engine: Engine, digest: str) -> tuple[Manifest, bytes] | None:
             return None
         config = client.read(manifest.blobs[0]["digest"])
         return (manifest, config) if config else None
+
+
+def missing_blobs(
+    engine: Engine, digest: str, platform: str
+) -> tuple[Manifest, list[dict[str, Any]]]:
+    """An image's manifest, or that of an index for this platform, and the blobs that it lacks."""
+    with _connected(engine) as client:
+        manifest = Manifest(MANIFEST, client.read(digest) or b"{}")
+        if entry := entry_for(manifest, platform):
+            manifest = Manifest(MANIFEST, client.read(entry) or b"{}")
+        missing = [blob for blob in manifest.blobs if not client.has(blob["digest"])]
+    return Manifest(manifest.json.get("mediaType", MANIFEST), manifest.data), missing
 
 
 def download(engine: Engine, digest: str, file: IO[bytes]) -> bool:
@@ -63,24 +75,33 @@ class _Client:
         blob = io.BytesIO()
         return blob.getvalue() if self.download(digest, blob) else None
 
-    def download(self, digest: str, file: IO[bytes]) -> bool:
-        import h2.exceptions
+    def has(self, digest: str) -> bool:
+        return bool(list(self._answers("Info", digest)))
 
-        request = b"\n" + bytes([len(digest)]) + digest.encode()  # Its one field, in protobuf.
+    def download(self, digest: str, file: IO[bytes]) -> bool:
         hasher = hashlib.sha256()
-        with suppress(BrokenPipeError, IndexError, h2.exceptions.H2Error):
-            for message in _messages(self._call(b"\0" + len(request).to_bytes(4, "big") + request)):
+        with suppress(IndexError):
+            for message in self._answers("Read", digest):
                 for data in _data_in(message):
                     hasher.update(data)
                     file.write(data)
         return f"sha256:{hasher.hexdigest()}" == digest
 
-    def _call(self, body: bytes) -> Iterator[bytes]:
+    def _answers(self, method: str, digest: str) -> Iterator[bytes]:
+        """The messages that the engine sends about a blob. None come for one that it lacks."""
+        import h2.exceptions
+
+        request = b"\n" + bytes([len(digest)]) + digest.encode()  # Its one field, in protobuf.
+        with suppress(BrokenPipeError, h2.exceptions.H2Error):
+            body = b"\0" + len(request).to_bytes(4, "big") + request
+            yield from _messages(self._call(f"{_SERVICE}/{method}", body))
+
+    def _call(self, path: str, body: bytes) -> Iterator[bytes]:
         from h2 import events
 
         connection = self._connection
         stream = connection.get_next_available_stream_id()
-        headers = {":method": "POST", ":scheme": "http", ":path": _READ, ":authority": "buildkit"}
+        headers = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "buildkit"}
         connection.send_headers(stream, [*headers.items(), ("content-type", "application/grpc")])
         connection.send_data(stream, body, end_stream=True)
         connection.increment_flow_control_window(_WINDOW_BYTES, stream)

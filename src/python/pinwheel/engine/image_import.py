@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import subprocess
+import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from pinwheel.engine import api
 from pinwheel.engine.client import Engine, stored_name
+from pinwheel.engine.images import WORKING_PREFIX
 from pinwheel.errors import BuildError
 from pinwheel.oci import layouts
 from pinwheel.oci.layouts import Blob, ImageFiles
@@ -30,6 +32,16 @@ def load_whole(engine: Engine, image: ImageFiles, name: str) -> None:
     """Loads an image with all its blobs, into either kind of store."""
     entry, for_docker = _named(image.manifest, name), layouts.docker_entry(image.manifest, [name])
     _send(engine, layouts.as_archive(layouts.files_of([entry], image.blobs, [for_docker])))
+
+
+def add_blobs(engine: Engine, manifest: Manifest, blobs: Iterable[Blob]) -> None:
+    """Gives the engine blobs of an image that it has already."""
+    name = WORKING_PREFIX + uuid.uuid4().hex
+    files = layouts.files_of([_named(manifest, name)], [Blob.of(manifest.data), *blobs])
+    try:
+        _send(engine, layouts.as_archive(files))
+    finally:
+        engine.untag(name)
 
 
 def _named(manifest: Manifest, name: str) -> dict[str, object]:

@@ -133,7 +133,7 @@ class PrivateEngine:
                     self._programs / "usr/sbin/dockerd",
                     *("--config-file", self.home / "daemon.json", "--exec-root", self._run),
                 ],
-                env={**self.engine.env, **_WHOLE_LOGS, "PATH": path},
+                env={**_WHOLE_LOGS, **self.engine.env, "PATH": path},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
                 stdout=output,

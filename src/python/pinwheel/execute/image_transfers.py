@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pinwheel.cache import older_records
 from pinwheel.cache.records import Kind, OriginRecord, StageRecord
-from pinwheel.engine import transfers
+from pinwheel.engine import transfers, whole_pulls
 from pinwheel.engine.client import Engine, Image, image_at, stored_name
 from pinwheel.errors import (
     ImmutableTagError,
@@ -139,6 +139,10 @@ def load(session: Session, image_id: str, engine: Engine | None = None) -> Image
                 session.warnings.append(f"C{error.cause[1:]}")
             return None
         image = engine.keep(remote.place, image_id=image_id)
+        with session.store.scratch() as scratch, suppress(RegistryError):  # It can still be run.
+            whole_pulls.complete(
+                engine, image, remote.place, remote.exact_platform, session.access, scratch
+            )
         if not is_named:  # Else the user's own tags in that repository would go too.
             engine.untag(remote.place)
     return image

@@ -12,6 +12,7 @@ from pinwheel.engine.client import Image
 from pinwheel.engine.log import Log
 from pinwheel.engine.render import Rendered
 from pinwheel.errors import InputError, UnavailableError
+from pinwheel.execute import layer_compression
 from pinwheel.execute.package_sources import Finder
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_lock import LockedFile, StageLock
@@ -59,6 +60,11 @@ def make(session: Session, name: str, lock: StageLock, scratch: Path, log: Log) 
         raise InputError(f"{name} cannot be made: {error.cause}", debian.NAME_A_MIRROR) from None
     rendered = Rendered(lines, [(name, 0)] * len(lines))
     request = buildx.Request("", name, rendered, lock.platform, context, note=session.note_image)
-    image = buildx.build(session.engine, replace(request, locked_at=lock.date), scratch, log)
+    image = buildx.build(
+        session.engine,
+        replace(request, locked_at=lock.date, compression=layer_compression.wanted(session)),
+        scratch,
+        log,
+    )
     session.engine.tag(image.name, name)
     return session.engine.keep(name)

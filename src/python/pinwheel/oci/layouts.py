@@ -27,6 +27,16 @@ class Blob(NamedTuple):
     def of(cls, data: bytes) -> Blob:
         return cls(digest_of(data), len(data), [data])
 
+    @classmethod
+    def in_file(cls, descriptor: Mapping[str, Any], file_of: Callable[[str], Path]) -> Blob:
+        """`file_of` is asked for the file of its digest only when its turn comes."""
+
+        def chunks() -> Iterator[bytes]:
+            with file_of(descriptor["digest"]).open("rb") as file:
+                yield from iter(lambda: file.read(1 << 20), b"")
+
+        return cls(descriptor["digest"], descriptor["size"], chunks())
+
 
 class ImageFiles(NamedTuple):
     """An image as its manifest and its blobs."""
@@ -36,15 +46,8 @@ class ImageFiles(NamedTuple):
 
     @property
     def blobs(self) -> list[Blob]:
-        """The manifest too. None is read before its turn."""
-
-        def chunks(digest: str) -> Iterator[bytes]:
-            with self.file_of(digest).open("rb") as file:
-                yield from iter(lambda: file.read(1 << 20), b"")
-
-        own = (
-            Blob(one["digest"], one["size"], chunks(one["digest"])) for one in self.manifest.blobs
-        )
+        """The manifest too."""
+        own = (Blob.in_file(one, self.file_of) for one in self.manifest.blobs)
         return [Blob.of(self.manifest.data), *own]
 
 
