@@ -1,7 +1,7 @@
 """`# check=error=true` and --check, beside Docker 28, which is the oldest here to have them."""
 
-import json
 import re
+import subprocess
 import sys
 
 import pytest
@@ -36,24 +36,16 @@ def docker_28(tmp_path_factory):
         yield machine
 
 
-def violations(machine, *flags):
-    """The line and the rule of each, as Docker finds them."""
-    answer = machine.docker(
-        "build", "--call=check,format=json,ignorestatus=true", *flags, "."
-    ).stdout
-    found = json.loads(answer).get("warnings") or ()
-    return sorted(
-        (str(one["location"]["ranges"][0]["start"]["line"]), one["ruleName"]) for one in found
-    )
-
-
 @pytest.mark.parametrize("text", FILES.values(), ids=FILES)
 def test_a_file_fails_the_checks_that_it_fails_in_docker(docker_28, text):
     write(docker_28.folder, {"Dockerfile": text})
-    expected = violations(docker_28) if "error=true" in text else []
-    docker_28.docker("build", ".", status=int(bool(expected)))
-    said = docker_28.pinwheel("build", "--quiet", ".", status=int(bool(expected))).stderr
-    assert sorted(set(re.findall(r"(?m)^Dockerfile:(\d+): (\w+):", said))) == expected
+    options = {"cwd": docker_28.folder, "env": docker_28.env, "capture_output": True, "text": True}
+    theirs = subprocess.run(["docker", "build", "."], **options)
+    found = re.findall(r"(?m) - (\w+): .*\(line (\d+)\)$", theirs.stderr)
+    expected = {(line, rule) for rule, line in found if theirs.returncode}
+    assert bool(expected) == bool(theirs.returncode), theirs.stderr
+    said = docker_28.pinwheel("build", "--quiet", ".", status=theirs.returncode).stderr
+    assert set(re.findall(r"(?m)^Dockerfile:(\d+): (\w+):", said)) == expected
 
 
 def test_a_cached_image_does_not_pass_for_a_file_that_fails(docker_28):

@@ -1,5 +1,6 @@
 """The locked Debian base, on a host that has nothing of Debian's."""
 
+import re
 import shutil
 import sys
 
@@ -12,8 +13,10 @@ from support.team import empty
 
 BASE = f"{debian.BOOTSTRAP_REPOSITORY}:trixie"
 DEBIANS_OWN = ("apt-get", "apt-config", "dpkg", "dpkg-deb", "perl")
-# Files of the build's own making, devices that a container gets anyway, and apt's notes.
-INCIDENTAL = ("dev/", "etc/host", "etc/resolv.conf", "var/cache/", "var/lib/apt/", "var/log/")
+# Devices and files that a container gets anyway, and the notes of apt and dpkg.
+INCIDENTAL = re.compile(
+    r"\.$|dev/|etc/(host|resolv)|var/(cache|lib/apt|log)/|var/lib/dpkg/(available|.*-old)"
+)
 
 
 def without_debian(machine, tmp_path, *args, status=0, **env):
@@ -31,6 +34,9 @@ def without_debian(machine, tmp_path, *args, status=0, **env):
 def test_it_is_made_with_no_apt_and_no_dpkg_as_mmdebstrap_makes_it(team_machine, team, tmp_path):
     write(team_machine.folder, {"Dockerfile": f"FROM {BASE}"})
     team_machine.pinwheel("lock", "Dockerfile")
+    team_machine.built()
+    listing = ("images", f"--filter=reference={BASE}-locked-*", "--format={{.ID}}")
+    (on_debian,) = team.one.run(*listing).split()
     disk.remove_tree(team_machine.cache)
     empty(team.one)
     build = ("build", f"--output=type=tar,dest={tmp_path}/ours.tar", ".")
@@ -38,14 +44,18 @@ def test_it_is_made_with_no_apt_and_no_dpkg_as_mmdebstrap_makes_it(team_machine,
         "PINWHEEL_DEBIAN_MIRROR" in without_debian(team_machine, tmp_path, *build, status=2).stderr
     )
     without_debian(team_machine, tmp_path, *build, PINWHEEL_DEBIAN_MIRROR=debian.mirror())
+    assert team.one.run(*listing).split() == [on_debian]
 
     with (tmp_path / "log").open("wb") as log:
         debian.bootstrap("trixie", disk.default_cache(), tmp_path / "theirs.tar", log)
 
     def files(name):
         found = observed.files_in((tmp_path / name).read_bytes()).items()
-        named = ((path.removeprefix("./"), entry) for path, entry in found)
-        return {path: entry for path, entry in named if not path.startswith(INCIDENTAL)}
+        return {
+            path.removeprefix("./"): (*entry[:4], entry[4].removeprefix("./"), *entry[5:])
+            for path, entry in found
+            if not INCIDENTAL.match(path.removeprefix("./"))
+        }
 
     ours, theirs = files("ours.tar"), files("theirs.tar")
     assert {path for path in {*ours, *theirs} if ours.get(path) != theirs.get(path)} == set()

@@ -73,10 +73,10 @@ def test_a_stage_that_changes_its_root_folds_where_that_is_mounted(command, moun
     assert len(StageGroups(plan_of(text)).of("app").nodes) == 1 + folds
 
 
-def test_checks_that_fail_a_build_are_keyed_and_reach_buildkit():
+def test_checks_that_fail_a_build_are_keyed_and_not_run_on_the_rendered_file():
     text, strict = "FROM scratch AS app\nENV a b", "# check=skip=JSONArgsRecommended;error=true"
     assert keys_of(f"# check=skip=all\n{text}") == keys_of(text) != keys_of(f"{strict}\n{text}")
-    assert render(StageGroups(plan_of(f"{strict}\n{text}")).of("app"), {}).lines[1] == strict
+    assert "check" not in render(StageGroups(plan_of(f"{strict}\n{text}")).of("app"), {}).text
 
 
 TWO_COLLECTORS = """

@@ -6,7 +6,7 @@ from importlib import resources
 from pinwheel.graph.stage_lock import REPLAY_FORMAT
 
 # The scripts that each format was last reviewed with.
-REVIEWED = {1: "e2eac68e6deebbaca4c1cdffd9bb440f4f03c4d4f2b2de0e3fa2eafc40f90996"}
+REVIEWED = {1: "8c9b627b509621236c5cf18e6370bd9bb9ca3f1063c43f15c2052a1b3399d975"}
 
 
 def test_whoever_edits_a_script_decides_whether_it_makes_other_images():

@@ -18,7 +18,7 @@ _AWAY = re.compile(
     r"connection (refused|reset)|broken pipe|\": EOF|i/o timeout|TLS handshake timeout"
     r"|toomanyrequests|\b(429 |50[0234] )[A-Z]|status(?: code)?:? (429|50[0234])\b"
 )
-_NO_STATUS = re.compile("error from registry: ")
+_NO_STATUS = re.compile(r"\b(error from registry|unknown|unavailable): ")
 _UNEXPLAINED_RETRIES = 3
 _NOT_THE_REGISTRY = r"dial tcp: lookup|error during connect|unix "
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from pinwheel.dockerfile.stage import CHECK_ARG, Ref
-from pinwheel.dockerfile.syntax import makes_warnings_errors
+from pinwheel.dockerfile.syntax import makes_warnings_errors, physical_lines
 from pinwheel.errors import BuildError
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
@@ -57,7 +57,7 @@ class Check:
             )
             return
         with session.store.scratch() as scratch:
-            (scratch / "Dockerfile").write_bytes(encode(dockerfile.text))
+            (scratch / "Dockerfile").write_bytes(encode(self._text))
             (scratch / "Dockerfile.dockerignore").write_bytes(self._ignore_file)
             done = engine.attempt_buildx(
                 *("build", "--call=check,format=json", f"--builder={engine.builder}"),
@@ -91,8 +91,25 @@ class Check:
     def _key(self, session: Session) -> str:
         images = sorted((name, ref.name) for name, ref in self.images.items())
         checker = session.engine.version(), session.engine.buildx
-        text = self.project.spec.dockerfile.text
-        return digest("check", text, self._ignore_file.hex(), self._flags, images, checker)
+        return digest("check", self._text, self._ignore_file.hex(), self._flags, images, checker)
+
+    @property
+    def _text(self) -> str:
+        """The file, with a name for the node's stage if it has none.
+
+        Without a target, BuildKit would also check the stages that a build leaves out.
+        """
+        dockerfile, label = (
+            self.project.spec.dockerfile,
+            self.project.plan.nodes[self.node].stage.name,
+        )
+        lines = physical_lines(dockerfile.text)
+        for header in (
+            one.header for one in dockerfile.stages if one.label == label and not one.name
+        ):
+            word = "as" if lines[header.line - 1].lstrip().startswith("from") else "AS"
+            lines[header.end_line - 1] = f"{lines[header.end_line - 1].rstrip()} {word} {label}\n"
+        return "".join(lines)
 
     @property
     def _ignore_file(self) -> bytes:
@@ -107,10 +124,9 @@ class Check:
         project, node = self.project, self.project.plan.nodes[self.node]
         every = variants(project.spec, project.overrides)
         own = next((one for one in every if node.labels.items() <= one.labels.items()), every[0])
-        is_named = any(one.name == node.stage.name for one in project.spec.dockerfile.stages)
         return [
             *(f"--build-arg={name}={value}" for name, value in sorted(own.invocation.args.items())),
-            *([f"--target={node.stage.name}"] if is_named else []),
+            f"--target={node.stage.name}",
             f"--platform={next(iter(node.platforms), node.stage.source_platform)}",
         ]
 

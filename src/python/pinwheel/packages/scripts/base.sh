@@ -24,6 +24,7 @@ dpkg --unpack --force-depends ./*.deb
 dpkg --configure --pending --force-configure-any --force-depends
 dpkg --audit
 
+dpkg --print-architecture > /var/lib/dpkg/arch
 cp sources.list /etc/apt/sources.list
 echo '# UNCONFIGURED FSTAB FOR BASE SYSTEM' > /etc/fstab
 # What is left would differ from run to run, or is of no use.
