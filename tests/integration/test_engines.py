@@ -27,7 +27,7 @@ OTHERS = [
     *(Setup(28, "classic", access) for access in ("user", "remote", "socket")),
     *(Setup(26, "containerd", access) for access in ("user", "remote", "socket")),
     *(Setup(29, "containerd", access) for access in ("", "buildkitd", "container")),
-    *(Setup(29, "classic"), Setup(28, "classic", "container")),
+    *(Setup(29, "classic"), Setup(29, "classic", "container")),
 ]
 PUBLISH = ("--push", "--provenance=true")
 DOCKERFILE = """

@@ -76,7 +76,9 @@ def _programs(suite):
             shutil.copytree(
                 forky, new := own.with_name(f"{own.name}.new"), True, copy_function=os.link
             )
+            tini = debian.unpack({"forky": ["tini"]}, disk.default_cache() / "tools/tini-forky")
             for path, program in {
+                "usr/bin/docker-init": tini / "usr/bin/tini-static",
                 "usr/sbin/dockerd": DOCKERD,
                 "usr/bin/docker": conda_program("docker-cli", "29", "docker"),
                 "usr/libexec/docker/cli-plugins/docker-buildx": conda_program(
@@ -92,7 +94,11 @@ def _programs(suite):
 def _engine_at(cache, suite="trixie", daemon=None):
     if suite == "trixie" and DOCKERD and daemon is None:
         suite = BY_HAND
-    private = PrivateEngine(cache, suite, CLASSIC if daemon is None and ON_CLASSIC else daemon)
+    daemon = CLASSIC if daemon is None and ON_CLASSIC else daemon or {}
+    if suite == BY_HAND:  # The host's runc may be too old for what Docker 29 asks by default.
+        features = {"containerd-snapshotter": True, **daemon.get("features", {})}
+        daemon = {**daemon, "features": {**features, "time-namespaces": False}}
+    private = PrivateEngine(cache, suite, daemon)
     if (programs := _programs(suite)).exists():  # Else the engine downloads them.
         private.home.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):

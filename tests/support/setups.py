@@ -93,7 +93,7 @@ class Machine:
             "--containerd-worker=false",
         ]
         argv += [f"--otel-socket-path={self.folder}/otel.sock"]
-        process = stack.enter_context(subprocess.Popen(argv, stderr=subprocess.DEVNULL))
+        process = stack.enter_context(subprocess.Popen(argv, env={"PATH": str(runc.parent)}))
         stack.callback(process.terminate)
         self.run(
             "docker",

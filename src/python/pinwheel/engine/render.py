@@ -221,7 +221,8 @@ class _Renderer:
 
     def step(self, step: Step, node: Node, names: list[str]) -> None:
         if step.keyword in ("ADD", "COPY", "RUN", "WORKDIR"):
-            run = RunStep(node.name, step.filled(names)) if step.keyword == "RUN" else None
+            as_written = step.filled([ref.name for ref in node.inputs])
+            run = RunStep(node.name, as_written) if step.keyword == "RUN" else None
             self.out.numbered_steps.setdefault(node.stage.name, []).append(run)
         if step.keyword == "RUN":
             step = self.marked_run(step, node)
