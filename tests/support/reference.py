@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from pinwheel.cli import build_flags
+from pinwheel.cli import build, build_flags
 from pinwheel.cli.main import parser
 from pinwheel.settings import verbs
 from pinwheel.settings.build import Settings
@@ -96,9 +96,12 @@ def _shared_flags():
     for title, add in (
         ("Build flags", build_flags.add_build_flags),
         ("Run flags", build_flags.add_run_flags),
+        ("Output flags", build.add_flags),
     ):
-        add(holder := argparse.ArgumentParser(add_help=False))
-        known = {action.dest for actions in found.values() for action in actions}
+        holder = argparse.ArgumentParser(add_help=False)
+        holder.add_argument("--keep-going", dest="own")  # `publish` has another than the rest.
+        add(holder)
+        known = {"own", *(action.dest for actions in found.values() for action in actions)}
         found[title] = [action for action in holder._actions if action.dest not in known]
     return found
 
@@ -107,7 +110,8 @@ def _flags_section(title, summary, actions):
     """Settings are only named, since they are described above."""
     settings = [_code(action.option_strings[-1]) for action in actions if "." in action.dest]
     summary += f" Settings: {', '.join(settings)}." if settings else ""
-    rows = _rows(action for action in actions if "." not in action.dest)
+    shown = (action for action in actions if action.help != argparse.SUPPRESS)
+    rows = _rows(action for action in shown if "." not in action.dest)
     return _section(title, summary, ["Argument", "Is"], rows)
 
 
@@ -144,7 +148,12 @@ def page(help_all):
             *(
                 _flags_section(title, summary, actions).replace(f"`{title}`", title)
                 for (title, actions), summary in zip(
-                    _shared_flags().items(), ("They say what to build.", "They say how to build.")
+                    _shared_flags().items(),
+                    (
+                        "They say what to build.",
+                        "They say how to build.",
+                        "They say what becomes of an image.",
+                    ),
                 )
             ),
         ],

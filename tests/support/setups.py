@@ -88,7 +88,6 @@ class Machine:
         )
         argv = [BUILDKITD, f"--addr=unix://{socket}", f"--root={self.folder}/buildkit"]
         argv += [
-            f"--oci-worker-binary={runc}",
             "--oci-worker-net=host",
             "--containerd-worker=false",
         ]

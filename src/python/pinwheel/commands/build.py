@@ -116,15 +116,11 @@ def deliver(
     images = wanted_images(projects, delivery, declared)
     wheels = _wheels(projects, declared) if delivery.wheel_folder else []
     nodes: dict[Project, list[str]] = {}
-    for project, node in (
-        *((one.project, one.node) for one in images),
-        *((one.project, one.node) for one in wheels),
-    ):
-        nodes.setdefault(project, []).append(node)
-    (changes, notes), cache = (
-        settings_changes(projects, delivery, images),
-        cache_choice(projects, delivery),
-    )
+    wanted: Sequence[WantedImage | WheelTarget] = [*images, *wheels]
+    for one in wanted:
+        nodes.setdefault(one.project, []).append(one.node)
+    changes, notes = settings_changes(projects, delivery, images)
+    cache = cache_choice(projects, delivery)
     if cache.repository:
         changes.update(shared_store=cache.repository, shared_store_write=cache.mode == "max")
     scheduler = startup.start(

@@ -128,23 +128,25 @@ def _of_project(project: Project, delivery: Delivery, declared: Targets) -> list
     named = selection.names_by_node(project, project.roots(project.selected_flavors), templates)
     for node, names in named.items():
         own = asked
-        if delivery.names or (bake and not asked.names):
+        if templates is not asked.names:  # They are tags, which name every output.
             own = replace(
                 asked, exports=[replace(one, names=one.names or names) for one in asked.exports]
             )
         if asked.by_digest:
             names = tuple(split_tag(name)[0] for name in names)
-        targets = (
-            []
-            if bake
-            else [one for one in declared.images if one.project is project and one.node == node]
-        )
-        choices = [(one.names(), one.stamp(project.workspace)) for one in targets]
-        for own_names, own_stamp in choices or [(names, bake.stamp if bake else Stamp())]:
-            whole = own_stamp.below(stamp)
+        for own_names, own_stamp in _declared_images(project, node, declared) or [(names, Stamp())]:
+            whole = (bake.stamp if bake else own_stamp).below(stamp)
             whole = whole if len(project.platforms_of(node)) > 1 else whole.without_index()
             found.append(WantedImage(project, node, own_names, own, whole, attestations))
     return found
+
+
+def _declared_images(
+    project: Project, node: str, declared: Targets
+) -> list[tuple[tuple[str, ...], Stamp]]:
+    """The names and the stamp of each image that a BUILD file declares on a node."""
+    own = (one for one in declared.images if one.project is project and one.node == node)
+    return [] if project.spec.bake else [(one.names(), one.stamp(project.workspace)) for one in own]
 
 
 def _asked(project: Project, delivery: Delivery) -> Asked:

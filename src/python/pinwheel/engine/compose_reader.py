@@ -18,7 +18,6 @@ from pinwheel.errors import InputError
 _SUITE = "forky"  # Debian 13's Compose cannot print a build.
 _PLUGIN = "usr/libexec/docker/cli-plugins/docker-compose"
 _ABOUT_THE_ENGINE = ("DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH")
-_NOTHING = '{"group": {"default": {"targets": []}}}'
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def as_bake_file(
         )
     if done.returncode:
         raise _refusal(done.stderr.decode(errors="replace"), file)
-    return done.stdout.decode() or _NOTHING
+    return done.stdout.decode() or "{}"  # It prints nothing if no service is built.
 
 
 def _refusal(said: str, file: str) -> InputError:

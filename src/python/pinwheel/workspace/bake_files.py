@@ -154,7 +154,9 @@ class BakeFile:
         files = [path for path in self.sources(view) if view.is_file(path)]
         own = [path for path in files if is_bake_file(path.name)]
         sets_args = any(".args." in one.partition("=")[0] for one in self.overrides)
-        if own == files and not sets_args and self.words(view).isdisjoint(self.env):
+        # Compose has too many places from which it can take a variable.
+        is_closed = own == files and not any(is_compose_file(path.name) for path in own)
+        if is_closed and not sets_args and self.words(view).isdisjoint(self.env):
             return frozenset(args.items())
         return written_in("\n".join(self._text(path, view) for path in own), args)
 
@@ -195,12 +197,12 @@ class BakeFile:
         text = compose_reader.as_bake_file(
             compose, reader.plugin, options, folder, self.env, files[0]
         )
-        if not json.loads(text).get("target") and of_compose == files:
-            return {}
+        others = [name for name in files if name not in of_compose]
+        if not json.loads(text).get("target"):
+            return reader.read(others, folder, targets, overrides, self.env) if others else {}
         with tempfile.NamedTemporaryFile("w", prefix="pinwheel-", suffix=".json") as printed:
             printed.write(text)
             printed.flush()
-            others = [name for name in files if name not in of_compose]
             try:
                 return reader.read([printed.name, *others], folder, targets, overrides, self.env)
             except InputError as error:

@@ -112,7 +112,7 @@ def parse(texts: Iterable[str], tags: Sequence[str] = (), push: bool = False) ->
         raise InputError(cause, "give the others in a second run, which builds nothing again.")
     if sum(export.destination == "-" for export in asked.exports) > 1:
         raise InputError("two outputs are written to standard output.", "give one a dest=.")
-    if asked.push and not push and (unpushed := set(asked.names) - pushed_names):
+    if asked.push and (unpushed := set(asked.names) - pushed_names):
         cause = (
             f"Pinwheel pushes an image under all its names, and no output pushes {min(unpushed)}."
         )
