@@ -82,27 +82,14 @@ class Machine:
             self.env["BUILDX_BUILDER"] = "far"
 
     def _add_buildkitd(self, stack):
-        socket, runc = (
-            self.folder / "buildkit.sock",
-            Path(self.engine.docker).parents[1] / "sbin/runc",
-        )
-        argv = [BUILDKITD, f"--addr=unix://{socket}", f"--root={self.folder}/buildkit"]
-        argv += [
-            "--oci-worker-net=host",
-            "--containerd-worker=false",
-        ]
+        address = f"unix://{self.folder}/buildkit.sock"
+        argv = [BUILDKITD, f"--addr={address}", f"--root={self.folder}/buildkit"]
+        argv += ["--oci-worker-net=host", "--containerd-worker=false"]
         argv += [f"--otel-socket-path={self.folder}/otel.sock"]
-        process = stack.enter_context(subprocess.Popen(argv, env={"PATH": str(runc.parent)}))
-        stack.callback(process.terminate)
-        self.run(
-            "docker",
-            "buildx",
-            "create",
-            "--name=far",
-            "--driver=remote",
-            "--bootstrap",
-            f"unix://{socket}",
-        )
+        with_runc = {"PATH": str(Path(self.engine.docker).parents[1] / "sbin")}
+        stack.callback(stack.enter_context(subprocess.Popen(argv, env=with_runc)).terminate)
+        flags = ("--name=far", "--driver=remote", "--bootstrap")
+        self.run("docker", "buildx", "create", *flags, address)
 
     def add_builder_in_container(self):
         """The image has buildkitd and buildctl, and the host's runc with its libraries."""
