@@ -35,7 +35,7 @@ def test_it_pushes_what_docker_would_and_gives_its_digest(engine, machine, tmp_p
             "build-args": 'LIST=a,b\n"TEXT=two\n""lines"""',
             "build-contexts": "more={{defaultContext}}:more",
             "secrets": '"key=first\nsecond"\nabsent=',
-            "secret-files": "file=token",
+            "secret-files": "file=token\nabsent=",
             "secret-envs": "variable=WORD",
             "add-hosts": "db:10.0.0.1",
         }

@@ -159,6 +159,7 @@ def test_a_variable_that_cannot_be_obeyed_stops_a_build_and_no_plan(file, name, 
         ["--output=type=image,name={a},push=true,push=False"],
         ['--output=TYPE=image,"Name={a},{b}", PUSH=T'],
         ["--tag={b}", "--output=type=image,name={a},push=true"],
+        ["--output=type=registry,name={a}", "--output=type=docker,name={b}"],
     ],
 )
 def test_the_tags_that_are_pushed_are_those_that_buildx_pushes(flags, buildx, registry, nonce):
@@ -183,12 +184,6 @@ def test_what_buildx_takes_for_no_boolean_is_refused(value, buildx):
     with pytest.raises(SystemExit, match="2"):
         attempt("build", f"--push={value}", ".")
     assert attempt("build", f"--output=type=image,name=localhost/a,push={value}", ".").status == 2
-
-
-def test_a_name_that_no_output_pushes_is_not_pushed():
-    outputs = ("type=registry,name=localhost/public", "type=docker,name=localhost/private")
-    output = attempt("build", *(f"--output={one}" for one in outputs), ".")
-    assert (output.status, "no output pushes localhost/private" in output.stderr) == (2, True)
 
 
 @containerd_only("writes no archive")

@@ -142,6 +142,9 @@ CASES = [
     Case("-o type=docker,name={name} ."),
     Case("-o type=image,name={name},compression-level=1 .", says="compression-level= of an output"),
     # Pushes.
+    Case(
+        f"-o type=image,name={{repo}}:1,push=1,{OCI} -o type=docker,name={{name}} -o type=oci,dest={{out}} {NO_INDEX} ."
+    ),
     Case("-t {repo}:1 -t {repo}:2 --push --annotation a=b --metadata-file {out} ."),
     Case(
         f"-t {{repo}}:1 --push {BOTH} --annotation index:a=b --annotation manifest-descriptor:c=d ."

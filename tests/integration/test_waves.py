@@ -25,7 +25,10 @@ COPY --from={name}-build /out/ /
 
 
 @pytest.mark.parametrize("epoch", [None, int(EPOCH)])
-def test_a_linked_image_has_dockers_layers_configuration_and_history(machine, nonce, epoch):
+def test_a_linked_image_has_dockers_layers_configuration_and_history(
+    machine, monkeypatch, nonce, epoch
+):
+    monkeypatch.setattr("pinwheel.graph.waves.QUICK_SECONDS", 600)  # Also on a busy machine.
     text = "".join(
         f"""
 FROM {PYTHON} AS {name}-build

@@ -61,15 +61,18 @@ class WantedImage:
 
     @property
     def pushed_names(self) -> Sequence[str]:
-        """The name that Compose has made up for a service is only for the engine."""
-        made_up = self.project.spec.bake and f"{self.project.spec.bake.default_name}:latest"
-        return [name for name in self.names if name != made_up] if self.asked.push else []
+        """Never the name that Compose has made up for a service."""
+        bake = self.project.spec.bake
+        kept_here = {*self.asked.unpushed_names, bake.default_name if bake else ""}
+        here = {":".join(split_tag(name)) for name in kept_here}
+        return [name for name in self.names if name not in here] if self.asked.push else []
 
     @property
     def must_be_loaded(self) -> bool:
         """Else it may stay in the shared store."""
         asked = self.asked
-        return asked.load or bool(asked.exports) or (asked.is_stored and not self.pushed_names)
+        is_only_here = asked.is_stored and (asked.unpushed_names or not self.pushed_names)
+        return bool(asked.load or asked.exports or is_only_here)
 
     @property
     def notes(self) -> list[str]:

@@ -85,23 +85,20 @@ def _flags(inputs: Mapping[str, str]) -> Iterator[str]:
 
 
 def _secret_flags(inputs: Mapping[str, str], folder: Path) -> Iterator[str]:
-    def flag(name: str, source: str, value: object) -> str:
-        return f"--secret={format_attributes({'id': name.strip(), source: str(value)})}"
-
-    for number, entry in enumerate(_entries(inputs["secrets"], strips=False)):
-        name, _, value = entry.partition("=")
-        if not value:  # As for a fork, which gets no secrets.
-            print(f"::warning::Secret number {number + 1} has no value, and is left out.")
-            continue
-        (file := folder / f"secret-{number}").write_text(value)
-        yield flag(name, "src", file)
-    for source, entries in (
-        ("env", _parts(inputs["secret-envs"])),
-        ("src", _entries(inputs["secret-files"])),
-    ):
-        yield from (
-            flag(name, source, value) for name, _, value in (one.partition("=") for one in entries)
-        )
+    sources = {
+        "value": _entries(inputs["secrets"], strips=False),
+        "env": _parts(inputs["secret-envs"]),
+        "src": _entries(inputs["secret-files"]),
+    }
+    for source, entries in sources.items():
+        for number, (name, _, value) in enumerate(entry.partition("=") for entry in entries):
+            if not value:  # As in a fork, which gets no secrets. A stray line may be one itself.
+                print("::warning::A secret has no value, and is left out.")
+                continue
+            if source == "value":
+                (file := folder / f"secret-{number}").write_text(value)
+            attributes = {"src": str(file)} if source == "value" else {source: value}
+            yield f"--secret={format_attributes({'id': name.strip(), **attributes})}"
 
 
 def _entries(text: str, strips: bool = True) -> list[str]:

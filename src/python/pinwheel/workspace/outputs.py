@@ -76,7 +76,10 @@ class Asked:
     """What the outputs of one build ask for."""
 
     kinds: set[str] = field(default_factory=set)
-    names: list[str] = field(default_factory=list)  # In the engine and in registries.
+    names: list[str] = field(
+        default_factory=list
+    )  # In the engine, and but for these, in registries:
+    unpushed_names: set[str] = field(default_factory=set)
     push: bool = False
     by_digest: bool = False  # A push sets no tag.
     docker_types: bool | None = None  # Of a push. None for whatever the engine has.
@@ -112,10 +115,9 @@ def parse(texts: Iterable[str], tags: Sequence[str] = (), push: bool = False) ->
         raise InputError(cause, "give the others in a second run, which builds nothing again.")
     if sum(export.destination == "-" for export in asked.exports) > 1:
         raise InputError("two outputs are written to standard output.", "give one a dest=.")
-    if asked.push and (unpushed := set(asked.names) - pushed_names):
-        cause = (
-            f"Pinwheel pushes an image under all its names, and no output pushes {min(unpushed)}."
-        )
+    asked.unpushed_names = set(asked.names) - pushed_names if asked.push else set()
+    if asked.by_digest and asked.unpushed_names:
+        cause = f"a run that pushes by digest names no image, such as {min(asked.unpushed_names)}."
         raise InputError(cause, "give that name in a second run, which builds nothing again.")
     return asked
 
