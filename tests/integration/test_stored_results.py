@@ -130,7 +130,7 @@ def test_an_image_holds_one_run_of_a_stage_that_was_pruned(team, docker_env, mac
     machine.env.update(team.one.overrides, DOCKER_CONFIG=str(team.docker_config))
     write(machine.folder, {"Dockerfile": text, "version": "1"})
     first = machine.files_by_pinwheel()
-    key = machine.pinwheel("build", "--quiet", "--target=key", ".").stdout.strip()
+    key = machine.pinwheel("build", "-q", "--compression=zstd", "--target=key", ".").stdout.strip()
     team.one.run("rmi", stored_name(key))
     team.one.run("builder", "prune", "--all", "--force")
     write(machine.folder, {"version": "2"})
