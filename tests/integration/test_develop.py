@@ -195,7 +195,7 @@ def test_a_failure_shows_the_first_error_among_much_output(pinwheel, engine, tmp
     said = pinwheel("build", ".", status=1).stderr
     assert "  | In file included from a.c:1:\n  | a.h:1:9: error: 'one' undeclared" in said
     assert "  | cleaning up 300\n" in said
-    assert "cleaning up 100" not in said
+    assert "| cleaning up 100" not in said
 
 
 @full

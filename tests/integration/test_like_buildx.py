@@ -44,6 +44,8 @@ FILES = {
         FROM scratch AS network
         COPY --from=networked /seen /
 
+        FROM {trigger} AS triggered
+
         FROM scratch AS extra
         FROM scratch AS base
         FROM base
@@ -57,6 +59,7 @@ FILES = {
         ONBUILD COPY absent /
         ONBUILD ENV TRIGGERED=yes
     """,
+    "trigger.Dockerfile": f"FROM {BUSYBOX}\nONBUILD RUN --network=none ulimit -n > /seen",
     "note": "a note",
     "word": "a secret",
     "more/file": "of another context",
@@ -119,6 +122,7 @@ CASES = [
     Case("-o {out} --target seen --cgroup-parent pinwheel-test ."),
     Case("-o {out} --target seen --no-cache --secret id=word,src=word --ssh default={key} ."),
     Case("-o {out} --target seen --build-arg BUILDKIT_SANDBOX_HOSTNAME=here ."),
+    Case("-t {name} --target triggered --ulimit nofile=100 ."),
     Case("-o {out} --target network --network none ."),
     Case("-o {out} --target network --network host --allow network.host ."),
     # Outputs.
@@ -196,8 +200,15 @@ ELSEWHERE = {"--call", "--check", "--help"}
 @pytest.fixture(scope="module")
 def tools(engine, docker_env, tmp_path_factory):
     top = tmp_path_factory.mktemp("like-buildx")
-    text = FILES["Dockerfile"].replace("{busybox}", BUSYBOX).replace("{nonce}", uuid.uuid4().hex)
+    trigger = f"localhost/like-buildx-trigger:{uuid.uuid4().hex}"
+    text = (
+        FILES["Dockerfile"]
+        .replace("{trigger}", trigger)
+        .replace("{busybox}", BUSYBOX)
+        .replace("{nonce}", uuid.uuid4().hex)
+    )
     machine = Machine(write(top / "repo", {**FILES, "Dockerfile": text}), docker_env, top / "cache")
+    machine.docker("build", f"--tag={trigger}", "--file=trigger.Dockerfile", ".")
     layout = f"--output=type=oci,dest={top}/layout,tar=false,name=localhost/layout:one"
     machine.run(forky_plugin("buildx"), "build", "--file=second.Dockerfile", layout, ".")
     (top / "key").write_bytes(

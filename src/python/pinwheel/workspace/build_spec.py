@@ -186,6 +186,8 @@ def _with_flags(planned: Plan, spec: BuildSpec) -> Plan:
     nodes = {}
     for name, node in planned.nodes.items():
         runs = node.stage.reads_anything or any(s.keyword == "RUN" for s in node.stage.steps)
+        # A base can bring an ONBUILD RUN.
+        runs |= bool(spec.run_flags) and node.inputs[0].is_image
         stage = replace(node.stage, settings={**node.stage.settings, **(flags if runs else {})})
         nodes[name] = replace(node, stage=stage, secret_flags=tuple(secret_flags))
     return replace(planned, nodes=nodes)
