@@ -148,8 +148,10 @@ def test_a_pin_arrives_whole_and_a_damaged_copy_is_fetched_anew(workspace, tmp_p
 def test_a_damaged_record_is_a_miss(workspace, nonce):
     write(workspace.root, {"Dockerfile": f"FROM {BUSYBOX}\nRUN echo -n {nonce} > /v"})
     built = workspace.build().identity
-    (record,) = workspace.settings.cache_dir.glob("store/*/stage/*.json")
-    replace(record, built, workspace.engine.image(BUSYBOX).id)
+    records = list(workspace.settings.cache_dir.glob("store/*/stage/*.json"))
+    assert records
+    for record in records:
+        replace(record, built, workspace.engine.image(BUSYBOX).id)
     assert workspace.read(workspace.build(), "/v") == nonce
 
 
