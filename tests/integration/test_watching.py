@@ -99,20 +99,22 @@ def test_sigterm_ends_a_test(machine, nonce):
 def test_a_terminal_shows_the_last_lines_of_a_running_step(machine, nonce):
     write(
         machine.folder,
-        {"Dockerfile": endless(nonce).replace("echo $((6 * 7))", "seq 1001 1020; echo")},
+        {"Dockerfile": endless(nonce).replace("echo $((6 * 7))", "seq 20 | sed s/^/line-/; echo")},
     )
     machine.env.update(CI="", TERM="xterm", COLUMNS="100", LINES="40")
     reader, writer = pty.openpty()
     with start(machine, "build", ".", stderr=writer) as process:
         os.close(writer)
         screen = b""
-        while b"1020" not in screen:
+        while b"line-20" not in screen:
             screen += os.read(reader, 1 << 16)
         process.terminate()
     os.close(reader)
-    last_frame = screen.decode(errors="replace").rpartition("Building build")[2]
+    last_frame = (
+        screen.decode(errors="replace").partition("line-20")[0].rpartition("Building build")[2]
+    )
     assert "=> [build] RUN seq" in last_frame
-    assert "1016" in last_frame and "1012" not in last_frame
+    assert "line-19" in last_frame and "line-12" not in last_frame
 
 
 def test_rawjson_has_what_buildkits_has(machine, nonce):
