@@ -73,10 +73,9 @@ def _programs(suite):
     own = disk.default_cache() / f"tools/docker-{BY_HAND}-{os.stat(DOCKERD).st_mtime_ns}"
     with disk.locked(own.with_name(f"{own.name}.lock")):
         if not own.exists():
-            shutil.copytree(
-                forky, new := own.with_name(f"{own.name}.new"), True, copy_function=os.link
-            )
-            tini = debian.unpack({"forky": ["tini"]}, disk.default_cache() / "tools/tini-forky")
+            disk.remove_tree(new := own.with_name(f"{own.name}.new"))
+            shutil.copytree(forky, new, symlinks=True, copy_function=os.link)
+            tini = debian.unpack({"trixie": ["tini"]}, disk.default_cache() / "tools/tini-trixie")
             for path, program in {
                 "usr/bin/docker-init": tini / "usr/bin/tini-static",
                 "usr/sbin/dockerd": DOCKERD,
