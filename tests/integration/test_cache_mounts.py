@@ -2,7 +2,10 @@
 
 import pytest
 
+from pinwheel.engine.client import stored_name
+from support.building import plain_build
 from support.files import write
+from support.runs import Runner
 from support.slow import full
 from support.team import prune_build_cache
 
@@ -14,13 +17,6 @@ SHAPES = {
     "a child": "FROM fetch AS install",
     "a grandchild": "FROM fetch AS middle\nRUN true\nFROM middle AS install",
 }
-
-
-@pytest.fixture
-def own_machine(whole_team, machine):
-    """With an engine that may be pruned."""
-    machine.env.update(whole_team.one.overrides, DOCKER_CONFIG=str(whole_team.docker_config))
-    return machine
 
 
 def dockerfile(base, nonce, target, shape):
@@ -47,23 +43,36 @@ COPY --from={"install" if SHAPES[shape] else "fetch"} /out /
         pytest.param("one stage", "--all", marks=full),
     ],
 )
-def test_after_a_prune(own_machine, whole_team, nonce, target, shape, pruned):
+def test_after_a_prune(team_machine, whole_team, nonce, target, shape, pruned):
     text = dockerfile(whole_team.busybox, nonce, target, shape)
-    write(own_machine.folder, {"Dockerfile": text, "source": "1"})
-    first = own_machine.files_by_pinwheel()
+    write(team_machine.folder, {"Dockerfile": text, "source": "1"})
+    first = team_machine.files_by_pinwheel()
     prune_build_cache(whole_team.one, pruned)
-    write(own_machine.folder, {"source": "2"})
-    second = own_machine.files_by_pinwheel()
+    write(team_machine.folder, {"source": "2"})
+    second = team_machine.files_by_pinwheel()
     assert (second["dep"], second["source"]) == (f"{nonce}\n".encode(), b"2")
     if shape != "one stage":  # The stage ran again for its mount alone, and was not refreshed.
         assert second["download"] == first["download"]
-    write(own_machine.folder, {"source": "3"})
-    assert own_machine.files_by_pinwheel()["dep"] == second["dep"]
-    assert "Filling" not in own_machine.said[-1]
+    write(team_machine.folder, {"source": "3"})
+    assert team_machine.files_by_pinwheel()["dep"] == second["dep"]
+    assert "Filling" not in team_machine.said[-1]
 
 
-def test_a_step_that_fails_for_its_own_reason_runs_nothing_again(own_machine, whole_team, nonce):
+def test_a_step_that_fails_for_its_own_reason_runs_nothing_again(team_machine, whole_team, nonce):
     text = dockerfile(whole_team.busybox, nonce, "/pnpm/store", "a child")
-    write(own_machine.folder, {"Dockerfile": text.replace("cp ", "exit 3; "), "source": "1"})
-    said = own_machine.pinwheel("build", ".", status=1).stderr
+    write(team_machine.folder, {"Dockerfile": text.replace("cp ", "exit 3; "), "source": "1"})
+    said = team_machine.pinwheel("build", ".", status=1).stderr
     assert "exited with status 3" in said and "Filling" not in said
+
+
+@pytest.mark.parametrize("target", READERS)
+def test_on_a_builder_that_never_ran_the_first_stage(team, store, tmp_path, nonce, target):
+    files = {"Dockerfile": dockerfile(team.busybox, nonce, target, "a child"), "source": "1"}
+    runner, other = Runner(tmp_path, team.one, files, **store), {team.privates[1].host: 1}
+    assert runner.run("fetch").built == ["fetch"]
+    outcome = runner.run(builders=other)
+    assert (outcome.error, outcome.warnings) == ("", [])
+    assert "/out/download" in team.two.run("system", "df", "--verbose", "--format=json")
+    image = stored_name(runner.run(local=True).digest)
+    found = plain_build(team.one, write(tmp_path / "export", {"Dockerfile": f"FROM {image}"}))
+    assert found["dep"][-1] == f"{nonce}\n".encode()

@@ -17,6 +17,7 @@ from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.summary import subjects
 from pinwheel.workspace.build_spec import BuildSpec, plan
 from pinwheel.workspace.project import Project
+from support import drivers
 
 
 def project_in(root, args, target=None, **spec):
@@ -35,6 +36,7 @@ def project_in(root, args, target=None, **spec):
 
 
 def stages_built(scheduler):
+    drivers.check_builder_was_used("\n".join(subjects(scheduler.events, "warning")))
     return [
         name
         for name in subjects(scheduler.events, "built")
@@ -50,6 +52,7 @@ class Workspace:
         self.settings = RunSettings(
             workspace=self.root, cache_dir=cache, logs=Path(root, "logs"), registry_patience=0.5
         )
+        self.settings = replace(self.settings, builders=drivers.builders_beside(engine))
         self.built = []
 
     def build(self, target="", args=None, refresh=(), **spec):

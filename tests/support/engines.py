@@ -13,6 +13,7 @@ from pinwheel.engine import debian, discovery
 from pinwheel.engine.client import stored_name
 from pinwheel.engine.private import PrivateEngine
 from pinwheel.errors import PinwheelError
+from support import drivers
 from support.building import Workspace
 from support.conda import conda_program
 from support.files import write
@@ -123,6 +124,8 @@ def shared_engine(scratch):
         write(workspace.root, {"Dockerfile": _BASES})
         for stage, name in (("python", PYTHON), ("busybox", BUSYBOX)):
             engine.run("tag", stored_name(workspace.build(stage).identity), name)
+        if drivers.ON_DRIVER:
+            drivers.host_builders_on(engine)
     except PinwheelError as error:
         unavailable(f"needs a Docker engine: {error}")
     return engine
@@ -158,4 +161,5 @@ def private_engine(cache, suite="trixie", daemon=None):
     try:
         yield private
     finally:
+        drivers.remove_builder_beside(private.host)
         private.remove()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from support import drivers
 from support.cli import Output, attempt
 
 
@@ -18,8 +19,19 @@ class Machine:
         self.env["PINWHEEL_CACHE"] = str(cache)
         self.said = []  # All that Pinwheel has printed.
 
+    @property
+    def pinwheel_env(self):
+        if name := drivers.builder_beside(self.env.get("DOCKER_HOST")):
+            return {
+                "BUILDX_BUILDER": name,
+                **self.env,
+                "BUILDX_CONFIG": os.environ["BUILDX_CONFIG"],
+            }
+        return self.env
+
     def run(self, *argv, status=0, **env):
-        argv, env = [*map(str, argv)], {**self.env, **env}
+        argv = [*map(str, argv)]
+        env = {**(self.pinwheel_env if argv[1:3] == ["-m", "pinwheel"] else self.env), **env}
         done = subprocess.run(argv, cwd=self.folder, env=env, capture_output=True, text=True)
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback (most" not in done.stderr, done.stderr
@@ -29,10 +41,11 @@ class Machine:
         """In this process, since to start Python would take longer than most of these builds."""
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(self.folder)
-            for name, value in self.env.items():
+            for name, value in self.pinwheel_env.items():
                 patch.setenv(name, value)
             output = attempt(*args)
         assert output.status == status, output.stdout + output.stderr
+        drivers.check_builder_was_used(output.stderr)
         self.said += [output.stdout, output.stderr]
         return output
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import drivers
 from support.building import steps_that_ran
 from support.files import ROOT, write
 
@@ -122,11 +123,16 @@ class Pants:
         shutil.rmtree(self.logs, ignore_errors=True)
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         argv = [EXECUTABLE, *args]
+        if name := drivers.builder_beside(self.env.get("DOCKER_HOST")):
+            chooses = "builders" in (self.root / "pants.toml").read_text()
+            env = {**({} if chooses else {"PANTS_PINWHEEL_BUILDERS": str({name: 2})}), **env}
+            env["BUILDX_CONFIG"] = os.environ["BUILDX_CONFIG"]
         return subprocess.Popen(argv, cwd=self.root, env={**self.env, **env}, text=True, **pipes)
 
     def attempt(self, *args, stdin="", **env):
         with self.start(*args, **env) as process:
             stdout, stderr = process.communicate(stdin)
+        drivers.check_builder_was_used(stderr)
         return Outcome(process.returncode, stdout, stderr, steps_that_ran(self.logs))
 
     def __call__(self, *args, **options):

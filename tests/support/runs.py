@@ -17,6 +17,7 @@ from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.summary import subjects
 from pinwheel.release.image_push import ImageRelease, push_image
 from pinwheel.sources.pins.pin_file import load_pin
+from support import drivers
 from support.building import project_in, stages_built, steps_that_ran
 from support.files import write
 
@@ -47,6 +48,7 @@ class Runner:
             cache_dir=Path(folder, "cache"),
             logs=Path(folder, "logs"),
             registry_patience=0.5,
+            builders=drivers.builders_beside(engine, 16),
         )
         self.settings = replace(own, **settings)
 

@@ -6,7 +6,6 @@ import os
 import pwd
 import re
 import shlex
-import shutil
 import socketserver
 import stat
 import subprocess
@@ -22,13 +21,13 @@ import pytest
 
 from pinwheel import disk
 from pinwheel.engine.private import PrivateEngine
+from support import drivers
 from support.cli import Output
+from support.drivers import BUILDKITD
 from support.engines import BY_HAND, CLASSIC, DOCKERD, private_engine
 from support.files import write
 
 _SUITES = {26: "trixie", 28: "forky", 29: BY_HAND}
-# The path of a buildkitd that was built by hand.
-BUILDKITD = os.environ.get("PINWHEEL_TEST_BUILDKITD")
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,11 @@ class Machine:
         self.docker_config = self.home / ".docker"
         self.use_buildx(Path(self.engine.buildx[0]).resolve())
         self.env = {
-            **{name: value for name, value in os.environ.items() if "DOCKER" not in name},
+            **{
+                name: value
+                for name, value in os.environ.items()
+                if not re.search("DOCKER|BUILDX", name)
+            },
             "DOCKER_HOST": hosts[1],
             "DOCKER_CONFIG": str(self.seen_home / ".docker"),
             "HOME": str(self.seen_home),
@@ -92,34 +95,9 @@ class Machine:
         self.run("docker", "buildx", "create", *flags, address)
 
     def add_builder_in_container(self):
-        """The image has buildkitd and buildctl, and the host's runc with its libraries."""
-        runc = (Path(self.engine.docker).parents[1] / "sbin/runc").resolve()
-        root = self.folder / "builder-image"
-        libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", runc], text=True))
-        programs = {
-            f"usr/bin/{name}": Path(BUILDKITD).with_name(name) for name in ("buildkitd", "buildctl")
-        }
-        for path, source in {
-            **programs,
-            "usr/bin/runc": runc,
-            **{one[1:]: one for one in libraries},
-        }.items():
-            (root / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, root / path)
-        write(
-            root, {"tmp/keep": "", "Dockerfile": 'FROM scratch\nCOPY . /\nENTRYPOINT ["buildkitd"]'}
-        )
-        self.run("docker", "buildx", "build", "--builder=default", "--tag=localhost/buildkit", root)
-        options = ("--driver-opt=image=localhost/buildkit", "--driver-opt=network=host")
-        self.run(
-            "docker",
-            "buildx",
-            "create",
-            "--name=far",
-            "--driver=docker-container",
-            *options,
-            "--bootstrap",
-        )
+        root = drivers.image_context(self.engine, self.folder / "builder-image")
+        self.run("docker", "buildx", "build", "--builder=default", f"--tag={drivers.IMAGE}", root)
+        self.run("docker", "buildx", "create", "--name=far", *drivers.FLAGS, "--bootstrap")
 
     def add_remote_builder(self, stack, *flags):
         self.far = _started(stack, self.folder / "far", "forky", {})

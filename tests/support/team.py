@@ -14,6 +14,7 @@ from pinwheel.engine.private import PrivateEngine
 from pinwheel.execute import image_transfers
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
+from support import drivers
 from support.engines import private_engine, unavailable
 from support.registry import Registry
 
@@ -46,6 +47,7 @@ def own_disk(folder, size):
 def prune_build_cache(engine, which="--all"):
     done = engine.attempt_buildx("prune", f"--builder={engine.builder}", "--force", which)
     assert done.returncode == 0, done.stderr
+    drivers.prune_builder_beside(engine, which)
 
 
 def empty(engine):
@@ -53,6 +55,7 @@ def empty(engine):
     if images := engine.run("images", "--all", "--quiet").split():
         engine.attempt("rmi", "--force", *set(images))
     engine.run("builder", "prune", "--all", "--force")
+    drivers.prune_builder_beside(engine)
     assert engine.run("images", "--all", "--quiet") == ""
 
 

@@ -119,14 +119,19 @@ def build_through_files(
     `dependencies` are names of the engine's images.
     """
     name, archive = _working_name(request), scratch / "image.tar"
-    flags = list(request.flags)
-    for number, dependency in enumerate(dependencies):
-        digest = saved_images.unpack(engine, dependency, folder := scratch / f"layout-{number}")
-        flags.append(f"--build-context={dependency}=oci-layout://{folder}@{digest}")
     output = f"type=docker,name={name},{csv_field('dest', archive)}{request.layer_options}"
-    run(builder, replace(request, flags=flags), output, scratch, log)
+    run(builder, with_images(request, engine, dependencies, scratch), output, scratch, log)
     engine.run("load", "--quiet", f"--input={archive}")
     return _kept(engine, name, request)
+
+
+def with_images(request: Request, engine: Engine, names: Sequence[str], scratch: Path) -> Request:
+    """The request with these images of the engine as files, for a builder that cannot see them."""
+    flags = list(request.flags)
+    for number, name in enumerate(names):
+        digest = saved_images.unpack(engine, name, folder := scratch / f"layout-{number}")
+        flags.append(f"--build-context={name}=oci-layout://{folder}@{digest}")
+    return replace(request, flags=flags)
 
 
 def csv_field(name: str, value: object) -> str:

@@ -61,6 +61,11 @@ class Engine:
             kept = {name: value for name, value in kept.items() if not _selects_engine(name)}
         return {**kept, **dict(self.overrides)}
 
+    @property
+    def other_name(self) -> str:
+        """Its name among `[pinwheel].builders`. Empty for the engine that holds our images."""
+        return self.builder_name or (dict(self.overrides)["DOCKER_HOST"] if self.is_other else "")
+
     def attempt(self, *args: str) -> subprocess.CompletedProcess[str]:
         return _capture([self.docker, *args], self.env)
 

@@ -377,10 +377,10 @@ class BuildStage(Action[Result]):
                     job, group, project.context, dependencies, options, locked
                 )
             except UnfilledMountError as error:
-                fillers, cache_ids = error.fillers, error.cache_ids
+                fillers, cache_ids, builder = error.fillers, error.cache_ids, error.builder
         for node in (node for node in project.plan.nodes if node in fillers):  # In order.
-            scheduler.result(RefillMounts(graph, node, tuple(sorted(cache_ids.items()))))
-        options = replace(options, checks_mounts=False, refilled_ids=cache_ids)
+            scheduler.result(RefillMounts(graph, node, tuple(sorted(cache_ids.items())), builder))
+        options = replace(options, checks_mounts=False, refilled_ids=cache_ids, refilled_on=builder)
         return self._in_job(scheduler, group, dependencies, options)
 
     def _of_wave(self, scheduler: Scheduler, dependencies: Mapping[Ref, Result]) -> Result | None:
@@ -462,11 +462,13 @@ class RefillMounts(Action[None]):
     graph: Graph
     node: str
     cache_ids: tuple[tuple[str, str], ...]
+    builder: str  # Empty for this machine's engine.
 
     def run(self, scheduler: Scheduler) -> None:
         graph, project, ref = self.graph, self.graph.project, Ref("stage", self.node)
         group, log = project.groups.of(self.node), graph.log_name(ref)
-        options = BuildOptions(local=True, log=log, refilled_ids=dict(self.cache_ids))
+        ids = dict(self.cache_ids)
+        options = BuildOptions(local=True, log=log, refilled_ids=ids, refilled_on=self.builder)
         lost: tuple[Ref, ...] = ()
         for _ in range(2):
             dependencies = dependency_results(scheduler, project, group, lost)

@@ -21,3 +21,4 @@ class BuildOptions:
     checks_mounts: bool = False  # It may raise a `mount_refills.UnfilledMountError`.
     # After that error: the ids of the cache mounts. No RUN then comes from BuildKit's cache.
     refilled_ids: Mapping[str, str] | None = field(default=None, hash=False)
+    refilled_on: str = ""  # And the builder that has those mounts, unless that is this engine.

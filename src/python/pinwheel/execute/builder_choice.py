@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from pinwheel.cache.records import FilesRecord
 from pinwheel.dockerfile.platforms import normal_platform
@@ -13,9 +14,11 @@ from pinwheel.dockerfile.scope import host_platform
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import buildx, contents, discovery, pool
 from pinwheel.engine.client import Engine, Image, stored_name
+from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError, PinwheelError
 from pinwheel.execute import buildkit_inputs, image_transfers, private_images
 from pinwheel.execute.buildkit_call import Call
+from pinwheel.execute.mount_refills import UnfilledMountError
 from pinwheel.execute.run_settings import OWN_ENGINE
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_groups import base_of
@@ -27,6 +30,10 @@ class UnreadableDependency(Exception):
 
 def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
     session = call.session
+    if call.options.refilled_ids is not None:  # Only one builder has the mounts.
+        if name := call.options.refilled_on:
+            return _on_other(call, discovery.other(session.engine, name), images)
+        return _on_own_engine(call, images)
     stays_here = call.options.local or call.options.is_small
     limits = {} if stays_here else _able(call, dict(session.settings.builders))
     while usable := _usable(call, limits):
@@ -36,8 +43,10 @@ def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
             engine = discovery.other(session.engine, name)
             why = ""
             try:
-                if engine.can_build() and (image := _on_other(call, engine, images)):
-                    return image
+                if engine.can_build():
+                    return _on_other(call, engine, images)
+            except UnfilledMountError:
+                raise
             except BuildError as error:
                 # A builder that dies in mid-step reports the step as failed.
                 if isinstance(error, buildx.StepError) and engine.can_build():
@@ -46,6 +55,24 @@ def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
         session.warnings.append(f"The builder {name} failed, so its work went to another.{why}")
         del limits[name]
     return _on_own_engine(call, images)
+
+
+def run_steps(call: Call, images: Mapping[Ref, Image]) -> None:
+    """Runs a group's steps on the builder whose cache mounts they are to fill. Makes no image."""
+    session, name = call.session, call.options.refilled_on
+    engine = discovery.other(session.engine, name) if name else session.engine
+    if not name:
+        images = in_own_engine(session, images)
+    elif _may_pass_through_store(call):
+        images = _in_shared_store(session, images) or images
+    unseen = _only_here(images) if name else []
+
+    def run(request: buildx.Request, scratch: Path, log: Log) -> None:
+        request = buildx.with_images(request, session.engine, unseen, scratch)
+        buildx.run(engine, request, "type=cacheonly", scratch, log)
+
+    with call.with_cache_mounts(engine) as ready:
+        ready.run(run, images, engine)
 
 
 def _able(call: Call, limits: dict[str, int]) -> dict[str, int]:
@@ -76,17 +103,29 @@ def _may_pass_through_store(call: Call) -> bool:
     return call.session.settings.shared_store_write and not is_private
 
 
-def _on_other(call: Call, builder: Engine, images: Mapping[Ref, Image]) -> Image | None:
-    image = _through_registry(call, builder, images) if _may_pass_through_store(call) else None
-    if image or not builder.builder_name:
-        return image
-    here = sorted({dependency.name for dependency in images.values() if not dependency.place})
-    build = partial(buildx.build_through_files, builder, call.session.engine, here)
-    image = call.run(build, images, builder)
+def _on_other(call: Call, builder: Engine, images: Mapping[Ref, Image]) -> Image:
+    with call.with_cache_mounts(builder) as ready:
+        if _may_pass_through_store(call) and (image := _through_registry(ready, builder, images)):
+            return image
+        if not builder.builder_name:
+            cause = f"images cannot pass to {builder.other_name} through the shared store."
+            raise BuildError(cause, "check the shared store, and run again.")
+        own = call.session.engine
+        build = partial(buildx.build_through_files, builder, own, _only_here(images))
+        image = ready.run(build, images, builder)
     return replace(image, tags=(stored_name(image.id),))
 
 
+def _only_here(images: Mapping[Ref, Image]) -> list[str]:
+    return sorted({image.name for image in images.values() if not image.place})
+
+
 def _on_own_engine(call: Call, images: Mapping[Ref, Image]) -> Image:
+    with call.with_cache_mounts(call.session.engine) as ready:
+        return _by_own_builder(ready, images)
+
+
+def _by_own_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
     # Stacking layers on an image in the registry takes none of its bytes.
     base = images.get(base_of(call.group)[0])
     may_stay = (
@@ -123,15 +162,23 @@ def in_own_engine(session: Session, images: Mapping[Ref, Image]) -> dict[Ref, Im
     return here
 
 
-def _through_registry(
-    call: Call, engine: Engine, images: Mapping[Ref, Image], ours: bool = False
-) -> Image | None:
-    session, reachable = call.session, {}
+def _in_shared_store(session: Session, images: Mapping[Ref, Image]) -> dict[Ref, Image] | None:
+    """The images under names that any builder can read. None if one could not be shared."""
+    reachable = {}
     for ref, image in images.items():
-        found = image if ours or image.place else image_transfers.share_image(session, image.id)
+        found = image if image.place else image_transfers.share_image(session, image.id)
         if found is None:
             return None
         reachable[ref] = found
+    return reachable
+
+
+def _through_registry(
+    call: Call, engine: Engine, images: Mapping[Ref, Image], ours: bool = False
+) -> Image | None:
+    session = call.session
+    if (reachable := images if ours else _in_shared_store(session, images)) is None:
+        return None
     with session.sharing(write=True) as shared:
         if shared:
             name = shared.named(shared.new_tag())

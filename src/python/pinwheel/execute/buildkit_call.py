@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +18,14 @@ from pinwheel.engine.client import Engine, Image
 from pinwheel.engine.log import Log
 from pinwheel.engine.programs import RunStopped
 from pinwheel.errors import BuildError, RegistryUnavailableError
-from pinwheel.execute import buildkit_inputs, compiler_caches, failed_step, private_images
+from pinwheel.execute import (
+    buildkit_inputs,
+    cache_mounts,
+    compiler_caches,
+    failed_step,
+    mount_refills,
+    private_images,
+)
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
@@ -42,6 +51,29 @@ class Call:
     def note(self, name: str) -> None:
         self.session.note_image(name)
         self.noted.append(name)
+
+    @contextmanager
+    def with_cache_mounts(self, engine: Engine) -> Iterator[Call]:
+        """The call with the ids of its cache mounts on this builder, for the time of a build."""
+        session, group, options = self.session, self.group, self.options
+        own = group.members[0] if len(group.members) == 1 else group
+        with (
+            nullcontext(_uncached_ids(group, options))
+            if options.is_uncached
+            else cache_mounts.in_use(session, engine, own, self.dependencies, self.files)
+        ) as ids:
+            ids, started = {**ids, **(options.refilled_ids or {})}, time.time()
+            mounts = mount_refills.Mounts(session, engine, own, self.dependencies, ids)
+            if options.checks_mounts:
+                mounts.require_filled()
+            try:
+                yield replace(self, cache_ids=ids)
+            except buildx.StepError as error:
+                if options.checks_mounts:
+                    mounts.check_failure(error, started)
+                raise
+            if not options.is_uncached:
+                mounts.note_filled(self.files)
 
     def run(
         self,
@@ -130,3 +162,12 @@ class Call:
             built = builder(replace(request, flags=plain), self.scratch, log)
         self.session.warnings.append(f"The shared steps of {name} could not be used.")
         return built
+
+
+def _uncached_ids(group: StageGroup, options: BuildOptions) -> dict[str, str]:
+    """Other ids for the cache mounts of an uncached build.
+
+    BuildKit empties them, and locking must not cost a ccache.
+    """
+    mounts = group.root.stage.cache_mounts if options.recording else ()
+    return {mount.id: f"pinwheel-recording/{mount.id}" for mount in mounts}

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Callable, TypeVar
@@ -22,13 +21,11 @@ from pinwheel.errors import PinwheelError
 from pinwheel.execute import (
     assembly,
     builder_choice,
-    cache_mounts,
     components,
     file_times,
     image_transfers,
     layer_compression,
     manifest_edits,
-    mount_refills,
     private_images,
 )
 from pinwheel.execute.build_options import BuildOptions
@@ -98,8 +95,7 @@ def _whole_image(call: Call) -> ImageAndArgs | Missing:
     if isinstance(images, Missing):
         return images
     try:
-        with _with_cache_mounts(call) as ready:
-            image = builder_choice.on_any_builder(ready, images)
+        image = builder_choice.on_any_builder(call, images)
     except builder_choice.UnreadableDependency as error:
         return not_local(call.dependencies, *error.args)
     if (
@@ -108,7 +104,7 @@ def _whole_image(call: Call) -> ImageAndArgs | Missing:
     ):
         layer_compression.note_gzip(call.session, image.id)
     # A working name is gone once its image has an id, which is noted next.
-    for name, following in zip(ready.noted, ready.noted[1:]):
+    for name, following in zip(call.noted, call.noted[1:]):
         if following == image.id:
             call.session.store.forget("image", name)
     return image, args_left(call.group, images, call.dependencies)
@@ -125,13 +121,15 @@ def _component(call: Call) -> ImageAndArgs | Missing:
 
 def run_steps(call: Call) -> Missing | None:
     """Makes no image."""
-    engine = call.session.engine
     check_offline(call.session, call.group)
-
-    def run(request: buildx.Request, scratch: Path, log: Log) -> None:
-        buildx.run(engine, request, "type=cacheonly", scratch, log)
-
-    return on_own_engine(call, lambda ready, images: ready.run(run, images, engine))
+    images = _images_of(call.session, call.group, call.dependencies)
+    if isinstance(images, Missing):
+        return images
+    try:
+        builder_choice.run_steps(call, images)
+    except builder_choice.UnreadableDependency as error:
+        return not_local(call.dependencies, *error.args)
+    return None
 
 
 def on_own_engine(call: Call, run: Callable[[Call, Mapping[Ref, Image]], _T]) -> _T | Missing:
@@ -140,7 +138,7 @@ def on_own_engine(call: Call, run: Callable[[Call, Mapping[Ref, Image]], _T]) ->
     if isinstance(images, Missing):
         return images
     try:
-        with _with_cache_mounts(call) as ready:
+        with call.with_cache_mounts(call.session.engine) as ready:
             return run(ready, builder_choice.in_own_engine(call.session, images))
     except builder_choice.UnreadableDependency as error:
         return not_local(call.dependencies, *error.args)
@@ -237,43 +235,6 @@ def _images_of(
         if base.is_image and not stage.reads_anything:
             check_triggers(images[base], stage.inputs[0].name, group.dockerfile, stage.line)
     return images
-
-
-@contextmanager
-def _with_cache_mounts(call: Call) -> Iterator[Call]:
-    """The call with the ids of its cache mounts, for the time of a build."""
-    session, group, dependencies, files, options = (
-        call.session,
-        call.group,
-        call.dependencies,
-        call.files,
-        call.options,
-    )
-    own = group.members[0] if len(group.members) == 1 else group
-    mounts = cache_mounts.in_use(session, own, dependencies, files)
-    with nullcontext(_uncached_ids(group, options)) if options.is_uncached else mounts as cache_ids:
-        cache_ids, started = {**cache_ids, **(options.refilled_ids or {})}, time.time()
-        # Which builder has which mount is not known.
-        checks_mounts = options.checks_mounts and not session.settings.builders
-        if checks_mounts:
-            mount_refills.require_filled(session, own, dependencies, cache_ids)
-        try:
-            yield replace(call, cache_ids=cache_ids)
-        except buildx.StepError as error:
-            if checks_mounts:
-                mount_refills.check_failure(session, own, dependencies, cache_ids, error, started)
-            raise
-        if not options.is_uncached:
-            mount_refills.note_filled(session, own, dependencies, files, cache_ids)
-
-
-def _uncached_ids(group: StageGroup, options: BuildOptions) -> dict[str, str]:
-    """Other ids for the cache mounts of an uncached build.
-
-    BuildKit empties them, and locking must not cost a ccache.
-    """
-    mounts = group.root.stage.cache_mounts if options.recording else ()
-    return {mount.id: f"pinwheel-recording/{mount.id}" for mount in mounts}
 
 
 def args_left(

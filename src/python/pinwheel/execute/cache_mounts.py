@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from pinwheel.dockerfile.stage import Ref, Step, slot
 from pinwheel.engine import contents, mount_files
+from pinwheel.engine.client import Engine
 from pinwheel.execute import checkout_copies, image_transfers, refresh
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
@@ -61,10 +62,14 @@ class _Use:
 
 @contextmanager
 def in_use(
-    session: Session, group: StageGroup, dependencies: Mapping[Ref, Result], snapshot: Contexts
+    session: Session,
+    engine: Engine,
+    group: StageGroup,
+    dependencies: Mapping[Ref, Result],
+    snapshot: Contexts,
 ) -> Iterator[dict[str, str]]:
     """The id to give BuildKit, for the time of a build, for each mount that was ever emptied."""
-    ids = _after_refresh(session, group)
+    ids = _after_refresh(session, engine, group)
     if not group.timed_caches:
         yield ids
         return
@@ -72,25 +77,31 @@ def in_use(
     try:
         yield {
             **ids,
-            **{name: _begin(session, group, name, sources) for name in group.timed_caches},
+            **{name: _begin(session, engine, group, name, sources) for name in group.timed_caches},
         }
     finally:
         for name in group.timed_caches:
-            _end(session, group, name)
+            _end(session, group, record_name(engine, name))
 
 
-def _after_refresh(session: Session, group: StageGroup) -> dict[str, str]:
+def record_name(engine: Engine, mount: str) -> str:
+    """Each builder has a folder of its own under one id, so each has its own records."""
+    return f"{mount} on {engine.other_name}" if engine.other_name else mount
+
+
+def _after_refresh(session: Session, engine: Engine, group: StageGroup) -> dict[str, str]:
     """A mount is emptied once in a run, so that one stage can leave files in it for the next."""
     ids, run = {}, session.settings.run
     travelling = {mount.id for node in group.nodes for mount in node.compiler_caches}
     for node in group.nodes:
         for name in {mount.id for mount in node.stage.cache_mounts} - travelling:
-            with session.store.lock(f"cache mount {name}"):
-                record = session.store.get("cache_mount", name) or {"prefix": "", "uses": {}}
+            key = record_name(engine, name)
+            with session.store.lock(f"cache mount {key}"):
+                record = session.store.get("cache_mount", key) or {"prefix": "", "uses": {}}
                 is_due = refresh.is_wanted(session, group.dockerfile, node)
                 if is_due and record.get("refreshed_in") != run:
                     record = {"prefix": _new_prefix(), "uses": {}, "refreshed_in": run}
-                    session.store.put("cache_mount", name, record)
+                    session.store.put("cache_mount", key, record)
             if record["prefix"]:
                 ids[name] = f"{record['prefix']}-{name}"
     return ids
@@ -100,42 +111,42 @@ def _new_prefix() -> str:
     return f"pinwheel-{uuid.uuid4().hex[:12]}"
 
 
-def _begin(session: Session, group: StageGroup, name: str, sources: list[_Source]) -> str:
+def _begin(
+    session: Session, engine: Engine, group: StageGroup, name: str, sources: list[_Source]
+) -> str:
     run, node = session.settings.run, f"{group.dockerfile} {group.root.name}"
-    with session.store.lock(f"cache mount {name}"):
-        record = session.store.get("cache_mount", name) or {"prefix": "", "uses": {}}
+    key = record_name(engine, name)
+    with session.store.lock(f"cache mount {key}"):
+        record = session.store.get("cache_mount", key) or {"prefix": "", "uses": {}}
         uses = {user: _Use(**use) for user, use in record["uses"].items()}
         # What a stage's own dependency has just left in the mount may be meant for that stage.
         dependencies = (uses.get(f"{group.dockerfile} {ref.name}") for ref in group.dependencies)
         is_handed_on = any(use and (use.run == run or node not in uses) for use in dependencies)
         use = uses.get(node, _Use())
         goes_back = use.goes_back(sources) and not is_handed_on
-        if not record["prefix"] or goes_back or _was_pruned(session, record):
+        if not record["prefix"] or goes_back or _was_pruned(session, engine, record):
             record.update(prefix=_new_prefix(), made_in=run)
         record["uses"][node] = asdict(use.followed_by(sources, run))
-        session.store.put("cache_mount", name, record)
+        session.store.put("cache_mount", key, record)
     return f"{record['prefix']}-{name}"
 
 
-def _was_pruned(session: Session, record: Mapping[str, Any]) -> bool:
+def _was_pruned(session: Session, engine: Engine, record: Mapping[str, Any]) -> bool:
     """Whether a prune has removed a cache mount.
 
     BuildKit may still have the step that filled it. That runs again only for a new id.
     """
-    settings = session.settings
-    if settings.builders or settings.run in (record.get("made_in"), record.get("refreshed_in")):
+    if session.settings.run in (record.get("made_in"), record.get("refreshed_in")):
         return False
-    return not any(
-        one.startswith(record["prefix"]) for one in mount_files.times_made(session.engine)
-    )
+    return not any(one.startswith(record["prefix"]) for one in mount_files.times_made(engine))
 
 
-def _end(session: Session, group: StageGroup, name: str) -> None:
-    with session.store.lock(f"cache mount {name}"):
-        record = session.store.get("cache_mount", name) or {"uses": {}}
+def _end(session: Session, group: StageGroup, key: str) -> None:
+    with session.store.lock(f"cache mount {key}"):
+        record = session.store.get("cache_mount", key) or {"uses": {}}
         if use := record["uses"].get(f"{group.dockerfile} {group.root.name}"):
             use["ended"] = time.time()
-            session.store.put("cache_mount", name, record)
+            session.store.put("cache_mount", key, record)
 
 
 def _early_steps(group: StageGroup, node: Node) -> tuple[Step, ...]:
