@@ -204,6 +204,7 @@ def test_no_route_of_pants_leaks(machine, docker_env, registry, tmp_path, nonce)
         assert pants.logs.stat().st_mode & 0o077 == 0
     assert '"WRITTEN": "out"' in (root / "dist/image.intoto.json").read_text()
     bake = ("buildx", "bake", "--file=dist/bake/docker-bake.json", f"--set=*.output={tmp_path}/out")
+    machine.env["BUILDX_BAKE_ENTITLEMENTS_FS"] = "0"  # A newer bake asks before it writes there.
     machine.docker(*bake, OPTION="SEKRET_option", status=1)
     machine.docker(*bake, OPTION="SEKRET_option", FROM_BUILD_FILE="SEKRET_build")
     assert (tmp_path / "out/count").read_text() == f"{nonce} 2\n"

@@ -12,7 +12,7 @@ from pinwheel.dockerfile.stage import FileRead
 from pinwheel.sources.context import hashes, tree
 from pinwheel.sources.context.contexts import Contexts
 from pinwheel.sources.context.kept_copy import MAIN, KeptCopy
-from support.files import write
+from support.files import commit, write
 
 WHOLE = FileRead(".")
 
@@ -121,3 +121,19 @@ def test_a_settled_file_is_read_once_and_cp_p_hides_no_edit(tmp_path, monkeypatc
     (source / "f").write_text("two")
     os.utime(source / "f", ns=(status.st_atime_ns, status.st_mtime_ns))
     assert entries() != first
+
+
+@pytest.mark.parametrize("moment", ["context_entry", "copy"])
+def test_objects_that_git_packs_meanwhile_are_not_lost(tmp_path, monkeypatch, moment):
+    commit(tmp_path / "source", {"a": "one", "b": "two"})
+    original = getattr(tree, moment)
+
+    def pack_first(*args):
+        monkeypatch.setattr(tree, moment, original)
+        subprocess.run(["git", "gc", "--quiet"], cwd=tmp_path / "source", check=True)
+        return original(*args)
+
+    monkeypatch.setattr(tree, moment, pack_first)
+    root, _ = copied(tmp_path)
+    assert subprocess.check_output(["git", "show", "HEAD:b"], cwd=root, text=True) == "two"
+    assert listing(root).keys() == listing(tmp_path / "source").keys()

@@ -9,6 +9,7 @@ from pathlib import Path
 from pinwheel.dockerfile.patterns import PatternError
 from pinwheel.dockerfile.stage import FileRead
 from pinwheel.errors import InputError
+from pinwheel.sources.context.folder import MOST_LISTINGS
 from pinwheel.sources.context.folder import Folder as Folder
 from pinwheel.sources.context.kept_copy import MAIN, KeptCopy, Part
 from pinwheel.sources.context.view import DISK, View
@@ -77,12 +78,17 @@ class Contexts:
         """A private copy of what is read, which nobody can edit. It is to hold `others` too."""
         names: dict[str | None, str] = {None: MAIN}
         names.update((name, f"folder-{index}") for index, name in enumerate(folders))
-        parts = {}
-        for name, part in names.items():
-            paths = (path for read in reads if read.folder == name for path in self(read))
-            parts[part] = self.folder(name).part(paths, not_before)
-        copy.update({**parts, **others})
-        held = {part: copy.entries(part) for part in parts}
+        for listing in range(MOST_LISTINGS):
+            if listing:
+                self._list_anew()
+            parts = {}
+            for name, part in names.items():
+                paths = (path for read in reads if read.folder == name for path in self(read))
+                parts[part] = self.folder(name).part(paths, not_before)
+            copy.update({**parts, **others})
+            held = {part: copy.entries(part) for part in parts}
+            if all(held[name].keys() == part.entries.keys() for name, part in parts.items()):
+                break
         copies = {
             name: Folder.known(copy.root(part), held[part], parts[part].linked)
             for name, part in names.items()
@@ -92,6 +98,11 @@ class Contexts:
         if all(held[name] == part.entries for name, part in parts.items()):
             result._reads = {read: self._reads[read] for read in reads}
         return result
+
+    def _list_anew(self) -> None:
+        self._reads.clear()
+        for folder in self._folders.values():
+            folder.forget_entries()
 
 
 def _existing(folder: Path, view: View) -> Path:

@@ -7,6 +7,7 @@ import posixpath
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import islice, starmap, takewhile
 from pathlib import Path
 
@@ -21,6 +22,10 @@ from pinwheel.sources.context.kept_copy import Part
 from pinwheel.sources.context.view import DISK, View
 
 HARD_LINK = "\0same file as "  # In an entry, before a path. No path holds a NUL.
+
+# A listed file that is gone may have moved, as when `git gc` packs objects in the background. So
+# the context is listed again, or its copy would have that content under neither name.
+MOST_LISTINGS = 5
 
 _MOST_HOPS = 4096  # Ends a loop of links.
 
@@ -60,13 +65,23 @@ class Folder:
     def entries(self, read: FileRead) -> dict[str, str]:
         """A COPY keeps the hard links among its own files, so an entry names its first name."""
         try:
-            found = self._entries_of(self.select(read))
+            found = self._listed(read)
         except OSError as error:
             fix = "make it readable, or list it in .dockerignore."
             raise InputError(f"cannot be read: {error.strerror}.", fix, error.filename) from None
         for path, first in self._hard_links(found).items():
             found[path] += HARD_LINK + first
         return found
+
+    def forget_entries(self) -> None:
+        self._entries.clear()
+        self._hashes.inodes.clear()
+
+    def _listed(self, read: FileRead) -> dict[str, str]:
+        for _ in range(MOST_LISTINGS - 1):
+            with suppress(FileNotFoundError):
+                return self._entries_of(self.select(read))
+        return self._entries_of(self.select(read))
 
     def _hard_links(self, entries: Mapping[str, str]) -> dict[str, str]:
         inodes = self._hashes.inodes
