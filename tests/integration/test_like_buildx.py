@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from support import observed
+from support import drivers, observed
 from support.conda import conda_program
 from support.engines import BUSYBOX, containerd_only, forky_plugin
 from support.files import write
@@ -235,15 +235,17 @@ class Tools:
         start = (
             [forky_plugin("buildx")] if program == "docker" else [sys.executable, "-m", "pinwheel"]
         )
+        env = self.machine.env if program == "docker" else self.machine.pinwheel_env
         done = subprocess.run(
             [*start, "build", *words],
             cwd=self.machine.folder,
-            env={**self.machine.env, **case.env},
+            env={**env, **case.env},
             input=case.stdin,
             capture_output=True,
         )
         done.stderr = done.stderr.decode()
         assert "Traceback (most" not in done.stderr, done.stderr
+        drivers.check_builder_was_used(done.stderr)
         left = {"engine": observed.in_engine(self.engine, name)}
         self.engine.untag(name, f"{repo}:1", f"{repo}:2", f"{repo}:by-digest")
         if "{repo}" in line and not done.returncode:
