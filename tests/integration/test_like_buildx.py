@@ -35,7 +35,7 @@ FILES = {
         FROM {busybox} AS sandbox
         RUN --network=none --mount=type=secret,id=word --mount=type=ssh,required=false \\
             (grep -v buildkitsandbox /etc/hosts; ulimit -Sn; ulimit -Hn; df /dev/shm; hostname; \\
-            grep -o pinwheel-test /proc/self/cgroup; cat /run/secrets/word) > /seen 2>&1; echo {nonce} >> /seen
+            grep -om1 pinwheel-test /proc/self/cgroup; cat /run/secrets/word) > /seen 2>&1; echo {nonce} >> /seen
         FROM scratch AS seen
         COPY --from=sandbox /seen /
 

@@ -231,3 +231,11 @@ def test_no_cache_runs_every_step_of_every_stage(machine, nonce):
     first, second = machine.files_by_pinwheel(), machine.files_by_pinwheel("--no-cache")
     assert [name for name in first if first[name] != second[name]] == [*first]
     assert len(first) == 3 and machine.files_by_pinwheel() == second
+
+
+def test_what_git_said_is_in_the_error(machine, served, nonce):
+    _, repo, publish = served
+    publish(nonce)
+    write(machine.folder, {"Dockerfile": f"FROM scratch\nADD {repo}#{'1' * 40} /"})
+    said = machine.pinwheel("build", "--quiet", ".", status=1).stderr
+    assert "Dockerfile:2: stage stage-0 failed" in said and "stderr:." not in said

@@ -20,6 +20,7 @@ from pinwheel.execute.stage_wheels import WheelSpec, build_wheel
 from pinwheel.oci import helper_tags
 from pinwheel.oci.repository import MANIFEST, Manifest
 from support.buildgrid import buildgrid
+from support.drivers import ON_DRIVER, own_builder_only
 from support.engines import ON_CLASSIC, as_users_docker, containerd_only
 from support.files import commit, write
 from support.nested import Pants
@@ -382,6 +383,7 @@ def test_a_failed_look_up_replaces_nothing_of_the_team(team, store, tmp_path, fa
     )
 
 
+@own_builder_only("reads its bases from the shared store")
 def test_a_base_whose_registry_is_busy_is_not_copied(team, store, tmp_path):
     statuses = []
     with relay(team.registry, answer=lambda _: statuses and statuses[0]) as origin:
@@ -459,7 +461,7 @@ def test_a_base_that_only_an_engine_has_is_shared(team, store, tmp_path):
         "note": "1",
     }
     assert Runner(tmp_path / "a", team.one, files, **store).run().warnings == []
-    outcome = Runner(tmp_path / "b", team.two, {**files, "note": "2"}, **store).run()
+    outcome = Runner(tmp_path / "b", team.two, {**files, "note": "2"}, **store).run(local=ON_DRIVER)
     assert (read(team.two, outcome.digest, "/both"), outcome.warnings) == ("own\n2", [])
 
 

@@ -16,6 +16,7 @@ from pinwheel.errors import BuildError, InputError
 from pinwheel.sources.context import contexts
 from pinwheel.sources.pins.pin_file import load_pin
 from support.building import plain_build
+from support.drivers import ON_DRIVER, own_builder_only
 from support.engines import BUSYBOX, ON_CLASSIC, PYTHON
 from support.files import commit, replace, write
 
@@ -65,7 +66,7 @@ def test_args_reach_the_children_of_a_stored_stage_as_in_a_plain_build(workspace
         FROM parent AS middle
         RUN true
         FROM middle
-        RUN --network=none env | sort > /env
+        RUN --network=none env | grep -Ev '^(OTEL_|TRACEPARENT)' | sort > /env
     """
     write(workspace.root, {"Dockerfile": text})
     args = {"GIVEN": '$HOME "q" \\', "LINES": "one\ntwo"}
@@ -251,7 +252,7 @@ def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, 
     wanted = contents.files_hash(workspace.engine, stored_name(image), tmp_path)
     assert Store(workspace.settings.cache_dir).get("files", image)["hash"] == wanted
 
-    assert len(archives) == (bool(more) and not ON_CLASSIC)
+    assert len(archives) == (bool(more) and not (ON_CLASSIC or ON_DRIVER))
     for whole in archives:
         for size in (*range(0, len(whole), 256), len(whole)):
             (tmp_path / "cut").write_bytes(whole[:size])
@@ -264,6 +265,7 @@ def test_a_component_is_hashed_as_it_is_built(workspace, tmp_path, monkeypatch, 
                 list(file_streams.entries_of(tar))
 
 
+@own_builder_only("gives its results as layers, which hold no such attribute")
 def test_an_attribute_that_a_consumer_can_see_rebuilds_it(workspace):
     text = f"""
         FROM {PYTHON} AS build

@@ -4,7 +4,8 @@ import pytest
 
 from pinwheel.cache.local import Store
 from pinwheel.engine.render import SMALL_FOLDER
-from support.engines import BUSYBOX, ON_CLASSIC, PYTHON, containerd_only
+from support.drivers import ON_DRIVER
+from support.engines import BUSYBOX, ON_CLASSIC, PYTHON, needs_waves
 from support.files import replace, write
 from support.layers import EVERY_KIND_OF_FILE, layers_of
 from support.runs import EPOCH
@@ -65,7 +66,7 @@ CMD ["cat", "/two/near"]
         },
     )
     machine.built(f"--tag={ours}", *flags)
-    assert ON_CLASSIC or "Building one, two " in machine.said[-1]
+    assert ON_CLASSIC or ON_DRIVER or "Building one, two " in machine.said[-1]
     machine.docker("build", "--provenance=false", "--network=host", f"--tag={dockers}", *flags, ".")
     (config, layers), (expected_config, expected) = (
         layers_of(machine, name) for name in (ours, dockers)
@@ -74,7 +75,9 @@ CMD ["cat", "/two/near"]
         layer.update({name: (*e[:7], min(e[7], epoch), *e[8:]) for name, e in layer.items()})
     assert layers[-2:] == expected[-2:] and len(layers) == len(expected)
     assert config["config"] == expected_config["config"]
-    for entry in config["history"] if ON_CLASSIC else ():  # There, BuildKit links them.
+    for entry in (
+        config["history"] if ON_CLASSIC or ON_DRIVER else ()
+    ):  # There, BuildKit links them.
         entry["created_by"] = entry["created_by"].replace("/.pinwheel-nothing* ", "")
     assert [(one["created_by"], one.get("empty_layer")) for one in config["history"]] == [
         (one["created_by"], one.get("empty_layer")) for one in expected_config["history"]
@@ -82,7 +85,7 @@ CMD ["cat", "/two/near"]
     assert machine.docker("run", "--rm", "--pull=never", "--network=none", ours).stdout == "sma"
 
 
-@containerd_only("has no waves")
+@needs_waves
 def test_a_component_is_the_same_alone_and_in_a_wave(machine, tmp_path, nonce):
     script = "--mount=source=word,target=/word mkdir -p /out/{0}; cp /word /out/{0}/" + "n" * 95
     text = component("a", script.format("a")) + component("b", script.format("b"))
@@ -122,7 +125,7 @@ def own_machine(whole_team, team_machine, nonce):
     return team_machine
 
 
-@containerd_only("has no waves")
+@needs_waves
 def test_a_stored_result_stands_though_its_wave_has_made_another(own_machine, whole_team):
     first = own_machine.files_by_pinwheel(WITH_EPOCH)
     prune_build_cache(whole_team.one)
@@ -160,7 +163,7 @@ def test_a_failure_in_a_wave_names_its_line_and_loses_no_other_stage(machine, no
 
 
 @pytest.mark.parametrize("harm", ["flipped", pytest.param("cut", marks=full), "removed"])
-@containerd_only("has no waves")
+@needs_waves
 def test_a_damaged_layer_in_the_store_reaches_no_image(own_machine, whole_team, harm):
     own_machine.built(WITH_EPOCH)
     images = own_machine.docker("images", "--quiet", "localhost/pinwheel").stdout.split()
@@ -196,7 +199,7 @@ def test_a_workdir_after_a_link_is_as_under_docker(machine, nonce):
 @pytest.mark.parametrize(
     "copy", ["/out/ /", *full_only("/out /opt/x", "/link/ /", "/out/one /in/")]
 )
-@containerd_only("has no waves")
+@needs_waves
 def test_a_component_is_the_same_whether_or_not_it_is_large(machine, nonce, copy, monkeypatch):
     """Its last size decides only how BuildKit is asked to copy it."""
     text = f"""

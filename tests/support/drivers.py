@@ -27,26 +27,28 @@ def own_builder_only(reason):
     return pytest.mark.skipif(ON_DRIVER, reason=f"another builder {reason}")
 
 
-def image_context(engine, root):
-    """Writes the context of a builder's image: buildkitd, buildctl, and the engine's runc and git."""
+def image_context(engine, root, base=""):
+    """Writes the context of a builder's image: buildkitd, buildctl and the engine's runc.
+
+    A `base` must have libseccomp. With none, the image gets the host's libraries, and has no git.
+    """
     runc = (Path(engine.docker).parents[1] / "sbin/runc").resolve()
     programs = [Path(BUILDKITD), Path(BUILDKITD).with_name("buildctl"), runc]
-    programs += [Path("/usr/bin/git"), Path("/usr/lib/git-core/git-remote-http")]
-    linked = subprocess.run(["ldd", *programs], text=True, capture_output=True).stdout
-    files = {one[1:]: one for one in re.findall(r"(/\S+) \(0x", linked)}
+    linked = "" if base else subprocess.check_output(["ldd", runc], text=True)
+    files = {one[1:]: one for one in re.findall(r"/\S+", linked)}
     for path, source in {**files, **{f"usr/bin/{one.name}": one for one in programs}}.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source, root / path)
-    dockerfile = 'FROM scratch\nCOPY . /\nENTRYPOINT ["buildkitd"]'
+    dockerfile = f'FROM {base or "scratch"}\nCOPY . /\nENTRYPOINT ["buildkitd"]'
     return write(root, {"tmp/keep": "", "Dockerfile": dockerfile})
 
 
-def host_builders_on(engine):
+def host_builders_on(engine, base):
     _hosts[:] = [engine]
     os.environ["BUILDX_CONFIG"] = engine.env["BUILDX_CONFIG"]
     with disk.locked(_lock()), tempfile.TemporaryDirectory() as folder:
         if not engine.image(IMAGE):
-            _buildx("build", f"--tag={IMAGE}", image_context(engine, Path(folder)))
+            _buildx("build", f"--tag={IMAGE}", image_context(engine, Path(folder), base))
 
 
 def builder_beside(docker_host):

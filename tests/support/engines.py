@@ -39,6 +39,10 @@ _BASES = """
 
     FROM scratch AS busybox
     COPY --from=links /out/ /
+
+    FROM localhost/bootstrap/debian:trixie AS git
+    RUN apt-get update && apt-get install -y --no-install-recommends git libseccomp2 \\
+        && rm -rf /var/lib/apt/lists/*
 """
 _COMPILER = """
     FROM localhost/bootstrap/debian:trixie AS gcc
@@ -56,6 +60,11 @@ def unavailable(reason):
 
 def containerd_only(reason):
     return pytest.mark.skipif(ON_CLASSIC, reason=f"the classic store {reason}")
+
+
+needs_waves = pytest.mark.skipif(
+    ON_CLASSIC or drivers.ON_DRIVER, reason="only the containerd store's own builder has waves"
+)
 
 
 def _shared_cache():
@@ -125,7 +134,7 @@ def shared_engine(scratch):
         for stage, name in (("python", PYTHON), ("busybox", BUSYBOX)):
             engine.run("tag", stored_name(workspace.build(stage).identity), name)
         if drivers.ON_DRIVER:
-            drivers.host_builders_on(engine)
+            drivers.host_builders_on(engine, stored_name(workspace.build("git").identity))
     except PinwheelError as error:
         unavailable(f"needs a Docker engine: {error}")
     return engine

@@ -253,8 +253,9 @@ def _failure(request: Request, log: Log) -> BuildError:
     if marked := re.search(r"^ *(\d+) \| >>>", text, re.MULTILINE):
         origins = request.rendered.origins
         node, line = origins[min(int(marked[1]), len(origins)) - 1]
-    errors = re.findall(r"^(?:ERROR|error): (?:failed to \w+: )*(.*)", text, re.MULTILINE)
-    cause = errors[-1] if errors else "BuildKit stopped"
+    # What git said stands on the lines below.
+    errors = re.findall(r"(?m)^(?:ERROR|error): (?:failed to \w+: )*(.*stderr:(?:\n.+)*|.*)", text)
+    cause = errors[-1].replace("\n", " ") if errors else "BuildKit stopped"
     if marked and line == OWN_LINE:
         return OwnStepError(f"the files of {request.node} cannot be read: {shorten(cause, 400)}.")
     if status := re.search(r"did not complete successfully: exit code: (\d+)$", cause):
