@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.crane import crane
+from support.drivers import ON_DRIVER, own_builder_only
 from support.files import replace, write
 from support.layers import EVERY_KIND_OF_FILE, layers_of
 from support.machine import Machine
@@ -77,9 +78,12 @@ def test_each_kind_of_copy_gives_dockers_layer(whole_team, team_machine, nonce, 
     assert found[1]["all/dated"] == expected[1]["all/dated"]
     for number, is_partial in enumerate(COPIES.values()):
         if is_partial or number == len(COPIES) - 1:
-            assert len(machine.built(f"--target=builder-{number}")) == is_partial
+            assert len(machine.built(f"--target=builder-{number}")) == (
+                is_partial and not ON_DRIVER
+            )
 
 
+@own_builder_only("makes no partial image")
 def test_the_team_gets_only_what_is_copied_and_knows_the_builders_packages(
     whole_team, team_machine, tmp_path, nonce
 ):
@@ -123,6 +127,7 @@ COPY --from=builder /out /opt
 """
 
 
+@own_builder_only("makes no partial image")
 def test_a_stage_that_is_wanted_for_more_is_still_one_run(whole_team, team_machine, nonce):
     machine, text = team_machine, two_runs_apart(whole_team.busybox, nonce)
     write(machine.folder, {"Dockerfile": text})
@@ -158,6 +163,7 @@ def test_a_missing_path_is_reported_at_its_copy(whole_team, team_machine, nonce)
     assert machine.built() == ["app"]
 
 
+@own_builder_only("makes no partial image")
 def test_a_builder_and_its_consumer_are_released_together(whole_team, team_machine, nonce):
     machine, image = team_machine, f"{whole_team.registry.host}/{nonce}"
     write(machine.folder, {"Dockerfile": two_runs_apart(whole_team.busybox, nonce)})

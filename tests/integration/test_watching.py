@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from support.drivers import own_builder_only
 from support.engines import BUSYBOX, forky_plugin, private_engine
 from support.files import write
 from support.nested import Pants
@@ -38,7 +39,7 @@ def start(machine, *args, **options):
     argv = [sys.executable, "-m", "pinwheel", *args]
     options = {"stderr": subprocess.PIPE, "text": True, **options}
     return subprocess.Popen(
-        argv, cwd=machine.folder, env=machine.env, stdout=subprocess.DEVNULL, **options
+        argv, cwd=machine.folder, env=machine.pinwheel_env, stdout=subprocess.DEVNULL, **options
     )
 
 
@@ -175,6 +176,7 @@ def test_pants_keeps_going_too(docker_env, tmp_path, nonce):
         )
 
 
+@own_builder_only("has limits of its own")
 @pytest.mark.parametrize("limit", ["", *full_only("2000000")])
 def test_a_long_output_is_whole_or_is_said_to_be_clipped(
     engine, machine, tmp_path, monkeypatch, nonce, limit

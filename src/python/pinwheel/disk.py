@@ -15,8 +15,8 @@ from pathlib import Path
 from pinwheel.errors import InputError
 
 _LASTING_SECONDS = 14 * 86400
-_PRIVATE_CACHE_ENTRIES = ("engine", "git", "logs", "outages", "read-back", "store", "tmp")
-_CACHE_ENTRIES = (*_PRIVATE_CACHE_ENTRIES, "launcher", "pytest", "tools", "turns")
+_PRIVATE_CACHE_ENTRIES = ("engine", "git", "logs", "outages", "read-back", "store", "tmp", "turns")
+_CACHE_ENTRIES = (*_PRIVATE_CACHE_ENTRIES, "launcher", "pytest", "tools")
 
 
 def default_cache(env: Mapping[str, str] = os.environ) -> Path:

@@ -84,12 +84,22 @@ class KilledStepError(StepError):
     """A RUN that was ended from outside, by an engine that shut down or for want of memory."""
 
 
+class MissingSourceError(BuildError):
+    """A COPY or a mount of a path that is not there, as it would not be on any builder."""
+
+
 class OwnStepError(BuildError):
     """A step has failed that Pinwheel added after the user's."""
 
 
 class OneOutputError(BuildError):
     """A buildx before 0.13, which cannot write two outputs in one call."""
+
+
+_KINDS: Mapping[str, type[BuildError]] = {
+    "multiple outputs currently unsupported": OneOutputError,
+    r'failed to calculate checksum of ref \S+ ".*": not found$': MissingSourceError,
+}
 
 
 def build(engine: Engine, request: Request, scratch: Path, log: Log) -> Image:
@@ -131,7 +141,12 @@ def with_images(request: Request, engine: Engine, names: Sequence[str], scratch:
     for number, name in enumerate(names):
         digest = saved_images.unpack(engine, name, folder := scratch / f"layout-{number}")
         flags.append(f"--build-context={name}=oci-layout://{folder}@{digest}")
-    return replace(request, flags=flags)
+    # BuildKit counts a FROM of such a context among its stage's steps, and gives it no number.
+    steps = {
+        stage: [*own, None] if request.rendered.bases[stage] in names else own
+        for stage, own in request.rendered.numbered_steps.items()
+    }
+    return replace(request, flags=flags, rendered=replace(request.rendered, numbered_steps=steps))
 
 
 def csv_field(name: str, value: object) -> str:
@@ -264,7 +279,7 @@ def _failure(request: Request, log: Log) -> BuildError:
     output = first_error.excerpt(log.lines_of_step(step[1])) if step else []
     message = f"stage {node} failed: {shorten(cause, 400)}.{log.excerpt(output)}"
     if not status:
-        kind = OneOutputError if "multiple outputs currently unsupported" in cause else BuildError
+        kind = next((kind for words, kind in _KINDS.items() if re.search(words, cause)), BuildError)
         return kind(message, entitlements.fix_for(cause), request.dockerfile, line)
     is_killed = int(status[1]) in _KILLED or int(status[1]) > 255
     error = (KilledStepError if is_killed else StepError)(message, "", request.dockerfile, line)

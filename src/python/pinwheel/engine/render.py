@@ -49,6 +49,7 @@ class Rendered:
     # By name. A pin's holds the folder `tree`, or BuildKit would obey the pin's .dockerignore.
     contexts: dict[str, Ref] = field(default_factory=dict)
     numbered_steps: dict[str, list[RunStep | None]] = field(default_factory=dict)  # By stage.
+    bases: dict[str, str] = field(default_factory=dict)  # By stage, what its FROM names.
 
     @property
     def text(self) -> str:
@@ -160,6 +161,7 @@ class _Renderer:
         if stage.platform != self.group.root.stage.platform:
             flags.append(f"--platform={stage.platform}")
         self.add(" ".join(["FROM", *flags, base, "AS", stage.name]), node, stage.line)
+        self.out.bases[stage.name] = base
         for name in wholes:
             self.add(f"COPY --from={name} {_NO_FILES} /", node, stage.line)
         inherited = self.images[node.inputs[0]].args if node.inputs[0] in self.images else {}

@@ -45,7 +45,7 @@ def on_any_builder(call: Call, images: Mapping[Ref, Image]) -> Image:
             try:
                 if engine.can_build():
                     return _on_other(call, engine, images)
-            except UnfilledMountError:
+            except (UnfilledMountError, buildx.MissingSourceError):
                 raise
             except BuildError as error:
                 # A builder that dies in mid-step reports the step as failed.
