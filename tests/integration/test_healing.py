@@ -11,6 +11,7 @@ import pytest
 from pinwheel.errors import PinwheelError
 from pinwheel.oci.access import RETRY_TIMEOUT_SECONDS
 from pinwheel.release.image_push import ImageRelease, push_image
+from support.drivers import own_builder_only
 from support.engines import containerd_only
 from support.proxy import Answer, proxy_for
 from support.registry import Registry
@@ -47,6 +48,7 @@ def test_a_store_that_is_down_in_mid_run_costs_no_rebuild(
     assert ends and (outcome.built, outcome.steps, outcome.warnings) == (["app"], [], [])
 
 
+@own_builder_only("leaves no copy on this machine")
 @pytest.mark.parametrize("lost", ["layer", *full_only("record", "image")])
 def test_what_the_store_lost_is_shared_again(team, store, components, tmp_path, lost):
     writer, repository = (
@@ -144,6 +146,7 @@ def test_a_job_killed_before_it_records_leaves_nothing_after_pruning(
 
 
 @pytest.mark.parametrize("lost", ["configuration", *full_only("layer")])
+@own_builder_only("leaves no copy on this machine")
 def test_a_blob_that_is_lost_at_any_moment_of_a_publish_comes_back(
     team, components, tmp_path, lost
 ):

@@ -61,18 +61,22 @@ def test_the_store_prunes_the_least_recently_used_and_spares_the_checkout(machin
 def test_logs_locks_notes_and_working_tags_expire(machine, engine, nonce):
     def litter():
         patterns = ("logs/*/*", "store/v1/locks/*", "store/v1/facts/*", "store/v1/test/*")
-        return [len([*machine.cache.glob(pattern)]) for pattern in patterns]
+        is_old = [
+            [path.stat().st_mtime < time.time() - DAY for path in machine.cache.glob(pattern)]
+            for pattern in patterns
+        ]
+        return [sum(flags) for flags in is_old]
 
     write(machine.folder, {"Dockerfile": f"FROM {BUSYBOX}\nRUN --network=none echo {nonce}"})
     machine.pinwheel("test", "Dockerfile", "--command=true")
     engine.run("tag", BUSYBOX, working := WORKING_PREFIX + nonce)
     Session(RunSettings(cache_dir=machine.cache)).note_image(working)
-    assert all(litter())
     let_pass(machine, 100 * DAY)
+    assert all(litter())
     with disk.locked(held := machine.cache / "store/v1/locks/held"):
         assert machine.built() == []
-        # What is left: the lock that is held, and the one fact that this build used.
-        assert (litter(), held.exists(), engine.image(working)) == ([0, 1, 1, 0], True, None)
+        assert (litter(), held.exists(), engine.image(working)) == ([0, 0, 0, 0], True, None)
+    assert len([*machine.cache.glob("store/v1/facts/*")]) == 1  # The one that this build used.
 
 
 def test_a_test_leaves_no_volume_and_little_of_its_output(team_machine, whole_team, nonce):
