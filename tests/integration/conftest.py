@@ -2,18 +2,25 @@ import uuid
 
 import pytest
 
+from support import engines
 from support.building import Workspace
-from support.engines import BUSYBOX, PYTHON, as_users_docker, shared_engine
+from support.engines import BUSYBOX, PYTHON, as_users_docker
 from support.machine import Machine
 from support.team import COMPONENTS, empty, new_team
 
 
 @pytest.fixture(scope="session")
-def engine(tmp_path_factory):
-    return shared_engine(tmp_path_factory.mktemp("bases"))
+def machines_engine(tmp_path_factory):
+    return engines.machines_engine(tmp_path_factory.mktemp("bases"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
+def engine(machines_engine):
+    with engines.borrowed_engine(machines_engine) as borrowed:
+        yield borrowed
+
+
+@pytest.fixture(scope="module")
 def docker_env(engine, tmp_path_factory):
     return as_users_docker(engine, tmp_path_factory.mktemp("docker"))
 

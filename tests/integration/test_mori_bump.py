@@ -22,6 +22,12 @@ def reran(outcome):
     return set(re.findall(r"^✓ (\S+) succeeded in [\d.]+s\.$", outcome.stderr, re.MULTILINE))
 
 
+@pytest.fixture(scope="module")
+def engine(machines_engine):
+    """It has the toolchains that `./pants package ::` has built."""
+    return machines_engine
+
+
 @pytest.fixture
 def pants(tmp_path, docker_env):
     """With a copy of what `./pants package ::` has stored, which no bump then adds to."""

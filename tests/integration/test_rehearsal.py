@@ -29,6 +29,12 @@ SWITCHED_OFF = {"ENABLE_MOONCAKE=0", "ENABLE_RUST=0"}
 
 
 @pytest.fixture(scope="module")
+def engine(machines_engine):
+    """It has the toolchains that `./pants package ::` has built."""
+    return machines_engine
+
+
+@pytest.fixture(scope="module")
 def stand_ins(engine, docker_env, tmp_path_factory):
     served, home = tmp_path_factory.mktemp("served"), tmp_path_factory.mktemp("rehearsal")
     with serve_folder(served) as url, Pants.in_repository(home, docker_env) as pants:

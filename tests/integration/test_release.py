@@ -18,6 +18,12 @@ WHEEL = "rocm_probe-0.1.0+debian724-py3-none-linux_x86_64.whl"
 
 
 @pytest.fixture(scope="module")
+def engine(machines_engine):
+    """It has the toolchains that `./pants package ::` has built."""
+    return machines_engine
+
+
+@pytest.fixture(scope="module")
 def pants(tmp_path_factory, docker_env):
     home = tmp_path_factory.mktemp("release")
     config = docker_env.get("DOCKER_CONFIG", str(home / "docker"))

@@ -1,9 +1,12 @@
-"""The engine that tests share, and the two small base images that they start from."""
+"""The engines of the tests, and the small base images that they start from."""
 
+import fcntl
+import itertools
 import json
 import os
 import shutil
-from contextlib import contextmanager, suppress
+import subprocess
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -19,6 +22,7 @@ from support.conda import conda_program
 from support.files import write
 
 BUSYBOX, PYTHON = "localhost/pinwheel-test/busybox:1", "localhost/pinwheel-test/python:1"
+DEBIAN, GCC = "localhost/bootstrap/debian:trixie", "localhost/pinwheel-test/gcc:1"
 DOCKER_PACKAGES = ["containerd", "docker-buildx", "docker-cli", "docker.io"]
 CLASSIC = {"features": {"containerd-snapshotter": False}, "storage-driver": "overlay2"}
 # With it, each engine that a test does not set up in a way of its own has the classic image store.
@@ -27,6 +31,8 @@ ON_CLASSIC = os.environ.get("PINWHEEL_TEST_IMAGE_STORE") == "classic"
 # The path of a dockerd that was built by hand. Each engine with no set-up of its own then runs that.
 DOCKERD = os.environ.get("PINWHEEL_TEST_DOCKERD")
 BY_HAND = "by-hand"  # In place of a suite.
+
+_machines = []  # The engine that `machines_engine` has given.
 
 _BASES = """
     FROM localhost/bootstrap/debian:trixie AS python
@@ -123,7 +129,8 @@ def forky_plugin(name):
     return folder / f"usr/libexec/docker/cli-plugins/docker-{name}"
 
 
-def shared_engine(scratch):
+def machines_engine(scratch):
+    """The engine that `./pants package` uses here. It builds the tests' bases, and keeps them."""
     cache = _shared_cache()
     try:
         if ON_CLASSIC or DOCKERD:
@@ -137,15 +144,73 @@ def shared_engine(scratch):
             drivers.host_builders_on(engine, stored_name(workspace.build("git").identity))
     except PinwheelError as error:
         unavailable(f"needs a Docker engine: {error}")
+    _machines[:] = [engine]
     return engine
+
+
+@contextmanager
+def borrowed_engine(machines):
+    """An engine that has only the bases, and that no other test uses meanwhile.
+
+    Each image and cached step slows every later build, so tests leave none in the machine's engine.
+    """
+    if not discovery.can_be_private():
+        yield machines
+        return
+    with ExitStack() as stack:
+        for number in itertools.count():
+            with suppress(BlockingIOError):
+                home = stack.enter_context(_turn(_shared_cache() / f"tools/test-engine-{number}"))
+                break
+        private = _engine_at(home)
+        private.start()
+        _keep_only_bases(private.engine)
+        for name in (DEBIAN, PYTHON, BUSYBOX):
+            _copy(machines, private.engine, name)
+        yield private.engine
+
+
+@contextmanager
+def _turn(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "in-use").open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield folder
+
+
+def _keep_only_bases(engine):
+    if containers := engine.run("ps", "--all", "--quiet").split():
+        engine.attempt("rm", "--force", "--volumes", *containers)
+    bases = {
+        name
+        for base in engine.images([DEBIAN, PYTHON, BUSYBOX, GCC])
+        for name in base.tags
+        if name in (DEBIAN, PYTHON, BUSYBOX, GCC, stored_name(base.id))
+    }
+    listed = engine.run("images", "--all", "--format={{.Repository}}:{{.Tag}}").split()
+    engine.untag(*(name for name in listed if name not in bases and "<none>" not in name))
+    engine.run("image", "prune", "--force")
+    engine.run("builder", "prune", "--all", "--force")
+    drivers.prune_builder_beside(engine)
+
+
+def _copy(source, engine, name):
+    there, here = source.image(name), engine.image(name)
+    if here is None or here.id != there.id:
+        save = [source.docker, "save", name]
+        with subprocess.Popen(save, env=source.env, stdout=subprocess.PIPE) as saved:
+            load = [engine.docker, "load", "--quiet"]
+            subprocess.run(load, env=engine.env, stdin=saved.stdout, check=True)
+    engine.keep(name)
 
 
 def compiler_image(engine, scratch):
     """Debian with gcc and ccache."""
-    workspace, name = Workspace(scratch, engine, _shared_cache()), "localhost/pinwheel-test/gcc:1"
+    workspace = Workspace(scratch, machines := _machines[0], _shared_cache())
     write(workspace.root, {"Dockerfile": _COMPILER})
-    engine.run("tag", stored_name(workspace.build().identity), name)
-    return name
+    machines.run("tag", stored_name(workspace.build().identity), GCC)
+    _copy(machines, engine, GCC)
+    return GCC
 
 
 def as_users_docker(engine, scratch):

@@ -9,7 +9,7 @@ from typing import IO
 
 from pinwheel.engine import container_commands, junit_reports, proxy_free
 from pinwheel.engine.client import Engine, stored_name
-from pinwheel.engine.containers import device_flags, platform_flags
+from pinwheel.engine.containers import NO_ENGINE_LOG, device_flags, platform_flags
 
 # It removes the container when its input closes, which that does even if we are killed.
 _WATCHER = ("sh", "-c", 'read -r _; exec "$0" rm --force --volumes "$1"')
@@ -35,7 +35,7 @@ def run_command(
     program, *arguments = container_commands.arguments(engine, image_id, command, platform)
     container = proxy_free.create(
         engine,
-        *("--pull=never", "--label=pinwheel=test", *platform_flags(platform)),
+        *("--pull=never", "--label=pinwheel=test", NO_ENGINE_LOG, *platform_flags(platform)),
         f"--network={engine.network if network else 'none'}",
         *(f"--env={name}={value}" for name, value in env.items()),
         f"--env=PINWHEEL_GPU={int(bool(devices))}",

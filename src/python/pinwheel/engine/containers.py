@@ -22,6 +22,8 @@ from pinwheel.text import shorten
 _IN_IMAGE = Path(__file__).with_name("in_image.py").read_bytes()
 _DOCKER_FAILED, _NO_SUCH_COMMAND = 125, 127
 _ATTACH = ("--attach=stdin", "--attach=stdout", "--attach=stderr")
+# We read a test's output as it comes. The engine's own copy takes 70 bytes more for each line.
+NO_ENGINE_LOG = "--log-driver=none"
 _START = ("start", "--attach", "--interactive")
 _CRASH_REPORT = (
     '<testsuites><testsuite name="pytest" tests="1" errors="1" failures="0" skipped="0">'
@@ -188,7 +190,7 @@ def _with_copies(
     engine.attempt(
         "container", "prune", "--force", "--filter=label=pinwheel=test", "--filter=until=24h"
     )
-    container = proxy_free.create(engine, *_ATTACH, *options)
+    container = proxy_free.create(engine, *_ATTACH, NO_ENGINE_LOG, *options)
     try:
         engine.run("cp", f"{mounted}/.", f"{container}:/pinwheel")
         engine.run("cp", str(results), f"{container}:/pinwheel-results")
