@@ -9,6 +9,7 @@ import tarfile
 import pytest
 
 from pinwheel.engine.client import stored_name
+from support.drivers import ON_DRIVER, own_builder_only
 from support.engines import BUSYBOX, PYTHON
 from support.files import replace, write
 from support.slow import full
@@ -68,6 +69,7 @@ def test_a_path_that_the_stage_lacks_fails_at_its_line(machine, nonce):
     assert "Dockerfile:4: stage stage-1 failed" in said and '"/uot": not found' in said
 
 
+@own_builder_only("gives its results as layers, which hold no such attribute")
 def test_an_attribute_of_a_path_that_is_read_counts(machine, nonce):
     text = f"""
         FROM {PYTHON} AS build
@@ -103,9 +105,9 @@ def test_plain_dockers_builds_change_no_stored_result(machine, tmp_path, nonce, 
 
 
 def test_no_step_of_plain_docker_stands_in_for_ours_and_both_see_the_same(machine, nonce):
-    text = (
-        f"FROM {BUSYBOX}\nRUN : {nonce}; {RANDOM} > /random; (ls -A / /dev; ulimit -a; env) > /seen"
-    )
+    # A buildkitd of its own gives each step a socket and variables for traces.
+    seen = "(ls -A / /dev; ulimit -a; env | sort) | grep -Eiv 'otel|^traceparent' > /seen"
+    text = f"FROM {BUSYBOX}\nRUN : {nonce}; {RANDOM} > /random; {seen}"
     write(machine.folder, {"Dockerfile": text})
     dockers, ours = machine.files_by_docker(), machine.files_by_pinwheel()
     assert [name for name in {*ours, *dockers} if ours.get(name) != dockers.get(name)] == ["random"]
@@ -132,7 +134,7 @@ def test_an_image_holds_one_run_of_a_stage_that_was_pruned(team, docker_env, mac
     first = machine.files_by_pinwheel()
     key = machine.pinwheel("build", "-q", "--compression=zstd", "--target=key", ".").stdout.strip()
     team.one.run("rmi", stored_name(key))
-    team.one.run("builder", "prune", "--all", "--force")
+    prune_build_cache(team.one)
     write(machine.folder, {"version": "2"})
     second = machine.files_by_pinwheel()
     assert second["server"] == second["client"] != first["client"]
@@ -218,8 +220,10 @@ def test_links_devices_sockets_and_attributes_of_a_context_are_as_under_docker(
         lambda: [os.link("a", name) for name in ("b1", "b2")],
         lambda: write(files, {"a": nonce[::-1]}),
         same_bytes_apart,
-        lambda: (socket_file(), os.mkfifo("pipe"), os.setxattr("a", "user.note", b"1")),
+        lambda: (socket_file(), os.mkfifo("pipe")),
     ]
+    if not ON_DRIVER:  # Its result comes as layers, which hold no such attribute.
+        edits.append(lambda: os.setxattr("a", "user.note", b"1"))
     if os.geteuid() == 0:
         edits.append(lambda: os.mknod("null", stat.S_IFCHR | 0o666, os.makedev(1, 3)))
     for edit in edits:
