@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
+from support.drivers import own_builder_only
 from support.engines import BUSYBOX
 from support.files import commit, git, write
 from support.git_server import serve_git
@@ -233,9 +234,10 @@ def test_no_cache_runs_every_step_of_every_stage(machine, nonce):
     assert len(first) == 3 and machine.files_by_pinwheel() == second
 
 
+@own_builder_only("may just be unable to reach the server, so this engine tries too")
 def test_what_git_said_is_in_the_error(machine, served, nonce):
     _, repo, publish = served
     publish(nonce)
     write(machine.folder, {"Dockerfile": f"FROM scratch\nADD {repo}#{'1' * 40} /"})
     said = machine.pinwheel("build", "--quiet", ".", status=1).stderr
-    assert "Dockerfile:2: stage stage-0 failed" in said and "stderr:." not in said
+    assert "stage stage-0 failed" in said and "fatal: " in said
