@@ -8,6 +8,7 @@ import pinwheel as api
 from support.cli import attempt, pinwheel
 from support.files import commit, write
 from support.nested import Pants
+from support.slow import full
 
 FILES = {
     "Dockerfile": """
@@ -118,6 +119,7 @@ def test_an_arg_can_be_given_where_it_changes_nothing_that_is_bound(tmp_path):
     assert {row["stage"] for row in rebuilt} == {"app"}
 
 
+@full
 def test_a_warm_pants_agrees_with_the_command(root, tmp_path, docker_env, monkeypatch, nonce):
     images = f"""
 release_images(name="app", dockerfile=":stages", stage="app", image_tags=["{nonce}-{{flavor}}-{{arch}}"])

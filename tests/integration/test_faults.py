@@ -19,6 +19,7 @@ from pinwheel.engine.client import stored_name
 from pinwheel.release.image_push import ImageRelease, push_image
 from pinwheel.release.provenance.attached_files import Document
 from pinwheel.release.provenance.attachments import attached
+from support.disks import own_disk
 from support.engines import BUSYBOX, as_users_docker
 from support.faults import FAULTS
 from support.files import commit, write
@@ -26,7 +27,7 @@ from support.nested import Pants
 from support.relay import relay
 from support.runs import EPOCH, Child, Outcome, Runner
 from support.slow import full
-from support.team import empty, new_team, own_disk
+from support.team import empty, new_team
 from support.traffic import id_of
 
 SEED = os.environ.get("PINWHEEL_FAULT_SEED", "0")

@@ -11,9 +11,9 @@ from pinwheel.engine.client import stored_name
 from pinwheel.engine.images import WORKING_PREFIX
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
+from support.disks import own_disk
 from support.engines import BUSYBOX, PYTHON
 from support.files import commit, write
-from support.team import own_disk
 
 HOUR, DAY = 3600, 86400
 

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import subprocess
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -19,7 +19,9 @@ from pinwheel.errors import PinwheelError
 from support import drivers
 from support.building import Workspace
 from support.conda import conda_program
+from support.disks import mount_in_memory, own_disk
 from support.files import write
+from support.slow import IS_FULL
 
 BUSYBOX, PYTHON = "localhost/pinwheel-test/busybox:1", "localhost/pinwheel-test/python:1"
 DEBIAN, GCC = "localhost/bootstrap/debian:trixie", "localhost/pinwheel-test/gcc:1"
@@ -32,6 +34,7 @@ ON_CLASSIC = os.environ.get("PINWHEEL_TEST_IMAGE_STORE") == "classic"
 DOCKERD = os.environ.get("PINWHEEL_TEST_DOCKERD")
 BY_HAND = "by-hand"  # In place of a suite.
 
+_IN_MEMORY = "4g"  # The most that an engine may hold there. The long matrix needs a real disk.
 _machines = []  # The engine that `machines_engine` has given.
 
 _BASES = """
@@ -159,9 +162,12 @@ def borrowed_engine(machines):
         return
     with ExitStack() as stack:
         for number in itertools.count():
+            home = _shared_cache() / f"tools/test-engine-{'on-disk-' * IS_FULL}{number}"
             with suppress(BlockingIOError):
-                home = stack.enter_context(_turn(_shared_cache() / f"tools/test-engine-{number}"))
+                stack.enter_context(_turn(home.with_suffix(".lock")))
                 break
+        if not IS_FULL and not home.is_mount():
+            mount_in_memory(home, _IN_MEMORY)
         private = _engine_at(home)
         private.start()
         _keep_only_bases(private.engine)
@@ -171,11 +177,11 @@ def borrowed_engine(machines):
 
 
 @contextmanager
-def _turn(folder):
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "in-use").open("a") as file:
+def _turn(lock):
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield folder
+        yield
 
 
 def _keep_only_bases(engine):
@@ -231,9 +237,10 @@ def private_engine(cache, suite="trixie", daemon=None):
     """A second engine, empty, which is removed afterwards. Debian forky has Docker 28."""
     if not discovery.can_be_private():
         unavailable("the private engine needs root on Debian")
-    private = _engine_at(cache, suite, daemon)
-    try:
-        yield private
-    finally:
-        drivers.remove_builder_beside(private.host)
-        private.remove()
+    with nullcontext() if IS_FULL or cache.exists() else own_disk(cache, _IN_MEMORY):
+        private = _engine_at(cache, suite, daemon)
+        try:
+            yield private
+        finally:
+            drivers.remove_builder_beside(private.host)
+            private.remove()

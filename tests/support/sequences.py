@@ -10,11 +10,12 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 
 from support.building import plain_build
+from support.disks import own_disk
 from support.engines import BUSYBOX, as_users_docker, private_engine
 from support.files import write
 from support.nested import Pants
 from support.servers import serve_folder
-from support.team import empty, new_team, own_disk, prune_build_cache
+from support.team import empty, new_team, prune_build_cache
 
 REPOSITORY = "localhost/sequence"
 TAG = f"{REPOSITORY}:1"

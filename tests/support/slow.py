@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-full = pytest.mark.skipif(
-    os.environ.get("PINWHEEL_FULL_REHEARSAL") != "1", reason="needs PINWHEEL_FULL_REHEARSAL=1"
-)
+IS_FULL = os.environ.get("PINWHEEL_FULL_REHEARSAL") == "1"
+
+full = pytest.mark.skipif(not IS_FULL, reason="needs PINWHEEL_FULL_REHEARSAL=1")
 
 
 def full_only(*values):

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -15,6 +14,7 @@ from pinwheel.execute import image_transfers
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
 from support import drivers
+from support.disks import own_disk
 from support.engines import private_engine, unavailable
 from support.registry import Registry
 
@@ -32,16 +32,6 @@ COMPONENTS = """
     COPY --link --from=small / /opt/
     COPY --link other /opt/
 """
-
-
-@contextmanager
-def own_disk(folder, size):
-    folder.mkdir(parents=True)
-    subprocess.run(["mount", "-t", "tmpfs", f"-osize={size}", "pinwheel-test", folder], check=True)
-    try:
-        yield folder
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def prune_build_cache(engine, which="--all"):
