@@ -12,6 +12,7 @@ from support.building import plain_build
 from support.engines import CLASSIC
 from support.files import write
 from support.runs import Runner
+from support.slow import full_only
 from support.team import new_team
 
 OURS, OTHER = host_platform(), "linux/s390x"
@@ -48,7 +49,7 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module", params=[{}, CLASSIC], ids=["containerd", "classic"])
+@pytest.fixture(scope="module", params=[{}, *full_only(CLASSIC)], ids=["containerd", "classic"])
 def team(tmp_path_factory, request):
     """The second engine is the oracle, and has the store that can hold several platforms."""
     with new_team(tmp_path_factory.mktemp("team"), (request.param, {})) as team:

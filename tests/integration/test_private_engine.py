@@ -18,6 +18,7 @@ from support.files import write
 
 @pytest.fixture
 def private(engine, tmp_path):
+    (tmp_path / "cache").mkdir()  # So it lies on the real disk.
     with private_engine(tmp_path / "cache") as private:
         yield private
 

@@ -269,7 +269,8 @@ def _failure(request: Request, log: Log) -> BuildError:
         origins = request.rendered.origins
         node, line = origins[min(int(marked[1]), len(origins)) - 1]
     # What git said stands on the lines below.
-    errors = re.findall(r"(?m)^(?:ERROR|error): (?:failed to \w+: )*(.*stderr:(?:\n.+)*|.*)", text)
+    of_git = r".*git (?:stderr:|error: .*)(?:\n.+)*"
+    errors = re.findall(rf"(?m)^(?:ERROR|error): (?:failed to \w+: )*({of_git}|.*)", text)
     cause = errors[-1].replace("\n", " ") if errors else "BuildKit stopped"
     if marked and line == OWN_LINE:
         return OwnStepError(f"the files of {request.node} cannot be read: {shorten(cause, 400)}.")
