@@ -107,9 +107,10 @@ def test_plain_dockers_builds_change_no_stored_result(machine, tmp_path, nonce, 
 def test_no_step_of_plain_docker_stands_in_for_ours_and_both_see_the_same(machine, nonce):
     # A buildkitd of its own gives each step a socket and variables for traces.
     seen = "(ls -A / /dev; ulimit -a; env | sort) | grep -Eiv 'otel|^traceparent' > /seen"
-    text = f"FROM {BUSYBOX}\nRUN : {nonce}; {RANDOM} > /random; {seen}"
+    text = f"FROM {BUSYBOX}\nRUN : {nonce}; {RANDOM} > /random; touch /seen; {seen}"
     write(machine.folder, {"Dockerfile": text})
     dockers, ours = machine.files_by_docker(), machine.files_by_pinwheel()
+    assert ours["seen"].splitlines() == dockers["seen"].splitlines()
     assert [name for name in {*ours, *dockers} if ours.get(name) != dockers.get(name)] == ["random"]
 
 
