@@ -162,7 +162,8 @@ def borrowed_engine(machines):
         return
     with ExitStack() as stack:
         for number in itertools.count():
-            home = _shared_cache() / f"tools/test-engine-{'on-disk-' * IS_FULL}{number}"
+            # The socket of an SSH mount lies below it, and such a path has at most 107 bytes.
+            home = _shared_cache() / f"tools/{'disk' if IS_FULL else 'test'}-engine-{number}"
             with suppress(BlockingIOError):
                 stack.enter_context(_turn(home.with_suffix(".lock")))
                 break
