@@ -13,20 +13,32 @@ permissions:
 
 jobs:
   source:
-    runs-on: ubuntu-24.04
+    # The bump builds the stages that install SGLang's requirements, to lock them again.
+    runs-on: ${{ vars.PINWHEEL_RUNNER || 'ubuntu-24.04' }}
+    environment: release
+    timeout-minutes: 1440
+    env:
+      PANTS_PINWHEEL_FLAVORS: all
+      PANTS_PINWHEEL_SHARED_STORE: ${{ vars.PINWHEEL_SHARED_STORE }}
+      PANTS_PINWHEEL_SHARED_STORE_WRITE: "true"
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
       - uses: ./.github/actions/prepare
-      # Once, so that every flavor and every rerun has the same commit and date.
+        with:
+          store-user: ${{ vars.STORE_WRITER }}
+          store-token: ${{ secrets.STORE_WRITE_TOKEN }}
+      # Once, so that every flavor and every rerun has the same commit, lock and date.
       - run: |
           ./pants bump --to=main 3rdparty/sglang >> "$GITHUB_STEP_SUMMARY"
           date -u +%Y%m%d > 3rdparty/sglang/date
       - uses: actions/upload-artifact@v4
         with:
           name: sglang
-          path: 3rdparty/sglang
+          path: |
+            3rdparty/sglang
+            docker/rocm.Dockerfile.lock
 
   images:
     needs: source
@@ -45,7 +57,6 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           name: sglang
-          path: 3rdparty/sglang
       - uses: ./.github/actions/prepare
         with:
           store-user: ${{ vars.STORE_WRITER }}

@@ -28,7 +28,7 @@ jobs:
       matrix:
         task: ${{ fromJSON(inputs.task && format('["{0}"]', inputs.task) || '["lock", "bump", "update-packages"]') }}
     # Locking runs what has not been reviewed yet, so it stays off the releases' runner.
-    runs-on: ${{ matrix.task != 'bump' && vars.PINWHEEL_PULL_REQUEST_RUNNER || 'ubuntu-24.04' }}
+    runs-on: ${{ vars.PINWHEEL_PULL_REQUEST_RUNNER || 'ubuntu-24.04' }}
     environment: update
     timeout-minutes: 1440
     concurrency: update-${{ matrix.task }}-${{ inputs.pin }}

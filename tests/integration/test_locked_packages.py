@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -10,55 +11,11 @@ from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
 from support.conda import conda_program
 from support.files import replace
-from support.locking import INSTALLER, Project, make_installer
+from support.lock_fixtures import *  # noqa: F403
+from support.lock_fixtures import BOTH, EPOCH, PIP, SOURCE, VERSIONS, release_newer
+from support.locking import INSTALLER
 from support.package_servers import Packages
-from support.servers import serve_folder
 from support.slow import full, full_only
-
-SOURCE = "RUN echo 'deb [trusted=yes] URL/apt stable main' > /etc/apt/sources.list"
-PIP = "pip install --no-cache-dir --index-url URL/simple"
-BOTH = f"""
-    FROM {INSTALLER} AS app
-    {SOURCE}
-    RUN apt-get update && apt-get install -y tool && rm -rf /var/lib/apt/lists/*
-    RUN {PIP} alpha
-"""
-VERSIONS = "cat /usr/share/libtool; python3 -c 'import beta; print(\"\", beta.VERSION)'"
-EPOCH = "--build-arg=SOURCE_DATE_EPOCH=1000000000"
-
-
-@pytest.fixture(scope="module")
-def installer(engine, tmp_path_factory):
-    if engine.network != "host":
-        pytest.skip("the engine's builds cannot reach loopback")
-    make_installer(engine, tmp_path_factory.mktemp("installer"))
-
-
-@pytest.fixture
-def packages(tmp_path):
-    (tmp_path / "served").mkdir()
-    with serve_folder(tmp_path / "served") as url:
-        served = Packages(tmp_path / "served", url)
-        served.old = [served.deb("libtool", "1.0~rc+1"), served.wheel("beta", "1.0")]
-        served.deb("tool", "1.0", Depends="libtool")
-        served.wheel("alpha", "1.0", ["beta"])
-        yield served
-
-
-@pytest.fixture
-def project(installer, engine, docker_env, packages, tmp_path):
-    return Project(tmp_path, engine, docker_env, packages)
-
-
-@pytest.fixture
-def repository(team, store, docker_env):
-    team.registry.log_in(docker_env["DOCKER_CONFIG"])
-    return store["shared_store"]
-
-
-def release_newer(packages):
-    packages.deb("libtool", "2.0")
-    packages.wheel("beta", "2.0")
 
 
 def test_the_locked_image_outlives_its_releases(project, packages):
@@ -82,7 +39,10 @@ def test_the_locked_image_outlives_its_releases(project, packages):
     project.forget()
     refused = project.pinwheel("build", "Dockerfile", "--offline", status=1).stderr
     assert "no source has the locked file libtool_1.0~rc+1_all.deb" in refused
-    project.build()
+    refused = project.pinwheel("build", "Dockerfile", "--unlocked-fallback=other", status=1).stderr
+    assert "app cannot be built from its lock" in refused
+    project.build("--unlocked-fallback=app")
+    assert project.said.json["unlocked"] == ["app"]
     assert "NOT LOCKED: app is built with the network" in project.said.stderr
     assert project.run(VERSIONS) == "2.0 2.0"
 
@@ -230,8 +190,8 @@ def test_locking_again_moves_only_what_is_needed_or_named(project, packages):
 
     packages.deb("extra", "1.0")
     replace(project.root / "Dockerfile", "-y tool", "-y tool extra")
-    said = project.pinwheel("build", "Dockerfile", status=1).stderr
-    assert "Unable to locate package extra" in said
+    said = project.pinwheel("build", "Dockerfile", status=2).stderr
+    assert "Dockerfile:3: app has changed since it was locked" in said
     assert "`pinwheel lock`" in said
     changes = project.lock("--format=json").json
     assert changes["moved"] == {"app": ["deb/extra: none -> 1.0"]}
@@ -291,9 +251,11 @@ def test_a_child_can_use_the_lists_of_its_locked_parent(project, packages):
     )
     project.write(parent)
     project.lock()
-    project.write(f"{parent}FROM parent AS child\nRUN apt-get install -y extra")
     project.build()
-    assert project.run("cat /usr/share/extra") == "1.0"
+    for program in ("apt-get", "apt"):
+        installed = project.run(f"{program} install -y extra >&2; cat /usr/share/extra", "host")
+        assert installed == "1.0"
+    project.write(f"{parent}FROM parent AS child\nRUN apt-get install -y extra")
     project.lock()
     assert "extra_1.0_all.deb" in project.names()
     project.build("--offline")
@@ -304,11 +266,15 @@ def test_a_child_can_use_the_lists_of_its_locked_parent(project, packages):
 def test_a_file_that_left_the_mirror_comes_from_the_snapshot_of_the_locks_date(project, packages):
     project.write(BOTH)
     project.lock()
-    date = project.locked["files"]["app"]["date"].replace("-", "").replace(":", "")
-    shutil.copytree(packages.root / "apt", packages.root / "past" / date)
+    # The archive's import of that day came too early for the file.
+    date = datetime.strptime(project.locked["files"]["app"]["date"], "%Y-%m-%dT%H:%M:%SZ")
+    later = f"{date + timedelta(days=1):%Y%m%dT%H%M%SZ}"
+    shutil.copytree(packages.root / "apt", packages.root / "past/apt" / later)
     packages.remove(packages.old[0])
     project.forget()
-    project.build("--offline", f"--package-source=snapshot={packages.url}/past/@SNAPSHOTID@/")
+    project.build(
+        "--offline", f"--package-source=snapshot={packages.url}/past/@PATH@/@SNAPSHOTID@/"
+    )
     assert project.run(VERSIONS) == "1.0~rc+1 1.0"
 
 
@@ -329,15 +295,13 @@ def test_a_push_refuses_a_lock_that_is_old_or_short_of_a_file(project, packages,
     push = ("build", "Dockerfile", "--push", "-t", f"{repository}-release:1")
     replace(project.root / "Dockerfile", "-y tool", "-y --install-recommends tool")
     assert "app has changed since" in project.pinwheel(*push, status=2).stderr
-    project.build()
-    assert "app has changed since" in project.said.stderr
 
     project.write(BOTH)
     release_newer(packages)
     packages.remove(*packages.old)
     project.forget()
-    project.build()
-    assert "cannot be built from its lock" in project.pinwheel(*push, status=1).stderr
+    project.build(fallback := "--unlocked-fallback=app")
+    assert "cannot be built from its lock" in project.pinwheel(*push, fallback, status=1).stderr
 
 
 @full
@@ -374,7 +338,7 @@ def test_another_index_is_never_served_from_the_old_ones_lock(project, packages)
     project.lock()
     changed = "--build-arg=INDEX=next/simple"
     said = project.pinwheel("build", "Dockerfile", changed, status=2).stderr
-    assert "Dockerfile:4: app names other URLs than when its packages were locked" in said
+    assert "Dockerfile:5: app has changed since it was locked" in said
     replace(project.root / "Dockerfile", "INDEX=simple", "INDEX=next/simple")
     assert project.lock("--format=json").json["moved"] == {"app": ["pypi/beta: 1.0 -> 0.5"]}
 

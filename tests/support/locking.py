@@ -11,17 +11,18 @@ from support.cli import Output
 from support.engines import PYTHON
 from support.files import write
 
-# Debian with pip, and with no source of its own.
+# Debian with pip, curl and wget, and with no source of its own.
 INSTALLER = "localhost/pinwheel-test/installer"
 _INSTALLER = f"""
     FROM {PYTHON}
-    RUN apt-get update && apt-get install -y --no-install-recommends python3-pip \\
+    RUN apt-get update && apt-get install -y --no-install-recommends curl python3-pip wget \\
         && rm -rf /var/lib/apt/lists/* /etc/apt/sources.list /usr/lib/python3*/EXTERNALLY-MANAGED
 """
 
 # What differs between two open builds too, and caches that a locked build does not leave.
 _NOISE = re.compile(
     r"var/log/|var/cache/(ldconfig|apt/\w+\.bin)|var/lib/apt/lists/|root/\.cache|.*__pycache__"
+    r"|usr/local/bin/apt|root/\.wget-hsts"
 )
 
 
@@ -76,16 +77,16 @@ class Project:
     def names(self):
         """Of all files in the lock."""
         text = json.dumps(self.locked["files"])
-        return sorted(set(re.findall(r'([^"/]+\.(?:deb|whl|gz|bz2))"', text)))
+        return sorted(set(re.findall(r'([^"/]+\.(?:deb|whl|gz|bz2|crate))"', text)))
 
     def build(self, *args):
         self.image = f"localhost/locked:{self.home.name.lower()[-100:]}"
         self.said = self.pinwheel("build", "Dockerfile", "-t", self.image, "--format=json", *args)
         return self.said.json["images"][0]["digest"]
 
-    def run(self, command):
-        argv = ("run", "--rm", "--pull=never", "--network=none", self.image, "sh", "-c", command)
-        return self.engine.run(*argv).strip()
+    def run(self, command, network="none"):
+        argv = ("run", "--rm", "--pull=never", f"--network={network}", self.image)
+        return self.engine.run(*argv, "sh", "-c", command).strip()
 
     def differences_from_docker(self):
         """The paths at which the last build is unlike `docker build --no-cache`."""

@@ -104,6 +104,25 @@ class Packages:
         index.write_text(json.dumps({"info": {"subdir": "linux-64"}, "packages": listed}))
         write(folder.parent, {"noarch/repodata.json": '{"packages": {}}'})
 
+    def crate(self, name, version, needs=(), only_on_windows=()):
+        """Serves it in a sparse registry at /cargo. Its name must have four letters or more."""
+        manifest = f'[package]\nname = "{name}"\nversion = "{version}"\nedition = "2021"\n'
+        for table, names in (("", needs), ("target.'cfg(windows)'.", only_on_windows)):
+            manifest += f"[{table}dependencies]\n" + "".join(f'{one} = "1"\n' for one in names)
+        files = {"Cargo.toml": manifest, "src/lib.rs": f"// {version}"}
+        file = self.root / "crates" / f"{name}-{version}.crate"
+        file.parent.mkdir(exist_ok=True)
+        _tar(file, "w:gz", {f"{name}-{version}/{path}": text for path, text in files.items()})
+        usual = {"req": "^1", "features": [], "optional": False, "default_features": True}
+        deps = [{**usual, "name": one, "target": None, "kind": "normal"} for one in needs]
+        deps += [{**usual, "name": one, "target": "cfg(windows)"} for one in only_on_windows]
+        line = {"name": name, "vers": version, "deps": deps, "features": {}, "yanked": False}
+        page = self.root / "cargo" / f"{name[:2]}/{name[2:4]}/{name}".lower()
+        earlier = page.read_text() if page.exists() else ""
+        line = json.dumps({**line, "cksum": _sha256(file.read_bytes())})
+        config = json.dumps({"dl": f"{self.url}/crates/{{crate}}-{{version}}.crate"})
+        write(self.root, {page: f"{earlier}{line}\n", "cargo/config.json": config})
+
     def remove(self, *files):
         for file in files:
             file.unlink()

@@ -51,6 +51,7 @@ class Client:
     pause: float = 0  # The second try follows at once; then twice this, doubling.
     repeated_statuses: frozenset[int] = SERVER_ERRORS | {408, 429}
     uses_proxy: bool = True
+    follows_redirects: bool = True
     tls: ssl.SSLContext | None = None  # By default, this machine's authorities.
     # A copy of the client shares them, so that not every request costs a handshake.
     connections: urllib3.PoolManager = field(default_factory=lambda: urllib3.PoolManager(maxsize=8))
@@ -98,6 +99,7 @@ class Client:
             headers=headers,
             timeout=self.timeout,
             stream=True,
+            allow_redirects=self.follows_redirects,
             verify=verify,
         )
 

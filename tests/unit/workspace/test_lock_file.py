@@ -1,4 +1,4 @@
-"""The lock's two formats, and what a lock of files does to a plan."""
+"""The lock's formats, and what a lock of files does to a plan."""
 
 import copy
 import json
@@ -58,9 +58,9 @@ def test_format_1_is_written_back_unchanged_and_changes_no_key():
     assert keys_of(DOCKERFILE, lock=lock) == keys_of(DOCKERFILE)
 
 
-def test_format_2_is_written_back_with_a_line_for_each_file():
+def test_format_2_is_written_back_whole_with_a_line_for_each_file():
     written = lock_of().dump()
-    assert json.loads(written) == FORMAT_2
+    assert json.loads(written) == {**FORMAT_2, "format": 3}
     assert f'\n        "six-1.17.0-py2.py3-none-any.whl": "{A}"\n'.encode() in written
 
 
@@ -113,6 +113,10 @@ def test_a_lock_is_only_for_its_platform_and_for_a_stage_whose_runs_are_all_that
         ({"deb": {"$(id) main": {"a_1_all.deb": A}}}, "is no suite"),
         ({"conda": {"c/noarch/a-1-0.conda": A}}, "'conda_index' is missing"),
         ({"suites": {"trixie": {"Origin": "a\nb"}}}, "is no line"),
+        ({"pypi": {"six-1.tar.gz": [A, "six", "$(id)"]}}, "is no name or version"),
+        ({"url": {"0123456789abcdef/../a": A}}, "is no path of a url file"),
+        ({"cargo": {"six-1.0.0.crate": A}}, "'cargo_registry' is missing"),
+        ({"downloaders": ["../sh"]}, "is no downloader"),
         ({"pypi": ["six"]}, "wrong type"),
         ({"date": "yesterday"}, "yesterday"),
     ],

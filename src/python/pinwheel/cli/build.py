@@ -179,7 +179,7 @@ def _print_results(args: argparse.Namespace, done: Build) -> None:
     if args.format == "json":
         images, wheels = [asdict(image) for image in done.images], [*map(str, done.wheels)]
         whole = {"built": done.built, "reused": done.reused, "images": images, "wheels": wheels}
-        print(json.dumps(whole, indent=2))
+        print(json.dumps({**whole, "unlocked": done.unlocked}, indent=2))
     elif args.quiet:
         sys.stdout.writelines(f"{image.digest}\n" for image in done.images)
     else:

@@ -16,6 +16,7 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     parser = setting_flags.add_registry_command(commands, "pins", summary)
     parser.add_argument("image", metavar="IMAGE", help="a name with a tag or a digest")
     parser.add_argument("--pin", default="", metavar="NAME", help="only this pin, such as mori")
+    parser.add_argument("--lock", action="store_true", help="print a nightly's lock instead")
     add_format(parser, "env", "json")
     parser.set_defaults(run=_pins)
 
@@ -23,6 +24,9 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
 def _pins(args: argparse.Namespace) -> int:
     from pinwheel.commands import registry_images
 
+    if args.lock:
+        print(registry_images.lock_of(setting_flags.alone(args, Settings), args.image), end="")
+        return 0
     digest, found = registry_images.pins(setting_flags.alone(args, Settings), args.image, args.pin)
     if args.format == "json":
         result = {"digest": digest, "candidates": [{"pins": pins} for pins in found]}

@@ -58,8 +58,9 @@ class Run:
         self.last_words.append(text)
 
     @property
-    def built_and_reused(self) -> dict[str, list[str]]:
-        return {kind: subjects(self.scheduler.events, kind) for kind in ("built", "reused")}
+    def stages_by_outcome(self) -> dict[str, list[str]]:
+        kinds = ("built", "reused", "unlocked")
+        return {kind: subjects(self.scheduler.events, kind) for kind in kinds}
 
 
 def run_of(

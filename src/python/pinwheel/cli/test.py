@@ -85,7 +85,7 @@ def _test(args: argparse.Namespace) -> int:
         write_junit(done.results, args.junit)
     if args.format == "json":
         tests = [{name: getattr(one, name) for name in _JSON_FIELDS} for one in done.results]
-        print(json.dumps({**run.built_and_reused, "tests": tests}, indent=2))
+        print(json.dumps({**run.stages_by_outcome, "tests": tests}, indent=2))
     else:
         for result in done.results:
             cached = " (cached)" if result.cached else ""

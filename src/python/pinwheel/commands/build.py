@@ -68,6 +68,11 @@ class Build:
         return subjects(self.events, "reused")
 
     @property
+    def unlocked(self) -> list[str]:
+        """The stages and bases that were built with the network, as `unlocked_fallback` allows."""
+        return subjects(self.events, "unlocked")
+
+    @property
     def warnings(self) -> list[str]:
         return subjects(self.events, "warning")
 

@@ -5,24 +5,43 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from pinwheel.bump import pin_holders
+from pinwheel.bump.markdown import code
 from pinwheel.bump.pin_holders import Moves
+from pinwheel.commands.lock import Locked, lock_again
 from pinwheel.dockerfile import document
+from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
+from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
+from pinwheel.graph.keys import chained_facts
 from pinwheel.graph.nodes import Pin
 from pinwheel.locks import pins_and_bases
 from pinwheel.settings.build import Settings
 from pinwheel.settings.verbs import BumpSettings
 from pinwheel.sources.pins import arg_pins
 from pinwheel.text import read_bytes
-from pinwheel.workspace import spec_reader
+from pinwheel.workspace import image_dependencies, spec_reader
+from pinwheel.workspace.joined import parents_first
 from pinwheel.workspace.project import Project
 
-__all__ = ["Moves", "after", "behind", "bump", "check", "find_pins", "only", "pins_in"]
+__all__ = [
+    "Moves",
+    "after",
+    "behind",
+    "bump",
+    "check",
+    "find_pins",
+    "lock_reached",
+    "markdown_of",
+    "only",
+    "pins_in",
+    "reaches_a_lock",
+]
 
 _P = TypeVar("_P", bound=Project)
 
@@ -55,6 +74,55 @@ def after(moves: Moves, project: _P) -> _P:
     if (path := project.plan.dockerfile) in moves.files:
         spec = replace(spec, dockerfile=document.load(moves.files[path], path))
     return project.replanned(spec, {})
+
+
+def reaches_a_lock(moves: Moves, projects: Sequence[Project], settings: Settings) -> bool:
+    """Whether `lock_reached` has work, which takes an engine."""
+    may_move = all(one.ok for one in moves.bumps)
+    return settings.lock_packages and may_move and bool(_reached_stages(moves, projects))
+
+
+def lock_reached(scheduler: Scheduler, moves: Moves, projects: Sequence[Project]) -> Locked:
+    """Locks again each locked stage that the moves reach. Nothing is written."""
+    return lock_again(scheduler, _reached_stages(moves, projects))
+
+
+def markdown_of(locked: Locked) -> str:
+    """The section of a bump's report on its locked packages."""
+    moved = locked.changes["moved"]
+    lines = [f"- {code(name)}: {', '.join(map(code, moves))}" for name, moves in moved.items()]
+    return "\n".join(["### Locked packages\n", *(lines or ["None has moved."]), ""])
+
+
+def _reached_stages(moves: Moves, projects: Sequence[Project]) -> dict[Project, list[str]]:
+    """By each project as it will be. A stage that is listed as open stays so."""
+    found, reached = {}, set[Ref]()
+    for old in parents_first(projects) if any(p.spec.lock.is_binding for p in projects) else ():
+        new = image_dependencies.changed(old, partial(after, moves))
+        lock, every = new.spec.lock, [flavor.name for flavor in new.spec.flavors]
+        before, now = (_keys(project) for project in (old, new))
+        changed: set[str] = set()
+        for name, node in new.plan.nodes.items():
+            if (
+                now[name] != before.get(name)
+                or reached & {*node.links}
+                or changed & {*node.dependencies}
+            ):
+                changed.add(name)
+        reached.update(Ref("link", f"{new.name}#{name}") for name in changed)
+        flavors = frozenset(name for name in every if lock.binds(name, every))
+        stages = changed.intersection(pins_and_bases.open_stages(new, flavors)) - set(lock.open)
+        if stages and lock.is_binding:
+            found[new] = [name for name in new.plan.nodes if name in stages]
+    return found
+
+
+def _keys(project: Project) -> dict[str, str]:
+    """Each node's key, but for files and linked images, which a bump leaves as they are."""
+    nodes = project.plan.nodes.values()
+    links = {link: link.name for node in nodes for link in node.links}
+    facts = chained_facts(nodes, lambda _: {}, links)
+    return {ref.name: one.key for ref, one in facts.items() if ref.kind == "stage"}
 
 
 def find_pins(

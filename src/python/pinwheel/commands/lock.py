@@ -12,6 +12,7 @@ from pinwheel.execute.actions import query_all
 from pinwheel.execute.calls import job
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.locks import pins_and_bases, stage_packages
+from pinwheel.locks.pins_and_bases import Locks
 from pinwheel.workspace.joined import parents_first
 from pinwheel.workspace.project import Project
 
@@ -51,10 +52,27 @@ def lock(scheduler: Scheduler, projects: Sequence[Project], whole: Collection[st
     )
     if settings.lock_packages:
         locks = scheduler.result(job("", stage_packages.lock_bases, projects, flavors, locks))
-        for original in projects:
-            for node in pins_and_bases.open_stages(locks.applied(original), flavors):
-                project = locks.applied(original)
-                startup.require_inputs(project, [node])
-                query_all(scheduler, {project: [node]})
-                locks = stage_packages.lock_stage(scheduler, project, node, locks)
+        for project in projects:
+            stages = pins_and_bases.open_stages(locks.applied(project), flavors)
+            locks = _with_stages(scheduler, project, stages, locks)
+        locks = stage_packages.made_binding(projects, flavors, locks)
     return Locked(locks.to_write(projects), stage_packages.changes(projects, locks))
+
+
+def lock_again(scheduler: Scheduler, stages: Mapping[Project, Sequence[str]]) -> Locked:
+    """Locks just these stages, whose projects have all else locked."""
+    locks = Locks({}, {project.plan.dockerfile: project.spec.lock for project in stages})
+    for project, names in stages.items():
+        locks = _with_stages(scheduler, project, names, locks)
+    return Locked(locks.to_write(stages), stage_packages.changes(stages, locks))
+
+
+def _with_stages(
+    scheduler: Scheduler, original: Project, stages: Sequence[str], locks: Locks
+) -> Locks:
+    for node in stages:
+        project = locks.applied(original)
+        startup.require_inputs(project, [node])
+        query_all(scheduler, {project: [node]})
+        locks = stage_packages.lock_stage(scheduler, project, node, locks)
+    return locks

@@ -24,6 +24,7 @@ from pinwheel.release.cosign import TYPES, Signer, Verifier, predicates_of
 from pinwheel.release.find import Answer, Query, Search
 from pinwheel.release.promote import Move, Requirements
 from pinwheel.release.provenance import listing, lookup
+from pinwheel.release.provenance.attached_files import LOCK_TYPE
 from pinwheel.release.provenance.listing import env_lines, position
 from pinwheel.release.provenance.published import Published, repository_name
 from pinwheel.release.provenance.release_record import ReleaseRecord
@@ -89,6 +90,15 @@ def bill_of_materials(settings: Settings, name: str, platform: str) -> bytes:
 def pins(settings: Settings, name: str, pin: str) -> tuple[str, Sequence[Sequence[listing.Record]]]:
     """The image's digest, and each set of pins that gave it."""
     return lookup.candidates(name, pin, _access(settings))
+
+
+def lock_of(settings: Settings, name: str) -> str:
+    """The text of the lock that a nightly was built with."""
+    if not (data := next(_image(settings, name).on("").documents(LOCK_TYPE), None)):
+        raise BuildError(
+            f"{name} has no lock attached.", "take the one of the commit that it names."
+        )
+    return data.decode()
 
 
 def diff(settings: Settings, old: str, new: str, platform: str, form: str) -> str:

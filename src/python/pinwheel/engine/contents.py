@@ -8,7 +8,7 @@ import json
 import subprocess
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -154,6 +154,15 @@ def _error_in(output: bytes) -> str:
 def files_of(engine: Engine, image: str, scratch: Path) -> Iterator[File]:
     dockerfile, flags = as_it_is(engine, image)
     return files_built(engine, dockerfile, scratch, flags)
+
+
+def copied_from(
+    engine: Engine, image: str, path: str, scratch: Path
+) -> AbstractContextManager[tarfile.TarFile]:
+    """A stream of what `COPY --from=image path /` gives."""
+    pair = json.dumps([words.quote(f"/{path}"), "/"], ensure_ascii=False)
+    dockerfile = f"FROM scratch\nCOPY --from={image} {pair}"
+    return output_of(engine, dockerfile, scratch, flags=platform_flags(engine, image))
 
 
 def _files_at(

@@ -25,6 +25,7 @@ from pinwheel.execute import (
     components,
     costs,
     dockerfile_checks,
+    lock_policy,
     locked_stages,
     package_lists,
     pin_trees,
@@ -37,8 +38,9 @@ from pinwheel.execute.mount_refills import UnfilledMountError
 from pinwheel.execute.results import Missing, Result, as_base
 from pinwheel.execute.scheduler import Action, Scheduler
 from pinwheel.execute.summary import Event
-from pinwheel.graph.nodes import Pin
-from pinwheel.graph.stage_groups import StageGroup
+from pinwheel.graph.nodes import Node, Pin
+from pinwheel.graph.stage_groups import StageGroup, base_of
+from pinwheel.packages.requests import Request
 from pinwheel.text import capped
 from pinwheel.workspace import image_dependencies
 from pinwheel.workspace.joined import Joined
@@ -79,6 +81,32 @@ def dependency_results(
     wanted = graph.dependencies(group, local)
     scheduler.results(_saving(scheduler, project, group.dependencies))
     return dict(zip(wanted, scheduler.results(wanted.values())))
+
+
+def requests_of(
+    scheduler: Scheduler,
+    project: Project,
+    group: StageGroup,
+    node: Node,
+    dependencies: Mapping[Ref, Result],
+    reads_inputs: bool = True,
+) -> list[Request]:
+    """What each networked step of a node of the group asks for."""
+    from pinwheel.execute import stage_requests  # Slow to import.
+
+    graph = scheduler.result(QueryCache(project))
+
+    def result_of(reader: Node, ref: Ref) -> Result:
+        if ref in dependencies:
+            return dependencies[ref]
+        its_own = graph.dependencies(project.groups.of(reader.name))
+        return scheduler.result(its_own.get(ref) or BuildStage(graph, ref.name))
+
+    base = dependencies.get(base_of(group, node)[0])
+    with scheduler.session(f"Reading what {node.name} asks for") as session:
+        return stage_requests.requests_of(
+            session, project, node, base, result_of if reads_inputs else None
+        )
 
 
 def query_all(scheduler: Scheduler, wanted: Mapping[Project, Sequence[str]]) -> None:
@@ -208,6 +236,8 @@ class QueryCache(Action[Graph]):
             else self.roots
         )
         groups, linked = project.groups.closure(list(roots)), dict[Ref, Result]()
+        if not scheduler.settings.is_locking:
+            lock_policy.require_listed(project, groups)
         upstream = {other.name for other in image_dependencies.upstream(project)}
         for link in {ref for group in groups for ref in group.dependencies if ref.kind == "link"}:
             other, node = project.follow(link)
@@ -354,6 +384,7 @@ class BuildStage(Action[Result]):
                 result := self._of_wave(scheduler, dependencies)
             ):
                 return replace(result, replaced=self._replaced_in(result, dependencies))
+            self._check_locks(scheduler, group, dependencies)
             wait(preparing)
             built = self._in_job(scheduler, group, dependencies, options)
             if isinstance(built, Result):
@@ -361,6 +392,17 @@ class BuildStage(Action[Result]):
             # The shared store or the engine lost a dependency, so get that here and try again.
             lost, options = built.dependencies, replace(options, local=True)
         raise removed(lost[0].name)
+
+    def _check_locks(
+        self, scheduler: Scheduler, group: StageGroup, dependencies: Mapping[Ref, Result]
+    ) -> None:
+        """Only now, since what a step asks for can be in a file that another stage has made."""
+        for node in group.nodes:
+            if (lock := node.lock) and not lock.requests:
+                asked = requests_of(
+                    scheduler, self.graph.project, group, node, dependencies, bool(lock.steps)
+                )
+                lock_policy.require_same_requests(node, lock.steps, asked, group.dockerfile)
 
     def _in_job(
         self,

@@ -225,7 +225,7 @@ def acquire_base(session: Session, base: Base, local: bool = False) -> Result:
         return _acquire(session, base, local)
     except UnavailableError as error:
         loose = replace(base, name=debian.plain_name(base.name), lock=None)
-        give_up_lock(session, loose.name, error.cause)
+        give_up_lock(session, [loose.name], error.cause)
         return replace(_acquire(session, loose, local), lacks_lock=True)
 
 

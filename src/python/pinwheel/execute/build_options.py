@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pinwheel.execute.package_steps import Holds
+from pinwheel.packages.step_folder import RecordingSettings
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class BuildOptions:
     is_uncached: bool = False  # Every step runs anew, and nothing is shared.
     defers_sharing: bool = False  # To `stages.share_result`, so that no dependent waits for a push.
     log: str = ""  # The name of its log, where the node's own would not be enough.
-    recording: Holds | None = None  # Its root's steps write down what they fetch.
+    recording: RecordingSettings | None = None  # Its root's steps go through the proxy.
     is_small: bool = False  # It is not worth a turn on another builder.
     follows_own_run: bool = False  # BuildKit has its steps from this run, even if it is refreshed.
     checks_mounts: bool = False  # It may raise a `mount_refills.UnfilledMountError`.

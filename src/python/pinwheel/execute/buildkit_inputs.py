@@ -77,6 +77,9 @@ def request(
             named[name] = scratch / name
             if not named[name].exists():
                 pin_trees.copy_pin(session, pin, dependencies[ref], named[name] / "tree")
+    flags = _flags(session, group, dependencies, files, options)
+    if recording and recording.extends_secrets:
+        flags = secrets.with_authority(flags, recording.certificate, scratch)
     return buildx.Request(
         dockerfile=group.dockerfile,
         node=group.root.name,
@@ -84,7 +87,7 @@ def request(
         platform=group.root.stage.platform,
         context=files.folder(None).root,
         named_contexts=named,
-        flags=_flags(session, group, dependencies, files, options),
+        flags=flags,
         compression=layer_compression.of_stored_image(session, group),
         clamps_times=file_times.are_clamped(group),
         locked_at=file_times.locked_at(group, dependencies, files),

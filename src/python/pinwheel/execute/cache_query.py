@@ -62,7 +62,7 @@ def query_cache(
     roots = roots and [name for root in roots for name in indexes.get(root, [root])]
     groups = [group for group in groups if not group.root.platforms]
     _enforce_policy(session, groups)
-    locked_stages.check_requests(session, groups, context)
+    locked_stages.check_older_requests(session, groups, context)
     known, pending = recorded(session, groups, context, linked, asks_servers=True)
     if lost_results.mark_unshared(session):
         known, pending = recorded(session, groups, context, linked, asks_servers=True)

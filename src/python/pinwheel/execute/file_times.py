@@ -14,7 +14,7 @@ from pinwheel.dockerfile.stage import EPOCH, Ref
 from pinwheel.execute.results import Result
 from pinwheel.graph.keys import Files
 from pinwheel.graph.stage_groups import StageGroup
-from pinwheel.packages.requirements import lists_packages
+from pinwheel.packages.requests import lists_packages
 
 _MAY_HOLD_A_TREE = re.compile(r"^ADD |^COPY(?: --\S+)*? --from=")
 # A program that compares or sets times, where a command starts.

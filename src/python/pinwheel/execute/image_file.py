@@ -27,6 +27,8 @@ def dump(
         "plan_key": image.plan_key,
         "build_key": image.build_key,
     }
+    if any(one.lacks_lock for one in (image, *(platforms or {}).values())):
+        whole["unlocked"] = True
     if platforms:
         whole["platforms"] = {name: _digest(one, names) for name, one in platforms.items()}
     return _text(whole)

@@ -14,7 +14,7 @@ from pinwheel.execute.lock_policy import FIX, give_up_lock
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_groups import StageGroup
-from pinwheel.packages.requirements import requests_hash
+from pinwheel.packages.older_requests import requests_hash
 
 
 def build_stage(
@@ -27,12 +27,12 @@ def build_stage(
 ) -> Result | Missing:
     """Builds a stage under its lock. `packages` is what the stage installed when it was locked."""
     lacks_lock = any(dependency.lacks_lock for dependency in dependencies.values())
-    result, name = None, group.root.name
+    result, names = None, (group.root.name, group.root.stage.name)
     if group.is_locked:
         try:
             result = stage_cache.build_stage(session, group, context, dependencies, options)
         except UnavailableError as error:
-            give_up_lock(session, name, error.cause, group.dockerfile)
+            give_up_lock(session, names, error.cause, group.dockerfile)
         except WrongBytesError as error:
             raise type(error)(
                 error.cause, error.fix, group.dockerfile, group.root.stage.line
@@ -43,7 +43,7 @@ def build_stage(
             if not lacks_lock:
                 raise _with_fix(error) from None
             give_up_lock(
-                session, name, "its files do not fit what it is built on.", group.dockerfile
+                session, names, "its files do not fit what it is built on.", group.dockerfile
             )
     if result is None:
         lacks_lock |= group.is_locked
@@ -57,16 +57,14 @@ def build_stage(
     return replace(result, lacks_lock=lacks_lock, compiler_caches=caches)
 
 
-def check_requests(session: Session, groups: Iterable[StageGroup], context: str) -> None:
-    """An edit can make a step take less than it would with the network, and still succeed."""
+def check_older_requests(session: Session, groups: Iterable[StageGroup], context: str) -> None:
+    """For entries of format 2. A release that only warned may have stored such a stage."""
     for group in (group for group in groups if group.is_locked and not session.settings.is_locking):
         files = context_files.in_workspace(session, group.dockerfile, context)
-        for node in group.nodes:
+        for node in (node for node in group.nodes if node.lock and node.lock.requests):
             if node.lock and node.lock.requests != requests_hash(node, files):
-                cause = f"{node.name} has changed since its packages were locked."
-                if session.settings.is_release:
-                    raise InputError(cause, FIX, group.dockerfile, node.stage.line)
-                session.warnings.append(f"{cause} It gets only those. To update the lock, {FIX}")
+                cause = f"{node.name} has changed since it was locked."
+                raise InputError(cause, FIX, group.dockerfile, node.stage.line)
 
 
 def _is_in_locked_step(group: StageGroup, error: StepError) -> bool:

@@ -46,6 +46,12 @@ def fetch(session: Session, file: LockedFile, download: Download) -> tuple[str, 
         return sha256, _keep(session, scratch / "file", sha256)
 
 
+def keep_received(session: Session, file: Path, sha256: str) -> Path:
+    """Takes a file of a recording into the store."""
+    with session.store.lock(f"package {sha256}"):
+        return stored(session, sha256) or _keep(session, file, sha256)
+
+
 def stored(session: Session, sha256: str) -> Path | None:
     """A locked file, from anywhere but its source."""
     path = _path(session, sha256)
@@ -86,7 +92,7 @@ def stored_names(group: StageGroup) -> set[str]:
     ]
     hashes = {file.sha256 for lock in locks for file in lock.files}
     hashes.update(one for lock in locks for some in lock.addresses.values() for one in some)
-    hashes.update(lock.conda_address for lock in locks if lock.conda_address)
+    hashes.update(one for lock in locks for one in lock.written_addresses)
     return hashes | set(map(_folder_name, hashes))
 
 

@@ -18,12 +18,13 @@ from pinwheel.errors import BuildError, UnavailableError
 from pinwheel.execute import package_files
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
-from pinwheel.graph.stage_lock import KINDS, Kind, LockedFile, StageLock
+from pinwheel.graph.stage_lock import KINDS, Kind, LockedFile, StageLock, download_id
 from pinwheel.packages import addresses, defaults
 from pinwheel.packages.addresses import address_hash
 from pinwheel.packages.defaults import checked_sources
 from pinwheel.packages.file_sources import Sources
-from pinwheel.packages.requirements import lists_packages, sources_hash, with_variables
+from pinwheel.packages.older_requests import sources_hash
+from pinwheel.packages.requests import lists_packages, with_variables
 from pinwheel.sources.context.contexts import Contexts
 
 _MOST_FILES, _LARGEST_FILE = 500, 100_000
@@ -34,8 +35,9 @@ USER 0
 SHELL ["/bin/sh", "-c"]
 RUN --network=none mkdir -p {folder}; \
     (cat /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/pip.conf \
-    /root/.pip/pip.conf /root/.config/pip/pip.conf /etc/uv/uv.toml /root/.condarc; \
-    apt-config dump) > {folder}/sources || true
+    /root/.pip/pip.conf /root/.config/pip/pip.conf /etc/uv/uv.toml /root/.condarc \
+    "${{CARGO_HOME:-/root/.cargo}}/config.toml"; \
+    {cargo}; apt-config dump) > {folder}/sources || true
 FROM scratch
 COPY --from=probe {folder}/sources /sources
 """
@@ -65,8 +67,8 @@ class Finder:
             except UnavailableError as error:
                 with self._turn:
                     archives = self._snapshots if file.kind == "deb" else []
-                dates = (lock.date, *lock.earlier_dates)
-                urls = [addresses.at_snapshot(one, date) for one in archives for date in dates]
+                dates, sources = (lock.date, *lock.earlier_dates), usual.by_kind.get("deb", ())
+                urls = [url for one in archives for url in addresses.snapshots(one, dates, sources)]
                 with suppress(UnavailableError):
                     return usual.at("deb", urls).download(file, into)
                 raise error
@@ -81,26 +83,38 @@ class Finder:
     def _inherited(self) -> Mapping[str, str]:
         return {**self.args, **(self.parent.env if self.parent else {})}
 
-    def conda_address(self, lock: StageLock) -> str:
-        if not lock.conda_address:
-            return ""
-        wanted = lock.conda_address
-        url = self._remembered(wanted) or self.named(wanted) or self.conda_default(wanted)
-        if not url:
-            raise UnavailableError("no setting here names the server of its conda packages.")
-        package_files.keep_text(self.session, addresses.plain_address(url))
-        return addresses.plain_address(url)
+    def written_addresses(self, lock: StageLock) -> dict[str, str]:
+        """The URL for each of the lock's `written_addresses`."""
+        found = {}
+        for wanted in lock.written_addresses:
+            kind: Kind = "conda" if wanted == lock.conda_address else "cargo"
+            url = self._remembered(wanted) or self.named(wanted) or self._default(kind, wanted)
+            if not url:
+                raise UnavailableError(f"no setting here names the server of its {kind} packages.")
+            found[wanted] = addresses.plain_address(url)
+            package_files.keep_text(self.session, found[wanted])
+        return found
 
     def named(self, wanted: str) -> str:
         """The URL of this hash in the settings or the stage, with its login. Else empty."""
-        own = (url for kind in KINDS for url in self.of_this_machine[kind])
+        own = (url for kind in KINDS for url in self.of_this_machine.get(kind, ()))
         return (
             _matching(own, wanted)
-            or _matching(self._in_stage, wanted)
+            or _matching(self.in_stage, wanted)
+            or _matching(map(addresses.origin_of, self.in_stage), wanted)
             or _matching(addresses.urls_in([self._of_parent], {}), wanted)
         )
 
-    def conda_default(self, wanted: str) -> str:
+    def of_downloads(self, files: Iterable[LockedFile], servers: Iterable[str]) -> list[str]:
+        """The URLs of these files that the stage spells out, and then those of their servers."""
+        ids = {file.path.partition("/")[0] for file in files}
+        whole = [url for url in self.in_stage if download_id(url) in ids]
+        return [*whole, *filter(None, map(self.named, servers))]
+
+    def _default(self, kind: Kind, wanted: str) -> str:
+        """The server that the package manager takes if it is told of none."""
+        if kind == "cargo":
+            return _matching(addresses.urls_in([defaults.cargo_registries()], {}), wanted)
         indexes = self.of_this_machine["pypi"]
         with self.session.store.scratch() as scratch, suppress(BuildError):
             return _matching(defaults.conda_alias(self.session.remotes, indexes, scratch), wanted)
@@ -114,12 +128,16 @@ class Finder:
             "deb": [*self._given("deb"), *defaults.apt_sources()],
             "pypi": [*self._given("pypi"), *indexes],
             "conda": [*self._given("conda"), *filter(None, [alias])],
+            "cargo": self._given("cargo"),
         }
 
     def _usual(self, lock: StageLock) -> Sources:
-        by_kind = {}
+        by_kind: dict[Kind, list[str]] = {}
         for kind in {file.kind for file in lock.files}:
             wanted = [lock.conda_address] if kind == "conda" else lock.addresses.get(kind, ())
+            if kind == "url":
+                by_kind[kind] = self.of_downloads(lock.of_kind(kind), wanted)
+                continue
             own = [self.named(one) or self._remembered(one) for one in wanted]
             by_kind[kind] = [*self._given(kind), *filter(None, own), *self.of_this_machine[kind]]
         return Sources(by_kind, self.session.remotes)
@@ -138,7 +156,7 @@ class Finder:
         return found or defaults.snapshot_archives(self._of_parent)
 
     @cached_property
-    def _in_stage(self) -> list[str]:
+    def in_stage(self) -> list[str]:
         variables = self._inherited
         found = addresses.urls_in(variables.values(), {})
         steps = (step for node in self.nodes for step in node.stage.steps)
@@ -165,7 +183,9 @@ class Finder:
         """The settings of its package managers."""
         if not self.parent:
             return ""
-        probe = _PROBE.format(image=self.parent.name, folder=SMALL_FOLDER)
+        probe = _PROBE.format(
+            image=self.parent.name, folder=SMALL_FOLDER, cargo=defaults.CARGO_REGISTRIES
+        )
         engine = self.session.engine
         flags = platform_flags(engine, self.parent.name)
         with self.session.store.scratch() as scratch, suppress(BuildError):

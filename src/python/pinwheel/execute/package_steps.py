@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from pinwheel import disk
@@ -15,18 +15,9 @@ from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.stage_groups import StageGroup
-from pinwheel.graph.stage_lock import LockedFile
 from pinwheel.packages import step_folder, steps
+from pinwheel.packages.step_folder import RecordingSettings
 from pinwheel.sources.context.contexts import Contexts
-
-
-@dataclass(frozen=True)
-class Holds:
-    """The packages that a recording build holds in place or avoids. See `layout.for_recording`."""
-
-    held: Sequence[LockedFile] = ()
-    shunned: Sequence[LockedFile] = ()
-    places: Mapping[str, Path] = field(default_factory=dict)
 
 
 def prepared(
@@ -36,7 +27,7 @@ def prepared(
     images: Mapping[Ref, Image],
     files: Contexts,
     scratch: Path,
-    recording: Holds | None = None,
+    recording: RecordingSettings | None = None,
 ) -> tuple[StageGroup, dict[str, Path]]:
     """The group with steps for its packages, and the named contexts that the new steps mount."""
     shells: dict[Ref, Sequence[str]] = {ref: image.shell for ref, image in images.items()}
@@ -59,13 +50,14 @@ def prepared(
                 origin = origins[own]
                 args = dependencies[origin].args if origin in dependencies else {}
                 finder = Finder(session, group.nodes, images.get(origin), files, args)
-                if node is group.root and finder.sources_hash != node.lock.sources:
+                is_older = node is group.root and node.lock.requests
+                if is_older and finder.sources_hash != node.lock.sources:
                     cause = f"{node.name} names other URLs than when its packages were locked."
                     raise InputError(cause, FIX, group.dockerfile, node.stage.line)
-                address = finder.conda_address(node.lock)
-                step_folder.for_replay(folder, node.lock, finder.obtain(node.lock), address)
+                urls = finder.written_addresses(node.lock)
+                step_folder.for_replay(folder, node.lock, finder.obtain(node.lock), urls)
             elif recording and mode == "record":
-                step_folder.for_recording(folder, node.lacks_lists, **vars(recording))
+                step_folder.for_recording(folder, node.lacks_lists, recording)
             else:
                 step_folder.for_open_steps(folder)
             node = replace(node, stage=steps.wrapped(node.stage, shell, name, mode))

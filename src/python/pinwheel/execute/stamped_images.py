@@ -48,7 +48,12 @@ def stamped(
         image = compressed_result(scheduler, project, node, is_local)
         with scheduler.session(f"Stamping {label}") as session:
             if result := _stamp(session, group, stamp, image, is_local):
-                return replace(result, plan_key=image.plan_key, build_key=image.build_key)
+                return replace(
+                    result,
+                    plan_key=image.plan_key,
+                    build_key=image.build_key,
+                    lacks_lock=image.lacks_lock,
+                )
     raise removed(node)
 
 

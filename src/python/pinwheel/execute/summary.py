@@ -21,6 +21,7 @@ class Event:
         "left out",
         "no GPU",
         "warning",
+        "unlocked",
         "started engine",
     ]
     subject: str

@@ -141,9 +141,9 @@ class _Packer:
             )
             files = Contexts.of(session.settings.workspace, group.dockerfile, context)
             finder = Finder(session, group.nodes, parent, files, base.args if base else {})
-            if address := finder.conda_address(node.lock):
-                places = {node.lock.conda_address: package_files.keep_text(session, address)}
-                self.add_named({node.lock.conda_address: "the address of conda's server"}, places)
+            for sha256, url in finder.written_addresses(node.lock).items():
+                places = {sha256: package_files.keep_text(session, url)}
+                self.add_named({sha256: "the address of a server"}, places)
             self.add_named({f.sha256: f.name for f in node.lock.files}, finder.obtain(node.lock))
 
     def add_named(self, names: Mapping[str, str], places: Mapping[str, Path]) -> None:

@@ -148,11 +148,12 @@ def still_used(lock: Lock, plans: Sequence[Plan]) -> Lock:
     every = [node for plan in plans for node in plan.nodes.values()]
     lockable = {node.name for node in every if node.stage.can_be_locked}
     lockable.update(ref.name for node in every for ref in node.inputs if ref.kind == "image")
-    return Lock(
-        {name: digest for name, digest in lock.bases.items() if name in named},
-        {name: listed for name, listed in lock.packages.items() if name in known},
-        {name: files for name, files in lock.files.items() if name in lockable},
-        {name: why for name, why in lock.open.items() if name in known},
+    return replace(
+        lock,
+        bases={name: digest for name, digest in lock.bases.items() if name in named},
+        packages={name: listed for name, listed in lock.packages.items() if name in known},
+        files={name: files for name, files in lock.files.items() if name in lockable},
+        open={name: why for name, why in lock.open.items() if name in known},
     )
 
 

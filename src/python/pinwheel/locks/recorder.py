@@ -3,42 +3,41 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from pinwheel.engine import contents, installed_packages
 from pinwheel.engine.buildx import KilledStepError, StepError
 from pinwheel.engine.client import Image
-from pinwheel.errors import BuildError, UnavailableError
-from pinwheel.execute import (
-    build_keys,
-    cache_miss,
-    context_files,
-    image_transfers,
-    package_lists,
-    stage_cache,
-)
+from pinwheel.errors import BuildError, UnavailableError, WrongBytesError
+from pinwheel.execute import build_keys, image_transfers, package_lists, stage_cache
+from pinwheel.execute.actions import removed
 from pinwheel.execute.build_options import BuildOptions
-from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.cache_miss import Dependencies
 from pinwheel.execute.package_sources import Finder
-from pinwheel.execute.package_steps import Holds
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.graph.stage_lock import LockedFile, StageLock
-from pinwheel.locks.fetched_files import StaysOpen, lock_of
-from pinwheel.packages import fetch_logs, moves
-from pinwheel.packages.requirements import other_download, requests_hash
-from pinwheel.packages.steps import RECORD_FOLDER
+from pinwheel.locks import same_files
+from pinwheel.locks.fetched_files import lock_of, source_of
+from pinwheel.locks.recorded_builds import Builds, RecordingFailed
+from pinwheel.packages import moves
+from pinwheel.packages.addresses import address_hash
+from pinwheel.packages.recorded.recording import Recording, StaysOpen
+from pinwheel.packages.requests import Request, are_locked
+from pinwheel.packages.step_folder import Holds
 from pinwheel.sources.context.contexts import Contexts
+from pinwheel.text import capped
 from pinwheel.workspace import lock_entries
+from pinwheel.workspace.lock_file import LOCK_FORMAT
 
 _MOST_RETRIES = 6
 _HERE = BuildOptions(local=True)
+_TRIED_THE_NETWORK = "pinwheel: this step tried to reach the network."  # See scripts/replay.sh.
 
 
 @dataclass(frozen=True)
@@ -48,18 +47,25 @@ class Outcome:
     packages: Mapping[str, str] = field(default_factory=dict)  # What it adds to its FROM.
 
 
+class _Recorded(NamedTuple):
+    lock: StageLock
+    found: Recording
+    image: Image
+
+
 def lock_stage(
     session: Session,
     group: StageGroup,
     context: str,
     dependencies: Dependencies,
+    requests: Sequence[Request],
     update: Collection[str] | None,
 ) -> Outcome:
     """Locks the packages of a stage.
 
     `update` names the packages that may move without need. None lets all of them.
     """
-    return _Locker(session, group, context, dependencies, update).outcome()
+    return _Locker(session, group, context, dependencies, requests, update).outcome()
 
 
 @dataclass
@@ -68,35 +74,33 @@ class _Locker:
     group: StageGroup
     context: str
     dependencies: Dependencies
+    requests: Sequence[Request]
     update: Collection[str] | None
 
     def __post_init__(self) -> None:
-        self.node, self.old = self.group.root, self.group.root.lock
-        self.open = self.group.with_lock(None)
-        self.files = Contexts.of(
-            self.session.settings.workspace, self.group.dockerfile, self.context
-        )
-        self.requests = requests_hash(self.node, self.files)
-        base = self.dependencies.get(base_of(self.group)[0])
-        self.parent = image_transfers.load(self.session, base.identity) if base else None
+        session, group = self.session, self.group
+        self.node, self.old = group.root, group.root.lock
+        self.files = Contexts.of(session.settings.workspace, group.dockerfile, self.context)
+        base = self.dependencies.get(base_of(group)[0])
+        self.parent = image_transfers.load(session, base.identity) if base else None
         self.finder = Finder(
-            self.session, self.group.nodes, self.parent, self.files, base.args if base else {}
+            session, group.nodes, self.parent, self.files, base.args if base else {}
         )
+        self.builds = Builds(session, group, self.dependencies, self.files, self.finder)
+        self.recordings = ExitStack()
 
     def outcome(self) -> Outcome:
         old = self.old
-        is_current = old and (old.requests, old.sources) == (
-            self.requests,
-            self.finder.sources_hash,
-        )
+        is_current = old and not old.requests and are_locked(self.requests, old.steps)
         if old and is_current and self.update is not None and self.kept() == list(old.files):
-            with suppress(StepError, UnavailableError):
+            with suppress(StepError, UnavailableError, WrongBytesError):
                 return self.built(old)
         # Flavors that share a stage must share its lock. A stage that stays open is tried once.
         open_key = build_keys.build_key(
-            self.session, self.open, self.dependencies, self.files, compute=True
+            self.session, self.group.with_lock(None), self.dependencies, self.files, compute=True
         )
-        key = digest(str(open_key), old and old.facts)
+        hashes = [request.hash for request in self.requests]
+        key = digest(LOCK_FORMAT, str(open_key), hashes, old and old.facts)
         is_update = self.update is None or bool(self.update)
         if known := self.session.get("locking", key, refresh=True):
             lock = known["lock"] and lock_entries.from_json(known["lock"])
@@ -115,13 +119,29 @@ class _Locker:
     def new_outcome(self) -> Outcome:
         try:
             self.check_lockable()
-            lock, expected = self.smallest_change()
-            return self.proven(lock, expected)
-        except StaysOpen as reason:
+            with self.recordings:
+                return self.proven(self.smallest_change())
+        except (StaysOpen, RecordingFailed) as failure:
             # If the stage fails by itself, this says so in its own words.
-            outcome = self.built(None, reason.args[0])
-            self.session.warnings.append(f"{self.node.name} stays open: {' '.join(reason.args)}")
-            return outcome
+            outcome = self.built(None)
+            why = self.why_failed(failure) if isinstance(failure, RecordingFailed) else failure.args
+            self.session.warnings.append(f"{self.node.name} stays open: {' '.join(why)}")
+            return replace(outcome, why_open=why[0])
+
+    def why_failed(self, failure: RecordingFailed) -> tuple[str, ...]:
+        """For a stage that builds without the proxy. What may pass by itself opens no stage."""
+        traffic, name, details = failure.traffic, self.node.name, f"\n{failure.error}"
+        if traffic.why_unlockable:
+            return (traffic.why_unlockable,)
+        if traffic.has_distrusted:
+            return "a program has its own list of certificates, so it cannot be recorded.", details
+        if traffic.failures:
+            cause = f"{name} cannot be locked, since this machine must reach all of its servers"
+            raise BuildError(f"{cause}: {traffic.failures[0]}.", "check the network and run again.")
+        if not traffic.connections:
+            cause = f"{name} fails with a proxy, and none of its steps has reached that.{details}"
+            raise BuildError(cause, "lock with an engine on this machine, or open its firewall.")
+        return "it fails behind the proxy that records its downloads.", details
 
     def check_lockable(self) -> None:
         if not self.node.stage.can_be_locked:
@@ -130,94 +150,126 @@ class _Locker:
             raise StaysOpen("it is built in one with another stage that uses the network.")
         if self.parent and self.parent.triggers:
             raise StaysOpen("its base has ONBUILD triggers.")
-        if program := other_download(self.node):
-            raise StaysOpen(f"it downloads with {program}.")
 
     def kept(self) -> list[LockedFile]:
         files = self.old.files if self.old and self.update is not None else ()
         return [file for file in files if not moves.is_named(file, self.update or ())]
 
-    def smallest_change(self) -> tuple[StageLock, Mapping[str, str]]:
+    def smallest_change(self) -> _Recorded:
         """Records what today's sources give, and then takes back each move that is not needed."""
         try:
             free = self.recorded(Holds())
-        except StepError as error:
-            raise self.failed("it fails while its downloads are recorded.", error) from None
-        displaced = moves.displaced(self.kept(), free[0].files)
-        held = [f for f in displaced if self.has_same_source(f, free[0]) and self.place_of(f)]
+        except RecordingFailed as failure:
+            if not (holds := self.holding(self.kept(), ())).held:
+                raise
+            # It may ask for a release that only the store still has.
+            with suppress(RecordingFailed):
+                return self.recorded(holds)
+            raise failure from None
+        displaced = [file for file in self.kept() if self.must_be_held(file, free)]
         for _ in range(_MOST_RETRIES):
-            if not held:
+            if not displaced:
                 break
-            names = set(map(moves.package_of, held))
-            shunned = [f for f in free[0].files if moves.package_of(f) in names]
-            places = {file.sha256: path for file in held if (path := self.place_of(file))}
             try:
-                return self.recorded(Holds(held, shunned, places))
-            except StepError as error:
-                if not (blamed := moves.blamed(held, error.cause)):
+                return self.recorded(self.holds_against(free, displaced), free.lock)
+            except RecordingFailed as failure:
+                if not (blamed := moves.blamed(displaced, failure.error.cause)):
                     break
-                held = [file for file in held if file not in blamed]
+                displaced = [file for file in displaced if file not in blamed]
         return free
 
-    def has_same_source(self, file: LockedFile, new: StageLock) -> bool:
-        """A release of a source that the stage no longer uses must not be kept."""
+    def must_be_held(self, file: LockedFile, free: _Recorded) -> bool:
+        """Whether an old file has only given way to a newer release from the same sources.
+
+        Cargo.lock alone decides on crates.
+        """
         assert self.old
-        if file.kind == "conda":
-            return self.old.conda_address == new.conda_address
-        return {*self.old.addresses.get(file.kind, ())} <= {*new.addresses.get(file.kind, ())}
+        old = {*self.old.addresses.get(file.kind, ()), *self.old.written_addresses}
+        newer = moves.replacements(file, free.lock.files)
+        theirs = {address_hash(source_of(one)) for one in free.found.fetched if one.file in newer}
+        asked = {*map(address_hash, free.found.sources), *free.lock.addresses.get("url", ())}
+        has_same_sources = theirs <= old and {*self.old.addresses.get(file.kind, ())} <= asked
+        return bool(newer and file.kind != "cargo" and has_same_sources and self.place_of(file))
+
+    def holds_against(self, free: _Recorded, displaced: Sequence[LockedFile]) -> Holds:
+        """pip would go back to any release to please a held one, so its other files are held too.
+
+        They are today's, and those of the old lock that only a held file needs.
+        """
+        moved, today = (set(map(moves.package_of, fs)) for fs in (displaced, free.lock.files))
+        others = [file for file in free.lock.files if moves.package_of(file) not in moved]
+        others += [file for file in self.kept() if moves.package_of(file) not in today]
+        shunned = [file for file in free.lock.files if moves.package_of(file) in moved]
+        return self.holding([*displaced, *(f for f in others if f.kind == "pypi")], shunned)
+
+    def holding(self, files: Sequence[LockedFile], shunned: Sequence[LockedFile]) -> Holds:
+        places = {file.sha256: path for file in files if (path := self.place_of(file))}
+        return Holds([file for file in files if file.sha256 in places], shunned, places)
 
     def place_of(self, file: LockedFile) -> Path | None:
         assert self.old
-        with suppress(UnavailableError):
+        with suppress(UnavailableError, WrongBytesError):
             return self.finder.obtain(self.old, [file])[file.sha256]
         return None
 
-    def recorded(self, holds: Holds) -> tuple[StageLock, Mapping[str, str]]:
-        """Records a build: its lock, and the packages that the image then has."""
-        session, engine = self.session, self.session.engine
-        options = BuildOptions(local=True, is_uncached=True, recording=holds)
-        with session.store.scratch() as scratch:
-            given = (session, self.open, self.dependencies)
-            with context_files.private_copy(*given, self.files, scratch) as copy:
-                built = cache_miss.build(Call(*given, copy, options, scratch))
-            if isinstance(built, Missing):
-                raise _removed(built)
-            try:
-                found = _read(session, built[0])
-                with session.store.scratch() as other:
-                    has = installed_packages.installed(engine, built[0], other)
-            finally:
-                engine.untag(built[0].name)
-        blank = StageLock(
-            int(time.time()),
-            self.node.stage.platform,
-            requests=self.requests,
-            sources=self.finder.sources_hash,
-        )
-        return lock_of(self.finder, blank, found, holds.held, self.old), has
-
-    def proven(self, lock: StageLock, expected: Mapping[str, str]) -> Outcome:
+    def recorded(self, holds: Holds, *earlier: StageLock) -> _Recorded:
+        date = int(time.time())
         try:
-            result = self.build(lock)
+            found, image = self.recordings.enter_context(self.builds.recorded(date, holds))
+        except RecordingFailed as failure:
+            may_name_a_secret = self.node.stage.mounts_secrets and not self.builds.extends_secrets
+            if not (failure.traffic.has_distrusted and may_name_a_secret):
+                raise
+            # Not at once: a step that installs such a secret would have other files.
+            self.builds.extends_secrets = True
+            return self.recorded(holds, *earlier)
+        numbered, asking = enumerate(self.requests), found.asking_steps
+        steps = [one.hash for number, one in numbered if one.names_a_manager or number in asking]
+        blank = StageLock(date, self.node.stage.platform, steps=tuple(steps))
+        return _Recorded(lock_of(blank, found, [*filter(None, [self.old]), *earlier]), found, image)
+
+    def proven(self, recorded: _Recorded) -> Outcome:
+        """Accepts a lock only if its build has the files of the recorded one."""
+        found = recorded.found
+        lock = recorded.lock.after(self.old, holds_files=bool(found.held))
+        try:
+            result = self.build(lock, in_full=True)
+            if not (image := image_transfers.load(self.session, result.identity)):
+                raise removed(self.node.name)
+            if found.asking_steps and (
+                paths := same_files.differences(
+                    self.builds.listing(recorded.image),
+                    self.builds.listing(image),
+                    lambda: self.builds.offline_again(recorded.lock, image),
+                )
+            ):
+                others = "\n  ".join(["", *capped([f"/{path}" for path in paths[1:]], 10)])
+                raise StaysOpen(f"without the network, /{paths[0]} comes out otherwise.", others)
+        except KilledStepError:
+            raise
         except StepError as error:
-            raise self.failed("it needs more than apt, pip, uv and conda fetch.", error) from None
-        has = package_lists.packages_in(self.session, result.identity) or {}
-        if other := sorted(
-            name for name in {*has, *expected} if has.get(name) != expected.get(name)
-        ):
-            raise StaysOpen(f"without the network it gets another {other[0]}.")
+            raise StaysOpen(self.why_not_offline(found, error), f"\n{error}") from None
         return self.built(lock)
 
-    def failed(self, why: str, error: StepError) -> Exception:
-        return error if isinstance(error, KilledStepError) else StaysOpen(why, f"\n{error}")
+    def why_not_offline(self, found: Recording, error: StepError) -> str:
+        if _TRIED_THE_NETWORK not in error.cause:
+            return "a step fails when it is given only the files that it fetched."
+        lines = [step.line for step in self.node.stage.networked_steps]
+        doubt = found.doubts.get(lines.index(error.line)) if error.line in lines else None
+        unseen = "a program ignores Pinwheel's settings, as it does behind sudo or with --isolated."
+        return found.traffic.why_unlockable or doubt or unseen
 
-    def build(self, lock: StageLock | None) -> Result:
+    def build(self, lock: StageLock | None, in_full: bool = False) -> Result:
         group = self.group.with_lock(lock)
         result = stage_cache.build_stage(
-            self.session, group, self.context, self.dependencies, _HERE
+            self.session,
+            group.in_full() if in_full else group,
+            self.context,
+            self.dependencies,
+            _HERE,
         )
         if isinstance(result, Missing):
-            raise _removed(result)
+            raise removed(result.dependencies[0].name)
         return result
 
     def built(self, lock: StageLock | None, why_open: str = "") -> Outcome:
@@ -225,22 +277,5 @@ class _Locker:
             self.session, self.group, self.dependencies, self.build(lock)
         )
         if isinstance(added, Missing):
-            raise _removed(added)
+            raise removed(added.dependencies[0].name)
         return Outcome(lock, why_open, added)
-
-
-def _read(session: Session, image: Image) -> fetch_logs.Recording:
-    text = f"FROM scratch\nCOPY --from={image.name} {RECORD_FOLDER}/steps /\n"
-    flags = contents.platform_flags(session.engine, image.name)
-    with (
-        session.store.scratch() as scratch,
-        contents.output_of(session.engine, text, scratch, flags=flags) as tar,
-    ):
-        logs = {member.name: file.read() for member in tar if (file := tar.extractfile(member))}
-    return fetch_logs.read(logs)
-
-
-def _removed(missing: Missing) -> BuildError:
-    return BuildError(
-        f"the image of {missing.dependencies[0].name} was removed during the run.", "run again."
-    )

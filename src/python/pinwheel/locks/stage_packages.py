@@ -69,8 +69,11 @@ def lock_stage(scheduler: Scheduler, project: Project, name: str, locks: Locks) 
     if any(dependency.lacks_lock for dependency in dependencies.values()):
         raise BuildError(f"{name} is built on a lock whose files are gone.", FIX)
     update = _update_of(scheduler.settings, [*_names(group.root), f"{group.dockerfile}#{name}"])
+    requests = actions.requests_of(scheduler, project, group, group.root, dependencies)
     with scheduler.job(f"Locking {project.label(Ref('stage', name))}") as session:
-        outcome = recorder.lock_stage(session, group, project.context, dependencies, update)
+        outcome = recorder.lock_stage(
+            session, group, project.context, dependencies, requests, update
+        )
     lock = locks.locks[group.dockerfile]
     files = {key: value for key, value in lock.files.items() if key != name}
     reasons = {key: value for key, value in lock.open.items() if key != name}
@@ -79,7 +82,20 @@ def lock_stage(scheduler: Scheduler, project: Project, name: str, locks: Locks) 
     else:
         reasons[name] = outcome.why_open
     packages = {**lock.packages, name: outcome.packages}
-    return locks.with_lock(project, Lock(lock.bases, packages, files, reasons))
+    return locks.with_lock(project, replace(lock, packages=packages, files=files, open=reasons))
+
+
+def made_binding(projects: Sequence[Project], flavors: frozenset[str], locks: Locks) -> Locks:
+    """The locks once all stages of these flavors are in them. Other flavors stay as they were."""
+    for project in projects:
+        old, lock = project.spec.lock, locks.locks[project.plan.dockerfile]
+        same = (one for one in projects if one.plan.dockerfile == project.plan.dockerfile)
+        every = {flavor.name for one in same for flavor in one.spec.flavors}
+        were_locked = {name for name in old.flavors or every if old.binds(name, every)}
+        binds = {name: name in flavors or name in were_locked for name in every}
+        if lock != Lock():  # A Dockerfile with nothing to lock needs no file.
+            locks = locks.with_lock(project, replace(lock, is_binding=True, flavors=binds))
+    return locks
 
 
 def changes(projects: Iterable[Project], locks: Locks) -> Changes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from urllib.parse import unquote
 
 from pinwheel.graph.stage_lock import text_hash
@@ -35,6 +35,23 @@ def urls_in(texts: Iterable[str], variables: Mapping[str, str]) -> list[str]:
     return [url for url in dict.fromkeys(found) if re.match(r"\w+://[^/]", url)]
 
 
-def at_snapshot(template: str, date: int) -> str:
-    """apt's own spelling of a snapshot archive has @SNAPSHOTID@ for the time."""
-    return template.replace("@SNAPSHOTID@", time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(date)))
+def origin_of(url: str) -> str:
+    """A URL without its path."""
+    return "/".join(url.split("/")[:3])
+
+
+def snapshots(template: str, dates: Sequence[int], sources: Iterable[str]) -> list[str]:
+    """Where a snapshot archive may have a file that `sources` had at one of these times.
+
+    The template is in apt's spelling. An archive serves its last import before the time asked,
+    which lacks a file that was new then.
+    """
+    times = (time.gmtime(date + days * 86_400) for days in (0, 1, 7) for date in dates)
+    paths = {"/".join(plain_address(source).split("/")[3:]) for source in sources}
+    return [
+        template.replace("@SNAPSHOTID@", time.strftime("%Y%m%dT%H%M%SZ", one)).replace(
+            "@PATH@", path
+        )
+        for one in times
+        for path in (sorted(paths) if "@PATH@" in template else [""])
+    ]

@@ -6,11 +6,11 @@ import io
 import lzma
 import os
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from pinwheel.errors import BuildError
 from pinwheel.graph.stage_lock import StageLock
+from pinwheel.packages.releases import members_of_deb
 from pinwheel.packages.step_folder import SCRIPTS, Places
 
 # The second stage leaves one layer, without the files that the installation has replaced.
@@ -22,7 +22,6 @@ DOCKERFILE = (
     "COPY --from=installed / /",
     'CMD ["bash"]',
 )
-_AR_MAGIC, _AR_HEADER_BYTES = b"!<arch>\n", 60
 
 
 def write_context(folder: Path, lock: StageLock, places: Places, sources: str) -> None:
@@ -41,7 +40,7 @@ def write_context(folder: Path, lock: StageLock, places: Places, sources: str) -
 
 
 def _write_files_of(package: Path, archive: Path) -> None:
-    members = dict(_members(package.read_bytes()))
+    members = dict(members_of_deb(io.BytesIO(package.read_bytes())))
     if "data.tar.xz" in members:  # To unpack it, BuildKit would need the program xz on its host.
         with lzma.open(io.BytesIO(members["data.tar.xz"])) as source, archive.open("wb") as file:
             shutil.copyfileobj(source, file)
@@ -49,12 +48,3 @@ def _write_files_of(package: Path, archive: Path) -> None:
         archive.write_bytes(other[0])
     else:
         raise BuildError(f"{package.name} is no Debian package.", "lock the base again.")
-
-
-def _members(data: bytes) -> Iterator[tuple[str, bytes]]:
-    """Those of an `ar` archive, which a .deb is."""
-    start = len(_AR_MAGIC) if data.startswith(_AR_MAGIC) else len(data)
-    while header := data[start : start + _AR_HEADER_BYTES]:
-        start, size = start + _AR_HEADER_BYTES, int(header[48:58])
-        yield header[:16].decode().rstrip(" /"), data[start : start + size]
-        start += size + size % 2

@@ -16,7 +16,11 @@ from pinwheel.graph.nodes import Pin
 from pinwheel.sources.git.command import Remotes
 from pinwheel.text import redact, shorten
 
-_SOURCE = re.compile(r"(deb|pypi|conda|snapshot)=((?:https?://|file://|/).+)")
+_SOURCE = re.compile(r"(deb|pypi|conda|cargo|snapshot)=((?:https?://|file://|/).+)")
+# Prints the URLs of registries that the cargo on the PATH has built in.
+CARGO_REGISTRIES = (
+    """grep -aoE 'sparse[+]https://[a-z0-9.-]+/' "$(rustup which cargo || command -v cargo)\""""
+)
 _DEBIAN_TEMPLATE = Path("/usr/share/python-apt/templates/Debian.info")
 _RATTLER = Pin(
     *("py-rattler", "", "python", "py-rattler", "0.30.0"),
@@ -32,7 +36,7 @@ def checked_sources(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
     for text in given:
         if not (parts := _SOURCE.fullmatch(text)):
             cause = f"{shorten(redact(text), 200)} is no source of packages."
-            fix = "write deb=URL, pypi=URL, conda=URL or snapshot=URL."
+            fix = "write deb=URL, pypi=URL, conda=URL, cargo=URL or snapshot=URL."
             raise InputError(cause, fix, "[pinwheel].package_sources")
         found.append((parts[1], parts[2]))
     return tuple(found)
@@ -93,6 +97,10 @@ def conda_alias(remotes: Remotes, indexes: Sequence[str], scratch: Path) -> list
     with zipfile.ZipFile(scratch / "rattler.whl") as wheel:
         source = wheel.read("rattler/channel/channel_config.py").decode()
     return re.findall(r'channel_alias: str = "([^"]+)"', source)
+
+
+def cargo_registries() -> str:
+    return _said("sh", "-c", CARGO_REGISTRIES)
 
 
 def _said(*argv: str) -> str:

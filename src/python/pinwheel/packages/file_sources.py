@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -11,7 +13,9 @@ import urllib3
 
 from pinwheel.errors import BuildError, UnavailableError, WrongBytesError
 from pinwheel.graph.nodes import Pin
-from pinwheel.graph.stage_lock import Kind, LockedFile
+from pinwheel.graph.stage_lock import Kind, LockedFile, download_id
+from pinwheel.packages import cargo_index
+from pinwheel.packages.addresses import origin_of
 from pinwheel.sources.context.tree import file_sha256
 from pinwheel.sources.git.command import Remotes
 from pinwheel.sources.pins.download import NotFoundError, download_answer
@@ -41,7 +45,7 @@ class Sources:
     def download(self, file: LockedFile, into: Path) -> str:
         """Returns the SHA-256, which is the locked one if the file has one."""
         wrong, faults = "", []
-        for source in dict.fromkeys(map(self.remotes.mirrored, self.by_kind.get(file.kind, ()))):
+        for source in dict.fromkeys(self.by_kind.get(file.kind, ())):
             try:
                 for url in () if source in self.unavailable else self._urls(file, source, into):
                     download_answer(url, into, _NO_PIN, self.remotes, "*/*", self.connections)
@@ -63,10 +67,26 @@ class Sources:
         raise UnavailableError(f"no source has the locked file {file.name}{why}")
 
     def _urls(self, file: LockedFile, source: str, page: Path) -> Iterator[str]:
-        root = Path(source).as_uri() if source.startswith("/") else source.rstrip("/")
-        if file.kind != "pypi":
+        root = self._mirrored(source).rstrip("/")
+        if file.kind == "pypi":
+            yield from self._in_python_index(file, root, page)
+        elif file.kind == "cargo" and file.path != cargo_index.CONFIG:
+            download_answer(f"{root}/{cargo_index.CONFIG}", page, _NO_PIN, self.remotes)
+            with suppress(ValueError, LookupError, TypeError):
+                template = json.loads(page.read_bytes())["dl"]
+                yield cargo_index.download_url(template, *file.release, file.sha256)
+        elif file.kind != "url":
             yield f"{root}/{quote(file.path, safe='/~')}"
-            return
+        elif download_id(source) == file.path.partition("/")[0]:
+            yield self._mirrored(source)
+        elif source == origin_of(source):
+            yield self._mirrored(f"{source}/{quote(file.path.partition('/')[2], safe='/~+:@,=')}")
+
+    def _mirrored(self, url: str) -> str:
+        url = self.remotes.mirrored(url)
+        return Path(url).as_uri() if url.startswith("/") else url
+
+    def _in_python_index(self, file: LockedFile, root: str, page: Path) -> Iterator[str]:
         url = f"{root}/{file.release[0]}/"
         asked = f"{url}index.html" if url.startswith("file:") else url
         answer = download_answer(asked, page, _NO_PIN, self.remotes, ACCEPT, self.connections)

@@ -34,8 +34,10 @@ def is_named(file: LockedFile, names: Collection[str]) -> bool:
     return bool({plain_name(file.release[0]), plain_name(package_of(file))} & wanted)
 
 
-def moves(old: Iterable[LockedFile], new: Iterable[LockedFile]) -> list[Move]:
-    before, after = _by_package(old), _by_package(new)
+def moves(old: Iterable[LockedFile], new: Sequence[LockedFile]) -> list[Move]:
+    now_known = {file.sha256: file for file in new}  # Format 2 has names from files' names.
+    before = _by_package(now_known.get(file.sha256, file) for file in old)
+    after = _by_package(new)
     found = []
     for name in sorted({*before, *after}):
         was, now = before.get(name, set()), after.get(name, set())
@@ -45,10 +47,11 @@ def moves(old: Iterable[LockedFile], new: Iterable[LockedFile]) -> list[Move]:
     return found
 
 
-def displaced(old: Sequence[LockedFile], new: Sequence[LockedFile]) -> list[LockedFile]:
-    """The old files for which the same suite or channel has now given another release."""
-    releases, places = {(f.kind, f.release) for f in new}, set(map(_place, new))
-    return [f for f in old if _place(f) in places and (f.kind, f.release) not in releases]
+def replacements(old: LockedFile, new: Sequence[LockedFile]) -> list[LockedFile]:
+    """The files of other releases that the same suite or channel has now given in place of one."""
+    same = [file for file in new if _place(file) == _place(old)]
+    has_stayed = any(file.sha256 == old.sha256 or file.release == old.release for file in same)
+    return [] if has_stayed else same
 
 
 def blamed(files: Sequence[LockedFile], output: str) -> list[LockedFile]:
@@ -60,7 +63,9 @@ def blamed(files: Sequence[LockedFile], output: str) -> list[LockedFile]:
 
 
 def _place(file: LockedFile) -> tuple[str, str]:
-    return package_of(file), file.path.split("/")[0] if file.kind == "conda" else file.suite
+    is_in_path = file.kind in ("conda", "url")
+    where = file.path.split("/")[0] if is_in_path else re.sub(r"@\w+", "", file.suite)
+    return package_of(file), where
 
 
 def _by_package(files: Iterable[LockedFile]) -> dict[str, set[LockedFile]]:

@@ -27,7 +27,7 @@ def shell_after(steps: Sequence[Step], shell: Sequence[str]) -> Sequence[str]:
 def wrapped(stage: Stage, shell: Sequence[str], context: str, mode: Mode) -> Stage:
     """The stage with its networked steps wrapped.
 
-    `shell` is that of its FROM, and `context` names the folder from `layout`.
+    `shell` is that of its FROM, and `context` names the folder from `step_folder`.
     """
     steps, networked = [], stage.networked_steps
     for index, step in enumerate(stage.steps):
@@ -37,12 +37,13 @@ def wrapped(stage: Stage, shell: Sequence[str], context: str, mode: Mode) -> Sta
             steps.append(Step("COPY", text, step.line))
         if step.command and step.command.has_network and (is_first or mode != "open"):
             own = shell_after(stage.steps[:index], shell)
-            step = replace(step, text=_run(step.command, own, context, mode))
+            number = next(i for i, one in enumerate(networked) if one is step)
+            step = replace(step, text=_run(step.command, number, own, context, mode))
         steps.append(step)
     return replace(stage, steps=tuple(steps))
 
 
-def _run(command: Command, shell: Sequence[str], context: str, mode: Mode) -> str:
+def _run(command: Command, number: int, shell: Sequence[str], context: str, mode: Mode) -> str:
     # /dev is no part of the image, so a mount in it leaves not even an empty folder.
     flags = [
         *command.flags,
@@ -56,5 +57,6 @@ def _run(command: Command, shell: Sequence[str], context: str, mode: Mode) -> st
         "shell": (*shell, *command.words),
         "script": ("--script", *command.words, *shell),
     }
-    words = ["/bin/sh", f"{MOUNTED_AT}/step.sh", *started[command.form]]
+    numbered = ["--step", str(number)] if mode == "record" else []
+    words = ["/bin/sh", f"{MOUNTED_AT}/step.sh", *numbered, *started[command.form]]
     return " ".join(["RUN", *flags, json.dumps(words, ensure_ascii=False)])

@@ -16,7 +16,7 @@ from pinwheel.release.cosign import Signer
 from pinwheel.release.image_push import ImageRelease, check_image, push_image
 from pinwheel.release.index_push import IndexRelease, check_index, push_index
 from pinwheel.release.provenance import cyclonedx, slsa
-from pinwheel.release.provenance.attached_files import Document
+from pinwheel.release.provenance.attached_files import LOCK_TYPE, Document
 from pinwheel.release.provenance.describe import documents_of
 from pinwheel.release.provenance.release_record import ReleaseRecord
 from pinwheel.release.push_form import PushForm
@@ -59,6 +59,9 @@ def release_of(
     for one in images:
         attached = documents(scheduler, project, one, subject) if subject else []
         attached = [own for own in attached if _ATTESTATIONS.get(own.media_type) not in declined]
+        # A nightly's lock has moved with its pins, so no commit holds it.
+        if subject and scheduler.settings.nightly and project.spec.lock.is_binding:
+            attached.append(Document(".lock", LOCK_TYPE, project.spec.lock.dump()))
         tests = [t for t in record.tests if t.platform in ("", one.platform)] if record else []
         own = record and replace(record, tests=tests)
         bases = project.base_names(one.node)

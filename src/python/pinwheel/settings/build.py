@@ -217,14 +217,20 @@ class Settings(SettingGroup):
     )
     package_sources: Sequence[str] = setting(
         (),
-        """Where locked files are sought first: `deb=URL`, `pypi=URL` or `conda=URL`. With
-        `snapshot=URL`, in which `@SNAPSHOTID@` stands for the time, a Debian file that has left its
-        mirror is sought there, and not in the archives that apt knows of.""",
+        """Where locked files are sought first: `deb=URL`, `pypi=URL`, `conda=URL` or `cargo=URL`.
+        With `snapshot=URL`, in which `@SNAPSHOTID@` stands for the time, a Debian file that has
+        left its mirror is sought there, and not in the archives that apt knows of.""",
         "--package-source KIND=URL",
+    )
+    unlocked_fallback: Sequence[str] = setting(
+        (),
+        """Stages and bases that are built with the network if their locked files are gone. The run
+        says so, and pushes nothing. For any other, the build fails.""",
+        "--unlocked-fallback NAME",
     )
     lock_packages: bool = setting(
         True,
-        "Whether locking builds the open stages to lock their packages.",
+        "Whether `lock` and `bump` build stages to lock their packages.",
         "--no-packages",
         is_advanced=True,
     )

@@ -7,9 +7,10 @@ import json
 import re
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from pinwheel.graph.stage_lock import KINDS, Kind, LockedFile, StageLock
+from pinwheel.graph.stage_lock import KINDS, CargoRegistry, Kind, LockedFile, StageLock
 from pinwheel.text import shorten
 
 _DATE = "%Y-%m-%dT%H:%M:%SZ"
@@ -17,10 +18,15 @@ _SHA256 = "[0-9a-f]{64}"
 # These texts become paths, and words in scripts.
 _PART = r"(?!\.\.?(?:/|$| ))[\w+~%@=,:!.][\w+~%@=,:!.-]*"
 _PATH = rf"{_PART}(?:/{_PART})*"
+# These become no more than the end of a URL.
+_URL_PART = r"(?!\.\.?(?:/|$))[^\0-\x1f/]+"
+_URL_PATH = rf"{_URL_PART}(?:/{_URL_PART})*"
 _NAMES: Mapping[Kind, str] = {
-    "deb": rf"{_PATH}\.u?deb",
+    "deb": _URL_PATH,
     "pypi": rf"(?=[^-]+-[^-]){_PART}\.(?:whl|tar\.\w+|tgz|zip)",
     "conda": rf"{_PATH}/{_PART}/(?=.+-.+-){_PART}\.(?:conda|tar\.bz2)",
+    "cargo": rf"{_PART}\.crate|config\.json",
+    "url": rf"[0-9a-f]{{16}}(?:/{_URL_PATH})?",
 }
 _FLAGS = ("reuses_lists", "leaves_lists", "uses_uv")
 
@@ -31,18 +37,26 @@ def to_json(lock: StageLock) -> dict[str, Any]:
     for file in lock.files:
         listed = files.setdefault(file.kind, {})
         listed = listed.setdefault(file.suite, {}) if file.kind == "deb" else listed
-        listed[file.path] = file.sha256
+        listed[file.path] = [file.sha256, *file.own_release] if file.own_release else file.sha256
     entries = {f.path: OneLine(f.entry) for f in lock.of_kind("conda")}
     whole = {
         **files,
         "addresses": {kind: list(hashes) for kind, hashes in lock.addresses.items()},
+        "cargo_registry": lock.cargo
+        and {
+            **vars(lock.cargo),
+            "index": {crate: OneLine(line) for crate, line in lock.cargo.index.items()},
+        },
         "conda_address": lock.conda_address,
         "conda_index": entries,
+        "conda_unused": list(lock.conda_unused),
         "date": _date_text(lock.date),
+        "downloaders": list(lock.downloaders),
         "earlier_dates": list(map(_date_text, lock.earlier_dates)),
         "platform": lock.platform,
         "requests": lock.requests,
         "sources": lock.sources,
+        "steps": list(lock.steps),
         "suites": {name: OneLine(fields) for name, fields in lock.suites.items()},
         **{name: getattr(lock, name) for name in _FLAGS},
     }
@@ -65,18 +79,15 @@ def from_json(data: Any) -> StageLock:
     """Raises ValueError, with a text for people, if it is not what `to_json` could give."""
     try:
         files = [
-            LockedFile("deb", path, sha256, _checked(suite, rf"{_PATH}(?: {_PATH})?", "suite"))
+            _file("deb", path, value, _checked(suite, rf"{_PATH}(?: {_PATH})?", "suite"))
             for suite, listed in data.get("deb", {}).items()
-            for path, sha256 in listed.items()
+            for path, value in listed.items()
         ]
-        files += [LockedFile("pypi", *item) for item in data.get("pypi", {}).items()]
-        files += [
-            LockedFile("conda", path, sha256, entry=dict(data["conda_index"][path]))
-            for path, sha256 in data.get("conda", {}).items()
+        files += [_file(kind, *item) for kind in KINDS[1:] for item in data.get(kind, {}).items()]
+        files = [
+            replace(one, entry=dict(data["conda_index"][one.path])) if one.kind == "conda" else one
+            for one in files
         ]
-        for file in files:
-            _checked(file.path, _NAMES[file.kind], f"path of a {file.kind} file")
-            _checked(file.sha256, _SHA256, f"SHA-256 for {shorten(file.name)}")
         suites = {
             _checked(suite, _PATH, "suite"): {
                 _checked(name, r"\w+", "field"): _checked(text, r"[^\r\n\0]*", "line")
@@ -84,7 +95,10 @@ def from_json(data: Any) -> StageLock:
             }
             for suite, fields in data.get("suites", {}).items()
         }
-        address = _SHA256 if data.get("conda") else ""
+        unused = [
+            _checked(one, rf"{_PATH}/{_PART}", "channel") for one in data.get("conda_unused", ())
+        ]
+        address = _SHA256 if data.get("conda") or unused else ""
         return StageLock(
             date=_date(data["date"]),
             earlier_dates=tuple(map(_date, data.get("earlier_dates", ()))),
@@ -96,9 +110,15 @@ def from_json(data: Any) -> StageLock:
                 for kind, hashes in data.get("addresses", {}).items()
             },
             conda_address=_checked(data.get("conda_address", ""), address, "conda_address"),
+            conda_unused=tuple(unused),
             reuses_lists=bool(data.get("reuses_lists")),
             leaves_lists=bool(data.get("leaves_lists")),
             uses_uv=bool(data.get("uses_uv")),
+            cargo=_cargo_registry(data["cargo_registry"]) if _uses_cargo(data) else None,
+            downloaders=tuple(
+                _checked(one, "curl|wget", "downloader") for one in data.get("downloaders", ())
+            ),
+            steps=tuple(_checked(one, "[0-9a-f]+", "hash") for one in data.get("steps", ())),
             sources=str(data.get("sources", "")),
             requests=str(data.get("requests", "")),
         )
@@ -106,6 +126,30 @@ def from_json(data: Any) -> StageLock:
         raise ValueError(f"{shorten(str(error))} is missing") from None
     except (AttributeError, TypeError):
         raise ValueError("a value is of the wrong type") from None
+
+
+def _file(kind: Kind, path: str, value: Any, suite: str = "") -> LockedFile:
+    sha256, *release = [value] if isinstance(value, str) else value
+    _checked(path, _NAMES[kind], f"path of a {kind} file")
+    _checked(sha256, _SHA256, f"SHA-256 for {shorten(path.rpartition('/')[2])}")
+    file = LockedFile(kind, path, sha256, suite)
+    words = (_checked(word, _PART, "name or version") for word in release)
+    return file.of_release(*words) if release else file
+
+
+def _uses_cargo(data: Any) -> bool:
+    return "cargo" in data or "cargo_registry" in data
+
+
+def _cargo_registry(data: Any) -> CargoRegistry:
+    return CargoRegistry(
+        _checked(data["address"], _SHA256, "SHA-256"),
+        _checked(data["folder_hash"], "[0-9a-f]+", "hash"),
+        {
+            _checked(crate, rf"[\w-]+ {_PART}", "crate"): dict(line)
+            for crate, line in data["index"].items()
+        },
+    )
 
 
 def ordered(files: list[LockedFile]) -> tuple[LockedFile, ...]:

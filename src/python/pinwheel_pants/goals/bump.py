@@ -13,12 +13,12 @@ from pants.engine.unions import UnionMembership
 from pants.util.strutil import softwrap
 
 from pinwheel.commands import bump, impact
-from pinwheel.execute.calls import job
+from pinwheel.execute.calls import call, job
 from pinwheel.settings.build import Settings
 from pinwheel.settings.verbs import BumpSettings
 from pinwheel_pants.requests import Run
 from pinwheel_pants.subsystems import values_of, with_options
-from pinwheel_pants.util_rules import handover, impact_entries, pins, projects
+from pinwheel_pants.util_rules import handover, impact_entries, made_inputs, pins, projects
 from pinwheel_pants.util_rules.changes import Question
 
 
@@ -63,11 +63,18 @@ async def move_pin(
     pin, root = bump.only(named), run.settings.workspace
     moving = job(f"Comparing {pin.name} with {own.to}", bump.bump, pin, found, own)
     moves = await handover.result(run, moving)
+    parts, locked = [moves.markdown()], None
+    if bump.reaches_a_lock(moves, found, settings):
+        found = [await made_inputs.with_all_inputs(run, project) for project in found]
+        locked = await handover.result(run, call(bump.lock_reached, moves, found))
+        parts.append(bump.markdown_of(locked))
     question = Question(root, settings, unions, {}, moves=moves)
     report, _compared = await impact_entries.report(question, everything, run)
     with goal.output(console) as output:
-        output(f"{moves.markdown()}\n### Impact\n\n{impact.FORMATS['markdown'](report)}")
+        output("\n".join([*parts, f"### Impact\n\n{impact.FORMATS['markdown'](report)}"]))
     moves.write(root)
+    if locked:
+        locked.write(root)
     return Bump(0)
 
 

@@ -100,7 +100,7 @@ async def start_run(
         tests=values_of(tests, TestSettings, force=test_goal.force),
         in_pants=True,
         is_release="publish" in command_line.args,
-        is_locking="generate-lockfiles" in command_line.args,
+        is_locking=bool({"generate-lockfiles", "bump"} & {*command_line.args}),
         selected_flavors=selection.flavors,
         common_names=selection.common_names,
     )

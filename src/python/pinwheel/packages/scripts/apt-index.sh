@@ -1,7 +1,8 @@
-# Writes the Release and Packages files of one suite: `sh apt-index.sh DEBS SUITE OUT`.
-# packages/layout.py fills DEBS. A suite with no locked file gets a Release that lists nothing.
+# Writes the Release and Packages files of one source: `sh apt-index.sh DEBS RELEASE ID OUT`.
+# packages/step_folder.py fills DEBS. A source with no locked file gets a Release that lists nothing.
 set -eu
-debs=$1 suite=$2 out=$3
+debs=$1 suite=$2 id=$3 out=$4 is_flat=
+case $suite in "" | */) suite=flat is_flat=1 ;; esac
 [ ! -e "$out/Release" ] || exit 0
 mkdir -p "$out"
 native=$(dpkg --print-architecture)
@@ -9,10 +10,11 @@ architectures=$(echo $native $(dpkg --print-foreign-architectures))
 
 : > "$out/indexes"
 while read -r its_suite component sha256 size; do
-    [ "$its_suite" = "$suite" ] || continue
+    [ "${its_suite%"@$id"}" = "$suite" ] || continue
+    [ "${is_flat:+-}" = "${component%%[!-]*}" ] || continue
     # apt reads each package's own Architecture field, whichever index it is in.
     index=$component/binary-$native/Packages
-    [ "$suite" != flat ] || index=Packages
+    [ -z "$is_flat" ] || index=Packages
     if [ ! -e "$out/$index" ]; then
         mkdir -p "$(dirname "$out/$index")"
         echo "$index" >> "$out/indexes"
@@ -26,9 +28,11 @@ if [ ! -s "$out/indexes" ]; then
 fi
 
 {
-    if [ -e "$debs/releases/$suite.fields" ]; then
+    if [ -e "$debs/releases/$suite@$id.fields" ]; then
+        cat "$debs/releases/$suite@$id.fields"
+    elif [ -e "$debs/releases/$suite.fields" ]; then
         cat "$debs/releases/$suite.fields"
-    elif [ "$suite" != flat ]; then
+    elif [ -z "$is_flat" ]; then
         echo "Suite: $suite"
     fi
     echo "Date: Sat, 01 Jan 2000 00:00:00 UTC"

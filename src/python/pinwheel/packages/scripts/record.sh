@@ -1,24 +1,37 @@
-# A step with the network, whose package managers write down what they fetch.
-# packages/recording.py reads the folder that this fills. The image is thrown away.
+# A step whose programs reach the network through packages/proxy.py, which keeps what they fetch.
+# The notes that this writes are read in packages/recorded. The image is thrown away.
 pinwheel_before() {
-    PINWHEEL_RECORD=$(pinwheel_system mktemp -d /.pinwheel-record/steps/step.XXXXXX)
-    export PINWHEEL_RECORD
-    for pinwheel_name in apt releases pip stderr; do
-        : > "$PINWHEEL_RECORD/$pinwheel_name"
-    done
+    export PINWHEEL_RECORD="/.pinwheel-record/steps/$pinwheel_step"
+    pinwheel_system mkdir "$PINWHEEL_RECORD"
+    : > "$PINWHEEL_RECORD/apt"
+    : > "$PINWHEEL_RECORD/releases"
     pinwheel_system chmod -R a+rwX "$PINWHEEL_RECORD"
     pinwheel_system pinwheel_conda_records > "$pinwheel_tmp/conda"
 
-    if [ -n "$pinwheel_lacks_lists" ] && [ ! -e /.pinwheel-record/steps/has-run ]; then
+    if [ -n "$pinwheel_lacks_lists" ] && [ "$pinwheel_step" = 0 ]; then
         pinwheel_has_lists || pinwheel_system apt-get -qq update || true
     fi
-    [ -e /.pinwheel-record/steps/has-run ] || : > /.pinwheel-record/steps/has-run
     pinwheel_system sh "$pinwheel_in/record-releases.sh"
     pinwheel_use_apt_settings record.conf
     pinwheel_use_empty_caches
-    export PIP_LOG="$PINWHEEL_RECORD/pip"
-    export RUST_LOG=uv_client::cached_client=debug,uv_resolver::resolver=debug
+    pinwheel_use_fixed_times
+    pinwheel_use_proxy
+    pinwheel_stand_before_cargo
     pinwheel_hold
+}
+
+pinwheel_use_proxy() {
+    set -- "${pinwheel_proxy%%STEP*}$pinwheel_step${pinwheel_proxy#*STEP}"
+    export http_proxy="$1" https_proxy="$1" HTTP_PROXY="$1" HTTPS_PROXY="$1" PIP_PROXY="$1"
+    export no_proxy="$pinwheel_no_proxy" NO_PROXY="$pinwheel_no_proxy"
+    unset all_proxy ALL_PROXY
+    for pinwheel_name in SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE PIP_CERT CONDA_SSL_VERIFY \
+        MAMBA_SSL_VERIFY CARGO_HTTP_CAINFO GIT_SSL_CAINFO NODE_EXTRA_CA_CERTS; do
+        export "$pinwheel_name=$pinwheel_in/authority.crt"
+    done
+    { pinwheel_system cat /etc/wgetrc 2> /dev/null; echo "ca_certificate=$SSL_CERT_FILE"; } \
+        > "$pinwheel_tmp/wgetrc"
+    export SYSTEM_WGETRC="$pinwheel_tmp/wgetrc"
 }
 
 # Keeps to the releases of the old lock. Of two preferences for one version, apt takes the first.
@@ -27,24 +40,8 @@ pinwheel_hold() {
         pinwheel_system cp "$pinwheel_in/preferences" /etc/apt/preferences.d/zzz-pinwheel
         echo "#include \"$pinwheel_in/held.conf\";" >> "$APT_CONFIG"
     fi
-    if [ -s "$pinwheel_in/constraints.txt" ]; then
-        set -- "$pinwheel_in/constraints.txt" "$pinwheel_in/pypi"
-        export PIP_CONSTRAINT="${PIP_CONSTRAINT:+$PIP_CONSTRAINT }$1"
-        export UV_CONSTRAINT="${UV_CONSTRAINT:+$UV_CONSTRAINT }$1"
-        export PIP_BUILD_CONSTRAINT="${PIP_BUILD_CONSTRAINT:+$PIP_BUILD_CONSTRAINT }$1"
-        export UV_BUILD_CONSTRAINT="${UV_BUILD_CONSTRAINT:+$UV_BUILD_CONSTRAINT }$1"
-        export PIP_FIND_LINKS="${PIP_FIND_LINKS:+$PIP_FIND_LINKS }$2"
-        export UV_FIND_LINKS="${UV_FIND_LINKS:+$UV_FIND_LINKS,}$2"
-    fi
     [ -z "$pinwheel_conda_pins" ] || export CONDA_PINNED_PACKAGES="$pinwheel_conda_pins"
-}
-
-# uv logs to the standard error alone.
-pinwheel_run() {
-    "$@" 2>> "$PINWHEEL_RECORD/stderr"
-    set -- $?
-    pinwheel_system grep -av 'DEBUG' "$PINWHEEL_RECORD/stderr" >&2
-    return "$1"
+    [ -z "$pinwheel_mamba_pins" ] || export MAMBA_PINNED_PACKAGES="$pinwheel_mamba_pins"
 }
 
 pinwheel_conda_records() {

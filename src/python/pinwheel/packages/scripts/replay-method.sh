@@ -17,16 +17,11 @@ done_with() {
     printf 'SHA256-Hash: %s\n\n' "${2:-$(hash_of "$1")}"
 }
 
-# Sets `suite` and `below` from the URI.
-find_suite() {
-    suite=flat below=${uri##*/}
-    case $uri in */dists/*) ;; *) return ;; esac
-    below=${uri##*/dists/}
-    suite=${below%/*}
-    while read -r known; do
-        case $below in "$known"/*) suite=$known ;; esac
-    done < "$debs/suites"
-    below=${below#"$suite"/}
+# Sets `id` as `repository_id` of graph/stage_lock.py does, and `index` to that source's folder.
+find_source() {
+    id=$(printf '%s %s\n' "$repository" "$release" | sed 's|^[^/]*//\([^/]*@\)\{0,1\}||')
+    id=$(printf %s "$id" | sha256sum | cut -c 1-12)
+    index=$indexes/$id
 }
 
 answer() {
@@ -37,16 +32,17 @@ answer() {
         return
         ;;
     */InRelease)
-        find_suite
-        sh /dev/pinwheel/in/apt-index.sh "$debs" "$suite" "$indexes/$suite" >&2 && {
+        find_source
+        sh /dev/pinwheel/in/apt-index.sh "$debs" "$release" "$id" "$index" >&2 && {
             printf -- '-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n'
-            cat "$indexes/$suite/Release"
+            cat "$index/Release"
             printf -- '-----BEGIN PGP SIGNATURE-----\n\n-----END PGP SIGNATURE-----\n'
         } > "$destination" && done_with "$destination" && return
         ;;
     */Packages)
-        find_suite
-        cat "$indexes/$suite/$below" > "$destination" && done_with "$destination" && return
+        find_source
+        below=${component:+$component/binary-${uri##*/binary-}}
+        cat "$index/${below:-Packages}" > "$destination" && done_with "$destination" && return
         ;;
     *.deb)
         name=${uri##*/}
@@ -57,11 +53,14 @@ answer() {
 }
 
 printf '100 Capabilities\nVersion: 1.2\nSingle-Instance: true\n\n'
-uri=
+uri= repository= release= component=
 while IFS= read -r line; do
     case $line in
     "URI: "*) uri=${line#URI: } ;;
     "Filename: "*) destination=${line#Filename: } ;;
-    "") [ -z "$uri" ] || answer < /dev/null; uri= ;;
+    "Target-Repo-URI: "*) repository=${line#*: } ;;
+    "Target-Release: "*) release=${line#*: } ;;
+    "Target-Component: "*) component=${line#*: } ;;
+    "") [ -z "$uri" ] || answer < /dev/null; uri= repository= release= component= ;;
     esac
 done

@@ -6,17 +6,18 @@ pinwheel_before() {
     pinwheel_use_apt_settings replay.conf
     pinwheel_system mkdir -p -m 777 "$pinwheel_tmp/lists" "$pinwheel_tmp/lists/partial"
 
-    export PIP_NO_INDEX=1 PIP_DISABLE_PIP_VERSION_CHECK=1 UV_OFFLINE=1
+    export PIP_NO_INDEX=1 UV_OFFLINE=1
     export PIP_FIND_LINKS="${PIP_FIND_LINKS:+$PIP_FIND_LINKS }$pinwheel_in/pypi"
     export UV_FIND_LINKS="${UV_FIND_LINKS:+$UV_FIND_LINKS,}$pinwheel_in/pypi"
     if [ -n "$pinwheel_conda_address" ]; then
         export CONDA_CHANNEL_ALIAS="file://$pinwheel_in/conda"
         export MAMBA_CHANNEL_ALIAS="$CONDA_CHANNEL_ALIAS"
+        # Miniforge names servers for conda-forge, which mamba takes before the alias.
+        export MAMBA_MIRRORED_CHANNELS="$pinwheel_conda_mirrors"
     fi
-    # With the first, an installer's bytecode holds the hash of its source in place of a time.
-    # Bytecode that an import writes always holds a time.
-    export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-$pinwheel_date}" PYTHONDONTWRITEBYTECODE=1
-    export PYTHONHASHSEED="${PYTHONHASHSEED:-0}"
+    pinwheel_use_fixed_times
+    pinwheel_stand_before_cargo
+    [ ! -e "$pinwheel_in/downloads" ] || PATH=$pinwheel_in/downloads/bin:$PATH
 
     [ -z "$pinwheel_reuses_lists" ] || pinwheel_system apt-get -qq update || true
 }
@@ -35,12 +36,19 @@ pinwheel_network_attempts() {
     done < /proc/net/snmp6
 }
 
-pinwheel_after() {
+pinwheel_run() {
+    "$@"
+    set -- $?
     # `curl | sh` ends well when curl fails, and would leave an image that lacks something.
     if [ "$(pinwheel_network_attempts)" != "$pinwheel_attempts" ]; then
-        echo "pinwheel: this step tried to reach the network, and went on without it." >&2
-        exit 1
+        echo "pinwheel: this step tried to reach the network." >&2
+        [ "$1" != 0 ] || return 1
     fi
+    return "$1"
+}
+
+pinwheel_after() {
+    [ -z "$pinwheel_leaves_lists" ] || pinwheel_promise_lists || exit
     [ ! -e "$pinwheel_caches" ] || rm -rf "$pinwheel_caches"
     for log in dpkg.log alternatives.log fontconfig.log apt/history.log apt/term.log \
         apt/eipp.log.xz; do
@@ -53,6 +61,16 @@ pinwheel_after() {
     [ ! /etc/machine-id -nt "$pinwheel_tmp/started" ] || : > /etc/machine-id
     [ -z "$pinwheel_uses_uv" ] || pinwheel_forget_uv_times || exit
     [ -z "$pinwheel_conda_address" ] || pinwheel_restore_conda_records
+}
+
+# No lock can hold apt's lists, which a mirror replaces daily. So the image gets what fetches them.
+pinwheel_promise_lists() {
+    [ -e "$pinwheel_tmp/indexes" ] && [ -w /var/lib/apt/lists ] || return 0
+    : > /var/lib/apt/lists/not-fetched
+    for program in apt apt-cache apt-get; do
+        [ -e "/usr/local/bin/$program" ] ||
+            install -D -m 755 "$pinwheel_in/fetch-lists.sh" "/usr/local/bin/$program" || return
+    done
 }
 
 # uv notes the time of a wheel that it finds in a folder, and of none that it finds in an index.

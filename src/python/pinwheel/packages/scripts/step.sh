@@ -1,4 +1,4 @@
-# Runs one RUN of a Dockerfile: `sh step.sh [--script TEXT] COMMAND...`.
+# Runs one RUN of a Dockerfile: `sh step.sh [--step NUMBER] [--script TEXT] COMMAND...`.
 # The mode's own file defines `pinwheel_before` and `pinwheel_after`. All variables here start
 # with pinwheel_, since assigning to one that the image exports would change it for the command.
 pinwheel_in=/dev/pinwheel/in
@@ -34,6 +34,23 @@ pinwheel_use_empty_caches() {
     [ "${UV_LINK_MODE-}" = symlink ] || export UV_CACHE_DIR="$pinwheel_caches/uv"
 }
 
+# With the first, an installer's bytecode holds the hash of its source in place of a time.
+# Bytecode that an import writes always holds a time.
+pinwheel_use_fixed_times() {
+    export SOURCE_DATE_EPOCH="${SOURCE_DATE_EPOCH:-$pinwheel_date}" PYTHONDONTWRITEBYTECODE=1
+    export PYTHONHASHSEED="${PYTHONHASHSEED:-0}" PIP_DISABLE_PIP_VERSION_CHECK=1
+}
+
+# Puts cargo.sh before cargo, where the stage has both.
+pinwheel_stand_before_cargo() {
+    [ ! -e "$pinwheel_in/cargo/bin" ] || ! command -v cargo > /dev/null ||
+        PATH=$pinwheel_in/cargo/bin:$PATH
+}
+
+if [ "$1" = --step ]; then
+    pinwheel_step=$2
+    shift 2
+fi
 if [ "$1" = --script ]; then
     printf %s "$2" > "$pinwheel_tmp/script"
     pinwheel_system chmod 755 "$pinwheel_tmp/script"

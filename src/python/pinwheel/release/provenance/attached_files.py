@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from pinwheel.release.provenance import cyclonedx, slsa
 from pinwheel.release.provenance.materials import Subject, materials
 
-__all__ = ["Document", "Subject", "documents"]
+__all__ = ["LOCK_TYPE", "Document", "Subject", "documents"]
+
+LOCK_TYPE = "application/vnd.pinwheel.lock+json"
 
 
 @dataclass(frozen=True)

@@ -1,40 +1,29 @@
-"""What in a stage asks for packages, so that a lock can tell that it is older than its stage."""
+"""The two hashes by which a lock of format 2 tells that its stage has changed.
+
+They must stay as that format has them. Locking again replaces them with those of `requests`.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 
-from pinwheel.dockerfile import words
 from pinwheel.dockerfile.scope import is_proxy_arg
-from pinwheel.dockerfile.stage import Step
 from pinwheel.graph.keys import Files, digest
 from pinwheel.graph.nodes import Node
 from pinwheel.packages.addresses import plain_address, urls_in
+from pinwheel.packages.requests import lists_packages, with_variables
 from pinwheel.sources.context.contexts import Contexts
 
-_LISTS_PACKAGES = re.compile(
-    r"(?:^|/)(?:[^/]*(?:requirements|constraints|packages)[^/]*\.(?:txt|in)|requirements/[^/]+\.txt"
-    r"|pyproject\.toml|setup\.(?:py|cfg)|environment[^/]*\.ya?ml|[^/]+\.(?:list|sources))$"
-)
 _NAMES_SOURCES = re.compile(
     r"(?:requirements|constraints)[^/]*(?:/[^/]+)?\.(?:txt|in)$"
     r"|(?:\.(?:sh|list|sources|condarc)|pip\.conf|uv\.toml|environment[^/]*\.ya?ml)$"
 )
 _COMMENT = re.compile(r"(?m)(?:^|\s)#.*")
 _CHOOSES_A_SOURCE = re.compile(r"(PIP|UV|CONDA|MAMBA)_\w*(INDEX|LINKS|CHANNEL)")
-_DOWNLOADS = re.compile(
-    r"(?m)(?:^|[;&|(])\s*(curl|wget|git +(?:clone|fetch))\s[^;&|\n]{0,1000}?"
-    r"https?://(?!localhost|127\.)"
-)
 
 
-def lists_packages(path: str) -> bool:
-    return bool(_LISTS_PACKAGES.search(path))
-
-
-def package_lists(node: Node, files: Files) -> dict[tuple[str | None, str], str]:
+def _package_lists(node: Node, files: Files) -> dict[tuple[str | None, str], str]:
     """The entries, by context and path, of the package lists that a networked step can see."""
     last = max((step.line for step in node.stage.networked_steps), default=0)
     return {
@@ -53,20 +42,8 @@ def requests_hash(node: Node, files: Files) -> str:
             used = _used_by(" ".join(step.command.words), variables)
             commands.append([*step.command.words, *map("=".join, sorted(used.items()))])
     # A file's mode depends on the umask of a checkout.
-    listed = [(path, entry.split()[-1]) for (_, path), entry in package_lists(node, files).items()]
+    listed = [(path, entry.split()[-1]) for (_, path), entry in _package_lists(node, files).items()]
     return digest("requests", commands, sorted(listed))[:16]
-
-
-def with_variables(
-    steps: Iterable[Step], inherited: Mapping[str, str]
-) -> Iterator[tuple[Step, Mapping[str, str]]]:
-    """The steps, each with the ARG and ENV values that are set once it has run."""
-    variables = dict(inherited)
-    for step in steps:
-        for name, word in step.assigns:
-            with suppress(words.WordError):
-                variables[name] = words.expand(word, variables.get)
-        yield step, variables
 
 
 def sources_hash(nodes: Sequence[Node], inherited: Mapping[str, str], files: Contexts) -> str:
@@ -102,10 +79,3 @@ def _used_by(text: str, variables: Mapping[str, str]) -> dict[str, str]:
         for name, value in variables.items()
         if (name in named or _CHOOSES_A_SOURCE.match(name)) and not is_proxy_arg(name)
     }
-
-
-def other_download(node: Node) -> str:
-    """The program, if a step plainly downloads something that is no package. It spares a build."""
-    commands = (step.command.words for step in node.stage.networked_steps if step.command)
-    found = _DOWNLOADS.search("\n".join(map(" ".join, commands)))
-    return found[1].split()[0] if found else ""
