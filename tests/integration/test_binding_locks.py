@@ -8,28 +8,11 @@ from support.lock_fixtures import PIP, release_newer
 from support.locking import INSTALLER
 from support.slow import full
 
+pytestmark = full
+
 MEND = "`pinwheel lock`"
 
 
-def test_a_stage_that_the_lock_does_not_have_is_refused(project):
-    project.write(text := f"FROM {INSTALLER} AS app\nRUN true")
-    project.lock()
-    changed = {
-        text.replace("app", "server"): "server uses the network, and the lock has no stage",
-        f"{text}\nFROM app AS added\nRUN true": "Dockerfile:3: added uses the network",
-        f"{text}\nADD URL/simple/beta/index.html /": "it now downloads with ADD",
-        f"{text} && {PIP} beta || true": "Dockerfile:2: app has changed since it was locked",
-    }
-    for dockerfile, expected in changed.items():
-        project.write(dockerfile)
-        said = project.pinwheel("build", "Dockerfile", status=2).stderr
-        assert expected in said
-        assert MEND in said
-    project.write(f"{text}\nRUN touch /asks-for-nothing")
-    project.build("--offline")
-
-
-@full
 def test_a_flavor_is_bound_once_it_has_been_locked(project):
     flavor = 'format = 1\nimages = ["app"]\n[args]\nNAME = "{}"'
     files = {f"flavors/{name}.toml": flavor.format(name) for name in ("one", "two")}
@@ -44,7 +27,6 @@ def test_a_flavor_is_bound_once_it_has_been_locked(project):
     assert MEND in project.pinwheel("build", *renamed, status=2).stderr
 
 
-@full
 def test_a_lock_of_format_2_builds_and_binds_and_keeps_its_files(project, packages):
     project.write(
         f"FROM {INSTALLER} AS app\nCOPY list /\nRUN pip install $(cat /list)",
@@ -78,7 +60,6 @@ PINNED = f"""
 """
 
 
-@full
 def test_a_bump_locks_again_what_its_pin_reaches_and_a_nightly_has_that_lock(
     project, packages, repository, tmp_path
 ):

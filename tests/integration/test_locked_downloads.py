@@ -2,7 +2,6 @@
 
 import base64
 import itertools
-import json
 from functools import partial
 
 import pytest
@@ -11,36 +10,14 @@ from pinwheel.packages.authority import Authority
 from support.conda import conda_image
 from support.files import replace, write
 from support.lock_fixtures import *  # noqa: F403
-from support.lock_fixtures import PIP, SOURCE
+from support.lock_fixtures import FILES, PIP, SOURCE
 from support.locking import INSTALLER
 from support.servers import Quiet, serve
 from support.slow import full
 
-DOWNLOADS = (
-    "curl -fsSL URL/files/a%2Bb.txt | cat > piped",
-    "curl -fsSLO --proto =http,https --retry 3 URL/files/a%2Bb.txt",
-    "curl -fsSL -o redirected URL/files/folder",
-    "curl -fsS --output asked 'URL/files/tool.sh?token=hunter2'",
-    "name=tool; curl -fsSo composed URL/files/$name.sh",
-    "wget -qO- URL/files/tool.sh | sh",
-    "wget -q --tries 3 -P deep/er URL/files/a%2Bb.txt URL/files/tool.sh",
-    "wget -nv -O named URL/files/tool.sh && wget -q --output-document=long URL/files/tool.sh",
-)
-FILES = {"files/a+b.txt": "first", "files/tool.sh": "touch ran", "files/folder/index.html": "page"}
+pytestmark = full
 
 
-def test_downloads_are_locked_by_their_hashes(project, packages):
-    write(packages.root, FILES)
-    project.write(f"FROM {INSTALLER} AS app\nWORKDIR /got\nRUN {' && '.join(DOWNLOADS)}")
-    said = project.lock().stderr
-    assert not project.locked["open"], said
-    assert not any(word in json.dumps(project.locked) for word in ("127.0.0.1", "hunter2"))
-    project.forget()
-    project.build("--offline")
-    assert project.run("cat piped redirected deep/er/a+b.txt; ls ran") == "firstpagefirstran"
-
-
-@full
 def test_a_download_moves_only_when_it_is_named(project, packages):
     write(packages.root, FILES)
     project.write(f"FROM {INSTALLER} AS app\nRUN curl -fsSo /got URL/files/a+b.txt")
@@ -55,7 +32,6 @@ def test_a_download_moves_only_when_it_is_named(project, packages):
     assert project.run("cat /got") == "second"
 
 
-@full
 def test_a_server_that_the_step_runs_itself_is_no_download(project):
     step = "python3 -m http.server -b 127.0.0.1 18765 > /log 2>&1 & until [ -s /log ]; do sleep 0.1; done"
     step = (
@@ -78,7 +54,6 @@ class WithLogin(Quiet):
         return self.end_headers()
 
 
-@full
 @pytest.mark.parametrize("trust", ["in the image", "in a secret"])
 def test_every_program_is_recorded_over_tls_and_with_a_login(project, packages, tmp_path, trust):
     write(packages.root, FILES)
@@ -130,7 +105,6 @@ REASONS = {
 }
 
 
-@full
 @pytest.mark.parametrize("command", REASONS)
 def test_a_stage_that_stays_open_has_the_true_reason(project, packages, command):
     write(packages.root, {"links/index.html": '<!DOCTYPE html><a href="zeta-1.0.tar.gz">zeta</a>'})
@@ -144,7 +118,6 @@ def test_a_stage_that_stays_open_has_the_true_reason(project, packages, command)
     assert REASONS[command] in project.locked["open"]["app"]
 
 
-@full
 def test_what_differs_in_every_build_keeps_no_stage_open(project):
     noise = "head -c 16 /dev/urandom > /key && date +%N > $(mktemp -d)/stamp"
     project.write(f"FROM {INSTALLER} AS app\nRUN {PIP} alpha && {noise}")
@@ -152,7 +125,6 @@ def test_what_differs_in_every_build_keeps_no_stage_open(project):
     assert not project.locked["open"], said
 
 
-@full
 @pytest.mark.parametrize("flags", ["", "--no-build-isolation"])
 def test_a_current_pip_moves_only_the_package_that_is_named(project, packages, engine, flags):
     tools = conda_image(engine, "installers")
@@ -170,7 +142,6 @@ def test_a_current_pip_moves_only_the_package_that_is_named(project, packages, e
     assert moved == {"app": ["pypi/alpha: 1.0 -> 3.0", "pypi/beta: 1.0 -> 2.0"]}
 
 
-@full
 @pytest.mark.parametrize("program", ["/tools/bin/micromamba", "/tools/bin/python -m conda"])
 def test_conda_keeps_its_releases_beside_miniforges_mirrors(project, packages, engine, program):
     tools = conda_image(engine, "installers")
@@ -192,7 +163,6 @@ def test_conda_keeps_its_releases_beside_miniforges_mirrors(project, packages, e
     assert moved == {"app": ["conda/upper: 1.0 -> 2.0"]}
 
 
-@full
 def test_crates_are_locked_from_cargos_lock(project, packages, engine):
     tools = conda_image(engine, "rust")
     packages.crate("lower", "1.0.0")

@@ -10,9 +10,9 @@ import pytest
 from pinwheel.oci import names
 from pinwheel.oci.repository import Repository
 from support.conda import conda_program
-from support.files import replace
+from support.files import replace, write
 from support.lock_fixtures import *  # noqa: F403
-from support.lock_fixtures import BOTH, EPOCH, PIP, SOURCE, VERSIONS, release_newer
+from support.lock_fixtures import BOTH, EPOCH, FILES, PIP, SOURCE, VERSIONS, release_newer
 from support.locking import INSTALLER
 from support.package_servers import Packages
 from support.slow import full, full_only
@@ -37,11 +37,11 @@ def test_the_locked_image_outlives_its_releases(project, packages):
     assert project.said.json["built"]
 
     project.forget()
-    refused = project.pinwheel("build", "Dockerfile", "--offline", status=1).stderr
-    assert "no source has the locked file libtool_1.0~rc+1_all.deb" in refused
-    refused = project.pinwheel("build", "Dockerfile", "--unlocked-fallback=other", status=1).stderr
-    assert "app cannot be built from its lock" in refused
-    project.build("--unlocked-fallback=app")
+    build, fallback = ("build", "Dockerfile", project.no_snapshots), "--unlocked-fallback=app"
+    for flags in ([], ["--unlocked-fallback=other"], [fallback, "--offline"]):
+        refused = project.pinwheel(*build, *flags, status=1).stderr
+        assert "no source has the locked file libtool_1.0~rc+1_all.deb" in refused
+    project.build(project.no_snapshots, fallback)
     assert project.said.json["unlocked"] == ["app"]
     assert "NOT LOCKED: app is built with the network" in project.said.stderr
     assert project.run(VERSIONS) == "2.0 2.0"
@@ -57,6 +57,47 @@ def test_a_file_with_other_bytes_is_refused_by_name(project, packages, index):
     project.forget()
     said = project.pinwheel("build", "Dockerfile", status=1).stderr
     assert f"{packages.old[index].name} is locked to" in said
+
+
+def test_a_stage_that_the_lock_does_not_have_is_refused(project):
+    project.write(text := f"FROM {INSTALLER} AS app\nRUN true")
+    project.lock()
+    changed = {
+        text.replace("app", "server"): "server uses the network, and the lock has no stage",
+        f"{text}\nFROM app AS added\nRUN true": "Dockerfile:3: added uses the network",
+        f"{text}\nADD URL/simple/beta/index.html /": "it now downloads with ADD",
+        f"{text} && {PIP} beta || true": "Dockerfile:2: app has changed since it was locked",
+    }
+    for dockerfile, expected in changed.items():
+        project.write(dockerfile)
+        said = project.pinwheel("build", "Dockerfile", status=2).stderr
+        assert expected in said
+        assert "`pinwheel lock`" in said
+    project.write(f"{text}\nRUN touch /asks-for-nothing")
+    project.build("--offline")
+
+
+DOWNLOADS = (
+    "curl -fsSL URL/files/a%2Bb.txt | cat > piped",
+    "curl -fsSLO --proto =http,https --retry 3 URL/files/a%2Bb.txt",
+    "curl -fsSL -o redirected URL/files/folder",
+    "curl -fsS --output asked 'URL/files/tool.sh?token=hunter2'",
+    "name=tool; curl -fsSo composed URL/files/$name.sh",
+    "wget -qO- URL/files/tool.sh | sh",
+    "wget -q --tries 3 -P deep/er URL/files/a%2Bb.txt URL/files/tool.sh",
+    "wget -nv -O named URL/files/tool.sh && wget -q --output-document=long URL/files/tool.sh",
+)
+
+
+def test_downloads_are_locked_by_their_hashes(project, packages):
+    write(packages.root, FILES)
+    project.write(f"FROM {INSTALLER} AS app\nWORKDIR /got\nRUN {' && '.join(DOWNLOADS)}")
+    said = project.lock().stderr
+    assert not project.locked["open"], said
+    assert not any(word in json.dumps(project.locked) for word in ("127.0.0.1", "hunter2"))
+    project.forget()
+    project.build("--offline")
+    assert project.run("cat piped redirected deep/er/a+b.txt; ls ran") == "firstpagefirstran"
 
 
 STYLES = {
@@ -300,8 +341,8 @@ def test_a_push_refuses_a_lock_that_is_old_or_short_of_a_file(project, packages,
     release_newer(packages)
     packages.remove(*packages.old)
     project.forget()
-    project.build(fallback := "--unlocked-fallback=app")
-    assert "cannot be built from its lock" in project.pinwheel(*push, fallback, status=1).stderr
+    project.build(*(flags := (project.no_snapshots, "--unlocked-fallback=app")))
+    assert "cannot be built from its lock" in project.pinwheel(*push, *flags, status=1).stderr
 
 
 @full

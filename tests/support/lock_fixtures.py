@@ -17,6 +17,7 @@ BOTH = f"""
     RUN {PIP} alpha
 """
 VERSIONS = "cat /usr/share/libtool; python3 -c 'import beta; print(\"\", beta.VERSION)'"
+FILES = {"files/a+b.txt": "first", "files/tool.sh": "touch ran", "files/folder/index.html": "page"}
 EPOCH = "--build-arg=SOURCE_DATE_EPOCH=1000000000"
 
 

@@ -67,6 +67,11 @@ class Project:
         assert "Traceback (most" not in done.stderr
         return Output(done.returncode, done.stdout, done.stderr)
 
+    @property
+    def no_snapshots(self):
+        """A flag without which a deb that is gone is sought in the archive that the base knows."""
+        return f"--package-source=snapshot={self.packages.url}/none/@SNAPSHOTID@/"
+
     def lock(self, *args):
         return self.pinwheel("lock", "Dockerfile", *args)
 

@@ -20,7 +20,7 @@ NAMING = ("version", "nightly", "registries")
 BUILDING = (
     *(*SELECTION, "indexes", "refresh", "cache", "secrets", "ssh", "allow", "package_sources"),
     *("archive", "offline", "source", "compiler_cache_size", "compression", "shell_on_failure"),
-    *("trace", *MACHINE, "store_size", "jobs"),
+    *("unlocked_fallback", "trace", *MACHINE, "store_size", "jobs"),
 )
 
 

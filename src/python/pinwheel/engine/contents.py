@@ -202,7 +202,7 @@ def files_built(
     engine: Engine, dockerfile: str, scratch: Path, flags: Sequence[str] = ()
 ) -> Iterator[File]:
     with output_of(engine, dockerfile, scratch, flags=flags) as tar:
-        yield from _files_in(tar)
+        yield from files_in(tar)
 
 
 def files_hash(engine: Engine, image: str, scratch: Path, paths: Sequence[PathRead] = ()) -> str:
@@ -243,14 +243,14 @@ def archive_hash(archive: Path) -> str | None:
     One that was cut between two files would read without an error.
     """
     with suppress(OSError, tarfile.TarError), tarfile.open(archive, mode="r:") as tar:
-        found = hash_of(_files_in(tar))
+        found = hash_of(files_in(tar))
         with archive.open("rb") as file:
             file.seek(tar.offset)
             return found if file.read(len(_END) + 1) == _END else None
     return None
 
 
-def _files_in(tar: tarfile.TarFile) -> Iterator[File]:
+def files_in(tar: tarfile.TarFile) -> Iterator[File]:
     for member in tar:
         content = hashlib.sha256()
         if member.isreg() and (file := tar.extractfile(member)):

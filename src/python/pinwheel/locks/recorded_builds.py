@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from pinwheel.engine import contents
+from pinwheel.engine import blob_reader, contents
 from pinwheel.engine.buildx import KilledStepError, StepError
 from pinwheel.engine.client import Image
 from pinwheel.engine.reaching_us import own_address
@@ -22,6 +22,7 @@ from pinwheel.execute.session import Session
 from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.graph.stage_lock import StageLock
 from pinwheel.locks import fetched_files, held_answers, same_files
+from pinwheel.oci import layers
 from pinwheel.packages import proxy
 from pinwheel.packages.recorded.recording import Recording
 from pinwheel.packages.step_folder import Holds, RecordingSettings
@@ -69,16 +70,43 @@ class Builds:
             finally:
                 session.engine.untag(image.name)
 
-    def offline_again(self, lock: StageLock, stored: Image) -> same_files.Listing:
+    def differences(self, lock: StageLock, recorded: Image, offline: Image) -> list[str]:
+        """The paths at which the lock changes an image."""
+        # To read a base of many gigabytes twice is seldom needed.
+        ours, theirs = self._added_layers(offline), self._added_layers(recorded)
+        if ours and theirs and same_files.are_same_changes(theirs, ours):
+            return []
+        again = partial(self._offline_again, lock, offline)
+        return same_files.differences(self._listing(recorded), self._listing(offline), again)
+
+    def _added_layers(self, image: Image) -> list[contents.File]:
+        """What an image's own layers hold. Nothing where the engine does not give them out."""
+        engine, parent = self.session.engine, self.finder.parent
+        documents = engine.has_containerd_store and blob_reader.documents_of(
+            engine, image.engine_id
+        )
+        if not documents:
+            return []
+        files: list[contents.File] = []
+        for layer in documents[0].blobs[1 + len(parent.layers if parent else ()) :]:
+            with self.session.store.scratch() as scratch:
+                with (scratch / "layer").open("wb") as file:
+                    if not blob_reader.download(engine, layer["digest"], file):
+                        return []
+                with layers.opened(scratch / "layer", layers.compression_of(layer)) as tar:
+                    files += contents.files_in(tar)
+        return files
+
+    def _offline_again(self, lock: StageLock, stored: Image) -> same_files.Listing:
         """The files of a build that takes no step from a cache."""
         image = self._built(lock, None)
         try:
-            return self.listing(image)
+            return self._listing(image)
         finally:
             if image.id != stored.id:
                 self.session.engine.untag(image.name)
 
-    def listing(self, image: Image) -> same_files.Listing:
+    def _listing(self, image: Image) -> same_files.Listing:
         with self.session.store.scratch() as scratch:
             return same_files.listing(contents.files_of(self.session.engine, image.name, scratch))
 

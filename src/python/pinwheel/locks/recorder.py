@@ -22,7 +22,6 @@ from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.graph.stage_lock import LockedFile, StageLock
-from pinwheel.locks import same_files
 from pinwheel.locks.fetched_files import lock_of, source_of
 from pinwheel.locks.recorded_builds import Builds, RecordingFailed
 from pinwheel.packages import moves
@@ -167,16 +166,31 @@ class _Locker:
                 return self.recorded(holds)
             raise failure from None
         displaced = [file for file in self.kept() if self.must_be_held(file, free)]
+        return self.with_most_held(free, displaced)
+
+    def with_most_held(self, free: _Recorded, displaced: Sequence[LockedFile]) -> _Recorded:
+        """Lets go of what a solver complains of, and then tries to hold each of those again.
+
+        A complaint also names the users of the package that is at fault.
+        """
+        best, held, released = free, list(displaced), list[LockedFile]()
         for _ in range(_MOST_RETRIES):
-            if not displaced:
+            if not held:
                 break
             try:
-                return self.recorded(self.holds_against(free, displaced), free.lock)
+                best = self.recorded(self.holds_against(free, held), free.lock)
+                break
             except RecordingFailed as failure:
-                if not (blamed := moves.blamed(displaced, failure.error.cause)):
-                    break
-                displaced = [file for file in displaced if file not in blamed]
-        return free
+                blamed = moves.blamed(held, failure.error.cause) or held
+                held, released = [f for f in held if f not in blamed], released + blamed
+        if best is free:
+            held, released = [], released + held
+        for file in released[:_MOST_RETRIES]:
+            if len(held) + 1 < len(displaced):  # To hold them all has failed.
+                with suppress(RecordingFailed):
+                    best = self.recorded(self.holds_against(free, [*held, file]), free.lock)
+                    held.append(file)
+        return best
 
     def must_be_held(self, file: LockedFile, free: _Recorded) -> bool:
         """Whether an old file has only given way to a newer release from the same sources.
@@ -237,11 +251,7 @@ class _Locker:
             if not (image := image_transfers.load(self.session, result.identity)):
                 raise removed(self.node.name)
             if found.asking_steps and (
-                paths := same_files.differences(
-                    self.builds.listing(recorded.image),
-                    self.builds.listing(image),
-                    lambda: self.builds.offline_again(recorded.lock, image),
-                )
+                paths := self.builds.differences(recorded.lock, recorded.image, image)
             ):
                 others = "\n  ".join(["", *capped([f"/{path}" for path in paths[1:]], 10)])
                 raise StaysOpen(f"without the network, /{paths[0]} comes out otherwise.", others)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Callable
 
 from pinwheel.engine.contents import File
@@ -31,6 +31,27 @@ def listing(files: Iterable[File]) -> Listing:
         content = "" if _ANY_CONTENT.search(file.name) else file.content
         found[file.name] = file._replace(content=content, time=0)
     return found
+
+
+def are_same_changes(recorded: Sequence[File], offline: Sequence[File]) -> bool:
+    """Whether the entries of two sets of layers surely change a base alike.
+
+    A folder that only leads to what is left out may be in just one.
+    """
+    one, other = (
+        listing(entry._replace(name=_in_place_of_whiteout(entry.name)) for entry in entries)
+        for entries in (recorded, offline)
+    )
+    parents = {"tmp", "var/tmp", *(posixpath.dirname(e.name) for e in (*recorded, *offline))}
+    return one.keys() ^ other.keys() <= parents and all(
+        one[path] == other[path] for path in one.keys() & other.keys()
+    )
+
+
+def _in_place_of_whiteout(path: str) -> str:
+    """So that the removal of what is left out is left out too."""
+    folder, name = posixpath.split(path)
+    return posixpath.join(folder, f"{name[4:]} (removed)") if name.startswith(".wh.") else path
 
 
 def differences(recorded: Listing, offline: Listing, again: Callable[[], Listing]) -> list[str]:

@@ -179,10 +179,10 @@ def _as_gzip(data: bytes) -> bytes:
 
 
 @contextmanager
-def opened(layer: Path) -> Iterator[tarfile.TarFile]:
-    """A stream of a layer that `LayerWriter` wrote."""
+def opened(layer: Path, compression: Compression | None = "zstd") -> Iterator[tarfile.TarFile]:
+    """A stream of a layer. By default, it is one that `LayerWriter` wrote."""
     with (
-        _archive_in(layer) as archive,
+        _archive_in(layer, compression) as archive,
         tarfile.open(fileobj=archive, mode="r|", bufsize=1 << 16, encoding="utf-8") as tar,
     ):
         yield tar

@@ -32,7 +32,7 @@ _NO_PIN = Pin("", "", "archive", "", "", "", "")
 class Sources:
     by_kind: Mapping[Kind, Sequence[str]]
     remotes: Remotes
-    # Why a source cannot be reached. It is then not asked for the other files.
+    # Why a source or a server cannot be reached. It is then not asked for the other files.
     unavailable: dict[str, str] = field(default_factory=dict)
     connections: urllib3.PoolManager = field(
         default_factory=lambda: urllib3.PoolManager(maxsize=PARALLEL_DOWNLOADS)
@@ -46,8 +46,12 @@ class Sources:
         """Returns the SHA-256, which is the locked one if the file has one."""
         wrong, faults = "", []
         for source in dict.fromkeys(self.by_kind.get(file.kind, ())):
+            server = origin_of(self._mirrored(source))
+            if known := self.unavailable.get(source) or self.unavailable.get(server):
+                faults.append(known)
+                continue
             try:
-                for url in () if source in self.unavailable else self._urls(file, source, into):
+                for url in self._urls(file, source, into):
                     download_answer(url, into, _NO_PIN, self.remotes, "*/*", self.connections)
                     if (found := file_sha256(into)) == file.sha256 or not file.sha256:
                         return found
@@ -55,11 +59,11 @@ class Sources:
             except NotFoundError:
                 continue
             except BuildError as error:
-                if "HTTP Error 4" not in error.cause:
+                if "HTTP Error 5" in error.cause:
                     self.unavailable[source] = error.cause
+                elif "HTTP Error" not in error.cause and not server.startswith("file:"):
+                    self.unavailable[server] = error.cause
                 faults.append(error.cause)
-            if source in self.unavailable and not faults:
-                faults.append(self.unavailable[source])
         if wrong:
             cause = f"{file.name} is locked to {file.sha256}, but {shorten(wrong, 500)}."
             raise WrongBytesError(cause, "distrust that source, or update the package in the lock.")
