@@ -126,3 +126,17 @@ def test_a_damaged_entry_is_refused_with_its_line(wrong, said):
         lock_of(**wrong)
     assert str(caught.value).startswith("Dockerfile.lock:4: in the files of app, ")
     assert said in str(caught.value)
+
+
+def test_format_2_binds_the_flavors_whose_files_it_has():
+    every = ["one", "two"]
+    lock = Lock(packages={"app/two": {}}, open={"app/one": "why"}, is_binding=True)
+    assert [lock.binds(name, every) for name in every] == [True, False]
+    assert Lock(open={"app": "why"}, is_binding=True).binds("two", every)
+    assert not Lock(packages={"app/two": {}}).binds("two", every)
+
+
+def test_a_stage_has_its_lock_in_a_build_for_several_platforms_too():
+    platforms = ("linux/amd64", "linux/arm64")
+    nodes = plan_of(DOCKERFILE, lock=lock_of(), platforms=platforms).nodes
+    assert [name for name, node in nodes.items() if node.lock] == ["app/linux_amd64"]

@@ -17,7 +17,7 @@ from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
 from pinwheel.graph.stage_lock import StageLock
 from pinwheel.locks import recorder
-from pinwheel.locks.pins_and_bases import Locks
+from pinwheel.locks.pins_and_bases import Locks, open_stages
 from pinwheel.packages import moves
 from pinwheel.text import capped, count, shorten
 from pinwheel.workspace.lock_file import Lock
@@ -91,7 +91,10 @@ def made_binding(projects: Sequence[Project], flavors: frozenset[str], locks: Lo
         old, lock = project.spec.lock, locks.locks[project.plan.dockerfile]
         same = (one for one in projects if one.plan.dockerfile == project.plan.dockerfile)
         every = {flavor.name for one in same for flavor in one.spec.flavors}
-        were_locked = {name for name in old.flavors or every if old.binds(name, every)}
+        were_locked = {name for name, binds in old.flavors.items() if binds}
+        if old.is_binding and not old.flavors:  # Format 2, which shows that only by its stages.
+            listed = {*old.files, *old.open}
+            were_locked = {n for n in every if {*open_stages(project, frozenset([n]))} <= listed}
         binds = {name: name in flavors or name in were_locked for name in every}
         if lock != Lock():  # A Dockerfile with nothing to lock needs no file.
             locks = locks.with_lock(project, replace(lock, is_binding=True, flavors=binds))

@@ -51,7 +51,8 @@ class Lock:
         if self.flavors or not self.is_binding:
             return self.flavors.get(flavor, self.is_binding)
         # Format 2 lists no flavors, but a node is named after the first one that has it.
-        named = {word for node in self.packages for word in node.split("/")[1:]}.intersection(every)
+        words = {word for node in (*self.files, *self.open) for word in node.split("/")[1:]}
+        named = words.intersection(every)
         return flavor in named or not named
 
     def lists_as_open(self, node: Node) -> bool:
