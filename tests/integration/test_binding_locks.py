@@ -4,7 +4,7 @@ import json
 
 from support.files import commit, replace, write
 from support.lock_fixtures import *  # noqa: F403
-from support.lock_fixtures import PIP, release_newer
+from support.lock_fixtures import PIP, SOURCE, release_newer
 from support.locking import INSTALLER
 from support.slow import full
 
@@ -45,6 +45,17 @@ def test_a_lock_of_format_2_builds_and_binds_and_keeps_its_files(project, packag
     assert MEND in project.pinwheel("build", "Dockerfile", status=2).stderr
     assert project.lock("--format=json").json["moved"] == {}
     assert (project.locked["format"], len(project.locked["files"]["app"]["steps"])) == (3, 1)
+
+
+def test_a_stage_gets_what_its_parent_no_longer_installs(project, packages):
+    packages.deb("friendly", "1.0", Recommends="libtool")
+    install = "RUN apt-get update && apt-get install -y --install-recommends"
+    parent = f"FROM {INSTALLER} AS parent\n{SOURCE}\n{install} tool"
+    project.write(f"{parent}\nFROM parent AS child\n{install} friendly")
+    project.lock()
+    packages.deb("tool", "2.0")  # It needs libtool no more.
+    moved = project.lock("--update=tool", "--format=json").json["moved"]
+    assert moved["child"] == ["deb/libtool: none -> 1.0~rc+1"]
 
 
 PINNED = f"""

@@ -57,6 +57,7 @@ FILES = {
 }
 ASKS_ANEW = [
     ("Dockerfile", "debian:12", "debian:13"),
+    ("Dockerfile", "FROM base AS", "RUN --network=none apt-get purge -y perl\nFROM base AS"),
     ("Dockerfile", "one.example", "other.example"),
     ("Dockerfile", "stable main", "stable main contrib"),
     ("Dockerfile", "--no-install-recommends ", ""),
@@ -114,3 +115,12 @@ def test_a_lock_holds_until_a_step_asks_for_something_else(tmp_path, edit):
     replace(root / file, old, new)
     locked = [request.hash for request in asking]
     assert are_locked(requests(root), locked) == (edit in ASKS_THE_SAME)
+
+
+def test_the_hashes_stay_those_that_locks_of_format_3_hold(tmp_path):
+    found = requests(write(tmp_path / "project", FILES))
+    assert [request.hash for request in found[:3]] == [
+        "4b8a51057eb8e9ed",
+        "c647470f12a4aa02",
+        "15cd7b075eeafc84",
+    ]

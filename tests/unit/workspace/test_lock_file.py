@@ -137,6 +137,6 @@ def test_format_2_binds_the_flavors_whose_files_it_has():
 
 
 def test_a_stage_has_its_lock_in_a_build_for_several_platforms_too():
-    platforms = ("linux/amd64", "linux/arm64")
-    nodes = plan_of(DOCKERFILE, lock=lock_of(), platforms=platforms).nodes
+    platform = "linux/amd64,linux/arm64"
+    nodes = plan_of(DOCKERFILE, lock=lock_of(), platform=platform).nodes
     assert [name for name, node in nodes.items() if node.lock] == ["app/linux_amd64"]

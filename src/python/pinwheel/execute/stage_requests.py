@@ -17,12 +17,14 @@ from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node, Pin
 from pinwheel.graph.uses import is_alias
+from pinwheel.packages.moves import package_of
 from pinwheel.packages.requests import (
     Request,
     SeenStep,
     Texts,
     lists_packages,
     may_ask,
+    names_a_manager,
     request_of,
     with_variables,
 )
@@ -47,15 +49,27 @@ def requests_of(
     while (parent := chain[0].inputs[0]).kind == "stage":
         chain.insert(0, project.plan.nodes[parent.name])
     image = base and image_transfers.find(session, [base.identity]).get(base.identity)
-    inherited, base_name = image.env if image else {}, chain[0].stage.inputs[0].name
+    inherited, installed = image.env if image else {}, _installed_before(chain)
     steps = with_variables((step for one in chain for step in one.stage.steps), {})
     seen = [SeenStep(step, {**inherited, **variables}) for step, variables in steps]
     files, first = _Files(session, project, chain, result_of), len(seen) - len(node.stage.steps)
     return [
-        request_of(own, seen[:index], base_name, partial(files.up_to, own.step.line))
+        request_of(own, seen[:index], installed, partial(files.up_to, own.step.line))
         for index, own in enumerate(seen)
         if index >= first and own.step.command and own.step.command.has_network
     ]
+
+
+def _installed_before(chain: list[Node]) -> list[str]:
+    """What decides which packages the last stage starts with, and so which others it needs."""
+    base = chain[0].inputs[0].name  # With the digest that the lock gives it.
+    made_here = chain[0].base_locks.get(base)
+    found = sorted(map(package_of, made_here.files)) if made_here else [base]
+    for node in chain[:-1]:
+        found += sorted(set(map(package_of, node.lock.files if node.lock else ())))
+        commands = (" ".join(step.command.words) for step in node.stage.steps if step.command)
+        found += filter(names_a_manager, commands)
+    return found
 
 
 class _Files:

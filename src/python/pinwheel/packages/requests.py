@@ -5,10 +5,13 @@ without a recommended package in silence, or take the old index's wheel for the 
 step's hash holds all that leads to its package managers: its command, the scripts, lists and
 earlier steps that this names, the settings of those tools, and the variables in any of them. It
 leaves out the rest, or each edit of a source file would call for a new lock.
+
+Locks hold these hashes, so to change what goes into one takes a new lock format.
 """
 
 from __future__ import annotations
 
+import json
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +22,7 @@ from typing import Callable
 from pinwheel.dockerfile import words
 from pinwheel.dockerfile.scope import is_proxy_arg
 from pinwheel.dockerfile.stage import Step
-from pinwheel.graph.keys import digest
+from pinwheel.graph.stage_lock import text_hash
 from pinwheel.text import redact
 
 _LISTS_PACKAGES = re.compile(
@@ -90,6 +93,10 @@ def lists_packages(path: str) -> bool:
     return bool(_LISTS_PACKAGES.search(path))
 
 
+def names_a_manager(text: str) -> bool:
+    return bool(_MANAGER.search(text))
+
+
 def may_ask(path: str) -> bool:
     return bool(_MAY_ASK.search(path))
 
@@ -107,21 +114,24 @@ def with_variables(
 
 
 def request_of(
-    own: SeenStep, earlier: Sequence[SeenStep], base: str, files: Callable[[set[str]], Texts]
+    own: SeenStep,
+    earlier: Sequence[SeenStep],
+    installed: Sequence[str],
+    files: Callable[[set[str]], Texts],
 ) -> Request:
-    """`base` names the image that all these steps start from.
+    """`installed` stands for the packages that its stage starts with.
 
     `files` gives those that the step can see. It is told the words that have been met so far.
     """
     reached = _Reached(own, earlier, files)
     # A step that only shares a stage with a package manager's settings asks for nothing.
     reached.follow(with_settings=False)
-    names_a_manager = any(_MANAGER.search(text) for text in (own.command, *reached.scripts))
+    asks = any(map(names_a_manager, (own.command, *reached.scripts)))
     reached.follow(with_settings=True)
     steps = [[step.text, _used(step, _words(step.text))] for step in reached.steps]
     variables = _used(own, reached.words, also=_READ_BY_A_MANAGER)
-    parts = [base, own.command, steps, variables, sorted(reached.files.values())]
-    return Request(own.step.line, digest("request", redact(repr(parts)))[:16], names_a_manager)
+    parts = [installed, own.command, steps, variables, sorted(reached.files.values())]
+    return Request(own.step.line, text_hash(redact(json.dumps(parts)))[:16], asks)
 
 
 class _Reached:
@@ -203,7 +213,7 @@ def _what_counts(name: str, text: str) -> str:
     if name == "Cargo.lock":
         return "\n".join(re.findall(r"(?m)^checksum = \S+", text))
     is_program = name.endswith((".py", ".pl", ".rb")) and name != "setup.py"
-    if is_program and not (_MANAGER.search(text) or "://" in text):
+    if is_program and not (names_a_manager(text) or "://" in text):
         return ""
     lines = map(str.strip, text.splitlines())
     return "\n".join(line for line in lines if line and not line.startswith("#"))
@@ -224,7 +234,7 @@ def _requirements_of_project(text: str) -> str:
         _at(whole, "tool", "uv"),
         _at(whole, "tool", "setuptools", "dynamic", "dependencies"),
     ]
-    return repr(found) if any(found) else ""
+    return json.dumps(found, default=str) if any(found) else ""
 
 
 def _at(table: object, *keys: str) -> object:
