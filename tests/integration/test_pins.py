@@ -114,7 +114,7 @@ def test_a_lock_holds_commits_trees_digests_and_packages(pants):
     lock = json.loads((pants.root / "Dockerfile.lock").read_text())
     assert list(lock.pop("files")) == ["toolchain"]
     assert lock == {
-        "format": 2,
+        "format": 3,
         "open": {},
         "bases": {pants.base: pants.digest_1},
         "packages": {"toolchain": {"pypi/cmake": "4.3.4"}},
