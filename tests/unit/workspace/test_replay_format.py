@@ -6,7 +6,7 @@ from importlib import resources
 from pinwheel.graph.stage_lock import REPLAY_FORMAT
 
 # The scripts that each format was last reviewed with.
-REVIEWED = {1: "8c9b627b509621236c5cf18e6370bd9bb9ca3f1063c43f15c2052a1b3399d975"}
+REVIEWED = {1: "491140e7d936eac18c00d786783a30ca8ab48b5c7dba5fb0c14911b04d5f5fe4"}
 
 
 def test_whoever_edits_a_script_decides_whether_it_makes_other_images():
