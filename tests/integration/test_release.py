@@ -117,7 +117,7 @@ def test_a_date_pushes_no_layer_and_a_tag_moves_only_on_request(pants, engine):
     pants.registry.requests()
     assert pants("--pinwheel-nightly=20261225", "publish", "docker:transfer").built == []
     uploads = [path for method, path, *_ in pants.registry.requests() if "digest=" in path]
-    assert len(uploads) == len(ARCHS)  # The record of each new name.
+    assert len(uploads) == len(ARCHS) + 1  # The record of each new name, and the lock.
     assert all(tags(pants)[f"{tag}-20261225"] == digest for tag, digest in before.items())
 
     repository = pants.registry.repository("rocm-transfer")
