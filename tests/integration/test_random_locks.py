@@ -24,7 +24,7 @@ CASES = int(os.environ.get("PINWHEEL_LOCK_CASES", 5 if IS_FULL else 3))
 IN_ONE_STAGE = 10
 
 PIP = "/tools/bin/python -m pip install --no-compile"
-CONDA = "CONDA_NUMBER_CHANNEL_NOTICES=0 CONDA_SSL_VERIFY=/tools/ssl/cacert.pem"
+CONDA = "CONDA_NUMBER_CHANNEL_NOTICES=0 CONDA_SSL_VERIFY=false"
 MANAGERS = {
     "apt": (apt_case, "", None),
     "pip 22.0": (python_case, PIP, "old-pip"),
@@ -57,7 +57,7 @@ def test_a_locked_image_has_dockers_files(images, engine, docker_env, tmp_path, 
     with serve_folder(served) as url:
         lines = [
             f"FROM {PYTHON} AS app",
-            f"ENV CONDA_CHANNEL_ALIAS={url} {CONDA}",
+            f"ENV CONDA_CHANNEL_ALIAS={url} MAMBA_CHANNEL_ALIAS={url} {CONDA}",
         ]
         seeds = range(first, min(first + IN_ONE_STAGE, CASES))
         for seed in seeds:
