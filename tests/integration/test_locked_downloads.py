@@ -1,4 +1,4 @@
-"""What a recording sees and what it refuses: curl, wget, cargo, TLS, logins, and true reasons."""
+"""What a recording sees and what it refuses: curl, wget, cargo, Go, TLS, logins, and true reasons."""
 
 import base64
 import itertools
@@ -199,3 +199,38 @@ def test_crates_are_locked_from_cargos_lock(project, packages, engine):
     )
     project.write((project.root / "Dockerfile").read_text(), {"app/Cargo.lock": newer})
     assert "has changed since" in project.pinwheel("build", "Dockerfile", status=2).stderr
+
+
+@pytest.mark.parametrize("requires", ["require example.com/Upper v1.0.0", ""])
+def test_go_modules_are_locked(project, packages, engine, requires):
+    tools = conda_image(engine, "go")
+    proxy = packages.url.replace("127.0.0.1", "127.1")  # Go goes round a proxy for the first.
+    packages.module("example.com/lower", "v1.0.0")
+    packages.module("example.com/Upper", "v1.0.0", ["example.com/lower v1.0.0"])
+    project.write(
+        f"""
+        FROM {INSTALLER} AS app
+        ENV PATH=/tools/bin:$PATH GOPROXY={proxy}/go GOSUMDB=off CGO_ENABLED=0
+        COPY app /app
+        RUN --mount=from={tools},target=/tools cd /app && go mod tidy
+        FROM app AS sealed
+        RUN --network=none --mount=from={tools},target=/tools cd /app && go list -deps > /listed
+        """,
+        {
+            "app/go.mod": f"module app\ngo 1.21\n{requires}\n",
+            "app/app.go": 'package app\nimport _ "example.com/Upper"\n',
+        },
+    )
+    said = project.lock().stderr
+    assert "example.com/!upper/@v/v1.0.0.zip" in project.locked["files"]["app"]["go"], said
+    packages.module("example.com/Upper", "v1.1.0")
+    project.forget()
+    project.build("--offline")
+    assert project.run("cat /listed").split() == ["example.com/lower", "example.com/Upper", "app"]
+
+    write(project.root, {"app/go.mod": "module app\ngo 1.21\nrequire example.com/Upper v1.1.0\n"})
+    assert "has changed since" in project.pinwheel("build", "Dockerfile", status=2).stderr
+    assert project.lock("--format=json").json["moved"]["app"] == [
+        "go/example.com/!upper: v1.0.0 -> v1.1.0",
+        "go/example.com/lower: v1.0.0 -> none",
+    ]

@@ -22,6 +22,7 @@ _ENVIRONMENTS = {
     "installers": ("python=3.12", "pip>=25.3", "uv", "micromamba", "conda"),
     "old-pip": ("python=3.10", "pip=22.0"),
     "rust": ("rust",),
+    "go": ("go-nocgo",),
 }
 
 

@@ -43,6 +43,7 @@ class Project:
         settings = f'Dir::Etc::sourcelist "/dev/null"; Dir::Etc::sourceparts "{home}/no-sources";'
         write(home, {"apt.conf": f"{settings}\n#clear Acquire::Snapshots;\n"})
         self.env.update(PIP_INDEX_URL=f"{packages.url}/none", APT_CONFIG=str(home / "apt.conf"))
+        self.env.update(GOPROXY="off")
         self.env.pop("PINWHEEL_DEBIAN_MIRROR", None)
 
     def write(self, dockerfile, files=()):

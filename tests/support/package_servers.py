@@ -104,6 +104,18 @@ class Packages:
         index.write_text(json.dumps({"info": {"subdir": "linux-64"}, "packages": listed}))
         write(folder.parent, {"noarch/repodata.json": '{"packages": {}}'})
 
+    def module(self, path, version, needs=()):
+        """A Go module that imports those it needs, which are given as in a go.mod."""
+        listing = f"module {path}\ngo 1.21\n" + "".join(f"require {need}\n" for need in needs)
+        code = "package made\n" + "".join(f'import _ "{need.split()[0]}"\n' for need in needs)
+        folder = self.root / "go" / path.replace("Upper", "!upper") / "@v"
+        about = json.dumps({"Version": version, "Time": "2020-01-01T00:00:00Z"})
+        write(folder, {f"{version}.mod": listing, f"{version}.info": about})
+        with zipfile.ZipFile(folder / f"{version}.zip", "w") as archive:
+            archive.writestr(f"{path}@{version}/go.mod", listing)
+            archive.writestr(f"{path}@{version}/made.go", code)
+        write(folder, {"list": "".join(f"{one.stem}\n" for one in folder.glob("*.zip"))})
+
     def crate(self, name, version, needs=(), only_on_windows=()):
         """Serves it in a sparse registry at /cargo. Its name must have four letters or more."""
         manifest = f'[package]\nname = "{name}"\nversion = "{version}"\nedition = "2021"\n'

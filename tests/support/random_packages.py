@@ -100,10 +100,11 @@ def apt_case(random, case, root, url, _):
                 "",
             ]
     random.shuffle(sources)
+    # For a file with no ending, apt would install an earlier case's namesake from its cache.
     return (
         f"printf '%s\\n' {_quoted(sources)} > /etc/apt/sources.list"
         f" && printf '%s\\n' {_quoted(preferences)} > /etc/apt/preferences"
-        f" && apt-get update && apt-get install -y {names[0]}"
+        f" && apt-get clean && apt-get update && apt-get install -y {names[0]}"
     )
 
 

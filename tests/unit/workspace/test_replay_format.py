@@ -6,7 +6,7 @@ from importlib import resources
 from pinwheel.graph.stage_lock import REPLAY_FORMAT
 
 # The scripts that each format was last reviewed with.
-REVIEWED = {1: "491140e7d936eac18c00d786783a30ca8ab48b5c7dba5fb0c14911b04d5f5fe4"}
+REVIEWED = {1: "3d882463437599ee37ff511a8d1153c26b5adc2ca5b783962582c8d20cfd4178"}
 
 
 def test_whoever_edits_a_script_decides_whether_it_makes_other_images():

@@ -37,7 +37,7 @@ RUN --network=none mkdir -p {folder}; \
     (cat /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/pip.conf \
     /root/.pip/pip.conf /root/.config/pip/pip.conf /etc/uv/uv.toml /root/.condarc \
     "${{CARGO_HOME:-/root/.cargo}}/config.toml"; \
-    {cargo}; apt-config dump) > {folder}/sources || true
+    {cargo}; go env GOPROXY; apt-config dump) > {folder}/sources || true
 FROM scratch
 COPY --from=probe {folder}/sources /sources
 """
@@ -129,6 +129,7 @@ class Finder:
             "pypi": [*self._given("pypi"), *indexes],
             "conda": [*self._given("conda"), *filter(None, [alias])],
             "cargo": self._given("cargo"),
+            "go": [*self._given("go"), *defaults.go_proxies()],
         }
 
     def _usual(self, lock: StageLock) -> Sources:

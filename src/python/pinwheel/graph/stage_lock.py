@@ -11,8 +11,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 # A `url` is a file that curl or wget downloads.
-Kind = Literal["deb", "pypi", "conda", "cargo", "url"]
-KINDS: tuple[Kind, ...] = ("deb", "pypi", "conda", "cargo", "url")
+Kind = Literal["deb", "pypi", "conda", "cargo", "go", "url"]
+KINDS: tuple[Kind, ...] = ("deb", "pypi", "conda", "cargo", "go", "url")
 
 # Raise this whenever packages/scripts could make another image from the same lock.
 REPLAY_FORMAT = 1
@@ -54,6 +54,8 @@ class LockedFile:
     def _suggested_release(self) -> tuple[str, str]:
         if self.kind == "url" or self.path == "config.json":
             return self.name, self.sha256[:12]
+        if self.kind == "go":
+            return self.path.partition("/@v/")[0], self.name.rpartition(".")[0]
         if self.kind == "conda":
             name, version, _ = self.name.rsplit("-", 2)
             return name, version

@@ -78,7 +78,8 @@ def _require_locks(project: Project, names: Sequence[str]) -> None:
         raise InputError(cause, FIX, project.plan.dockerfile)
     for node in (node for node in nodes if node.stage.downloads):
         cause = f"an archive cannot hold what ADD downloads in {node.name}."
-        raise InputError(cause, "make it a pin.", project.plan.dockerfile, node.stage.line)
+        fix = "download it with curl or wget, and lock that, or make it a pin."
+        raise InputError(cause, fix, project.plan.dockerfile, node.stage.line)
 
 
 def write(

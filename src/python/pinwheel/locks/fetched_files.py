@@ -17,7 +17,7 @@ from pinwheel.packages import releases
 from pinwheel.packages.addresses import address_hash, origin_of, plain_address
 from pinwheel.packages.file_sources import PARALLEL_DOWNLOADS, Sources
 from pinwheel.packages.proxy import is_loopback
-from pinwheel.packages.recorded import apt, cargo, conda, downloads, python
+from pinwheel.packages.recorded import apt, cargo, conda, downloads, go, python
 from pinwheel.packages.recorded.recording import Fetched, Recording, StaysOpen
 from pinwheel.workspace import lock_entries
 
@@ -29,6 +29,7 @@ def read(finder: Finder, found: Recording) -> None:
     python.read(found)
     conda.read(found)
     cargo.read(found)
+    go.read(found)
     downloads.read(found, finder.in_stage, node.stage.mounts_secrets or bool(node.private_args))
     distinct = {fetched.file: fetched for fetched in found.fetched}.values()
     wanted = [one for one in distinct if one.file.kind != "url" or _can_be_had(finder, one)]

@@ -195,7 +195,7 @@ class _Locker:
     def must_be_held(self, file: LockedFile, free: _Recorded) -> bool:
         """Whether an old file has only given way to a newer release from the same sources.
 
-        Cargo.lock alone decides on crates.
+        Cargo.lock alone decides on crates, and go.mod on modules.
         """
         assert self.old
         old = {*self.old.addresses.get(file.kind, ()), *self.old.written_addresses}
@@ -203,7 +203,8 @@ class _Locker:
         theirs = {address_hash(source_of(one)) for one in free.found.fetched if one.file in newer}
         asked = {*map(address_hash, free.found.sources), *free.lock.addresses.get("url", ())}
         has_same_sources = theirs <= old and {*self.old.addresses.get(file.kind, ())} <= asked
-        return bool(newer and file.kind != "cargo" and has_same_sources and self.place_of(file))
+        can_be_held = file.kind not in ("cargo", "go")
+        return bool(newer and can_be_held and has_same_sources and self.place_of(file))
 
     def holds_against(self, free: _Recorded, displaced: Sequence[LockedFile]) -> Holds:
         """pip would go back to any release to please a held one, so its other files are held too.

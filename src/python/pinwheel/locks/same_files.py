@@ -15,6 +15,7 @@ _LEFT_OUT = re.compile(
     r"|var/(?:log|lib/apt/lists|cache/(?:apt|ldconfig))/|(?:etc|var/lib/dbus)/machine-id"
     r"|(?:.*/)?(?:\.cache(?:$|/(?:pip|uv|conda|mamba|rattler)\b)|\.wget-hsts|uv_cache\.json)"
     r"|.*/registry/(?:index/|CACHEDIR\.TAG)|.*/\.(?:global-cache|package-cache)"
+    r"|.*/(?:pkg|cache/download)/sumdb(?:$|/)|.*/\.cache/go-build|.*/go/telemetry"
 )
 # These must be there. What they hold follows from the other files, or from the order of installing.
 _ANY_CONTENT = re.compile(

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import Pin
+from pinwheel.packages.addresses import urls_in
 from pinwheel.sources.git.command import Remotes
 from pinwheel.text import redact, shorten
 
-_SOURCE = re.compile(r"(deb|pypi|conda|cargo|snapshot)=((?:https?://|file://|/).+)")
+_SOURCE = re.compile(r"(deb|pypi|conda|cargo|go|snapshot)=((?:https?://|file://|/).+)")
 # Prints the URLs of registries that the cargo on the PATH has built in.
 CARGO_REGISTRIES = (
     """grep -aoE 'sparse[+]https://[a-z0-9.-]+/' "$(rustup which cargo || command -v cargo)\""""
@@ -36,7 +37,7 @@ def checked_sources(given: Iterable[str]) -> tuple[tuple[str, str], ...]:
     for text in given:
         if not (parts := _SOURCE.fullmatch(text)):
             cause = f"{shorten(redact(text), 200)} is no source of packages."
-            fix = "write deb=URL, pypi=URL, conda=URL, cargo=URL or snapshot=URL."
+            fix = "write deb=URL, pypi=URL, conda=URL, cargo=URL, go=URL or snapshot=URL."
             raise InputError(cause, fix, "[pinwheel].package_sources")
         found.append((parts[1], parts[2]))
     return tuple(found)
@@ -101,6 +102,10 @@ def conda_alias(remotes: Remotes, indexes: Sequence[str], scratch: Path) -> list
 
 def cargo_registries() -> str:
     return _said("sh", "-c", CARGO_REGISTRIES)
+
+
+def go_proxies() -> list[str]:
+    return urls_in([os.environ.get("GOPROXY") or _said("go", "env", "GOPROXY")], {})
 
 
 def _said(*argv: str) -> str:

@@ -31,6 +31,7 @@ _LISTS_PACKAGES = re.compile(
 )
 _MANAGER = re.compile(
     r"\b(?:apt|aptitude|pip[\d.]*|uv|conda|mamba|micromamba|cargo|maturin|curl|wget)\b"
+    r"|\bgo (?:build|get|install|mod)\b"
 )
 # The path of a package manager's settings, or a command that changes them.
 _SETTINGS = re.compile(
@@ -42,14 +43,15 @@ _READ_UNASKED = {
     **dict.fromkeys(("pip", "pip3", "uv"), ("pyproject.toml", "setup.py", "setup.cfg", "uv.lock")),
     **dict.fromkeys(("cargo", "maturin"), ("Cargo.lock",)),
     **dict.fromkeys(("conda", "mamba"), ("environment.yml",)),
+    "go": ("go.mod", "go.sum"),
     "make": ("Makefile", "makefile", "GNUmakefile"),
 }
 # A file of another kind, such as C or a picture, asks for nothing even if a command names it.
 _MAY_ASK = re.compile(
-    r"(?:^|/)\.?[^/.]+$"
+    r"(?:^|/)(?:\.?[^/.]+|go\.mod|go\.sum)$"
     r"|\.(?:(?:ba)?sh|py|pl|rb|mk|txt|in|lst|lock|env|ini|cfg|conf|toml|ya?ml|list|sources|pref)$"
 )
-_READ_BY_A_MANAGER = re.compile(r"(?:PIP|UV|CONDA|MAMBA|APT)_|CARGO_REGISTR")
+_READ_BY_A_MANAGER = re.compile(r"(?:PIP|UV|CONDA|MAMBA|APT)_|CARGO_REGISTR|GOPROXY$")
 _IS_A_LOGIN = re.compile(r"TOKEN|PASSWORD|SECRET|_KEY$|_USER(?:NAME)?$", re.IGNORECASE)
 _WRITTEN = re.compile(r"(?:>|\btee (?:-a )?)\s*[\"']?(?!/dev/|&)([^\s\"';&|)]+)")
 _WORD = re.compile(r"[\w.+-]+")

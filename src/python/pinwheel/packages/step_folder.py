@@ -70,6 +70,7 @@ def for_replay(folder: Path, lock: StageLock, places: Places, urls: Mapping[str,
         _link(places[file.sha256], folder / "pypi" / file.name)
     _write_channels(folder / "conda", lock, places)
     _write_downloads(folder / "downloads", lock, places)
+    _write_modules(folder / "go", lock, places)
     if lock.cargo:
         name = f"{urlsplit(urls[lock.cargo.address]).hostname}-{lock.cargo.folder_hash}"
         _write_script(folder / "cargo/bin/cargo", "replay-cargo.sh")
@@ -148,6 +149,17 @@ def _write_downloads(folder: Path, lock: StageLock, places: Places) -> None:
         _link(places[file.sha256], folder / url_id / name)
         _link(places[file.sha256], folder / url_id / "index.html")
         _write(folder / f"{url_id}.name", name)
+
+
+def _write_modules(folder: Path, lock: StageLock, places: Places) -> None:
+    """Writes a module proxy. Its lists leave out a release of which only the go.mod was read."""
+    listed: dict[str, set[str]] = defaultdict(set)
+    for file in lock.of_kind("go"):
+        _link(places[file.sha256], folder / file.path)
+        if not file.name.endswith(".mod"):
+            listed[file.release[0]].add(file.release[1])
+    for module, versions in listed.items():
+        _write(folder / module / "@v/list", _lines(versions))
 
 
 def _write_channels(folder: Path, lock: StageLock, places: Places) -> None:

@@ -23,6 +23,8 @@ _OF_A_CHANNEL = re.compile(
     r"/(?:noarch|linux-\w+)/(?:\w*repodata[\w.]*|shards/.*|.+\.(?:conda|tar\.bz2|msgpack\.zst))$"
     r"|/(?:notices|channeldata|terms)\.json$"
 )
+# Every program that is written in Go has the same User-Agent.
+_OF_A_GO_PROXY = re.compile(r"/@v/[^/]+$|/@latest$|/sumdb/|^/(?:lookup/.+@|tile/\d|latest$)")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Request:
     @property
     def program(self) -> str:
         """Empty for one that no lock can serve."""
+        if self.agent.startswith("Go-http-client/") and _OF_A_GO_PROXY.search(self.path):
+            return "go"
         known = (name for start, name in _PROGRAMS.items() if self.agent.startswith(start))
         return next(known, "conda" if _OF_A_CHANNEL.search(self.path) else "")
 

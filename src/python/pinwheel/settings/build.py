@@ -217,9 +217,9 @@ class Settings(SettingGroup):
     )
     package_sources: Sequence[str] = setting(
         (),
-        """Where locked files are sought first: `deb=URL`, `pypi=URL`, `conda=URL` or `cargo=URL`.
-        With `snapshot=URL`, in which `@SNAPSHOTID@` stands for the time, a Debian file that has
-        left its mirror is sought there, and not in the archives that apt knows of.""",
+        """Where locked files are sought first: `deb=URL`, `pypi=URL`, `conda=URL`, `cargo=URL` or
+        `go=URL`. With `snapshot=URL`, in which `@SNAPSHOTID@` stands for the time, a Debian file
+        that has left its mirror is sought there, and not in the archives that apt knows of.""",
         "--package-source KIND=URL",
     )
     unlocked_fallback: Sequence[str] = setting(

@@ -26,6 +26,7 @@ _NAMES: Mapping[Kind, str] = {
     "pypi": rf"(?=[^-]+-[^-]){_PART}\.(?:whl|tar\.\w+|tgz|zip)",
     "conda": rf"{_PATH}/{_PART}/(?=.+-.+-){_PART}\.(?:conda|tar\.bz2)",
     "cargo": rf"{_PART}\.crate|config\.json",
+    "go": rf"{_PATH}/@v/{_PART}\.(?:info|mod|zip)",
     "url": rf"[0-9a-f]{{16}}(?:/{_URL_PATH})?",
 }
 _FLAGS = ("reuses_lists", "leaves_lists", "uses_uv")

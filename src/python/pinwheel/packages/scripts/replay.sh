@@ -15,6 +15,8 @@ pinwheel_before() {
         # Miniforge names servers for conda-forge, which mamba takes before the alias.
         export MAMBA_MIRRORED_CHANNELS="$pinwheel_conda_mirrors"
     fi
+    # Go asked its checksum database when the modules were locked.
+    [ ! -e "$pinwheel_in/go" ] || export GOPROXY="file://$pinwheel_in/go" GOSUMDB=off
     pinwheel_use_fixed_times
     pinwheel_stand_before_cargo
     [ ! -e "$pinwheel_in/downloads" ] || PATH=$pinwheel_in/downloads/bin:$PATH
