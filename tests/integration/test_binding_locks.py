@@ -27,6 +27,18 @@ def test_a_flavor_is_bound_once_it_has_been_locked(project):
     assert MEND in project.pinwheel("build", *renamed, status=2).stderr
 
 
+def test_a_new_flavor_gets_the_lock_of_a_stage_that_it_shares(project, packages):
+    flavor = 'format = 1\nimages = ["app"]\n[args]\nNAME = "{}"'
+    names = {"new": "alpha", "old": "alpha", "other": "beta"}
+    files = {f"flavors/{name}.toml": flavor.format(package) for name, package in names.items()}
+    project.write(f"FROM {INSTALLER} AS app\nARG NAME\nRUN pip install -i URL/simple $NAME", files)
+    flags = ("Dockerfile", *(f"--flavor-file={file}" for file in files))
+    project.pinwheel("lock", *flags, "--flavors=old")
+    release_newer(packages)
+    project.pinwheel("lock", *flags, "--flavors=new")
+    assert project.locked["files"]["app/new"] == project.locked["files"]["app/old"]
+
+
 def test_a_lock_of_format_2_builds_and_binds_and_keeps_its_files(project, packages):
     project.write(
         f"FROM {INSTALLER} AS app\nCOPY list /\nRUN pip install $(cat /list)",

@@ -14,6 +14,7 @@ _LEFT_OUT = re.compile(
     r"\.pinwheel-record|etc/apt/preferences\.d/zzz-pinwheel|usr/local/bin(?:/apt(?:-get|-cache)?)?$"
     r"|var/(?:log|lib/apt/lists|cache/(?:apt|ldconfig))/|(?:etc|var/lib/dbus)/machine-id"
     r"|(?:.*/)?(?:\.cache(?:$|/(?:pip|uv|conda|mamba|rattler)\b)|\.wget-hsts|uv_cache\.json)"
+    r"|.*/\.local(?:/share(?:/uv(?:/credentials(?:/[^/]+\.lock)?)?)?)?$"
     r"|.*/registry/(?:index/|CACHEDIR\.TAG)|.*/\.(?:global-cache|package-cache)"
     r"|.*/(?:pkg|cache/download)/sumdb(?:$|/)|.*/\.cache/go-build|.*/go/telemetry"
 )

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from pinwheel.dockerfile.scope import host_platform
-from pinwheel.dockerfile.stage import Ref
+from pinwheel.dockerfile.stage import Ref, Stage
 from pinwheel.engine import debian
 from pinwheel.errors import BuildError, InputError, suggest
 from pinwheel.execute import actions, locked_bases
@@ -70,6 +70,8 @@ def lock_stage(scheduler: Scheduler, project: Project, name: str, locks: Locks) 
         raise BuildError(f"{name} is built on a lock whose files are gone.", FIX)
     update = _update_of(scheduler.settings, [*_names(group.root), f"{group.dockerfile}#{name}"])
     requests = actions.requests_of(scheduler, project, group, group.root, dependencies)
+    if not group.root.lock:
+        group = group.with_lock(_lock_of_another_flavor(project, group.root))
     with scheduler.job(f"Locking {project.label(Ref('stage', name))}") as session:
         outcome = recorder.lock_stage(
             session, group, project.context, dependencies, requests, update
@@ -83,6 +85,18 @@ def lock_stage(scheduler: Scheduler, project: Project, name: str, locks: Locks) 
         reasons[name] = outcome.why_open
     packages = {**lock.packages, name: outcome.packages}
     return locks.with_lock(project, replace(lock, packages=packages, files=files, open=reasons))
+
+
+def _lock_of_another_flavor(project: Project, node: Node) -> StageLock | None:
+    """A new flavor starts from the lock of one with the same stage, so the two share its image."""
+    nodes = project.plan.nodes
+
+    def recipe(one: Node) -> tuple[Stage, object]:
+        parent = one.inputs[0]
+        return one.stage, recipe(nodes[parent.name]) if parent.kind == "stage" else parent
+
+    same = (one.lock for one in nodes.values() if one.lock and recipe(one) == recipe(node))
+    return next(same, None)
 
 
 def made_binding(projects: Sequence[Project], flavors: frozenset[str], locks: Locks) -> Locks:
