@@ -88,7 +88,9 @@ def test_the_team_gets_only_what_is_copied_and_knows_the_builders_packages(
     whole_team, team_machine, tmp_path, nonce
 ):
     machine, store = team_machine, whole_team.new_store()
-    package = "mkdir -p /lib/site-packages/tool-1.2.dist-info /out"
+    package = (
+        r"mkdir /tool.egg-info /out; printf 'Name: tool\nVersion: 1.2' > /tool.egg-info/PKG-INFO"
+    )
     text = f"""
 FROM {whole_team.busybox} AS builder
 RUN {JUNK}; {package}; {RANDOM} > /out/run; echo {nonce}

@@ -114,6 +114,7 @@ class RecompressedRecord(Record):
 class PackagesRecord(Record):
     KIND = "packages"  # By image.
     packages: Mapping[str, str]
+    reader: int = 1  # See `engine.installed_packages`.
 
 
 @dataclass(frozen=True)

@@ -22,12 +22,13 @@ def packages_in(session: Session, image_id: str) -> Mapping[str, str] | None:
     """The packages of an image. None if they are not on record, and the image cannot be read."""
     with session.store.lock(f"packages {image_id}"):
         record = session.load(PackagesRecord, image_id)
+        if record and record.reader < installed_packages.READER_VERSION:
+            record = None
         if not record and (image := image_transfers.find(session, [image_id]).get(image_id)):
             try:
                 with session.store.scratch() as scratch:
-                    record = PackagesRecord(
-                        installed_packages.installed(session.engine, image, scratch)
-                    )
+                    found = installed_packages.installed(session.engine, image, scratch)
+                record = PackagesRecord(found, installed_packages.READER_VERSION)
             except BuildError:
                 if not image.place:
                     raise

@@ -52,6 +52,8 @@ def of_package(package: str, version: str, vendors: Mapping[str, str]) -> str:
     kind, _, name = package.partition("/")
     if kind == "pypi":
         return of_python(name, version)
+    if kind == "conda":
+        return purl(package, version)
     if kind not in vendors:
         return ""
     name, _, arch = name.partition(":")
