@@ -89,6 +89,60 @@ def test_an_image_of_an_older_release_is_inspected_compared_and_promoted(place, 
     assert pinwheel("pins", copy).stdout == pinwheel("pins", name(place, "old")).stdout
 
 
+def test_diff_and_find_answer_for_every_platform_of_an_index(place):
+    moved = replace(MORI, checksum="8d" * 20)
+    same, old, new = publish(place, "x"), publish(place, "y"), publish(place, "z", mori=moved)
+    index_of(place, "old", {"amd64": same, "arm64": old, "s390x": same})
+    index_of(place, "new", {"amd64": same, "arm64": new, "riscv64": push_image(place, "bare")})
+    images = (name(place, "old"), name(place, "new"))
+
+    found = pinwheel("diff", *images, "--format=json").json
+    each = {one["platform"]: one["pins"] for one in (found, *found["other_platforms"])}
+    pin = {"name": "mori", "from": MORI.checksum, "to": moved.checksum}
+    assert each == {"linux/amd64": [], "linux/arm64": [pin]}
+    assert found["notes"] == [
+        "Only the first has linux/s390x.",
+        "Only the second has linux/riscv64.",
+    ]
+    for form in ("text", "markdown"):
+        assert moved.checksum in pinwheel("diff", *images, f"--format={form}").stdout
+    assert moved.checksum not in pinwheel("diff", *images, "--platform=linux/amd64").stdout
+
+    find = partial(pinwheel, "find", name(place), "--match=[no]??", "--format=json")
+    assert find(f"--pin=mori={moved.checksum}").json["only_on"] == {"new": ["linux/arm64"]}
+    assert find("--pin=mori=0123456").json == {"tags": [], "only_on": {}, "unknown": ["new"]}
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_promotion_requires_tests_of_each_image_that_shares_a_platform(place, is_nested):
+    entries = [
+        {
+            **one.descriptor,
+            "platform": {"os": "windows", "architecture": "amd64", "os.version": tag},
+        }
+        for tag, tests in (("2019", []), ("2022", [PASSED]))
+        for one in [publish(place, tag, tests=tests)]
+    ]
+    if is_nested:
+        place.put_manifest(inner := Manifest.of(INDEX, manifests=entries[:1]))
+        entries[0] = inner.descriptor
+    place.put_manifest(Manifest.of(INDEX, manifests=entries), "all")
+    said = attempt("promote", name(place, "all"), name(place, "stable"), "--require-tests").stderr
+    assert "for windows/amd64 is not promoted: no test of it" in said
+
+
+def test_a_foreign_layer_is_promoted_without_being_fetched(place):
+    image = push_image(place, "own")
+    foreign = descriptor("application/vnd.oci.image.layer.nondistributable.v1.tar+gzip", b"base")
+    layers = [{**foreign, "urls": ["http://127.0.0.1:1/base"]}, *image.json["layers"]]
+    place.put_manifest(
+        whole := Manifest.of(image.media_type, **{**image.json, "layers": layers}), "1"
+    )
+    for copy in (f"{name(place)}-copy:1", name(place, "2")):
+        pinwheel("promote", name(place, "1"), copy)
+        assert crane("digest", copy).decode().strip() == whole.digest
+
+
 def test_each_tag_of_one_image_has_the_pins_that_it_was_published_with(place):
     for tag, checksum in (("a", "aa" * 20), ("b", "bb" * 20)):
         publish(place, tag, "the same bytes", replace(MORI, checksum=checksum))
@@ -202,6 +256,18 @@ def test_expiry_spares_what_is_named_and_leaves_nothing_of_the_rest(place):
     kept = {t: d for t, d in before.items() if d not in gone and t.replace("-", ":") not in gone}
     assert digests(name(place)) == kept
     assert all(pinwheel("pins", name(place, tag)).stdout for tag in ("stable", "both"))
+
+
+def test_expiry_pulls_only_indexes(place, registry):
+    fill(place)
+    registry.requests()
+    pinwheel("expire", name(place), "--older-than=15d", "--keep=1", "--delete")
+    asked = (
+        path for verb, path, status, _ in registry.requests() if (verb, status) == ("GET", 200)
+    )
+    digests = [path.rpartition("/")[2] for path in asked if "/manifests/" in path]
+    read = [json.loads(registry.blob_file(digest).read_bytes()) for digest in digests]
+    assert {manifest["mediaType"] for manifest in read} == {INDEX}
 
 
 def state(registry, path):

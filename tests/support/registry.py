@@ -44,6 +44,7 @@ class Registry:
             "version": "0.1",
             "log": {"level": "error"},
             "http": {"addr": self.host, "secret": "test"},
+            "validation": {"manifests": {"urls": {"allow": ["^http://127.0.0.1:"]}}},
             "storage": {
                 "filesystem": {"rootdirectory": str(self.folder / "data")},
                 "delete": {"enabled": True},

@@ -43,8 +43,8 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
     find.add_argument("--no-cache", action="store_true", help="read each bill of materials anew")
     add_format(find, "text", "json")
     find.set_defaults(run=_find)
-    for parser in (inspect, diff):
-        parser.add_argument("--platform", default="", help="of an index; default: this machine's")
+    inspect.add_argument("--platform", default="", help="of an index; default: this machine's")
+    diff.add_argument("--platform", default="", help="of an index; default: each")
     for parser in (diff, find):
         add_list(parser, "--source", "PIN=DIR", "a clone that has the pin's history")
 
@@ -109,11 +109,14 @@ def _find(args: argparse.Namespace) -> int:
     answers = registry_images.find(_settings(args), args.repository, query)
     found = [answer for answer in answers if answer.holds]
     unknown = [answer.tag for answer in answers if answer.holds is None]
+    partly = {answer.tag: answer.only_on for answer in found if answer.only_on}
     if args.format == "json":
         tags = [{"tag": answer.tag, "digest": answer.digest} for answer in found]
-        print(json.dumps({"tags": tags, "unknown": unknown}, indent=2))
+        print(json.dumps({"tags": tags, "only_on": partly, "unknown": unknown}, indent=2))
         return 0
     sys.stdout.writelines(f"{answer.tag}\n" for answer in found)
+    for tag, platforms in partly.items():
+        print(f"Note: {tag} is known to hold it only on {', '.join(platforms)}.", file=sys.stderr)
     if unknown:
         cause = "their provenance is missing, or their history is not at hand (see --source)"
         print(f"Note: {', '.join(capped(unknown, 5))} may hold it too: {cause}.", file=sys.stderr)

@@ -103,7 +103,8 @@ def lock_of(settings: Settings, name: str) -> str:
 
 def diff(settings: Settings, old: str, new: str, platform: str, form: str) -> str:
     """Reports how two published images differ. `form` is text, json or markdown."""
-    before, after = (_image(settings, name).on(platform) for name in (old, new))
+    images = [_image(settings, name) for name in (old, new)]
+    before, after = (image.on(platform) if platform else image for image in images)
     return diff_report.FORMATS[form](differences.diff(before, after, _clones(settings)))
 
 

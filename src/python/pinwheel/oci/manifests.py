@@ -14,6 +14,9 @@ INDEX = "application/vnd.oci.image.index.v1+json"
 DOCKER_MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
 DOCKER_INDEX = "application/vnd.docker.distribution.manifest.list.v2+json"
 
+# The media types of manifests that hold no others.
+SINGLE_MANIFESTS = (MANIFEST, DOCKER_MANIFEST)
+
 _OCI = "application/vnd.oci.image"
 # By each media type of OCI, Docker's for the same. It has none for zstd.
 _DOCKER_TYPES = {
@@ -62,6 +65,11 @@ class Manifest:
     def blobs(self) -> list[dict[str, Any]]:
         """The configuration and the layers. An index has none."""
         return [*filter(None, [self.json.get("config")]), *(self.json.get("layers") or ())]
+
+    @property
+    def hosted_blobs(self) -> list[dict[str, Any]]:
+        """Those that its registry has. A foreign layer, such as Windows' base, is at its `urls`."""
+        return [blob for blob in self.blobs if not blob.get("urls")]
 
     @property
     def manifests(self) -> list[dict[str, Any]]:

@@ -81,10 +81,9 @@ class _Removal:
     def entries_of(self, digest: str) -> list[str]:
         """The manifests that an index holds. An index of BuildKit's cache holds blobs instead."""
         if digest not in self._entries:
-            manifest = self._repository.manifest(digest)
             self._entries[digest] = [
                 entry["digest"]
-                for entry in (manifest.manifests if manifest else ())
+                for entry in self._repository.entries_of(digest)
                 if entry.get("mediaType", MANIFEST).endswith("+json")
             ]
         return self._entries[digest]

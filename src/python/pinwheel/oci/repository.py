@@ -37,6 +37,7 @@ from pinwheel.oci.manifests import (
     EMPTY_BLOB,
     INDEX,
     MANIFEST,
+    SINGLE_MANIFESTS,
     Manifest,
     descriptor,
     digest_of,
@@ -89,6 +90,7 @@ class Repository:
         scopes = [f"repository:{name.path}:pull,push"] if writes else []
         self._transport = Transport(name.registry, self.access, scopes)
         self._retry_timeout: float | None = None
+        self._single: set[str] = set()  # The digests of manifests that are known to be no index.
 
     def with_retry_timeout(self, seconds: float) -> Repository:
         """The same, for a caller that has another way if the registry does not answer."""
@@ -115,6 +117,8 @@ class Repository:
             return None
         named = answer.headers.get("Docker-Content-Digest", "")
         if re.fullmatch(r"sha256:[0-9a-f]{64}", named):
+            if answer.headers.get("Content-Type", "").partition(";")[0] in SINGLE_MANIFESTS:
+                self._single.add(named)
             return named
         found = self.manifest(reference)
         return found.digest if found else None
@@ -129,6 +133,13 @@ class Repository:
         except ValueError:
             is_sound = False
         return found if is_sound else None
+
+    def entries_of(self, digest: str) -> list[dict[str, Any]]:
+        """What an index holds. It reads nothing that a HEAD or an index has shown to be none."""
+        manifest = None if digest in self._single else self.manifest(digest)
+        entries = manifest.manifests if manifest else []
+        self._single.update(e["digest"] for e in entries if e.get("mediaType") in SINGLE_MANIFESTS)
+        return entries
 
     def image(self, reference: str, platform: str) -> Manifest | None:
         """An image's manifest; of an index, that for one platform."""
@@ -175,7 +186,7 @@ class Repository:
 
     def is_whole(self, manifest: Manifest) -> bool:
         """Whether each blob is there with its size. That says nothing of its bytes."""
-        return all(self.has_blob(blob["digest"], blob["size"]) for blob in manifest.blobs)
+        return all(self.has_blob(blob["digest"], blob["size"]) for blob in manifest.hosted_blobs)
 
     def has_blob(self, digest: str, size: int | None = None) -> bool:
         found = self._size_of(digest)
@@ -394,7 +405,7 @@ def _mounted_blobs(
     manifest: Manifest, put: Callable[[Mapping[str, Any]], Repository | None]
 ) -> dict[str, Repository]:
     """Calls `put` for each blob, side by side. Gives what it says that each was mounted from."""
-    distinct = {blob["digest"]: blob for blob in manifest.blobs}
+    distinct = {blob["digest"]: blob for blob in manifest.hosted_blobs}
     with ThreadPoolExecutor(BLOBS_AT_ONCE) as pool:
         origins = pool.map(put, distinct.values())
         return {digest: origin for digest, origin in zip(distinct, origins) if origin}

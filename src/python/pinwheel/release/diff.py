@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
+from pinwheel.dockerfile.platforms import main_platform
 from pinwheel.errors import BuildError
 from pinwheel.release.provenance import listing
 from pinwheel.release.provenance.published import Published, packages_in
@@ -40,9 +41,27 @@ class Difference:
     # Docker's classic store also pulls each layer that lies above a new one.
     classic_pull_bytes: int
     notes: Sequence[str]
+    # Of two indexes, the fields above are for one platform, and these for the rest that both have.
+    platform: str = ""
+    other_platforms: Sequence[Difference] = ()
 
 
 def diff(old: Published, new: Published, sources: Sources) -> Difference:
+    """Compares two images, or each platform of two indexes."""
+    if "" in old.platforms and "" in new.platforms:
+        return _of_images(old, new, sources)
+    was, now = ({n or one.platform: one for n, one in x.platforms.items()} for x in (old, new))
+    notes = [f"Only the first has {name}." for name in was if name not in now]
+    notes += [f"Only the second has {name}." for name in now if name not in was]
+    if not (both := [name for name in now if name in was]):
+        found = _of_images(old.on(), new.on(), sources)
+        return replace(found, notes=[*notes, *found.notes])
+    each = {n: replace(_of_images(was[n], now[n], sources), platform=n) for n in both}
+    main = each.pop(main_platform(both))
+    return replace(main, notes=[*notes, *main.notes], other_platforms=list(each.values()))
+
+
+def _of_images(old: Published, new: Published, sources: Sources) -> Difference:
     notes: list[str] = []
     before, after = _record(old, notes), _record(new, notes)
     pins: list[Change] = []

@@ -14,7 +14,31 @@ _MOST_ROWS = 200
 
 
 def as_json(found: Difference) -> str:
-    whole = {
+    whole = _json_of(found)
+    if found.other_platforms:
+        whole["other_platforms"] = [*map(_json_of, found.other_platforms)]
+    return json.dumps(whole, indent=2) + "\n"
+
+
+def as_text(found: Difference) -> str:
+    return _for_each_platform(found, _text_of, lambda platform: f"For {shorten(platform)}:\n")
+
+
+def as_markdown(found: Difference) -> str:
+    return _for_each_platform(found, _markdown_of, lambda name: f"## {markdown.code(name)}\n\n")
+
+
+def _for_each_platform(
+    found: Difference, report: Callable[[Difference], str], heading: Callable[[str], str]
+) -> str:
+    if not found.other_platforms:
+        return report(found)
+    return "\n".join(heading(one.platform) + report(one) for one in (found, *found.other_platforms))
+
+
+def _json_of(found: Difference) -> dict[str, Any]:
+    return {
+        **({"platform": found.platform} if found.platform else {}),
         "from": found.old.digest,
         "to": found.new.digest,
         "source": {"from": found.source.old, "to": found.source.new},
@@ -24,10 +48,9 @@ def as_json(found: Difference) -> str:
         "classic_pull_bytes": found.classic_pull_bytes,
         "notes": found.notes,
     }
-    return json.dumps(whole, indent=2) + "\n"
 
 
-def as_text(found: Difference) -> str:
+def _text_of(found: Difference) -> str:
     def plain(text: str) -> str:
         return shorten(text, 200)
 
@@ -42,7 +65,7 @@ def as_text(found: Difference) -> str:
     return "".join(f"{line}\n" for line in (*lines, *(f"Note: {note}" for note in found.notes)))
 
 
-def as_markdown(found: Difference) -> str:
+def _markdown_of(found: Difference) -> str:
     parts = [_summary(found, markdown.code)]
     for name, changes in _parts(found).items():
         rows = (

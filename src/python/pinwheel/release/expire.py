@@ -45,8 +45,7 @@ def plan(repository: Repository, rules: Rules) -> Expiry:
         wave = list(needed)
         while wave:  # An index that stays needs its images, which may be nightlies themselves.
             inner: dict[str, str] = {}
-            for digest, manifest in zip(wave, pool.map(repository.manifest, wave)):
-                entries = manifest.manifests if manifest else ()
+            for digest, entries in zip(wave, pool.map(repository.entries_of, wave)):
                 inner.update((entry["digest"], needed[digest]) for entry in entries)
             wave = list(inner.keys() - needed.keys())
             needed = {**inner, **needed}

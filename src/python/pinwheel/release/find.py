@@ -45,6 +45,7 @@ class Answer:
     tag: str
     digest: str
     holds: bool | None  # None where its documents cannot tell.
+    only_on: Sequence[str] = ()  # Of an index, the platforms that hold it, unless all do.
 
 
 class Search:
@@ -76,12 +77,14 @@ class Search:
         if (digest := self._repository.digest(tag)) is None:
             return None
         whole = self._published(digest, tag)
-        inner = () if whole.records else whole.platforms.values()
-        images = [self._published(one.digest, tag) for one in inner if one is not whole] or [whole]
-        verdicts = {
-            self._holds(image.digest, record, query) for image in images for record in image.records
-        }
-        return Answer(tag, digest, _any(list(verdicts)) if verdicts else None)
+        verdicts = {}
+        for platform, one in ({"": whole} if whole.records else whole.platforms).items():
+            image = one if one is whole else self._published(one.digest, tag)
+            own = [self._holds(image.digest, record, query) for record in image.records]
+            verdicts[platform] = _any(own) if own else None
+        holding = [platform for platform, verdict in verdicts.items() if verdict]
+        only_on = holding if len(holding) < len(verdicts) else []
+        return Answer(tag, digest, _any([*verdicts.values()]), only_on)
 
     def _published(self, digest: str, tag: str) -> Published:
         """The list of tags tells which images have a list of attachments, which saves requests."""

@@ -38,7 +38,7 @@ class ReadBack:
 
     def damaged_blobs(self, place: Repository, manifest: Manifest) -> list[str]:
         """The digests of the manifest's blobs that are missing, or have other bytes."""
-        digests = list(dict.fromkeys(blob["digest"] for blob in manifest.blobs))
+        digests = list(dict.fromkeys(blob["digest"] for blob in manifest.hosted_blobs))
         with ThreadPoolExecutor(BLOBS_AT_ONCE) as pool:
             verdicts = list(pool.map(partial(self._is_sound, place), digests))
         return [digest for digest, is_sound in zip(digests, verdicts) if not is_sound]

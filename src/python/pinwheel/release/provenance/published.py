@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from pinwheel.dockerfile.platforms import main_platform, normal_platform
 from pinwheel.errors import BuildError, InputError, RegistryError, suggest
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
+from pinwheel.oci.manifests import DOCKER_INDEX, INDEX
 from pinwheel.oci.repository import Manifest, Repository
 from pinwheel.release.provenance import attachments, cyclonedx, release_record, slsa
 from pinwheel.release.provenance.release_record import ReleaseRecord
@@ -62,16 +63,31 @@ class Published:
 
     @cached_property
     def platforms(self) -> dict[str, Published]:
-        """The images of an index, without BuildKit's attestations. A single one is under ""."""
-        found = {}
-        for entry in self.manifest.manifests:
+        """The images of an index, without BuildKit's attestations. A single one is under "".
+
+        Where several have one platform, as the releases of Windows do, the later ones are numbered.
+        """
+        found: dict[str, Published] = {}
+        for entry in self._image_entries():
             own = entry.get("platform") or {}
-            words = filter(None, map(own.get, ("os", "architecture", "variant")))
+            image = Published(self.repository, entry["digest"], self.tag)
             if own.get("os") != "unknown":
-                found[normal_platform("/".join(words))] = Published(
-                    self.repository, entry["digest"], self.tag
-                )
+                name = _platform_in(own) if own else image.platform
+                count = sum(one.partition(" ")[0] == name for one in found)
+                found[f"{name} ({count + 1})" if count else name] = image
         return found or {"": self}
+
+    @property
+    def platform(self) -> str:
+        """Of a single image."""
+        return _platform_in(self.config)
+
+    def _image_entries(self) -> Iterator[dict[str, Any]]:
+        for entry in self.manifest.manifests:
+            if entry.get("mediaType") in (INDEX, DOCKER_INDEX):
+                yield from Published(self.repository, entry["digest"])._image_entries()
+            else:
+                yield entry
 
     def on(self, platform: str = "") -> Published:
         """The image for one platform: by default this machine's, or else the first."""
@@ -121,6 +137,11 @@ class Published:
             if pins is not None:
                 found[json.dumps(pins, sort_keys=True)] = ReleaseRecord(pins=pins)
         return [found[key] for key in sorted(found)]
+
+
+def _platform_in(fields: Mapping[str, Any]) -> str:
+    words = filter(None, map(fields.get, ("os", "architecture", "variant")))
+    return normal_platform("/".join(words))
 
 
 def registry_name(text: str) -> names.Name:
