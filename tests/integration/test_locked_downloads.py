@@ -54,8 +54,10 @@ class WithLogin(Quiet):
         return self.end_headers()
 
 
-@pytest.mark.parametrize("trust", ["in the image", "in a secret"])
-def test_every_program_is_recorded_over_tls_and_with_a_login(project, packages, tmp_path, trust):
+@pytest.mark.parametrize("trust", ["in the image", "in a secret", "in a secret, by a recent curl"])
+def test_every_program_is_recorded_over_tls_and_with_a_login(
+    project, packages, engine, tmp_path, trust
+):
     write(packages.root, FILES)
     authority = Authority(tmp_path / "authority")
     project.env["SSL_CERT_FILE"] = str(
@@ -71,6 +73,11 @@ def test_every_program_is_recorded_over_tls_and_with_a_login(project, packages, 
                 && curl -fsSO URL/files/tool.sh && wget -q URL/files/a+b.txt"""
         if trust == "in a secret":
             steps = f"RUN --mount=type=secret,id=ca PIP_CERT=/run/secrets/ca {PIP} alpha"
+        elif trust.endswith("curl"):
+            tools = f"--mount=from={conda_image(engine, 'curl')},target=/tools"
+            steps = f"""ENV PATH=/tools/bin:$PATH
+                RUN --mount=type=secret,id=ca {tools} curl --cacert /run/secrets/ca -fsSO {WHEEL} \\
+                    && pip install beta*.whl"""
         steps = steps.replace("URL/", url.replace("127.0.0.1", "me:hunter2@localhost") + "/")
         project.write(f"FROM {INSTALLER} AS app\n{steps}", {"ca.crt": authority.certificate})
         secret = f"--secret=id=ca,src={tmp_path}/ca.crt"

@@ -23,6 +23,7 @@ _ENVIRONMENTS = {
     "old-pip": ("python=3.10", "pip=22.0"),
     "rust": ("rust",),
     "go": ("go-nocgo",),
+    "curl": ("curl>=8.17",),
 }
 
 

@@ -102,13 +102,15 @@ class _Connection(BaseHTTPRequestHandler):
         context = self.server.authority.context_for(target[1])
         self.send_response_only(200)
         self.end_headers()
+        origin = f"https://{self.path.removesuffix(':443')}"
+        self.server.traffic.tunnels.add((step, origin))
         try:
             self.request = context.wrap_socket(self.request, server_side=True)
         except OSError:
-            self.server.traffic.has_distrusted = True
+            self.server.traffic.has_ended_a_handshake = True
             raise
         self.setup()
-        self._origin, self._step = f"https://{self.path.removesuffix(':443')}", step
+        self._origin, self._step = origin, step
         self.close_connection = False
 
     def finish(self) -> None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from pinwheel.packages.addresses import origin_of
+
 # By the start of a User-Agent, the programs whose files a locked step can be given.
 _PROGRAMS = {
     "Debian APT-": "apt",
@@ -79,11 +81,21 @@ class Traffic:
     requests: list[Request] = field(default_factory=list)
     downloads: list[Download] = field(default_factory=list)
     connections: int = 0
-    has_distrusted: bool = False  # A program would not take the proxy's certificate.
+    tunnels: set[tuple[int, str]] = field(default_factory=set)  # Each a step and a server.
+    has_ended_a_handshake: bool = False
     failures: list[str] = field(default_factory=list)  # Why a server gave the proxy no answer.
 
     def of(self, *programs: str) -> list[Download]:
         return [one for one in self.downloads if one.request.program in programs]
+
+    @property
+    def has_distrusted(self) -> bool:
+        """Whether a program would not take the proxy's certificate.
+
+        A recent curl finishes the handshake, and only then hangs up.
+        """
+        used = {(request.step, origin_of(request.url)) for request in self.requests}
+        return self.has_ended_a_handshake or bool(self.tunnels - used)
 
     @property
     def why_unlockable(self) -> str:
