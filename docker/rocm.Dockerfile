@@ -484,15 +484,16 @@ RUN apt-install libasio-dev libboost-dev libcurl4-openssl-dev libgoogle-glog-dev
     libgtest-dev libhiredis-dev libjemalloc-dev libjsoncpp-dev libmsgpack-dev libprotobuf-dev \
     libssl-dev libunwind-dev liburing-dev libxxhash-dev libyaml-cpp-dev libzmq3-dev libzstd-dev \
     patchelf protobuf-compiler-grpc
+# Here, below the stage that fetches modules, Pinwheel can ask Go for the address of its proxy.
+COPY --from=go /usr/local/go/ /usr/local/go/
+ENV PATH=/usr/local/go/bin:${PATH} \
+    GOTOOLCHAIN=local
 
 FROM scratch AS mooncake-etcd
 COPY --from=mooncake-src /mooncake-common/etcd/ /
 
 # The build runs `go mod tidy`, which needs more modules than `go mod download` gets.
 FROM mooncake-headers AS mooncake-toolchain
-COPY --from=go /usr/local/go/ /usr/local/go/
-ENV PATH=/usr/local/go/bin:${PATH} \
-    GOTOOLCHAIN=local
 RUN --mount=from=mooncake-etcd,target=/in cp -R /in /etcd && cd /etcd && go mod tidy
 
 FROM mooncake-toolchain AS mooncake-build
@@ -1064,18 +1065,27 @@ FROM scratch AS sglang-wheel
 COPY --from=sglang-wheel-build /out/ /
 
 # A model that a CPU can run, so that the image can show that it serves with no network.
-FROM scratch AS distilgpt2
+# It comes by curl, since a lock and an archive hold that, and not what ADD downloads.
+FROM toolchain AS distilgpt2-build
 ARG FILES=https://huggingface.co/distilbert/distilgpt2/resolve/main
-ADD --chmod=644 --checksum=sha256:4ec5947c1d59fee6212cdf3b0ec1a53eac02092554c5ff0a733488cbd2c64f3a \
-    ${FILES}/config.json /
-ADD --chmod=644 --checksum=sha256:b90eadacf585a743a30ea51e8b5c88b8d282a2a34dc0c7e556d0987cdbd68805 \
-    ${FILES}/generation_config.json /
-ADD --chmod=644 --checksum=sha256:e1ff18884359fe8beb795a5f414feb85a6ce3d929ad019c0d958c039d2b94a1b \
-    ${FILES}/model.safetensors /
-ADD --chmod=644 --checksum=sha256:8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6 \
-    ${FILES}/tokenizer.json /
-ADD --chmod=644 --checksum=sha256:5e04eb606e3a1583530a42e36c2a6b6615c86f34fe77e44d9ddeb43ff940931f \
-    ${FILES}/tokenizer_config.json /
+RUN --mount=type=secret,id=ca-certificates <<'EOF'
+set -eu
+[ ! -s /run/secrets/ca-certificates ] || export CURL_CA_BUNDLE=/run/secrets/ca-certificates
+mkdir /out
+cd /out
+curl -fsSL --retry 5 --remote-name-all "$FILES/config.json" "$FILES/generation_config.json" \
+    "$FILES/model.safetensors" "$FILES/tokenizer.json" "$FILES/tokenizer_config.json"
+sha256sum -c <<'SUMS'
+4ec5947c1d59fee6212cdf3b0ec1a53eac02092554c5ff0a733488cbd2c64f3a  config.json
+b90eadacf585a743a30ea51e8b5c88b8d282a2a34dc0c7e556d0987cdbd68805  generation_config.json
+e1ff18884359fe8beb795a5f414feb85a6ce3d929ad019c0d958c039d2b94a1b  model.safetensors
+8414cab924d8b9b33013f0d221c5862f365ee9be39c5c2bfae8a5a9e970478a6  tokenizer.json
+5e04eb606e3a1583530a42e36c2a6b6615c86f34fe77e44d9ddeb43ff940931f  tokenizer_config.json
+SUMS
+EOF
+
+FROM scratch AS distilgpt2
+COPY --from=distilgpt2-build /out/ /
 
 FROM sglang-runtime AS sglang-cpu
 COPY --link --from=distilgpt2 / /opt/models/distilgpt2/

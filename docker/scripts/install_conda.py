@@ -30,6 +30,8 @@ async def install(specs: list[str]) -> None:
     records = await rattler.solve(
         [f"{alias}/conda-forge" if alias else "conda-forge"],
         [*kept, *specs],
+        # A lock's channel has only what this step adds.
+        locked_packages=present,
         virtual_packages=machine,
         constraints=list(filter(None, pinned)),
     )

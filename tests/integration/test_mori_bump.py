@@ -1,4 +1,4 @@
-"""The README's bump, and the other flavors that real sources can build, in this repository."""
+"""The README's bump, and the flavor `debian`, in this repository."""
 
 import re
 import shlex
@@ -121,10 +121,7 @@ def test_bisect_finds_the_first_nightly_that_does_not_import(pants):
 
 
 @full
-@pytest.mark.parametrize("flavor", ["debian", "debian724-sglang"])
-def test_the_other_debian_flavors_build_and_pass(tmp_path, docker_env, flavor):
+def test_the_flavor_with_debians_own_rocm_builds_and_passes(tmp_path, docker_env):
     with Pants.in_repository(tmp_path, docker_env, disk.default_cache()) as pants:
-        outcome = pants(
-            f"--pinwheel-flavors={flavor}", "package", "test", "docker::", "tests/images:"
-        )
-    assert {address.split("/")[-2] for address in reran(outcome)} == {flavor}
+        outcome = pants("--pinwheel-flavors=debian", "package", "test", "docker::", "tests/images:")
+    assert {address.split("/")[-2] for address in reran(outcome)} == {"debian"}

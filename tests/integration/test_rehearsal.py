@@ -15,6 +15,7 @@ from pinwheel.engine.client import stored_name
 from pinwheel.wheels.audit import audit
 from rehearsal.release import Rehearsal
 from rehearsal.sglang import KERNELS, policy
+from support.engines import private_engine
 from support.files import commit, git, replace
 from support.nested import Pants
 from support.servers import serve_folder
@@ -29,9 +30,11 @@ SWITCHED_OFF = {"ENABLE_MOONCAKE=0", "ENABLE_RUST=0"}
 
 
 @pytest.fixture(scope="module")
-def engine(machines_engine):
-    """It has the toolchains that `./pants package ::` has built."""
-    return machines_engine
+def engine(machines_engine, tmp_path_factory):
+    """Its own, which is removed afterwards: five flavors' toolchains fill tens of gigabytes."""
+    with private_engine(tmp_path_factory.mktemp("engine")) as private:
+        private.start()
+        yield private.engine
 
 
 @pytest.fixture(scope="module")

@@ -19,9 +19,10 @@ class Rehearsal:
         for flavor in self.flavors.values():
             _write_indexes(served / "python", flavor)
         self.repositories, aiter_commits = make_repositories(root.parent / "git", served, url)
+        _point_pins_at(root, self.repositories)
         _replace_aiter_commits(root, aiter_commits)
 
-        # The machine's own store has this one, from `./pants package ::`.
+        # The machine's own store has this one's packages, from `./pants package ::`.
         machine = f"--pinwheel-cache-dir={disk.default_cache()}"
         pants(machine, "package", "//:rocm#rocm-debian/debian724")
         toolchain = pants.digest("rocm@rocm-debian.debian724")
@@ -78,6 +79,19 @@ class Rehearsal:
             self.pants("package", f"stand-ins:s#{stage}")
             self._stand_ins[stage] = stored_name(self.pants.digest(f"stand-ins.s@{stage}"))
         return self._stand_ins[stage] if needed else f"localhost/no-{stage}"
+
+
+def _point_pins_at(root, repositories):
+    """Locking reads a pin's own repository, whatever the build args say."""
+    for name, repo in repositories.items():
+        git(repo, "tag", "v0.1.0", git(repo, "rev-list", "--max-parents=0", "HEAD"))
+        pin = root / f"3rdparty/{name}/pin.toml"
+        own = {"repo": repo, "ref": git(repo, "branch", "--show-current")}
+        own["commit"] = git(repo, "rev-parse", "HEAD")
+        fields, bracket, tables = pin.read_text().partition("\n[")
+        for field, value in own.items():
+            fields = re.sub(rf"(?m)^{field} = .*", f'{field} = "{value}"', fields)
+        pin.write_text(fields + bracket + tables)
 
 
 def _replace_aiter_commits(root, commits):
