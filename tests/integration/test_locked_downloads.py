@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import shutil
 from functools import partial
 
 import pytest
@@ -123,6 +124,23 @@ def test_a_stage_that_stays_open_has_the_true_reason(project, packages, command)
         project.write(f"FROM {INSTALLER} AS app\nRUN {command.replace('COUNTER', counter)}")
         project.lock()
     assert REASONS[command] in project.locked["open"]["app"]
+
+
+@pytest.mark.parametrize(
+    "setting", ["find-links = /wheels", "find_links:\n  /none\n\tfile:///wheels"]
+)
+def test_pip_keeps_the_folders_that_its_settings_name(project, packages, setting):
+    packages.wheel("own", "1.0")
+    (wheel,) = packages.root.glob("simple/own/*.whl")
+    files = {
+        "pip.conf": f"[global]\n{setting}\nretries = 0",
+        f"wheels/{wheel.name}": wheel.read_bytes(),
+    }
+    shutil.rmtree(wheel.parent)
+    steps = f"COPY pip.conf /etc/\nCOPY wheels /wheels\nRUN {PIP} alpha own"
+    project.write(f"FROM {INSTALLER} AS app\n{steps}", files)
+    said = project.lock().stderr
+    assert not project.locked["open"], said
 
 
 def test_what_differs_in_every_build_keeps_no_stage_open(project):

@@ -132,7 +132,7 @@ def test_a_step_that_is_killed_is_no_verdict(pants):
 
 
 def test_a_stage_that_fails_without_the_pin_is_no_verdict(pants):
-    broken = f"FROM {PYTHON} AS tools\nRUN false\nFROM tools AS image"
+    broken = f"FROM {PYTHON} AS tools\nRUN --network=none false\nFROM tools AS image"
     replace(pants.root / "Dockerfile", f"FROM {PYTHON} AS image", broken)
     assert "stage tools failed" in stopped(pants.attempt(*BISECT, "--bisect-broken-is-bad"))
 

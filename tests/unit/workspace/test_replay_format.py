@@ -6,7 +6,7 @@ from importlib import resources
 from pinwheel.graph.stage_lock import REPLAY_FORMAT
 
 # The scripts that each format was last reviewed with.
-REVIEWED = {1: "3d882463437599ee37ff511a8d1153c26b5adc2ca5b783962582c8d20cfd4178"}
+REVIEWED = {1: "8e1a767c1cf71c60e16e3e956670bc603e4a04d7cf834f7014b4ad63d0a8e188"}
 
 
 def test_whoever_edits_a_script_decides_whether_it_makes_other_images():

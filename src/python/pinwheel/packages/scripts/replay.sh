@@ -7,6 +7,7 @@ pinwheel_before() {
     pinwheel_system mkdir -p -m 777 "$pinwheel_tmp/lists" "$pinwheel_tmp/lists/partial"
 
     export PIP_NO_INDEX=1 UV_OFFLINE=1
+    [ -n "${PIP_FIND_LINKS-}" ] || PIP_FIND_LINKS=$(pinwheel_configured_links)
     export PIP_FIND_LINKS="${PIP_FIND_LINKS:+$PIP_FIND_LINKS }$pinwheel_in/pypi"
     export UV_FIND_LINKS="${UV_FIND_LINKS:+$UV_FIND_LINKS,}$pinwheel_in/pypi"
     if [ -n "$pinwheel_conda_address" ]; then
@@ -23,6 +24,27 @@ pinwheel_before() {
 
     [ -z "$pinwheel_reuses_lists" ] || pinwheel_system apt-get -qq update || true
 }
+
+# The folders of `find-links` in pip's settings, which our variable would hide. The last one counts.
+pinwheel_configured_links() (
+    set -f
+    links=
+    for file in /etc/xdg/pip/pip.conf /etc/pip.conf "${HOME-}/.pip/pip.conf" \
+        "${XDG_CONFIG_HOME:-${HOME-}/.config}/pip/pip.conf" "${VIRTUAL_ENV-}/pip.conf" \
+        "${PIP_CONFIG_FILE-}"; do
+        is_inside=
+        [ ! -r "$file" ] || while IFS= read -r line || [ -n "$line" ]; do
+            case $line in
+            find[-_]links*[=:]*) is_inside=1 links=${line#*[=:]} ;;
+            [[:blank:]]*) [ -z "$is_inside" ] || links="$links $line" ;;
+            ?*) is_inside= ;;
+            esac
+        done < "$file"
+    done
+    for link in $links; do
+        case $link in /* | file:*) printf '%s ' "$link" ;; esac
+    done
+)
 
 # The kernel's counts of packets with no route, and of connections and datagrams that nobody took.
 pinwheel_network_attempts() {
