@@ -86,6 +86,46 @@ def test_other_bytes_of_the_same_size_and_time_reach_the_image(pinwheel, lib):
         assert pinwheel(*run).stdout == content
 
 
+def test_a_shell_has_the_checkout_its_steps_scripts_and_the_compiler_cache(
+    pinwheel, lib, tmp_path, nonce
+):
+    mounts = "--mount=from=lib-src,target=/src --mount=source=compile,target=/compile"
+    mounts += " --mount=type=cache,id=cc,target=/cache"
+    steps = f"FROM {BUSYBOX} AS s{nonce}\nRUN --network=none {mounts} sh /compile"
+    files = {
+        "compile": "cat /src/a.c >> /cache/seen",
+        "Dockerfile": f"FROM scratch AS lib-src\n{steps}",
+    }
+    write(tmp_path / "repo", files)
+    flags = ("run", "Dockerfile", f"--source=lib={lib}", "--compiler-cache=cc", "-c")
+    pinwheel(*flags, "echo edited > /src/b.o && sh /compile")
+    assert (lib / "b.o").read_text() == "edited\n"
+    assert pinwheel(*flags, "cat /cache/seen").stdout == nonce * 2
+
+
+def test_run_takes_the_flags_of_docker_run_and_they_change_no_key(pinwheel, lib, tmp_path):
+    pinwheel("run", "Dockerfile", "-c", "true")
+    flags = (
+        "-e",
+        "A=a b",
+        "-v",
+        f"{lib}:/m:ro",
+        "-w/m",
+        "-u",
+        "7",
+        "--shm-size=3m",
+        "--network",
+        "none",
+    )
+    command = (
+        'echo "$A" $(id -u) *.c $(ls /sys/class/net | grep -x lo); df -k /dev/shm | grep -cw 3072'
+    )
+    done = pinwheel("run", "-i", "--rm", "Dockerfile", *flags, "-c", command)
+    assert done.stdout == "a b 7 a.c lo\n1\n"
+    assert "Pinwheel built 0" in done.stderr
+    assert pinwheel("run", "Dockerfile", "--entrypoint=pwd", "-w", "/etc").stdout == "/etc\n"
+
+
 def test_nothing_of_a_checkout_is_shared_or_published(pinwheel, lib, tmp_path):
     with Registry(tmp_path / "registry") as registry:
         store = (f"--shared-store={registry.host}/store", "--shared-store-write")

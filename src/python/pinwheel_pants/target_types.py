@@ -139,7 +139,10 @@ class WheelIndex(Target):
     help = "A static package index. `publish` uploads its wheels, verifies them, then lists them."
 
 
-_TEST_FIELDS = (ImageTestTimeoutField, ImageTestEnvField, NetworkField, InferredDependenciesField)
+_TEST_FIELDS = (
+    *(ImageTestTimeoutField, ImageTestEnvField, NetworkField, InferredDependenciesField),
+    *NEEDS_FIELDS,
+)
 
 
 class ImageTest(Target):

@@ -93,9 +93,10 @@ def run_at(
     style: str,
     projects: Sequence[Project] = (),
     locked_flavors: frozenset[str] | None = None,
+    tests: TestSettings | None = None,
 ) -> AbstractContextManager[Run]:
     """A run that does not start by asking the cache. With `locked_flavors`, it locks those."""
-    own = startup.run_settings(settings, root, projects)
+    own = replace(startup.run_settings(settings, root, projects), tests=tests or TestSettings())
     if locked_flavors is not None:
         own = replace(own, is_locking=True, selected_flavors=locked_flavors)
     return _run(lambda display: Scheduler(own, progress=display.job), style, settings.trace)

@@ -10,7 +10,7 @@ from pinwheel.bump import candidates
 from pinwheel.bump.commit_bisection import Verdict
 from pinwheel.commands.test import test
 from pinwheel.errors import InputError, PinwheelError
-from pinwheel.execute import image_tests
+from pinwheel.execute import host_choice
 from pinwheel.execute.actions import query_all
 from pinwheel.execute.calls import job
 from pinwheel.execute.image_test_runs import TIMED_OUT
@@ -79,6 +79,8 @@ def _verdict(
             return if_broken
         raise
     if any(result.status == TIMED_OUT for result in results):
-        scheduler.result(job("", image_tests.require_engine))  # Only then is it the commit's fault.
+        scheduler.result(
+            job("", host_choice.require_engines)
+        )  # Only then is it the commit's fault.
     has_passed = [candidates.passed(result) for result in results]
     return "good" if all(has_passed) else "bad"

@@ -1,7 +1,7 @@
-"""`publish`: build and test everything, check every tag, login and wheel, and only then push.
+"""`publish`: check each login, build and test everything, check each tag and wheel, then push.
 
-A `Publication` goes through `prepare`, `check` and `push`. `publish` takes all of a run through
-them in turn, and so does Pants' own goal.
+A `Publication` goes through `check_access`, `prepare`, `check` and `push`. `publish` takes all of a
+run through them in turn, and so does Pants' own goal.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Callable, TypeVar, Union
 
 from pinwheel.commands.test import test
 from pinwheel.errors import BuildError, InputError, PinwheelError
-from pinwheel.execute import image_file, stage_wheels
+from pinwheel.execute import host_choice, image_file, stage_wheels
 from pinwheel.execute.actions import stage_result
 from pinwheel.execute.calls import call, job
 from pinwheel.execute.finished_images import finish
@@ -21,9 +21,11 @@ from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Action, Scheduler
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event
+from pinwheel.oci.names import parse
+from pinwheel.oci.repository import Repository
 from pinwheel.release import gates, image_release, wheel_upload
 from pinwheel.release.cosign import Signer
-from pinwheel.release.image_push import ImageRelease
+from pinwheel.release.image_push import ImageRelease, check_places
 from pinwheel.release.index_push import IndexRelease
 from pinwheel.release.provenance.describe import documents_of
 from pinwheel.release.provenance.release_record import ReleaseRecord, TestRun
@@ -48,6 +50,15 @@ _T = TypeVar("_T")
 Release = Union[ImageRelease, IndexRelease, WheelRelease]
 
 
+@dataclass(frozen=True)
+class Access:
+    """What a publication must be able to reach."""
+
+    names: Sequence[str] = ()
+    tested_archs: Sequence[str] = ()
+    destination: wheel_upload.Destination | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Publication:
     """An image or an index, as far as it is known before anything is built."""
@@ -61,6 +72,12 @@ class Publication:
     def on_nodes(self) -> Sequence[Target]:
         own = [self.target] if isinstance(self.target, ImageTarget) else self.target.wheels
         return [*own, *self.tests]
+
+    @property
+    def access(self) -> Access:
+        if isinstance(self.target, IndexTarget):
+            return Access(destination=wheel_upload.Destination(**self.target.destination))
+        return Access(self.names, tested_archs=sorted({test.arch for test in self.tests}))
 
     @property
     def place(self) -> str:
@@ -153,7 +170,8 @@ def publish(
                 errors[one] = error
         return {one: future.result() for one, future in started.items() if one not in errors}
 
-    releases = results({one: call(prepare, one, settings) for one in publications})
+    allowed = results({one: job("", check_access, one.access, settings) for one in publications})
+    releases = results({one: call(prepare, one, settings) for one in allowed})
     checked = results({one: job("", check, release) for one, release in releases.items()})
     digests = results(
         {one: job(f"Publishing {one.target.address}", push, releases[one], say) for one in checked}
@@ -167,6 +185,18 @@ def publish(
         )
         for one in publications
     ]
+
+
+def check_access(session: Session, access: Access, settings: PublishSettings) -> None:
+    """Finds all that can be known to stop it before anything is built, and changes nothing."""
+    places = (Repository(parse(name), session.access, writes=True) for name in access.names)
+    check_places(places, signer_of(settings, session.settings) if access.names else None)
+    for arch in access.tested_archs:
+        if host_choice.urls_for(session.settings, arch):
+            next(host_choice.answering(session, arch))
+    if access.destination:
+        with session.store.scratch() as scratch:
+            wheel_upload.check_access(access.destination, session.settings.workspace, scratch)
 
 
 def prepare(

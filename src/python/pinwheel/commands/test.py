@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
 
 from pinwheel import disk
 from pinwheel.commands import startup
@@ -22,7 +23,7 @@ from pinwheel.execute.summary import Event
 from pinwheel.settings.verbs import TestSettings
 from pinwheel.workspace import declared_targets, pytest_configuration, pytest_inputs, selection
 from pinwheel.workspace.project import Project
-from pinwheel.workspace.targets import ImageTarget, TestTarget, nodes_of
+from pinwheel.workspace.targets import ImageTarget, TestSpec, TestTarget, nodes_of
 
 __all__ = [
     "GivenTests",
@@ -33,6 +34,8 @@ __all__ = [
     "watchable_files",
     "write_junit",
 ]
+
+_Test = TypeVar("_Test", bound=TestSpec)
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,7 @@ def _runs_of(scheduler: Scheduler, target: TestTarget) -> list[RunTest]:
     if not platforms:
         return [RunTest(target, target.node)]
     with scheduler.session("Listing platforms") as session:
-        tested = image_tests.runnable(session, list(platforms))
+        tested = image_tests.runnable(session, target.arch, list(platforms))
     scheduler.events += image_tests.untested(target.image, platforms, tested)
     return [RunTest(target, platforms[platform], platform) for platform in tested]
 
@@ -87,6 +90,7 @@ class GivenTests:
     env: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
     timeout: float | None = None
+    needs: Mapping[str, Any] = field(default_factory=dict)  # The fields of `Needs` that are given.
 
     def or_declared(self, projects: Sequence[Project]) -> list[TestTarget]:
         """These tests; or if they name none, those that BUILD files declare."""
@@ -103,37 +107,46 @@ class GivenTests:
 
     def in_images(self, images: Sequence[ImageTarget]) -> list[TestTarget]:
         """A target for each of these tests in each image."""
-        for command in self.commands:
-            container_commands.check(command)
         if not images:
             return []
-        workspace = images[0].project.workspace.absolute()
-        sources = dict.fromkeys(one for path in self.paths for one in _test_files(workspace, path))
+        specs = self.specs(images[0].project.workspace.absolute())
+        return [
+            TestTarget(
+                *(name, image.project, image.node, image.flavor, image.arch),
+                image=image.address,
+                **vars(spec),
+            )
+            for image in {(one.project, one.node): one for one in images}.values()
+            for name, spec in specs.items()
+        ]
+
+    def specs(self, workspace: Path) -> dict[str, TestSpec]:
+        """These tests, by their names."""
+        for command in self.commands:
+            container_commands.check(command)
+        sources = [one for path in self.paths for one in _test_files(workspace, path)]
         for source in sources:
             pytest_configuration.check_is_inside(workspace, source)
-        found = []
-        for image in {(one.project, one.node): one for one in images}.values():
-            blank = TestTarget("", image.project, image.node, image.flavor, image.arch)
-            blank = replace(blank, image=image.address)
-            found += [replace(blank, address=one, source=one) for one in sources]
-            found += [replace(blank, address=one, command=one) for one in self.commands]
-        return self.applied_to(found)
+        found = {source: TestSpec(source=source) for source in sources}
+        found.update((command, TestSpec(command=command)) for command in self.commands)
+        return dict(zip(found, self._applied([*found.values()], workspace)))
 
     def applied_to(self, targets: Sequence[TestTarget]) -> list[TestTarget]:
-        """Adds the files, variables, network and time limit of the flags."""
-        if not targets:
-            return []
-        workspace = targets[0].project.workspace.absolute()
+        """Adds the files, variables, network, time limit and other needs of the flags."""
+        return self._applied(targets, targets[0].project.workspace.absolute()) if targets else []
+
+    def _applied(self, tests: Sequence[_Test], workspace: Path) -> list[_Test]:
         files = [file for path in self.files for file in _below(workspace, path, ["*"])]
         return [
             replace(
-                target,
-                files=[*target.files, *files],
-                env={**target.env, **self.env},
-                network=target.network or self.network,
-                timeout=self.timeout or target.timeout,
+                one,
+                files=[*one.files, *files],
+                env={**one.env, **self.env},
+                network=one.network or self.network,
+                timeout=self.timeout or one.timeout,
+                needs=one.needs.changed(self.needs),
             )
-            for target in targets
+            for one in tests
         ]
 
 

@@ -23,19 +23,21 @@ _MOUNT_KEYS = {
 }
 # Not in the frontend that is built into Docker 26.
 _RECENT = ("device", "exclude", "parents", "security", "unpack")
+_FOR_NUL = "\ud800"  # A slot holds NUL, which csv refuses before Python 3.11.
 
 
 def mount_fields(value: str) -> list[str]:
     try:
-        return next(csv.reader([value]), [])
+        fields = next(csv.reader([value.replace("\0", _FOR_NUL)]), [])
+        return [field.replace(_FOR_NUL, "\0") for field in fields]
     except csv.Error:
         return [value]
 
 
 def join_fields(fields: list[str]) -> str:
     out = io.StringIO()
-    csv.writer(out, lineterminator="").writerow(field.replace("\0", "\ud800") for field in fields)
-    return out.getvalue().replace("\ud800", "\0")  # Before Python 3.11, csv refuses NUL.
+    csv.writer(out, lineterminator="").writerow(field.replace("\0", _FOR_NUL) for field in fields)
+    return out.getvalue().replace(_FOR_NUL, "\0")
 
 
 def mount_options(value: str) -> dict[str, str]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
 from pinwheel.engine import container_commands, junit_reports, proxy_free
 from pinwheel.engine.client import Engine, stored_name
-from pinwheel.engine.containers import NO_ENGINE_LOG, device_flags, platform_flags
+from pinwheel.engine.containers import NO_ENGINE_LOG, platform_flags
 
 # It removes the container when its input closes, which that does even if we are killed.
 _WATCHER = ("sh", "-c", 'read -r _; exec "$0" rm --force --volumes "$1"')
@@ -21,9 +21,7 @@ def run_command(
     command: str | Sequence[str],
     *,
     files: Path,
-    env: Mapping[str, str],
-    devices: Sequence[str],
-    network: bool,
+    flags: Sequence[str],
     report: Path,
     platform: str,
     output: IO[str],
@@ -31,16 +29,11 @@ def run_command(
 ) -> int:
     """Gives 0 or 1, as pytest would. It starts among `files`, or else in the image's WORKDIR."""
     has_files = files.is_dir() and any(files.iterdir())
-    is_here = engine.is_on_this_machine
     program, *arguments = container_commands.arguments(engine, image_id, command, platform)
     container = proxy_free.create(
         engine,
         *("--pull=never", "--label=pinwheel=test", NO_ENGINE_LOG, *platform_flags(platform)),
-        f"--network={engine.network if network else 'none'}",
-        *(f"--env={name}={value}" for name, value in env.items()),
-        f"--env=PINWHEEL_GPU={int(bool(devices))}",
-        *(device_flags(devices) if is_here else (f"--device={device}" for device in devices)),
-        *(["--ipc=host"] if devices else []),
+        *flags,
         *(["--workdir=/pinwheel/sources"] if has_files else []),
         *(f"--entrypoint={program}", stored_name(image_id), *arguments),
     )

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -30,21 +29,13 @@ _CRASH_REPORT = (
     '<testcase name="pytest"><error message="ended with status {status} and no report"/></testcase>'
     "</testsuite></testsuites>"
 )
-_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
-def gpus(devices: Sequence[str]) -> str:
-    """Names this machine's GPUs, and is empty without one. A cached test result is keyed by it."""
-    if not devices or not all(Path(device).exists() for device in devices):
-        return ""
-    text = "".join(file.read_text() for file in sorted(_TOPOLOGY.glob("*/properties")))
-    return ",".join(re.findall(r"gfx_target_version ([1-9]\d*)", text)) or "unknown"
-
-
-def device_flags(devices: Sequence[str]) -> list[str]:
+def device_flags(devices: Sequence[str], is_here: bool = True) -> list[str]:
     """The flags that pass devices, with their groups for an image whose user is not root."""
     paths = [inner for device in map(Path, devices) for inner in (device, *device.glob("*"))]
-    paths = [path for path in paths if path.exists()]  # We may be in a container without them.
+    # We may be in a container without them.
+    paths = [path for path in paths if is_here and path.exists()]
     groups = sorted({path.stat().st_gid for path in paths} - {0})
     return [
         *(f"--device={device}" for device in devices),
@@ -78,16 +69,14 @@ def run_pytest(
     pex: Path,
     sources: Path,
     args: Sequence[str],
-    env: Mapping[str, str],
-    devices: Sequence[str],
-    network: bool,
+    flags: Sequence[str],
     report: Path,
     scratch: Path,
     output: IO[str],
     timeout: float | None,
     platform: str = "",
 ) -> int:
-    """Gives pytest's status. `devices` is empty where there is no GPU.
+    """Gives pytest's status. `flags` are for `docker create`.
 
     There is a `report` afterwards if, and only if, pytest ran to its end or crashed.
     """
@@ -102,12 +91,7 @@ def run_pytest(
     is_here = engine.is_on_this_machine
     options = [
         *("--interactive", "--pull=never", "--label=pinwheel=test", *platform_flags(platform)),
-        f"--network={engine.network if network else 'none'}",
-        *(f"--env={name}={value}" for name, value in env.items()),
-        f"--env=PINWHEEL_GPU={int(bool(devices))}",
-        *(device_flags(devices) if is_here else (f"--device={device}" for device in devices)),
-        # GPU libraries share more memory than Docker allows.
-        *(["--ipc=host"] if devices else []),
+        *flags,
         *("--workdir=/pinwheel/sources", "--entrypoint=python3", stored_name(image_id)),
         *("/pinwheel/in_image.py", *args),
     ]
@@ -238,12 +222,14 @@ def _with_terminal(engine: Engine) -> list[str]:
 
 
 def shell_command(
-    engine: Engine, image_id: str, devices: Sequence[str], has_command: bool
+    engine: Engine, image_id: str, flags: Sequence[str], has_command: bool
 ) -> list[str]:
-    """Opens a shell, unless the caller appends a command."""
+    """Opens a shell, unless the caller appends a command, or `flags` name an entrypoint."""
     shell = ("sh", "-c", "if command -v bash > /dev/null; then exec bash; else exec sh; fi")
+    given = {flag.partition("=")[0] for flag in flags}
     return [
         *_with_terminal(engine),
-        *(f"--network={engine.network}", *device_flags(devices), stored_name(image_id)),
-        *(() if has_command else shell),
+        *(() if "--network" in given else [f"--network={engine.network}"]),
+        *(*flags, stored_name(image_id)),
+        *(() if has_command or "--entrypoint" in given else shell),
     ]

@@ -6,10 +6,13 @@ A pass is stored with its `Report`, so that must hold all that a release asks ab
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
+
+_NOTE = re.compile(r"<!-- pinwheel (\w+)=(\S+) -->")
 
 
 @dataclass(frozen=True)
@@ -27,16 +30,16 @@ class Report:
     def parse(cls, xml: bytes) -> Report:
         # What a test prints is escaped, so it cannot look like a tag or a comment.
         text = xml.decode(errors="replace")
-        notes = dict(re.findall(r"<!-- pinwheel (\w+)=(\S+) -->", text))
+        notes = _NOTE.findall(text)  # Each role of a test adds its own.
         return cls(
             cases=text.count("<testcase "),
             skipped=text.count("<skipped "),
             skipped_for_gpu=len(
                 re.findall('<skipped [^>]*message="this machine has no GPU"', text)
             ),
-            gpu_cases=int(notes.get("gpu_cases", 0)),
-            gpu_cases_passed=int(notes.get("gpu_cases_passed", 0)),
-            ended=notes.get("ended", ""),
+            gpu_cases=sum(int(value) for name, value in notes if name == "gpu_cases"),
+            gpu_cases_passed=sum(int(value) for name, value in notes if name == "gpu_cases_passed"),
+            ended=dict(notes).get("ended", ""),
         )
 
     @property
@@ -53,6 +56,16 @@ def of_one_case(name: str, outcome: str, status: int) -> str:
         f"<testcase name={quoteattr(name)}>{inside.get(outcome, '')}</testcase>"
         "</testsuite></testsuites>"
     )
+
+
+def joined(reports: Mapping[str, str]) -> str:
+    """One report for several. Each suite is named after its key, which is a plain word."""
+    suites = (
+        re.sub(r'(<testsuite (?:[^>]* )?name=")[^"]*', rf"\g<1>{name}", report)
+        for name, report in reports.items()
+    )
+    inner = re.sub(r"<\?xml [^>]*>|</?testsuites[^>]*>", "", "".join(suites))
+    return f"<testsuites>{inner}</testsuites>"
 
 
 def now() -> str:

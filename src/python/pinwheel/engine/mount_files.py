@@ -12,7 +12,7 @@ import re
 import tarfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -97,6 +97,10 @@ def packed(
     script = f"tar -cf - -T /in/paths | tar -xf - -C {_OUT}; : > {_OWN}/packs/{name}"
     with _output(mount, script, scratch, context) as tar:
         yield tar
+
+
+def every_file(mount: Mount, scratch: Path) -> AbstractContextManager[tarfile.TarFile]:
+    return _output(mount, f"cp -R . {_OUT}; rm -r {_OUT}/{_OWN}", scratch)
 
 
 def _entries(listing: str) -> dict[str, Entry]:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,6 +61,13 @@ def ids(group: StageGroup, is_uncached: bool) -> dict[str, dict[str, str]]:
         own = {mount.id: _id(key, is_uncached) for key, _, mount in _mounts(member)}
         found.update((node.name, own) for node in member.nodes)
     return found
+
+
+def of_node(groups: Iterable[StageGroup], node: Node) -> list[tuple[str, CacheMount]]:
+    """A node's compiler caches, each with what BuildKit calls it."""
+    group = next(one for one in groups if node.name in (own.name for own in one.nodes))
+    named = ids(group, is_uncached=False)[node.name]
+    return [(named[mount.id], mount) for mount in node.compiler_caches]
 
 
 def restore(

@@ -9,24 +9,27 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Literal
 
 from pinwheel.cache.records import TestRecord
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine import container_commands, containers, junit_reports
+from pinwheel.engine import container_commands, junit_reports
+from pinwheel.engine.hardware import Hardware
 from pinwheel.engine.junit_reports import Report
-from pinwheel.execute import actions, image_tests, passes, pytest_wheels
+from pinwheel.execute import actions, host_choice, image_tests, passes, pytest_wheels
 from pinwheel.execute.actions import QueryCache
 from pinwheel.execute.image_tests import ImageTest
+from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Action, Scheduler
+from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.sources.context import tree
 from pinwheel.workspace import pytest_inputs
-from pinwheel.workspace.targets import TestTarget
+from pinwheel.workspace.targets import TestSpec, TestTarget
 
 TIMED_OUT = 124  # The status of a test whose time ran out, as from timeout(1).
-_NO_TESTS_COLLECTED = 5  # pytest's status where a file has no case, or none that is selected.
 _MOST_SHOWN, _MOST_STORED = 8 << 20, 256 << 10  # In bytes, of a test's output and of its report.
 _RAN_ELSEWHERE = "Another machine ran this test, and has its output.\n"
 
@@ -88,7 +91,8 @@ class RunTest(Action[TestResult]):
             scheduler.start(_FetchPytest())
         try:
             image = actions.unsaved_result(scheduler, project, node)
-            if scheduler.settings.tests.host:  # That host pulls the image, so the push comes first.
+            # Another host pulls the image, so the push comes first.
+            if host_choice.urls_for(scheduler.settings, self.target.arch):
                 image = actions.stage_result(scheduler, project, node)
             result = self._in_image(scheduler, image.identity)
         finally:
@@ -101,72 +105,112 @@ class RunTest(Action[TestResult]):
         return result
 
     def _in_image(self, scheduler: Scheduler, image_id: str) -> TestResult | None:
-        """The test's result in an image. None if the image cannot be had."""
-        target, settings = self.target, scheduler.settings
-        test = self._described(scheduler, image_id)
-        with scheduler.session(f"Looking for a pass of {target.address}") as session:
-            own = pytest_inputs.files_of(settings.workspace, target.source) if target.source else []
-            files = sorted({*own, *target.files})
-            if not settings.tests.force:
-                record = passes.find(session, _key(test, settings.workspace, files))
-                if record and record.seconds <= (target.timeout or record.seconds):
-                    return self._result(test, record, cached=True)
-        pytest = None if test.command else scheduler.start(_FetchPytest())
-        description = f"Testing {target.address} in {self._label}"
-        with scheduler.job(description, is_test=True) as session, session.store.scratch() as folder:
-            # The copy is what gets keyed, so an edit cannot come in between.
-            sources = _copied(settings.workspace, files, folder / image_tests.SOURCES)
-            key, engine = _key(test, sources, files), image_tests.engine_with(session, image_id)
-            if engine is None:
-                return None
-            wheels = pytest.result() if pytest else folder
-            with (folder / "output").open("a+", errors="replace") as output:
-                started = time.monotonic()
-                try:
-                    status = image_tests.run_test(
-                        session, engine, test, wheels, folder, output, target.timeout
-                    )
-                except subprocess.TimeoutExpired:
-                    print(f"\nIt ran out of time, after {target.timeout:g} seconds.", file=output)
-                    status = TIMED_OUT
-                record = _record(image_id, status, time.monotonic() - started, folder, output)
-            passes.save(session, key, _for_the_store(record, folder))
-        return self._result(test, record, cached=False)
+        target = self.target
+        label = target.project.label(Ref("stage", self.node))
+        bring = partial(host_choice.bring_built, image_id)
+        image = TestedImage(image_id, label, target.flavor, target.arch, self.platform, bring)
+        return result_of(scheduler, target.address, target, image)
 
-    def _described(self, scheduler: Scheduler, image_id: str) -> ImageTest:
-        target, settings = self.target, scheduler.settings.tests
-        own_gpus = "" if settings.host else containers.gpus(settings.gpu_devices)
-        return ImageTest(
-            image=image_id,
-            args=[*settings.args, target.source] if target.source else [],
-            env={"PINWHEEL_FLAVOR": target.flavor, "PINWHEEL_ARCH": target.arch, **target.env},
-            gpus=settings.host_gpus or own_gpus,
-            devices=settings.gpu_devices,
-            network=target.network,
-            command=target.command,
-            platform=self.platform,
+
+@dataclass(frozen=True)
+class TestedImage:
+    """The image that a test runs in."""
+
+    __test__ = False  # Or pytest would collect this class where a test imports it.
+
+    digest: str
+    label: str
+    flavor: str
+    arch: str
+    platform: str  # Where it is one of several.
+    bring: host_choice.Bring
+
+
+def result_of(
+    scheduler: Scheduler, name: str, spec: TestSpec, image: TestedImage
+) -> TestResult | None:
+    """A test's pass from a store, or else a run of it. None if the image cannot be had."""
+    settings, workspace = scheduler.settings, scheduler.settings.workspace
+    own = pytest_inputs.files_of(workspace, spec.source) if spec.source else []
+    files = sorted({*own, *spec.files})
+
+    def stored_pass(session: Session, test: ImageTest) -> TestResult | None:
+        record = (
+            None if settings.tests.force else passes.find(session, _key(test, workspace, files))
         )
+        if record and record.seconds <= (spec.timeout or record.seconds):
+            return _result(name, spec, image, test, record, cached=True)
+        return None
 
-    @property
-    def _label(self) -> str:
-        return self.target.project.label(Ref("stage", self.node))
-
-    def _result(self, test: ImageTest, record: TestRecord, cached: bool) -> TestResult:
-        name = container_commands.describe(test.command) or self.target.source
-        return TestResult(
-            test=self.target.address,
-            node=self._label,
-            digest=test.image,
-            status=record.status,
-            output=_RAN_ELSEWHERE if record.output is None else record.output,
-            outcome=record.outcome,
-            cached=cached,
-            seconds=record.seconds,
-            platform=self.platform,
-            gpus=test.gpus,
-            report=Report(**record.report),
-            junit=record.junit or junit_reports.of_one_case(name, record.outcome, record.status),
+    expected = host_choice.expected(settings, image.arch, spec.needs)
+    likely = _described(settings, spec, image, expected) if expected else None
+    with scheduler.session(f"Looking for a pass of {name}") as session:
+        if likely and (result := stored_pass(session, likely)):
+            return result
+    pytest = None if spec.command else scheduler.start(_FetchPytest())
+    description = f"Testing {name} in {image.label}"
+    with scheduler.job(description, is_test=True) as session, session.store.scratch() as folder:
+        hosts = host_choice.choose(session, image.arch, spec.needs, image.digest, image.bring)
+        if hosts is None:
+            return None
+        test = _described(settings, spec, image, [host.hardware for host in hosts])
+        if test != likely and (result := stored_pass(session, test)):
+            return result
+        # The copy is what gets keyed, so an edit cannot come in between.
+        key = _key(test, _copied(workspace, files, folder / image_tests.SOURCES), files)
+        run = image_tests.Run(
+            session, test, pytest.result() if pytest else folder, folder, spec.timeout
         )
+        with (folder / "output").open("a+", errors="replace") as output:
+            started = time.monotonic()
+            try:
+                status = run.on(hosts, output)
+            except subprocess.TimeoutExpired:
+                print(f"\nIt ran out of time, after {spec.timeout:g} seconds.", file=output)
+                status = TIMED_OUT
+            record = _record(image.digest, status, time.monotonic() - started, folder, output)
+        passes.save(session, key, _for_the_store(record, folder))
+    return _result(name, spec, image, test, record, cached=False)
+
+
+def _described(
+    settings: RunSettings, spec: TestSpec, image: TestedImage, machines: Sequence[Hardware]
+) -> ImageTest:
+    """With too few hosts it gets no GPU, or its `gpu` cases would pass for a test between nodes."""
+    gpus = [machine.names_for(image.arch) for machine in machines]
+    return ImageTest(
+        image=image.digest,
+        args=[*settings.tests.args, spec.source] if spec.source else [],
+        env={"PINWHEEL_FLAVOR": image.flavor, "PINWHEEL_ARCH": image.arch, **spec.env},
+        gpus=",".join(sorted({*gpus})) if all(gpus) and len(gpus) == spec.needs.hosts else "",
+        devices=settings.tests.gpu_devices,
+        network=spec.network,
+        command=spec.command,
+        platform=image.platform,
+        needs=spec.needs,
+        has_rdma=spec.needs.rdma and all(machine.has_rdma for machine in machines),
+        host_count=len(machines),
+    )
+
+
+def _result(
+    name: str, spec: TestSpec, image: TestedImage, test: ImageTest, record: TestRecord, cached: bool
+) -> TestResult:
+    case = container_commands.describe(spec.command) or spec.source
+    return TestResult(
+        test=name,
+        node=image.label,
+        digest=image.digest,
+        status=record.status,
+        output=_RAN_ELSEWHERE if record.output is None else record.output,
+        outcome=record.outcome,
+        cached=cached,
+        seconds=record.seconds,
+        platform=image.platform,
+        gpus=test.gpus,
+        report=Report(**record.report),
+        junit=record.junit or junit_reports.of_one_case(case, record.outcome, record.status),
+    )
 
 
 @dataclass(frozen=True)
@@ -187,7 +231,8 @@ def _key(test: ImageTest, root: Path, files: Sequence[str]) -> str:
         file: [tree.file_sha256(root / file), bool((root / file).stat().st_mode & stat.S_IXUSR)]
         for file in files
     }
-    return digest("test record", asdict(test), entries, tree.file_sha256(image_tests.PYTEST_LOCK))
+    described = asdict(replace(test, needs=test.needs.keyed))
+    return digest("test record", described, entries, tree.file_sha256(image_tests.PYTEST_LOCK))
 
 
 def _copied(root: Path, files: Sequence[str], copy: Path) -> Path:
@@ -208,7 +253,7 @@ def _record(
     report = Report.parse(junit)
     outcome: Outcome = "failed"
     # As when pytest is given a whole folder, one file with no selected case fails nothing.
-    if status == _NO_TESTS_COLLECTED or (status == 0 and report.no_case_ran):
+    if status == image_tests.NO_TESTS_COLLECTED or (status == 0 and report.no_case_ran):
         outcome = "skipped"
     elif status == 0:
         outcome = "passed"

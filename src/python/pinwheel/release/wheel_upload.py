@@ -107,6 +107,12 @@ def rehearsed(
         yield index, uploads
 
 
+def check_access(destination: Destination, workspace: Path, scratch: Path) -> None:
+    """Finds a missing login, and an index that cannot be read, before there is any wheel."""
+    with rehearsed(destination, [], workspace, scratch, lambda _: None):
+        pass
+
+
 def publish_wheels(
     destination: Destination,
     wheels: Sequence[Path],

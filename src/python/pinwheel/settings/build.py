@@ -198,6 +198,11 @@ class Settings(SettingGroup):
         "URL prefixes of pins, each with its replacement. They are in no key.",
         is_advanced=True,
     )
+    test_hosts: Mapping[str, Sequence[str]] = setting(
+        dict,
+        """By architecture, the Docker hosts that run the tests of its images, as in
+        `{gfx942 = ["ssh://a", "ssh://b"]}`. The others are tested here.""",
+    )
     update: Sequence[str] = setting(
         (),
         """Packages, stages or bases that locking moves to their newest releases; or `all`. Commas

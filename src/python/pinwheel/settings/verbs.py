@@ -20,18 +20,26 @@ class TestSettings(SettingGroup):
         (), "Arguments for pytest, such as `-k import -x`.", "--pytest-args TEXT"
     )
     host: str = setting(
-        "", "A Docker host that runs the tests, such as `ssh://gpu-1`.", "--test-host URL"
+        "",
+        """A Docker host that runs all tests, such as `ssh://gpu-1`, or several with commas. It
+        takes the place of `[pinwheel].test_hosts`.""",
+        "--test-host URL",
     )
     host_gpus: str = setting(
         "",
-        """The GPUs of the test host, or of an engine outside the container that Pinwheel runs in,
-        such as `gfx942`. If set, tests get `gpu_devices`, and a pass is cached under this name.""",
+        """The GPUs of the engine that runs the tests, such as `gfx942`, where they cannot be read:
+        for an image with no shell, or an engine outside the container that Pinwheel runs in.""",
         "--test-host-gpus NAMES",
     )
     gpu_devices: Sequence[str] = setting(
         ("/dev/kfd", "/dev/dri"),
         """The machine has a GPU if all of these exist. Containers then get them; otherwise tests
         marked `gpu` are skipped.""",
+        is_advanced=True,
+    )
+    gpu_topology: str = setting(
+        "/sys/class/kfd/kfd/topology/nodes",
+        "The folder in which the kernel of a test's host lists its GPUs.",
         is_advanced=True,
     )
     force: bool = setting(

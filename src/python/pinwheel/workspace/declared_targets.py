@@ -11,9 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from pinwheel.errors import suggest
+from pinwheel.errors import InputError, suggest
 from pinwheel.sources.context.view import DISK, View
 from pinwheel.workspace.build_files import Declared, NeedsPantsError, build_files_below, declared_in
+from pinwheel.workspace.container_needs import Needs
 from pinwheel.workspace.generators import Generator, TestGenerator
 from pinwheel.workspace.image_dependencies import full_address
 from pinwheel.workspace.pants_toml import PantsToml
@@ -35,7 +36,8 @@ _T = TypeVar("_T", bound=Target)
 
 DESTINATION_FIELDS = ("upload_to", "index", "release_tag", "base_url", "branch", "path")
 _NAMING = tuple(one.name for one in fields(Naming))
-_TESTING = ("timeout", "extra_env_vars", "network", "dependencies")
+_NEEDS = tuple(one.name for one in fields(Needs))
+_TESTING = ("timeout", "extra_env_vars", "network", "dependencies", *_NEEDS)
 # By kind of target: the fields that it must have, and the others that the command reads.
 _FIELDS: Mapping[str, tuple[Sequence[str], Sequence[str]]] = {
     "release_image": (("stage",), ("flavor", "arch", *_NAMING)),
@@ -249,6 +251,10 @@ class _Reader:
         own_variables = values.get("extra_env_vars", ())
         timeout = values.get("timeout") or self._toml.number("test", "timeout_default")
         longest = self._toml.number("test", "timeout_maximum")
+        try:
+            needs = Needs.of(values)
+        except InputError as error:
+            raise target.error(error.cause, error.fix) from None
         return TestTarget(
             address,
             image.project,
@@ -263,6 +269,7 @@ class _Reader:
             env=test_variables(shared_variables, own_variables, os.environ, self._root),
             network=bool(values.get("network")),
             timeout=min(timeout, longest) if timeout and longest else timeout,
+            needs=needs,
             dependencies=list(owners),
         )
 

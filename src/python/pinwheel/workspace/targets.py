@@ -15,6 +15,7 @@ from typing import Any
 from pinwheel.errors import InputError
 from pinwheel.graph.nodes import ARCH, FLAVOR
 from pinwheel.workspace import image_names
+from pinwheel.workspace.container_needs import Needs
 from pinwheel.workspace.project import Project
 from pinwheel.workspace.stamp import Stamp
 
@@ -166,18 +167,25 @@ class WheelTarget(Target):
 
 
 @dataclass(frozen=True, eq=False)
-class TestTarget(Target):
-    """A pytest file or a command that runs in one image."""
+class TestSpec:
+    """A pytest file or a command, and all that it needs but an image."""
 
     __test__ = False  # Or pytest would collect this class where a test imports it.
 
-    image: str = ""  # The address of the image or the stage.
     source: str = ""  # From the root.
     command: str | tuple[str, ...] = ()
     files: Sequence[str] = ()  # Those that it needs, beside what comes with `source`.
     env: Mapping[str, str] = field(default_factory=dict)
     network: bool = False
     timeout: float | None = None
+    needs: Needs = field(default_factory=Needs)
+
+
+@dataclass(frozen=True, eq=False)
+class TestTarget(TestSpec, Target):
+    """A test that runs in one image."""
+
+    image: str = ""  # The address of the image or the stage.
     dependencies: Sequence[str] = ()  # The addresses of the targets that own `files`.
 
 

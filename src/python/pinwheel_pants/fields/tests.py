@@ -13,6 +13,7 @@ from pants.engine.addresses import Address
 from pants.engine.target import (
     BoolField,
     Field,
+    IntField,
     InvalidFieldException,
     InvalidFieldTypeException,
     MultipleSourcesField,
@@ -120,6 +121,54 @@ class NetworkField(BoolField):
     alias = "network"
     default = False
     help = "Whether the tests can reach the network. Without it they have only loopback."
+
+
+class VolumesField(StringSequenceField):
+    alias = "volumes"
+    help = softwrap(
+        """
+        `NAME@VERSION=SOURCE:TARGET`: a folder or a Docker volume of the test's host, such as a
+        model's weights, to mount read-only. A pass is kept under the name and the version.
+        """
+    )
+
+
+class RdmaField(BoolField):
+    alias = "rdma"
+    default = False
+    help = "Whether the tests get the host's RDMA devices, where it has any."
+
+
+class SharedMemoryField(StringField):
+    alias = "shm_size"
+    help = "The size of /dev/shm, such as `16g`."
+
+
+class IpcField(StringField):
+    alias = "ipc"
+    help = "`host` or `private`. The default is `host` with a GPU, unless there is a `shm_size`."
+
+
+class MemlockField(StringField):
+    alias = "memlock"
+    help = "How much memory a process may lock: a size, or `unlimited`."
+
+
+class RolesField(StringSequenceField):
+    alias = "roles"
+    help = "Names, such as `sender`. The test runs in a container for each, all at once."
+
+
+class HostsField(IntField):
+    alias = "hosts"
+    default = 1
+    help = "Over how many test hosts the roles spread. With too few, they share one and get no GPU."
+
+
+NEEDS_FIELDS = (
+    *(VolumesField, RdmaField, SharedMemoryField, IpcField),
+    *(MemlockField, RolesField, HostsField),
+)
 
 
 class ImageTestSourcesField(MultipleSourcesField):

@@ -87,10 +87,11 @@ async def _pushing(
     variables: Sequence[str],
     descriptor: Path | None = None,
 ) -> PublishPackages:
+    env, address = await bridge.environment(variables), publication.target.address
+    reaching = job("", publish.check_access, publication.access, settings)
+    await in_sandbox(run, f"Checking the logins for {address}", reaching, env=env)
     release = await handover.result(run, call(publish.prepare, publication, settings, descriptor))
-    env = await bridge.environment(variables)
-    checking = job("", publish.check, release)
-    await in_sandbox(run, f"Checking {publication.target.address}", checking, env=env)
+    await in_sandbox(run, f"Checking {address}", job("", publish.check, release), env=env)
     process = await aloud(run, job("", publish.push, release, print), env=env)
     return PublishPackages(tuple(release.names), process, publication.place or None)
 

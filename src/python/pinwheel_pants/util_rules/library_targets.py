@@ -8,11 +8,14 @@ from dataclasses import replace
 from pants.core.util_rules.source_files import SourceFilesRequest
 from pants.engine.target import SourcesField, Target
 
+from pinwheel.errors import InputError
 from pinwheel.workspace import targets
+from pinwheel.workspace.container_needs import Needs
 from pinwheel.workspace.declared_targets import DESTINATION_FIELDS
 from pinwheel.workspace.targets import ImageTarget, IndexTarget, Naming, TestTarget, WheelTarget
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
+from pinwheel_pants.fields.tests import NEEDS_FIELDS
 from pinwheel_pants.requests import Run
 from pinwheel_pants.util_rules import buildable_targets, projects
 from pinwheel_pants.util_rules.project_loading import declared
@@ -61,12 +64,18 @@ async def wheel(target: Target) -> WheelTarget:
 async def test(target: Target) -> TestTarget:
     """The library's test target, without its files and variables, which only a run of it needs."""
     source = target[types.ImageTestSourceField]
+    try:
+        needs = Needs.of({field.alias: target[field].value for field in NEEDS_FIELDS})
+    except InputError as error:
+        cause = f"{target.address}: {error.cause}"
+        raise InputError(cause, error.fix, target.description_of_origin) from None
     return TestTarget(
         **vars(await on_node(target)),
         image=(await projects.image_of(target)).address.spec,
         source=source.file_path if source.value else "",
         command=target[types.ImageTestCommandField].value or (),
         network=target[types.NetworkField].value,
+        needs=needs,
     )
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from pinwheel.engine import junit_reports
+from pinwheel.engine.hardware import arch_of
 from pinwheel.oci.manifests import digest_of
 from pinwheel.release.provenance import cyclonedx, listing, slsa
 from pinwheel.release.provenance.attached_files import Document
@@ -54,6 +56,8 @@ class TestRun:
     @classmethod
     def from_json(cls, whole: Mapping[str, Any]) -> TestRun:
         run = cls(**_known(cls, whole))
+        if re.fullmatch(r"\d+(,\d+)*", run.gpus):  # Older records have the kernel's numbers.
+            run = replace(run, gpus=",".join(sorted({*map(arch_of, run.gpus.split(","))})))
         if run.passed and run.cases <= run.skipped:  # As records without `all_skipped` have it.
             return replace(run, passed=False, all_skipped=True)
         return run
@@ -89,10 +93,13 @@ class ReleaseRecord:
         by_type = {document.media_type: document.data for document in others}
         pins = slsa.pins_in(by_type.get(slsa.MEDIA_TYPE, b""), digest) or []
         bill = digest_of(by_type[cyclonedx.MEDIA_TYPE]) if cyclonedx.MEDIA_TYPE in by_type else ""
-        whole = {"format": FORMAT, "digest": digest, **asdict(replace(self, pins=pins, bill=bill))}
+        return replace(self, pins=pins, bill=bill).as_document(digest)
+
+    def as_document(self, digest: str) -> Document:
+        whole = {"format": FORMAT, "digest": digest, **asdict(self)}
         data = json.dumps(whole, indent=2, sort_keys=True).encode() + b"\n"
         searched = ("name", *listing.FIELDS, *listing.LISTS)
-        brief = [{"args": {}, **{n: pin[n] for n in searched if pin.get(n)}} for pin in pins]
+        brief = [{"args": {}, **{n: pin[n] for n in searched if pin.get(n)}} for pin in self.pins]
         summary = json.dumps({**whole, "tests": [], "pins": brief}, sort_keys=True)
         return Document(".release.json", MEDIA_TYPE, data, summary)
 
