@@ -49,7 +49,7 @@ files(
 
 files(
     name="configuration",
-    sources=[".gitignore", "pants.toml", "3rdparty/python/*", "src/python/BUILD", "tests/**", "!tests/images"],
+    sources=[".gitignore", "pants.toml", "3rdparty/python/*", "src/python/BUILD"],
 )
 
 target(

@@ -25,7 +25,7 @@ DOCKERFILE = """
     FROM scratch AS aiter-src
 
     FROM {base} AS toolchain
-    RUN echo RAN toolchain {nonce} && mkdir -p /opt/site-packages/cmake-$(cat /cmake).dist-info
+    RUN echo RAN toolchain {nonce} && printf 'Name: cmake\\nVersion: %s' $(cat /cmake) > /cmake.egg-info
 
     FROM toolchain AS aiter-build
     RUN --network=none --mount=from=aiter-src,target=/src echo RAN aiter && cp /src/k /aiter
