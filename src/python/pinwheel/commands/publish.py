@@ -189,8 +189,10 @@ def publish(
 
 def check_access(session: Session, access: Access, settings: PublishSettings) -> None:
     """Finds all that can be known to stop it before anything is built, and changes nothing."""
-    places = (Repository(parse(name), session.access, writes=True) for name in access.names)
-    check_places(places, signer_of(settings, session.settings) if access.names else None)
+    places = [Repository(parse(name), session.access, writes=True) for name in access.names]
+    # A name that is there may need no write, and to publish again needs no more than to read.
+    new = (place for place in places if not place.digest(place.name.reference))
+    check_places(new, signer_of(settings, session.settings) if places else None)
     for arch in access.tested_archs:
         if host_choice.urls_for(session.settings, arch):
             next(host_choice.answering(session, arch))
