@@ -3,6 +3,7 @@
 The tests share a store, so the first that needs a stage pays for it.
 """
 
+import json
 import re
 import shutil
 import subprocess
@@ -174,6 +175,28 @@ print(*mooncake.engine.answer(), gateway.__doc__)
     commit(rehearsal.repositories["sglang"], {"sgl-model-gateway/src/policy.rs": policy("random")})
     built = stages(rehearsal("rocm1000", "package", "//:rocm#gateway/rocm1000"))
     assert built == {"cargo-manifests-build", "gateway-manifests", "gateway-tree", "gateway"}
+
+
+def test_rocm1000_is_locked_and_builds_offline_but_for_nixls_wraps(engine, rehearsal):
+    root, offline = rehearsal.pants.root, ("--pinwheel-offline", "package")
+    lock = root / "docker/rocm.Dockerfile.lock"
+    written = (lock, *root.glob("3rdparty/*/pin.toml"), *root.glob("docker/flavors/*"))
+    before = {file: file.read_bytes() for file in written}
+    try:
+        rehearsal("rocm1000", "generate-lockfiles", "--resolve=pinwheel")
+        locked = json.loads(lock.read_text())
+        refused = rehearsal.attempt(
+            "rocm1000", "--pinwheel-refresh=nixl-toolchain", *offline, IMAGE
+        )
+        rehearsal("rocm1000", *offline, IMAGE, WHEEL, ENABLE_NIXL="0")
+        _, skipped = package_and_test(rehearsal, "rocm1000/gfx942", ENABLE_NIXL="0")
+    finally:
+        for file, data in before.items():
+            file.write_bytes(data)
+    still_open = {name: why for name, why in locked["open"].items() if "/rocm1000" in name}
+    assert still_open == {"nixl-toolchain/rocm1000": "it downloads with mesonbuild."}
+    assert "nixl-toolchain/rocm1000 is not locked" in refused.error
+    assert skipped == {"ENABLE_NIXL=0"}
 
 
 AMD_TRITON = "3.7.0+amd.rocm7.2.0.git89002410"
