@@ -10,6 +10,15 @@ image_tests(
 )
 
 image_tests(
+    name="two-nodes",
+    sources=["test_two_nodes.py"],
+    images=["docker:transfer"],
+    roles=["sender", "receiver"],
+    hosts=2,
+    rdma=True,
+)
+
+image_tests(
     name="sglang-cpu",
     sources=["test_sglang_cpu.py", "test_transfer.py"],
     images=["docker:sglang-cpu"],

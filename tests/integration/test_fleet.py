@@ -29,7 +29,7 @@ def test_on_a_gpu():
 TALK = """
 import os, socket, time
 def test_talk():
-    place = os.environ["PINWHEEL_ADDRESS_SERVER"], 18000
+    place = os.environ["PINWHEEL_ADDRESS_SERVER"], int(os.environ["PINWHEEL_PORT"])
     if os.environ["PINWHEEL_ROLE"] == "server":
         assert socket.create_server(place).accept()[0].recv(9) == b"hello"
         return

@@ -10,6 +10,7 @@ import pytest
 
 from pinwheel import disk
 from support.files import ROOT, commit, git
+from support.linked_engines import linked_engines
 from support.nested import Pants
 from support.slow import full, full_only
 
@@ -125,3 +126,16 @@ def test_the_flavor_with_debians_own_rocm_builds_and_passes(tmp_path, docker_env
     with Pants.in_repository(tmp_path, docker_env, disk.default_cache()) as pants:
         outcome = pants("--pinwheel-flavors=debian", "package", "test", "docker::", "tests/images:")
     assert {address.split("/")[-2] for address in reran(outcome)} == {"debian"}
+
+
+@full
+def test_nixl_moves_a_buffer_between_two_engines_until_their_link_is_cut(pants, tmp_path):
+    with linked_engines(tmp_path / "pair") as pair:
+        hosts = f"--pinwheel-test-hosts={{'gfx950': {pair.urls}}}"
+        test = (hosts, "--pinwheel-arch=gfx950", "test", "--force", "tests/images:two-nodes")
+        said = pants(*test, "--output=all").stderr
+        assert said.count("1 passed, 1 skipped") == 2
+        assert pair.bytes_carried() > 1 << 20
+        with pair.link_cut():
+            cut = pants.attempt(*test)
+        assert cut.status == 1 and "sender, which failed first" in cut.stderr

@@ -168,7 +168,8 @@ GFX1250 = {address for address in IMAGES | TESTS if address.endswith("rocm1000/g
 def test_a_mori_release_selects_the_transfer_images_and_their_tests(pants):
     cells = ("debian724/gfx942", "debian724/gfx950")
     expected = {f"docker:transfer#{cell}" for cell in cells}
-    expected |= {f"tests/images:transfer#test_transfer.py/{cell}" for cell in cells}
+    for test in ("transfer#test_transfer.py", "two-nodes#test_two_nodes.py"):
+        expected |= {f"tests/images:{test}/{cell}" for cell in cells}
     pin = pants.root / "3rdparty/mori-wheel/pin.toml"
     pin.write_text(re.sub(r'version = "\d.*\nsha256 = .*', 'version = "1.2.2"', pin.read_text()))
     found = impact(pants)

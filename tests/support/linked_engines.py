@@ -1,5 +1,6 @@
 """Two engines in network namespaces of their own, with a cable between them."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -24,6 +25,11 @@ def ip(*args):
 class LinkedEngines:
     urls: list
     namespaces: list
+
+    def bytes_carried(self):
+        show = ["ip", "-json", "-stats", "-n", self.namespaces[0], "link", "show", "cable"]
+        counts = json.loads(subprocess.check_output(show))[0]["stats64"]
+        return counts["rx"]["bytes"] + counts["tx"]["bytes"]
 
     @contextmanager
     def link_cut(self):

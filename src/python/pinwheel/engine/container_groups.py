@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import secrets
 import subprocess
 import uuid
 from collections.abc import Iterator, Sequence
@@ -13,6 +15,16 @@ from pinwheel.errors import BuildError
 from pinwheel.text import shorten
 
 _SECONDS_BETWEEN_KILLS = 0.5
+_FIRST_PORTS = range(20_000, 30_000, 10)  # Below those that Linux and Kubernetes hand out.
+_turns = itertools.count(secrets.randbelow(len(_FIRST_PORTS)))
+
+
+def first_port() -> int:
+    """The first of ten ports for one test, since those on several hosts share the hosts' ports.
+
+    No two tests of a run have the same, and two runs do only by chance.
+    """
+    return _FIRST_PORTS[next(_turns) % len(_FIRST_PORTS)]
 
 
 @contextmanager

@@ -113,6 +113,7 @@ class Run:
             f"PINWHEEL_ADDRESS_{role.upper()}": host.address if hosts[1:] else "127.0.0.1"
             for role, host in places.items()
         }
+        addresses["PINWHEEL_PORT"] = str(container_groups.first_port())
         folders = {role: self.folder / "roles" / role for role in roles}
         with ExitStack() as stack:
             network = "host" if hosts[1:] else stack.enter_context(self._shared_network(hosts[0]))
