@@ -61,6 +61,7 @@ def test_the_store_prunes_the_least_recently_used_and_spares_the_checkout(machin
 def test_logs_locks_notes_and_working_tags_expire(machine, engine, nonce):
     def litter():
         patterns = ("logs/*/*", "store/v1/locks/*", "store/v1/facts/*", "store/v1/test/*")
+        patterns += ("shell-caches/*",)
         is_old = [
             [path.stat().st_mtime < time.time() - DAY for path in machine.cache.glob(pattern)]
             for pattern in patterns
@@ -71,11 +72,13 @@ def test_logs_locks_notes_and_working_tags_expire(machine, engine, nonce):
     machine.pinwheel("test", "Dockerfile", "--command=true")
     engine.run("tag", BUSYBOX, working := WORKING_PREFIX + nonce)
     Session(RunSettings(cache_dir=machine.cache)).note_image(working)
+    write(machine.cache, {"shell-caches/old/entry": ""})
+    os.utime(machine.cache / "shell-caches/old", (0, 0))
     let_pass(machine, 100 * DAY)
     assert all(litter())
     with disk.locked(held := machine.cache / "store/v1/locks/held"):
         assert machine.built() == []
-        assert (litter(), held.exists(), engine.image(working)) == ([0, 0, 0, 0], True, None)
+        assert (litter(), held.exists(), engine.image(working)) == ([0] * 5, True, None)
     assert len([*machine.cache.glob("store/v1/facts/*")]) == 1  # The one that this build used.
 
 

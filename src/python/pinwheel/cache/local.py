@@ -20,6 +20,7 @@ class Store:
         self._root = cache / "store" / f"v{STORE_FORMAT}"
         self._scratch = cache / "tmp"
         self.blobs = Blobs(self._root / "blobs")
+        self.shell_caches = cache / "shell-caches"  # See `execute.checkout_mounts`.
         self.git_cache = cache / "git"
         self.copies = (
             self._root / "copies"

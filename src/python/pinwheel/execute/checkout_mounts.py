@@ -99,8 +99,9 @@ def _copy_of(session: Session, cache: mount_files.Mount) -> Path:
 
     Nothing goes back, so what is compiled by hand reaches no image.
     """
-    folder = session.settings.cache_dir / "shell-caches" / hashed(cache.id)[:24]
+    folder = session.store.shell_caches / hashed(cache.id)[:24]
     if folder.exists():
+        folder.touch()  # For pruning.
         return folder
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with session.store.scratch() as scratch:

@@ -45,6 +45,10 @@ def tidy(session: Session) -> bool:
         with suppress(OSError):
             if folder.stat().st_mtime < now - _LOGS_LAST:
                 folder.rmdir()
+    for folder in store.shell_caches.glob("*"):
+        with suppress(OSError):  # What a container's root has written may be out of our reach.
+            if folder.stat().st_mtime < now - _LOGS_LAST:
+                disk.remove_tree(folder)
     for kind in _NOTES:
         store.forget_older(kind, now - _NOTES_LAST)
     store.remove_free_locks()
