@@ -8,6 +8,7 @@
 #   so a project that takes its version from git tags gets the pin's in a build arg.
 #   A pin of a wheel gives a folder that holds that one file.
 # - C, C++ and HIP go through ccache, whose mount BUILD names as one that travels.
+# - Each compile declares its memory, and runs the jobs that it is allowed. The sizes are estimates.
 # - The secret `ca-certificates` is optional. It lets a download pass a proxy that re-signs TLS.
 
 ARG BASE_IMAGE=localhost/bootstrap/debian:trixie
@@ -137,6 +138,7 @@ RUN apt-install ccache cython3 hipcc libmpich-dev python3-dev python3-pip python
 FROM ${PROBE_TOOLCHAIN} AS rocm-probe-build
 COPY src/hip/rocm_probe /src
 ARG GPU_ARCHS
+# pinwheel: memory-per-job=500MB max-jobs=1
 RUN --network=none --mount=type=cache,id=ccache,target=/ccache \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
@@ -157,6 +159,7 @@ FROM scratch AS rocm-probe-files
 COPY --from=rocm-probe-files-build /out/ /
 
 FROM debian-toolchain AS mpi4py-build
+# pinwheel: memory-per-job=1GB max-jobs=1
 RUN --network=none --mount=from=mpi4py-src,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
@@ -217,20 +220,25 @@ ENV MORI_GPU_ARCHS=${GPU_ARCH} \
     MORI_JIT_CACHE_DIR=/opt/mori/jit
 
 FROM mori-kernel-toolchain AS mori-kernels-build
+# pinwheel: memory-per-job=1GB max-jobs=8
 RUN --network=none --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh \
-    . /use-ccache.sh && python3 /compile_mori_kernels.py ep_internode ccl_kernels bitcode \
-    shmem_kernels cast_kernel ep_local_expert_count fabric_copy scatter_gather
+    . /use-ccache.sh && . /use-jobs.sh && python3 /compile_mori_kernels.py \
+    ep_internode ccl_kernels bitcode shmem_kernels cast_kernel ep_local_expert_count \
+    fabric_copy scatter_gather
 
 FROM scratch AS mori-kernels
 COPY --from=mori-kernels-build /opt/mori/ /opt/mori/
 
 # These take minutes. An image without them compiles each when it is first used.
 FROM mori-kernel-toolchain AS mori-large-kernels-build
+# pinwheel: memory-per-job=2GB max-jobs=4
 RUN --network=none --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh \
-    . /use-ccache.sh && python3 /compile_mori_kernels.py ep_intranode ep_internode_v1 \
-    ep_internode_v1ll ep_async_ll
+    . /use-ccache.sh && . /use-jobs.sh && python3 /compile_mori_kernels.py \
+    ep_intranode ep_internode_v1 ep_internode_v1ll ep_async_ll
 
 FROM scratch AS mori-large-kernels
 COPY --from=mori-large-kernels-build /opt/mori/ /opt/mori/
@@ -405,11 +413,14 @@ ARG AITER_PREBUILD_KERNELS=1
 # With 0, AITER leaves out what needs Composable Kernel.
 ARG ENABLE_CK=1
 ARG GPU_ARCH
+# pinwheel: memory-per-job=2GB
 RUN --network=none --mount=from=aiter-src,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
 . /use-ccache.sh
+. /use-jobs.sh
 export SOURCE_DATE_EPOCH=315532800 SETUPTOOLS_SCM_PRETEND_VERSION="$AITER_VERSION"
 cd /src
 # The source release has these folders where the wheel does, and setup.py moves them there itself.
@@ -429,10 +440,12 @@ COPY --from=aiter-build /out/ /
 FROM toolchain AS fht-build
 ARG GPU_ARCH
 # Unless forced, its setup.py looks for a CUDA wheel to download.
+# pinwheel: memory-per-job=2GB max-jobs=2
 RUN --network=none --mount=from=fht-src,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh \
-    . /use-ccache.sh && \
+    . /use-ccache.sh && . /use-jobs.sh && \
     FAST_HADAMARD_TRANSFORM_FORCE_BUILD=TRUE PYTORCH_ROCM_ARCH="$GPU_ARCH" install-component /src
 
 FROM scratch AS fht
@@ -443,10 +456,12 @@ COPY --from=fht-build /out/ /
 
 FROM toolchain AS tvm-ffi-build
 ARG TVM_FFI_VERSION
+# pinwheel: memory-per-job=1GB max-jobs=32
 RUN --network=none --mount=from=tvm-ffi-src,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh \
-    . /use-ccache.sh && \
+    . /use-ccache.sh && . /use-jobs.sh && \
     SETUPTOOLS_SCM_PRETEND_VERSION="$TVM_FFI_VERSION" install-component /src
 
 FROM scratch AS tvm-ffi
@@ -459,11 +474,14 @@ RUN python3 -m pip install --no-cache-dir patchelf "z3-solver==$Z3_VERSION"
 
 FROM tilelang-toolchain AS tilelang-build
 COPY --from=tvm-ffi / /
+# pinwheel: memory-per-job=2GB
 RUN --network=none --mount=from=tilelang-src,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
 . /use-ccache.sh
+. /use-jobs.sh
 # Its wheel asks for Python's stable ABI, which an image with one Python does not need.
 export CMAKE_ARGS="-DUSE_CUDA=OFF -DUSE_ROCM=ON -DROCM_PATH=/opt/rocm -DSKBUILD_SABI_VERSION="
 # The label would say "cuda", and needs git.
@@ -497,11 +515,14 @@ FROM mooncake-headers AS mooncake-toolchain
 RUN --mount=from=mooncake-etcd,target=/in cp -R /in /etcd && cd /etcd && go mod tidy
 
 FROM mooncake-toolchain AS mooncake-build
+# pinwheel: memory-per-job=2GB
 RUN --network=none --mount=from=mooncake-src,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
 . /use-ccache.sh
+. /use-jobs.sh
 export SOURCE_DATE_EPOCH=315532800 GOPROXY=off GOSUMDB=off
 # CMake 4 refuses a submodule that was written for a CMake older than 3.5.
 export CMAKE_POLICY_VERSION_MINIMUM=3.5
@@ -509,13 +530,13 @@ cp /etcd/go.* /src/mooncake-common/etcd/
 
 cmake -S /src/extern/yalantinglibs -B /tmp/yalantinglibs \
     -DBUILD_BENCHMARK=OFF -DBUILD_EXAMPLES=OFF -DBUILD_UNIT_TESTS=OFF
-cmake --build /tmp/yalantinglibs --parallel "$(nproc)" --target install
+cmake --build /tmp/yalantinglibs --parallel "$JOBS" --target install
 
 python=$(command -v python3)
 cmake -S /src -B /src/build -DCMAKE_INSTALL_PREFIX=/opt/mooncake -DCMAKE_PREFIX_PATH=/opt/rocm \
     -DPYTHON_EXECUTABLE="$python" -DPython3_EXECUTABLE="$python" -DBUILD_UNIT_TESTS=OFF \
     -DENABLE_MULTI_PROTOCOL=ON -DUSE_ETCD=ON -DUSE_HIP=ON -DWITH_STORE=ON -DWITH_STORE_RUST=OFF
-cmake --build /src/build --parallel "$(nproc)"
+cmake --build /src/build --parallel "$JOBS"
 DESTDIR=/out cmake --install /src/build
 
 # The packages that it links to, whose names differ between Ubuntu releases.
@@ -543,11 +564,14 @@ FROM mooncake-${ENABLE_MOONCAKE} AS mooncake-layer
 FROM toolchain AS mori-build
 ARG GPU_ARCH
 ARG MORI_GIT_VERSION=""
+# pinwheel: memory-per-job=2GB
 RUN --network=none --mount=from=mori-src,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
 . /use-ccache.sh
+. /use-jobs.sh
 export SETUPTOOLS_SCM_PRETEND_VERSION="$MORI_GIT_VERSION"
 # The pip SDK brings its own NUMA and libdrm.
 sysdeps=/opt/rocm/lib/rocm_sysdeps
@@ -558,6 +582,8 @@ if [ -d "$sysdeps" ]; then
     export LIBRARY_PATH="$sysdeps/lib${LIBRARY_PATH:+:$LIBRARY_PATH}"
     export LD_LIBRARY_PATH="$sysdeps/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
 fi
+# It gives CMake the number of cores.
+sed -i "s/os\.cpu_count()/$JOBS/" /src/setup.py
 # UMBP needs Ubuntu's gRPC, whose Abseil is too old for NIXL.
 BUILD_UMBP=OFF MORI_GPU_ARCHS="$GPU_ARCH" install-component /src
 EOF
@@ -573,11 +599,14 @@ FROM mori-${ENABLE_MORI} AS mori-layer
 # ---- UCX, taskflow and NIXL ----
 
 FROM toolchain AS ucx-build
+# pinwheel: memory-per-job=500MB
 RUN --network=none --mount=from=ucx-src,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
 . /use-ccache.sh
+. /use-jobs.sh
 export SOURCE_DATE_EPOCH=315532800
 cd /src
 ./autogen.sh
@@ -586,7 +615,7 @@ cd build
 ../configure --prefix=/opt/ucx --with-rocm=/opt/rocm --with-verbs --with-dm \
     --enable-devel-headers --enable-mt --enable-optimizations --enable-shared \
     --disable-doxygen-doc --disable-static
-make -j"$(nproc)"
+make -j"$JOBS"
 make install DESTDIR=/out
 # configure only warns when it cannot use ROCm.
 test -e /out/opt/ucx/lib/ucx/libuct_rocm.so
@@ -630,13 +659,16 @@ meson subprojects download
 EOF
 
 FROM nixl-toolchain AS nixl-build
+# pinwheel: memory-per-job=1GB
 RUN --network=none --mount=from=nixl-src,target=/src,rw \
     --mount=from=ucx,source=/opt/ucx,target=/opt/ucx \
     --mount=from=taskflow,target=/opt/taskflow \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
 . /use-ccache.sh
+. /use-jobs.sh
 cd /src
 rm -rf subprojects
 cp -a /wraps/subprojects .
@@ -647,6 +679,7 @@ export LD_LIBRARY_PATH="/opt/ucx/lib:/opt/rocm/lib${LD_LIBRARY_PATH:+:$LD_LIBRAR
 # The default build folder has a random name, which would end up in the libraries.
 install-component . \
     --config-settings=build-dir=/tmp/build \
+    --config-settings=compile-args=-j"$JOBS" \
     --config-settings=setup-args=--wrap-mode=nodownload \
     --config-settings=setup-args=-Denable_plugins=UCX,POSIX \
     --config-settings=setup-args=-Ducx_path=/opt/ucx \
@@ -679,11 +712,14 @@ COPY --from=sglang-src /3rdparty/amd/wheel/sgl-kernel/ /
 # The released wheel: all architectures in one, built with CMake.
 FROM toolchain AS sglang-kernel-build
 ARG GPU_ARCHS
+# pinwheel: memory-per-job=3GB
 RUN --network=none --mount=from=sglang-kernel-tree,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
 . /use-ccache.sh
+. /use-jobs.sh
 export SOURCE_DATE_EPOCH=315532800 AMDGPU_TARGET="$GPU_ARCHS" PYTORCH_ROCM_ARCH="$GPU_ARCHS"
 cd /src
 cp CMakeLists_rocm.txt CMakeLists.txt
@@ -704,11 +740,14 @@ COPY --from=sglang-kernel-build /wheel/ /
 # The image's copy: setup_rocm.py picks the FP8 type and shared memory for one architecture.
 FROM toolchain AS sglang-ops-build
 ARG GPU_ARCH
+# pinwheel: memory-per-job=3GB
 RUN --network=none --mount=from=sglang-kernel-tree,target=/src,rw \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
 . /use-ccache.sh
+. /use-jobs.sh
 cd /src
 cp pyproject_rocm.toml pyproject.toml
 cp setup_rocm.py setup.py
@@ -761,8 +800,11 @@ RUN --mount=from=gateway-manifests,target=/in \
     cp -R /in /manifests && cd /manifests/bindings/python && cargo fetch
 
 FROM gateway-toolchain AS gateway-build
-RUN --network=none --mount=from=gateway-tree,target=/src,rw <<'EOF'
+# pinwheel: memory-per-job=2GB
+RUN --network=none --mount=from=gateway-tree,target=/src,rw \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh <<'EOF'
 set -eu
+. /use-jobs.sh
 export SOURCE_DATE_EPOCH=315532800 CARGO_NET_OFFLINE=true
 cd /manifests
 find . -name 'Cargo.*' -exec cp --parents --target-directory=/src {} +
@@ -802,8 +844,11 @@ ENV CARGO_NET_OFFLINE=true
 
 FROM sglang-toolchain-${ENABLE_RUST} AS sglang-python-build
 ARG SETUPTOOLS_SCM_PRETEND_VERSION=""
-RUN --network=none --mount=from=sglang-src,target=/src,rw <<'EOF'
+# pinwheel: memory-per-job=2GB
+RUN --network=none --mount=from=sglang-src,target=/src,rw \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh <<'EOF'
 set -eu
+. /use-jobs.sh
 cd /src/python
 cp pyproject_other.toml pyproject.toml
 # Without git, setuptools would leave out the data files.
@@ -1037,11 +1082,14 @@ CMD ["/bin/bash"]
 FROM aiter-toolchain AS aiter-kernels-build
 COPY --from=aiter / /
 ARG GPU_ARCH
+# pinwheel: memory-per-job=2GB max-jobs=1
 RUN --network=none --mount=source=docker/scripts/compile_paged_attention.py,target=/script \
     --mount=type=cache,id=ccache,target=/ccache \
+    --mount=source=docker/scripts/use-jobs.sh,target=/use-jobs.sh \
     --mount=source=docker/scripts/use-ccache.sh,target=/use-ccache.sh <<'EOF'
 set -eu
 . /use-ccache.sh
+. /use-jobs.sh
 export AITER_ROOT_DIR=/opt/aiter GPU_ARCHS="$GPU_ARCH" PYTHONHASHSEED=0
 python3 /script
 mkdir /out

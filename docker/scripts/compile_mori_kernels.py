@@ -41,5 +41,5 @@ def compile_kernel(name: str) -> None:
 
 if __name__ == "__main__":
     tempfile.mkdtemp = make_folder
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(int(os.environ["MAX_JOBS"])) as pool:
         list(pool.map(compile_kernel, sys.argv[1:]))

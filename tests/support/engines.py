@@ -109,7 +109,7 @@ def _programs(suite):
     return own
 
 
-def _engine_at(cache, suite="trixie", daemon=None):
+def engine_at(cache, suite="trixie", daemon=None):
     if suite == "trixie" and DOCKERD and daemon is None:
         suite = BY_HAND
     daemon = CLASSIC if daemon is None and ON_CLASSIC else daemon or {}
@@ -137,7 +137,7 @@ def machines_engine(scratch):
     cache = _shared_cache()
     try:
         if ON_CLASSIC or DOCKERD:
-            _engine_at(cache).start()
+            engine_at(cache).start()
         engine = discovery.connect("private" if ON_CLASSIC or DOCKERD else "auto", cache)
         workspace = Workspace(scratch, engine, cache)
         write(workspace.root, {"Dockerfile": _BASES})
@@ -169,11 +169,11 @@ def borrowed_engine(machines):
                 break
         if not IS_FULL and not home.is_mount():
             mount_in_memory(home, _IN_MEMORY)
-        private = _engine_at(home)
+        private = engine_at(home)
         private.start()
         _keep_only_bases(private.engine)
         for name in (DEBIAN, PYTHON, BUSYBOX):
-            _copy(machines, private.engine, name)
+            copy_image(machines, private.engine, name)
         yield private.engine
 
 
@@ -201,7 +201,7 @@ def _keep_only_bases(engine):
     drivers.prune_builder_beside(engine)
 
 
-def _copy(source, engine, name):
+def copy_image(source, engine, name):
     there, here = source.image(name), engine.image(name)
     if here is None or here.id != there.id:
         save = [source.docker, "save", name]
@@ -216,7 +216,7 @@ def compiler_image(engine, scratch):
     workspace = Workspace(scratch, machines := _machines[0], _shared_cache())
     write(workspace.root, {"Dockerfile": _COMPILER})
     machines.run("tag", stored_name(workspace.build().identity), GCC)
-    _copy(machines, engine, GCC)
+    copy_image(machines, engine, GCC)
     return GCC
 
 
@@ -239,7 +239,7 @@ def private_engine(cache, suite="trixie", daemon=None):
     if not discovery.can_be_private():
         unavailable("the private engine needs root on Debian")
     with nullcontext() if IS_FULL or cache.exists() else own_disk(cache, _IN_MEMORY):
-        private = _engine_at(cache, suite, daemon)
+        private = engine_at(cache, suite, daemon)
         try:
             yield private
         finally:

@@ -18,6 +18,7 @@ _S = TypeVar("_S", bound=type)
 _OPTION_TYPES: dict[type, Any] = {
     bool: option_types.BoolOption,
     str: option_types.StrOption,
+    int: option_types.IntOption,
     float: option_types.FloatOption,
     tuple: option_types.StrListOption,
     dict: option_types.DictOption,

@@ -17,7 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from pinwheel.cache.records import STORE_FORMAT, Kind, hashed, unwrapped, wrapped
-from pinwheel.errors import InputError, RegistryFaultError, RegistryUnavailableError
+from pinwheel.errors import (
+    DamagedBlobError,
+    InputError,
+    RegistryFaultError,
+    RegistryUnavailableError,
+)
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
 from pinwheel.oci.repository import EMPTY, EMPTY_BLOB, MANIFEST, Manifest, Repository
@@ -57,8 +62,17 @@ def _record_in(manifest: Manifest) -> dict[str, Any]:
 
 
 class SharedStore:
-    def __init__(self, repository: str, access: Access | None = None, writes: bool = False) -> None:
+    """With a `trusted` store, it is a scratch store, and also gives all that the other has.
+
+    A writer copies what it reads there, which moves no layer, so all else can go by one repository.
+    """
+
+    def __init__(
+        self, repository: str, access: Access | None = None, writes: bool = False, trusted: str = ""
+    ) -> None:
         self.repository = Repository(check_name(repository), access, writes)
+        self.trusted = SharedStore(trusted, access) if trusted else None
+        self._writes = writes
         self._unreadable: set[str] = set()
 
     def manifest(self, tag: str) -> Manifest | None:
@@ -76,7 +90,9 @@ class SharedStore:
         return None
 
     def image(self, image_id: str) -> Manifest | None:
-        found = self.manifest(self.image_tag(image_id))
+        found = self.manifest(tag := self.image_tag(image_id))
+        if not found and self.trusted and (theirs := self.trusted.image(image_id)):
+            return self._adopted(self.trusted, theirs, tag)
         return found if found and found.stands_for(image_id) else None
 
     def damaged_blobs(self, image_id: str) -> list[str]:
@@ -97,8 +113,31 @@ class SharedStore:
         return _tag(kind, key) in self._unreadable
 
     def get(self, kind: Kind, key: str) -> dict[str, Any] | None:
-        manifest = self.manifest(_tag(kind, key))
+        manifest = self.manifest(tag := _tag(kind, key))
+        theirs = self.trusted and self.trusted.manifest(tag)
+        # The newer one counts, so that the team's refresh reaches a scratch store that is kept.
+        if (
+            self.trusted
+            and theirs
+            and mentions(theirs)[1] > (mentions(manifest)[1] if manifest else 0)
+        ):
+            manifest = self._adopted(self.trusted, theirs, tag) or manifest
         return unwrapped(_record_in(manifest), kind, key) if manifest else None
+
+    def _adopted(self, source: SharedStore, manifest: Manifest, tag: str = "") -> Manifest | None:
+        """A manifest of another store, once a writer has it too. None if a part of it is gone."""
+        if not self._writes:
+            return manifest
+        for entry in manifest.manifests:
+            part = source.repository.manifest(entry["digest"])
+            if not (part and self._adopted(source, part)):
+                return None
+        try:
+            self.repository.copy_blobs(source.repository, manifest)
+        except DamagedBlobError:
+            return None
+        self.repository.put_manifest(manifest, tag)
+        return manifest
 
     def put(
         self,

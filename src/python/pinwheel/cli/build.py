@@ -58,6 +58,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     for flag, text in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=text)
     add_list(parser, "--no-cache-filter", "STAGES", "stages to run again, as --refresh does")
+    add_list(
+        parser,
+        "--only-stages",
+        "NAMES",
+        "build only these, as a job of `impact --runners` names them",
+    )
     add_list(parser, "--cache-from", "CACHE", "a registry to read as the shared store")
     add_list(parser, "--cache-to", "CACHE", "one to write; with mode=max, every stage goes there")
     add_list(
@@ -171,6 +177,7 @@ def _delivery(args: argparse.Namespace, warnings: Sequence[str]) -> Delivery:
         follows_file=True,
         signer=signing.signer_of(args),
         wheel_folder=Path(args.wheel_dir) if args.wheel_dir else None,
+        stages=[name for text in args.only_stages for name in text.split()],
         warnings=warnings,
     )
 

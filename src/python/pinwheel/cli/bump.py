@@ -40,7 +40,7 @@ def _bump(args: argparse.Namespace) -> int:
     is_dockerfile = os.path.isfile(args.pin) and not args.pin.endswith(".toml")
     projects = loading.load_repository(root, args.file or ([args.pin] if is_dockerfile else []), {})
     given = setting_flags.settings_at(root, args)
-    settings = replace(given, shared_store="", builders={})
+    settings = replace(given, shared_store="", scratch_store="", builders={})
     pins = bump.find_pins(root, settings, args.pin, own.arg, own.repo)
     with progress.run_at(root, settings, "quiet") as run:
         if own.check:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from pinwheel.cli import build_flags, setting_flags
 from pinwheel.cli.parser import add_format, add_list
+from pinwheel.errors import InputError
 from pinwheel.settings.build import Settings
 from pinwheel.workspace import loading, selection
 from pinwheel.workspace.build_spec import parse_args
@@ -38,13 +40,19 @@ def register(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> N
             parser.add_argument("--since", metavar="REV", help="compare with this git revision")
         add_format(parser, *formats)
         parser.set_defaults(run=run)
+    setting_flags.add(changes, Settings, ("shared_store", "shared_store_write", "scratch_store"))
+    changes.add_argument("--all", action="store_true", help="count everything as changed")
+    text = "with --format github, give waves of jobs for this many runners"
+    changes.add_argument("--runners", type=int, metavar="N", help=text)
 
 
 def compared(args: argparse.Namespace, since: str | None, with_targets: bool = False) -> Sides:
     from pinwheel.commands import impact
 
     given, values = build_flags.given_by(args), parse_args(getattr(args, "set", ()))
-    return impact.compare(given, values, since, build_flags.check_projects, with_targets)
+    is_for_jobs = getattr(args, "runners", None) is not None
+    check = build_flags.check_projects
+    return impact.compare(given, values, since, check, with_targets, is_for_jobs)
 
 
 def _keys(args: argparse.Namespace) -> int:
@@ -61,10 +69,20 @@ def _keys(args: argparse.Namespace) -> int:
 def _impact(args: argparse.Namespace) -> int:
     from pinwheel.commands import impact
 
-    since = "HEAD" if args.since is None and not args.set else args.since
-    report = impact.report(
-        compared(args, since, with_targets=True), args.format == "markdown" and not args.set
-    )
+    if args.runners is not None:
+        from pinwheel.commands.runner_jobs import check_request
+
+        check_request(args.runners, args.format)
+    if args.all and args.since is not None:
+        raise InputError("--all compares with no revision.", "leave out --since.")
+    since = "HEAD" if args.since is None and not (args.set or args.all) else args.since
+    sides = compared(args, since, with_targets=True)
+    if args.all:
+        sides = replace(sides, old=impact.EVERYTHING)
+    if args.runners:
+        sys.stdout.write(impact.for_runners(sides, args.runners))
+        return 0
+    report = impact.report(sides, args.format == "markdown" and not args.set)
     sys.stdout.write(impact.FORMATS[args.format](report))
     return 0
 

@@ -15,12 +15,20 @@ from pinwheel.settings.declarations import Group, Setting, SettingGroup, setting
 from pinwheel.workspace.pants_toml import PantsToml
 
 SELECTION = ("flavors", "arch")
-MACHINE = ("shared_store", "shared_store_write", "engine", "builder", "registry_patience")
+MACHINE = (
+    "shared_store",
+    "shared_store_write",
+    "scratch_store",
+    "engine",
+    "builder",
+    "registry_patience",
+)
 NAMING = ("version", "nightly", "registries")
 BUILDING = (
     *(*SELECTION, "indexes", "refresh", "cache", "secrets", "ssh", "allow", "package_sources"),
     *("archive", "offline", "source", "compiler_cache_size", "compression", "shell_on_failure"),
     *("unlocked_fallback", "trace", *MACHINE, "store_size", "jobs"),
+    *("builder_cores", "builder_memory"),
 )
 
 

@@ -15,17 +15,18 @@ from pinwheel.commands.delivery import (
     settings_changes,
     wanted_images,
 )
-from pinwheel.dockerfile.stage import EPOCH
+from pinwheel.dockerfile.stage import EPOCH, Ref
 from pinwheel.engine import contents
-from pinwheel.errors import InputError
+from pinwheel.errors import InputError, suggest
 from pinwheel.execute import image_transfers
-from pinwheel.execute.actions import removed
+from pinwheel.execute.actions import removed, store_stage
 from pinwheel.execute.calls import call, job
 from pinwheel.execute.finished_images import Finished, finish
 from pinwheel.execute.scheduler import Progress, Scheduler, no_progress
 from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event, subjects
 from pinwheel.oci.manifests import Manifest
+from pinwheel.text import shorten
 from pinwheel.workspace import selection
 from pinwheel.workspace.attestations import Attestations
 from pinwheel.workspace.build_files import NeedsPantsError
@@ -120,10 +121,14 @@ def deliver(
     declared, warnings = _declared(projects, delivery)
     images = wanted_images(projects, delivery, declared)
     wheels = _wheels(projects, declared) if delivery.wheel_folder else []
-    nodes: dict[Project, list[str]] = {}
+    stages = _named_stages(projects, delivery.stages)
+    if delivery.stages:
+        images = [image for image in images if image.label in stages]
+        wheels = [one for one in wheels if one.project.label(Ref("stage", one.node)) in stages]
     wanted: Sequence[WantedImage | WheelTarget] = [*images, *wheels]
-    for one in wanted:
-        nodes.setdefault(one.project, []).append(one.node)
+    nodes: dict[Project, list[str]] = {}
+    for project, node in (*((one.project, one.node) for one in wanted), *stages.values()):
+        nodes.setdefault(project, []).append(node)
     changes, notes = settings_changes(projects, delivery, images)
     cache = cache_choice(projects, delivery)
     if cache.repository:
@@ -143,7 +148,12 @@ def deliver(
         *(note for image in images for note in image.notes),
     ]
     scheduler.events += [Event("warning", text) for text in warnings]
+    delivered = {image.label for image in images}
+    storing = [call(store_stage, *stages[label]) for label in stages if label not in delivered]
+    for action in storing:
+        scheduler.start(action)
     done = dict(zip(images, scheduler.results(call(_build, image) for image in images)))
+    scheduler.results(storing)
     _push_all(scheduler, {one: done[one] for one in images if one.pushed_names}, delivery)
     if cache.mode == "min" and not scheduler.settings.source:
         _share_images(scheduler, done)
@@ -156,6 +166,17 @@ def deliver(
         metadata=_metadata(scheduler, done) if delivery.wants_metadata else {},
         used_stdout=any(one.destination == "-" for image in images for one in image.asked.exports),
     )
+
+
+def _named_stages(
+    projects: Sequence[Project], labels: Sequence[str]
+) -> dict[str, tuple[Project, str]]:
+    every = [*projects[0].others.values(), *projects] if labels else []
+    known = {one.label(Ref("stage", node)): (one, node) for one in every for node in one.plan.nodes}
+    for label in (label for label in labels if label not in known):
+        cause = f"this build has no stage {shorten(label)}."
+        raise InputError(cause, suggest(label, known), projects[0].plan.dockerfile)
+    return {label: known[label] for label in labels}
 
 
 def _declared(projects: Sequence[Project], delivery: Delivery) -> tuple[Targets, list[str]]:

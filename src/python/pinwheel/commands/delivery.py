@@ -43,6 +43,8 @@ class Delivery:
     move_tags: bool = True
     signer: Signer | None = None
     wheel_folder: Path | None = None  # It gets the wheels, retagged and audited.
+    # If given, only these nodes are built, by their labels. One that is no image is only stored.
+    stages: Sequence[str] = ()
     warnings: Sequence[str] = ()  # On other flags, for the run's summary.
 
 

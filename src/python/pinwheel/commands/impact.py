@@ -37,6 +37,7 @@ from pinwheel.workspace.spec_reader import BuildArguments
 from pinwheel.workspace.targets import ImageTarget, Targets
 
 __all__ = [
+    "EVERYTHING",
     "FORMATS",
     "Compared",
     "Edits",
@@ -47,12 +48,15 @@ __all__ = [
     "TargetChanges",
     "compare",
     "drawn",
+    "for_runners",
     "forecast_of",
     "kind_of",
     "removals",
     "report",
     "with_commits",
 ]
+
+EVERYTHING = "everything is asked for"  # In place of an old side.
 
 Roots = Mapping[Project, Sequence[Root]]
 
@@ -125,16 +129,15 @@ def compare(
     since: str | None,
     check: Callable[[BuildArguments, Sequence[Project]], None],
     with_targets: bool,
+    is_for_jobs: bool = False,
 ) -> Sides:
     """The plans before and after a change; with no change, the plan beside itself.
 
-    `check` sees the new projects first.
+    `check` sees the new projects first. If it `is_for_jobs`, it has the flavors of a build.
     """
-    selects = bool({"flavors", "arch"} & given.settings.keys())
-    typed, given = (
-        given,
-        replace(given, settings={"flavors": "all", "arch": "all", **given.settings}),
-    )
+    selects, typed = is_for_jobs or bool({"flavors", "arch"} & given.settings.keys()), given
+    if not is_for_jobs:
+        given = replace(given, settings={"flavors": "all", "arch": "all", **given.settings})
     before = loading.load_all(given, as_typed=True)
     other, now = loading.with_values(given, before, new_values) if new_values else (given, before)
     check(replace(other, settings=typed.settings), now)
@@ -189,13 +192,14 @@ def report(sides: Sides, lists_commits: bool = False) -> Report:
     in_bake_files = Targets(images=[*targets.images, *_bake_images(new)])
     republished = TargetChanges(in_bake_files, compared, sides.edits).republications()
     touched = [*republished, *(target for target, entry in of_targets.items() if entry.change)]
-    jobs, images = [], []
+    jobs, stages_of_jobs, images = [], [], []
     for project, root in ((project, root) for project, own in new.roots.items() for root in own):
         nodes = {root.node, *project.platforms_of(root.node).values()}
         is_rebuilt = comparison.of_root(joined.root(project, root))
         own = (t for t in touched if t.project is project and t.node in nodes)
         if is_rebuilt or any(not one.flavor or one.labels == root.labels for one in own):
             jobs.append({"target": _target(project, root), **root.labels})
+            stages_of_jobs.append([(project, root.node)])
         products = (*targets.images, *targets.wheels)
         if is_rebuilt and not any(t.project is project and t.node in nodes for t in products):
             images.append(project.label(Ref("stage", root.node)))
@@ -216,6 +220,7 @@ def report(sides: Sides, lists_commits: bool = False) -> Report:
         images=images,
         forecast=expected,
         republished=list(republished.values()),
+        stages_of_jobs=stages_of_jobs,
     )
     return with_commits(session, whole, sides.old_and_new_projects) if lists_commits else whole
 
@@ -228,6 +233,15 @@ def with_commits(
 
     sections, notes = described(session, old_and_new)
     return replace(whole, pin_moves=sections, notes=[*whole.notes, *notes])
+
+
+def for_runners(sides: Sides, runners: int) -> str:
+    """The jobs of a change in waves, as `runner_jobs` writes them."""
+    from pinwheel.commands import runner_jobs
+
+    first = sides.new.projects[0]
+    session = Session(startup.run_settings(replace(first.settings, refresh=()), first.workspace))
+    return runner_jobs.as_github(session, report(sides), runners)
 
 
 def drawn(comparison: Comparison, kind: str) -> str:
@@ -325,5 +339,5 @@ def _target(project: Project, root: Root) -> str:
 
 def _session(project: Project) -> Session:
     """A session that only reads records, and the repositories of pins."""
-    settings = replace(project.settings, refresh=(), shared_store_write=False)
-    return Session(startup.run_settings(settings, project.workspace))
+    settings = startup.run_settings(replace(project.settings, refresh=()), project.workspace)
+    return Session(replace(settings, shared_store_write=False))

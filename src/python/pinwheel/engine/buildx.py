@@ -36,6 +36,16 @@ _QUOTED_DOCKERFILE = rb" *\d+ \| (>>>|   ) |-{20}$|Dockerfile:\d+$"
 # A limit is part of each RUN's cache key, so no step that plain Docker ran can stand in for ours.
 # This one is the default, and Linux does not enforce it.
 _APART_FROM_DOCKER = "--ulimit=locks=-1"
+# What shells, make, compilers' drivers, cargo, Go and Python say of a child that got SIGKILL.
+_CHILD_WAS_KILLED = re.compile(
+    r"Killed signal terminated program|(^|[:\d] +)Killed( {2,}.*)?$|\] (Error 137|Killed)$"
+    r"|\bSIGKILL\b|signal: killed|exit (code|status):? (137|-9)\b"
+)
+_NO_MEMORY = "cannot allocate memory"  # As a newer BuildKit says in place of a status.
+_FOR_MEMORY = (
+    "run fewer jobs at once: declare more in the stage's `# pinwheel: memory-per-job=SIZE`, or "
+    "lower --jobs or --builder-memory."
+)
 _KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 
 
@@ -278,12 +288,18 @@ def _failure(request: Request, log: Log) -> BuildError:
         cause = f"the command exited with status {status[1]}"
     step = re.search(r"^#(\d+) ERROR: process", text, re.MULTILINE)
     output = first_error.excerpt(log.lines_of_step(step[1])) if step else []
+    has_no_memory = cause.endswith(f"did not complete successfully: {_NO_MEMORY}") or bool(
+        status and (int(status[1]) == _KILLED[0] or any(map(_CHILD_WAS_KILLED.search, output)))
+    )
+    if has_no_memory:
+        cause = "it was killed, most likely for lack of memory" + (f": {cause}" if status else "")
     message = f"stage {node} failed: {shorten(cause, 400)}.{log.excerpt(output)}"
-    if not status:
+    if not (status or has_no_memory):
         kind = next((kind for words, kind in _KINDS.items() if re.search(words, cause)), BuildError)
         return kind(message, entitlements.fix_for(cause), request.dockerfile, line)
-    is_killed = int(status[1]) in _KILLED or int(status[1]) > 255
-    error = (KilledStepError if is_killed else StepError)(message, "", request.dockerfile, line)
+    is_killed = has_no_memory or (status and (int(status[1]) in _KILLED or int(status[1]) > 255))
+    fix = _FOR_MEMORY if has_no_memory else ""
+    error = (KilledStepError if is_killed else StepError)(message, fix, request.dockerfile, line)
     error.node, error.finished_nodes = node, finished_nodes(request.rendered.numbered_steps, text)
     error.follows_cached_run = bool(re.search(r"(?m)^#(\d+) \[.*\] RUN .*\n#\1 CACHED", text))
     return error

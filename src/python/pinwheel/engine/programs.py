@@ -41,6 +41,10 @@ class Programs:
             if self._is_stopped and process.returncode:
                 raise RunStopped
 
+    def raise_if_stopped(self) -> None:
+        if self._is_stopped:
+            raise RunStopped
+
     def stop(self) -> None:
         """Ends those that are running, and lets no other start. BuildKit then ends their steps."""
         with self._lock:

@@ -29,6 +29,8 @@ OWN_LINE = 0  # Of a step that stands for nothing in the user's Dockerfile.
 # that is the whole toolchain, which takes seconds. So what is to be copied is first put in here.
 # A COPY from the very stage that it is added to can do that: BuildKit does not hash its source.
 SMALL_FOLDER = "/.pinwheel-files"
+# The named context that has Pinwheel's `nproc`. Nothing in /dev can end up in a layer.
+JOBS_CONTEXT, _JOBS_FOLDER = "pinwheel-jobs", "/dev/pinwheel"
 _FLAG_TEXT = r'(?:\S|(?<=") (?="))'  # In normal form, a blank in a flag stands between quotes.
 
 
@@ -228,6 +230,9 @@ class _Renderer:
             self.out.numbered_steps.setdefault(node.stage.name, []).append(run)
         if step.keyword == "RUN":
             step = self.marked_run(step, node)
+            if node.compile_jobs:
+                mount = f"--mount=from={JOBS_CONTEXT},target={_JOBS_FOLDER}"
+                step = replace(step, text=f"RUN {mount}{step.text.removeprefix('RUN')}")
         elif step.keyword == "COPY" and any(node.inputs[i] in self.stored for i in step.slots):
             step = _with_empty_source(step)
         text = step.filled(names)

@@ -55,6 +55,11 @@ def stage_result(scheduler: Scheduler, project: Project, node: str, local: bool 
     return _loaded(scheduler, graph, node, scheduler.result(action))
 
 
+def store_stage(scheduler: Scheduler, project: Project, node: str) -> None:
+    """Builds and saves as much of a stage as other stages read."""
+    scheduler.result(SaveStage(BuildStage(_checked(scheduler, project, node), node)))
+
+
 def unsaved_result(scheduler: Scheduler, project: Project, node: str) -> Result:
     """A stage's image as soon as it is built. `stage_result` must follow before the run ends."""
     graph = _checked(scheduler, project, node)

@@ -174,8 +174,8 @@ def recorded_base(session: Session, base: Base) -> str | None:
         return at_registry.base
     # A locked base may have lost its tag, or never have had one in a registry.
     locked = base.name.partition("@")[2]
-    asked = filter(None, (base.name, locked) if session.trusts_tags else ())
-    image = next(iter(session.engine.images(asked)), None)
+    asked = filter(None, (base.name, locked))
+    image = next(iter(session.engine.images(asked)), None) if session.trusts_tags else None
     if image and _is_for_platform(image, base):
         return _id_of(session, base, image)
     may_be_the_teams = base.is_native or session.engine.has_containerd_store

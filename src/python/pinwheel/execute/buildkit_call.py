@@ -21,6 +21,7 @@ from pinwheel.errors import BuildError, RegistryUnavailableError
 from pinwheel.execute import (
     buildkit_inputs,
     cache_mounts,
+    compile_jobs,
     compiler_caches,
     failed_step,
     mount_refills,
@@ -86,7 +87,8 @@ class Call:
         if private_images.args_reaching(session, self.group, self.dependencies):
             caches = [replace(cache, is_private=True) for cache in caches]
         try:
-            built = self.call_buildkit(builder, self.request(images, engine, self.group))
+            with compile_jobs.granted(session, self.group, engine) as jobs:
+                built = self.call_buildkit(builder, self.request(images, engine, self.group, jobs))
         except RunStopped:
             compiler_caches.save(session, caches)
             raise
@@ -125,7 +127,7 @@ class Call:
                 error.fix = f"no shell could be made at this step: {other.cause}"
 
     def request(
-        self, images: Mapping[Ref, Image], engine: Engine, group: StageGroup
+        self, images: Mapping[Ref, Image], engine: Engine, group: StageGroup, jobs: int = 1
     ) -> buildx.Request:
         request = buildkit_inputs.request(
             self.session,
@@ -140,6 +142,8 @@ class Call:
         flags, base = request.flags, images.get(base_of(self.group)[0])
         if not engine.builder_name and not engine.has_containerd_store:  # It has no such cache.
             flags = [flag for flag in flags if not flag.startswith(("--cache-from", "--cache-to"))]
+        if compile_jobs.demand_of(self.group):
+            flags = [*flags, *compile_jobs.flags(jobs, self.scratch)]
         layers = len(base.layers) if base else 0
         return replace(request, flags=flags, base_layers=layers, note=self.note)
 

@@ -126,6 +126,9 @@ def _flags(
             place = f"type=registry,ref={shared.steps_name(group.dockerfile, name)}"
             how = "mode=max,compression=zstd,image-manifest=true,oci-mediatypes=true"
             flags.append(f"--cache-from={place}")
+            if shared.trusted:
+                theirs = shared.trusted.steps_name(group.dockerfile, name)
+                flags.append(f"--cache-from=type=registry,ref={theirs}")
             is_private = private_images.args_reaching(session, group, dependencies)
             if session.settings.shared_store_write and not is_private:
                 flags.append(f"--cache-to={place},{how},ignore-error=true")

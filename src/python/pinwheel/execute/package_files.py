@@ -64,9 +64,9 @@ def stored(session: Session, sha256: str) -> Path | None:
             session.archive.copy(sha256, copy)
             return _keep(session, copy, sha256)
         with session.sharing() as shared:
-            if shared:
+            for store in filter(None, (shared, shared and shared.trusted)):
                 with copy.open("wb") as content:
-                    is_there = shared.repository.download(f"sha256:{sha256}", content)
+                    is_there = store.repository.download(f"sha256:{sha256}", content)
                 if is_there and file_sha256(copy) == sha256:
                     return _keep(session, copy, sha256)
     return None

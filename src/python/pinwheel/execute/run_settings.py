@@ -35,6 +35,8 @@ class RunSettings(Settings):
     run: str = ""  # Unique to one run, in which a refresh happens once.
     tests: TestSettings = field(default_factory=TestSettings)
     in_pants: bool = False  # Which says how a message spells a flag.
+    # Where a run has a scratch store, that is its `shared_store`, and the team's is this.
+    trusted_store: str = ""
     asks_pip: bool = False  # For its index, where none is given.
     is_release: bool = False  # Its results are published, so locks must hold and tags be current.
     is_locking: bool = False
@@ -60,6 +62,13 @@ class RunSettings(Settings):
                 settings.shared_store and settings.shared_store_write and not settings.source
             ),
         )
+        if settings.scratch_store and not settings.source:
+            started = replace(
+                started,
+                shared_store=settings.scratch_store,
+                shared_store_write=True,
+                trusted_store=settings.shared_store,
+            )
         if settings.builder:
             name = OWN_ENGINE if settings.builder == "default" else settings.builder
             started = replace(started, builders={name: settings.jobs or os.cpu_count() or 1})
@@ -78,7 +87,14 @@ class RunSettings(Settings):
         if self.shared_store:
             from pinwheel.cache.shared import check_name  # Slow to import.
 
-            check_name(self.shared_store)
+            own = check_name(self.shared_store)
+            trusted = self.trusted_store and check_name(self.trusted_store)
+            if trusted and (trusted.registry != own.registry or trusted.path == own.path):
+                cause = (
+                    "the scratch store must be another repository of the shared store's registry."
+                )
+                fix = f"name one such as {self.trusted_store}-scratch."
+                raise InputError(cause, fix, "[pinwheel].scratch_store")
         for name, limit in self.builders.items():
             if type(limit) is not int or limit < 1:
                 cause = f"the builder {name} has no limit on parallel builds."
@@ -99,6 +115,10 @@ class RunSettings(Settings):
                 raise InputError(f"{shorten(value)} is no {name}.", fix, f"[pinwheel].{name}")
         check_retry_timeout(self.registry_patience)
         checked_sources(self.package_sources)
+        if self.builder_cores < 0:
+            cause = f"a builder cannot have {self.builder_cores} cores."
+            raise InputError(cause, "give a number of 1 or more.", "[pinwheel].builder_cores")
+        parse_size(self.builder_memory or "0")
         parse_size(self.compiler_cache_size)
         parse_limit(self.store_size, disk_size=0)
 

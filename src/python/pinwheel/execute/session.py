@@ -54,6 +54,7 @@ class Session:
         self.warnings: list[str] = []
         self.events: list[Event] = []
         self.compiler_caches: list[Cache] = []  # Those that the job's builds have used.
+        self.seconds_waited = 0.0  # For room on a builder. It is no part of a build's time.
         # The scheduler sets these three.
         self.programs = Programs()
         self.listener: Listener | None = None  # It is told what each step of a build does.
@@ -130,8 +131,9 @@ class Session:
     def _shared(self) -> SharedStore:
         from pinwheel.cache.shared import SharedStore  # Slow to import, and a hit needs none.
 
+        settings = self.settings
         return SharedStore(
-            self.settings.shared_store, self.access, self.settings.shared_store_write
+            settings.shared_store, self.access, settings.shared_store_write, settings.trusted_store
         )
 
     @cached_property

@@ -16,6 +16,7 @@ from pinwheel.execute import (
     added_urls,
     bases,
     cache_miss,
+    compile_jobs,
     context_files,
     costs,
     file_times,
@@ -70,6 +71,7 @@ def build_stage(
     if isinstance(key, Missing):
         return key
     with session.store.lock(key), ExitStack() as stack:
+        stack.enter_context(compile_jobs.announced(session, group))
         result = cached(session, group, dependencies, key, options.local, files)
         if result is None:
             scratch = stack.enter_context(session.store.scratch())
@@ -108,6 +110,7 @@ class Built:
 def _built(call: Call, key: str) -> Built | Missing:
     """A stage that has once been wanted for more than its partial image had is kept whole."""
     session, group, started = call.session, call.group, time.monotonic()
+    session.seconds_waited = 0
     earlier, paths = session.store.get("stage", key), group.copied_paths
     has_grown = bool(earlier and earlier.get("paths") != [*paths])
     has_run = bool(earlier and has_grown and earlier["run"] == session.settings.run)
@@ -120,7 +123,7 @@ def _built(call: Call, key: str) -> Built | Missing:
         built, paths = cache_miss.build(replace(call, options=options)), ()
     if isinstance(built, Missing):
         return built
-    return Built(*built, time.monotonic() - started, paths or None)
+    return Built(*built, time.monotonic() - started - session.seconds_waited, paths or None)
 
 
 def recorded(

@@ -119,6 +119,7 @@ def _can_join(session: Session, group: StageGroup) -> bool:
         and not (settings.shared_store and count_runs(group) > 1)
         and not any(
             node.stage.downloads
+            or node.compile_jobs
             or node.stage.reads_anything
             or node.stage.needs_frontend
             or refresh.is_wanted(session, group.dockerfile, node)

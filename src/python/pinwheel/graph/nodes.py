@@ -86,6 +86,14 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class CompileJobs:
+    """What a stage declares of the compilers that it runs side by side. It is in no key."""
+
+    bytes_each: int
+    most: int | None = None  # It has no use for more.
+
+
+@dataclass(frozen=True)
 class Node:
     name: str
     stage: Stage
@@ -99,6 +107,7 @@ class Node:
     lacks_lists: bool = False
     base_locks: Mapping[str, StageLock] = field(default_factory=dict)  # By the name in `inputs`.
     compiler_caches: tuple[CacheMount, ...] = ()  # Those that travel through the shared store.
+    compile_jobs: CompileJobs | None = None
     # Of an index, which has no steps: the node for each platform.
     platforms: Mapping[str, str] = field(default_factory=dict)
     secret_flags: tuple[str, ...] = ()  # The --secret and --ssh of its bake target. In no key.

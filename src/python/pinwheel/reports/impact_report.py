@@ -13,6 +13,7 @@ from pinwheel.graph.causes import Change
 from pinwheel.graph.forecast import Forecast
 from pinwheel.graph.nodes import Node, without_axes
 from pinwheel.text import capped, count, duration, redact, shorten, size_text
+from pinwheel.workspace.project import Project
 
 # GitHub refuses a comment of more than 65,536 characters.
 _LONGEST_COMMENT = 60_000
@@ -73,6 +74,7 @@ class Report:
     forecast: Forecast = field(default_factory=Forecast)
     republished: Sequence[Republication] = ()
     pin_moves: Sequence[str] = ()  # In Markdown, the commits that each moved pin brings.
+    stages_of_jobs: Sequence[Sequence[tuple[Project, str]]] = ()  # The nodes that each one wants.
 
     @property
     def cost(self) -> dict[Kind, int]:

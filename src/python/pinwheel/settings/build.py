@@ -134,6 +134,12 @@ class Settings(SettingGroup):
         "Whether results go to the shared store. Leave it off for pull requests.",
         "--shared-store-write",
     )
+    scratch_store: str = setting(
+        "",
+        """A repository in the registry of the shared store, for a run that is not trusted with
+        that one. The run reads both, and writes only this.""",
+        "--scratch-store REPOSITORY",
+    )
     store_size: str = setting(
         "25%",
         """What this machine's store is pruned to, at most once an hour: a size such as `200GB`, or
@@ -174,6 +180,18 @@ class Settings(SettingGroup):
         "How many stages build at once, and how many tests run. The default is one for each core.",
         "-j --jobs N",
         in_pants=False,
+    )
+    builder_cores: int = setting(
+        0,
+        """How many compile jobs a builder runs, for the stages that declare theirs. The default is
+        one for each of its cores.""",
+        "--builder-cores N",
+    )
+    builder_memory: str = setting(
+        "",
+        """A builder's memory, such as `64GB`, for the same stages. The default is what its engine
+        has, or less in a control group.""",
+        "--builder-memory SIZE",
     )
     allow: Sequence[str] = setting(
         (),

@@ -19,7 +19,13 @@ from pinwheel.graph.linked_images import BY_TARGET, Linked, with_links
 from pinwheel.graph.nodes import ARCH, FLAVOR, PLATFORM, TARGET, Pin, Plan, Variant, instantiate
 from pinwheel.sources.pins import pin_file as pin_files
 from pinwheel.text import shorten
-from pinwheel.workspace import checkouts, compiler_cache_mounts, image_names, run_flags
+from pinwheel.workspace import (
+    checkouts,
+    compiler_cache_mounts,
+    image_names,
+    job_comments,
+    run_flags,
+)
 from pinwheel.workspace import pin_overrides as pin_overrides
 from pinwheel.workspace.bake_targets import BakeDefinition
 from pinwheel.workspace.flavors import Cell, Flavor, Section, cell_of, check_distinct
@@ -175,6 +181,7 @@ def plan(spec: BuildSpec, overrides: Mapping[str, str]) -> Plan:
     planned = with_links(instantiate(dockerfile, cells, axes), spec.links)
     planned = spec.lock.applied(_with_flags(planned, spec))
     planned = with_private_args(planned, spec.private_args(overrides))
+    planned = job_comments.applied(planned, spec.dockerfile)
     return compiler_cache_mounts.marked(planned, dockerfile, spec.compiler_caches)
 
 

@@ -15,10 +15,10 @@ from pants.engine.rules import Rule, collect_rules, goal_rule
 from pants.engine.target import AllUnexpandedTargets, FilteredTargets
 from pants.engine.unions import UnionMembership
 from pants.option.global_options import GlobalOptions
-from pants.option.option_types import EnumOption, StrListOption, StrOption
+from pants.option.option_types import BoolOption, EnumOption, IntOption, StrListOption, StrOption
 from pants.util.strutil import softwrap
 
-from pinwheel.commands import impact
+from pinwheel.commands import impact, runner_jobs
 from pinwheel.commands.impact import Compared
 from pinwheel.errors import InputError
 from pinwheel.execute.calls import job
@@ -49,6 +49,11 @@ class ImpactSubsystem(Outputting, GoalSubsystem):
     since = StrOption(
         default=None,
         help="Compare the working tree with this git revision. Without `--set`, it is `HEAD`.",
+    )
+    all = BoolOption(default=False, help="Count everything as changed, as for a release.")
+    runners = IntOption(
+        default=None,
+        help="With `--format=github`, give waves of jobs for this many runners.",
     )
     format = EnumOption(
         default=Format.TEXT,
@@ -88,16 +93,27 @@ async def show_impact(
     root, new_values = Path(build_root.path), build_spec.parse_args(goal.set)
     known = {n for p in await projects.all_projects(everything) for n in p.spec.known_args()}
     build_spec.check_declared(new_values, known, "--set")
-    since = "HEAD" if goal.since is None and not new_values else goal.since
+    if goal.runners is not None:
+        runner_jobs.check_request(goal.runners, goal.format.value)
+    if goal.all and goal.since is not None:
+        raise InputError("--all compares with no revision.", "leave out --since.")
+    since = "HEAD" if goal.since is None and not (new_values or goal.all) else goal.since
     with ExitStack() as stack:
-        past, sweeping = None, ""
+        past, sweeping = None, impact.EVERYTHING if goal.all else ""
         if since is not None:
             config = [os.path.relpath(root / f, root) for f in global_options.pants_config_files]
             past = Past(since, stack.enter_context(tree_at(since, root)), root, config)
             sweeping = await sweeping_change(past)
         question = Question(root, settings, unions, new_values, past, sweeping)
         wanted = (await bridge.transitive_targets(t.address for t in targets)).closure
-        report, compared = await impact_entries.report(question, list(wanted), run)
+        report, compared = await impact_entries.report(
+            question, list(wanted), run, bool(goal.runners)
+        )
+    if goal.runners:
+        waves = await handover.result(run, job("", runner_jobs.as_github, report, goal.runners))
+        with goal.output(console) as output:
+            output(waves)
+        return Impact(0)
     if goal.format is Format.MARKDOWN and not new_values:
         pairs = [(one.before, one.project) for one in compared if one.before]
         report = await handover.result(run, job("", impact.with_commits, report, pairs))

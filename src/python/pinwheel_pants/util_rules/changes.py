@@ -165,6 +165,8 @@ async def compare(question: Question, project: PantsProject) -> Compared:
     new = _keyed(
         image_dependencies.changed(project, partial(_edited, question)), root, changed, "new"
     )
+    if past is None and question.sweeping:
+        return Compared(project, None, Comparison(question.sweeping, new))
     if past is None:
         return Compared(project, project, Comparison(_keyed(project, root, changed, "new"), new))
     try:

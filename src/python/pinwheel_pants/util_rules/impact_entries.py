@@ -14,6 +14,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.execute.calls import job
 from pinwheel.graph.forecast import Forecast
 from pinwheel.workspace import targets as library
+from pinwheel.workspace.flavors import Cell
 from pinwheel.workspace.generators import Generator, TestGenerator
 from pinwheel_pants import bridge
 from pinwheel_pants import target_types as types
@@ -25,8 +26,9 @@ from pinwheel_pants.util_rules.past import Past, changed_sources, declarations
 
 
 async def report(
-    question: Question, wanted: Sequence[Target], run: Run
+    question: Question, wanted: Sequence[Target], run: Run, is_for_jobs: bool = False
 ) -> tuple[Report, list[Compared]]:
+    """If it `is_for_jobs`, its jobs are only those of the selected flavors and architectures."""
     stages: dict[PantsProject, set[str]] = {}  # Those that are among the targets.
     needed: dict[PantsProject, set[str]] = {}
     for target in (target for target in wanted if isinstance(target, types.NODES)):
@@ -64,21 +66,31 @@ async def report(
             )
             entries.append(entry)
 
-    jobs: dict[tuple[str, str], list[str]] = {}
+    jobs: dict[tuple[str, str], list[library.Target]] = {}
     for one in (*republished, *(target for target, entry in of_targets.items() if entry.change)):
-        jobs.setdefault((one.flavor, one.arch), []).append(one.address)
+        if not is_for_jobs or _is_selected(run, one):
+            jobs.setdefault((one.flavor, one.arch), []).append(one)
+    jobs = dict(sorted(jobs.items()))
     whole = Report(
         entries=[*entries, *of_targets.values()],
         jobs=[
-            {"flavor": flavor, "arch": arch, "addresses": " ".join(sorted(addresses))}
-            for (flavor, arch), addresses in sorted(jobs.items())
+            {"flavor": flavor, "arch": arch, "addresses": " ".join(sorted(t.address for t in own))}
+            for (flavor, arch), own in jobs.items()
         ],
+        stages_of_jobs=[[(one.project, one.node) for one in own] for own in jobs.values()],
         notes=sorted(notes),
         removed=list(impact.removals(*await _generators(wanted, compared))),
         forecast=expected,
         republished=list(republished.values()),
     )
     return whole, list(compared.values())
+
+
+def _is_selected(run: Run, target: library.Target) -> bool:
+    is_other_cell = Cell(target.flavor, target.arch) in run.other_cells
+    return not target.flavor or (
+        target.flavor in run.settings.selected_flavors and not is_other_cell
+    )
 
 
 def _pin_entries(wanted: Sequence[Target], compared: Mapping[str, Compared]) -> list[Entry]:
