@@ -40,6 +40,8 @@ files(name="launcher", sources=["pants", "build-support/*"])
 
 files(name="action", sources=["action.yml", "build-push/action.yml"])
 
+files(name="workflows", sources=[".github/**"])
+
 files(name="manual", sources=[f"docs/{page}.md" for page in ("adopt", "api", "bump", "develop", "first-release", "reference", "tutorial")])
 
 files(
@@ -56,6 +58,6 @@ target(
     name="repository",
     dependencies=[
         *(":action", ":configuration", ":launcher", ":manual", ":platforms", ":project", ":recipes"),
-        *("src/python:backend", "src/python:library"),
+        *(":workflows", "src/python:backend", "src/python:library"),
     ],
 )

@@ -60,11 +60,13 @@ python_tests(
         "integration/test_rules.py": {"dependencies": [*INTEGRATION, ":rules"]},
         (
             "integration/test_install.py",
+            "integration/test_compile_jobs.py",
             "integration/test_hermetic.py",
             "integration/test_mori_bump.py",
             "integration/test_rehearsal.py",
             "integration/test_release.py",
             "integration/test_selection.py",
+            "integration/test_workflows.py",
         ): {"dependencies": ["//:repository", "3rdparty/python:requirements#pip"]},
     },
 )

@@ -47,3 +47,7 @@ jobs:
           chmod +x /cache/pants /cache/scie-pants
           echo PINWHEEL_TEST_PANTS=/cache/pants >> "$GITHUB_ENV"
       - run: .ci/run
+      - if: always()
+        uses: ./.github/actions/keep-logs
+        with:
+          name: pants-${{ matrix.pants }}

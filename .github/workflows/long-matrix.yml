@@ -35,3 +35,7 @@ jobs:
         with:
           init-shell: none
       - run: ./pants test --no-timeouts tests:integration
+      - if: always()
+        uses: ./.github/actions/keep-logs
+        with:
+          name: ${{ matrix.store }}

@@ -16,8 +16,6 @@ jobs:
     permissions:
       contents: read
       pull-requests: write
-    outputs:
-      matrix: ${{ steps.impact.outputs.matrix }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -27,42 +25,29 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.9"
-      - id: impact
-        run: |
+      - run: |
           ./pants impact --since=HEAD^ --format=markdown :: > "$RUNNER_TEMP/impact.md"
           cat "$RUNNER_TEMP/impact.md" >> "$GITHUB_STEP_SUMMARY"
-          matrix=$(./pants impact --since=HEAD^ --format=github ::)
-          echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
       # A fork's token cannot comment. The job's summary has the same text.
       - if: github.event.pull_request.head.repo.full_name == github.repository
         env:
           GH_TOKEN: ${{ github.token }}
           NUMBER: ${{ github.event.number }}
         run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/impact.md"
+      - if: always()
+        uses: ./.github/actions/keep-logs
+        with:
+          name: impact
 
   build:
-    needs: impact
-    if: fromJSON(needs.impact.outputs.matrix).include[0]
-    name: ${{ matrix.flavor }} ${{ matrix.arch }}
-    # Never the releases' runner: code of a pull request could poison the store that it keeps.
-    runs-on: ${{ vars.PINWHEEL_PULL_REQUEST_RUNNER || 'ubuntu-24.04' }}
-    timeout-minutes: 720
-    strategy:
-      fail-fast: false
-      matrix: ${{ fromJSON(needs.impact.outputs.matrix) }}
-    env:
-      PANTS_PINWHEEL_FLAVORS: all
-      PANTS_PINWHEEL_SHARED_STORE: ${{ vars.PINWHEEL_SHARED_STORE }}
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          persist-credentials: false
-      - uses: ./.github/actions/prepare
-        with:
-          store-user: ${{ vars.STORE_READER }}
-          store-token: ${{ secrets.STORE_READ_TOKEN }}
-      - env:
-          ADDRESSES: ${{ matrix.addresses }}
-        run: |
-          read -ra addresses <<< "$ADDRESSES"
-          ./pants package test "${addresses[@]}"
+    uses: ./.github/workflows/waves.yml
+    with:
+      what: "--since=HEAD^ ::"
+      flavors: ${{ vars.PINWHEEL_FLAVORS || 'all' }}
+      # Never the releases' runner: code of a pull request could poison the store that it keeps.
+      runner: ${{ vars.PINWHEEL_PULL_REQUEST_RUNNER || 'ubuntu-24.04' }}
+      # A fork gets no login. Each of its images is then built whole by its own job.
+      scratch-store: >-
+        ${{ github.event.pull_request.head.repo.full_name == github.repository
+        && vars.PINWHEEL_PULL_REQUEST_STORE || '' }}
+    secrets: inherit

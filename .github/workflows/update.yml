@@ -75,3 +75,7 @@ jobs:
           else
             gh pr create --head "$branch" "${text[@]}"
           fi
+      - if: always()
+        uses: ./.github/actions/keep-logs
+        with:
+          name: ${{ matrix.task }}

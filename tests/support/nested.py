@@ -45,7 +45,8 @@ class Outcome:
 
 def copy_repository(root):
     """This repository, with its own pants.toml, and every target but the tests of Pinwheel."""
-    for folder in ("3rdparty", "build-support", "docker", "docs", "src", "tests/images"):
+    folders = (".github", "3rdparty", "build-push", "build-support", "docker", "docs", "src")
+    for folder in (*folders, "tests/images"):
         shutil.copytree(ROOT / folder, root / folder, ignore=shutil.ignore_patterns("__pycache__"))
     files = (".gitignore", "BUILD", "README.md", "action.yml", "pants", "pants.toml")
     for file in (*files, "pyproject.toml"):
