@@ -49,5 +49,3 @@ jobs:
       - run: .ci/run
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: pants-${{ matrix.pants }}

@@ -37,5 +37,3 @@ jobs:
       - run: ./pants test --no-timeouts tests:integration
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: ${{ matrix.store }}

@@ -52,8 +52,6 @@ jobs:
             docker/rocm.Dockerfile.lock
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: source
 
   build:
     needs: source
@@ -120,5 +118,3 @@ jobs:
         run: ./pants store --older-than=14d --max-size="$LIMIT"
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: publish

@@ -36,8 +36,6 @@ jobs:
         run: gh pr comment "$NUMBER" --edit-last --create-if-none --body-file "$RUNNER_TEMP/impact.md"
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: impact
 
   build:
     uses: ./.github/workflows/waves.yml

@@ -56,8 +56,6 @@ jobs:
           echo "targets=$TARGETS" >> "$GITHUB_OUTPUT"
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: check
 
   build:
     needs: check
@@ -107,5 +105,3 @@ jobs:
         run: ./pants store --older-than=14d --max-size="$LIMIT"
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: publish

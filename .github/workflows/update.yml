@@ -77,5 +77,3 @@ jobs:
           fi
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: ${{ matrix.task }}

@@ -76,8 +76,6 @@ jobs:
           echo "waves=$waves" | tee -a "$GITHUB_OUTPUT"
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: plan
 
   toolchains:
     needs: plan
@@ -100,8 +98,6 @@ jobs:
           ./pants package test "${addresses[@]}"
       - if: always()
         uses: ./.github/actions/keep-logs
-        with:
-          name: ${{ github.job }}-${{ strategy.job-index }}
 
   # A wave with no job is skipped. After a failure, only a nightly goes on, for its other images.
   components:

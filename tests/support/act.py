@@ -69,7 +69,7 @@ class Act:
             "STAND_IN_FOLDER": folder,
             "STAND_IN_REPOSITORY": self.repository,
             "STAND_IN_COMMIT": git(self.repository, "rev-parse", "HEAD"),
-            "PANTS_DYNAMIC_UI": "false",
+            **dict.fromkeys(("PANTS_COLORS", "PANTS_DYNAMIC_UI"), "false"),
         }
         argv = [
             *(conda_program("act", "0.2"), event_name, f"--workflows=.github/workflows/{workflow}"),
