@@ -90,7 +90,7 @@ def simulate(others_seconds: float) -> tuple[float, float, float]:
 
 def main() -> None:
     print("| Each other stage | Critical path | Waves | Ratio | With pulls | Ratio |")
-    for seconds in (0, MORI_SECONDS, 300, 600):
+    for seconds in (0, MORI_SECONDS, 300):
         path, waves, with_pulls = simulate(seconds)
         # One machine would pull the base, too.
         ratios = waves / path, with_pulls / (path + PULL_SECONDS)
