@@ -154,6 +154,6 @@ def test_a_release_publishes_what_the_merge_built(hub):
     assert all(
         image["rootfs"] != other["rootfs"] for image in images.values() for other in nightlies
     )
-    wheels = [name.rpartition("/")[2] for name in hub.github.files()]
+    wheels = [name.rpartition("/")[2] for name in hub.github.files() if name.endswith(".whl")]
     pages = git(hub.index, "grep", "--no-color", "-h", "whl", "main")
     assert len(wheels) == 2 and all(wheel in pages for wheel in wheels)
