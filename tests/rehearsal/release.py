@@ -56,7 +56,9 @@ class Rehearsal:
         remote.update(name for name, value in own.items() if "://" in value)
         assert remote <= given.keys(), "tests reach no vendor's server"
         flags = (f"--pinwheel-build-args={name}={value}" for name, value in (given | args).items())
-        return self.pants.attempt(f"--pinwheel-flavors={flavor}", *flags, *command)
+        # SGLang's stand-in is at a branch, which gives the images' tags no version.
+        chosen = (f"--pinwheel-flavors={flavor}", "--pinwheel-version=0.1.0")
+        return self.pants.attempt(*chosen, *flags, *command)
 
     def __call__(self, flavor, *command, **args):
         outcome = self.attempt(flavor, *command, **args)
