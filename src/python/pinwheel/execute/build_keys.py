@@ -68,6 +68,13 @@ def build_key(
     return _whole_or_partial(session, group, key) if isinstance(key, str) else key
 
 
+def settled(session: Session, group: StageGroup, key: str) -> str:
+    """A key again, after a wait in which another build of the stage may have recorded its twin."""
+    twin = key.removesuffix(PARTIAL) if key.endswith(PARTIAL) else key + PARTIAL
+    is_taken = session.store.has("stage", twin) and not session.store.has("stage", key)
+    return _whole_or_partial(session, group, key.removesuffix(PARTIAL)) if is_taken else key
+
+
 def _whole_or_partial(session: Session, group: StageGroup, key: str) -> str:
     """A partial image has a key of its own, so that no earlier release takes it for a whole one.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 
 from pinwheel.cache import older_records
@@ -24,7 +24,7 @@ from pinwheel.execute import (
     mount_refills,
     private_images,
 )
-from pinwheel.execute.build_keys import PARTIAL, build_key, files_hash, plan_keys
+from pinwheel.execute.build_keys import PARTIAL, build_key, files_hash, plan_keys, settled
 from pinwheel.execute.build_options import BuildOptions
 from pinwheel.execute.buildkit_call import Call
 from pinwheel.execute.buildkit_inputs import refreshed
@@ -70,8 +70,9 @@ def build_stage(
     key = build_key(session, group, dependencies, files, compute=True)
     if isinstance(key, Missing):
         return key
-    with session.store.lock(key), ExitStack() as stack:
+    with _lock(session, key), ExitStack() as stack:
         stack.enter_context(compile_jobs.announced(session, group))
+        key = settled(session, group, key)
         result = cached(session, group, dependencies, key, options.local, files)
         if result is None:
             scratch = stack.enter_context(session.store.scratch())
@@ -97,6 +98,11 @@ def build_stage(
             _share(session, result)
             costs.share(session, costs.time_key(group))
         return finished(session, group, dependencies, files, result)
+
+
+def _lock(session: Session, key: str) -> AbstractContextManager[None]:
+    """One for a stage's whole and partial key, so that two targets do not each build one."""
+    return session.store.lock(key.removesuffix(PARTIAL))
 
 
 @dataclass(frozen=True)
@@ -206,7 +212,7 @@ def pull_result(session: Session, result: Result) -> Result | None:
 
 
 def share_result(session: Session, result: Result) -> None:
-    with session.store.lock(result.build_key):
+    with _lock(session, result.build_key):
         _share(session, result)
 
 
