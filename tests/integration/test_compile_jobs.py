@@ -151,5 +151,5 @@ def test_debian724_builds_with_eight_jobs_in_four_gigabytes(tmp_path):
         build = ("build", "docker/rocm.Dockerfile", "--flavors=debian724", "--format=json")
         argv = limited.inside(sys.executable, "-m", "pinwheel", *build)
         built = machine.run(*argv, "--jobs=8", "--builder-cores=8").json["built"]
-        assert sum("#mori-kernels/" in name for name in built) == 2
+        assert sum("mori-kernels/" in name for name in built) == 2
         assert limited.kills() == []

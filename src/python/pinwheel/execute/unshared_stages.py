@@ -18,6 +18,7 @@ from pinwheel.graph.keys import plan_facts
 from pinwheel.graph.nodes import FLAVOR
 from pinwheel.graph.runner_waves import Task
 from pinwheel.graph.stage_groups import StageGroup
+from pinwheel.graph.uses import has_run
 from pinwheel.workspace.joined import Joined
 from pinwheel.workspace.project import Project
 
@@ -32,67 +33,95 @@ class _Miss:
     group: StageGroup
     key: str  # Stages with one key are built once.
     seconds: float
+    # The keys of its nodes that run something. Only one machine's BuildKit can spare a second run
+    # of a node that folds into several groups.
+    run_keys: frozenset[str]
     makes_base: str  # The base that Pinwheel must make for it, if any.
     dependencies: list[Stage] = field(default_factory=list)  # Those that are misses too.
+
+    @property
+    def work(self) -> set[str]:
+        """What two runners would both do, if each had a miss with the same."""
+        first = [self.makes_base] if self.makes_base and not self.dependencies else []
+        return {self.key, *self.run_keys, *first}
 
 
 def tasks_before(
     session: Session, jobs: Sequence[Sequence[Stage]]
 ) -> tuple[dict[str, Task], dict[str, list[Stage]]]:
     """What must be built before these last jobs, in order; and the stages of each task."""
-    misses = _misses(session, [stage for job in jobs for stage in job])
-    keys = {stage: miss.key for stage, miss in misses.items()}
-    # Two runners would each make a base that they lack, so what starts from one stays together.
-    for stage, miss in misses.items():
-        if miss.makes_base and not miss.dependencies:
-            keys[stage] = miss.makes_base
-    left = _left_to_last_jobs(misses, jobs)
-    tasks: dict[str, Task] = {}
-    stages: dict[str, list[Stage]] = {}
-    for stage, miss in ((stage, miss) for stage, miss in misses.items() if stage not in left):
-        own = stages.setdefault(keys[stage], [])
-        flavor = miss.group.root.labels.get(FLAVOR, "")
-        task = tasks.get(keys[stage], Task(0, flavor=flavor))
-        is_twin = any(misses[other].key == miss.key for other in own)
-        needed = {keys[one] for one in miss.dependencies if one not in left}
-        tasks[keys[stage]] = Task(
-            task.seconds + (0 if is_twin else miss.seconds), task.dependencies | needed, task.flavor
+    every = _misses(session, [stage for job in jobs for stage in job])
+    misses, read = _shareable(every), {one for miss in every.values() for one in miss.dependencies}
+    stages = {  # An image that only one job wants is left to that job.
+        misses[own[0]].key: own
+        for own in _inseparable(misses)
+        if any(one in read or misses[one].group.root.files_only for one in own)
+        or sum(not set(own).isdisjoint(_with_platforms(job)) for job in jobs) > 1
+    }
+    task_of = {stage: key for key, own in stages.items() for stage in own}
+    tasks = {
+        key: Task(
+            sum({misses[one].key: misses[one].seconds for one in own}.values()),
+            frozenset({task_of[d] for one in own for d in misses[one].dependencies} - {key}),
+            misses[own[0]].group.root.labels.get(FLAVOR, ""),
         )
-        own.append(stage)
+        for key, own in stages.items()
+    }
     order = TopologicalSorter({key: sorted(task.dependencies) for key, task in tasks.items()})
     return {key: tasks[key] for key in order.static_order()}, stages
 
 
-def _left_to_last_jobs(
-    misses: Mapping[Stage, _Miss], jobs: Sequence[Sequence[Stage]]
-) -> set[Stage]:
-    """The misses that get no job of their own.
+def _with_platforms(stages: Sequence[Stage]) -> list[Stage]:
+    return [
+        (project, one) for project, node in stages for one in project.platforms_of(node).values()
+    ]
 
-    They are each image that one job alone wants, what cannot be shared, and what only copies
-    sources. That takes no time, and would tie all flavors to one runner.
+
+def _shareable(misses: Mapping[Stage, _Miss]) -> dict[Stage, _Miss]:
+    """The misses, less those that each job must make for itself.
+
+    A private build arg keeps a stage out of the store. And one that only copies sources takes no
+    time, but would tie all flavors to one runner.
     """
-    wanted_by: dict[str, set[int]] = {}
-    for number, stage in ((number, one) for number, job in enumerate(jobs) for one in job):
-        if stage in misses:
-            wanted_by.setdefault(misses[stage].key, set()).add(number)
-    read = {misses[one].key for miss in misses.values() for one in miss.dependencies}
-    private, only_copied, images = set[Stage](), set[Stage](), set[Stage]()
+    private, only_copied = set[Stage](), set[Stage]()
     for stage, miss in misses.items():
         nodes = miss.group.nodes
         if any(node.private_args for node in nodes) or private.intersection(miss.dependencies):
             private.add(stage)
         elif all(node.files_only for node in nodes) and only_copied.issuperset(miss.dependencies):
             only_copied.add(stage)
-        elif miss.key not in read and len(wanted_by[miss.key]) == 1 and not nodes[-1].files_only:
-            images.add(stage)
-    return private | only_copied | images
+    return {
+        stage: replace(miss, dependencies=[d for d in miss.dependencies if d not in only_copied])
+        for stage, miss in misses.items()
+        if stage not in private and stage not in only_copied
+    }
+
+
+def _inseparable(misses: Mapping[Stage, _Miss]) -> list[list[Stage]]:
+    """The misses in sets that need one runner each: they share work, or wait for each other."""
+    by_work: dict[str, list[Stage]] = {}
+    for stage, miss in misses.items():
+        for work in miss.work:
+            by_work.setdefault(work, []).append(stage)
+    reached: dict[Stage, set[Stage]] = {}
+    for stage in misses:
+        seen, pending = reached.setdefault(stage, {stage}), [stage]
+        while pending:
+            miss = misses[pending.pop()]
+            new = set(miss.dependencies).union(*(by_work[work] for work in miss.work)) - seen
+            seen |= new
+            pending += new
+    found: dict[frozenset[Stage], list[Stage]] = {}
+    for stage, others in reached.items():  # Those that reach each other reach the same.
+        found.setdefault(frozenset(others), []).append(stage)
+    return list(found.values())
 
 
 def _misses(session: Session, wanted: Sequence[Stage]) -> dict[Stage, _Miss]:
     """Each after its dependencies. What a stored stage was built from is not needed."""
     nodes: dict[Project, list[str]] = {}
-    for project, node in wanted:
-        nodes.setdefault(project, []).extend(project.platforms_of(node).values())
+    for project, node in _with_platforms(wanted):
+        nodes.setdefault(project, []).append(node)
     joined = Joined(nodes)
     projects = [joined.projects[name] for name in joined.order] if nodes else []
     everything: dict[Stage, _Miss] = {}
@@ -142,7 +171,9 @@ def _described(
         unmade = (ref.name for ref in bases.bases_of(group) if ref not in known)
         base = next((one for one in unmade if one.startswith(debian.BOOTSTRAP_REPOSITORY)), "")
         built = [_stage_of(joined, project, ref) for ref in group.dependencies if ref.is_built]
-        yield (project, name), _Miss(group, facts[Ref("stage", name)].key, seconds, base, built)
+        keys = {node.name: facts[Ref("stage", node.name)].key for node in group.nodes}
+        run_keys = frozenset(keys[node.name] for node in group.nodes if has_run(node))
+        yield (project, name), _Miss(group, keys[name], seconds, run_keys, base, built)
 
 
 def _stage_of(joined: Joined[Project], project: Project, ref: Ref) -> Stage:

@@ -71,7 +71,7 @@ def spread(tasks: Mapping[str, Task], runners: int) -> tuple[list[Job], list[Job
     best = min(reversed(splits), key=seconds)
     least = seconds(best)
     # Single stages then move: out of a job that keeps the wave waiting, or onto an idle runner.
-    for name in [*reversed(tasks), *tasks][:_MOST_MOVES]:
+    for name in [*reversed([*tasks]), *tasks][:_MOST_MOVES]:
         is_read = any(name in tasks[other].dependencies for other in best)
         can_move = not is_read and tasks[name].dependencies <= best
         if can_move and (other := seconds(best ^ {name})) < least:
