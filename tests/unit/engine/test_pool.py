@@ -14,7 +14,7 @@ def no_gathering(monkeypatch):
 
 
 def until_waiting(folder, jobs):
-    while len(list(folder.glob("waiting/*_*"))) != jobs:
+    while len(list(folder.glob("waiting_*"))) != jobs:
         time.sleep(0.01)
 
 
@@ -59,7 +59,7 @@ def test_killed_jobs_give_up_their_turn_and_their_place_in_line(tmp_path):
         child.kill()
         child.wait()
     with pool.turn(tmp_path, {"a": 1}, 0) as builder:
-        assert (builder, list(tmp_path.glob("waiting/*"))) == ("a", [])
+        assert (builder, list(tmp_path.glob("waiting_*"))) == ("a", [])
 
 
 def test_a_failure_gives_up_the_turn(tmp_path):
