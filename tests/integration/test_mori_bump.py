@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from pinwheel import disk
-from support.files import ROOT, commit, git
+from support.files import ROOT, commit, git, write
 from support.linked_engines import linked_engines
 from support.nested import Pants
 from support.slow import full, full_only
@@ -131,10 +131,16 @@ def test_the_flavor_with_debians_own_rocm_builds_and_passes(tmp_path, docker_env
 @full
 def test_nixl_moves_a_buffer_between_two_engines_until_their_link_is_cut(pants, tmp_path):
     with linked_engines(tmp_path / "pair") as pair:
-        hosts = f"--pinwheel-test-hosts={{'gfx950': {pair.urls}}}"
-        test = (hosts, "--pinwheel-arch=gfx950", "test", "--force", "tests/images:two-nodes")
-        said = pants(*test, "--output=all").stderr
-        assert said.count("1 passed, 1 skipped") == 2
+        pants.env["PANTS_PINWHEEL_TEST_HOSTS"] = str({"gfx950": pair.urls})
+        # A test host must have a GPU, for which a device and a folder stand in.
+        gpus = write(tmp_path / "gpus", {"1/properties": "gfx_target_version 90500\n"})
+        test = (
+            *("--pinwheel-test-gpu-devices=['/dev/kmsg']", f"--pinwheel-test-gpu-topology={gpus}"),
+            *("--pinwheel-arch=gfx950", "--pinwheel-test-args=-k nixl"),
+            *("test", "--force", "tests/images:two-nodes"),
+        )
+        said = pants("--test-output=all", *test).stderr
+        assert said.count("1 passed, 1 deselected") == 2
         assert pair.bytes_carried() > 1 << 20
         with pair.link_cut():
             cut = pants.attempt(*test)

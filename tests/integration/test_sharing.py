@@ -323,7 +323,7 @@ def test_the_longest_path_goes_first(team, store, tmp_path):
         turns = runner.settings.cache_dir / "turns"
         with pool.turn(turns, limits, 0):
             run = threads.submit(runner.run, "short", "long", "tail", builders=limits)
-            while len(list(turns.glob("waiting/*_*"))) < 3 and not run.done():
+            while len(list(turns.glob("waiting_*"))) < 3 and not run.done():
                 time.sleep(0.05)
         assert (run.result().error, run.result().warnings) == ("", [])
     assert [name for name in gate.order if name != "tail"] == ["head", "long", "short"]
