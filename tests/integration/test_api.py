@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 import pinwheel
 from support import tutorial
 from support.files import ROOT, write
@@ -33,3 +35,8 @@ def test_the_examples_run(docker_env, tmp_path):
 def test_the_page_has_every_function_of_the_api():
     functions = {name for name in pinwheel.__all__ if name.islower()}
     assert functions == set(re.findall(r"pinwheel\.([a-z_]+)\(", PAGE))
+
+
+@pytest.mark.parametrize("name", pinwheel.__all__)
+def test_each_name_of_the_api_can_be_imported(name):
+    assert getattr(pinwheel, name).__name__ == name

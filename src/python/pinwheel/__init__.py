@@ -40,7 +40,7 @@ _HOMES = {
     **dict.fromkeys(("plan", "keys"), "commands.plan"),
     **dict.fromkeys(("build", "publish", "Build"), "commands.build"),
     **dict.fromkeys(("run_tests", "Tests"), "commands.test"),
-    "Project": "project.project",
+    "Project": "workspace.project",
     "retag": "wheels.retag",
     "audit": "wheels.audit",
 }
