@@ -1,7 +1,7 @@
 """The graph of a run: an action for each pin, base and stored stage of each Dockerfile.
 
 `stage_result` is the way in. A stage's action gets the results of its dependencies, and hands them
-to `stages.build_stage`, which keys the stage by them and builds it on a cache miss.
+to `stage_cache.build_stage`, which keys the stage by them and builds it on a cache miss.
 """
 
 from __future__ import annotations
