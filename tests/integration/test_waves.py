@@ -1,5 +1,8 @@
 """Components from one stream, and images by a manifest edit, held against `docker build`."""
 
+import re
+import shutil
+
 import pytest
 
 from pinwheel.cache.local import Store
@@ -135,6 +138,21 @@ def test_a_stored_result_stands_though_its_wave_has_made_another(own_machine, wh
     assert own_machine.files_by_pinwheel(WITH_EPOCH) == {**first, "other": b"2"}
 
 
+@pytest.mark.parametrize("is_large", [False, True])
+@needs_waves
+def test_a_components_first_step_is_new_to_buildkit(machine, nonce, is_large, monkeypatch):
+    """Or BuildKit could take a later step from its cache, though that read another run's files."""
+    monkeypatch.setattr("pinwheel.execute.components._LARGE_PART_OF_TOOLCHAIN", 1 - is_large)
+    text = component("a", f"mkdir /out; echo {nonce} > /out/a")
+    write(machine.folder, {"Dockerfile": f"{text}FROM {BUSYBOX}\nCOPY --link --from=a / /"})
+    for _ in range(3):
+        machine.built(WITH_EPOCH)
+        shutil.rmtree(machine.cache / "store/v1/stage")
+    (log,) = (file.read_text() for file in machine.cache.glob("logs/*/a.log"))
+    run, copy = (re.search(rf"#\d+(?= \[.*\] {step})", log)[0] for step in ("RUN", r"COPY .*\*"))
+    assert (f"{run} CACHED" in log, f"{copy} CACHED" in log) == (True, False)
+
+
 def test_a_slow_stage_is_keyed_before_it_runs(own_machine, whole_team, monkeypatch):
     own_machine.built(WITH_EPOCH)
     monkeypatch.setattr("pinwheel.graph.waves.QUICK_SECONDS", 0)
@@ -197,7 +215,7 @@ def test_a_workdir_after_a_link_is_as_under_docker(machine, nonce):
 
 
 @pytest.mark.parametrize(
-    "copy", ["/out/ /", *full_only("/out /opt/x", "/link/ /", "/out/one /in/")]
+    "copy", ["/out/ /", "/file /in/", *full_only("/out /opt/x", "/link/ /", "/out/one /in/")]
 )
 @needs_waves
 def test_a_component_is_the_same_whether_or_not_it_is_large(machine, nonce, copy, monkeypatch):
@@ -205,7 +223,7 @@ def test_a_component_is_the_same_whether_or_not_it_is_large(machine, nonce, copy
     text = f"""
 FROM {PYTHON} AS build
 RUN --network=none --mount=source=make.py,target=/make.py \\
-    python3 /make.py one {nonce} && ln -s out /link
+    python3 /make.py one {nonce} && ln -s out /link && echo f > /file
 FROM scratch AS files
 COPY --from=build {copy}
 FROM {BUSYBOX}

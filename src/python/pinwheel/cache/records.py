@@ -21,6 +21,7 @@ Kind = Literal[
     "facts",
     "files",
     "filled",
+    "frames",
     "gzip",
     "history",
     "image",
@@ -95,6 +96,13 @@ class LayerRecord(Record):
     size: int
     diff_id: str
     part_of: str  # The image. Pruning keeps the layers of one in use.
+
+
+@dataclass(frozen=True)
+class FramesRecord(Record):
+    KIND = "frames"  # By Dockerfile, node and compressor, on this machine only: its last layer.
+    digest: str
+    index: Mapping[str, tuple[int, int, str]]  # See `oci.frames`.
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from pinwheel.engine.step_output import StepReader, finished_nodes
 from pinwheel.errors import BuildError
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
-from pinwheel.oci.layers import Compression
+from pinwheel.oci.frames import Compression
 from pinwheel.text import encode, shorten
 
 _CLAMP = ",rewrite-timestamp=true"

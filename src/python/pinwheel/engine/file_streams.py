@@ -17,7 +17,8 @@ from pinwheel.engine.client import Engine
 from pinwheel.engine.contents import File, FilesHash
 from pinwheel.engine.log import Log
 from pinwheel.errors import BuildError
-from pinwheel.oci.layers import FRAME_BYTES, Layer, LayerWriter, add_entry
+from pinwheel.oci.frames import FRAME_BYTES
+from pinwheel.oci.layers import Layer, LayerWriter, add_entry
 
 _T = TypeVar("_T")
 # The entries of a stream. Their content is read from its archive as each comes.

@@ -16,7 +16,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from pinwheel.cache.records import FilesRecord, LayerRecord, TimeRecord
+from pinwheel.cache.records import FilesRecord, FramesRecord, LayerRecord, TimeRecord
 from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.platforms import platform_fields
 from pinwheel.dockerfile.scope import DEFAULT_PATH
@@ -33,7 +33,7 @@ from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.nodes import Node, bare_stage
 from pinwheel.graph.stage_groups import StageGroup, base_of
-from pinwheel.oci import layers
+from pinwheel.oci import frames, layers
 from pinwheel.oci.layers import Layer, LayerWriter
 
 _SCRATCH = Ref("scratch")
@@ -63,26 +63,17 @@ def is_plain(group: StageGroup) -> bool:
 def fused(
     session: Session, members: Sequence[StageGroup], results: Mapping[Ref, Result]
 ) -> StageGroup:
-    """One group that builds all of these, which are in order. Its last stage has all their files.
-
-    Each member starts from an empty stage that is new to BuildKit. Otherwise BuildKit could give a
-    consumer an old result for having the same steps behind it, though they gave other files then.
-    """
+    """One group that builds all of these, in order. Its last stage has all their files."""
     last, roots = members[-1], {Ref("stage", member.root.name) for member in members}
-    empty = _node(
-        last,
-        "pinwheel-empty",
-        [_SCRATCH, _SCRATCH],
-        [f"COPY --from={slot(1)} /.pinwheel-{uuid.uuid4().hex}* /"],
-    )
-    nodes, large = {empty.name: empty}, _large_ones(session, members, results)
+    nodes, large = dict[str, Node](), _large_ones(session, members, results)
     for member in members:
         first_stage = base_of(member)[1][0]
         for node in member.nodes:
             if node.stage is first_stage:
-                own = replace(node, inputs=(Ref("stage", empty.name), *node.inputs[1:]))
-                parts = [own] if member.root.name in large else _by_small_folders(last, own, nodes)
-                nodes.update((one.name, one) for one in parts)
+                is_large = member.root.name in large
+                *helpers, own = [node] if is_large else _by_small_folders(last, node, nodes)
+                for one in (*helpers, *_new_to_buildkit(last, own, is_large)):
+                    nodes[one.name] = one
             else:
                 nodes.setdefault(node.name, node)
     if len(members) > 1:
@@ -100,6 +91,26 @@ def fused(
     return replace(
         last, nodes=tuple(nodes.values()), dependencies=dependencies, members=tuple(members)
     )
+
+
+def _new_to_buildkit(group: StageGroup, node: Node, is_large: bool) -> list[Node]:
+    """A component's first node, made to start with a COPY of a new pattern that finds nothing.
+
+    Otherwise BuildKit could give a consumer an old result for having the same steps behind it,
+    though they gave other files then.
+    """
+    pattern, steps = f".pinwheel-{uuid.uuid4().hex}*", node.stage.steps
+    copy = _COPY_FROM_TOP.fullmatch(steps[0].text) if is_large and steps else None
+    # Above an empty layer, files are written through overlayfs, which takes two fifths longer. In
+    # the node's own COPY, a pattern makes BuildKit walk the whole source, as /out does anyway.
+    if copy and "/" not in (folder := clean(copy["path"])) and copy["destination"].endswith("/"):
+        sources = f"/{folder}/{pattern} {copy['path']}"
+        text = f"COPY --from={slot(int(copy['slot']))} {sources} {copy['destination']}"
+        steps = (replace(steps[0], text=text), *steps[1:])
+        return [replace(node, stage=replace(node.stage, steps=steps))]
+    copies = [f"COPY --from={slot(1)} /{pattern} /"]
+    empty = _node(group, "pinwheel-empty", [_SCRATCH, _SCRATCH], copies)
+    return [empty, replace(node, inputs=(Ref("stage", empty.name), *node.inputs[1:]))]
 
 
 def _large_ones(
@@ -157,7 +168,7 @@ def build(call: Call, images: Mapping[Ref, Image]) -> list[Image]:
     session, members = call.session, call.group.members
 
     def read(entries: Entries) -> list[Part]:
-        parts = [_part(member, call.scratch / str(index)) for index, member in enumerate(members)]
+        parts = [_part(session, one, call.scratch / str(i)) for i, one in enumerate(members)]
         file_streams.split(entries, _folder(members), parts)
         return parts
 
@@ -169,12 +180,19 @@ def build(call: Call, images: Mapping[Ref, Image]) -> list[Image]:
     return [_kept(session, member, part) for member, part in zip(members, parts)]
 
 
-def _part(group: StageGroup, stem: Path) -> Part:
+def _part(session: Session, group: StageGroup, stem: Path) -> Part:
     """One with real times for a later RUN needs a second layer, if an image links it too."""
-    writers = [LayerWriter(stem.with_suffix(".own"), file_times.clamped_to(group), True)]
-    if group.is_linked and writers[0].epoch != file_times.epoch(group):
-        writers.append(LayerWriter(stem.with_suffix(".linked"), file_times.epoch(group), False))
-    return Part(writers)
+    last = session.store.load(FramesRecord, _frames_key(group)) or FramesRecord("", {})
+    earlier = frames.EarlierLayer(session.store.blobs.path(last.digest), last.index)
+    own, linked = stem.with_suffix(".own"), stem.with_suffix(".linked")
+    own_epoch, epoch = file_times.clamped_to(group), file_times.epoch(group)
+    if group.is_linked and own_epoch != epoch:
+        return Part([LayerWriter(own, own_epoch, True), LayerWriter(linked, epoch, False, earlier)])
+    return Part([LayerWriter(own, own_epoch, True, earlier)])
+
+
+def _frames_key(group: StageGroup) -> str:
+    return f"{costs.time_key(group)} {frames.zstd_identity()}"
 
 
 def _kept(session: Session, group: StageGroup, part: Part) -> Image:
@@ -190,6 +208,8 @@ def _kept(session: Session, group: StageGroup, part: Part) -> Image:
         blobs.keep(writer.path, layer.digest)
         if not writer.has_attributes_that_docker_drops:
             session.save(_key(manifest.digest, writer.epoch), _record(manifest.digest, layer))
+    if len(index := part.writers[-1].frames.index) > 1:  # A lone frame changes with any file.
+        session.save(_frames_key(group), FramesRecord(part.layers()[-1].digest, index))
     blobs.put(data)
     blobs.put(manifest.data)
     session.note_image(manifest.digest)

@@ -17,7 +17,8 @@ from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
 from pinwheel.graph.stage_groups import StageGroup
 from pinwheel.oci import layers
-from pinwheel.oci.layers import Compression, Layer
+from pinwheel.oci.frames import Compression
+from pinwheel.oci.layers import Layer
 
 
 def wanted(session: Session) -> Compression:
