@@ -131,6 +131,21 @@ def test_an_empty_runner_compiles_only_the_edit_and_only_that_moves(machines, wh
 
 
 @full
+@pytest.mark.parametrize("is_made_again", [False, True])
+def test_a_pruned_mount_is_filled_again(machines, is_made_again):
+    writer, reader = machines
+    writer.build("--shared-store-write")
+    assert reader.build(edits=edit("a.c", "first")) == [1]
+    assert reader.build(edits=edit("a.c", "second")) == [1]
+    reader.forget_compiles()
+    if is_made_again:  # By a build that has no shared store, and other sources.
+        write(reader.root, {name: function(name, "alone") for name in SOURCES})
+        reader.pinwheel("build", ".", "--compiler-cache=ccache")
+    own = {name: (writer.root / name).read_text() for name in SOURCES}
+    assert reader.build(edits={**own, **edit("a.c", "third")}) == [1]
+
+
+@full
 def test_a_damaged_cache_costs_time_and_a_writer_mends_it(machines, whole_team):
     writer, other = machines
     writer.build("--shared-store-write")

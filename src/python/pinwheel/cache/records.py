@@ -31,6 +31,7 @@ Kind = Literal[
     "origin",
     "package",
     "packages",
+    "packs",
     "pin",
     "private",
     "published",
@@ -103,6 +104,13 @@ class FramesRecord(Record):
     KIND = "frames"  # By Dockerfile, node and compressor, on this machine only: its last layer.
     digest: str
     index: Mapping[str, tuple[int, int, str]]  # See `oci.frames`.
+
+
+@dataclass(frozen=True)
+class MountedPacksRecord(Record):
+    KIND = "packs"  # By compiler cache and builder, on this machine only: what its mount held.
+    names: Sequence[str]
+    at: float
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ BuildKit's key of its RUN, could fail it, and would delay its dependents.
 
 from __future__ import annotations
 
+import math
 import re
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,7 +19,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pinwheel.cache.records import hashed
+from pinwheel.cache.records import MountedPacksRecord, hashed
 from pinwheel.dockerfile.stage import CacheMount, Ref
 from pinwheel.engine import mount_files
 from pinwheel.engine.client import Engine, Image
@@ -113,7 +115,9 @@ def _pull(session: Session, shared: SharedStore, cache: Cache, scratch: Path) ->
     from pinwheel.cache import packs  # Slow to import, and a hit needs none.
 
     listed = packs.newest(packs.read(shared, cache.key), session.settings.compiler_cache_bytes)
-    present = mount_files.packs_in(cache.mount, scratch) if listed else set()
+    if not listed or _is_known_to_hold(session, cache.mount, {pack.name for pack in listed}):
+        return ()
+    present = mount_files.packs_in(cache.mount, scratch)
     files, lost = {}, []
     for pack in (pack for pack in listed if pack.name not in present):
         with (scratch / pack.name).open("wb") as file:
@@ -121,12 +125,29 @@ def _pull(session: Session, shared: SharedStore, cache: Cache, scratch: Path) ->
                 files[pack.name] = scratch / pack.name
             else:
                 lost.append(pack.name)
+    names = sorted({*present, *files})
     if files:
         mount_files.unpack(cache.mount, files, scratch)
+    session.save(_packs_key(cache.mount), MountedPacksRecord(names, time.time()))
     if lost:
         cause = f"Part of the shared compiler cache of {cache.node} is damaged"
         session.warnings.append(f"{cause}, so that part is compiled again.")
     return tuple(lost)
+
+
+def _is_known_to_hold(session: Session, mount: mount_files.Mount, packs: set[str]) -> bool:
+    """Whether a mount held these packs at the last look, and has not been pruned since.
+
+    That is quicker to ask than a RUN that looks again.
+    """
+    last = session.store.load(MountedPacksRecord, _packs_key(mount))
+    if not last or not packs.issubset(last.names):
+        return False
+    return mount_files.times_made(mount.engine).get(mount.id, math.inf) <= last.at
+
+
+def _packs_key(mount: mount_files.Mount) -> str:
+    return " ".join((mount.id, *mount.options, mount.engine.other_name))
 
 
 def _push(

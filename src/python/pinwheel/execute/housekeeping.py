@@ -20,7 +20,7 @@ from pinwheel.workspace.project import Project
 _HOUR, _DAY = 3600, 86400
 _LOGS_LAST, _WORKING_TAGS_LAST, _NOTES_LAST = 14 * _DAY, 3 * _DAY, 90 * _DAY
 # The records that are written for each edit, and that no stored result rests on.
-_NOTES: Sequence[Kind] = ("check", "facts", "frames", "test")
+_NOTES: Sequence[Kind] = ("check", "facts", "frames", "packs", "test")
 
 
 def claim_turn(settings: RunSettings) -> bool:
