@@ -13,11 +13,13 @@ from pathlib import Path
 from benchmarks.bench import ROOT, Bench, wait_until_idle, write
 
 IMAGES, RUNS = 100, 20
+# The second has only Pinwheel's own PEX and wheel, so it is what Pants takes without the backend.
+COMMANDS = ("list ::", "package //:pinwheel //:wheel", "package docker::", "package ::")
 
 
-def seconds(goal: str) -> float:
+def seconds(command: str) -> float:
     started = time.perf_counter()
-    subprocess.run([ROOT / "pants", goal, "::"], cwd=ROOT, check=True, capture_output=True)
+    subprocess.run([ROOT / "pants", *command.split()], cwd=ROOT, check=True, capture_output=True)
     return time.perf_counter() - started
 
 
@@ -41,14 +43,16 @@ def growth(bench: Bench) -> float:
 
 
 def main() -> None:
-    times: dict[str, list[float]] = {"package": [], "list": []}
-    for run in range(13):
+    times: dict[str, list[float]] = {command: [] for command in COMMANDS}
+    for run in range(23):
         wait_until_idle()
-        for goal, samples in times.items():
-            taken = seconds(goal)
+        for command, samples in times.items():
+            taken = seconds(command)
             samples += [taken] if run > 1 else []  # The first builds, and the second settles.
-    package, listing = map(statistics.median, times.values())
-    print(f"package: {package:.2f} s, list: {listing:.2f} s, ratio {package / listing:.2f}")
+    listing = statistics.median(times["list ::"])
+    for command, samples in times.items():
+        median = statistics.median(samples)
+        print(f"{command:30} {median:.2f} s, ratio {median / listing:.2f}")
     with ExitStack() as stack:
         bench = Bench(Path(stack.enter_context(tempfile.TemporaryDirectory())), stack)
         print(f"With {IMAGES} images, pantsd grows by {growth(bench) / 1e6:.1f} MB on each run.")

@@ -159,6 +159,8 @@ class SchedulerClient:
 
 @dataclass(frozen=True, eq=False)
 class _ById:
+    """A large value that never changes. It is pickled once, and arrives without this wrapper."""
+
     value: object
 
     def __eq__(self, other: object) -> bool:
@@ -183,7 +185,9 @@ class _Pickler(pickle.Pickler):
 
     def persistent_id(self, value: object) -> tuple[int, bytes] | None:
         """Plans and recipes are large and never change, so each is sent once."""
-        if not isinstance(value, (Plan, BuildSpec)):
+        if isinstance(value, _ById):
+            value = value.value
+        elif not isinstance(value, (Plan, BuildSpec)):
             return None
         data = b"" if id(value) in self._sent else _pickled(_ById(value))
         self._sent[id(value)] = value
@@ -193,5 +197,7 @@ class _Pickler(pickle.Pickler):
         if not isinstance(value, PantsProject):
             return NotImplemented
         state = {one.name: getattr(value, one.name) for one in fields(Project)}
+        # Each takes a walk of the whole plan, which pantsd makes once for all runs.
+        state.update(roles=_ById(value.roles), cells=_ById(value.cells))
         # As its state and not as arguments, since `others` leads back to it.
         return object.__new__, (Project,), state

@@ -100,7 +100,7 @@ class Planner:
         stage = group.root.stage
         reads_context = any(node.stage.files for node in group.nodes)
         return (
-            self._project.groups.images_of(group.root.name),
+            self._project.roles.images[group.root.name],
             stage.platform,
             tuple(sorted(stage.settings.items())),
             file_times.earliest(group) if reads_context else 0,

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import heapq
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
-from pinwheel.dockerfile.stage import CacheMount, InputRead, ReadKind, Ref, Stage, slot
-from pinwheel.graph.copied_paths import copied_paths
+from pinwheel.dockerfile.stage import CacheMount, InputRead, ReadKind, Ref, Stage
 from pinwheel.graph.nodes import Node, Plan
 from pinwheel.graph.stage_lock import StageLock
-from pinwheel.graph.uses import Use, counts_by_files, has_run, is_alias, is_stored, shared_by_groups
+from pinwheel.graph.stage_roles import StageRoles, stage_roles
+from pinwheel.graph.uses import Use, counts_by_files, has_run, is_alias, is_stored
 
 # The folders in which known tools keep entries that they find by content or address, not by time.
 _KNOWN_CACHES = (
@@ -25,12 +23,6 @@ _KNOWN_CACHES = (
     *("/cargo/git", "/cargo/git/db", "/cargo/registry"),
     *("/.cargo/git", "/.cargo/git/db", "/.cargo/registry"),
 )
-# A command that can set a folder's mode or owner, with an argument that can be the root.
-_SETS_ROOT = re.compile(
-    r"""(?:\b(?:chmod|chown|chgrp|install\s+-\w*d|rsync|setfacl|tar)\b|\bcp\s[^;&|\n]*/\.(?=\s))"""
-    r"""[^;&|\n]{0,500}?[\s"'=(](?:/\.?|\.\.?/?)(?![^\s"';&|),])"""
-)
-_COPY_LINK = re.compile(r"COPY(?: --\S+)*? --link\b")
 
 
 class PathRead(NamedTuple):
@@ -125,8 +117,8 @@ def base_of(group: StageGroup, node: Node | None = None) -> tuple[Ref, list[Stag
 
 
 class StageGroups:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, roles: StageRoles | None = None) -> None:
+        self._plan, self._roles = plan, roles or stage_roles(plan)
         self._order = {name: index for index, name in enumerate(plan.nodes)}
         self._groups: dict[str, StageGroup] = {}
 
@@ -138,7 +130,7 @@ class StageGroups:
     def _group(self, name: str) -> StageGroup:
         uses: dict[str, set[Use]] = {name: set()}
         dependencies: dict[Ref, bool] = {}
-        nodes = []
+        nodes, roles = [], self._roles
         # Last first, so that all of a node's uses are known when its turn comes.
         queue = [(-self._order[name], name)]
         while queue:
@@ -148,7 +140,7 @@ class StageGroups:
             used = uses[node.name]
             # No image holds the mode and owner of its root, so such a stage must fold.
             keeps_root = any(use.shows_root for use in used) and self._may_set_root(node)
-            is_apart = is_stored(node, used) or node.name in self._shared_by_groups
+            is_apart = is_stored(node, used) or node.name in roles.shared_by_groups
             if used and is_apart and not keeps_root:
                 dependencies[Ref("stage", node.name)] = counts_by_files(node, used)
                 continue
@@ -166,126 +158,29 @@ class StageGroups:
                     own = {Use(index > 0, node.files_only, shows_root)}
                     uses.setdefault(ref.name, set()).update(passed_on or own)
         timed = (
-            ref.name for ref in dependencies if ref.kind == "stage" and ref.name in self._timed
+            ref.name for ref in dependencies if ref.kind == "stage" and ref.name in roles.timed
         )
         reads_times = any(map(has_run, nodes)) and any(timed)
         return StageGroup(
             self._plan.dockerfile,
             tuple(reversed(nodes)),
             dependencies,
-            keeps_times=name in self._timed,
+            keeps_times=name in roles.timed,
             reads_times=reads_times,
-            is_read_later=name in self._readers[0],
-            is_copied=name in self._readers[1],
-            holds_sources=name in self._with_sources,
-            is_linked=name in self._linked_and_bases[0],
-            is_base=name in self._linked_and_bases[1],
-            is_final=name in self._final,
+            is_read_later=name in roles.read_later,
+            is_copied=name in roles.copied,
+            holds_sources=name in roles.with_sources,
+            is_linked=name in roles.linked,
+            is_base=name in roles.bases,
+            is_final=name in roles.final,
             paths_read=_paths_read(nodes, dependencies),
-            copied_paths=self._copied_paths.get(name, ()),
+            copied_paths=roles.copied_paths.get(name, ()),
             has_other_readers=nodes[0].stage.name in self._plan.named_elsewhere,
         )
 
-    def images_of(self, name: str) -> frozenset[str]:
-        """The nodes that are made from this one, and that no stage needs."""
-        return self._images[name]
-
-    @cached_property
-    def _shared_by_groups(self) -> set[str]:
-        return shared_by_groups(self._plan, self._images, self._final)
-
-    @cached_property
-    def _copied_paths(self) -> dict[str, tuple[str, ...]]:
-        return copied_paths(self._plan)
-
-    @cached_property
-    def _images(self) -> dict[str, frozenset[str]]:
-        found: dict[str, frozenset[str]] = {}
-        for node in reversed([node for node in self._plan.nodes.values() if not node.platforms]):
-            own = found.setdefault(node.name, frozenset([node.name]))
-            for dependency in node.dependencies:
-                found[dependency] = found[dependency] | own if dependency in found else own
-        return found
-
-    @cached_property
-    def _with_sources(self) -> set[str]:
-        """The nodes that COPY context files, and those made from them. Toolchains do not count."""
-        found: set[str] = set()
-        for node in self._plan.nodes.values():
-            copies = {step.line for step in node.stage.steps if step.keyword in ("ADD", "COPY")}
-            base, *others = node.inputs
-            if base.kind == "stage" and not self._plan.nodes[base.name].stage.is_open:
-                others.append(base)
-            if any(read.line in copies for read in node.stage.files) or any(
-                ref.kind == "stage" and ref.name in found for ref in others
-            ):
-                found.add(node.name)
-        return found
-
-    @cached_property
-    def _linked_and_bases(self) -> tuple[set[str], set[str]]:
-        """The nodes that a COPY --link reads, and those whose layers another's image has."""
-        linked, bases = set[str](), set[str]()
-        for node in reversed([node for node in self._plan.nodes.values() if not node.platforms]):
-            links = (one for one in node.stage.steps if _COPY_LINK.match(one.text))
-            linked.update(node.inputs[index].name for one in links for index in one.slots)
-            base, is_image = node.inputs[0].name, self._images[node.name] == {node.name}
-            if not is_alias(node) or node.name in bases or is_image:
-                bases.add(base)
-            if is_alias(node) and node.name in linked:
-                linked.add(base)
-        return linked, bases
-
-    @cached_property
-    def _final(self) -> set[str]:
-        """The nodes that no stage needs, and those that they are built FROM."""
-        stages = [node for node in self._plan.nodes.values() if not node.platforms]
-        found = {node.name for node in stages} - {
-            dependency for node in stages for dependency in node.dependencies
-        }
-        for node in reversed(stages):
-            if node.name in found and node.inputs[0].kind == "stage":
-                found.add(node.inputs[0].name)
-        return found
-
     def _may_set_root(self, node: Node) -> bool:
         """Any script may. But an open stage stays the same only if stored, so its text decides."""
-        return node.name in self._with_own_root or not (node.stage.is_open or node.files_only)
-
-    @cached_property
-    def _with_own_root(self) -> set[str]:
-        """The nodes in or below which a RUN appears to change the mode or owner of `/`."""
-        found: set[str] = set()
-        for node in self._plan.nodes.values():
-            runs = (step.text for step in node.stage.steps if step.keyword == "RUN")
-            base = node.inputs[0]
-            if (base.kind == "stage" and base.name in found) or any(map(_SETS_ROOT.search, runs)):
-                found.add(node.name)
-        return found
-
-    @cached_property
-    def _timed(self) -> set[str]:
-        """The sealed nodes that can be stored for a consumer, and whose files reach a RUN."""
-        seen, stored = self._readers[0], self._readers[1] | self._shared_by_groups
-        nodes = (self._plan.nodes[name] for name in seen)
-        return {n.name for n in nodes if not n.stage.is_open and (n.files_only or n.name in stored)}
-
-    @cached_property
-    def _readers(self) -> tuple[set[str], set[str]]:
-        """The nodes whose files reach another's RUN, and those that a COPY or a mount reads."""
-        seen, copied = set[str](), set[str]()
-        for node in reversed(list(self._plan.nodes.values())):
-            steps = node.stage.steps
-            runs = [index for index, step in enumerate(steps) if step.keyword == "RUN"]
-            early = "".join(step.text for step in steps[: max(runs, default=-1) + 1])
-            for index, ref in enumerate(node.inputs):
-                if ref.kind != "stage":
-                    continue
-                if node.name in seen or (runs and (not index or slot(index) in early)):
-                    seen.add(ref.name)
-                if index in node.stage.source_slots or (is_alias(node) and node.name in copied):
-                    copied.add(ref.name)
-        return seen, copied
+        return node.name in self._roles.with_own_root or not (node.stage.is_open or node.files_only)
 
     def closure(self, names: list[str]) -> list[StageGroup]:
         """The groups of these nodes and of all that they need, each after its dependencies."""

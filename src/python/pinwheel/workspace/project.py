@@ -13,6 +13,7 @@ from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import InputError, suggest
 from pinwheel.graph.nodes import FLAVOR, Node, Plan, Root
 from pinwheel.graph.stage_groups import StageGroups
+from pinwheel.graph.stage_roles import StageRoles, stage_roles
 from pinwheel.settings.build import Settings
 from pinwheel.text import shorten
 from pinwheel.workspace import bound_args, checkouts, flavors, preflight
@@ -46,8 +47,12 @@ class Project:
     address_ends: tuple[str, str] | None = None
 
     @cached_property
+    def roles(self) -> StageRoles:
+        return stage_roles(self.plan)
+
+    @cached_property
     def groups(self) -> StageGroups:
-        return StageGroups(self.plan)
+        return StageGroups(self.plan, self.roles)
 
     @cached_property
     def cells(self) -> Mapping[str, set[Cell]]:
