@@ -5,7 +5,6 @@ import signal
 import time
 import uuid
 import zipfile
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -13,6 +12,7 @@ import pytest
 from support.engines import BUSYBOX, PYTHON
 from support.files import ROOT, commit, replace, write
 from support.nested import Pants
+from support.processes import command_lines
 from support.slow import full
 from support.wheel_script import MAKE_WHEEL
 
@@ -298,13 +298,7 @@ def test_a_stage_is_packaged_only_by_its_own_address(pants):
 
 def test_ctrl_c_stops_the_build(pants):
     def sleeping():
-        commands = []
-        for path in Path("/proc").glob("[0-9]*/cmdline"):
-            try:
-                commands.append(path.read_bytes())
-            except OSError:
-                continue
-        return f"sleep\x00600.{int(NONCE, 16)}\x00".encode() in commands
+        return ["sleep", f"600.{int(NONCE, 16)}"] in command_lines().values()
 
     with pants.start("package", ":s#slow") as process:
         assert eventually(sleeping)

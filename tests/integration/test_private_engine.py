@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ import pytest
 from support.building import Workspace
 from support.engines import private_engine
 from support.files import write
+from support.processes import kill_daemon
 
 
 @pytest.fixture
@@ -37,9 +37,7 @@ def test_it_starts_once_survives_a_kill_and_leaves_nothing(private, tmp_path):
     )
 
     for victims in ("dockerd", "everything"):
-        for pid in private.processes():
-            if victims in ("everything", Path(f"/proc/{pid}/comm").read_text().strip()):
-                os.kill(pid, signal.SIGKILL)
+        kill_daemon(private, everything=victims == "everything")
         assert not private.is_running()
         assert private.start()
         assert workspace.build().identity == first.identity

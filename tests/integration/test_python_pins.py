@@ -1,9 +1,7 @@
 """A pin of a wheel through Pants: lock, build and bisect, with an index on loopback."""
 
 import json
-import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -15,6 +13,7 @@ from pinwheel.execute.image_tests import PYTEST_LOCK
 from support.engines import PYTHON, private_engine
 from support.files import commit, git, replace, write
 from support.nested import Pants
+from support.processes import kill_daemon
 from support.python_index import add_release
 from support.servers import serve_folder
 from support.slow import full
@@ -119,8 +118,7 @@ def test_a_test_host_that_dies_during_a_test_is_no_verdict(pants, tmp_path):
         bisection = pool.submit(pants.attempt, f"--pinwheel-test-host={host.host}", *BISECT)
         while not bisection.done() and not host.engine.run("ps", "--quiet"):
             time.sleep(0.2)
-        for pid in host.processes():
-            os.kill(pid, signal.SIGKILL)
+        kill_daemon(host, everything=True)
         assert "did not run to a verdict" in stopped(bisection.result())
 
 

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
@@ -16,6 +15,7 @@ from support.drivers import own_builder_only
 from support.engines import BUSYBOX, forky_plugin, private_engine
 from support.files import write
 from support.nested import Pants
+from support.processes import command_lines
 from support.slow import full, full_only
 
 # `slow` can end only by being stopped, or once `broken` has failed and the test has let it go on.
@@ -53,13 +53,9 @@ def read_until(process, text):
 
 
 def steps_with(nonce):
-    found = []
-    for file in Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            found += [file] if f"/dev/null\0{nonce}".encode() in file.read_bytes() else []
-        except OSError:
-            continue
-    return found
+    """The program of each process that waits on the nonce, by its id."""
+    running = command_lines()
+    return {pid: argv[0] for pid, argv in running.items() if argv[-2:] == ["/dev/null", nonce]}
 
 
 def wait_until(condition):
@@ -151,10 +147,9 @@ def test_keep_going_shows_the_failure_at_once_and_builds_the_rest(machine, nonce
     )
     with start(machine, "build", "--jobs=2", "--keep-going", ".") as process:
         read_until(process, "| k.hip:1:1: error: 42")
-        wait_until(lambda: any(b"tail" in one.read_bytes()[:5] for one in steps_with(nonce)))
-        for step in steps_with(nonce):
-            if step.read_bytes().startswith(b"tail"):
-                os.kill(int(step.parent.name), signal.SIGTERM)
+        wait_until(lambda: "tail" in steps_with(nonce).values())
+        (tail,) = [pid for pid, program in steps_with(nonce).items() if program == "tail"]
+        os.kill(tail, signal.SIGTERM)
         assert "Finished: Building slow" in process.stderr.read()
         assert process.wait() == 1
 

@@ -4,16 +4,14 @@
 """
 
 import json
-import os
 import shutil
-import signal
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from pinwheel.oci.repository import Manifest
 from support.files import write
+from support.processes import kill_daemon
 from support.runs import Child
 
 FAULTS = {}
@@ -48,11 +46,7 @@ def kill_pantsd(scene):
 
 
 def _kill(scene, private):
-    everything = scene.random.random() < 0.5
-    for pid in private.processes():
-        with suppress(OSError):
-            if everything or Path(f"/proc/{pid}/comm").read_text() == "dockerd\n":
-                os.kill(pid, signal.SIGKILL)
+    kill_daemon(private, everything=scene.random.random() < 0.5)
     scene.mend.callback(private.start)
 
 

@@ -24,8 +24,8 @@ def end_children() -> None:
 
     So it spares the private engine and the watchers of containers, which have groups of their own.
     """
-    for status in Path("/proc").glob("[0-9]*/stat"):
+    for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, ValueError):
-            _, parent, group, *_ = status.read_bytes().rpartition(b")")[2].split()
+            _, parent, group, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
             if (int(parent), int(group)) == (os.getpid(), os.getpgrp()):
-                os.kill(int(status.parent.name), signal.SIGTERM)
+                os.kill(int(folder.name), signal.SIGTERM)
