@@ -2,10 +2,13 @@
 
 import re
 import shutil
+import time
 
 import pytest
 
 from pinwheel.cache.local import Store
+from pinwheel.cache.shared import SharedStore
+from pinwheel.engine import transfers
 from pinwheel.engine.render import SMALL_FOLDER
 from support.drivers import ON_DRIVER
 from support.engines import BUSYBOX, ON_CLASSIC, PYTHON, needs_waves
@@ -13,7 +16,7 @@ from support.files import replace, write
 from support.layers import EVERY_KIND_OF_FILE, layers_of
 from support.runs import EPOCH
 from support.slow import full, full_only
-from support.team import prune_build_cache
+from support.team import empty, prune_build_cache
 
 WITH_EPOCH = f"--build-arg=SOURCE_DATE_EPOCH={EPOCH}"
 RANDOM = "cat /proc/sys/kernel/random/uuid"
@@ -151,6 +154,30 @@ def test_a_components_first_step_is_new_to_buildkit(machine, nonce, is_large, mo
     (log,) = (file.read_text() for file in machine.cache.glob("logs/*/a.log"))
     run, copy = (re.search(rf"#\d+(?= \[.*\] {step})", log)[0] for step in ("RUN", r"COPY .*\*"))
     assert (f"{run} CACHED" in log, f"{copy} CACHED" in log) == (True, False)
+
+
+@pytest.mark.parametrize("in_wave", [True, *full_only(False)])
+@needs_waves
+def test_a_pull_is_on_the_critical_path_and_in_no_stages_time(
+    own_machine, whole_team, monkeypatch, in_wave
+):
+    """Or a quick stage would count as slow, for this machine's waves and in the team's estimates."""
+    monkeypatch.setattr("pinwheel.graph.waves.QUICK_SECONDS", 600)  # Also on a busy machine.
+    if not in_wave:
+        monkeypatch.setattr("pinwheel.graph.waves.group", lambda *_: [])
+    store = whole_team.new_store()["shared_store"]
+    flags = (WITH_EPOCH, f"--shared-store={store}", "--shared-store-write")
+    own_machine.built(*flags)
+    empty(whole_team.one)
+    clock, pull, hours = time.monotonic, transfers.pull, []
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 3600 * len(hours))
+    monkeypatch.setattr(transfers, "pull", lambda *args: hours.append(pull(*args)))
+    write(own_machine.folder, {"src/kernel": "2"})
+    built = own_machine.built(*flags)
+    assert ("Building release, tree" in own_machine.said[-1]) == in_wave
+    assert re.search(r"Critical path, 1 h.*: pull of .* \(1 h.*\) -> release", own_machine.said[-1])
+    for stage in built:
+        assert SharedStore(store).get("time", f"Dockerfile {stage}")["seconds"] < 3600
 
 
 def test_a_slow_stage_is_keyed_before_it_runs(own_machine, whole_team, monkeypatch):

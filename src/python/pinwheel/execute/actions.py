@@ -200,6 +200,8 @@ class Graph:
             event = replace(
                 event, ended=time.time(), dependencies=(*map(self.project.label, waited_for),)
             )
+        else:
+            event = replace(event, image=result.identity)
         scheduler.events.append(event)
         return result
 

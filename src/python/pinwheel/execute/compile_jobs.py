@@ -81,7 +81,7 @@ def granted(session: Session, group: StageGroup, engine: Engine) -> Iterator[int
     if not (demand := demand_of(group)):
         yield 1
         return
-    whole, started = _capacity(session, engine), time.monotonic()
+    whole = _capacity(session, engine)
     if demand.bytes_each > whole.memory_bytes:
         session.warnings.append(
             f"One job of {group.root.name} needs {size_text(demand.bytes_each)}, and the builder "
@@ -90,7 +90,7 @@ def granted(session: Session, group: StageGroup, engine: Engine) -> Iterator[int
     held = _folder(session) / f"on-{digest(engine.other_name)[:16]}"
     with ExitStack() as stack:
         while True:
-            with disk.locked(_folder(session) / "lock"):
+            with session.waiting(), disk.locked(_folder(session) / "lock"):
                 twins = len(tickets.numbers(_twins(session, group))) / (
                     len(session.settings.builders) or 1
                 )
@@ -99,8 +99,8 @@ def granted(session: Session, group: StageGroup, engine: Engine) -> Iterator[int
                     stack.enter_context(tickets.held(held, cores, cores * demand.bytes_each))
                     break
             session.programs.raise_if_stopped()
-            time.sleep(_POLL_SECONDS)
-        session.seconds_waited += time.monotonic() - started
+            with session.waiting():
+                time.sleep(_POLL_SECONDS)
         yield jobs
 
 

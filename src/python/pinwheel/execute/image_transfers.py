@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ from pinwheel.errors import (
 )
 from pinwheel.execute import damaged_layers, own_images, private_images
 from pinwheel.execute.session import Session
+from pinwheel.execute.summary import Event
 from pinwheel.oci import names
 from pinwheel.oci.access import Access
 
@@ -119,7 +121,8 @@ def load(session: Session, image_id: str, engine: Engine | None = None) -> Image
     """Brings an image to an engine, by default ours. None if no registry can give it."""
     engine = engine or session.engine
     # Of two pulls at once, one would remove the name that the other is about to read.
-    with session.store.lock(f"load {image_id}"):
+    with session.waiting(), session.store.lock(f"load {image_id}"):
+        started = time.monotonic()
         if image := engine.stored_image(image_id):
             return image
         if engine is session.engine and (loaded := own_images.load(session, [image_id])):
@@ -145,6 +148,7 @@ def load(session: Session, image_id: str, engine: Engine | None = None) -> Image
             )
         if not is_named:  # Else the user's own tags in that repository would go too.
             engine.untag(remote.place)
+    session.events.append(Event("pulled", image_id, time.monotonic() - started, ended=time.time()))
     return image
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -54,12 +55,24 @@ class Session:
         self.warnings: list[str] = []
         self.events: list[Event] = []
         self.compiler_caches: list[Cache] = []  # Those that the job's builds have used.
-        self.seconds_waited = 0.0  # For room on a builder. It is no part of a build's time.
+        self.seconds_waited = 0.0
         # The scheduler sets these three.
         self.programs = Programs()
         self.listener: Listener | None = None  # It is told what each step of a build does.
         self.announce: Callable[[PinwheelError], None] = lambda _: None  # Before the job has ended.
         self._engine = engine
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Counts the time in `seconds_waited`, which is no part of a build's own.
+
+        The next machine may have room on its builder, and the images that this one has to pull.
+        """
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds_waited += time.monotonic() - started
 
     @cached_property
     def engine(self) -> Engine:

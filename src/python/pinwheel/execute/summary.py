@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pinwheel.text import capped, count, duration
@@ -16,6 +16,7 @@ class Event:
     kind: Literal[
         "built",
         "reused",
+        "pulled",
         "job",
         "compiler cache",
         "left out",
@@ -24,13 +25,14 @@ class Event:
         "unlocked",
         "started engine",
     ]
-    subject: str
-    # The seconds of a build or a job, the tests skipped, or the reused entries of a compiler cache.
+    subject: str  # Of a pull, the image's id.
+    # The seconds that it took, the tests skipped, or the reused entries of a compiler cache.
     amount: float = 0
     flavor: str = ""
     ended: float = 0
     dependencies: tuple[str, ...] = ()  # The subjects that a build waited for.
     total: int = 0  # The entries of a compiler cache that were reused or added.
+    image: str = ""  # The id of what was reused.
 
     @classmethod
     def of(cls, subject: str, seconds: float | None) -> Event:
@@ -44,14 +46,25 @@ def subjects(events: Collection[Event], kind: str) -> list[str]:
     return sorted({event.subject for event in events if event.kind == kind} - built)
 
 
-def critical_path(built: Collection[Event]) -> list[Event]:
-    """The build that ended last, and before each the dependency that it waited for longest."""
-    events = {event.subject: event for event in built if event.ended}
-    path, candidates = [], list(events)
+def critical_path(events: Collection[Event]) -> list[Event]:
+    """The build that ended last, and before each the build or pull that it waited for longest."""
+    built = {event.subject: event for event in events if event.kind == "built" and event.ended}
+    pulls = {event.subject: event for event in events if event.kind == "pulled"}
+    pulled = {
+        event.subject: replace(pulls[event.image], subject=event.subject)
+        for event in events
+        if event.image in pulls
+    }
+    left, path, candidates = {**pulled, **built}, [], list(built)
     while candidates:
-        path.append(events.pop(max(candidates, key=lambda subject: events[subject].ended)))
-        candidates = [subject for subject in path[-1].dependencies if subject in events]
+        path.append(left.pop(max(candidates, key=lambda subject: left[subject].ended)))
+        candidates = [subject for subject in path[-1].dependencies if subject in left]
     return path[::-1]
+
+
+def _step_of_path(event: Event) -> str:
+    name = event.subject.rpartition("#")[2]
+    return f"{'pull of ' if event.kind == 'pulled' else ''}{name} ({duration(event.amount)})"
 
 
 def summary(events: Iterable[Event], seconds: float) -> str:
@@ -64,8 +77,8 @@ def summary(events: Iterable[Event], seconds: float) -> str:
         rows = zip([*times, ""], capped([event.subject for event in built], _MOST_BUILT))
         lines += [f"  built  {time:>11}  {subject}" for time, subject in rows]
         lines += [f"  reused {'':>11}  {subject}" for subject in capped(reused, _MOST_REUSED)]
-    if len(path := critical_path(built)) > 1:
-        steps = [f"{event.subject.rpartition('#')[2]} ({duration(event.amount)})" for event in path]
+    if len(path := critical_path(unique)) > 1:
+        steps = [_step_of_path(event) for event in path]
         total = duration(sum(event.amount for event in path))
         lines.append(f"Critical path, {total}: {' -> '.join(capped(steps, _MOST_BUILT))}")
     if caches := [event for event in unique if event.kind == "compiler cache"]:

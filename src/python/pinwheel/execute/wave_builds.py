@@ -223,9 +223,11 @@ def _build(
             return
         options = BuildOptions(defers_sharing=True, log=log)
         call = Call(session, whole, outside, files, options, scratch)
+        session.seconds_waited = 0
         images = cache_miss.on_own_engine(call, components.build)
         if not isinstance(images, Missing):
-            seconds = _seconds_of(session, members, log, time.monotonic() - started)
+            total = time.monotonic() - started - session.seconds_waited
+            seconds = _seconds_of(session, members, log, total)
             _record(session, members, dependencies, files, images, seconds, outcome)
 
 
