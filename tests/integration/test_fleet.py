@@ -71,7 +71,7 @@ class Fleet:
 
     def declare(self, test, fields="", hosts=None, registry="localhost:1"):
         listed = ", ".join(f"{arch} = {json.dumps(urls)}" for arch, urls in (hosts or {}).items())
-        settings = f"[pinwheel]\ngpu_hosts = {{{listed}}}\n[pinwheel-test]\n"
+        settings = f"[pinwheel]\ntest_hosts = {{{listed}}}\n[pinwheel-test]\n"
         settings += f'gpu_devices = ["/dev/kmsg"]\ngpu_topology = "{self.topology}"'
         files = {"BUILD": BUILD.format(fields=fields, registry=registry), "tests/test_it.py": test}
         write(self.machine.folder, {**files, "pants.toml": settings})

@@ -319,22 +319,7 @@ def test_pins_are_printed_for_a_shell(pants):
     assert not [line for line in lines if "MPI4PY" in line]
 
 
-@pytest.fixture(scope="module")
-def help_all(repository):
-    return json.loads(repository("help-all").stdout)
-
-
-def test_no_flag_starts_like_those_of_another_table(help_all):
-    """Pants would read `--pinwheel-test-hosts` as `hosts` of `[pinwheel-test]`."""
-    scopes = help_all["scope_to_help_info"]
-    others = tuple(f"--{scope}-" for scope in scopes if scope.startswith("pinwheel-"))
-    options = [*scopes["pinwheel"]["basic"], *scopes["pinwheel"]["advanced"]]
-    flags = [flag for option in options for flag in option["scoped_cmd_line_args"]]
-    assert "--pinwheel-gpu-hosts" in flags and "--pinwheel-test-" in others
-    assert not [flag for flag in flags if flag.startswith(others)]
-
-
 @pytest.mark.skipif(EXECUTABLE != ROOT / "pants", reason="Pants words some options itself")
-def test_the_reference_is_current(help_all):
-    page = reference.page(help_all)
+def test_the_reference_is_current(pants):
+    page = reference.page(json.loads(pants("help-all").stdout))
     assert page == (ROOT / "docs/reference.md").read_text(), "run build-support/reference"

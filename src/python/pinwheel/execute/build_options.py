@@ -13,9 +13,7 @@ class BuildOptions:
     local: bool = False  # The image must end up in this engine.
     priority: float = 0  # The longest time that anything waits behind it.
     is_uncached: bool = False  # Every step runs anew, and nothing is shared.
-    defers_sharing: bool = (
-        False  # To `stage_cache.share_result`, so that no dependent waits for a push.
-    )
+    defers_sharing: bool = False  # To `SaveStage`, so that no dependent waits for a push.
     log: str = ""  # The name of its log, where the node's own would not be enough.
     recording: RecordingSettings | None = None  # Its root's steps go through the proxy.
     is_small: bool = False  # It is not worth a turn on another builder.

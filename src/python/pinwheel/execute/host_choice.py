@@ -42,7 +42,7 @@ class Host:
 
 def urls_for(settings: RunSettings, arch: str) -> list[str]:
     """Empty where the tests run on the run's own engine."""
-    listed = settings.tests.host or settings.gpu_hosts.get(arch, ())
+    listed = settings.tests.host or settings.test_hosts.get(arch, ())
     return re.findall(r"[^\s,]+", listed) if isinstance(listed, str) else list(listed)
 
 
@@ -63,12 +63,12 @@ def answering(session: Session, arch: str, image: str = "") -> Iterator[tuple[st
     if silent == [""]:
         raise BuildError("the engine went away.", "start it, and run again.")
     if silent and len(silent) == len(urls):
-        option = "[pinwheel-test].host" if session.settings.tests.host else "[pinwheel].gpu_hosts"
+        option = "[pinwheel-test].host" if session.settings.tests.host else "[pinwheel].test_hosts"
         raise BuildError(f"no engine answers at {' or '.join(silent)}.", f"check {option}.")
 
 
 def require_engines(session: Session) -> None:
-    for arch in list(session.settings.gpu_hosts) or [""]:
+    for arch in list(session.settings.test_hosts) or [""]:
         next(answering(session, arch))
 
 
@@ -103,7 +103,7 @@ def choose(
             )
         if url and not tests.host and hardware.amd_arch(arch) and not has.names_for(arch):
             cause = f"{url} is a test host for {arch}, but has {has.names_for('') or 'no GPU'}."
-            raise BuildError(cause, "correct [pinwheel].gpu_hosts.")
+            raise BuildError(cause, "correct [pinwheel].test_hosts.")
         found.append(Host(url, engine, image_id, has))
         if len(found) == count:
             return found

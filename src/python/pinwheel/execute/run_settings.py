@@ -102,11 +102,13 @@ class RunSettings(Settings):
             if "://" in name and not self.shared_store:
                 cause = f"what {name} builds has no way to come here."
                 raise InputError(cause, "set [pinwheel].shared_store.", "[pinwheel].builders")
-        for arch, hosts in self.gpu_hosts.items():
+        for arch, hosts in self.test_hosts.items():
             listed = hosts if isinstance(hosts, (list, tuple)) else [hosts]
             if not all(isinstance(host, str) and "://" in host for host in listed):
                 cause = f"the hosts of {shorten(arch)} are not all URLs."
-                raise InputError(cause, 'write them as in ["ssh://gpu-1"].', "[pinwheel].gpu_hosts")
+                raise InputError(
+                    cause, 'write them as in ["ssh://gpu-1"].', "[pinwheel].test_hosts"
+                )
         for name, declared in settings_in(Settings).items():
             if declared.choices and (value := getattr(self, name)) not in declared.choices:
                 fix = f"write {' or '.join(declared.choices)}."

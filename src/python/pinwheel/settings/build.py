@@ -216,10 +216,11 @@ class Settings(SettingGroup):
         "URL prefixes of pins, each with its replacement. They are in no key.",
         is_advanced=True,
     )
-    gpu_hosts: Mapping[str, Sequence[str]] = setting(
+    test_hosts: Mapping[str, Sequence[str]] = setting(
         dict,
         """By architecture, the Docker hosts that run the tests of its images, as in
-        `{gfx942 = ["ssh://a", "ssh://b"]}`. The others are tested here.""",
+        `{gfx942 = ["ssh://a", "ssh://b"]}`. The others are tested here. Pants would read its flag
+        as one of `[pinwheel-test]`, so set it in `pants.toml` or the environment.""",
     )
     update: Sequence[str] = setting(
         (),

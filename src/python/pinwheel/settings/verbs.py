@@ -22,7 +22,7 @@ class TestSettings(SettingGroup):
     host: str = setting(
         "",
         """A Docker host that runs all tests, such as `ssh://gpu-1`, or several with commas. It
-        takes the place of `[pinwheel].gpu_hosts`.""",
+        takes the place of `[pinwheel].test_hosts`.""",
         "--test-host URL",
     )
     host_gpus: str = setting(
