@@ -94,7 +94,7 @@ def published(hub, repository):
     env = {"DOCKER_CONFIG": str(hub.home / "docker")}
     name = f"{hub.registry.host}/{repository}"
     tags = [tag for tag in crane("ls", name, env=env).decode().split() if tag.startswith("debian")]
-    return {tag: json.loads(crane("config", f"{name}:{tag}", env=env)) for tag in tags}
+    return {tag: json.loads(crane("config", f"{name}:{tag}", env=env)) for tag in sorted(tags)}
 
 
 def test_a_merge_fills_the_shared_store_from_several_runners(hub):
