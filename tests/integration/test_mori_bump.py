@@ -124,7 +124,9 @@ def test_bisect_finds_the_first_nightly_that_does_not_import(pants):
 @full
 def test_the_flavor_with_debians_own_rocm_builds_and_passes(tmp_path, docker_env):
     with Pants.in_repository(tmp_path, docker_env, disk.default_cache()) as pants:
-        outcome = pants("--pinwheel-flavors=debian", "package", "test", "docker::", "tests/images:")
+        # The machine's store may have the passes of an earlier run.
+        goals = ("package", "test", "--force", "docker::", "tests/images:")
+        outcome = pants("--pinwheel-flavors=debian", *goals)
     assert {address.split("/")[-2] for address in reran(outcome)} == {"debian"}
 
 
