@@ -30,6 +30,7 @@ class Sample:
     runs: int
     tests: int
     pulled: int  # Bytes of blobs of more than 100 kB, which leaves out configurations.
+    step_seconds: float  # The processor time of RUNs and tests.
 
 
 def write(root: Path, files: Mapping[str, str]) -> None:
@@ -62,6 +63,15 @@ def wait_until_idle(seconds: float = 20) -> None:
         time.sleep(1)  # Also lets pantsd see an edit, as it would a person's.
         if busy_ticks() - before < os.sysconf("SC_CLK_TCK") / 10:
             return
+
+
+def container_seconds() -> float:
+    """The processor time that all containers have had, those of RUNs too."""
+    if (usage := Path("/sys/fs/cgroup/cpuacct/docker/cpuacct.usage")).exists():
+        return int(usage.read_text()) / 1e9
+    if (usage := Path("/sys/fs/cgroup/docker/cpu.stat")).exists():
+        return int(usage.read_text().split()[1]) / 1e6
+    return 0
 
 
 def comparison(results: Mapping[tuple[str, str], Sequence[Sample]]) -> str:
@@ -178,13 +188,14 @@ class Bench:
         shutil.rmtree(logs, ignore_errors=True)
         wait_until_idle()
         self._server.requests()
+        used = container_seconds()
         runner.output, began, started = "", time.time(), time.perf_counter()
         yield
-        seconds = time.perf_counter() - started
+        seconds, used = time.perf_counter() - started, container_seconds() - used
         text = runner.output + "".join(path.read_text() for path in logs.glob("*.log"))
         # Each test is one container, and a RUN is none.
         span = (f"--since={began}", f"--until={time.time()}")
         tests = runner.run("docker", "events", *span, "--filter=event=start").count("\n")
         sizes = (size for _, path, _, size in self._server.requests() if "/blobs/" in path)
         runs = len(re.findall(r"^#\d+ [\d.]+ RAN ", text, re.MULTILINE))
-        samples.append(Sample(seconds, runs, tests, sum(n for n in sizes if n > 100_000)))
+        samples.append(Sample(seconds, runs, tests, sum(n for n in sizes if n > 100_000), used))

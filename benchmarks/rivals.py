@@ -64,7 +64,7 @@ class Pinwheel:
         how = (
             f"--pinwheel-source=mori-wheel={source}" if source else "--pinwheel-shared-store-write"
         )
-        self.pants(how, "package", "test", "docker:transfer", "tests/images:transfer")
+        self.pants(how, "test", "package", "docker:transfer", "tests/images:transfer")
 
     def use_remote_cache(self, address: str) -> None:
         self.runner.env.update(
@@ -208,6 +208,7 @@ class Race:
         ending = re.findall(r"(?m)^(?:Critical path|Compiler caches).*", tool.runner.output)
         last = samples[-1]
         figures = f"{last.seconds:.2f} s, {last.pulled / 1e6:.0f} MB pulled, {last.tests} tests"
+        figures += f", {last.step_seconds:.1f} s of a core in steps and tests"
         print(f"{case}: {name}, {figures}", *ending, sep="\n  ", file=sys.stderr)
         if folder := os.environ.get("PINWHEEL_BENCHMARK_OUTPUT"):
             write(Path(folder), {f"{case} {name} {len(samples)}": tool.runner.output})

@@ -602,7 +602,7 @@ def _saved(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Res
     is_shared = found and found.identity == result.identity and result.seconds is None
     if scheduler.settings.shared_store_write and not is_shared:
         group = graph.project.groups.of(node)
-        with scheduler.job(f"Sharing {label}", is_shown=False, outlasts_failure=True) as session:
+        with scheduler.job(f"Sharing {label}", is_shown=False, kind="upload") as session:
             if group.is_open or not group.root.files_only:
                 package_lists.share_with_packages(session, result)
             else:

@@ -149,7 +149,7 @@ def result_of(
             return result
     pytest = None if spec.command else scheduler.start(_FetchPytest())
     description = f"Testing {name} in {image.label}"
-    with scheduler.job(description, is_test=True) as session, session.store.scratch() as folder:
+    with scheduler.job(description, kind="test") as session, session.store.scratch() as folder:
         hosts = host_choice.choose(session, image.arch, spec.needs, image.digest, image.bring)
         if hosts is None:
             return None

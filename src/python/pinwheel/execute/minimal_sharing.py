@@ -36,7 +36,7 @@ def share_image(scheduler: Scheduler, project: Project, node: str) -> None:
     links = {ref for group in groups for ref in group.dependencies if ref.kind == "link"}
     linked = {ref: as_base(stage_result(scheduler, *project.follow(ref))) for ref in links}
     label = project.label(Ref("stage", node))
-    with scheduler.job(f"Sharing {label}", is_shown=False, outlasts_failure=True) as session:
+    with scheduler.job(f"Sharing {label}", is_shown=False, kind="upload") as session:
         reader = _NotingSession(session.settings, session.engine)
         reader.read = [("base", one.key) for its in groups for one in bases.bases_of(its).values()]
         cache_query.recorded(reader, groups, project.context, linked)

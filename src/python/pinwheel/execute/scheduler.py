@@ -15,7 +15,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Callable, Generic, Optional, TypeVar
+from typing import Any, Callable, Generic, Literal, Optional, TypeVar
 
 from pinwheel.engine.client import Engine
 from pinwheel.engine.programs import Programs, RunStopped
@@ -27,6 +27,8 @@ from pinwheel.execute.summary import Event
 
 _T = TypeVar("_T")
 _Result_co = TypeVar("_Result_co", covariant=True)
+# Each has its own slots, so that no test waits for another image, and no build for an upload.
+JobKind = Literal["build", "test", "upload"]
 
 
 class Action(ABC, Generic[_Result_co]):
@@ -75,11 +77,12 @@ class Scheduler:
         self._hands_failures_over = caller_handles_failures and not settings.keep_going
         self._programs = Programs()
         cores = os.cpu_count() or 1
-        self._slots = threading.Semaphore(
-            settings.jobs or max(cores, sum(settings.builders.values()))
-        )
-        # Apart from the others, so that no test waits for the build of another image.
-        self._test_slots = threading.Semaphore(settings.jobs or cores)
+        builds = settings.jobs or max(cores, sum(settings.builders.values()))
+        self._slots: dict[JobKind, threading.Semaphore] = {
+            "build": threading.Semaphore(builds),
+            "test": threading.Semaphore(settings.jobs or cores),
+            "upload": threading.Semaphore(builds),
+        }
         self._lock = threading.Lock()
         self._started: dict[Action[Any], Future[Any]] = {}
         self._failure: PinwheelError | None = None
@@ -119,14 +122,14 @@ class Scheduler:
         description: str,
         log: Path | None = None,
         is_shown: bool = True,
-        outlasts_failure: bool = False,
-        is_test: bool = False,
+        kind: JobKind = "build",
     ) -> Iterator[Session]:
         """Holds a slot, so it must not wait for an action.
 
-        A job that saves finished work `outlasts_failure`, and runs even if the build has failed.
+        An upload saves finished work, and so runs even if the build has failed.
         """
-        with self._test_slots if is_test else self._slots:
+        outlasts_failure = kind == "upload"
+        with self._slots[kind]:
             if self._failure and not outlasts_failure:
                 raise self._failure
             shown = (self._progress if is_shown else no_progress)(Job(description, log))

@@ -177,7 +177,7 @@ class Settings(SettingGroup):
     )
     jobs: int = setting(
         0,
-        "How many stages build at once, and how many tests run. The default is one for each core.",
+        "How many stages build at once, and likewise uploads and tests. By default, one per core.",
         "-j --jobs N",
         in_pants=False,
     )
