@@ -20,6 +20,7 @@ from pinwheel.execute.stage_wheels import WheelSpec, build_wheel
 from pinwheel.oci import helper_tags
 from pinwheel.oci.repository import MANIFEST, Manifest
 from support.buildgrid import buildgrid
+from support.building import steps_that_ran
 from support.drivers import ON_DRIVER, own_builder_only
 from support.engines import ON_CLASSIC, as_users_docker, containerd_only
 from support.files import commit, write
@@ -353,6 +354,30 @@ def test_what_was_built_while_the_store_was_down_reaches_it_later(team, componen
     assert runner.run().built == []
     other = Runner(tmp_path / "b", team.two, components, **store).run()
     assert (other.built, other.digest) == ([], last.identity)
+
+
+@own_builder_only("pushes each image as a part of its build")
+def test_no_build_waits_for_an_upload(team, store, tmp_path, nonce):
+    names = ["first", "second", "third"]
+    stages = zip([team.busybox, *names], names)
+    text = "".join(f"FROM {on} AS {name}\nRUN echo RAN {name} {nonce}\n" for on, name in stages)
+    runner, built_by_then = Runner(tmp_path, team.one, {"Dockerfile": text}, **store), []
+
+    def hold_first_upload(request):
+        has_begun = steps_that_ran(runner.settings.logs)
+        if request.startswith(b"POST") and has_begun and not built_by_then:
+            deadline = time.monotonic() + 60
+            while len(ran := steps_that_ran(runner.settings.logs)) < len(names):
+                if time.monotonic() > deadline:
+                    break
+                time.sleep(0.1)
+            built_by_then.append(len(ran))
+
+    with relay(team.registry, answer=hold_first_upload) as slow:
+        slow.log_in(team.docker_config)
+        shared = store["shared_store"].replace(team.registry.host, slow.host)
+        outcome = runner.run(*names, jobs=1, shared_store=shared, registry_patience=60)
+    assert (outcome.built, outcome.warnings, built_by_then[0]) == (names, [], len(names))
 
 
 def test_a_login_that_is_refused_costs_a_warning(team, store, tmp_path, monkeypatch):

@@ -61,9 +61,8 @@ class Runner:
 
     def scheduler(self, **settings):
         # Tests of builders count how many steps run at once, so the slots must not be the limit.
-        return Scheduler(
-            replace(self.settings, run=uuid.uuid4().hex, jobs=16, **settings), self.engine
-        )
+        settings = {"jobs": 16, **settings}
+        return Scheduler(replace(self.settings, run=uuid.uuid4().hex, **settings), self.engine)
 
     def job(self, job, *args, **settings):
         return self.scheduler(**settings).result(calls.job("", job, *args))
