@@ -81,6 +81,11 @@ class Request:
         own = f",source-date-epoch={self.locked_at}" if self.locked_at else ""
         return _CLAMP + own if self.is_clamped else ""
 
+    def without_epoch(self) -> Request:
+        """The request with no time that BuildKit could give to files. The steps keep their ARGs."""
+        args = {k: v for k, v in self.rendered.build_args.items() if k != "SOURCE_DATE_EPOCH"}
+        return replace(self, rendered=replace(self.rendered, build_args=args), locked_at=0)
+
 
 class StepError(BuildError):
     """A RUN that failed, as it would on any builder."""

@@ -9,13 +9,13 @@ import hashlib
 import io
 import json
 import tarfile
-import time
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from pinwheel.engine import saved_images
 from pinwheel.engine.client import Engine, Image
 from pinwheel.errors import BuildError
+from pinwheel.oci.configurations import dated
 from pinwheel.sources.context.tree import file_sha256
 
 
@@ -36,7 +36,7 @@ def lower_times(
         raise BuildError(f"`docker save` gave only a part of {name}.", "run again.")
     digests = {old: f"sha256:{file_sha256(path)}" for old, path in lowered.items()}
     layers = [*image.layers[:base_layers], *(digests[old] for old in own)]
-    data = json.dumps(_dated(config, layers, base_layers, epoch), sort_keys=True).encode()
+    data = json.dumps(dated(config, layers, base_layers, epoch), sort_keys=True).encode()
     file = hashlib.sha256(data).hexdigest()
     # The engine does not open the file of a layer that it has, so the base's are left out.
     index = [{"Config": file, "RepoTags": [name], "Layers": layers}]
@@ -64,13 +64,3 @@ def _lowered(layer: IO[bytes], epoch: int, path: Path) -> Path:
             member.pax_headers = {key: value for key, value in headers if key not in times}
             new.addfile(member, old.extractfile(member) if member.isreg() else None)
     return path
-
-
-def _dated(config: Any, layers: list[str], base_layers: int, epoch: int) -> Any:
-    date = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
-    config["created"], config["rootfs"]["diff_ids"], passed = date, layers, 0
-    for entry in config.get("history") or ():
-        if passed >= base_layers and "created" in entry:
-            entry["created"] = min(entry["created"], date)
-        passed += not entry.get("empty_layer")
-    return config

@@ -43,9 +43,7 @@ def build_to_stream(
     Python would then take half of all its bytecode for stale. For `exact_times`, the same call also
     writes those layers, which costs about as much again.
     """
-    # With this build arg, every file of the stream would have its time.
-    args = {k: v for k, v in request.rendered.build_args.items() if k != "SOURCE_DATE_EPOCH"}
-    request = replace(request, rendered=replace(request.rendered, build_args=args))
+    request = request.without_epoch()  # Or every file of the stream would have that time.
     if exact_times:
         return _with_exact_times(engine, read, request, scratch, log)
     answers: list[_T] = []

@@ -16,6 +16,7 @@ class BuildOptions:
     defers_sharing: bool = False  # To `SaveStage`, so that no dependent waits for a push.
     log: str = ""  # The name of its log, where the node's own would not be enough.
     recording: RecordingSettings | None = None  # Its root's steps go through the proxy.
+    latest_time: int = 0  # Its last RUN, if that is locked, lowers the times of its files to this.
     is_small: bool = False  # It is not worth a turn on another builder.
     follows_own_run: bool = False  # BuildKit has its steps from this run, even if it is refreshed.
     checks_mounts: bool = False  # It may raise a `mount_refills.UnfilledMountError`.

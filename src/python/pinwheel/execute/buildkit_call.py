@@ -24,6 +24,7 @@ from pinwheel.execute import (
     compile_jobs,
     compiler_caches,
     failed_step,
+    file_times,
     mount_refills,
     private_images,
 )
@@ -48,6 +49,10 @@ class Call:
     scratch: Path
     cache_ids: Mapping[str, str] = field(default_factory=dict)  # For BuildKit, by the mounts' own.
     noted: list[str] = field(default_factory=list)  # The working names and ids of its images.
+
+    @property
+    def locked_at(self) -> int:
+        return file_times.locked_at(self.group, self.dependencies, self.files)
 
     def note(self, name: str) -> None:
         self.session.note_image(name)
@@ -138,6 +143,7 @@ class Call:
             self.scratch,
             self.options,
             self.cache_ids,
+            self.locked_at,
         )
         flags, base = request.flags, images.get(base_of(self.group)[0])
         if not engine.builder_name and not engine.has_containerd_store:  # It has no such cache.

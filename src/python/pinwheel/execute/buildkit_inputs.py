@@ -47,6 +47,7 @@ def request(
     scratch: Path,
     options: BuildOptions,
     cache_ids: Mapping[str, str],
+    locked_at: int,
 ) -> buildx.Request:
     is_uncached, recording = options.is_uncached, options.recording
     parents = {
@@ -64,8 +65,9 @@ def request(
             marks[node.name] = " ".join([marks.get(node.name, ""), *hosts])
     travelling = compiler_caches.ids(group, is_uncached)
     ids = {node.name: {**travelling.get(node.name, {}), **cache_ids} for node in group.nodes}
+    given = package_steps.after_date(group, locked_at) if locked_at else group
     given, named = package_steps.prepared(
-        session, group, dependencies, images, files, scratch, recording
+        session, given, dependencies, images, files, scratch, recording, options.latest_time
     )
     rendered = render(given, parents, frontend, _through_links(group, files), marks, ids)
     for name, ref in rendered.contexts.items():
@@ -90,7 +92,7 @@ def request(
         flags=flags,
         compression=layer_compression.of_stored_image(session, group),
         clamps_times=file_times.are_clamped(group),
-        locked_at=file_times.locked_at(group, dependencies, files),
+        locked_at=locked_at,
     )
 
 

@@ -25,6 +25,7 @@ from pinwheel.execute import (
     file_times,
     image_transfers,
     layer_compression,
+    locked_times,
     manifest_edits,
     private_images,
 )
@@ -50,6 +51,9 @@ def build(call: Call) -> ImageAndArgs | Missing:
         if components.is_plain(call.group):
             with suppress(NotALayerError, OneOutputError, buildx.OwnStepError):
                 return _component(call)
+        elif locked_times.applies_to(call):
+            if built := on_own_engine(call, _locked_toolchain):
+                return built
         elif built := _assembled(call.session, call.group, call.dependencies, call.options):
             return built
     return _whole_image(call)
@@ -108,6 +112,11 @@ def _whole_image(call: Call) -> ImageAndArgs | Missing:
         if following == image.id:
             call.session.store.forget("image", name)
     return image, args_left(call.group, images, call.dependencies)
+
+
+def _locked_toolchain(call: Call, images: Mapping[Ref, Image]) -> ImageAndArgs | None:
+    image = locked_times.build(call, images)
+    return (image, args_left(call.group, images, call.dependencies)) if image else None
 
 
 def _component(call: Call) -> ImageAndArgs | Missing:

@@ -1,9 +1,4 @@
-"""Which times a group's files get, and which groups can compare them, as `make` does.
-
-BuildKit compresses a locked toolchain twice, to lower its times. A `touch` at the end of its RUN
-would miss the layers of COPY and the mount points that the runtime adds, and the digest would then
-vary in silence.
-"""
+"""Which times a group's files get, and which groups can compare them, as `make` does."""
 
 from __future__ import annotations
 

@@ -7,17 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from pinwheel import disk
-from pinwheel.dockerfile.stage import Ref
+from pinwheel.dockerfile.stage import Ref, Step
 from pinwheel.engine.client import Image
 from pinwheel.errors import InputError
 from pinwheel.execute.lock_policy import FIX
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.nodes import Node
-from pinwheel.graph.stage_groups import StageGroup
+from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.packages import step_folder, steps
 from pinwheel.packages.step_folder import RecordingSettings
 from pinwheel.sources.context.contexts import Contexts
+
+_WITH_FILES = ("ADD", "COPY", "RUN", "WORKDIR")
 
 
 def prepared(
@@ -28,8 +30,12 @@ def prepared(
     files: Contexts,
     scratch: Path,
     recording: RecordingSettings | None = None,
+    latest_time: int = 0,
 ) -> tuple[StageGroup, dict[str, Path]]:
-    """The group with steps for its packages, and the named contexts that the new steps mount."""
+    """The group with steps for its packages, and the named contexts that the new steps mount.
+
+    `latest_time` is for the files of its last RUN.
+    """
     shells: dict[Ref, Sequence[str]] = {ref: image.shell for ref, image in images.items()}
     contexts: dict[str, Path] = {}
     origins: dict[Ref, Ref] = {}  # The image that each node is built on in the end.
@@ -60,9 +66,27 @@ def prepared(
                 step_folder.for_recording(folder, node.lacks_lists, recording)
             else:
                 step_folder.for_open_steps(folder)
-            node = replace(node, stage=steps.wrapped(node.stage, shell, name, mode))
+            latest = latest_time if node is group.root else 0
+            node = replace(node, stage=steps.wrapped(node.stage, shell, name, mode, latest))
         nodes.append(node)
     return replace(group, nodes=tuple(nodes)), contexts
+
+
+def after_date(group: StageGroup, date: int) -> StageGroup:
+    """The group, with no step that BuildKit could have cached before a lock's date.
+
+    Such a step's files would have an earlier time, which is not lowered and differs by machine.
+    A locked RUN is new to BuildKit with each date. Any other first step follows a COPY that is.
+    """
+    stages = base_of(group)[1]
+    with_files = (step for one in stages for step in one.steps if step.keyword in _WITH_FILES)
+    first, stage = next(with_files, None), stages[0]
+    if first is None or (first.command and first.command.has_network):
+        return group
+    copy = Step("COPY", f"COPY --from=scratch /.pinwheel-{date}* /", stage.line)
+    marked = replace(stage, steps=(copy, *stage.steps))
+    nodes = (replace(node, stage=marked) if node.stage is stage else node for node in group.nodes)
+    return replace(group, nodes=tuple(nodes))
 
 
 def _mode(node: Node, records: bool) -> steps.Mode | None:

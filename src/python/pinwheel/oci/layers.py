@@ -120,6 +120,35 @@ def recompress(source: Path, old: Compression | None, path: Path, new: Compressi
     return _closed(output)
 
 
+def with_lower_times(source: Path, kind: Compression, path: Path, epoch: int) -> Layer | None:
+    """Writes a layer again with no time after the epoch, and every other byte as it is.
+
+    None if it has no such time.
+    """
+    with (
+        _archive_in(source, kind) as archive,
+        tarfile.open(fileobj=archive, mode="r:", encoding="utf-8") as tar,
+    ):
+        late = [one.offset_data - tarfile.BLOCKSIZE for one in tar if one.mtime > epoch]
+    if not late:
+        return None
+    output = FrameWriter(path, kind)
+    with _archive_in(source, kind) as archive:
+        for start in late:
+            while piece := archive.read(min(start - archive.tell(), FRAME_BYTES)):
+                output.append(piece)
+            output.append(_header_with_time(archive.read(tarfile.BLOCKSIZE), epoch))
+        while piece := archive.read(FRAME_BYTES):
+            output.append(piece)
+    return _closed(output)
+
+
+def _header_with_time(header: bytes, epoch: int) -> bytes:
+    """The time lies at byte 136. The checksum follows, and counts its own bytes as blanks."""
+    before, after = header[:136] + b"%011o\0" % epoch, header[156:]
+    return before + b"%06o\0 " % sum(before + b" " * 8 + after) + after
+
+
 def empty_frame(compression: Compression) -> bytes:
     """Added to a layer, it changes the digest and not the archive."""
     return compressed(b"", compression)

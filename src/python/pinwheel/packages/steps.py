@@ -24,12 +24,16 @@ def shell_after(steps: Sequence[Step], shell: Sequence[str]) -> Sequence[str]:
     return shell
 
 
-def wrapped(stage: Stage, shell: Sequence[str], context: str, mode: Mode) -> Stage:
+def wrapped(
+    stage: Stage, shell: Sequence[str], context: str, mode: Mode, latest_time: int = 0
+) -> Stage:
     """The stage with its networked steps wrapped.
 
-    `shell` is that of its FROM, and `context` names the folder from `step_folder`.
+    `shell` is that of its FROM, and `context` names the folder from `step_folder`. With a
+    `latest_time`, the last RUN lowers its files' times to that. A later one could compare them.
     """
     steps, networked = [], stage.networked_steps
+    last_run = next((step for step in reversed(stage.steps) if step.keyword == "RUN"), None)
     for index, step in enumerate(stage.steps):
         is_first = bool(networked) and step is networked[0]
         if is_first and mode == "record":
@@ -38,12 +42,17 @@ def wrapped(stage: Stage, shell: Sequence[str], context: str, mode: Mode) -> Sta
         if step.command and step.command.has_network and (is_first or mode != "open"):
             own = shell_after(stage.steps[:index], shell)
             number = next(i for i, one in enumerate(networked) if one is step)
-            step = replace(step, text=_run(step.command, number, own, context, mode))
+            options = ["--step", str(number)] if mode == "record" else []
+            if latest_time and step is last_run:
+                options += ["--latest-time", str(latest_time)]
+            step = replace(step, text=_run(step.command, options, own, context, mode))
         steps.append(step)
     return replace(stage, steps=tuple(steps))
 
 
-def _run(command: Command, number: int, shell: Sequence[str], context: str, mode: Mode) -> str:
+def _run(
+    command: Command, options: Sequence[str], shell: Sequence[str], context: str, mode: Mode
+) -> str:
     # /dev is no part of the image, so a mount in it leaves not even an empty folder.
     flags = [
         *command.flags,
@@ -57,6 +66,5 @@ def _run(command: Command, number: int, shell: Sequence[str], context: str, mode
         "shell": (*shell, *command.words),
         "script": ("--script", *command.words, *shell),
     }
-    numbered = ["--step", str(number)] if mode == "record" else []
-    words = ["/bin/sh", f"{MOUNTED_AT}/step.sh", *numbered, *started[command.form]]
+    words = ["/bin/sh", f"{MOUNTED_AT}/step.sh", *options, *started[command.form]]
     return " ".join(["RUN", *flags, json.dumps(words, ensure_ascii=False)])

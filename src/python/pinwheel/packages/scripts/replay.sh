@@ -1,6 +1,7 @@
 # A step with no network, whose package managers find the locked files.
 pinwheel_before() {
     : > "$pinwheel_tmp/started"
+    [ -z "$pinwheel_latest_time" ] || pinwheel_wait_for_the_clock
     pinwheel_attempts=$(pinwheel_network_attempts)
     pinwheel_use_empty_caches
     pinwheel_use_apt_settings replay.conf
@@ -23,6 +24,13 @@ pinwheel_before() {
     [ ! -e "$pinwheel_in/downloads" ] || PATH=$pinwheel_in/downloads/bin:$PATH
 
     [ -z "$pinwheel_reuses_lists" ] || pinwheel_system apt-get -qq update || true
+}
+
+# Files get their times from a clock that ticks, and a change in the first tick would look older.
+pinwheel_wait_for_the_clock() {
+    until [ "$pinwheel_tmp/now" -nt "$pinwheel_tmp/started" ]; do
+        echo > "$pinwheel_tmp/now" || return
+    done
 }
 
 # The folders of `find-links` in pip's settings, which our variable would hide. The last one counts.
@@ -84,7 +92,15 @@ pinwheel_after() {
     done
     [ ! /etc/machine-id -nt "$pinwheel_tmp/started" ] || : > /etc/machine-id
     [ -z "$pinwheel_uses_uv" ] || pinwheel_forget_uv_times || exit
-    [ -z "$pinwheel_conda_address" ] || pinwheel_restore_conda_records
+    [ -z "$pinwheel_conda_address" ] || pinwheel_restore_conda_records || exit
+    [ -z "$pinwheel_latest_time" ] || pinwheel_lower_times
+}
+
+# Only of what this step has changed, or the base's files would be copied into its layer. It may
+# fail, as without GNU's find or for another user's file: Pinwheel then writes the layer again.
+pinwheel_lower_times() {
+    find / -xdev -cnewer "$pinwheel_tmp/started" -newermt "@$pinwheel_latest_time" \
+        -exec touch -h -d "@$pinwheel_latest_time" {} + 2> /dev/null || true
 }
 
 # No lock can hold apt's lists, which a mirror replaces daily. So the image gets what fetches them.

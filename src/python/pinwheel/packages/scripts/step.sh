@@ -1,4 +1,5 @@
-# Runs one RUN of a Dockerfile: `sh step.sh [--step NUMBER] [--script TEXT] COMMAND...`.
+# Runs one RUN of a Dockerfile:
+#     sh step.sh [--step NUMBER] [--latest-time SECONDS] [--script TEXT] COMMAND...
 # The mode's own file defines `pinwheel_before` and `pinwheel_after`. All variables here start
 # with pinwheel_, since assigning to one that the image exports would change it for the command.
 pinwheel_in=/dev/pinwheel/in
@@ -49,6 +50,11 @@ pinwheel_stand_before_cargo() {
 
 if [ "$1" = --step ]; then
     pinwheel_step=$2
+    shift 2
+fi
+pinwheel_latest_time=
+if [ "$1" = --latest-time ]; then
+    pinwheel_latest_time=$2
     shift 2
 fi
 if [ "$1" = --script ]; then
