@@ -2,7 +2,8 @@
 
 BuildKit's `rewrite-timestamp` would write every layer a second time. Here the last RUN lowers its
 own times. It cannot reach the layers of other steps, and it may fail, so each layer is then read,
-and only one that still has a later time is written again.
+and only one that still has a later time is written again. A first export without compression
+would spare nothing: BuildKit takes three times as long to read such a layer back.
 """
 
 from __future__ import annotations
