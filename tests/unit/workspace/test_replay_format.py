@@ -6,7 +6,7 @@ from importlib import resources
 from pinwheel.graph.stage_lock import REPLAY_FORMAT
 
 # The scripts that each format was last reviewed with.
-REVIEWED = {1: "8e1a767c1cf71c60e16e3e956670bc603e4a04d7cf834f7014b4ad63d0a8e188"}
+REVIEWED = {1: "0b5e8464e5aaa62ce044acb4cc4907cb1fe193903a9519e65ba862150ceb4210"}
 
 
 def test_whoever_edits_a_script_decides_whether_it_makes_other_images():
