@@ -8,6 +8,7 @@ import time
 import pytest
 
 from pinwheel.engine.client import stored_name
+from support.building import steps_that_ran
 from support.drivers import own_builder_only
 from support.engines import containerd_only
 from support.files import write
@@ -105,3 +106,17 @@ def test_a_step_that_was_cached_before_the_lock_leaves_no_time(project, first_st
     digest = project.build(EPOCH)
     assert "toolchain" in project.said.json["built"]
     assert project.build(EPOCH, "--no-cache") == digest
+
+
+@full
+def test_the_shell_at_a_failed_step_runs_no_earlier_step_again(project):
+    steps = f"WORKDIR /new\nRUN {PIP} alpha && echo RAN first\nRUN --network=none true"
+    app = "FROM toolchain AS app\nRUN --network=none true"
+    project.write(text := f"FROM {INSTALLER} AS toolchain\n{steps}\n{app}")
+    project.lock()
+    project.write(text.replace("true", "false", 1))
+    project.forget()
+    said = project.pinwheel("build", "Dockerfile", EPOCH, "--shell-on-failure", status=1).stderr
+    assert "a shell at this step is ready" in said
+    (log,) = project.home.glob("cache-1/logs/*/toolchain_shell.log")
+    assert steps_that_ran(log.parent) == ["first"]
