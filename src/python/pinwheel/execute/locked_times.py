@@ -1,9 +1,9 @@
-"""Gives a locked toolchain's files the lock's date, and compresses its largest layer only once.
+"""Gives a locked toolchain's files the lock's date, and compresses its last RUN's layer once.
 
 BuildKit's `rewrite-timestamp` would write every layer a second time. Here the last RUN lowers its
 own times. It cannot reach the layers of other steps, and it may fail, so each layer is then read,
 and only one that still has a later time is written again. A first export without compression
-would spare nothing: BuildKit takes three times as long to read such a layer back.
+would spare nothing: BuildKit takes about three times as long to rewrite such a layer.
 """
 
 from __future__ import annotations
@@ -26,13 +26,14 @@ from pinwheel.oci.layouts import Blob
 
 
 def applies_to(call: Call) -> bool:
-    """A base's unknown triggers could read SOURCE_DATE_EPOCH, which BuildKit is not told here."""
+    """Whether the group gets its lock's date in this way."""
+    # A base's unknown triggers could read SOURCE_DATE_EPOCH, which BuildKit is not told here.
     has_triggers = any(node.stage.reads_anything for node in call.group.nodes)
     return bool(call.locked_at) and not has_triggers
 
 
 def build(call: Call, images: Mapping[Ref, Image]) -> Image | None:
-    """None if the engine does not give single layers, as with a buildx before 0.13."""
+    """Builds the toolchain. None if the engine gives no single layers, as before buildx 0.13."""
     engine, date, base = call.session.engine, call.locked_at, images.get(base_of(call.group)[0])
 
     def export(request: buildx.Request, scratch: Path, log: Log) -> Image:

@@ -76,7 +76,8 @@ def after_date(group: StageGroup, date: int) -> StageGroup:
     """The group, with no step that BuildKit could have cached before a lock's date.
 
     Such a step's files would have an earlier time, which is not lowered and differs by machine.
-    A locked RUN is new to BuildKit with each date. Any other first step follows a COPY that is.
+    A locked RUN has the date in its cache key. Before any other first step, a COPY is added that
+    has the date in its pattern and finds no file.
     """
     stages = base_of(group)[1]
     with_files = (step for one in stages for step in one.steps if step.keyword in _WITH_FILES)

@@ -30,7 +30,8 @@ def wrapped(
     """The stage with its networked steps wrapped.
 
     `shell` is that of its FROM, and `context` names the folder from `step_folder`. With a
-    `latest_time`, the last RUN lowers its files' times to that. A later one could compare them.
+    `latest_time`, the last RUN lowers its files' times to that. No earlier RUN does, since the
+    steps after it could compare them.
     """
     steps, networked = [], stage.networked_steps
     last_run = next((step for step in reversed(stage.steps) if step.keyword == "RUN"), None)
