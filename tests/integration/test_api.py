@@ -9,6 +9,7 @@ import pytest
 
 import pinwheel
 from support import tutorial
+from support.engines import ON_CLASSIC
 from support.files import ROOT, write
 from support.registry import Registry
 from support.slow import full
@@ -28,8 +29,14 @@ def test_the_examples_run(docker_env, tmp_path):
     program = "".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
     with Registry(tmp_path / "registry") as registry:
         program = program.replace("registry.example.com", registry.host)
-        subprocess.run([sys.executable, "-c", program], cwd=tmp_path / "demo", env=env, check=True)
-        assert "1" in registry.repository("demo").tags()
+        program += "print(first.images[0].digest, release.images[0].digest)"
+        said = subprocess.check_output(
+            [sys.executable, "-c", program], cwd=tmp_path / "demo", env=env, text=True
+        )
+        built, published = said.split()[-2:]
+        manifest = registry.repository("demo").manifest("1")
+    assert published == manifest.digest
+    assert built == (manifest.blobs[0]["digest"] if ON_CLASSIC else published)
 
 
 def test_the_page_has_every_function_of_the_api():
