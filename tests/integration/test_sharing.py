@@ -330,6 +330,20 @@ def test_the_longest_path_goes_first(team, store, tmp_path):
     assert [name for name in gate.order if name != "tail"] == ["head", "long", "short"]
 
 
+def test_of_the_stages_that_wait_for_a_slot_the_longest_goes_first(team, store, tmp_path):
+    seconds = {"a": 20, "b": 50, "c": 10, "d": 60, "e": 30}
+    for name in seconds:
+        record = {"seconds": seconds[name]}
+        SharedStore(store["shared_store"]).put("time", f"Dockerfile {name}", record)
+    gate = Gate(together=1)
+    with serve(gate.handler) as url:
+        files = calling(url, dict.fromkeys(seconds, team.busybox))
+        outcome = Runner(tmp_path, team.one, files, **store).run(*seconds, jobs=1)
+    first, *others = gate.order  # The first found the slot free.
+    assert (outcome.error, gate.most) == ("", 1)
+    assert others == [name for name in "dbeac" if name != first]
+
+
 def test_a_failing_step_on_a_builder_is_not_tried_elsewhere(team, store, tmp_path):
     files = {"Dockerfile": f"FROM {team.busybox}\nRUN echo RAN once && exit 3"}
     outcome = Runner(tmp_path, team.one, files, **store).run(builders={team.privates[1].host: 1})

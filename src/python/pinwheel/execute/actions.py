@@ -420,7 +420,8 @@ class BuildStage(Action[Result]):
     ) -> Result | Missing:
         graph, project = self.graph, self.graph.project
         locked = project.spec.lock.packages.get(self.node)
-        with scheduler.job(f"Building {project.label(self.ref)}", graph.log(self.ref)) as job:
+        description, log = f"Building {project.label(self.ref)}", graph.log(self.ref)
+        with scheduler.job(description, log, priority=options.priority) as job:
             try:
                 return locked_stages.build_stage(
                     job, group, project.context, dependencies, options, locked
@@ -494,8 +495,10 @@ class BuildWave(Action[wave_builds.Outcome]):
         if len(missing) > 1:
             refs = [Ref("stage", group.root.name) for group in missing]
             names = ", ".join(capped([graph.project.label(ref) for ref in refs], 4))
+            log = graph.log(refs[-1])
+            priority = max(graph.query.priorities.get(ref.name, 0) for ref in refs)
             try:
-                with scheduler.job(f"Building {names}", graph.log(refs[-1])) as session:
+                with scheduler.job(f"Building {names}", log, priority=priority) as session:
                     wave_builds.build(
                         session, missing, context, dependencies, graph.log_name(refs[-1]), outcome
                     )

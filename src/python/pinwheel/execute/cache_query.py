@@ -91,7 +91,8 @@ def query_cache(
         # These are remembered in the engine's description, which every job is given.
         with suppress(InputError):
             _ = session.engine.has_containerd_store, session.engine.builder
-    priorities = _priorities(session, groups) if session.settings.builders and not is_idle else {}
+    missing = seen - cached.keys()
+    priorities = _priorities(session, [g for g in groups if Ref("stage", g.root.name) in missing])
     on_record = {ref: known[ref] for ref in dependencies.keys() & known.keys() - pending}
     assumed = {ref.name: known[ref].identity for ref in dependencies.keys() & known.keys()}
     settings = session.lasting_settings
@@ -208,10 +209,10 @@ def _check_sharing(session: Session) -> None:
 def _priorities(session: Session, groups: Sequence[StageGroup]) -> dict[str, float]:
     """The priority of each group: the longest path from its start to the end, by past times."""
     behind: dict[str, float] = {}
-    past = costs.past_costs(session, groups)
+    past = costs.past_seconds(session, groups)
     for group in reversed(groups):
-        seconds = past[group.root.name].seconds if group.root.name in past else 0
-        path = behind[group.root.name] = behind.get(group.root.name, 0) + (seconds or 1)
+        name = group.root.name
+        path = behind[name] = behind.get(name, 0) + (past.get(name) or 1)
         for ref in group.dependencies:
             if ref.kind == "stage":
                 behind[ref.name] = max(behind.get(ref.name, 0), path)

@@ -43,6 +43,15 @@ def share(session: Session, key: str) -> None:
             shared.put("time", key, record.to_json())
 
 
+def past_seconds(session: Session, groups: Sequence[StageGroup]) -> dict[str, float]:
+    """The time of each group's last build, by root. The shared store is asked for new ones."""
+    own = {one.root.name: session.history(one.dockerfile).seconds(one.root.name) for one in groups}
+    new = [group for group in groups if own[group.root.name] is None]
+    theirs = past_costs(session, new) if new else {}
+    known = {name: seconds for name, seconds in own.items() if seconds is not None}
+    return known | {name: cost.seconds for name, cost in theirs.items()}
+
+
 def past_costs_in_haste(session: Session, groups: Sequence[StageGroup]) -> dict[str, Cost]:
     retry_timeout = min(session.settings.registry_patience, _RETRY_TIMEOUT_SECONDS)
     session.settings = replace(session.settings, registry_patience=retry_timeout)

@@ -5,6 +5,7 @@ It knows nothing of what the actions do. Those of a Dockerfile are in `actions`.
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -23,6 +24,7 @@ from pinwheel.engine.step_output import Listener
 from pinwheel.errors import PinwheelError, from_os_error
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.session import Session
+from pinwheel.execute.slots import Slots
 from pinwheel.execute.summary import Event
 
 _T = TypeVar("_T")
@@ -78,10 +80,10 @@ class Scheduler:
         self._programs = Programs()
         cores = os.cpu_count() or 1
         builds = settings.jobs or max(cores, sum(settings.builders.values()))
-        self._slots: dict[JobKind, threading.Semaphore] = {
-            "build": threading.Semaphore(builds),
-            "test": threading.Semaphore(settings.jobs or cores),
-            "upload": threading.Semaphore(builds),
+        self._slots: dict[JobKind, Slots] = {
+            "build": Slots(builds),
+            "test": Slots(settings.jobs or cores),
+            "upload": Slots(builds),
         }
         self._lock = threading.Lock()
         self._started: dict[Action[Any], Future[Any]] = {}
@@ -123,13 +125,15 @@ class Scheduler:
         log: Path | None = None,
         is_shown: bool = True,
         kind: JobKind = "build",
+        priority: float = math.inf,
     ) -> Iterator[Session]:
         """Holds a slot, so it must not wait for an action.
 
+        Only stages give a `priority`. Other jobs, such as a pull, are short and go before those.
         An upload saves finished work, and so runs even if the build has failed.
         """
         outlasts_failure = kind == "upload"
-        with self._slots[kind]:
+        with self._slots[kind].held(priority):
             if self._failure and not outlasts_failure:
                 raise self._failure
             shown = (self._progress if is_shown else no_progress)(Job(description, log))
