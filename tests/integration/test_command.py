@@ -66,11 +66,11 @@ def test_a_docker_build_line_works_with_one_word_replaced(pinwheel, engine, tmp_
     assert first.json["images"][0]["names"] == [names[0], f"{names[1]}:latest"]
     assert {"build", "files"} <= set(first.json["built"])
     assert "Starting: Building build" in first.stderr
-    assert (tmp_path / "id").read_text() == digest
     assert (root / "out/out").read_text() == f"{nonce} hello default secret\n"
     expected = plain_build(engine, root, *flags, "--build-arg=GREETING=hello")
     assert files_of(engine, names[0], tmp_path) == expected
     image_id = engine.image(names[0]).id
+    assert (tmp_path / "id").read_text() == image_id
     engine.run("rmi", *names)
 
     again = build("--format=json", ".").json

@@ -86,6 +86,17 @@ def build(machine, *flags):
     return output.json
 
 
+def build_and_check_ids(machine, name, *flags):
+    """As with Docker, the files of both flags name the image that the engine has under the tag."""
+    built = build(machine, *flags, f"-t{name}", "--iidfile=../id", "--metadata-file=../metadata")
+    image_id = machine.engine.image(name).id
+    metadata = json.loads((machine.repo.parent / "metadata").read_text())
+    kind = "digest" if machine.engine.has_containerd_store else "config.digest"
+    assert (machine.repo.parent / "id").read_text() == image_id
+    assert metadata[f"containerimage.{kind}"] == image_id
+    return built
+
+
 def as_new_runner(machine):
     machine.forget()
     if machine.setup.access == "remote":
@@ -174,7 +185,8 @@ def test_engines_of_both_stores_build_on_each_others_results(stores, registry, b
         for _ in ("from the store", "from its own engine"):
             again = build(two, *store, f"-t{app}:1", f"-t{app}:2", "--push")
             assert (again["built"], again["images"][0]["digest"]) == ([], digest)
-            assert build(two, *store, "-tlocalhost/app")["built"] == []
+            assert build_and_check_ids(two, "localhost/app", *store)["built"] == []
+        assert build_and_check_ids(two, f"{app}:2", *store, "--push")["built"] == []
 
         for machine, built in ((two, ["app"]), (one, [])):
             write(machine.repo, {"note": "two"})

@@ -75,12 +75,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     setting_flags.add(parser, PublishSettings, signing.SIGNING)
     for flag, metavar, text in (
         ("--wheel-dir", "DIR", "write the wheels here, retagged and audited"),
-        ("--iidfile", "FILE", "write the digest here"),
+        ("--iidfile", "FILE", "write the image ID here"),
         ("--metadata-file", "FILE", "write the digests and names here, as buildx does"),
         ("--call", "METHOD", "build nothing, and let buildx answer: check, outline or targets"),
     ):
         parser.add_argument(flag, metavar=metavar, help=text)
-    parser.add_argument("-q", "--quiet", action="store_true", help="print only the digest")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print only the image ID")
     build_flags.add_run_flags(parser)
     add_format(parser, "text", "json")
     idle_flags.add(parser)
@@ -136,7 +136,7 @@ def run(args: argparse.Namespace, given: BuildArguments) -> int:
 
         return call_buildx(given, [f"--call={method}"])
     delivery = _delivery(args, warnings)
-    if args.iidfile:  # Or a failed build would leave the digest of an earlier one.
+    if args.iidfile:  # Or a failed build would leave the ID of an earlier one.
         _write(Path(args.iidfile), None)
     projects = build_flags.projects_of(args, given)
     display, trace = (
@@ -147,7 +147,7 @@ def run(args: argparse.Namespace, given: BuildArguments) -> int:
         done = deliver(projects, delivery, display.job, display.say)
     progress.print_summary(display, done.events, started, trace)
     if args.iidfile:
-        _write(Path(args.iidfile), "\n".join(image.digest for image in done.images))
+        _write(Path(args.iidfile), "\n".join(done.docker_ids))
     if args.metadata_file:
         is_one = len(done.metadata) == 1 and not is_bake_file(given.dockerfile)
         metadata = next(iter(done.metadata.values())) if is_one else done.metadata
@@ -173,6 +173,7 @@ def _delivery(args: argparse.Namespace, warnings: Sequence[str]) -> Delivery:
         no_cache_stages=args.no_cache_filter,
         cache_from=args.cache_from,
         cache_to=args.cache_to,
+        wants_docker_ids=bool(args.iidfile or args.quiet),
         wants_metadata=bool(args.metadata_file),
         follows_file=True,
         signer=signing.signer_of(args),
@@ -188,7 +189,7 @@ def _print_results(args: argparse.Namespace, done: Build) -> None:
         whole = {"built": done.built, "reused": done.reused, "images": images, "wheels": wheels}
         print(json.dumps({**whole, "unlocked": done.unlocked}, indent=2))
     elif args.quiet:
-        sys.stdout.writelines(f"{image.digest}\n" for image in done.images)
+        sys.stdout.writelines(f"{one}\n" for one in done.docker_ids)
     else:
         for image in done.images:
             print(image.digest, *(image.names or [image.node]))

@@ -55,6 +55,7 @@ class Build:
     images: list[BuiltImage]
     events: Sequence[Event] = field(repr=False)
     wheels: Sequence[Path] = ()
+    docker_ids: Sequence[str] = field(default=(), repr=False)  # One for each of `images`.
     # By the name of a bake target, or else by node, what buildx's --metadata-file would say.
     metadata: Mapping[str, Mapping[str, object]] = field(default_factory=dict, repr=False)
     used_stdout: bool = field(default=False, repr=False)  # An output was written there.
@@ -163,6 +164,7 @@ def deliver(
         wheels=_write_wheels(scheduler, wheels, delivery.wheel_folder)
         if delivery.wheel_folder
         else [],
+        docker_ids=_docker_ids(scheduler, done) if delivery.wants_docker_ids else (),
         metadata=_metadata(scheduler, done) if delivery.wants_metadata else {},
         used_stdout=any(one.destination == "-" for image in images for one in image.asked.exports),
     )
@@ -311,6 +313,16 @@ def _described(wanted: WantedImage, done: _Done) -> BuiltImage:
     platforms = {one.platform: one.image.identity for one in done.platforms} if others else {}
     digest = done.written.digest if done.written else main.image.identity
     return BuiltImage(wanted.label, digest, wanted.names, platforms)
+
+
+def _docker_ids(scheduler: Scheduler, built: Mapping[WantedImage, _Done]) -> list[str]:
+    from pinwheel.execute.build_metadata import docker_id
+
+    with scheduler.session("Describing the images") as session:
+        return [
+            docker_id(session, done.platforms[0].image.identity, done.written)
+            for done in built.values()
+        ]
 
 
 def _metadata(

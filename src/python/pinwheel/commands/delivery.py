@@ -37,6 +37,7 @@ class Delivery:
     no_cache_stages: Sequence[str] = ()
     cache_from: Sequence[str] = ()
     cache_to: Sequence[str] = ()
+    wants_docker_ids: bool = False
     wants_metadata: bool = False
     follows_file: bool = False  # A bake file's own outputs and caches count too.
     is_release: bool = False  # It is pushed as by `publish`.
