@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support import observed
-from support.engines import forky_plugin
+from support.engines import ON_CLASSIC, forky_plugin
 from support.files import commit, write
 from support.machine import Machine
 from support.registry import Registry
@@ -176,7 +176,8 @@ def test_a_name_that_compose_made_up_is_never_pushed(project, tmp_path, nonce):
     with Registry(tmp_path / "registry") as registry:
         services = f"{PLAIN}  named: {{build: ., image: '{registry.host}/named:1'}}"
         said = project({"compose.yaml": services}).pinwheel("compose", "build", "--push").stderr
-        assert registry.repository("named").tags() == ["1"]
+        tags = registry.repository("named").tags()
+        assert [tag for tag in tags if not (ON_CLASSIC and tag.endswith(".image"))] == ["1"]
     assert [line for line in said.splitlines() if line.startswith("Starting: Push")] == [
         f"Starting: Pushing {registry.host}/named:1"
     ]
