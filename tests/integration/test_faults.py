@@ -268,7 +268,8 @@ def test_a_publish_that_is_killed_at_each_request_can_be_run_again(
             publish()
             manifest = repository.manifest("1")
             assert id_of(manifest) == digest and repository.is_whole(manifest)
-            assert [*attached(repository, digest, "application/json")] == [b"[1]"] * len(documents)
+            found = attached(repository, manifest.digest, "application/json")
+            assert [*found] == [b"[1]"] * len(documents)
             if not was_killed:
                 break
     print(f"\n{way}: killed at each of {at} requests")

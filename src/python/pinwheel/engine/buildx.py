@@ -199,18 +199,14 @@ def build_and_push(
     log: Log,
     access: Access | None = None,
 ) -> str:
-    """Returns the digest that the registry has under `name`, which must be a new tag.
+    """Pushes to `name`, which must be a new tag, and returns the id that `build` would give.
 
     The engine keeps nothing, so it pulls no layer that no step reads.
     """
     from pinwheel.oci.repository import Repository  # Slow to import, and most builds need none.
 
     place, access = names.parse(name), access or Access()
-    if engine.builder_name or engine.has_containerd_store:
-        output = f"type=image,name={name},push=true,store=false,unpack=false{request.layer_options}"
-        push = partial(run, engine, request, output, scratch, log, _HARMLESS_AFTER_PUSH)
-        transfers.building(place.registry, access, push)
-    else:  # The classic store's BuildKit cannot push.
+    if not (engine.builder_name or engine.has_containerd_store):  # Its BuildKit cannot push.
         image = transfers.building(
             place.registry, access, lambda: build(engine, request, scratch, log)
         )
@@ -219,6 +215,10 @@ def build_and_push(
             transfers.push(engine, name, access)
         finally:
             engine.untag(name)
+        return image.id
+    output = f"type=image,name={name},push=true,store=false,unpack=false{request.layer_options}"
+    push = partial(run, engine, request, output, scratch, log, _HARMLESS_AFTER_PUSH)
+    transfers.building(place.registry, access, push)
     pushed = Repository(place, access).digest(place.reference)
     if pushed is None:
         raise _failure(request, log)

@@ -181,10 +181,10 @@ def _through_registry(
         return None
     with session.sharing(write=True) as shared:
         if shared:
-            name = shared.named(shared.new_tag())
+            name = shared.named(tag := shared.new_tag())
             push = partial(buildx.build_and_push, engine, name, access=session.access)
-            digest = call.run(push, reachable, engine)
-            if manifest := shared.repository.manifest(digest):
-                shared.repository.put_manifest(manifest, shared.image_tag(digest))
-                return image_transfers.find_shared(session, digest)
+            image_id = call.run(push, reachable, engine)
+            if (manifest := shared.repository.manifest(tag)) and manifest.stands_for(image_id):
+                shared.repository.put_manifest(manifest, shared.image_tag(image_id))
+                return image_transfers.find_shared(session, image_id)
     return None
