@@ -298,7 +298,8 @@ def _failure(request: Request, log: Log) -> BuildError:
     )
     if has_no_memory:
         cause = "it was killed, most likely for lack of memory" + (f": {cause}" if status else "")
-    message = f"stage {node} failed: {shorten(cause, 400)}.{log.excerpt(output)}"
+    # A push names its image twice before it gives the registry's status.
+    message = f"stage {node} failed: {shorten(cause, 1000)}.{log.excerpt(output)}"
     if not (status or has_no_memory):
         kind = next((kind for words, kind in _KINDS.items() if re.search(words, cause)), BuildError)
         return kind(message, entitlements.fix_for(cause), request.dockerfile, line)

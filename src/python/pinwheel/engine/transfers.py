@@ -19,6 +19,8 @@ _AWAY = re.compile(
     r"|toomanyrequests|\b(429 |50[0234] )[A-Z]|status(?: code)?:? (429|50[0234])\b"
 )
 _NO_STATUS = re.compile(r"\b(error from registry|unknown|unavailable): ")
+# containerd does not say why, and it may be the refusal that `Repository.put_manifest` outlasts.
+_MANIFEST_REFUSED = re.compile(r"PUT request to \S+/manifests/\S+: 400 ")
 _UNEXPLAINED_RETRIES = 3
 _NOT_THE_REGISTRY = r"dial tcp: lookup|error during connect|unix "
 
@@ -33,7 +35,7 @@ def failure(registry: str, said: str, cause: str, fix: str) -> RegistryError:
 
 
 def push(engine: Engine, name: str, access: Access) -> None:
-    _patiently(engine, access, "push", name)
+    _despite_rivals(lambda: _patiently(engine, access, "push", name))
 
 
 def pull(engine: Engine, name: str, platform: str, access: Access) -> None:
@@ -61,7 +63,18 @@ def building(registry: str, access: Access, build: Callable[[], _T]) -> _T:
                 raise found from None
             raise
 
-    return access.with_retries(registry, attempt)
+    return _despite_rivals(lambda: access.with_retries(registry, attempt))
+
+
+def _despite_rivals(push: Callable[[], _T]) -> _T:
+    """Pushes again if the manifest is refused, as it can be while another writer sends a layer."""
+    for _ in range(_UNEXPLAINED_RETRIES):
+        try:
+            return push()
+        except BuildError as error:
+            if not _MANIFEST_REFUSED.search(error.cause.partition("\n")[0]):
+                raise
+    return push()
 
 
 def with_retries(name: str, access: Access, transfer: Callable[[], None]) -> None:
@@ -101,7 +114,7 @@ def _patiently(engine: Engine, access: Access, verb: str, name: str, *flags: str
     def transfer() -> None:
         result = engine.attempt(verb, "--quiet", *flags, "--", name)
         if result.returncode:
-            cause = f"cannot {verb} {name}: {shorten(result.stderr, 400)}."
+            cause = f"cannot {verb} {name}: {shorten(result.stderr, 1000)}."
             fix = "check the registry and `docker login`."
             raise failure(names.parse(name).registry, result.stderr, cause, fix)
 

@@ -62,6 +62,7 @@ _ACCEPT = {"Accept": f"{MANIFEST}, {INDEX}, {DOCKER_MANIFEST}, {DOCKER_INDEX}"}
 _LARGEST_MANIFEST = 4 << 20  # The most that a registry must accept.
 _LARGEST_LIST = 64 << 20
 BLOBS_AT_ONCE = 4
+_RETRIES_BESIDE_RIVALS = 5
 _PLACEHOLDER = Manifest.of(
     MANIFEST, artifactType="application/vnd.pinwheel.placeholder", config=EMPTY, layers=[EMPTY]
 )
@@ -150,9 +151,8 @@ class Repository:
 
     def put_manifest(self, manifest: Manifest, tag: str = "") -> bool:
         """Whether the registry itself lists it among the referrers of its subject."""
-        path, headers = f"manifests/{tag or manifest.digest}", {"Content-Type": manifest.media_type}
         try:
-            return "OCI-Subject" in self._write("PUT", path, headers, manifest.data).headers
+            return "OCI-Subject" in self._send_manifest(manifest, tag or manifest.digest).headers
         except RegistryRefusedError as error:
             # ECR answers TAG_INVALID, and Harbor 412.
             if not tag or not ("TAG_INVALID" in error.codes or error.status in (409, 412)):
@@ -249,6 +249,24 @@ class Repository:
     def referrers(self, digest: str) -> list[dict[str, Any]] | None:
         """The manifests whose subject it is. None if the registry lacks this API."""
         return self._list(f"referrers/{digest}", "manifests", INDEX, is_optional=True)
+
+    def _send_manifest(self, manifest: Manifest, reference: str) -> _Answer:
+        """Sends a manifest, and again if the registry misses a part of it that is there.
+
+        Docker's registry misses a blob for a moment while another writer sends the same one.
+        """
+        headers = {"Content-Type": manifest.media_type}
+        send = partial(self._write, "PUT", f"manifests/{reference}", headers, manifest.data)
+        for _ in range(_RETRIES_BESIDE_RIVALS):
+            try:
+                return send()
+            except RegistryRefusedError as error:
+                if "MANIFEST_BLOB_UNKNOWN" not in error.codes:
+                    raise
+                entries = (self.digest(entry["digest"]) for entry in manifest.manifests)
+                if not (self.is_whole(manifest) and all(entries)):
+                    raise
+        return send()
 
     def _copy_blob(
         self, source: Repository, near: Sequence[Repository], blob: Mapping[str, Any]
