@@ -9,7 +9,6 @@ BuildKit's key of its RUN, could fail it, and would delay its dependents.
 
 from __future__ import annotations
 
-import math
 import re
 import time
 import uuid
@@ -115,9 +114,12 @@ def _pull(session: Session, shared: SharedStore, cache: Cache, scratch: Path) ->
     from pinwheel.cache import packs  # Slow to import, and a hit needs none.
 
     listed = packs.newest(packs.read(shared, cache.key), session.settings.compiler_cache_bytes)
-    if not listed or _is_known_to_hold(session, cache.mount, {pack.name for pack in listed}):
+    if not listed:
         return ()
-    present = mount_files.packs_in(cache.mount, scratch)
+    made_at = mount_files.times_made(cache.mount.engine).get(cache.mount.id)
+    if made_at and _is_known_to_hold(session, cache.mount, made_at, {one.name for one in listed}):
+        return ()
+    present = mount_files.packs_in(cache.mount, scratch) if made_at else set()
     files, lost = {}, []
     for pack in (pack for pack in listed if pack.name not in present):
         with (scratch / pack.name).open("wb") as file:
@@ -135,15 +137,15 @@ def _pull(session: Session, shared: SharedStore, cache: Cache, scratch: Path) ->
     return tuple(lost)
 
 
-def _is_known_to_hold(session: Session, mount: mount_files.Mount, packs: set[str]) -> bool:
+def _is_known_to_hold(
+    session: Session, mount: mount_files.Mount, made_at: float, packs: set[str]
+) -> bool:
     """Whether a mount held these packs at the last look, and has not been pruned since.
 
     That is quicker to ask than a RUN that looks again.
     """
     last = session.store.load(MountedPacksRecord, _packs_key(mount))
-    if not last or not packs.issubset(last.names):
-        return False
-    return mount_files.times_made(mount.engine).get(mount.id, math.inf) <= last.at
+    return bool(last and packs.issubset(last.names) and made_at <= last.at)
 
 
 def _packs_key(mount: mount_files.Mount) -> str:
