@@ -10,6 +10,7 @@ import signal
 import statistics
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,6 +32,7 @@ class Sample:
     tests: int
     pulled: int  # Bytes of blobs of more than 100 kB, which leaves out configurations.
     step_seconds: float  # The processor time of RUNs and tests.
+    engine_seconds: float  # For how long the engine had a request to work on.
 
 
 def write(root: Path, files: Mapping[str, str]) -> None:
@@ -72,6 +74,32 @@ def container_seconds() -> float:
     if (usage := Path("/sys/fs/cgroup/docker/cpu.stat")).exists():
         return int(usage.read_text().split()[1]) / 1e6
     return 0
+
+
+@contextmanager
+def engine_clock(socket: str) -> Iterator[list[float]]:
+    """Gives the spans of time in which a program was connected to an engine's socket.
+
+    What is left of a run is all that a faster client could save, without asking for less.
+    """
+    spans: list[float] = []
+    has_ended = threading.Event()
+
+    def watch() -> None:
+        last = time.perf_counter()
+        while not has_ended.wait(0.02):
+            now = time.perf_counter()
+            # One line is that of the socket which listens.
+            if Path("/proc/net/unix").read_text().count(f" {socket}\n") > 1:
+                spans.append(now - last)
+            last = now
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield spans
+    finally:
+        has_ended.set()
+        watcher.join()
 
 
 def comparison(results: Mapping[tuple[str, str], Sequence[Sample]]) -> str:
@@ -190,7 +218,8 @@ class Bench:
         self._server.requests()
         used = container_seconds()
         runner.output, began, started = "", time.time(), time.perf_counter()
-        yield
+        with engine_clock(runner.env["DOCKER_HOST"].removeprefix("unix://")) as spans:
+            yield
         seconds, used = time.perf_counter() - started, container_seconds() - used
         text = runner.output + "".join(path.read_text() for path in logs.glob("*.log"))
         # Each test is one container, and a RUN is none.
@@ -198,4 +227,5 @@ class Bench:
         tests = runner.run("docker", "events", *span, "--filter=event=start").count("\n")
         sizes = (size for _, path, _, size in self._server.requests() if "/blobs/" in path)
         runs = len(re.findall(r"^#\d+ [\d.]+ RAN ", text, re.MULTILINE))
-        samples.append(Sample(seconds, runs, tests, sum(n for n in sizes if n > 100_000), used))
+        pulled = sum(size for size in sizes if size > 100_000)
+        samples.append(Sample(seconds, runs, tests, pulled, used, sum(spans)))
