@@ -67,13 +67,20 @@ def toolchain_of(project, *flags):
         *(pytest.param(shape, "zstd", marks=full) for shape in [*SHAPES][1:]),
     ],
 )
-def test_a_toolchain_gets_the_layers_that_buildkit_would_write_twice(project, shape, compression):
+def test_a_toolchain_gets_the_layers_that_buildkit_would_write_twice(
+    project, nonce, shape, compression
+):
     steps, is_written_once = SHAPES[shape]
     app = "FROM toolchain AS app\nRUN --network=none true"
-    project.write(f"FROM {INSTALLER} AS toolchain\n{steps}\n{app}", {"make.py": EVERY_KIND_OF_FILE})
+    text = f"FROM {INSTALLER} AS toolchain\nLABEL test={nonce}\n{steps}\n{app}"
+    project.write(text, {"make.py": EVERY_KIND_OF_FILE})
     project.lock()
     flags = ("--offline", f"--compression={compression}", "--no-cache")
+    listing = ("images", "--quiet", f"--filter=label=test={nonce}")
+    before = {*project.engine.run(*listing).split()}
     digest, blobs, archives = toolchain_of(project, *flags)
+    # No image with a layer that had to be written again is left in the engine.
+    assert len({*project.engine.run(*listing).split()} - before) == 2
     assert toolchain_of(project, *flags)[0] == digest
 
     # With builders, BuildKit makes every layer.

@@ -10,8 +10,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import blob_reader, buildx, image_import
@@ -20,9 +22,10 @@ from pinwheel.engine.log import Log
 from pinwheel.execute import layer_compression, own_images
 from pinwheel.execute.buildkit_call import Call
 from pinwheel.graph.stage_groups import base_of
-from pinwheel.oci import layers
 from pinwheel.oci.configurations import dated
+from pinwheel.oci.layers import compression_of, with_lower_times
 from pinwheel.oci.layouts import Blob
+from pinwheel.oci.manifests import Manifest
 
 
 def applies_to(call: Call) -> bool:
@@ -53,28 +56,77 @@ def build(call: Call, images: Mapping[Ref, Image]) -> Image | None:
 
 
 def _lowered(call: Call, built: Image, base_layers: int, date: int) -> Image | None:
-    session, engine = call.session, call.session.engine
+    engine = call.session.engine
     if not (documents := blob_reader.documents_of(engine, built.engine_id)):
         return None
-    every, config = documents[0].blobs[1:], json.loads(documents[1])
-    diff_ids, files = config["rootfs"]["diff_ids"], dict[str, Path]()
-    for number in range(base_layers, len(every)):
-        session.programs.raise_if_stopped()
-        old, path = call.scratch / "old-layer", call.scratch / f"layer-{number}"
-        kind = layers.compression_of(every[number])
-        if not (kind and layer_compression.download(session, built, every[number]["digest"], old)):
-            return None
-        if layer := layers.with_lower_times(old, kind, path, date):
-            every[number], diff_ids[number] = layer.descriptor, layer.diff_id
-            files[layer.digest] = path
-        old.unlink()
-    manifest, data = own_images.documents(dated(config, diff_ids, base_layers, date), every, {})
-    new = (Blob.in_file(one, files.__getitem__) for one in every if one["digest"] in files)
-    session.note_image(manifest.digest)
-    image_import.load(engine, [manifest], [Blob.of(data), *new])
-    # The blobs that were left out were there all the time if the first image still is.
-    found = engine.stored([manifest.digest, built.id])
-    if built.id not in found:
-        engine.untag(stored_name(manifest.digest))
+    image = _Rewrite(
+        call, built, base_layers, date, documents[0].blobs[1:], json.loads(documents[1])
+    )
+    own = range(base_layers, len(image.layers))
+    last_run = -1 if call.group.timed_caches else _last_run(image.config)
+    if not all(image.lower(number) for number in own if number != last_run):
         return None
-    return found.get(manifest.digest)
+    if last_run not in own:
+        return image.load(*image.documents())
+    # That layer is nearly always right, so it is read while the engine unpacks it.
+    with ThreadPoolExecutor(1) as pool:
+        hoped_for = image.documents()
+        loading = pool.submit(image.load, *hoped_for)
+        is_readable = image.lower(last_run)
+        loaded = loading.result()
+    if is_readable and image.documents() == hoped_for:
+        return loaded
+    loaded = image.load(*image.documents()) if is_readable else None
+    engine.untag(stored_name(hoped_for[0].digest))
+    return loaded
+
+
+def _last_run(config: Mapping[str, Any]) -> int:
+    """The number of the last layer that a RUN made, or -1."""
+    steps = [step for step in config.get("history") or () if not step.get("empty_layer")]
+    runs = (n for n, step in enumerate(steps) if step.get("created_by", "").startswith("RUN "))
+    return max(runs, default=-1)
+
+
+@dataclass
+class _Rewrite:
+    """An image of BuildKit's, whose layers are replaced one by one."""
+
+    call: Call
+    built: Image
+    base_layers: int
+    date: int
+    layers: list[dict[str, Any]]
+    config: dict[str, Any]
+    files: dict[str, Path] = field(default_factory=dict)  # Of the new layers, by digest.
+
+    def lower(self, number: int) -> bool:
+        """Replaces a layer if it has a time after the date. False if it cannot be read."""
+        session, scratch, layer = self.call.session, self.call.scratch, self.layers[number]
+        session.programs.raise_if_stopped()
+        old, path, kind = scratch / "old-layer", scratch / f"layer-{number}", compression_of(layer)
+        if not (kind and layer_compression.download(session, self.built, layer["digest"], old)):
+            return False
+        if new := with_lower_times(old, kind, path, self.date):
+            self.layers[number] = new.descriptor
+            self.config["rootfs"]["diff_ids"][number] = new.diff_id
+            self.files[new.digest] = path
+        old.unlink()
+        return True
+
+    def documents(self) -> tuple[Manifest, bytes]:
+        diff_ids = self.config["rootfs"]["diff_ids"]
+        config = dated(self.config, diff_ids, self.base_layers, self.date)
+        return own_images.documents(config, self.layers, {})
+
+    def load(self, manifest: Manifest, config: bytes) -> Image | None:
+        session, engine, files = self.call.session, self.call.session.engine, self.files
+        new = (Blob.in_file(b, files.__getitem__) for b in manifest.blobs if b["digest"] in files)
+        session.note_image(manifest.digest)
+        image_import.load(engine, [manifest], [Blob.of(config), *new])
+        # The blobs that were left out were there all the time if the first image still is.
+        found = engine.stored([manifest.digest, self.built.id])
+        if self.built.id not in found:
+            engine.untag(stored_name(manifest.digest))
+            return None
+        return found.get(manifest.digest)
