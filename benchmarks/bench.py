@@ -105,11 +105,13 @@ def engine_clock(socket: str) -> Iterator[list[float]]:
 def comparison(results: Mapping[tuple[str, str], Sequence[Sample]]) -> str:
     """By case and tool. The first of the two tools is Pinwheel."""
     tools = list(dict.fromkeys(tool for _, tool in results))
-    lines = [f"| Case | {' | '.join(tools)} | Ratio | Runs |", "|---" * 5 + "|"]
+    lines = [f"| Case | {' | '.join(tools)} | Ratio | Engine alone | Runs |", "|---" * 6 + "|"]
     for case in dict.fromkeys(case for case, _ in results):
         samples = [results[case, tool] for tool in tools]
         ours, theirs = (statistics.median(one.seconds for one in own) for own in samples)
-        cells = (f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}", str(len(samples[0])))
+        engine = statistics.median(one.engine_seconds for one in samples[0])
+        ratios = (f"{seconds / theirs:.2f}" for seconds in (ours, engine))
+        cells = (f"{ours:.2f} s", f"{theirs:.2f} s", *ratios, str(len(samples[0])))
         lines.append(f"| {' | '.join((case, *cells))} |")
     return "\n".join(lines)
 
