@@ -11,7 +11,8 @@ from pathlib import Path
 
 from pinwheel.dockerfile import document
 from pinwheel.engine.client import stored_name
-from pinwheel.execute.actions import query_all, stage_result
+from pinwheel.execute.actions import stage_result
+from pinwheel.execute.run_graph import query_all
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.summary import subjects

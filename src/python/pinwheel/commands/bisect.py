@@ -11,9 +11,9 @@ from pinwheel.bump.commit_bisection import Verdict
 from pinwheel.commands.test import test
 from pinwheel.errors import InputError, PinwheelError
 from pinwheel.execute import host_choice
-from pinwheel.execute.actions import query_all
 from pinwheel.execute.calls import job
 from pinwheel.execute.image_test_runs import TIMED_OUT
+from pinwheel.execute.run_graph import query_all
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.graph.nodes import Pin
 from pinwheel.settings.verbs import BisectSettings

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pinwheel import disk
 from pinwheel.commands import startup
-from pinwheel.execute.actions import query_all
 from pinwheel.execute.calls import job
+from pinwheel.execute.run_graph import query_all
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.locks import pins_and_bases, stage_packages
 from pinwheel.locks.pins_and_bases import Locks

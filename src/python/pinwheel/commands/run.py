@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pinwheel.engine import container_commands, containers, hardware
 from pinwheel.engine.container_commands import check
 from pinwheel.execute import checkout_mounts
-from pinwheel.execute.actions import QueryCache, local_result
+from pinwheel.execute.actions import local_result
 from pinwheel.execute.calls import job
+from pinwheel.execute.run_graph import QueryCache
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.summary import Event
 from pinwheel.workspace.project import Project

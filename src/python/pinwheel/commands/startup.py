@@ -13,8 +13,8 @@ from pinwheel.cache.records import hashed
 from pinwheel.engine import discovery
 from pinwheel.errors import InputError
 from pinwheel.execute import housekeeping, refresh
-from pinwheel.execute.actions import query_all
 from pinwheel.execute.calls import job
+from pinwheel.execute.run_graph import query_all
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Progress, Scheduler, no_progress
 from pinwheel.execute.session import Session

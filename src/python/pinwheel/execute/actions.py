@@ -1,4 +1,4 @@
-"""The graph of a run: an action for each pin, base and stored stage of each Dockerfile.
+"""The graph of a run: an action for each stored stage of each Dockerfile, and the edges to others.
 
 `stage_result` is the way in. A stage's action gets the results of its dependencies, and hands them
 to `stage_cache.build_stage`, which keys the stage by them and builds it on a cache miss.
@@ -6,23 +6,17 @@ to `stage_cache.build_stage`, which keys the stage by them and builds it on a ca
 
 from __future__ import annotations
 
-import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping
+from concurrent.futures import wait
+from dataclasses import dataclass, replace
+from functools import partial
 
 from pinwheel.dockerfile.platforms import main_platform
 from pinwheel.dockerfile.stage import Ref
-from pinwheel.engine.client import stored_name
-from pinwheel.engine.log import log_path
 from pinwheel.errors import BuildError, PinwheelError
 from pinwheel.execute import (
-    assembly,
     bases,
-    cache_miss,
     compiler_caches,
-    components,
     costs,
     dockerfile_checks,
     lock_policy,
@@ -30,27 +24,24 @@ from pinwheel.execute import (
     package_lists,
     pin_trees,
     stage_cache,
-    wave_builds,
 )
 from pinwheel.execute.build_options import BuildOptions
-from pinwheel.execute.cache_query import CacheQuery, query_cache
+from pinwheel.execute.input_actions import FetchPin, GetBase
 from pinwheel.execute.mount_refills import UnfilledMountError
 from pinwheel.execute.results import Missing, Result, as_base
+from pinwheel.execute.run_graph import Graph, QueryCache
 from pinwheel.execute.scheduler import Action, Scheduler
-from pinwheel.execute.summary import Event
-from pinwheel.graph.nodes import Node, Pin
+from pinwheel.execute.side_actions import BuildWave, CheckDockerfile, PrepareImage
+from pinwheel.graph.nodes import Node
 from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.packages.requests import Request
-from pinwheel.text import capped
-from pinwheel.workspace import image_dependencies
-from pinwheel.workspace.joined import Joined
 from pinwheel.workspace.project import Project
 
 
 def stage_result(scheduler: Scheduler, project: Project, node: str, local: bool = False) -> Result:
     """A stage's image, once it is built and saved. With `local`, it is in this machine's engine."""
     graph = _checked(scheduler, project, node)
-    whole = graph.whole(node, local)
+    whole = _whole(graph, node, local)
     action = whole if local else SaveStage(whole)
     return _loaded(scheduler, graph, node, scheduler.result(action))
 
@@ -63,7 +54,7 @@ def store_stage(scheduler: Scheduler, project: Project, node: str) -> None:
 def unsaved_result(scheduler: Scheduler, project: Project, node: str) -> Result:
     """A stage's image as soon as it is built. `stage_result` must follow before the run ends."""
     graph = _checked(scheduler, project, node)
-    saving = SaveStage(graph.whole(node))
+    saving = SaveStage(_whole(graph, node))
     scheduler.start(saving)
     try:
         return _loaded(scheduler, graph, node, scheduler.result(saving.build))
@@ -83,7 +74,7 @@ def dependency_results(
 ) -> dict[Ref, Result]:
     """What a group is built from. Those that are named in `local` are in this machine's engine."""
     graph = scheduler.result(QueryCache(project))
-    wanted = graph.dependencies(group, local)
+    wanted = _dependencies(graph, group, local)
     scheduler.results(_saving(scheduler, project, group.dependencies))
     return dict(zip(wanted, scheduler.results(wanted.values())))
 
@@ -104,7 +95,7 @@ def requests_of(
     def result_of(reader: Node, ref: Ref) -> Result:
         if ref in dependencies:
             return dependencies[ref]
-        its_own = graph.dependencies(project.groups.of(reader.name))
+        its_own = _dependencies(graph, project.groups.of(reader.name))
         return scheduler.result(its_own.get(ref) or BuildStage(graph, ref.name))
 
     base = dependencies.get(base_of(group, node)[0])
@@ -112,15 +103,6 @@ def requests_of(
         return stage_requests.requests_of(
             session, project, node, base, result_of if reads_inputs else None
         )
-
-
-def query_all(scheduler: Scheduler, wanted: Mapping[Project, Sequence[str]]) -> None:
-    """Asks the cache for just these nodes, and for those that they link to."""
-    for project, roots in wanted.items():
-        project.check(roots)
-    joined = Joined(wanted)
-    for name in joined.order:
-        scheduler.result(QueryCache(joined.projects[name], joined.ends[name]))
 
 
 def removed(name: str) -> BuildError:
@@ -136,7 +118,7 @@ def _planned(scheduler: Scheduler, project: Project, node: str) -> Graph:
 def _checked(scheduler: Scheduler, project: Project, node: str) -> Graph:
     graph = _planned(scheduler, project, node)
     if dockerfile_checks.are_errors(project, node):
-        scheduler.result(CheckDockerfile(graph, node))
+        scheduler.result(CheckDockerfile(graph, node, partial(_dependencies, graph)))
     return graph
 
 
@@ -149,146 +131,40 @@ def _loaded(scheduler: Scheduler, graph: Graph, node: str, result: Result) -> Re
         return result
     with scheduler.session(f"Loading {node}") as session:
         loaded = stage_cache.pull_result(session, result)
-    return loaded or scheduler.result(graph.whole(node, local=True))
+    return loaded or scheduler.result(_whole(graph, node, local=True))
 
 
-@dataclass(frozen=True, eq=False)
-class Graph:
-    """One Dockerfile's part of the graph, with what the cache had of it when the run began."""
-
-    project: Project
-    query: CacheQuery
-    waves: wave_builds.Planner
-    # Those that consumers have. The record of one is replaced if the run wants its whole stage too.
-    partial_results: dict[Ref, Result]
-
-    def dependencies(
-        self,
-        group: StageGroup,
-        local: Collection[Ref] = (),
-        replaced: frozenset[str] = frozenset(),
-    ) -> dict[Ref, Action[Result]]:
-        named_bases, pins = bases.bases_of(group), pin_trees.pins_of(group)
-        found: dict[Ref, Action[Result]] = {}
-        for ref in stage_cache.dependencies_of(group):
-            if ref in pins:
-                found[ref] = FetchPin(self, ref, pins[ref], again=ref in local)
-            elif ref in named_bases:
-                found[ref] = GetBase(self, ref, named_bases[ref], ref in local)
-            elif ref.kind == "link":
-                other, node = self.project.follow(ref)
-                found[ref] = LinkedImage(other, node, ref in local)
-            else:
-                found[ref] = BuildStage(self, ref.name, ref in local, self._behind(ref, replaced))
-        return found
-
-    def whole(self, node: str, local: bool = False) -> BuildStage:
-        """The action for a stage's own image, where `dependencies` takes a partial one too."""
-        return BuildStage(
-            self, node, local, in_full=bool(self.project.groups.of(node).copied_paths)
-        )
-
-    def reported(self, scheduler: Scheduler, ref: Ref, result: Result) -> Result:
-        """Gives the result back, once it has its line in the run's summary."""
-        event = Event.of(self.project.label(ref), result.seconds)
-        if event.kind == "built":
-            waited_for = (
-                stage_cache.dependencies_of(self.project.groups.of(ref.name))
-                if ref.is_built
-                else []
-            )
-            event = replace(
-                event, ended=time.time(), dependencies=(*map(self.project.label, waited_for),)
-            )
+def _dependencies(
+    graph: Graph,
+    group: StageGroup,
+    local: Collection[Ref] = (),
+    replaced: frozenset[str] = frozenset(),
+) -> dict[Ref, Action[Result]]:
+    """The edges of the graph: the action for each thing that a group is built from."""
+    named_bases, pins = bases.bases_of(group), pin_trees.pins_of(group)
+    found: dict[Ref, Action[Result]] = {}
+    for ref in stage_cache.dependencies_of(group):
+        if ref in pins:
+            found[ref] = FetchPin(graph, ref, pins[ref], again=ref in local)
+        elif ref in named_bases:
+            found[ref] = GetBase(graph, ref, named_bases[ref], ref in local)
+        elif ref.kind == "link":
+            other, node = graph.project.follow(ref)
+            found[ref] = LinkedImage(other, node, ref in local)
         else:
-            event = replace(event, image=result.identity)
-        scheduler.events.append(event)
-        return result
-
-    def log_name(self, ref: Ref) -> str:
-        """Two Dockerfiles can have a node of one name."""
-        is_common = ref.kind == "stage" and ref.name in self.query.settings.common_names
-        return self.project.label(ref).lstrip("/:") if is_common else ref.name
-
-    def log(self, ref: Ref) -> Path:
-        return log_path(self.query.settings.logs, self.log_name(ref))
-
-    def _behind(self, ref: Ref, stages: frozenset[str]) -> frozenset[str]:
-        """The stages, among those given, that a reference is or is made from."""
-        nodes = self.project.plan.closure([ref.name]) if stages else ()
-        return stages.intersection(node.name for node in nodes)
+            found[ref] = BuildStage(graph, ref.name, ref in local, _behind(graph, ref, replaced))
+    return found
 
 
-@dataclass(frozen=True, eq=False)
-class QueryCache(Action[Graph]):
-    """Looks for all that is already built of one Dockerfile, once in a run.
-
-    The first to ask says which `roots` are wanted. By default, those of the selected flavors.
-    """
-
-    project: Project
-    roots: Sequence[str] | None = None
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, QueryCache) and self.project.plan is other.project.plan
-
-    def __hash__(self) -> int:
-        return id(self.project.plan)
-
-    def run(self, scheduler: Scheduler) -> Graph:
-        project = self.project
-        roots = (
-            project.selected(scheduler.settings.selected_flavors)
-            if self.roots is None
-            else self.roots
-        )
-        groups, linked = project.groups.closure(list(roots)), dict[Ref, Result]()
-        if not scheduler.settings.is_locking:
-            lock_policy.require_listed(project, groups)
-        upstream = {other.name for other in image_dependencies.upstream(project)}
-        for link in {ref for group in groups for ref in group.dependencies if ref.kind == "link"}:
-            other, node = project.follow(link)
-            if other.name in upstream:
-                on_record = scheduler.result(QueryCache(other)).query.on_record
-                if (result := on_record.get(Ref("stage", node))) and not result.is_partial:
-                    linked[link] = as_base(result)
-        with scheduler.session("Asking the cache") as session:
-            query = query_cache(session, groups, project.context, roots, linked)
-        scheduler.settings, scheduler.engine = query.settings, query.engine
-        partial = {ref: result for ref, result in query.on_record.items() if result.is_partial}
-        return Graph(project, query, wave_builds.Planner(project, query), partial)
+def _behind(graph: Graph, ref: Ref, stages: frozenset[str]) -> frozenset[str]:
+    """The stages, among those given, that a reference is or is made from."""
+    nodes = graph.project.plan.closure([ref.name]) if stages else ()
+    return stages.intersection(node.name for node in nodes)
 
 
-@dataclass(frozen=True)
-class FetchPin(Action[Result]):
-    graph: Graph
-    ref: Ref
-    pin: Pin = field(compare=False)
-    again: bool = False  # The store has lost what the cache query found.
-
-    def run(self, scheduler: Scheduler) -> Result:
-        result = None if self.again else self.graph.query.cached.get(self.ref)
-        if result is None:
-            with scheduler.job(f"Fetching {self.graph.project.label(self.ref)}") as session:
-                result = pin_trees.fetch_pin(session, self.pin)
-        return self.graph.reported(scheduler, self.ref, result)
-
-
-@dataclass(frozen=True)
-class GetBase(Action[Result]):
-    graph: Graph
-    ref: Ref
-    base: bases.Base
-    local: bool = False
-
-    def run(self, scheduler: Scheduler) -> Result:
-        result = None if self.local else self.graph.query.cached.get(self.ref)
-        if result is None:
-            label = self.graph.project.label(self.ref)
-            with scheduler.job(f"Getting {label}", self.graph.log(self.ref)) as session:
-                layout = self.graph.project.spec.layouts.get(self.base.name, "")
-                result = bases.acquire_base(session, replace(self.base, layout=layout), self.local)
-        return self.graph.reported(scheduler, self.ref, result)
+def _whole(graph: Graph, node: str, local: bool = False) -> BuildStage:
+    """The action for a stage's own image, where `_dependencies` takes a partial one too."""
+    return BuildStage(graph, node, local, in_full=bool(graph.project.groups.of(node).copied_paths))
 
 
 @dataclass(frozen=True)
@@ -301,32 +177,7 @@ class LinkedImage(Action[Result]):
 
     def run(self, scheduler: Scheduler) -> Result:
         graph = _checked(scheduler, self.project, self.node)
-        return as_base(scheduler.result(graph.whole(self.node, self.local)))
-
-
-@dataclass(frozen=True)
-class CheckDockerfile(Action[None]):
-    """Runs BuildKit's checks for a node that is wanted, be it cached or not."""
-
-    graph: Graph
-    node: str
-
-    def run(self, scheduler: Scheduler) -> None:
-        project, check = self.graph.project, dockerfile_checks.Check(self.graph.project, self.node)
-        with scheduler.session("Asking the cache") as session:
-            if check.has_passed(session):
-                return
-        made_here = {
-            ref: action
-            for group in project.groups.closure([self.node])
-            for ref, action in self.graph.dependencies(group).items()
-            if ref.kind == "link" or (ref.kind == "image" and ref.name.startswith("localhost/"))
-        }
-        results = zip(made_here, scheduler.results(made_here.values()))
-        with scheduler.job(f"Checking {project.plan.dockerfile}") as session:
-            check.run(
-                session, {ref: one.place or stored_name(one.identity) for ref, one in results}
-            )
+        return as_base(scheduler.result(_whole(graph, self.node, self.local)))
 
 
 @dataclass(frozen=True)
@@ -359,8 +210,8 @@ class BuildStage(Action[Result]):
     def _of_main_platform(self, scheduler: Scheduler, platforms: Mapping[str, str]) -> Result:
         """An index is only made in a registry, so it stands for its main platform here."""
         main = platforms[main_platform(platforms)]
-        others = (self.graph.whole(node) for node in platforms.values() if node != main)
-        result, *_ = scheduler.results([self.graph.whole(main, self.local), *others])
+        others = (_whole(self.graph, node) for node in platforms.values() if node != main)
+        result, *_ = scheduler.results([_whole(self.graph, main, self.local), *others])
         return replace(result, seconds=None)
 
     def _found_by_query(self, scheduler: Scheduler) -> Result | None:
@@ -384,7 +235,8 @@ class BuildStage(Action[Result]):
             self.local, priority, defers_sharing=True, log=log, checks_mounts=True
         )
         lost: tuple[Ref, ...] = ()
-        preparing = [] if self.replaced else [scheduler.start(PrepareImage(graph, self.node))]
+        prepare = PrepareImage(graph, self.node, partial(_dependencies, graph))
+        preparing = [] if self.replaced else [scheduler.start(prepare)]
         for _ in range(2):
             dependencies = self._dependencies_that_agree(scheduler, group, lost)
             if not (options.local or self.replaced) and (
@@ -437,7 +289,8 @@ class BuildStage(Action[Result]):
         """What its wave has given it, if it is in one and was built there from these results."""
         if not (members := self.graph.waves.wave_of(self.node)):
             return None
-        outcome = scheduler.result(BuildWave(self.graph, (*(one.root.name for one in members),)))
+        nodes = tuple(member.root.name for member in members)
+        outcome = scheduler.result(BuildWave(self.graph, nodes, partial(_dependencies, self.graph)))
         if self.node not in outcome.results:
             if outcome.error:
                 raise outcome.error
@@ -458,7 +311,7 @@ class BuildStage(Action[Result]):
         """
         replaced = self.replaced - {self.node}
         while True:
-            wanted = self.graph.dependencies(group, lost, replaced)
+            wanted = _dependencies(self.graph, group, lost, replaced)
             results = dict(zip(wanted, scheduler.results(wanted.values())))
             found = replaced.union(*(result.replaced for result in results.values()))
             if found == replaced:
@@ -469,42 +322,6 @@ class BuildStage(Action[Result]):
         assumed = self.graph.query.assumed.get(self.node, result.identity)
         own = frozenset([self.node] if assumed != result.identity else [])
         return own.union(*(dependency.replaced for dependency in dependencies.values()))
-
-
-@dataclass(frozen=True)
-class BuildWave(Action[wave_builds.Outcome]):
-    """Builds several components in one call of BuildKit, for their own `BuildStage` to take."""
-
-    graph: Graph
-    nodes: tuple[str, ...]
-
-    def run(self, scheduler: Scheduler) -> wave_builds.Outcome:
-        graph, context, outcome = self.graph, self.graph.project.context, wave_builds.Outcome()
-        members = [graph.project.groups.of(node) for node in self.nodes]
-        wanted = {
-            ref: action
-            for group in members
-            for ref, action in graph.dependencies(group).items()
-            if not (ref.kind == "stage" and ref.name in self.nodes)
-        }
-        dependencies = dict(zip(wanted, scheduler.results(wanted.values())))
-        if any(dependency.replaced for dependency in dependencies.values()):
-            return outcome
-        with scheduler.session("Asking the cache") as session:
-            missing = wave_builds.find_cached(session, members, context, dependencies, outcome)
-        if len(missing) > 1:
-            refs = [Ref("stage", group.root.name) for group in missing]
-            names = ", ".join(capped([graph.project.label(ref) for ref in refs], 4))
-            log = graph.log(refs[-1])
-            priority = max(graph.query.priorities.get(ref.name, 0) for ref in refs)
-            try:
-                with scheduler.job(f"Building {names}", log, priority=priority) as session:
-                    wave_builds.build(
-                        session, missing, context, dependencies, graph.log_name(refs[-1]), outcome
-                    )
-            except PinwheelError as error:
-                outcome.error = error
-        return outcome
 
 
 @dataclass(frozen=True)
@@ -533,32 +350,6 @@ class RefillMounts(Action[None]):
                 return
             lost = missing.dependencies
         raise removed(lost[0].name)
-
-
-@dataclass(frozen=True)
-class PrepareImage(Action[None]):
-    """Does all else for an image that only links components, while those are being built."""
-
-    graph: Graph
-    node: str
-
-    def run(self, scheduler: Scheduler) -> None:
-        graph, group = self.graph, self.graph.project.groups.of(self.node)
-        layout, cached = assembly.layout_of(group), graph.query.cached
-        if layout is None or components.is_plain(group):
-            return
-        started = {ref: scheduler.start(one) for ref, one in graph.dependencies(group).items()}
-        misses = [started[ref] for ref in layout.links if ref and ref not in cached]
-        with scheduler.session(f"Preparing {self.node}") as session:
-            if misses:
-                stored = (cached[ref] for ref in layout.links if ref and ref in cached)
-                cache_miss.prepare_layers(session, group, stored)
-            base = {ref: started[ref].result() for ref in stage_cache.dependencies_of(layout.frame)}
-            if any(
-                dependency.place for dependency in base.values()
-            ):  # A component's build may pull it.
-                wait(misses, return_when=FIRST_COMPLETED)
-            cache_miss.prepare_frame(session, layout, base)
 
 
 @dataclass(frozen=True)
@@ -594,7 +385,7 @@ def _saving(scheduler: Scheduler, project: Project, refs: Iterable[Ref]) -> list
         owner, node = project.follow(ref) if ref.kind == "link" else (project, ref.name)
         graph = _planned(scheduler, owner, node)
         found.append(
-            SaveStage(graph.whole(node) if ref.kind == "link" else BuildStage(graph, node))
+            SaveStage(_whole(graph, node) if ref.kind == "link" else BuildStage(graph, node))
         )
     return found
 

@@ -19,8 +19,8 @@ from pinwheel.engine import container_commands, junit_reports
 from pinwheel.engine.hardware import Hardware
 from pinwheel.engine.junit_reports import Report
 from pinwheel.execute import actions, host_choice, image_tests, passes, pytest_wheels
-from pinwheel.execute.actions import QueryCache
 from pinwheel.execute.image_tests import ImageTest
+from pinwheel.execute.run_graph import QueryCache
 from pinwheel.execute.run_settings import RunSettings
 from pinwheel.execute.scheduler import Action, Scheduler
 from pinwheel.execute.session import Session

@@ -9,11 +9,12 @@ from typing import Literal
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.errors import BuildError
 from pinwheel.execute import cache_query, package_lists
-from pinwheel.execute.actions import QueryCache, removed, stage_result
+from pinwheel.execute.actions import removed, stage_result
 from pinwheel.execute.bases import bases_of, recorded_base
 from pinwheel.execute.calls import call
 from pinwheel.execute.lock_policy import FIX
 from pinwheel.execute.results import Result
+from pinwheel.execute.run_graph import QueryCache
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
 from pinwheel.graph.stage_groups import StageGroup
