@@ -82,9 +82,9 @@ def _shared_cache():
 
 
 def _programs(suite):
-    """The folder of an engine's programs."""
+    """The folder of an engine's programs, which all such engines share. Some start offline."""
     if suite == "trixie":
-        return disk.default_cache() / "engine/programs"
+        return PrivateEngine(disk.default_cache()).install()
     packages = {debian.host_suite(): ["runc"], "forky": DOCKER_PACKAGES}
     forky = debian.unpack(packages, disk.default_cache() / "tools/docker-forky")
     if suite == "forky":
@@ -117,10 +117,10 @@ def engine_at(cache, suite="trixie", daemon=None):
         features = {"containerd-snapshotter": True, **daemon.get("features", {})}
         daemon = {**daemon, "features": {**features, "time-namespaces": False}}
     private = PrivateEngine(cache, suite, daemon)
-    if (programs := _programs(suite)).exists():  # Else the engine downloads them.
-        private.home.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            (private.home / "programs").symlink_to(programs)
+    programs = _programs(suite)
+    private.home.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        (private.home / "programs").symlink_to(programs)
     return private
 
 

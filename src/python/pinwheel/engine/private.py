@@ -55,6 +55,12 @@ class PrivateEngine:
     def is_running(self) -> bool:
         return self.engine.version() is not None
 
+    def install(self) -> Path:
+        """The folder of its programs, which are downloaded if they are not there."""
+        packages = {debian.host_suite() or "": ["runc"]}
+        packages.setdefault(self._suite, []).extend(_PACKAGES)
+        return debian.unpack(packages, self._programs)
+
     def start(self) -> bool:
         """False if it was running already."""
         if self.is_running():
@@ -63,9 +69,7 @@ class PrivateEngine:
             if self.is_running():
                 return False
             disk.remove_tree(self._removed)
-            packages = {debian.host_suite() or "": ["runc"]}
-            packages.setdefault(self._suite, []).extend(_PACKAGES)
-            debian.unpack(packages, self._programs)
+            self.install()
             self._stop()
             self._launch()
         return True
