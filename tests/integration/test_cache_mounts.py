@@ -1,9 +1,13 @@
 """What one RUN leaves in a cache mount is there for a later one, or the first runs again."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 
 from pinwheel.engine.client import stored_name
 from support.building import plain_build
+from support.engines import BUSYBOX
 from support.files import write
 from support.runs import Runner
 from support.slow import full
@@ -12,6 +16,7 @@ from support.team import prune_build_cache
 RANDOM = "cat /proc/sys/kernel/random/uuid"
 # A known tool fails without its files. Of any other, a step may just find fewer.
 READERS = {"/pnpm/store": "cp /pnpm/store/dep /out/", "/packages": "cp -r /packages/. /out/"}
+WHOLE_LOG = b"0\n1\n2\n3\n4\n5\n6\n7\n"
 SHAPES = {
     "one stage": "",
     "a child": "FROM fetch AS install",
@@ -76,3 +81,60 @@ def test_on_a_builder_that_never_ran_the_first_stage(team, store, tmp_path, nonc
     image = stored_name(runner.run(local=True).digest)
     found = plain_build(team.one, write(tmp_path / "export", {"Dockerfile": f"FROM {image}"}))
     assert found["dep"][-1] == f"{nonce}\n".encode()
+
+
+def writes_a_log_in(mount):
+    """BuildKit gives a RUN a new, empty mount while it measures the old one. This one is large."""
+    text = f"FROM {BUSYBOX} AS fill\nRUN {mount} cd /work; seq 150000 | xargs touch\n"
+    text += "FROM fill AS install\n"
+    text += "".join(f"RUN {mount} echo {n} >> /work/log\nRUN true\n" for n in range(8))
+    return f"{text}RUN {mount} cp /work/log /log\nFROM scratch AS log\nCOPY --from=install /log /\n"
+
+
+@pytest.mark.parametrize("mount_of_others", ["shared", pytest.param("own", marks=full)])
+@pytest.mark.parametrize("runs", ["one", "two"])
+def test_a_mount_keeps_its_files_while_other_stages_check_theirs(
+    machine, nonce, mount_of_others, runs
+):
+    mount = f"--mount=type=cache,id={nonce}-shared,target=/work"
+    text = writes_a_log_in(mount)
+    text += "FROM fill AS other0\n"
+    for n in range(1, 6):
+        text += f"FROM other{n - 1} AS other{n}\n"
+        text += f"RUN {mount.replace('shared', mount_of_others)} touch /{n}\n"
+    write(machine.folder, {"Dockerfile": f"{text}FROM log\nCOPY --from=other5 /5 /"})
+    machine.built("--target=fill")
+    if runs == "one":
+        files = machine.files_by_pinwheel("--jobs=2")
+    else:
+        with ThreadPoolExecutor() as pool:
+            argv = (sys.executable, "-m", "pinwheel", "build", "--target=other5", ".")
+            other = pool.submit(machine.run, *argv)
+            files = machine.files_by_pinwheel("--target=log")
+            other.result()
+    assert files["log"] == WHOLE_LOG
+
+
+@full
+def test_a_mount_keeps_its_files_while_the_store_is_pruned(engine, tmp_path, nonce):
+    text = writes_a_log_in(f"--mount=type=cache,id={nonce},target=/work")
+    runner = Runner(tmp_path, engine, {"Dockerfile": text})
+    with ThreadPoolExecutor() as pool:
+        building = pool.submit(runner.run, local=True)
+        while not wait([building], 0.2).done:
+            runner.tidy(size=10**12)
+    image = stored_name(building.result().digest)
+    found = plain_build(engine, write(tmp_path / "export", {"Dockerfile": f"FROM {image}"}))
+    assert found["log"][-1] == WHOLE_LOG
+
+
+def test_a_mount_is_found_again_whatever_its_id(machine, nonce):
+    ids = ["a.+[b(", '"a b"', "é", "$TARGETARCH", "${UNSET:-x}/y", "$PATH-z", "\\'q\\'", "\\$5"]
+    text = f"FROM {BUSYBOX} AS build\nARG TARGETARCH\nCOPY source /\nRUN "
+    text += "".join(f"--mount=type=cache,target=/m/{n},id={one} " for n, one in enumerate(ids))
+    text += f": {nonce}; for m in /m/*; do cat /source >> $m/log; done; cp -r /m /out\n"
+    text += "FROM scratch\nCOPY --from=build /out /"
+    for source in "12":
+        write(machine.folder, {"Dockerfile": text, "source": source})
+        files = machine.files_by_pinwheel()
+    assert files == {f"{n}/log": b"12" for n in range(len(ids))}

@@ -26,6 +26,7 @@ class Store:
             self._root / "copies"
         )  # Of contexts and checkouts. See `sources.context.kept_copy`.
         self.hashes = self._root / "hashes"  # See `sources.context.hashes`.
+        self.mount_tickets = self._root / "mount-tickets"  # See `execute.mount_listings`.
         self.tidied = self._root / "tidied"  # See `execute.housekeeping`.
 
     def get(self, kind: Kind, key: str) -> dict[str, Any] | None:

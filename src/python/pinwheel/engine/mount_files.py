@@ -7,7 +7,6 @@ mount's folder `.pinwheel` holds an empty file for each pack that it has, and it
 from __future__ import annotations
 
 import json
-import math
 import re
 import tarfile
 import uuid
@@ -28,6 +27,9 @@ from pinwheel.text import encode
 _OWN = ".pinwheel"
 # BuildKit keeps a separate folder for each combination of these.
 _IDENTIFYING = ("uid", "gid", "mode", "sharing")
+_BEFORE_ID, _OUR_IDS = ' with id "[^/"]*/', "pinwheel-"
+# What BuildKit may expand, unquote or escape between a Dockerfile's id and its own description.
+_REWRITTEN = re.compile(r"""\$(?:\{.*\}|\w*)|['"\\]|[^ -~]""")
 _OUT = f"{SMALL_FOLDER}/out"
 _START = f"set -e; mkdir -p {_OUT} /cache/{_OWN}/packs; cd /cache; "
 _LIST = f"find . -path ./{_OWN} -prune -o -type f -exec stat -c '%s\t%y\t%n' {{}} +"
@@ -52,17 +54,30 @@ def options_of(mount: CacheMount) -> tuple[str, ...]:
     return tuple(f"{name}={found[name]}" for name in _IDENTIFYING if name in found)
 
 
-def times_made(engine: Engine) -> dict[str, float]:
-    """When each of the engine's cache mounts was made, by its id. A prune ends one."""
-    flags = (f"--builder={engine.builder}", "--verbose", "--filter=type=exec.cachemount")
-    found: dict[str, float] = {}
-    for record in re.split(r"(?m)^ID:", engine.attempt_buildx("du", *flags).stdout):
-        made = re.search(r"(?m)^Created at:\s+(\S+ [\d:]+)(\.\d+)? ([-+]\d{4})", record)
-        name = re.search(r'(?m) with id "[^/"]*/(.*)"$', record)
-        if made and name:
-            at = datetime.strptime(made[1] + made[3], "%Y-%m-%d %H:%M:%S%z").timestamp()
-            found[name[1]] = min(at + float(made[2] or 0), found.get(name[1], math.inf))
-    return found
+def time_made(engine: Engine, mount_id: str, only_in_use: bool = False) -> float | None:
+    """When BuildKit made a cache mount's newest folder. None if it has none, as after a prune.
+
+    To list a folder that no RUN has can cost the next RUN its files: see `execute.mount_listings`.
+    """
+    # buildx hands the value to BuildKit as it is, and an old one has no other way to say `~=`.
+    terms = (f"description~={json.dumps(one)}" for one in _patterns(mount_id))
+    flag = ",".join(["--filter=type=exec.cachemount", *terms, *(["inuse"] if only_in_use else [])])
+    listed = engine.attempt_buildx("du", f"--builder={engine.builder}", "--verbose", flag).stdout
+    found = re.findall(r"(?m)^Created at:\s+(\S+ [\d:]+)(\.\d+)? ([-+]\d{4})", listed)
+    times = (
+        datetime.strptime(whole + zone, "%Y-%m-%d %H:%M:%S%z").timestamp() + float(fraction or 0)
+        for whole, fraction, zone in found
+    )
+    return max(times, default=None)
+
+
+def _patterns(mount_id: str) -> Iterator[str]:
+    """What BuildKit's description of a mount matches."""
+    parts = _REWRITTEN.split(mount_id)
+    yield f'{_BEFORE_ID}{".*".join(map(re.escape, parts))}"$'
+    if not parts[0]:  # It cannot be an id that Pinwheel gave. Go's patterns have no "not".
+        others = (f"{_OUR_IDS[:n]}[^{letter}]" for n, letter in enumerate(_OUR_IDS))
+        yield f"{_BEFORE_ID}({'|'.join(others)})"
 
 
 def packs_in(mount: Mount, scratch: Path) -> set[str]:

@@ -29,7 +29,7 @@ def held(stem: Path, *numbers: float) -> Iterator[None]:
 
 
 def numbers(stem: Path) -> list[list[float]]:
-    """The numbers on each ticket of a kind. It removes those of dead runs."""
+    """The numbers on each ticket of a kind, or of all for `*`. It removes those of dead runs."""
     found = []
     for ticket in stem.parent.glob(f"{stem.name}_*"):
         with suppress(FileNotFoundError), ticket.open() as file:

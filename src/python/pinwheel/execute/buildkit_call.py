@@ -64,16 +64,17 @@ class Call:
         session, group, options = self.session, self.group, self.options
         own = group.members[0] if len(group.members) == 1 else group
         with (
-            nullcontext(_uncached_ids(group, options))
+            nullcontext(cache_mounts.Chosen(_uncached_ids(group, options), {}))
             if options.is_uncached
             else cache_mounts.in_use(session, engine, own, self.dependencies, self.files)
-        ) as ids:
-            ids, started = {**ids, **(options.refilled_ids or {})}, time.time()
+        ) as chosen:
+            ids, started = {**chosen.ids, **(options.refilled_ids or {})}, time.time()
             mounts = mount_refills.Mounts(session, engine, own, self.dependencies, ids)
             if options.checks_mounts:
-                mounts.require_filled()
+                mounts.require_filled(chosen.made_at)
             try:
-                yield replace(self, cache_ids=ids)
+                with mounts.kept_from_listing(chosen.made_at):
+                    yield replace(self, cache_ids=ids)
             except buildx.StepError as error:
                 if options.checks_mounts:
                     mounts.check_failure(error, started)

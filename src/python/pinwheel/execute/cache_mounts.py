@@ -14,12 +14,13 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, Optional
 
 from pinwheel.dockerfile.stage import Ref, Step, slot
-from pinwheel.engine import contents, mount_files
+from pinwheel.engine import contents
 from pinwheel.engine.client import Engine
 from pinwheel.execute import checkout_copies, image_transfers, refresh
+from pinwheel.execute.mount_listings import Listing
 from pinwheel.execute.results import Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import digest
@@ -60,6 +61,13 @@ class _Use:
         return _Use([source.name for source in sources], sorted({*self.earlier, *cached}), run=run)
 
 
+class Chosen(NamedTuple):
+    """The mounts that a build is to use, by their own ids."""
+
+    ids: Mapping[str, str]  # For BuildKit, of each mount that was ever emptied.
+    made_at: Mapping[str, float | None]  # Of each mount of an unknown tool. None if it is new.
+
+
 @contextmanager
 def in_use(
     session: Session,
@@ -67,18 +75,17 @@ def in_use(
     group: StageGroup,
     dependencies: Mapping[Ref, Result],
     snapshot: Contexts,
-) -> Iterator[dict[str, str]]:
-    """The id to give BuildKit, for the time of a build, for each mount that was ever emptied."""
-    ids = _after_refresh(session, engine, group)
+) -> Iterator[Chosen]:
+    """Chooses a group's mounts, for the time of a build."""
+    ids, made_at = _after_refresh(session, engine, group), dict[str, Optional[float]]()
     if not group.timed_caches:
-        yield ids
+        yield Chosen(ids, made_at)
         return
     sources = [*_own_sources(group, snapshot), *_needed_sources(session, group, dependencies)]
     try:
-        yield {
-            **ids,
-            **{name: _begin(session, engine, group, name, sources) for name in group.timed_caches},
-        }
+        for name in group.timed_caches:
+            ids[name], made_at[name] = _begin(session, engine, group, name, sources)
+        yield Chosen(ids, made_at)
     finally:
         for name in group.timed_caches:
             _end(session, group, record_name(engine, name))
@@ -113,7 +120,8 @@ def _new_prefix() -> str:
 
 def _begin(
     session: Session, engine: Engine, group: StageGroup, name: str, sources: list[_Source]
-) -> str:
+) -> tuple[str, float | None]:
+    """The mount's id for BuildKit, and when it was made."""
     run, node = session.settings.run, f"{group.dockerfile} {group.root.name}"
     key = record_name(engine, name)
     with session.store.lock(f"cache mount {key}"):
@@ -124,21 +132,17 @@ def _begin(
         is_handed_on = any(use and (use.run == run or node not in uses) for use in dependencies)
         use = uses.get(node, _Use())
         goes_back = use.goes_back(sources) and not is_handed_on
-        if not record["prefix"] or goes_back or _was_pruned(session, engine, record):
+        is_kept, made_at = record["prefix"] and not goes_back, None
+        if is_kept:
+            made_at = Listing(session, engine, f"{record['prefix']}-{name}").before_build()
+            # After a prune, BuildKit may still have the step that filled it. That runs again only
+            # for a new id.
+            is_kept = made_at or run in (record.get("made_in"), record.get("refreshed_in"))
+        if not is_kept:
             record.update(prefix=_new_prefix(), made_in=run)
         record["uses"][node] = asdict(use.followed_by(sources, run))
         session.store.put("cache_mount", key, record)
-    return f"{record['prefix']}-{name}"
-
-
-def _was_pruned(session: Session, engine: Engine, record: Mapping[str, Any]) -> bool:
-    """Whether a prune has removed a cache mount.
-
-    BuildKit may still have the step that filled it. That runs again only for a new id.
-    """
-    if session.settings.run in (record.get("made_in"), record.get("refreshed_in")):
-        return False
-    return not any(one.startswith(record["prefix"]) for one in mount_files.times_made(engine))
+    return f"{record['prefix']}-{name}", made_at
 
 
 def _end(session: Session, group: StageGroup, key: str) -> None:

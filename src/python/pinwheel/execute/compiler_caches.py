@@ -116,7 +116,7 @@ def _pull(session: Session, shared: SharedStore, cache: Cache, scratch: Path) ->
     listed = packs.newest(packs.read(shared, cache.key), session.settings.compiler_cache_bytes)
     if not listed:
         return ()
-    made_at = mount_files.times_made(cache.mount.engine).get(cache.mount.id)
+    made_at = mount_files.time_made(cache.mount.engine, cache.mount.id)
     if made_at and _is_known_to_hold(session, cache.mount, made_at, {one.name for one in listed}):
         return ()
     present = mount_files.packs_in(cache.mount, scratch) if made_at else set()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from pinwheel.text import count, size_text
 from pinwheel.workspace.project import Project
 
 _HOUR, _DAY = 3600, 86400
+_RETRY_SECONDS = 300
 _LOGS_LAST, _WORKING_TAGS_LAST, _NOTES_LAST = 14 * _DAY, 3 * _DAY, 90 * _DAY
 # The records that are written for each edit, and that no stored result rests on.
 _NOTES: Sequence[Kind] = ("check", "facts", "frames", "packs", "test")
@@ -57,7 +59,8 @@ def tidy(session: Session) -> bool:
             session.engine.untag(name)
             store.forget("image", name)
     limit = _limit(session.settings)
-    store_pruning.prune_steps(session, store_pruning.Limits(size=limit))
+    if not store_pruning.prune_steps(session, store_pruning.Limits(size=limit)):
+        os.utime(store.tidied, (now, now - _HOUR + _RETRY_SECONDS))
     return sum(item.size for item in store_pruning.local_items(session, set())) > limit
 
 

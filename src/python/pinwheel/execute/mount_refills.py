@@ -11,8 +11,10 @@ download cache is checked only once a step has failed: most tools just fetch wha
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Optional
 
 from pinwheel.dockerfile.stage import Ref
 from pinwheel.engine import mount_files
@@ -20,12 +22,14 @@ from pinwheel.engine.buildx import StepError
 from pinwheel.engine.client import Engine
 from pinwheel.errors import BuildError
 from pinwheel.execute.cache_mounts import record_name
+from pinwheel.execute.mount_listings import Listing
 from pinwheel.execute.results import MountFiller, Result
 from pinwheel.execute.session import Session
 from pinwheel.graph.keys import Files, chained_facts, digest
 from pinwheel.graph.stage_groups import StageGroup
 
 Dependencies = Mapping[Ref, Result]
+TimesMade = Mapping[str, Optional[float]]  # By a mount's own id. None if the builder lacks it.
 
 
 class UnfilledMountError(BuildError):
@@ -54,6 +58,13 @@ class Mounts:
     dependencies: Dependencies
     ids: Mapping[str, str]  # For BuildKit, where they differ from the mounts' own.
 
+    @contextmanager
+    def kept_from_listing(self, made: TimesMade) -> Iterator[None]:
+        with ExitStack() as stack:
+            for name in self.group.local_caches:
+                stack.enter_context(self._listing(name).put_off(made.get(name)))
+            yield
+
     def note_filled(self, files: Files) -> None:
         """Notes that the group's steps have filled them."""
         group = self.group
@@ -62,16 +73,14 @@ class Mounts:
         built = (ref for ref in group.dependencies if ref.is_built)
         known = {ref: self.dependencies[ref].plan_key for ref in built}
         plan_key = chained_facts(group.nodes, files, known)[Ref("stage", group.root.name)].key
-        is_other = bool(self.engine.other_name)
-        made = mount_files.times_made(self.engine) if is_other else {}
         for name in group.local_caches:
             # Another builder's clock may differ from ours, so the mount's own time is noted.
-            at = max(self._times_of(name, made), default=0) if is_other else time.time()
-            self.session.store.put("filled", self._key(plan_key, name), {"at": at})
+            at = self._listing(name).after_build() if self.engine.other_name else time.time()
+            self.session.store.put("filled", self._key(plan_key, name), {"at": at or 0})
 
-    def require_filled(self) -> None:
+    def require_filled(self, made: TimesMade) -> None:
         """Raises `UnfilledMountError` if they lack what earlier stages put there."""
-        if fillers := self._lacking(self.group.timed_caches):
+        if fillers := self._lacking(made):
             raise self._error(fillers)
 
     def check_failure(self, error: StepError, started: float) -> None:
@@ -86,32 +95,31 @@ class Mounts:
             for node, step in runs[: places.index((error.node, error.line)) + 1]
         ]
         names = mounted[-1].intersection(group.local_caches).difference(group.timed_caches)
-        fillers = self._lacking(names)
         # In the group itself, an earlier step may have come from BuildKit's cache.
-        earlier = names.intersection(set().union(*mounted[:-1])) if error.follows_cached_run else ()
-        made = mount_files.times_made(self.engine) if earlier else {}
-        if fillers or any(made.get(self.ids.get(name, name), 0) > started for name in earlier):
+        earlier = names.intersection(set().union(*mounted[:-1]) if error.follows_cached_run else ())
+        filled = names.intersection(filler.mount for filler in _behind(self.dependencies))
+        # A failure waits for no other build. One that this costs a download cache fetches again,
+        # or fails and is checked here.
+        made = {
+            name: mount_files.time_made(self.engine, self.ids.get(name, name))
+            for name in earlier | filled
+        }
+        fillers = self._lacking(made)
+        if fillers or any((made[name] or 0) > started for name in earlier):
             raise self._error(fillers) from None
 
-    def _lacking(self, names: Collection[str]) -> set[str]:
+    def _lacking(self, made: TimesMade) -> set[str]:
         """The stages behind the group that have not run since one of these mounts was made."""
-        fillers = [filler for filler in _behind(self.dependencies) if filler.mount in names]
-        made = mount_files.times_made(self.engine) if fillers else {}
         lacking = set()
-        for filler in fillers:
+        for filler in (filler for filler in _behind(self.dependencies) if filler.mount in made):
             ran = self.session.store.get("filled", self._key(filler.plan_key, filler.mount))
-            if not (ran and any(at <= ran["at"] for at in self._times_of(filler.mount, made))):
+            made_at = made[filler.mount]
+            if not (ran and made_at and made_at <= ran["at"]):
                 lacking.add(filler.node)
         return lacking
 
-    def _times_of(self, name: str, made: Mapping[str, float]) -> list[float]:
-        """An id with a variable stands for any that starts as it does."""
-        start, has_variable, _ = self.ids.get(name, name).partition("$")
-        return [
-            at
-            for one, at in made.items()
-            if one == start or (has_variable and one.startswith(start))
-        ]
+    def _listing(self, name: str) -> Listing:
+        return Listing(self.session, self.engine, self.ids.get(name, name))
 
     def _key(self, plan_key: str, name: str) -> str:
         return digest(plan_key, record_name(self.engine, self.ids.get(name, name)))

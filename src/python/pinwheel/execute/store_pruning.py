@@ -22,6 +22,7 @@ from pinwheel.execute import (
     cache_query,
     compiler_caches,
     costs,
+    mount_listings,
     package_files,
     refresh,
 )
@@ -48,8 +49,9 @@ def prune(session: Session, projects: Sequence[Project], limits: Limits) -> str:
     """Gives a table of each store."""
     needed = needed_here(session, projects)
     text = _prune(f"{session.settings.cache_dir}", [*local_items(session, needed)], limits, False)
-    if not limits.shared and not limits.is_dry:
-        prune_steps(session, limits)
+    if not limits.shared and not limits.is_dry and not prune_steps(session, limits):
+        cause = "BuildKit's own cache was not pruned to that size, as a build has a cache mount"
+        session.warnings.append(f"{cause}. Run this again when it has ended.")
     contents = None
     with session.sharing() as shared:
         if shared:
@@ -177,17 +179,22 @@ def _blobs(session: Session, needed: set[str]) -> Iterator[Item]:
         yield Item("layers", status.st_size, status.st_mtime, f"sha256:{file.name}" in kept, remove)
 
 
-def prune_steps(session: Session, limits: Limits) -> None:
-    """Prunes BuildKit's own cache, which holds on to layers.
+def prune_steps(session: Session, limits: Limits) -> bool:
+    """Prunes BuildKit's own cache, which holds on to layers. False if a build is in the way.
 
     In the user's engine it is not ours to prune.
     """
-    if session.engine.overrides:
-        prune = ("builder", "prune", "--force", "--all")
-        if limits.age is not None:
-            session.engine.run(*prune, f"--filter=until={limits.age:.0f}s")
-        if limits.size is not None:
+    if not session.engine.overrides:
+        return True
+    prune = ("builder", "prune", "--force", "--all")
+    if limits.age is not None:
+        session.engine.run(*prune, f"--filter=until={limits.age:.0f}s")
+    if limits.size is None:
+        return True
+    with mount_listings.of_all(session) as is_safe:  # BuildKit lists them to add up its size.
+        if is_safe:
             session.engine.run(*prune, f"--keep-storage={limits.size}")
+    return is_safe
 
 
 def _drop_repository(folder: Path) -> None:
