@@ -6,6 +6,7 @@ import pytest
 
 from support.crane import crane
 from support.drivers import ON_DRIVER, own_builder_only
+from support.engines import containerd_only
 from support.files import replace, write
 from support.layers import EVERY_KIND_OF_FILE, layers_of
 from support.machine import Machine
@@ -109,6 +110,45 @@ COPY --from=builder /out /opt
     tags = crane("ls", image, env=machine.env).decode().split()
     documents = b"".join(documents_in(image, tag, machine.env) for tag in tags if tag != "1")
     assert b"pkg:pypi/tool@1.2" in documents
+
+
+SEE_ALL = """
+import os
+paths = sorted(os.path.join(top, name) for top, folders, files in os.walk(b"/got") for name in folders + files)
+for path, status in zip(paths, map(os.lstat, paths)):
+    names = sorted(os.listxattr(path, follow_symlinks=False))
+    print(path, status.st_mode, status.st_nlink, status.st_uid, int(status.st_mtime), [(n, os.getxattr(path, n)) for n in names])
+"""
+
+
+@own_builder_only("makes no partial image")
+@containerd_only("takes no layer that Pinwheel writes")
+def test_a_later_run_sees_attributes_after_a_prune_and_on_another_machine(
+    whole_team, team_machine, tmp_path, nonce
+):
+    machine, store = team_machine, whole_team.new_store()
+    text = f"""
+FROM {whole_team.python} AS builder
+RUN --mount=source=make.py,target=/make.py python3 /make.py all {nonce}
+FROM {whole_team.python} AS app
+COPY --from=builder /out /got
+ARG ROUND
+RUN --mount=source=see.py,target=/see.py python3 /see.py > /seen
+FROM scratch
+COPY --from=app /seen /
+"""
+    on_folder = 'os.setxattr("empty", "user.of-folder", b"1")'
+    scripts = {"make.py": EVERY_KIND_OF_FILE + on_folder, "see.py": SEE_ALL}
+    write(machine.folder, {"Dockerfile": text, **scripts})
+    flags = [f"--shared-store={store['shared_store']}", "--shared-store-write"]
+    machine.run(*whole_team.one.buildx, "build", "--network=host", f"--output={tmp_path}/out", ".")
+    dockers = {"seen": (tmp_path / "out/seen").read_bytes()}
+    assert b"user.note" in dockers["seen"] and b"user.of-folder" in dockers["seen"]
+    assert machine.files_by_pinwheel(*flags) == dockers
+    prune_build_cache(whole_team.one)
+    for number, one in enumerate((machine, runner_of(whole_team, machine, tmp_path))):
+        assert "builder" not in one.built(*flags, f"--build-arg=ROUND={number}")
+        assert one.files_by_pinwheel(*flags, f"--build-arg=ROUND={number}") == dockers
 
 
 def documents_in(repository, reference, env):

@@ -71,16 +71,23 @@ def test_a_path_that_the_stage_lacks_fails_at_its_line(machine, nonce):
 
 @own_builder_only("gives its results as layers, which hold no such attribute")
 def test_an_attribute_of_a_path_that_is_read_counts(machine, nonce):
+    """No file gets a new time from the change, so the layers that hold the files stay the same."""
     text = f"""
         FROM {PYTHON} AS build
+        RUN --network=none mkdir /out; echo {nonce} > /out/f
         ARG VALUE
-        RUN --network=none mkdir /out; echo {nonce} > /out/f; \\
-            python3 -c "import os; os.setxattr('/out/f', 'user.x', b'$VALUE')"
+        RUN --network=none python3 -B -c "import os; '$VALUE' and os.setxattr('/out/f', 'user.x', b'$VALUE')"
         FROM {PYTHON} AS app
         COPY --from=build /out /out
+        RUN --network=none python3 -c "import os; print([os.getxattr('/out/f', n) for n in os.listxattr('/out/f')])" > /seen
+        FROM scratch
+        COPY --from=app /seen /
     """
     write(machine.folder, {"Dockerfile": text})
-    assert [machine.built(f"--build-arg=VALUE={value}") for value in "12"] == [["app", "build"]] * 2
+    flags = [f"--build-arg=VALUE={value}" for value in ("1", "2", "", "1")]
+    dockers = [machine.files_by_docker(flag) for flag in flags]
+    assert [machine.files_by_pinwheel(flag) for flag in flags] == dockers
+    assert len({files["seen"] for files in dockers}) == 3
 
 
 @pytest.mark.parametrize("copy", ["COPY --link", "COPY"])
@@ -227,9 +234,11 @@ def test_links_devices_sockets_and_attributes_of_a_context_are_as_under_docker(
         edits.append(lambda: os.setxattr("a", "user.note", b"1"))
     if os.geteuid() == 0:
         edits.append(lambda: os.mknod("null", stat.S_IFCHR | 0o666, os.makedev(1, 3)))
-    for edit in edits:
+    for second, edit in enumerate(edits):
         edit()
-        os.utime("a")  # Or Docker would use its earlier copy of the file, whatever has changed.
+        # Or Docker would use its earlier copy of the file, whatever has changed. A new second also
+        # gives new layers, which --output needs for an attribute. See "What no key holds".
+        os.utime("a", (1e9 + second,) * 2)
         assert members(machine.pinwheel) == members(machine.docker, "--no-cache")
     assert machine.built() == []
 

@@ -172,7 +172,7 @@ def _files_at(
 
     BuildKit does the copying, so links and wildcards mean what they mean to the real step.
     """
-    # BuildKit's own hash of a source misses a change of an extended attribute.
+    # BuildKit would give an earlier copy of the same bytes, with other times or hard links.
     flags = ["--no-cache", *platform_flags(engine, image)]
     return files_built(engine, _copying(image, paths), scratch, flags)
 

@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import IO, Callable, TypeVar
 
 from pinwheel.engine import buildx
-from pinwheel.engine.client import Engine
-from pinwheel.engine.contents import File, FilesHash
+from pinwheel.engine.client import Engine, Image
+from pinwheel.engine.contents import File, FilesHash, as_it_is
 from pinwheel.engine.log import Log
+from pinwheel.engine.render import Rendered
 from pinwheel.errors import BuildError
 from pinwheel.oci.frames import FRAME_BYTES
 from pinwheel.oci.layers import Layer, LayerWriter, add_entry
@@ -58,6 +59,23 @@ def build_to_stream(
     if not answers:
         raise BuildError(f"BuildKit sent only a part of {request.node}.", "run again.")
     return answers[0]
+
+
+def image_to_stream(
+    engine: Engine,
+    read: Callable[[Entries], _T],
+    exact_times: bool,
+    image: Image,
+    scratch: Path,
+    log: Log,
+) -> _T:
+    """As `build_to_stream`, for the files of an image."""
+    (context := scratch / "empty").mkdir(exist_ok=True)
+    line, flags = as_it_is(engine, image.name)
+    flags = [flag for flag in flags if not flag.startswith("--platform")]
+    text = Rendered([line], [(image.name, 0)])
+    request = buildx.Request("", image.name, text, image.platform, context, flags=flags)
+    return build_to_stream(engine, read, exact_times, request, scratch, log)
 
 
 def _with_exact_times(

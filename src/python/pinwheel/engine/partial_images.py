@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -31,12 +32,15 @@ def request_for(
         lines += [f"FROM {stage} AS {source}", f"COPY --from={stage} /{path} {SMALL_FOLDER}{place}"]
         copies.append(f"COPY --from={source} {SMALL_FOLDER}{place} {place}")
     lines += [f"FROM scratch AS {_STAGE}", *copies]
+    # BuildKit finds an image's files by its layers, which hold no `user.*` attribute. Without a
+    # layer of its own, it could get those of an earlier image. A clamped one keeps its digest.
+    lines += [] if whole.is_clamped else [f"WORKDIR /.pinwheel-{uuid.uuid4().hex}"]
     rendered = replace(
         whole.rendered,
         lines=[*whole.rendered.lines, *lines],
         origins=[*whole.rendered.origins, *[(whole.node, OWN_LINE)] * len(lines)],
     )
-    # BuildKit would give an earlier copy of the same bytes, with other times or attributes.
+    # BuildKit would give an earlier copy of the same bytes, with other times or hard links.
     anew = [] if "--no-cache" in whole.flags else [_STAGE, *sources]
     flags = [*whole.flags, *(f"--no-cache-filter={name}" for name in anew)]
     return replace(whole, rendered=rendered, flags=flags, base_layers=0)

@@ -26,6 +26,10 @@ from pinwheel.graph.stage_groups import PathRead, StageGroup
 PARTIAL = "-partial"  # At the end of a key whose image may be partial.
 
 
+def files_key(image_id: str, paths: Sequence[PathRead]) -> str:
+    return f"{image_id} {digest(paths)}" if paths else image_id
+
+
 def files_hash(
     session: Session, image_id: str, compute: bool, paths: Sequence[PathRead] = ()
 ) -> str | None:
@@ -33,7 +37,7 @@ def files_hash(
 
     None if it is not known, and it may not `compute` it or cannot read the image.
     """
-    key = f"{image_id} {digest(paths)}" if paths else image_id
+    key = files_key(image_id, paths)
     record = session.load(FilesRecord, key)
     if compute and (not record or session.must_share(FilesRecord, key)):
         with session.store.lock(f"files {key}"), session.store.scratch() as scratch:

@@ -21,10 +21,10 @@ from pinwheel.dockerfile.patterns import clean
 from pinwheel.dockerfile.platforms import platform_fields
 from pinwheel.dockerfile.scope import DEFAULT_PATH
 from pinwheel.dockerfile.stage import Ref, Step, slot
-from pinwheel.engine import buildx, contents, file_streams
+from pinwheel.engine import file_streams
 from pinwheel.engine.client import Image
 from pinwheel.engine.file_streams import Entries, NotALayerError, Part
-from pinwheel.engine.render import OWN_LINE, SMALL_FOLDER, Rendered
+from pinwheel.engine.render import OWN_LINE, SMALL_FOLDER
 from pinwheel.errors import BuildError
 from pinwheel.execute import costs, file_times, image_transfers, own_images
 from pinwheel.execute.buildkit_call import Call
@@ -196,10 +196,18 @@ def _frames_key(group: StageGroup) -> str:
 
 
 def _kept(session: Session, group: StageGroup, part: Part) -> Image:
+    image = image_of(session, group, part, {"PATH": DEFAULT_PATH})
+    if len(index := part.writers[-1].frames.index) > 1:  # A lone frame changes with any file.
+        session.save(_frames_key(group), FramesRecord(part.layers()[-1].digest, index))
+    return image
+
+
+def image_of(session: Session, group: StageGroup, part: Part, env: Mapping[str, str]) -> Image:
+    """Stores a group's files as an image of one layer."""
     blobs, own = session.store.blobs, part.layers()[0]
     config = {
         **platform_fields(group.root.stage.platform),
-        "config": {"Env": [f"PATH={DEFAULT_PATH}"], "WorkingDir": "/"},
+        "config": {"Env": [f"{name}={value}" for name, value in env.items()], "WorkingDir": "/"},
         "rootfs": {"type": "layers", "diff_ids": [own.diff_id]},
         "history": [{"created_by": "COPY / / # pinwheel"}],
     }
@@ -208,8 +216,6 @@ def _kept(session: Session, group: StageGroup, part: Part) -> Image:
         blobs.keep(writer.path, layer.digest)
         if not writer.has_attributes_that_docker_drops:
             session.save(_key(manifest.digest, writer.epoch), _record(manifest.digest, layer))
-    if len(index := part.writers[-1].frames.index) > 1:  # A lone frame changes with any file.
-        session.save(_frames_key(group), FramesRecord(part.layers()[-1].digest, index))
     blobs.put(data)
     blobs.put(manifest.data)
     session.note_image(manifest.digest)
@@ -240,14 +246,9 @@ def linked_layer(session: Session, image_id: str, epoch: int | None) -> Layer | 
                 with layers.opened(source) as tar:
                     layer = read(file_streams.entries_of(tar))
             elif image := image_transfers.load(session, image_id):  # BuildKit made it.
-                (context := scratch / "context").mkdir()
-                line, flags = contents.as_it_is(session.engine, image.name)
-                flags = [flag for flag in flags if not flag.startswith("--platform")]
-                text = Rendered([line], [(image.name, 0)])
-                request = buildx.Request("", image.name, text, image.platform, context, flags=flags)
                 with session.log(f"layer {image_id}") as log:
-                    layer = file_streams.build_to_stream(
-                        session.engine, read, epoch is None, request, scratch, log
+                    layer = file_streams.image_to_stream(
+                        session.engine, read, epoch is None, image, scratch, log
                     )
             else:
                 return None

@@ -22,6 +22,7 @@ from pinwheel.execute import (
     file_times,
     image_transfers,
     mount_refills,
+    partial_attributes,
     private_images,
 )
 from pinwheel.execute.build_keys import PARTIAL, build_key, files_hash, plan_keys, settled
@@ -124,6 +125,8 @@ def _built(call: Call, key: str) -> Built | Missing:
     may_be_partial = key.endswith(PARTIAL) and not (group.has_other_readers or has_grown)
     if paths and may_be_partial and not session.settings.builders:
         built, has_run = cache_miss.build_partial(call), True
+        if isinstance(built, tuple):
+            built = partial_attributes.kept(call, built[0]), built[1]
     if built is None:
         options = replace(call.options, follows_own_run=has_run)
         built, paths = cache_miss.build(replace(call, options=options)), ()

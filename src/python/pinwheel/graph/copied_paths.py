@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from pinwheel.dockerfile.patterns import has_wildcard
-from pinwheel.dockerfile.stage import InputRead
+from pinwheel.dockerfile.stage import InputRead, ReadKind
 from pinwheel.graph.nodes import Node, Plan
 
 # What needs no quotes in a Dockerfile. Only the last part can be a pattern.
@@ -39,6 +39,11 @@ def place_of(path: str) -> str:
     return path.rpartition("/")[0] if has_wildcard(path) else path
 
 
+def how_copied(path: str) -> ReadKind:
+    """The one way in which a partial image can be read at that path."""
+    return "copy into a folder" if has_wildcard(path) else "copy"
+
+
 def _reads_of(node: Node) -> Iterator[tuple[str, str]]:
     """The nodes that it reads, each with a path. That is empty where only the whole will do."""
     stage = node.stage
@@ -52,8 +57,8 @@ def _reads_of(node: Node) -> Iterator[tuple[str, str]]:
 
 
 def _path_of(read: InputRead) -> str:
-    wanted = "copy into a folder" if has_wildcard(read.path) else "copy"
-    return read.path if read.how == wanted and _PLAIN_PATH.fullmatch(read.path) else ""
+    is_plain = read.how == how_copied(read.path) and _PLAIN_PATH.fullmatch(read.path)
+    return read.path if is_plain else ""
 
 
 def _are_apart(paths: Collection[str]) -> bool:

@@ -19,7 +19,7 @@ from pinwheel.oci.frames import FRAME_BYTES, Compression, EarlierLayer, FrameWri
 _MEDIA_TYPE = "application/vnd.oci.image.layer.v1.tar"
 _LARGE_FILE_BYTES = 256 << 10
 # The only extended attribute that BuildKit writes into a layer.
-_CAPABILITIES = "SCHILY.xattr.security.capability"
+CAPABILITIES = "SCHILY.xattr.security.capability"
 _ATTRIBUTE = "SCHILY.xattr."
 
 
@@ -65,9 +65,9 @@ class LayerWriter:
         entry.pax_headers = {
             name: value
             for name, value in sorted(member.pax_headers.items())
-            if name == _CAPABILITIES or (self._all_attributes and name.startswith(_ATTRIBUTE))
+            if name == CAPABILITIES or (self._all_attributes and name.startswith(_ATTRIBUTE))
         }
-        self.has_attributes_that_docker_drops |= bool(entry.pax_headers.keys() - {_CAPABILITIES})
+        self.has_attributes_that_docker_drops |= bool(entry.pax_headers.keys() - {CAPABILITIES})
         return entry.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
 
 
