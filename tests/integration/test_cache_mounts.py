@@ -85,10 +85,10 @@ def test_on_a_builder_that_never_ran_the_first_stage(team, store, tmp_path, nonc
 
 def writes_a_log_in(mount):
     """BuildKit gives a RUN a new, empty mount while it measures the old one. This one is large."""
-    text = f"FROM {BUSYBOX} AS fill\nRUN {mount} cd /work; seq 150000 | xargs touch\n"
+    text = f"FROM {BUSYBOX} AS fill\nRUN {mount} cd /build; seq 150000 | xargs touch\n"
     text += "FROM fill AS install\n"
-    text += "".join(f"RUN {mount} echo {n} >> /work/log\nRUN true\n" for n in range(8))
-    return f"{text}RUN {mount} cp /work/log /log\nFROM scratch AS log\nCOPY --from=install /log /\n"
+    text += "".join(f"RUN {mount} echo {n} >> /build/log\nRUN true\n" for n in range(8))
+    return f"{text}RUN {mount} cp /build/log /log\nFROM scratch AS log\nCOPY --from=install /log /\n"
 
 
 @pytest.mark.parametrize("mount_of_others", ["shared", pytest.param("own", marks=full)])
@@ -96,7 +96,7 @@ def writes_a_log_in(mount):
 def test_a_mount_keeps_its_files_while_other_stages_check_theirs(
     machine, nonce, mount_of_others, runs
 ):
-    mount = f"--mount=type=cache,id={nonce}-shared,target=/work"
+    mount = f"--mount=type=cache,id={nonce}-shared,target=/build"
     text = writes_a_log_in(mount)
     text += "FROM fill AS other0\n"
     for n in range(1, 6):
@@ -117,7 +117,7 @@ def test_a_mount_keeps_its_files_while_other_stages_check_theirs(
 
 @full
 def test_a_mount_keeps_its_files_while_the_store_is_pruned(engine, tmp_path, nonce):
-    text = writes_a_log_in(f"--mount=type=cache,id={nonce},target=/work")
+    text = writes_a_log_in(f"--mount=type=cache,id={nonce},target=/build")
     runner = Runner(tmp_path, engine, {"Dockerfile": text})
     with ThreadPoolExecutor() as pool:
         building = pool.submit(runner.run, local=True)
