@@ -88,7 +88,9 @@ def writes_a_log_in(mount):
     text = f"FROM {BUSYBOX} AS fill\nRUN {mount} cd /build; seq 150000 | xargs touch\n"
     text += "FROM fill AS install\n"
     text += "".join(f"RUN {mount} echo {n} >> /build/log\nRUN true\n" for n in range(8))
-    return f"{text}RUN {mount} cp /build/log /log\nFROM scratch AS log\nCOPY --from=install /log /\n"
+    return (
+        f"{text}RUN {mount} cp /build/log /log\nFROM scratch AS log\nCOPY --from=install /log /\n"
+    )
 
 
 @pytest.mark.parametrize("mount_of_others", ["shared", pytest.param("own", marks=full)])
