@@ -32,8 +32,9 @@ def request_for(
         lines += [f"FROM {stage} AS {source}", f"COPY --from={stage} /{path} {SMALL_FOLDER}{place}"]
         copies.append(f"COPY --from={source} {SMALL_FOLDER}{place} {place}")
     lines += [f"FROM scratch AS {_STAGE}", *copies]
-    # BuildKit finds an image's files by its layers, which hold no `user.*` attribute. Without a
-    # layer of its own, it could get those of an earlier image. A clamped one keeps its digest.
+    # BuildKit finds an image's files by its layers, which hold no `user.*` attribute. A random last
+    # layer keeps it from giving an earlier image's files instead. An image with clamped times gets
+    # none, since it must have the same digest each time.
     lines += [] if whole.is_clamped else [f"WORKDIR /.pinwheel-{uuid.uuid4().hex}"]
     rendered = replace(
         whole.rendered,
