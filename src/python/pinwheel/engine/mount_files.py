@@ -13,13 +13,12 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from pinwheel.dockerfile import flags
 from pinwheel.dockerfile.stage import CacheMount
-from pinwheel.engine import contents
+from pinwheel.engine import buildkit_api, contents, protobuf
 from pinwheel.engine.client import Engine
 from pinwheel.engine.render import SMALL_FOLDER
 from pinwheel.text import encode
@@ -30,6 +29,9 @@ _IDENTIFYING = ("uid", "gid", "mode", "sharing")
 _BEFORE_ID, _OUR_IDS = ' with id "[^/"]*/', "pinwheel-"
 # What BuildKit may expand, unquote or escape between a Dockerfile's id and its own description.
 _REWRITTEN = re.compile(r"""\$(?:\{.*\}|\w*)|['"\\]|[^ -~]""")
+_DISK_USAGE = "/moby.buildkit.v1.Control/DiskUsage"
+# The fields of its answer, of a record in that, and of a time.
+_RECORDS, _CREATED_AT, (_SECONDS, _NANOSECONDS) = 1, 6, (1, 2)
 _OUT = f"{SMALL_FOLDER}/out"
 _START = f"set -e; mkdir -p {_OUT} /cache/{_OWN}/packs; cd /cache; "
 _LIST = f"find . -path ./{_OWN} -prune -o -type f -exec stat -c '%s\t%y\t%n' {{}} +"
@@ -59,14 +61,14 @@ def time_made(engine: Engine, mount_id: str, only_in_use: bool = False) -> float
 
     To list a folder that no RUN has can cost the next RUN its files: see `execute.mount_listings`.
     """
-    # buildx hands the value to BuildKit as it is, and an old one has no other way to say `~=`.
     terms = (f"description~={json.dumps(one)}" for one in _patterns(mount_id))
-    flag = ",".join(["--filter=type=exec.cachemount", *terms, *(["inuse"] if only_in_use else [])])
-    listed = engine.attempt_buildx("du", f"--builder={engine.builder}", "--verbose", flag).stdout
-    found = re.findall(r"(?m)^Created at:\s+(\S+ [\d:]+)(\.\d+)? ([-+]\d{4})", listed)
+    wanted = ",".join(["type==exec.cachemount", *terms, *(["inuse"] if only_in_use else [])])
+    with buildkit_api.connected(engine) as buildkit:
+        answer = b"".join(buildkit.answers(_DISK_USAGE, protobuf.of_text(wanted)))
     times = (
-        datetime.strptime(whole + zone, "%Y-%m-%d %H:%M:%S%z").timestamp() + float(fraction or 0)
-        for whole, fraction, zone in found
+        protobuf.number(time, _SECONDS) + protobuf.number(time, _NANOSECONDS) / 1e9
+        for record in protobuf.contents(answer, _RECORDS)
+        for time in protobuf.contents(record, _CREATED_AT)
     )
     return max(times, default=None)
 

@@ -36,6 +36,7 @@ _COMMON = (
         "pinwheel.release.image_release",
     ),
     *("pinwheel.cache.shared", "netrc", "concurrent.futures.thread", "encodings.idna"),
+    *("pinwheel.cache.packs", "h2.connection", "zstandard"),
 )
 
 
