@@ -92,6 +92,32 @@ CMD ["cat", "/two/near"]
 
 
 @needs_waves
+@pytest.mark.parametrize("compression", ["zstd", pytest.param("gzip", marks=full)])
+def test_the_first_layers_are_unpacked_while_the_last_component_is_built(
+    machine, engine, nonce, compression
+):
+    text = component("first", f"--mount=target=/in mkdir /out; cp /in/word /out/{nonce}")
+    text += f"""
+FROM {BUSYBOX} AS last-build
+RUN --mount=from=first,target=/in sleep 1; mkdir /out; cat /in/* > /out/last
+FROM scratch AS last
+COPY --from=last-build /out/ /
+FROM {BUSYBOX}
+COPY --link --from=first / /
+COPY --link --from=last / /
+"""
+    flags = (f"--tag=localhost/linked:{nonce}", f"--compression={compression}")
+    for word in "12":  # By the second time, nothing else has to be prepared.
+        write(machine.folder, {"Dockerfile": text, "word": word})
+        machine.built(*flags)
+    noted = (name for name, _, _ in Store(machine.cache).records("image"))
+    in_engine = engine.stored(name for name in noted if name.startswith("sha256:")).values()
+    first_layers = engine.image(f"localhost/linked:{nonce}").layers[:-1]
+    assert first_layers in [image.layers for image in in_engine]
+    assert machine.files_by_pinwheel(*flags) == machine.files_by_docker()
+
+
+@needs_waves
 def test_a_component_is_the_same_alone_and_in_a_wave(machine, tmp_path, nonce):
     script = "--mount=source=word,target=/word mkdir -p /out/{0}; cp /word /out/{0}/" + "n" * 95
     text = component("a", script.format("a")) + component("b", script.format("b"))

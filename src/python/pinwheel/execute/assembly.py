@@ -11,6 +11,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from pinwheel.dockerfile.stage import Ref, Step
@@ -99,6 +100,42 @@ def assemble(
     found = manifest_edits.documents_of(session, frame, keeps=True)
     if found is None:
         return None
+    layers = _layers_of(session, group, layout, frame, dependencies)
+    if gone := tuple(ref for ref, layer in layers.items() if layer is None):
+        return Missing(gone)
+    added = [layers[ref] if ref else None for ref in layout.links]
+    config = _with_layers(json.loads(found[1]), added, is_dated=file_times.has_epoch(group))
+    own = [layer.descriptor for layer in added if layer]
+    manifest, data = own_images.documents(config, [*found[0].blobs[1:], *own], {})
+    image = manifest_edits.put_beside(session, frame, manifest, data, own)
+    if image and not any(map(is_zstd, manifest.blobs)):
+        layer_compression.note_gzip(session, image.id)
+    return image
+
+
+def unpack_early(
+    session: Session, group: StageGroup, layout: Layout, frame: Image, ready: Mapping[Ref, Result]
+) -> None:
+    """Has the engine unpack an image's first layers, while the component after them is built.
+
+    It can only do that for an image. That one is no stage's result, and is left for pruning.
+    """
+    first = replace(layout, links=[*takewhile(lambda ref: not ref or ref in ready, layout.links)])
+    layers = _layers_of(session, group, first, frame, ready).values()
+    digests = [layer.digest for layer in layers if layer]
+    with session.store.lock(f"unpack early {digests}"):  # Images often start alike.
+        if not all(session.store.has("loaded", one) for one in digests):
+            assemble(session, group, first, frame, ready)
+
+
+def _layers_of(
+    session: Session,
+    group: StageGroup,
+    layout: Layout,
+    frame: Image,
+    dependencies: Mapping[Ref, Result],
+) -> dict[Ref, Layer | None]:
+    """The layer of each linked component. None for one that is gone."""
     epoch = file_times.clamped_to(group)
     is_gzip = layer_compression.of_stored_image(session, group) == "gzip"
 
@@ -110,17 +147,7 @@ def assemble(
             )
         return layer
 
-    layers = {ref: layer_of(ref) for ref in filter(None, layout.links)}
-    if gone := tuple(ref for ref, layer in layers.items() if layer is None):
-        return Missing(gone)
-    added = [layers[ref] if ref else None for ref in layout.links]
-    config = _with_layers(json.loads(found[1]), added, is_dated=file_times.has_epoch(group))
-    own = [layer.descriptor for layer in added if layer]
-    manifest, data = own_images.documents(config, [*found[0].blobs[1:], *own], {})
-    image = manifest_edits.put_beside(session, frame, manifest, data, own)
-    if image and not any(map(is_zstd, manifest.blobs)):
-        layer_compression.note_gzip(session, image.id)
-    return image
+    return {ref: layer_of(ref) for ref in filter(None, layout.links)}
 
 
 def _with_layers(config: Any, added: Sequence[Layer | None], is_dated: bool) -> Any:

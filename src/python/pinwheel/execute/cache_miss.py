@@ -194,18 +194,20 @@ def prepare_layers(session: Session, group: StageGroup, stored: Iterable[Result]
                 components.linked_layer(session, result.identity, file_times.clamped_to(group))
 
 
-def prepare_frame(session: Session, layout: assembly.Layout, base: Dependencies) -> None:
+def prepare_frame(session: Session, layout: assembly.Layout, base: Dependencies) -> Image | None:
     """While the components are built. If it fails, the image's own build will say why."""
     is_private = private_images.args_kept_from_store(session, layout.frame, base)
     if is_private or not makes_own_layers(session):
-        return
+        return None
     with suppress(PinwheelError):
         remote = {dependency.identity for dependency in base.values() if dependency.place}
         if remote - session.engine.stored(remote).keys():
-            return
+            return None
         frame = frame_of(session, layout, base, local=True)
         if not isinstance(frame, Missing):
             manifest_edits.documents_of(session, frame[0], keeps=True)
+            return frame[0]
+    return None
 
 
 def without_steps(

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from concurrent.futures import FIRST_COMPLETED, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Callable
 
@@ -26,6 +27,8 @@ from pinwheel.text import capped
 
 # Gives the action of each dependency of a group.
 DependenciesOf = Callable[[StageGroup], Mapping[Ref, Action[Result]]]
+# A stage that is a hit, or was in the same wave, ends right after those that it reads.
+_SECONDS_FOR_A_HIT = 0.05
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,22 @@ class PrepareImage(Action[None]):
             # A component's build may pull the base.
             if any(dependency.place for dependency in base.values()):
                 wait(misses, return_when=FIRST_COMPLETED)
-            cache_miss.prepare_frame(session, layout, base)
+            frame = cache_miss.prepare_frame(session, layout, base)
+            with suppress(PinwheelError):  # The image's own build will meet it too.
+                if frame and (ready := _before_last_miss(layout, started)):
+                    assembly.unpack_early(session, group, layout, frame, ready)
+
+
+def _before_last_miss(
+    layout: assembly.Layout, started: Mapping[Ref, Future[Result]]
+) -> dict[Ref, Result]:
+    """Waits for the links before the last that is being built. Empty if that has ended too."""
+    links = [*filter(None, layout.links)]
+    while links:
+        if not (last := started[links.pop()]).done():
+            ready = {ref: started[ref].result() for ref in links}
+            return {} if wait([last], _SECONDS_FOR_A_HIT).done else ready
+    return {}
 
 
 @dataclass(frozen=True)
