@@ -33,6 +33,8 @@ class Sample:
     pulled: int  # Bytes of blobs of more than 100 kB, which leaves out configurations.
     step_seconds: float  # The processor time of RUNs and tests.
     engine_seconds: float  # For how long the engine had a request to work on.
+    daemon_seconds: float  # The processor time of dockerd and containerd.
+    busy_seconds: float  # That of the whole machine.
 
 
 def write(root: Path, files: Mapping[str, str]) -> None:
@@ -52,18 +54,31 @@ def newer_buildx() -> Path:
     return next(path for path in prefix.rglob("docker-buildx") if os.access(path, os.X_OK))
 
 
+def busy_seconds() -> float:
+    """The processor time that the whole machine has used."""
+    user, nice, system, _, _, hard, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK")
+
+
+def daemon_seconds() -> float:
+    """The processor time that all engines have used, without their containers."""
+    ticks = 0
+    for file in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            name, _, fields = file.read_text().partition("(")[2].rpartition(")")
+            ticks += (
+                sum(map(int, fields.split()[11:13])) if name in ("dockerd", "containerd") else 0
+            )
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 def wait_until_idle(seconds: float = 20) -> None:
     """An engine collects its garbage after a build, and the next sample must not pay for that."""
-
-    def busy_ticks() -> int:
-        user, nice, system, *_ = map(int, Path("/proc/stat").read_text().split()[1:5])
-        return user + nice + system
-
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        before = busy_ticks()
+        before = busy_seconds()
         time.sleep(1)  # Also lets pantsd see an edit, as it would a person's.
-        if busy_ticks() - before < os.sysconf("SC_CLK_TCK") / 10:
+        if busy_seconds() - before < 0.1:
             return
 
 
@@ -218,11 +233,13 @@ class Bench:
         shutil.rmtree(logs, ignore_errors=True)
         wait_until_idle()
         self._server.requests()
-        used = container_seconds()
+        clocks = (container_seconds, daemon_seconds, busy_seconds)
+        before = [clock() for clock in clocks]
         runner.output, began, started = "", time.time(), time.perf_counter()
         with engine_clock(runner.env["DOCKER_HOST"].removeprefix("unix://")) as spans:
             yield
-        seconds, used = time.perf_counter() - started, container_seconds() - used
+        seconds = time.perf_counter() - started
+        used, daemons, busy = (clock() - start for clock, start in zip(clocks, before))
         text = runner.output + "".join(path.read_text() for path in logs.glob("*.log"))
         # Each test is one container, and a RUN is none.
         span = (f"--since={began}", f"--until={time.time()}")
@@ -230,4 +247,4 @@ class Bench:
         sizes = (size for _, path, _, size in self._server.requests() if "/blobs/" in path)
         runs = len(re.findall(r"^#\d+ [\d.]+ RAN ", text, re.MULTILINE))
         pulled = sum(size for size in sizes if size > 100_000)
-        samples.append(Sample(seconds, runs, tests, pulled, used, sum(spans)))
+        samples.append(Sample(seconds, runs, tests, pulled, used, sum(spans), daemons, busy))

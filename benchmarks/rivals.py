@@ -209,6 +209,7 @@ class Race:
         last = samples[-1]
         figures = f"{last.seconds:.2f} s, {last.pulled / 1e6:.0f} MB pulled, {last.tests} tests"
         figures += f", {last.step_seconds:.1f} s of a core in steps and tests"
+        figures += f", {last.daemon_seconds:.1f} in the daemons, {last.busy_seconds:.1f} in all"
         figures += f", {last.engine_seconds:.2f} s with a request in the engine"
         print(f"{case}: {name}, {figures}", *ending, sep="\n  ", file=sys.stderr)
         if folder := os.environ.get("PINWHEEL_BENCHMARK_OUTPUT"):
