@@ -270,14 +270,15 @@ def test_an_attribute_that_a_consumer_can_see_rebuilds_it(workspace):
     text = f"""
         FROM {PYTHON} AS build
         ARG VALUE
-        RUN --network=none touch /f && python3 -c "import os; os.setxattr('/f', 'user.x', b'$VALUE')"
+        RUN --network=none --mount=source=set.py,target=/set.py touch /f && python3 /set.py
         FROM scratch AS component
         COPY --from=build /f /
         FROM {PYTHON}
         RUN --network=none --mount=from=component,target=/c \\
             python3 -c "import os; print([os.getxattr('/c/f', n) for n in os.listxattr('/c/f')])" > /seen
     """
-    write(workspace.root, {"Dockerfile": text})
+    script = "import os; os.setxattr('/f', 'user.x', os.environb[b'VALUE'])"
+    write(workspace.root, {"Dockerfile": text, "set.py": script})
     seen = [workspace.read(workspace.build(args={"VALUE": value}), "/seen") for value in "12"]
     assert seen == ["[b'1']\n", "[b'2']\n"]
 

@@ -70,20 +70,23 @@ def test_a_path_that_the_stage_lacks_fails_at_its_line(machine, nonce):
 
 
 @own_builder_only("gives its results as layers, which hold no such attribute")
-def test_an_attribute_of_a_path_that_is_read_counts(machine, nonce):
+def test_an_attribute_that_a_script_sets_on_a_path_that_is_read_counts(machine, nonce):
     """No file gets a new time from the change, so the layers that hold the files stay the same."""
     text = f"""
         FROM {PYTHON} AS build
         RUN --network=none mkdir /out; echo {nonce} > /out/f
         ARG VALUE
-        RUN --network=none python3 -B -c "import os; '$VALUE' and os.setxattr('/out/f', 'user.x', b'$VALUE')"
+        RUN --network=none --mount=source=set.py,target=/tmp/set.py python3 -B /tmp/set.py $VALUE
         FROM {PYTHON} AS app
         COPY --from=build /out /out
         RUN --network=none python3 -c "import os; print([os.getxattr('/out/f', n) for n in os.listxattr('/out/f')])" > /seen
         FROM scratch
         COPY --from=app /seen /
     """
-    write(machine.folder, {"Dockerfile": text})
+    script = (
+        "import os, sys\nfor one in sys.argv[1:]: os.setxattr('/out/f', 'user.x', one.encode())"
+    )
+    write(machine.folder, {"Dockerfile": text, "set.py": script})
     flags = [f"--build-arg=VALUE={value}" for value in ("1", "2", "", "1")]
     dockers = [machine.files_by_docker(flag) for flag in flags]
     assert [machine.files_by_pinwheel(flag) for flag in flags] == dockers

@@ -105,3 +105,24 @@ def test_a_sealed_run_is_stored_if_two_groups_of_one_image_would_each_run_it(
 ):
     group = StageGroups(plan_of(TWO_COLLECTORS + images, args)).of("public")
     assert [node.name for node in group.nodes] == ["keys", "configured", "public"][is_stored:]
+
+
+@pytest.mark.parametrize(
+    ("step", "folds"),
+    [
+        ("RUN setfattr -n user.a -v 1 /out/f", True),
+        ("RUN attr -qs a -V 1 /out/f", True),
+        ("RUN xattr -w user.a 1 /out/f", True),
+        ("RUN python3 -c \"import os; os.setxattr('/out/f', 'user.a', b'1')\"", True),
+        ("COPY <<EOF /set.sh\nsetfattr -n user.a -v 1 /out/f\nEOF", True),
+        ("RUN ./set.sh # setfattr", True),
+        ("RUN apt-get install -y attr && tar --no-xattrs -xf a.tar && getfattr -d /out/f", False),
+        ('LABEL note="no setfattr"', False),
+    ],
+)
+def test_a_stage_that_sets_an_attribute_folds_with_all_that_is_made_from_it(step, folds):
+    text = "FROM base AS packages\nRUN apt-get install cc\n"
+    text += f"FROM packages AS set\nRUN make\n{step}\n"
+    text += "FROM set AS later\nRUN curl\nFROM packages AS image\nCOPY --from=later /out /out"
+    stored = [group.root.name for group in StageGroups(plan_of(text)).closure(["image"])]
+    assert stored == (["packages", "image"] if folds else ["packages", "set", "later", "image"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable
 
@@ -23,7 +24,6 @@ from pinwheel.execute.actions import removed, store_stage
 from pinwheel.execute.calls import call, job
 from pinwheel.execute.finished_images import Finished, finish
 from pinwheel.execute.scheduler import Progress, Scheduler, no_progress
-from pinwheel.execute.session import Session
 from pinwheel.execute.summary import Event, subjects
 from pinwheel.oci.manifests import Manifest
 from pinwheel.text import shorten
@@ -234,26 +234,40 @@ def _build(scheduler: Scheduler, wanted: WantedImage) -> _Done:
         finish(scheduler, wanted.project, wanted.node, stamp, names, wanted.must_be_loaded)
     )
     for export in asked.exports:
-        with scheduler.job(f"Exporting {wanted.label}") as session:
-            done.written = _export(session, wanted, done.platforms, export) or done.written
+        done.written = _export(scheduler, wanted, done.platforms, export) or done.written
     return done
 
 
 def _export(
-    session: Session, wanted: WantedImage, platforms: Sequence[Finished], export: Export
+    scheduler: Scheduler, wanted: WantedImage, platforms: Sequence[Finished], export: Export
 ) -> Manifest | None:
-    from pinwheel.execute import image_exports  # Slow to import, and most builds export nothing.
+    from pinwheel.execute import image_exports, step_exports  # Slow to import, and seldom needed.
 
-    images = {}
-    for one in platforms:
-        if not (image := image_transfers.load(session, one.image.identity)):
-            raise removed(wanted.label)
-        images[one.platform] = image
-    if export.holds_image:
-        return image_exports.write_layout(session, images, export, wanted.stamp)
-    if epoch := wanted.project.plan.nodes[platforms[0].node].stage.settings.get(EPOCH):
+    project, description = wanted.project, f"Exporting {wanted.label}"
+    epoch = project.plan.nodes[platforms[0].node].stage.settings.get(EPOCH)
+    if epoch and not export.holds_image:
         export = replace(export, attributes={"source-date-epoch": epoch, **export.attributes})
-    image_exports.write_files(session, images, export)
+    if wanted.node in project.roles.with_attributes and not export.holds_image:
+        steps = {
+            one.platform: partial(step_exports.write, scheduler, project, one.node)
+            for one in platforms
+        }
+        with scheduler.session(description) as session:
+            image_exports.write_files(session, steps, export)
+        return None
+    with scheduler.job(description) as session:
+        images = {}
+        for one in platforms:
+            if not (image := image_transfers.load(session, one.image.identity)):
+                raise removed(wanted.label)
+            images[one.platform] = image
+        if export.holds_image:
+            return image_exports.write_layout(session, images, export, wanted.stamp)
+        files = {
+            platform: partial(image_exports.files_of_image, session, image)
+            for platform, image in images.items()
+        }
+        image_exports.write_files(session, files, export)
     return None
 
 

@@ -105,6 +105,16 @@ def requests_of(
         )
 
 
+def after_refills(
+    scheduler: Scheduler, project: Project, error: UnfilledMountError, options: BuildOptions
+) -> BuildOptions:
+    """Runs the stages that fill a build's cache mounts, and gives the options of its second try."""
+    graph, ids = scheduler.result(QueryCache(project)), error.cache_ids
+    for node in (node for node in project.plan.nodes if node in error.fillers):  # In order.
+        scheduler.result(RefillMounts(graph, node, tuple(sorted(ids.items())), error.builder))
+    return replace(options, checks_mounts=False, refilled_ids=ids, refilled_on=error.builder)
+
+
 def removed(name: str) -> BuildError:
     return BuildError(f"the image of {name} was removed during the run.", "run again.")
 
@@ -279,10 +289,8 @@ class BuildStage(Action[Result]):
                     job, group, project.context, dependencies, options, locked
                 )
             except UnfilledMountError as error:
-                fillers, cache_ids, builder = error.fillers, error.cache_ids, error.builder
-        for node in (node for node in project.plan.nodes if node in fillers):  # In order.
-            scheduler.result(RefillMounts(graph, node, tuple(sorted(cache_ids.items())), builder))
-        options = replace(options, checks_mounts=False, refilled_ids=cache_ids, refilled_on=builder)
+                unfilled = error
+        options = after_refills(scheduler, project, unfilled, options)
         return self._in_job(scheduler, group, dependencies, options)
 
     def _of_wave(self, scheduler: Scheduler, dependencies: Mapping[Ref, Result]) -> Result | None:

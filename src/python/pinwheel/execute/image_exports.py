@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Callable
 
 from pinwheel.dockerfile.references import familiar
 from pinwheel.engine import contents
@@ -25,31 +25,37 @@ from pinwheel.workspace.stamp import Stamp
 
 _STDOUT = 1
 _CREATED = "org.opencontainers.image.created"
+# Writes the files of one platform, given a value of buildx's --output.
+FilesWriter = Callable[[str], None]
 
 
-def write_files(session: Session, images: Mapping[str, Image], export: Export) -> None:
+def files_of_image(session: Session, image: Image, output: str) -> None:
+    with session.store.scratch() as scratch:
+        contents.export(session.engine, image.name, output, scratch)
+
+
+def write_files(session: Session, writers: Mapping[str, FilesWriter], export: Export) -> None:
     """An output of the type `local` or `tar`. Of several platforms, each gets a folder in it."""
-    if len(images) > 1 and export.kind == "tar":
-        _write_one_tar(session, images, export)
+    if len(writers) > 1 and export.kind == "tar":
+        _write_one_tar(session, writers, export)
         return
-    for platform, image in images.items():
+    for platform, writer in writers.items():
         attributes = {"type": export.kind, "dest": export.destination, **export.attributes}
-        if len(images) > 1:
+        if len(writers) > 1:
             attributes.pop("platform-split", None)
             attributes["dest"] += f"/{platform_word(platform)}" if export.splits_platforms else ""
-        with session.store.scratch() as scratch:
-            contents.export(session.engine, image.name, format_attributes(attributes), scratch)
+        writer(format_attributes(attributes))
 
 
-def _write_one_tar(session: Session, images: Mapping[str, Image], export: Export) -> None:
+def _write_one_tar(session: Session, writers: Mapping[str, FilesWriter], export: Export) -> None:
     with _opened(export.destination) as file, tarfile.open(fileobj=file, mode="w|") as whole:
-        for platform, image in images.items():
+        for platform, writer in writers.items():
             folder = tarfile.TarInfo(platform_word(platform))
             folder.type, folder.mode = tarfile.DIRTYPE, 0o755
             whole.addfile(folder)
             with session.store.scratch() as scratch:
                 own = replace(export, destination=str(scratch / "files.tar"))
-                write_files(session, {platform: image}, own)
+                write_files(session, {platform: writer}, own)
                 with tarfile.open(own.destination) as part:
                     for member in part:
                         content = part.extractfile(member) if member.isreg() else None

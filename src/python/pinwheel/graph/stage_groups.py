@@ -141,7 +141,8 @@ class StageGroups:
             # No image holds the mode and owner of its root, so such a stage must fold.
             keeps_root = any(use.shows_root for use in used) and self._may_set_root(node)
             is_apart = is_stored(node, used) or node.name in roles.shared_by_groups
-            if used and is_apart and not keeps_root:
+            # Nor does BuildKit write a `user.*` attribute into a layer.
+            if used and is_apart and not (keeps_root or node.name in roles.with_attributes):
                 dependencies[Ref("stage", node.name)] = counts_by_files(node, used)
                 continue
             nodes.append(node)

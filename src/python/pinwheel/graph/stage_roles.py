@@ -16,6 +16,10 @@ _SETS_ROOT = re.compile(
     r"""(?:\b(?:chmod|chown|chgrp|install\s+-\w*d|rsync|setfacl|tar)\b|\bcp\s[^;&|\n]*/\.(?=\s))"""
     r"""[^;&|\n]{0,500}?[\s"'=(](?:/\.?|\.\.?/?)(?![^\s"';&|),])"""
 )
+# A command or a call that sets an extended attribute.
+_SETS_ATTRIBUTE = re.compile(
+    r"\b(?:setfattr|[lf]?[Ss]etxattr|attr +-\w*s|xattr +-\w*w|xattr\.set)\b"
+)
 _COPY_LINK = re.compile(r"COPY(?: --\S+)*? --link\b")
 
 
@@ -35,6 +39,7 @@ class StageRoles:
     shared_by_groups: Collection[str]
     with_sources: Collection[str]
     with_own_root: Collection[str]
+    with_attributes: Collection[str]
 
 
 def stage_roles(plan: Plan) -> StageRoles:
@@ -56,6 +61,7 @@ def stage_roles(plan: Plan) -> StageRoles:
         shared_by_groups=shared,
         with_sources=_with_sources(plan),
         with_own_root=_with_own_root(plan),
+        with_attributes=_with_attributes(plan),
     )
 
 
@@ -132,5 +138,16 @@ def _with_own_root(plan: Plan) -> set[str]:
         runs = (step.text for step in node.stage.steps if step.keyword == "RUN")
         base = node.inputs[0]
         if (base.kind == "stage" and base.name in found) or any(map(_SETS_ROOT.search, runs)):
+            found.add(node.name)
+    return found
+
+
+def _with_attributes(plan: Plan) -> set[str]:
+    """The nodes in which a step appears to set an extended attribute, and all made from them."""
+    found: set[str] = set()
+    for node in plan.nodes.values():
+        # A COPY can hold a script.
+        texts = (step.text for step in node.stage.steps if step.keyword in ("COPY", "RUN"))
+        if found.intersection(node.dependencies) or any(map(_SETS_ATTRIBUTE.search, texts)):
             found.add(node.name)
     return found
