@@ -66,9 +66,8 @@ def daemon_seconds() -> float:
     for file in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
             name, _, fields = file.read_text().partition("(")[2].rpartition(")")
-            ticks += (
-                sum(map(int, fields.split()[11:13])) if name in ("dockerd", "containerd") else 0
-            )
+            if name in ("dockerd", "containerd"):
+                ticks += sum(map(int, fields.split()[11:13]))
     return ticks / os.sysconf("SC_CLK_TCK")
 
 

@@ -8,12 +8,15 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import Callable
 
 from benchmarks.bench import Bench, comparison
 from benchmarks.rivals import MORI, Bake, Command, Pinwheel, Race, at_once, edit_kernel, prepare
 
 BUMP = "1.2.3.post1"
 CASES = ("cold", "empty", "warm", "bump")
+# In place of "bump": Pinwheel shares nothing, and bake still pushes. No faster sharing can beat it.
+UNSHARED_BUMP = "unshared-bump"
 
 
 def run(race: Race, bench: Bench, stack: ExitStack, cases: Collection[str]) -> None:
@@ -42,24 +45,26 @@ def run(race: Race, bench: Bench, stack: ExitStack, cases: Collection[str]) -> N
             edit(f"Empty runner, one line of one kernel, {how}", empty)
     for case in ("", *["Warm, the same edit"] * 3) if "warm" in cases else ():
         edit(case, tools)
-    if "bump" in cases:
-        bump(race, *tools, before)
+    if UNSHARED_BUMP in cases:
+        bump(race, *tools, ours.test_without_sharing)
+    elif "bump" in cases:
+        bump(race, *tools, ours.test)
+        pulled = sum(size for digest, size in ours.layers().items() if digest not in before)
+        print(f"After the bump a user pulls {pulled} bytes; MoRI's are {ours.moris_own_bytes()}.")
 
 
-def bump(race: Race, ours: Pinwheel, theirs: Bake, layers_before: Collection[str]) -> None:
+def bump(race: Race, ours: Pinwheel, theirs: Bake, our_test: Callable[[], None]) -> None:
     at_once(tool.test for tool in (ours, theirs))
     ours.bump(MORI, BUMP)
     ours.write_bake_file()
     theirs.take_bake_file()
-    for tool in (ours, theirs):
-        race.measure("Warm, a MoRI bump with tests", tool, tool.test)
-    pulled = sum(size for digest, size in ours.layers().items() if digest not in layers_before)
-    print(f"After the bump a user pulls {pulled} bytes; MoRI's are {ours.moris_own_bytes()}.")
+    race.measure("Warm, a MoRI bump with tests", ours, our_test)
+    race.measure("Warm, a MoRI bump with tests", theirs, theirs.test)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--only", nargs="+", choices=(*CASES, UNSHARED_BUMP), default=CASES)
     parser.add_argument("--runs", type=int, default=1, help="each starts with empty engines")
     args, race = parser.parse_args(), Race()
     for _ in range(args.runs):

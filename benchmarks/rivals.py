@@ -66,6 +66,9 @@ class Pinwheel:
         )
         self.pants(how, "test", "package", "docker:transfer", "tests/images:transfer")
 
+    def test_without_sharing(self) -> None:
+        self.pants("test", "package", "docker:transfer", "tests/images:transfer")
+
     def use_remote_cache(self, address: str) -> None:
         self.runner.env.update(
             PANTS_REMOTE_STORE_ADDRESS=address,
