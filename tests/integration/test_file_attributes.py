@@ -64,6 +64,16 @@ def attributes_in(archive):
         return {one.name: one.pax_headers for one in tar}
 
 
+def test_an_output_of_the_stage_itself_has_the_value_of_this_build(machine, nonce, tmp_path):
+    mount = f"RUN --mount=type=cache,id={nonce},target=/kept"
+    write(machine.folder, {"Dockerfile": setting(nonce, mount)})
+    for value in "12":
+        output = f"--output=type=tar,dest={tmp_path}/files.tar"
+        machine.pinwheel("build", f"--build-arg=VALUE={value}", output, ".")
+        found = attributes_in((tmp_path / "files.tar").read_bytes())
+        assert found["out/f"] == {"SCHILY.xattr.user.x": value}
+
+
 def test_an_output_has_the_value_of_this_build(machine, nonce, tmp_path):
     write(
         machine.folder,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -24,7 +25,7 @@ from pinwheel.execute.one_version import check_one_version
 from pinwheel.execute.results import Missing, Result
 from pinwheel.execute.scheduler import Scheduler
 from pinwheel.execute.session import Session
-from pinwheel.graph.stage_groups import StageGroup
+from pinwheel.graph.stage_groups import StageGroup, base_of
 from pinwheel.workspace.project import Project
 
 
@@ -52,7 +53,17 @@ def _write(
     options: BuildOptions,
     output: str,
 ) -> None:
+    anew: list[str] = []
+    # The classic store has swapped the files of the image's own steps for any layer with the same
+    # bytes. So those run again. The flag would empty a cache mount, and `refilled_ids` does not.
+    if not session.engine.has_containerd_store:
+        own = (stage for stage in base_of(group)[1] if not stage.cache_mounts)
+        anew = [f"--no-cache-filter={stage.name}" for stage in own]
+        options = replace(options, refilled_ids=options.refilled_ids or {})
+
     def export(request: buildx.Request, scratch: Path, log: Log) -> None:
+        if "--no-cache" not in request.flags:  # buildx refuses the two together.
+            request = replace(request, flags=[*request.flags, *anew])
         buildx.run(session.engine, request, output, scratch, log, consume=_to_stdout)
 
     def run(ready: Call, images: Mapping[Ref, Image]) -> None:
