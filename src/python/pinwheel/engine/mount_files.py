@@ -30,8 +30,9 @@ _BEFORE_ID, _OUR_IDS = ' with id "[^/"]*/', "pinwheel-"
 # What BuildKit may expand, unquote or escape between a Dockerfile's id and its own description.
 _REWRITTEN = re.compile(r"""\$(?:\{.*\}|\w*)|['"\\]|[^ -~]""")
 _DISK_USAGE = "/moby.buildkit.v1.Control/DiskUsage"
-# The fields of its answer, of a record in that, and of a time.
-_RECORDS, _CREATED_AT, (_SECONDS, _NANOSECONDS) = 1, 6, (1, 2)
+_RECORDS = 1  # The number of a field in its answer.
+_CREATED_AT = 6  # In a record.
+_SECONDS, _NANOSECONDS = 1, 2  # In a time.
 _OUT = f"{SMALL_FOLDER}/out"
 _START = f"set -e; mkdir -p {_OUT} /cache/{_OWN}/packs; cd /cache; "
 _LIST = f"find . -path ./{_OWN} -prune -o -type f -exec stat -c '%s\t%y\t%n' {{}} +"

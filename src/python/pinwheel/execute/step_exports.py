@@ -30,7 +30,7 @@ from pinwheel.workspace.project import Project
 
 
 def write(scheduler: Scheduler, project: Project, node: str, output: str) -> None:
-    """`output` is a value of buildx's --output, which may name our own standard output."""
+    """Writes out a node's files. `output` is a value of buildx's --output."""
     group, description = project.groups.of(node), f"Exporting {project.label(Ref('stage', node))}"
     dependencies = dependency_results(scheduler, project, group, stage_cache.dependencies_of(group))
     options = BuildOptions(
@@ -54,8 +54,9 @@ def _write(
     output: str,
 ) -> None:
     anew: list[str] = []
-    # The classic store has swapped the files of the image's own steps for any layer with the same
-    # bytes. So those run again. The flag would empty a cache mount, and `refilled_ids` does not.
+    # When the classic store takes an image, an older layer with the same bytes replaces the files
+    # of a cached step, attributes and all. So the image's own stages run again. --no-cache-filter
+    # would empty a cache mount, so a stage that has one is made to run by `refilled_ids` instead.
     if not session.engine.has_containerd_store:
         own = (stage for stage in base_of(group)[1] if not stage.cache_mounts)
         anew = [f"--no-cache-filter={stage.name}" for stage in own]
